@@ -1,0 +1,5 @@
+"""Pooling for PyTorch on WebGPU."""
+
+from poolgpu._errors import ArgumentError, DeviceError
+
+__all__ = ["ArgumentError", "DeviceError"]

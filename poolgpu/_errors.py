@@ -1,0 +1,21 @@
+"""The exceptions that poolgpu raises."""
+
+
+class ArgumentError(ValueError, RuntimeError):
+    """An argument breaks a rule. It is a `RuntimeError` too, since torch raises those."""
+
+    __module__ = "poolgpu"
+
+
+class ArgumentTypeError(ArgumentError, TypeError):
+    """An argument has the wrong type or dtype."""
+
+
+class DeviceError(RuntimeError):
+    """The shaders cannot run: no adapter, a lost device, or no memory."""
+
+    __module__ = "poolgpu"
+
+
+class UnavailableError(DeviceError):
+    """This process or adapter can never run the call, so `auto` turns to torch's ops."""
