@@ -1,0 +1,18 @@
+"""What the planner needs to know of an adapter."""
+
+from typing import NamedTuple
+
+
+class Limits(NamedTuple):
+    """Plain data, so that plans can be made and tested without a device."""
+
+    binding_bytes: int
+    """The most that one storage binding may hold."""
+    workgroups: int
+    """The most workgroups along one dimension of a dispatch."""
+    software: bool
+    """Whether shaders run on the CPU, which wants other tile sizes than a GPU."""
+    f64: bool
+    """Whether shaders may use `f64`."""
+    int64: bool
+    """Whether shaders may use `u64`, which halves the number of loads and stores."""
