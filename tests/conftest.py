@@ -1,0 +1,87 @@
+"""Settings for the whole suite.
+
+- Tests run on the `webgpu` backend unless `POOLGPU_BACKEND` names another. Those that take the
+  `backend` fixture run on `webgpu` and on `torch`.
+- `--hypothesis-profile=long` runs the properties on 20,000 fresh examples or more.
+- `POOLGPU_TEST_FULL=1` runs whole the tests that by default run a part, or at a shrunken size.
+"""
+
+import contextlib
+import functools
+import os
+from collections import Counter
+
+import pytest
+import torch
+from hypothesis import HealthCheck, is_hypothesis_test, settings
+
+# Before poolgpu is imported, and in the environment so that subprocesses inherit it.
+os.environ.setdefault("POOLGPU_BACKEND", "webgpu")
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    torch.set_num_threads(1)
+
+# A first use compiles a shader, so an example's time says nothing. The `backend` fixture holds no
+# state, so examples may share it.
+_common = settings(
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.register_profile("ci", _common, max_examples=20, derandomize=True, database=None)
+# tests/properties holds at least 20 properties, each on two backends.
+settings.register_profile("long", _common, max_examples=500, derandomize=False, print_blob=True)
+settings.load_profile("ci")
+
+
+@pytest.fixture(autouse=True)
+def _poison():
+    """Fill device buffers with junk first, so that a cell which no shader writes shows."""
+    from poolgpu import DeviceError
+    from poolgpu._device import get_device
+
+    # With no adapter, the tests that need one fail by themselves.
+    with contextlib.suppress(DeviceError):
+        get_device().poison = True
+
+
+@pytest.fixture(params=["webgpu", "torch"])
+def backend(request):
+    """Run the test once on each backend, and give that backend's name."""
+    import poolgpu
+
+    with poolgpu.backend(request.param):
+        yield request.param
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Count the examples that a property passes; rejected ones do not count."""
+    test = getattr(item, "obj", None)
+    if not is_hypothesis_test(test):
+        return (yield)
+    inner, passed = test.hypothesis.inner_test, 0
+
+    @functools.wraps(inner)
+    def counting(*args, **kwargs):
+        nonlocal passed
+        inner(*args, **kwargs)
+        passed += 1
+
+    test.hypothesis.inner_test = counting
+    try:
+        return (yield)
+    finally:
+        test.hypothesis.inner_test = inner
+        name = getattr(item, "funcargs", {}).get("backend", os.environ["POOLGPU_BACKEND"])
+        item.user_properties.append(("examples", (name, passed)))
+
+
+def pytest_terminal_summary(terminalreporter):
+    counts = Counter()
+    for report in terminalreporter.getreports("passed"):
+        for key, value in report.user_properties:
+            if key == "examples":
+                counts[value[0]] += value[1]
+    if counts:
+        shares = ", ".join(f"{count:,} on {name}" for name, count in sorted(counts.items()))
+        terminalreporter.write_line(f"hypothesis: {counts.total():,} examples passed ({shares})")
