@@ -1,0 +1,154 @@
+"""Random tensors with awkward values and layouts."""
+
+import math
+
+import numpy as np
+import torch
+
+from tests.oracle.call import Exponent, Indices, Mask, Samples
+
+LAYOUTS = ("contiguous", "channels_last", "sliced", "offset", "permuted", "expanded")
+
+_FOR_SELECTING = ("normal", "ties", "specials", "denormals", "negative", "ramp", "constant")
+_FOR_SUMMING = ("normal", "ties", "positive", "specials", "spike", "huge", "tiny")
+_FOR_NORMS = ("normal", "ties", "positive", "positive", "specials", "huge", "tiny", "wide")
+_KINDS = {"sum": _FOR_SUMMING, "avg": _FOR_SUMMING, "lp": _FOR_NORMS, "gem": _FOR_NORMS}
+
+# Powers of ten near each end of the dtype's range, with room for a sum.
+_DECADES = {torch.float16: 3.5, torch.bfloat16: 30, torch.float32: 30, torch.float64: 150}
+
+
+def pick(rng, options):
+    return options[rng.integers(len(options))]
+
+
+def to_numpy(tensor):
+    """A copy of the exact values: floats as float64, and the rest in their own dtype."""
+    tensor = tensor.detach()
+    if tensor.dtype == torch.bfloat16:
+        tensor = tensor.float()
+    return tensor.numpy().astype(np.float64 if tensor.is_floating_point() else tensor.numpy().dtype)
+
+
+def laid_out(tensor, layout, rng):
+    """`tensor` with other strides. `expanded` also repeats one of its slices."""
+    rank = tensor.dim()
+    if layout == "contiguous" or rank == 0 or tensor.numel() == 0:
+        return tensor
+    if layout == "expanded":
+        return tensor.narrow(int(rng.integers(rank)), 0, 1).clone().expand(tensor.shape)
+    if layout in ("channels_last", "permuted"):
+        last = [0, *range(2, rank), 1] if rank > 1 else [0]
+        order = last if layout == "channels_last" else rng.permutation(rank).tolist()
+        return tensor.permute(order).contiguous().permute(np.argsort(order).tolist())
+    # The gaps hold all ones in every byte, which is NaN as a float.
+    steps = [1] * rank
+    extra = [0] * rank
+    if layout == "sliced":
+        steps[rng.integers(rank)] = 2
+        extra[rng.integers(rank)] = 1
+    wide = [size * step + more for size, step, more in zip(tensor.shape, steps, extra, strict=True)]
+    junk = 1 if tensor.dtype == torch.bool else 255
+    storage = torch.full(((math.prod(wide) + 1) * tensor.element_size(),), junk, dtype=torch.uint8)
+    strides = [step * math.prod(wide[axis + 1 :]) for axis, step in enumerate(steps)]
+    return storage.view(tensor.dtype).as_strided(tensor.shape, strides, 1).copy_(tensor)
+
+
+def _floats(rng, kind, shape, dtype):
+    x = rng.standard_normal(shape)
+    decades = _DECADES[dtype]
+    if kind == "ties":
+        x = np.round(x)
+    elif kind == "positive":
+        x = np.abs(x) + 0.01
+    elif kind == "negative":
+        x = np.where(x > 0, -np.inf, np.round(2 * x))
+    elif kind == "ramp":
+        x = (np.arange(x.size).reshape(shape) // rng.integers(1, 4)) * pick(rng, (-1.0, 1.0))
+    elif kind == "constant":
+        x = np.full(shape, pick(rng, (-np.inf, np.inf, np.nan, 1.0)))
+    elif kind == "denormals":
+        info = torch.finfo(dtype)
+        x = np.round(2 * x) * (info.smallest_normal * info.eps)
+    elif kind in ("huge", "tiny"):
+        x = (np.abs(x) + 0.01) * 10 ** (decades if kind == "huge" else -decades)
+    elif kind == "wide":
+        x = 10 ** rng.uniform(-decades, decades, shape)
+    elif kind == "spike":
+        x = np.where(rng.random(shape) < 0.03, 10 ** min(decades, 20), x)
+    elif kind == "specials":
+        specials = np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0])
+        odd = rng.random(shape) < pick(rng, (0.01, 0.05, 0.3))
+        x = np.where(odd, specials[rng.integers(len(specials), size=shape)], x)
+    return torch.from_numpy(np.asarray(x)).to(dtype)
+
+
+def _integers(rng, shape, name, summed):
+    if name == "bool":
+        return torch.from_numpy(np.asarray(rng.random(shape) < pick(rng, (0.05, 0.5, 0.95))))
+    low, high = (-(2**50), 2**50) if summed else (np.iinfo(name).min, np.iinfo(name).max)
+    kind = rng.integers(3)
+    if kind == 0:
+        x = rng.integers(low, high, shape, name, endpoint=True)
+    else:
+        # Neighbours that a float could not tell apart, or few values and so many ties.
+        few = (
+            [low, low + 1, high - 1, high, high // 2 + 1] if kind == 1 else [0, 1, 2, max(low, -7)]
+        )
+        x = np.array(few, name)[rng.integers(len(few), size=shape)]
+    return torch.from_numpy(np.asarray(x))
+
+
+def make_input(rng, call, reducer, kind=None):
+    dtype = getattr(torch, call.dtype)
+    if dtype.is_complex:
+        return torch.ones(call.shape, dtype=dtype)
+    if dtype.is_floating_point:
+        x = _floats(rng, kind or pick(rng, _KINDS.get(reducer, _FOR_SELECTING)), call.shape, dtype)
+    else:
+        x = _integers(rng, call.shape, call.dtype, reducer in _KINDS)
+    return laid_out(x, call.layout, rng)
+
+
+def make_gradient(rng, output, finite):
+    kinds = ("normal", "positive") if finite else ("normal", "normal", "spike", "specials")
+    gradient = _floats(rng, pick(rng, kinds), tuple(output.shape), output.dtype)
+    return laid_out(gradient, pick(rng, LAYOUTS), rng)
+
+
+def make_argument(rng, value, call, problem):
+    """The tensor that a stand-in describes; any other argument as it is."""
+    if isinstance(value, Mask):
+        weights = np.array([1, 2, 128] if "int" in value.dtype else [1, -0.5, 1e-3])
+        mask = weights[rng.integers(3, size=value.shape)]
+        mask = mask * (rng.random(value.shape) < pick(rng, (0.1, 0.6, 0.95)))
+        mask = torch.from_numpy(np.asarray(mask)).to(getattr(torch, value.dtype))
+        return laid_out(mask, pick(rng, LAYOUTS), rng)
+    if isinstance(value, Exponent):
+        p = torch.from_numpy(np.asarray(rng.uniform(0.5, 6, value.shape)))
+        return p if call.dtype == "float64" else p.float()
+    if isinstance(value, Samples):
+        shape = (1, *call.shape)[-len(problem.axes) - 2 :][:2]
+        dtype = getattr(torch, call.dtype)
+        samples = torch.from_numpy(rng.uniform(0, 0.99, (*shape, len(problem.axes))))
+        return samples.to(dtype if dtype.is_floating_point else torch.float32)
+    if isinstance(value, Indices):
+        return _indices(rng, value, problem)
+    return value
+
+
+def _indices(rng, wanted, problem):
+    rows, cells, size = problem.planes, math.prod(problem.sizes), math.prod(problem.outs)
+    if problem.whole_tensor:
+        rows, cells, size = 1, rows * cells, rows * size
+    unique = not wanted.repeats and cells <= size
+    if unique:
+        indices = rng.random((rows, size)).argsort(axis=1)[:, :cells]
+    else:
+        indices = rng.integers(max(size, 1), size=(rows, cells))
+    indices = indices.astype(wanted.dtype).reshape(problem.shape).copy()
+    if wanted.stray:
+        indices.flat[rng.integers(indices.size)] = pick(rng, (size, -2, 2**31 - 1))
+    # The last layout, `expanded`, would overwrite some of them.
+    layouts = LAYOUTS[:-1] if unique or wanted.stray else LAYOUTS
+    return laid_out(torch.from_numpy(indices), pick(rng, layouts), rng)
