@@ -1,0 +1,132 @@
+"""Turn what a caller passed into plain ints, floats and per-axis tuples, or say what is wrong."""
+
+import numbers
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple, SupportsIndex
+
+import numpy as np
+import torch
+from torch import SymFloat, SymInt, Tensor
+
+from poolgpu._errors import ArgumentError, ArgumentTypeError
+
+Ints = SupportsIndex | Sequence[SupportsIndex]
+Padding = SupportsIndex | str | Sequence[SupportsIndex | Sequence[SupportsIndex]]
+SEQUENCES = (tuple, list)
+
+
+class Names(NamedTuple):
+    """How the caller spelled each argument, for errors."""
+
+    kernel: str = "kernel_size"
+    stride: str = "stride"
+    padding: str = "padding"
+    dilation: str = "dilation"
+    input: str = "input"
+
+
+TORCH_NAMES = Names()
+
+
+class Sizes(NamedTuple):
+    """The arguments that size a window, as the caller gave them."""
+
+    kernel: Any
+    stride: Any
+    padding: Any
+    dilation: Any = 1
+    names: Names = TORCH_NAMES
+
+
+class Edges(NamedTuple):
+    """The arguments that say what happens at the input's edges, as the caller gave them."""
+
+    ceil_mode: Any = False
+    padding_mode: Any = None
+    padding_value: Any = 0
+    exact_fit: Any = False
+
+
+def _message(name: str, value: object, rule: str) -> str:
+    if isinstance(value, Tensor | np.ndarray) and value.ndim > 0 and not _is_nested(value):
+        shown = f"<{value.dtype} {type(value).__name__} of shape {tuple(value.shape)}>"
+    else:
+        shown = repr(value)
+    return f"{name}={shown if len(shown) <= 120 else shown[:117] + '...'}: {rule}"
+
+
+def _is_nested(value: object) -> bool:
+    return isinstance(value, Tensor) and value.is_nested
+
+
+def bad_value(name: str, value: object, rule: str) -> ArgumentError:
+    return ArgumentError(_message(name, value, rule))
+
+
+def bad_type(name: str, value: object, rule: str) -> ArgumentError:
+    return ArgumentTypeError(_message(name, value, rule))
+
+
+def as_int(name: str, value: Any, whole: object = None) -> int:
+    """`value` as an int. `whole` is the argument that holds it, for the error."""
+    if type(value) is int or isinstance(value, SymInt):
+        return value  # type: ignore[return-value]
+    if not isinstance(value, bool) and getattr(value, "dtype", None) is not torch.bool:
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    shown = value if whole is None else whole
+    raise bad_type(name, shown, f"expected an int, not {type(value).__name__}")
+
+
+def as_real(name: str, value: Any) -> float:
+    """`value` as a Python number. An int stays one, so that all 64 bits survive."""
+    if isinstance(value, int | float | SymInt | SymFloat):
+        return value  # type: ignore[return-value]
+    if isinstance(value, Tensor) and value.numel() == 1 and not value.is_complex():
+        return value.item()
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    raise bad_type(name, value, "expected a real number")
+
+
+def as_flag(name: str, value: object) -> bool:
+    if value is True or value is False:
+        return value
+    if isinstance(value, np.bool_):
+        return bool(value)
+    raise bad_type(name, value, "expected True or False")
+
+
+def per_axis(name: str, value: Any, rank: int, least: int) -> tuple[int, ...]:
+    """One int of at least `least` for each of `rank` axes. A single value stands for all."""
+    if type(value) is int and value >= least:
+        return (value,) * rank
+    if not isinstance(value, SEQUENCES):
+        values = [as_int(name, value)]
+    elif len(value) in (1, rank):
+        values = [as_int(name, each, value) for each in value]
+    else:
+        raise bad_value(name, value, f"expected one int, or one for each of {rank} pooled axes")
+    for each in values:
+        if each < least:
+            raise bad_value(name, value, f"must be at least {least}")
+    return tuple(values) * (rank // len(values))
+
+
+def strides_or_kernel(name: str, value: Any, kernel: tuple[int, ...]) -> tuple[int, ...]:
+    if value is None or (isinstance(value, SEQUENCES) and len(value) == 0):
+        return kernel
+    return per_axis(name, value, len(kernel), 1)
+
+
+def check_length(name: str, value: Any, length: int, per: str = "one value per axis") -> None:
+    """Refuse anything but a sequence of exactly `length` values."""
+    if not isinstance(value, SEQUENCES):
+        raise bad_type(name, value, f"expected a sequence with {per}, {length} in all")
+    if len(value) != length:
+        raise bad_value(name, value, f"expected {per}, {length} in all, not {len(value)}")

@@ -1,0 +1,99 @@
+"""The sizes past which every backend refuses a call, so that 32-bit positions cannot overflow."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from poolgpu._window import Window
+from poolgpu.functional._arguments import Sizes, bad_value
+
+MAX_RANK = 16
+MAX_AXES = 8
+# These are exclusive.
+AXIS_LIMIT = 2**30
+STRIDE_LIMIT = 2**31
+CELL_LIMIT = 2**31
+OUTPUT_LIMIT = 2**36
+
+
+class Blame(NamedTuple):
+    """The arguments, as (name, value), that an error names for a window or an output too large."""
+
+    kernel: tuple[str, Any]
+    output: tuple[str, Any]
+
+
+def _past(value: int, limit: int) -> bool:
+    """Whether a size is too large. An exported model runs torch's ops, which have no such limit."""
+    return not torch.compiler.is_exporting() and value >= limit
+
+
+def check_below(name: str, argument: Any, what: str, value: int, limit: int) -> None:
+    if _past(value, limit):
+        rule = f"{what} is {value}, and the limit is below 2**{limit.bit_length() - 1}"
+        raise bad_value(name, argument, rule)
+
+
+def check_rank(name: str, x: Any, ndim: int) -> None:
+    if ndim > MAX_RANK:
+        raise bad_value(name, x, f"has {ndim} dimensions, and the limit is {MAX_RANK}")
+
+
+def check_axis_count(name: str, argument: Any, count: int) -> None:
+    if count > MAX_AXES:
+        raise bad_value(name, argument, f"pools {count} axes, and the limit is {MAX_AXES}")
+
+
+def check_steps(sizes: Sizes, kernel: int, stride: int, dilation: int, span: int) -> int:
+    """Check one axis of `sizes`, and give its stride clamped to below `AXIS_LIMIT`.
+
+    Such a stride leaves just the first window, as any longer one does.
+    """
+    if not _past(span + stride + dilation, AXIS_LIMIT):
+        return stride
+    names = sizes.names
+    check_below(names.kernel, sizes.kernel, "the kernel", kernel, AXIS_LIMIT)
+    check_below(names.dilation, sizes.dilation, "the dilation", dilation, AXIS_LIMIT)
+    check_below(names.dilation, sizes.dilation, "the dilated kernel", span, AXIS_LIMIT)
+    check_below(names.stride, sizes.stride, "the stride", stride, STRIDE_LIMIT)
+    return torch.sym_min(stride, AXIS_LIMIT - 1)
+
+
+def check_output(name: str, argument: Any, planes: Sequence[int], outs: Sequence[int]) -> None:
+    """`name` is the argument that sets the output's size."""
+    cells = 1
+    for out in outs:
+        check_below(name, argument, "an axis of the output", out, AXIS_LIMIT)
+        cells = cells * out
+    check_below(name, argument, "the size of one plane of the output", cells, CELL_LIMIT)
+    for size in planes:
+        cells = cells * size
+    if torch.compiler.is_compiling():
+        # A batch's size may depend on data, and then cannot be guarded on.
+        from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+        if not statically_known_true(cells >= OUTPUT_LIMIT):
+            return
+    check_below(name, argument, "the size of the output", cells, OUTPUT_LIMIT)
+
+
+def check_window(source: str, x: Any, shape: Sequence[int], window: Window, blame: Blame) -> None:
+    """Hold `window` over the input `x`, which the caller knows as `source`, to the limits."""
+    if torch.compiler.is_exporting():
+        return
+    plane = padded_plane = cells = 1
+    for size, _, kernel, _, _, begin, end in window.axes:
+        if size + begin + end >= AXIS_LIMIT:
+            check_below(source, x, "a pooled axis", size, AXIS_LIMIT)
+            check_below(*blame.output, "a padded axis", size + begin + end, AXIS_LIMIT)
+        plane, cells = plane * size, cells * kernel
+        padded_plane = padded_plane * (size + begin + end)
+    if padded_plane >= CELL_LIMIT:
+        check_below(source, x, "the size of one plane", plane, CELL_LIMIT)
+        if window.padding_mode:
+            check_below(*blame.output, "the size of one padded plane", padded_plane, CELL_LIMIT)
+    check_output(*blame.output, shape[: -len(window.axes)], [axis.out for axis in window.axes])
+    if cells >= CELL_LIMIT:
+        what = "the number of a window's cells that can meet the input"
+        check_below(*blame.kernel, what, window.trimmed().cells, CELL_LIMIT)

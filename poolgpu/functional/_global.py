@@ -1,0 +1,180 @@
+"""Pooling of whole axes."""
+
+import math
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from poolgpu import _dispatch
+from poolgpu._reducers import Norm
+from poolgpu._window import Window, whole_axis
+from poolgpu.functional import _reduce
+from poolgpu.functional._arguments import SEQUENCES, Ints, as_flag, as_int, as_real, bad_value
+from poolgpu.functional._bounds import Blame, check_axis_count, check_window
+from poolgpu.functional._operands import (
+    FLOATS,
+    check_dtype,
+    check_filled,
+    check_mask,
+    check_tensor,
+    shape_of,
+    spatial_rank,
+)
+from poolgpu.functional._public import public
+
+
+class _Whole(NamedTuple):
+    """Views of the input and the mask with the pooled axes last, under one window."""
+
+    x: Tensor
+    mask: Tensor | None
+    window: Window
+    kept: list[int]
+    result_shape: list[int] | None
+
+    def restore(self, pooled: Tensor) -> Tensor:
+        # The pooled axes now have one cell each, so that moving or dropping them is a view.
+        return pooled if self.result_shape is None else pooled.view(self.result_shape)
+
+
+def _pooled_dims(x: Tensor, ndim: int, dim: Any) -> list[int]:
+    given = [as_int("dim", each, dim) for each in (dim if isinstance(dim, SEQUENCES) else [dim])]
+    if not given or not all(-ndim <= each < ndim for each in given):
+        rule = (
+            f"expected one or more axes of the input {tuple(x.shape)}, from {-ndim} to {ndim - 1}"
+        )
+        raise bad_value("dim", dim, rule)
+    dims = [each for each in range(ndim) if each in given or each - ndim in given]
+    if len(dims) != len(given):
+        raise bad_value("dim", dim, "names an axis twice")
+    return dims
+
+
+def _whole(x: Tensor, dim: Any, keepdim: object, mask: Tensor | None, merge: bool = True) -> _Whole:
+    """`merge` lets the axes that follow the pooled ones become a single axis."""
+    shape = shape_of("input", x)
+    ndim = len(shape)
+    if dim is None:
+        dims = list(range(ndim - spatial_rank("input", x, shape), ndim))
+        check_axis_count("input", x, len(dims))
+    else:
+        dims = _pooled_dims(x, ndim, dim)
+        check_axis_count("dim", dim, len(dims))
+    sizes = [shape[each] for each in dims]
+    check_filled("input", x, sizes, "a pooled axis cannot be empty")
+    check_mask(mask, x)
+    kept = [each for each in range(ndim) if each not in dims]
+    planes = [shape[each] for each in kept]
+    moved = dims[0] != len(kept)
+
+    result_shape: list[int] | None = planes
+    if as_flag("keepdim", keepdim):
+        result_shape = (
+            [1 if each in dims else shape[each] for each in range(ndim)] if moved else None
+        )
+
+    view = x
+    if moved:
+        if merge and mask is None and dims[-1] < ndim - 2 and x.is_contiguous():
+            # As one axis they can be the innermost "channels", and nothing is transposed.
+            view = x.flatten(dims[-1] + 1)
+            kept = [each for each in kept if each <= dims[-1] + 1]
+        view = view.permute(kept + dims)
+        if mask is not None:
+            mask = mask[(None,) * (ndim - mask.dim())].permute(kept + dims)
+    strides = view.stride()
+    channels_last = len(kept) > 0 and 0 < strides[len(kept) - 1] < strides[-1]
+    window = Window(tuple(whole_axis(size) for size in sizes), channels_last=bool(channels_last))
+    check_window("input", x, planes + sizes, window, Blame(("input", x), ("input", x)))
+    return _Whole(view, mask, window, kept, result_shape)
+
+
+def _channel_exponent(p: Tensor, x: Tensor, kept: list[int]) -> Tensor:
+    """`p` shaped to broadcast over the planes. The channels are axis 1, or the last axis kept."""
+    check_tensor("p", p)
+    exponent = _reduce.as_exponent("p", p, x)
+    if p.numel() == 1:
+        return exponent.reshape(())
+    axis = 1 if 1 in kept else kept[-1] if kept else None
+    channels = 1 if axis is None else x.shape[axis]
+    if axis is None or p.numel() != channels or channels not in p.shape:
+        raise bad_value("p", p, f"must hold one value, or one for each of {channels} channels")
+    return exponent.reshape([channels] + [1] * (len(kept) - 1 - kept.index(axis)))
+
+
+@public
+def global_avg_pool(
+    input: Tensor, *, dim: Ints | None = None, keepdim: bool = True, mask: Tensor | None = None
+) -> Tensor:
+    """The mean over the axes `dim`, by default all after the first two.
+
+    >>> x = torch.tensor([[[1.0, 3.0, 8.0]]])
+    >>> global_avg_pool(x, mask=torch.tensor([1, 1, 0]))
+    tensor([[[2.]]])
+    """
+    whole = _whole(input, dim, keepdim, mask)
+    check_dtype("input", input, FLOATS)
+    return whole.restore(_reduce.average(whole.x, whole.window, whole.mask))
+
+
+@public
+def global_max_pool(
+    input: Tensor, *, dim: Ints | None = None, keepdim: bool = True, mask: Tensor | None = None
+) -> Tensor:
+    """The largest cell over the axes `dim`, by default all after the first two.
+
+    >>> x = torch.tensor([[[1.0, 4.0], [3.0, 2.0]]])
+    >>> global_max_pool(x, dim=1, keepdim=False)
+    tensor([[3., 4.]])
+    """
+    whole = _whole(input, dim, keepdim, mask)
+    return whole.restore(_reduce.select(whole.x, whole.window, "max", whole.mask))
+
+
+@public
+def global_lp_pool(
+    input: Tensor,
+    p: float = 2,
+    *,
+    dim: Ints | None = None,
+    keepdim: bool = True,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """The `p`-norm over the axes `dim`, by default all after the first two.
+
+    >>> global_lp_pool(torch.tensor([[[-3.0, 4.0]]]), 1).round(decimals=3)
+    tensor([[[7.]]])
+    """
+    whole = _whole(input, dim, keepdim, mask)
+    return whole.restore(_reduce.norm(whole.x, whole.window, "p", p, whole.mask))
+
+
+@public
+def gem_pool(
+    input: Tensor,
+    p: float | Tensor = 3.0,
+    eps: float = 1e-6,
+    *,
+    dim: Ints | None = None,
+    keepdim: bool = True,
+) -> Tensor:
+    """The generalized mean, `mean(clamp(x, min=eps) ** p) ** (1 / p)`, over the axes `dim`.
+
+    `p` may be a tensor of one value or of one per channel, and then gets a gradient.
+
+    >>> gem_pool(torch.tensor([[[1.0, 7.0]]]), p=2).round(decimals=3)
+    tensor([[[5.]]])
+    """
+    whole = _whole(input, dim, keepdim, None, merge=not isinstance(p, Tensor))
+    check_dtype("input", input, FLOATS)
+    floor = as_real("eps", eps)
+    if not 0 <= floor < math.inf:
+        raise bad_value("eps", eps, "must be finite and at least 0")
+    if isinstance(p, Tensor):
+        power, exponent = _reduce.TENSOR_P, _channel_exponent(p, input, whole.kept)
+    else:
+        power, exponent = _reduce.as_power("p", p), None
+        if abs(power) == math.inf:
+            raise bad_value("p", p, "must be finite")
+    norm = Norm(power, divisor="padded", floor=float(floor))
+    return whole.restore(_dispatch.norm(whole.x, whole.window, norm, exponent=exponent))

@@ -1,0 +1,99 @@
+"""Padding: how much of it each axis gets, and what its cells hold."""
+
+import math
+from typing import Any
+
+import torch
+
+from poolgpu._window import PaddingMode, ceil_div
+from poolgpu.functional._arguments import SEQUENCES, as_int, as_real, bad_type, bad_value
+
+MODES = ("constant", "reflect", "replicate", "circular")
+
+
+class OddCellFirst:
+    """The padding `"same"` with its odd cell at the start, which only ONNX can ask for."""
+
+
+def is_same(padding: Any) -> bool:
+    return padding is OddCellFirst or (isinstance(padding, str) and padding == "same")
+
+
+def same_padding(padding: Any, size: int, span: int, stride: int) -> tuple[int, int]:
+    total = torch.sym_max((ceil_div(size, stride) - 1) * stride + span - size, 0)
+    less, more = total // 2, total - total // 2
+    return (more, less) if padding is OddCellFirst else (less, more)
+
+
+def padding_entries(name: str, padding: Any, rank: int) -> Any:
+    """An int or a pair for each axis, not yet checked."""
+    if isinstance(padding, str):
+        if padding != "valid":
+            raise bad_value(name, padding, "the named paddings are 'same' and 'valid'")
+        return (0,) * rank
+    if not isinstance(padding, SEQUENCES):
+        return (padding,) * rank
+    if len(padding) == rank:
+        return padding
+    flat = not any(isinstance(entry, SEQUENCES) for entry in padding)
+    if flat and len(padding) == 1:
+        return (padding[0],) * rank
+    rule = f"expected one int, or an int or a (begin, end) pair for each of {rank} pooled axes"
+    if flat and len(padding) == 2 * rank:
+        nested = tuple(zip(padding[::2], padding[1::2], strict=True))
+        rule += f". Pairs are nested, first axis first (unlike F.pad): {nested}"
+    raise bad_value(name, padding, rule)
+
+
+def begin_and_end(name: str, padding: Any, entry: Any, span: int) -> tuple[int, int]:
+    """One axis's `entry` of `padding`, for a dilated kernel of `span` cells."""
+    if not isinstance(entry, SEQUENCES):
+        begin = end = as_int(name, entry, padding)
+        if begin > 0 and begin > span // 2:
+            rule = f"must be at most half the dilated kernel, which spans {span} cells"
+            raise bad_value(name, padding, rule)
+    elif len(entry) == 2:
+        begin, end = as_int(name, entry[0], padding), as_int(name, entry[1], padding)
+        if begin >= span or end >= span:
+            rule = f"must be less than the dilated kernel, which spans {span} cells"
+            raise bad_value(name, padding, rule)
+    else:
+        raise bad_value(name, padding, "a pair is (begin, end), two ints")
+    if begin < 0 or end < 0:
+        raise bad_value(name, padding, "must be at least 0")
+    return begin, end
+
+
+def check_source(name: str, padding: Any, mode: PaddingMode, size: int, cells: int) -> None:
+    """Refuse `cells` of padding that an axis of `size` cells cannot fill."""
+    if mode == "reflect" and cells >= size:
+        rule = f"reflect padding ({cells} here) must be less than the axis's {size} cells"
+        raise bad_value(name, padding, rule)
+    if mode == "circular" and cells > size:
+        rule = f"circular padding ({cells} here) must be at most the axis's {size} cells"
+        raise bad_value(name, padding, rule)
+
+
+def padding_fill(mode: Any, value: Any, dtype: torch.dtype) -> float:
+    """Check `padding_mode`, and give `padding_value` as a number that `dtype` can hold."""
+    if mode is None and type(value) is int and value == 0:
+        return 0
+    if mode is not None and not (isinstance(mode, str) and mode in MODES):
+        refusal = bad_value if isinstance(mode, str) else bad_type
+        raise refusal("padding_mode", mode, f"expected None or one of {MODES}")
+    fill = as_real("padding_value", value)
+    if mode != "constant":
+        if fill != 0:
+            raise bad_value("padding_value", value, "needs padding_mode='constant'")
+        return 0
+    if dtype.is_floating_point or dtype.is_complex:
+        if fill != fill:
+            return math.nan  # Always the same object, so that equal windows compare equal.
+        if abs(fill) <= torch.finfo(dtype).max or abs(fill) == math.inf:
+            return float(fill)
+    elif dtype is torch.bool:
+        if fill in (0, 1):
+            return int(fill)
+    elif torch.iinfo(dtype).min <= fill <= torch.iinfo(dtype).max and fill == int(fill):
+        return int(fill)
+    raise bad_value("padding_value", value, f"must be a value that {dtype} can hold")

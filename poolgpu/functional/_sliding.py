@@ -1,0 +1,84 @@
+"""Sliding windows from a kernel, a stride, padding and dilation: the geometry of every dialect."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from poolgpu._window import Axis, Window, ceil_div
+from poolgpu.functional import _bounds, _padding
+from poolgpu.functional._arguments import (
+    Edges,
+    Sizes,
+    as_flag,
+    bad_value,
+    per_axis,
+    strides_or_kernel,
+)
+from poolgpu.functional._operands import batch_shape, is_channels_last
+
+
+def torch_window(x: Tensor, rank: int, sizes: Sizes, edges: Edges) -> Window:
+    """The windows over a batch, or one sample, with `rank` pooled axes."""
+    return sliding_window(x, batch_shape(x, rank), rank, sizes, edges)
+
+
+def sliding_window(
+    x: Tensor, shape: Sequence[int], rank: int, sizes: Sizes, edges: Edges
+) -> Window:
+    """The windows over the last `rank` axes of `x`, whose `shape` has been checked."""
+    names, padding, mode = sizes.names, sizes.padding, edges.padding_mode
+    kernels = per_axis(names.kernel, sizes.kernel, rank, 1)
+    strides = strides_or_kernel(names.stride, sizes.stride, kernels)
+    dilations = per_axis(names.dilation, sizes.dilation, rank, 1)
+    fill = _padding.padding_fill(mode, edges.padding_value, x.dtype)
+    exact_fit = as_flag("exact_fit", edges.exact_fit)
+    same = _padding.is_same(padding)
+    ceil_mode = as_flag("ceil_mode", edges.ceil_mode) and not same
+    entries = () if same else _padding.padding_entries(names.padding, padding, rank)
+
+    axes = []
+    for i in range(rank):
+        size, kernel, stride, dilation = shape[i - rank], kernels[i], strides[i], dilations[i]
+        span = (kernel - 1) * dilation + 1
+        stride = _bounds.check_steps(sizes, kernel, stride, dilation, span)
+        if same:
+            begin, end = _padding.same_padding(padding, size, span, stride)
+        else:
+            begin, end = _padding.begin_and_end(names.padding, padding, entries[i], span)
+        if mode is not None:
+            _padding.check_source(names.padding, padding, mode, size, torch.sym_max(begin, end))
+        room = size + begin + end - span
+        if ceil_mode:
+            # No window starts in the end padding, unless a mode has made its cells real.
+            last_start = size + begin - 1 + (0 if mode is None else end)
+            out = torch.sym_min(ceil_div(room, stride), last_start // stride) + 1
+        else:
+            out = room // stride + 1
+        if out < 1:
+            rule = (
+                f"the window spans {span} cells, but axis {len(shape) - rank + i} of the input "
+                f"{tuple(shape)} has {room + span} with its padding, which leaves no output"
+            )
+            raise bad_value(names.kernel, sizes.kernel, rule)
+        if exact_fit:
+            _check_fit(len(shape) - rank + i, room, span, strides[i])
+        axes.append(Axis(size, out, kernel, stride, dilation, begin, end))
+
+    if mode is not None and all(axis.begin == 0 and axis.end == 0 for axis in axes):
+        mode, fill = None, 0
+    window = Window(tuple(axes), "sliding", mode, fill, is_channels_last(x, shape, rank))
+    blame = _bounds.Blame((names.kernel, sizes.kernel), (names.padding, padding))
+    _bounds.check_window(names.input, x, shape, window, blame)
+    return window
+
+
+def _check_fit(dim: int, room: int, span: int, stride: int) -> None:
+    extra = room % stride
+    if extra != 0:
+        trim = f" or trim it by {extra}" if room > 0 else ""
+        rule = (
+            f"windows of {span} cells at stride {stride} do not tile the {room + span} padded "
+            f"cells of axis {dim}; pad it by {stride - extra} more{trim}"
+        )
+        raise bad_value("exact_fit", True, rule)
