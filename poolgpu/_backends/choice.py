@@ -1,0 +1,101 @@
+"""Which backend runs a call: the setting, and what `auto` makes of it."""
+
+import contextlib
+import functools
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from torch import Tensor
+
+from poolgpu._backends import torch_ops
+from poolgpu._backends.interface import Backend
+from poolgpu._errors import ArgumentError, ArgumentTypeError, UnavailableError
+
+T = TypeVar("T")
+
+NAMES = ("auto", "webgpu", "torch")
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.name: str | None = None
+
+
+_thread = _Thread()
+# Checked on use, so that a mistyped value does not break the import and `set_backend` can mend it.
+_process_name = os.environ.get("POOLGPU_BACKEND") or "auto"
+_warned: dict[str, object] = {}
+
+
+def set_backend(name: str) -> None:
+    """Sets the backend for the whole process: `"auto"`, `"webgpu"` or `"torch"`.
+
+    `POOLGPU_BACKEND` gives the first value. A `backend` context wins over this setting.
+
+    >>> import poolgpu
+    >>> poolgpu.set_backend("vulkan")
+    Traceback (most recent call last):
+    poolgpu.ArgumentError: name must be one of 'auto', 'webgpu', 'torch', got 'vulkan'
+    """
+    global _process_name
+    _process_name = _checked(name, "name")
+
+
+def backend(name: str) -> contextlib.AbstractContextManager[None]:
+    """A context in which this thread uses the backend `name`. Backward uses its forward's.
+
+    >>> import poolgpu, torch
+    >>> with poolgpu.backend("torch"):
+    ...     poolgpu.functional.max_pool1d(torch.tensor([[1.0, 3.0, 2.0, 0.0]]), 2)
+    tensor([[3., 2.]])
+    """
+    return _using(_checked(name, "name"))
+
+
+@contextlib.contextmanager
+def _using(name: str) -> Iterator[None]:
+    before, _thread.name = _thread.name, name
+    try:
+        yield
+    finally:
+        _thread.name = before
+
+
+def current() -> str:
+    """The name of this thread's backend."""
+    return _thread.name or _checked(_process_name, "POOLGPU_BACKEND")
+
+
+def run(name: str, x: Tensor, work: Callable[[Backend], T]) -> T:
+    """Calls `work` with the backend that the setting `name` means for `x`."""
+    if name == "webgpu":
+        return work(_shaders())
+    if name == "auto" and x.is_cpu:
+        try:
+            return work(_shaders())
+        except UnavailableError as error:
+            _warn_once(str(error))
+    return work(torch_ops.BACKEND)
+
+
+def _checked(name: str, spelling: str) -> str:
+    if isinstance(name, str) and name in NAMES:
+        return name
+    error = ArgumentError if isinstance(name, str) else ArgumentTypeError
+    raise error(f"{spelling} must be one of {', '.join(map(repr, NAMES))}, got {name!r}")
+
+
+@functools.cache
+def _shaders() -> Backend:
+    from poolgpu._backends import webgpu
+
+    return webgpu.BACKEND
+
+
+def _warn_once(reason: str) -> None:
+    claim = object()
+    if _warned.setdefault(reason, claim) is claim:  # atomic, so threads warn once between them
+        warnings.warn(f"poolgpu is computing with torch ops: {reason}", stacklevel=2)

@@ -1,0 +1,33 @@
+"""Autocast's dtype rules, read from the installed torch, as they differ by op and device."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+autocasting = torch._C._is_any_autocast_enabled
+
+
+def cast(x: Tensor, *ops: str) -> Tensor:
+    """`x` as autocast would pass it through the aten `ops`."""
+    device = x.device.type
+    if (
+        x.dtype in (torch.float16, torch.bfloat16)
+        and torch.amp.is_autocast_available(device)
+        and torch.is_autocast_enabled(device)
+        and any(_runs_in_float32(op, device) for op in ops)
+    ):
+        return x.float()
+    return x
+
+
+@functools.cache
+def _runs_in_float32(op: str, device: str) -> bool:
+    """Autocast either leaves one of these ops alone or has a kernel that widens its input."""
+    key = torch._C._parse_dispatch_key(f"Autocast{device.upper()}")
+    name = f"aten::{op}"
+    return (
+        key is not None
+        and torch._C._dispatch_has_kernel(name)
+        and torch._C._dispatch_has_kernel_for_dispatch_key(name, key)
+    )

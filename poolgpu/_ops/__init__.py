@@ -1,0 +1,1 @@
+"""The primitives, with their derivatives and batching rules."""
