@@ -70,8 +70,11 @@ class Window(NamedTuple):
         """The same windows without the leading and trailing taps that never land on a cell.
 
         A kernel may dwarf its input, and cost must follow the input. Divisors that count padding
-        need the untrimmed window.
+        need the untrimmed window. Adaptive windows that tile their input come back as sliding.
         """
+        if self.placement == "adaptive" and all(a.out and a.size % a.out == 0 for a in self.axes):
+            tiles = [Axis(a.size, a.out, a.size // a.out, a.size // a.out) for a in self.axes]
+            return self._replace(axes=tuple(tiles), placement="sliding")
         if self.placement != "sliding":
             return self
         return self._replace(axes=tuple(self._trim(axis) for axis in self.axes))
