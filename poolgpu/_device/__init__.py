@@ -1,0 +1,22 @@
+"""Runs compute shaders on a WebGPU adapter. It knows nothing of pooling.
+
+Importing this package loads no driver, and not even wgpu: `get_device` and `list_adapters` do.
+"""
+
+from poolgpu._device.adapters import AdapterInfo, list_adapters
+from poolgpu._device.device import Device, adapter_info, get_device
+from poolgpu._device.drivers import install_command
+from poolgpu._device.job import Buffer, Job
+from poolgpu._device.pool import allocation_bytes
+
+__all__ = [
+    "AdapterInfo",
+    "Buffer",
+    "Device",
+    "Job",
+    "adapter_info",
+    "allocation_bytes",
+    "get_device",
+    "install_command",
+    "list_adapters",
+]

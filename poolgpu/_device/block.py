@@ -1,0 +1,39 @@
+"""A native buffer, as the pool and the driver see it."""
+
+import enum
+from typing import Any
+
+
+class Kind(enum.IntEnum):
+    """What a block is for. That decides where its memory lies, and who can reach it."""
+
+    PRIVATE = 0
+    """Shaders only."""
+    UPLOAD = 1
+    """The host writes it and shaders use it, on an adapter that shares host memory."""
+    RESULT = 2
+    """Shaders use it and the host reads it, on an adapter that shares host memory."""
+    STAGE_IN = 3
+    """Host memory on the way to a private block."""
+    STAGE_OUT = 4
+    """Host memory on the way from any other block."""
+
+
+HOST_WRITES = (Kind.UPLOAD, Kind.STAGE_IN)
+STAGING = (Kind.STAGE_IN, Kind.STAGE_OUT)
+
+
+class Block:
+    """One native buffer. Only an explicit call frees it, so a forked child never does."""
+
+    __slots__ = ("capacity", "gpu", "handle", "kind", "mapped", "retired")
+
+    def __init__(self, gpu: Any, handle: Any, kind: Kind, capacity: int) -> None:
+        self.gpu = gpu
+        self.handle = handle
+        self.kind = kind
+        self.capacity = capacity
+        self.mapped = False
+        """Whether a map has been asked for. A submission that uses the block then would abort."""
+        self.retired = False
+        """Whether it must be freed, and not recycled, when it comes back."""

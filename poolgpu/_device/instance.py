@@ -1,0 +1,79 @@
+"""Loads the drivers, quietly, and asks them for their adapters."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from wgpu.backends.wgpu_native import ffi, lib
+
+_KINDS = {
+    lib.WGPUAdapterType_DiscreteGPU: "discrete",
+    lib.WGPUAdapterType_IntegratedGPU: "integrated",
+    lib.WGPUAdapterType_CPU: "software",
+}
+_BACKENDS = {
+    lib.WGPUBackendType_Vulkan: "Vulkan",
+    lib.WGPUBackendType_Metal: "Metal",
+    lib.WGPUBackendType_D3D12: "D3D12",
+    lib.WGPUBackendType_OpenGL: "OpenGL",
+    lib.WGPUBackendType_OpenGLES: "OpenGL",
+}
+# Without these, drivers print complaints about a desktop that compute shaders have no use for.
+_QUIET = {
+    "XDG_RUNTIME_DIR": os.devnull,
+    "EGL_LOG_LEVEL": "fatal",
+    "MESA_VK_IGNORE_CONFORMANCE_WARNING": "true",
+}
+
+
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """Silence the drivers, but for settings that the user has made."""
+    unset = {name: value for name, value in _QUIET.items() if name not in os.environ}
+    logger = logging.getLogger("wgpu")
+    level = logger.level
+    try:
+        os.environ.update(unset)
+        if level == logging.WARNING:  # wgpu's default
+            logger.setLevel(logging.CRITICAL)
+        yield
+    finally:
+        logger.setLevel(level)
+        for name in unset:
+            os.environ.pop(name, None)
+
+
+def text(view: Any) -> str:
+    """Decode a `WGPUStringView`."""
+    return ffi.string(view.data, view.length).decode(errors="replace") if view.data else ""
+
+
+def adapter_limits(adapter: Any) -> Any:
+    """The adapter's `WGPULimits`."""
+    limits = ffi.new("WGPULimits *")
+    lib.wgpuAdapterGetLimits(adapter, limits)
+    return limits
+
+
+def find_adapters() -> list[tuple[tuple[str, str, str, str], Any]]:
+    """(name, backend, kind, driver) and the handle of each adapter that has compute shaders."""
+    # With no flags, a device compiles none of wgpu's own shaders (for indirect calls) on opening.
+    extras = ffi.new("WGPUInstanceExtras *", {"chain": {"sType": lib.WGPUSType_InstanceExtras}})
+    descriptor = ffi.new("WGPUInstanceDescriptor *", [ffi.addressof(extras, "chain")])
+    with quiet():
+        instance = lib.wgpuCreateInstance(descriptor)
+        count = lib.wgpuInstanceEnumerateAdapters(instance, ffi.NULL, ffi.NULL)
+        handles = ffi.new("WGPUAdapter[]", count)
+        lib.wgpuInstanceEnumerateAdapters(instance, ffi.NULL, handles)
+    found = []
+    for handle in handles:
+        info = ffi.new("WGPUAdapterInfo *")
+        lib.wgpuAdapterGetInfo(handle, info)
+        backend = _BACKENDS.get(info.backendType)
+        if backend and adapter_limits(handle).maxComputeWorkgroupsPerDimension:
+            kind = _KINDS.get(info.adapterType, "unknown")
+            found.append(((text(info.device), backend, kind, text(info.description)), handle))
+        lib.wgpuAdapterInfoFreeMembers(info[0])
+    return found

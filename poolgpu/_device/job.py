@@ -1,0 +1,243 @@
+"""One call's buffers and commands, from the upload to the result."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import torch
+
+from poolgpu._device import host
+from poolgpu._device.block import HOST_WRITES, Block, Kind
+from poolgpu._errors import DeviceError
+
+if TYPE_CHECKING:
+    from poolgpu._device.gpu import Gpu
+    from poolgpu._device.pool import Pool
+    from poolgpu._device.programs import Programs
+
+ZERO_COPY_BYTES = 64 << 10
+"""A smaller result is copied, which is as quick, so that thousands of them pin no buffers."""
+POISON = 0x7B
+"""A byte that, repeated, is a huge finite number in every dtype: no tolerance hides it."""
+
+
+class Buffer:
+    """`nbytes` of device memory. It ends with its job, or when it is read, unless it is kept."""
+
+    __slots__ = ("__weakref__", "_block", "_fetch", "nbytes")
+
+    def __init__(self, block: Block, nbytes: int) -> None:
+        self.nbytes = nbytes
+        self._block: Block | None = block
+        self._fetch: tuple[Block, int] | None = None  # where its bytes land, in which submission
+
+
+class Job:
+    """Records work and sends it. `Device.run` makes one, and cleans up after it."""
+
+    def __init__(self, gpu: Gpu, pool: Pool, programs: Programs, limit: int, poison: bool) -> None:
+        self._gpu = gpu
+        self._pool = pool
+        self._programs = programs
+        self._limit = limit
+        self._poison = poison
+        self._owned: dict[Buffer, Block] = {}
+        self._borrowed: list[Sequence[Buffer]] = []  # so that no kept buffer dies while in use
+        self._staging: dict[Block, None] = {}
+        self._written: list[Block] = []  # staging that the next submission reads
+        self._commands: list[tuple] = []
+        self._running: int | None = None  # the last submission, until it has been waited for
+        self._started = 0.0
+        self.seconds = 0.0
+        """The time from submitting to done, over all of the job's submissions."""
+
+    def upload(self, nbytes: int, fill: Callable[[torch.Tensor], None]) -> Buffer:
+        """A buffer with what `fill` copies into a uint8 tensor, which it must not keep."""
+        if self._gpu.shares_memory:
+            buffer = self._new(Kind.UPLOAD, nbytes)
+            self._write(self._owned[buffer], nbytes, fill)
+        else:
+            buffer = self._new(Kind.PRIVATE, nbytes)
+            self._stage(self._owned[buffer], nbytes, fill)
+        return buffer
+
+    def scratch(self, nbytes: int) -> Buffer:
+        """Workspace, holding old data."""
+        return self._blank(Kind.PRIVATE, nbytes)
+
+    def result(self, nbytes: int) -> Buffer:
+        """A buffer to be read or kept, holding old data."""
+        return self._blank(Kind.RESULT if self._gpu.shares_memory else Kind.PRIVATE, nbytes)
+
+    def clear(self, buffer: Buffer) -> None:
+        """Zero the buffer, in order with the dispatches."""
+        self._borrowed.append((buffer,))
+        self._commands.append(("clear", self._usable(buffer), _words(buffer.nbytes)))
+
+    def dispatch(
+        self, source: str, buffers: Sequence[Buffer], uniforms: bytes, groups: tuple[int, int, int]
+    ) -> None:
+        """Run `main` of `source`, with `uniforms` at binding 0 and `buffers` from binding 1 on."""
+        blocks = tuple([self._usable(buffer) for buffer in buffers])
+        for buffer in buffers:
+            if buffer.nbytes > self._limit:
+                raise DeviceError(f"a binding holds {self._limit:,} bytes, not {buffer.nbytes:,}")
+        self._borrowed.append(tuple(buffers))
+        pipeline = self._programs.pipeline(source, len(blocks))
+        group = self._programs.bind_group(uniforms, blocks)
+        self._commands.append(("dispatch", pipeline, group, groups))
+
+    def submit(self, *finished: Buffer) -> None:
+        """Send what is recorded, without waiting.
+
+        The `finished` buffers start for the host at once, and only `read` may use them after.
+        It then waits for this submission alone, while the device gets on with later ones.
+        """
+        if not self._commands and not finished:
+            return
+        landings = [self._landing(buffer) for buffer in finished]
+        if self._running is None:
+            self._started = time.perf_counter()
+        self._running = self._gpu.submit(self._commands)
+        self._commands = []
+        for buffer, block in zip(finished, landings, strict=True):
+            self._gpu.map(block)
+            buffer._fetch = block, self._running
+        # Mapped now, they are ready for the next upload without a wait of their own.
+        for block in self._written:
+            self._gpu.map(block)
+        self._written = []
+
+    def read(self, *buffers: Buffer) -> list[torch.UntypedStorage]:
+        """Wait for the buffers, and hand their bytes over for good."""
+        distinct = dict.fromkeys(buffers)
+        self.submit(*[buffer for buffer in distinct if buffer._fetch is None])
+        fetches = [buffer._fetch for buffer in distinct if buffer._fetch is not None]
+        if fetches:
+            self._wait(max([submission for _, submission in fetches]))
+        storages = {b: self._deliver(b, f[0]) for b, f in zip(distinct, fetches, strict=True)}
+        return [storages[buffer] for buffer in buffers]
+
+    def keep(self, buffer: Buffer) -> Buffer:
+        """Let the buffer outlive the job. It goes back to the pool when it dies."""
+        block = self._usable(buffer)
+        if self._owned.pop(buffer, None) is not None:
+            self._pool.lend(block, buffer)
+        return buffer
+
+    def download(self, kept: Buffer) -> torch.UntypedStorage:
+        """A copy of a kept buffer's bytes."""
+        return self.read(kept)[0]
+
+    def finish(self) -> None:
+        """Complete what is recorded, and return the job's buffers to the pool."""
+        self.submit()
+        blocks = [*self._owned.values(), *self._staging]
+        mapping = False
+        for block in blocks:
+            if not block.mapped and block.kind in HOST_WRITES:
+                self._gpu.map(block)
+                mapping = True
+        if self._running is not None:
+            self._wait(self._running)
+        elif mapping:
+            self._gpu.wait()
+        self.close()
+        # In reverse, so that the same call takes the same blocks again and finds its bind groups.
+        for block in reversed(blocks):
+            self._pool.give(block)
+
+    def close(self) -> None:
+        """Cut the job's buffers off from their blocks, which others may now get."""
+        for buffer in self._owned:
+            buffer._block = buffer._fetch = None
+        for buffers in self._borrowed:
+            for buffer in buffers:
+                buffer._fetch = None
+        self._borrowed = []
+
+    def _usable(self, buffer: Buffer) -> Block:
+        block = buffer._block
+        if block is None or buffer._fetch is not None:
+            raise DeviceError("this buffer has been read, or its job has ended")
+        if block.gpu is not self._gpu:
+            raise DeviceError("this tensor was on a device that has been lost: upload it again")
+        return block
+
+    def _take(self, kind: Kind, nbytes: int) -> Block:
+        """A block that is mapped if the host is to write it, and otherwise not."""
+        block = self._pool.take(self._gpu, kind, nbytes)
+        if kind not in HOST_WRITES:
+            if block.mapped:
+                self._gpu.unmap(block)
+        elif not block.mapped:
+            self._gpu.map(block)
+            self._gpu.wait()
+        return block
+
+    def _new(self, kind: Kind, nbytes: int) -> Buffer:
+        block = self._take(kind, nbytes)
+        buffer = Buffer(block, nbytes)
+        self._owned[buffer] = block
+        return buffer
+
+    def _blank(self, kind: Kind, nbytes: int) -> Buffer:
+        buffer = self._new(kind, nbytes)
+        if self._poison:
+            self._stage(self._owned[buffer], 0, lambda _: None)
+        return buffer
+
+    def _stage(self, target: Block, nbytes: int, fill: Callable[[torch.Tensor], None]) -> None:
+        size = target.capacity if self._poison else _words(nbytes)
+        block = self._take(Kind.STAGE_IN, size)
+        self._write(block, nbytes, fill)
+        self._staging[block] = None
+        self._written.append(block)
+        self._commands.append(("copy", block, target, size))
+
+    def _write(self, block: Block, nbytes: int, fill: Callable[[torch.Tensor], None]) -> None:
+        if self._poison:
+            host.view(self._gpu.memory(block, block.capacity)).fill_(POISON)
+        memory = self._gpu.memory(block, nbytes)
+        try:
+            fill(host.view(memory))
+        except BaseException:
+            # The traceback holds the tensor, and a debugger or a test runner will print it.
+            self._owned = {b: owned for b, owned in self._owned.items() if owned is not block}
+            self._pool.lend(block, memory)
+            raise
+        self._gpu.unmap(block)
+
+    def _landing(self, buffer: Buffer) -> Block:
+        """The block that the host will read the buffer's bytes from."""
+        block = self._usable(buffer)
+        if block.kind is Kind.RESULT and buffer in self._owned:
+            return block
+        self._borrowed.append((buffer,))
+        staging = self._take(Kind.STAGE_OUT, buffer.nbytes)
+        self._staging[staging] = None
+        self._commands.append(("copy", block, staging, _words(buffer.nbytes)))
+        return staging
+
+    def _wait(self, submission: int) -> None:
+        self._gpu.wait(submission)
+        if submission == self._running:
+            self._running = None
+            self.seconds += time.perf_counter() - self._started
+
+    def _deliver(self, buffer: Buffer, block: Block) -> torch.UntypedStorage:
+        memory = self._gpu.memory(block, buffer.nbytes)
+        buffer._fetch = None
+        if buffer in self._owned:
+            buffer._block = None
+        if block.kind is Kind.RESULT and buffer.nbytes >= ZERO_COPY_BYTES:
+            self._pool.lend(self._owned.pop(buffer), memory)
+            return host.view(memory).untyped_storage()
+        return host.copy(memory)
+
+
+def _words(nbytes: int) -> int:
+    """Copies and clears work on whole 32-bit words."""
+    return (nbytes + 3) & -4
