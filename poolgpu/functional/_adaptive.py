@@ -18,7 +18,7 @@ from poolgpu.functional._operands import (
     shape_of,
 )
 from poolgpu.functional._public import public
-from poolgpu.functional._reduce import Pooled
+from poolgpu.functional._reduce import Placed, Pooled
 
 OutputSize = SupportsIndex | Sequence[SupportsIndex | None]
 
@@ -30,7 +30,7 @@ def _outs(output_size: Any, rank: int) -> list[int | None]:
     return [None if out is None else as_int("output_size", out, output_size) for out in output_size]
 
 
-def _window(x: Tensor, shape: Sequence[int], rank: int, output_size: Any) -> Window:
+def _window(x: Tensor, shape: Sequence[int], rank: int, output_size: Any) -> Placed:
     axes = []
     for size, out in zip(shape[-rank:], _outs(output_size, rank), strict=True):
         if out is not None and out < 0:
@@ -38,7 +38,7 @@ def _window(x: Tensor, shape: Sequence[int], rank: int, output_size: Any) -> Win
         axes.append(adaptive_axis(size, size if out is None else out))
     window = Window(tuple(axes), "adaptive", channels_last=is_channels_last(x, shape, rank))
     check_window("input", x, shape, window, Blame(("input", x), ("output_size", output_size)))
-    return window
+    return Placed(window)
 
 
 def _average(x: Tensor, rank: int, output_size: Any) -> Tensor:
@@ -61,6 +61,7 @@ def _max(x: Tensor, rank: int, output_size: Any, return_indices: object) -> Pool
 def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
     """The means of `output_size` windows that cover the last axis.
 
+    >>> import torch
     >>> x = torch.tensor([[[1.0, 4.0, 3.0, 2.0]]])
     >>> adaptive_avg_pool1d(x, 2)
     tensor([[[2.5000, 2.5000]]])
@@ -72,6 +73,7 @@ def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
 def adaptive_avg_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
     """The means of `output_size` windows that cover the last two axes.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
     >>> adaptive_avg_pool2d(x, 1)
     tensor([[[[2.5000]]]])
@@ -83,6 +85,7 @@ def adaptive_avg_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
 def adaptive_avg_pool3d(input: Tensor, output_size: OutputSize) -> Tensor:
     """The means of `output_size` windows that cover the last three axes.
 
+    >>> import torch
     >>> x = torch.arange(1.0, 9.0).view(1, 1, 2, 2, 2)
     >>> adaptive_avg_pool3d(x, 1)
     tensor([[[[[4.5000]]]]])
@@ -96,6 +99,7 @@ def adaptive_max_pool1d(
 ) -> Pooled:
     """The largest cells of `output_size` windows that cover the last axis.
 
+    >>> import torch
     >>> x = torch.tensor([[[1.0, 4.0, 3.0, 2.0]]])
     >>> adaptive_max_pool1d(x, 2)
     tensor([[[4., 3.]]])
@@ -109,6 +113,7 @@ def adaptive_max_pool2d(
 ) -> Pooled:
     """The largest cells of `output_size` windows that cover the last two axes.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
     >>> adaptive_max_pool2d(x, 1)
     tensor([[[[4.]]]])
@@ -122,6 +127,7 @@ def adaptive_max_pool3d(
 ) -> Pooled:
     """The largest cells of `output_size` windows that cover the last three axes.
 
+    >>> import torch
     >>> x = torch.arange(1.0, 9.0).view(1, 1, 2, 2, 2)
     >>> adaptive_max_pool3d(x, 1)
     tensor([[[[[8.]]]]])
@@ -135,6 +141,7 @@ def adaptive_max_pool1d_with_indices(
 ) -> tuple[Tensor, Tensor]:
     """`adaptive_max_pool1d` with its int64 indices, whatever `return_indices` says.
 
+    >>> import torch
     >>> x = torch.tensor([[[1.0, 4.0, 3.0, 2.0]]])
     >>> adaptive_max_pool1d_with_indices(x, 2)[1]
     tensor([[[1, 2]]])
@@ -148,6 +155,7 @@ def adaptive_max_pool2d_with_indices(
 ) -> tuple[Tensor, Tensor]:
     """`adaptive_max_pool2d` with its int64 indices, whatever `return_indices` says.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
     >>> adaptive_max_pool2d_with_indices(x, 1)[1]
     tensor([[[[1]]]])
@@ -161,6 +169,7 @@ def adaptive_max_pool3d_with_indices(
 ) -> tuple[Tensor, Tensor]:
     """`adaptive_max_pool3d` with its int64 indices, whatever `return_indices` says.
 
+    >>> import torch
     >>> x = torch.arange(1.0, 9.0).view(1, 1, 2, 2, 2)
     >>> adaptive_max_pool3d_with_indices(x, 1)[1]
     tensor([[[[[7]]]]])

@@ -25,13 +25,14 @@ def avg_pool1d(
 ) -> Tensor:
     """The mean of each window over the last axis.
 
+    >>> import torch
     >>> x = torch.tensor([[[1.0, 4.0, 3.0, 2.0]]])
     >>> avg_pool1d(x, 2)
     tensor([[[2.5000, 2.5000]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.average(input, window, mask, count_include_pad)
+    placed = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.average(input, placed, mask, count_include_pad)
 
 
 @public
@@ -52,13 +53,14 @@ def avg_pool2d(
 ) -> Tensor:
     """The mean of each window over the last two axes.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
     >>> avg_pool2d(x, 2)
     tensor([[[[2.5000]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.average(input, window, mask, count_include_pad, divisor_override)
+    placed = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.average(input, placed, mask, count_include_pad, divisor_override)
 
 
 @public
@@ -79,13 +81,14 @@ def avg_pool3d(
 ) -> Tensor:
     """The mean of each window over the last three axes.
 
+    >>> import torch
     >>> x = torch.arange(1.0, 9.0).view(1, 1, 2, 2, 2)
     >>> avg_pool3d(x, 2)
     tensor([[[[[4.5000]]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.average(input, window, mask, count_include_pad, divisor_override)
+    placed = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.average(input, placed, mask, count_include_pad, divisor_override)
 
 
 @public
@@ -104,13 +107,14 @@ def sum_pool1d(
 ) -> Tensor:
     """The sum of each window over the last axis.
 
+    >>> import torch
     >>> x = torch.tensor([[[1.0, 4.0, 3.0, 2.0]]])
     >>> sum_pool1d(x, 2)
     tensor([[[5., 5.]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.total(input, window, mask)
+    placed = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.total(input, placed, mask)
 
 
 @public
@@ -129,13 +133,14 @@ def sum_pool2d(
 ) -> Tensor:
     """The sum of each window over the last two axes.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
     >>> sum_pool2d(x, 2)
     tensor([[[[10.]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.total(input, window, mask)
+    placed = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.total(input, placed, mask)
 
 
 @public
@@ -154,10 +159,11 @@ def sum_pool3d(
 ) -> Tensor:
     """The sum of each window over the last three axes.
 
+    >>> import torch
     >>> x = torch.arange(1.0, 9.0).view(1, 1, 2, 2, 2)
     >>> sum_pool3d(x, 2)
     tensor([[[[[36.]]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.total(input, window, mask)
+    placed = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.total(input, placed, mask)

@@ -29,7 +29,7 @@ from poolgpu.functional._operands import (
     shape_of,
 )
 from poolgpu.functional._public import public
-from poolgpu.functional._reduce import Pooled
+from poolgpu.functional._reduce import Placed, Pooled
 
 
 def _outs_of_ratio(ratio: Any, sizes: Sequence[int]) -> tuple[int, ...]:
@@ -86,9 +86,7 @@ def _samples(x: Tensor, planes: Sequence[int], rank: int, given: Any) -> Tensor:
         if len(shape) != 3 or shape[0] < batch or shape[1] != channels or shape[2] != rank:
             rule = f"must have the shape (batch, channels, axes) = {(batch, channels, rank)}"
             raise bad_value("_random_samples", given, rule)
-    samples = (given[:batch] if len(planes) == 2 else given[0]).detach()
-    # Half types cannot count the cells of a long axis.
-    return samples.to(torch.promote_types(samples.dtype, torch.float32))
+    return given
 
 
 def _autocasts(x: Tensor) -> bool:
@@ -121,10 +119,14 @@ def _pool(
     shape = batch_shape(x, rank)
     check_dtype("input", x, ORDERED)
     window = _window(x, shape, rank, kernel_size, output_size, ratio)
-    samples = _samples(x, shape[:-rank], rank, given)
+    drawn = _samples(x, shape[:-rank], rank, given)
+    samples = (drawn[: shape[0]] if len(shape) == rank + 2 else drawn[0]).detach()
+    # Half types cannot count the cells of a long axis.
+    samples = samples.to(torch.promote_types(samples.dtype, torch.float32))
     columns = (1, 0) if rank == 2 else (0, 1, 2)  # torch's order: (W, H), but (D, H, W).
     starts = [_starts(samples[..., columns[i], None], window.axes[i]) for i in range(rank)]
-    return _reduce.select(x, window, "max", None, return_indices, starts=torch.cat(starts, -1))
+    placed = Placed(window, starts=torch.cat(starts, -1), samples=drawn)
+    return _reduce.select(x, placed, "max", None, return_indices)
 
 
 @public
@@ -138,6 +140,7 @@ def fractional_max_pool2d(
 ) -> Pooled:
     """The largest cells of windows at pseudo-random steps over the last two axes.
 
+    >>> import torch
     >>> x = torch.rand(1, 1, 9, 9)
     >>> fractional_max_pool2d(x, 2, output_size=6).shape
     torch.Size([1, 1, 6, 6])
@@ -156,6 +159,7 @@ def fractional_max_pool3d(
 ) -> Pooled:
     """The largest cells of windows at pseudo-random steps over the last three axes.
 
+    >>> import torch
     >>> x = torch.rand(1, 1, 9, 9, 9)
     >>> fractional_max_pool3d(x, 2, output_size=6).shape
     torch.Size([1, 1, 6, 6, 6])
@@ -174,6 +178,7 @@ def fractional_max_pool2d_with_indices(
 ) -> tuple[Tensor, Tensor]:
     """`fractional_max_pool2d` with its int64 indices, whatever `return_indices` says.
 
+    >>> import torch
     >>> x = torch.rand(1, 1, 9, 9)
     >>> values, indices = fractional_max_pool2d_with_indices(x, 2, output_size=6)
     >>> torch.equal(x.take(indices), values)
@@ -193,6 +198,7 @@ def fractional_max_pool3d_with_indices(
 ) -> tuple[Tensor, Tensor]:
     """`fractional_max_pool3d` with its int64 indices, whatever `return_indices` says.
 
+    >>> import torch
     >>> x = torch.rand(1, 1, 9, 9, 9)
     >>> values, indices = fractional_max_pool3d_with_indices(x, 2, output_size=6)
     >>> torch.equal(x.take(indices), values)

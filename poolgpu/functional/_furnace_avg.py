@@ -30,6 +30,7 @@ def avgpool1d(
 ) -> Tensor:
     """The mean of each window over the last axis.
 
+    >>> import torch
     >>> x = torch.tensor([[[1.0, 4.0, 3.0, 2.0]]])
     >>> avgpool1d(x, kernelSize=2)
     tensor([[[2.5000, 2.5000]]])
@@ -38,8 +39,8 @@ def avgpool1d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = furnace_window(input, 1, sizes, edges)
-    return _reduce.average(input, window, mask, count_include_pad, divisor_override)
+    placed = furnace_window(input, 1, sizes, edges)
+    return _reduce.average(input, placed, mask, count_include_pad, divisor_override)
 
 
 @public
@@ -64,6 +65,7 @@ def avgpool2d(
 ) -> Tensor:
     """The mean of each window over the last two axes.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
     >>> avgpool2d(x, kernelSize=2)
     tensor([[[[2.5000]]]])
@@ -72,8 +74,8 @@ def avgpool2d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = furnace_window(input, 2, sizes, edges)
-    return _reduce.average(input, window, mask, count_include_pad, divisor_override)
+    placed = furnace_window(input, 2, sizes, edges)
+    return _reduce.average(input, placed, mask, count_include_pad, divisor_override)
 
 
 @public
@@ -98,6 +100,7 @@ def avgpool3d(
 ) -> Tensor:
     """The mean of each window over the last three axes.
 
+    >>> import torch
     >>> x = torch.arange(1.0, 9.0).view(1, 1, 2, 2, 2)
     >>> avgpool3d(x, kernelSize=2)
     tensor([[[[[4.5000]]]]])
@@ -106,8 +109,8 @@ def avgpool3d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = furnace_window(input, 3, sizes, edges)
-    return _reduce.average(input, window, mask, count_include_pad, divisor_override)
+    placed = furnace_window(input, 3, sizes, edges)
+    return _reduce.average(input, placed, mask, count_include_pad, divisor_override)
 
 
 @public
@@ -134,6 +137,7 @@ def avgpool(
 
     An int kernel pools every axis after the first two, and a kernel of n values the last n.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
     >>> avgpool(x, kernelSize=2)
     tensor([[[[2.5000]]]])
@@ -142,5 +146,5 @@ def avgpool(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = any_rank_window(input, sizes, edges)
-    return _reduce.average(input, window, mask, count_include_pad, divisor_override)
+    placed = any_rank_window(input, sizes, edges)
+    return _reduce.average(input, placed, mask, count_include_pad, divisor_override)

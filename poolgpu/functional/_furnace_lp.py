@@ -30,6 +30,7 @@ def lppool1d(
 ) -> Tensor:
     """`sum(x ** p) ** (1 / p)` over the last axis; of `abs(x)` if `absolute`.
 
+    >>> import torch
     >>> x = torch.tensor([[[3.0, 4.0, 6.0, 8.0]]])
     >>> lppool1d(x, 2, kernelSize=2).round(decimals=3)
     tensor([[[ 5., 10.]]])
@@ -38,8 +39,8 @@ def lppool1d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = furnace_window(input, 1, sizes, edges)
-    return _reduce.norm(input, window, "p", p, mask, absolute, ceil_mode)
+    placed = furnace_window(input, 1, sizes, edges)
+    return _reduce.norm(input, placed, "p", p, mask, absolute)
 
 
 @public
@@ -64,6 +65,7 @@ def lppool2d(
 ) -> Tensor:
     """`sum(x ** p) ** (1 / p)` over the last two axes; of `abs(x)` if `absolute`.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 2.0], [2.0, 4.0]]]])
     >>> lppool2d(x, 2, kernelSize=2).round(decimals=3)
     tensor([[[[5.]]]])
@@ -72,8 +74,8 @@ def lppool2d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = furnace_window(input, 2, sizes, edges)
-    return _reduce.norm(input, window, "p", p, mask, absolute, ceil_mode)
+    placed = furnace_window(input, 2, sizes, edges)
+    return _reduce.norm(input, placed, "p", p, mask, absolute)
 
 
 @public
@@ -98,6 +100,7 @@ def lppool3d(
 ) -> Tensor:
     """`sum(x ** p) ** (1 / p)` over the last three axes; of `abs(x)` if `absolute`.
 
+    >>> import torch
     >>> x = torch.tensor([1.0, 2, 2, 4, 0, 0, 0, 0]).view(1, 1, 2, 2, 2)
     >>> lppool3d(x, 2, kernelSize=2).round(decimals=3)
     tensor([[[[[5.]]]]])
@@ -106,8 +109,8 @@ def lppool3d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = furnace_window(input, 3, sizes, edges)
-    return _reduce.norm(input, window, "p", p, mask, absolute, ceil_mode)
+    placed = furnace_window(input, 3, sizes, edges)
+    return _reduce.norm(input, placed, "p", p, mask, absolute)
 
 
 @public
@@ -134,6 +137,7 @@ def lppool(
 
     An int kernel pools every axis after the first two, and a kernel of n values the last n.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 2.0], [2.0, 4.0]]]])
     >>> lppool(x, 2, kernelSize=2).round(decimals=3)
     tensor([[[[5.]]]])
@@ -142,5 +146,5 @@ def lppool(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = any_rank_window(input, sizes, edges)
-    return _reduce.norm(input, window, "p", p, mask, absolute, ceil_mode)
+    placed = any_rank_window(input, sizes, edges)
+    return _reduce.norm(input, placed, "p", p, mask, absolute)

@@ -30,6 +30,7 @@ def maxpool1d(
 ) -> Pooled:
     """The largest cell of each window over the last axis, with its index if asked.
 
+    >>> import torch
     >>> x = torch.tensor([[[1.0, 4.0, 3.0, 2.0]]])
     >>> maxpool1d(x, kernelSize=2)
     tensor([[[4., 3.]]])
@@ -38,8 +39,8 @@ def maxpool1d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = furnace_window(input, 1, sizes, edges)
-    return _reduce.select(input, window, "max", mask, return_indices, FURNACE_INDICES)
+    placed = furnace_window(input, 1, sizes, edges)
+    return _reduce.select(input, placed, "max", mask, return_indices, FURNACE_INDICES)
 
 
 @public
@@ -63,6 +64,7 @@ def maxpool2d(
 ) -> Pooled:
     """The largest cell of each window over the last two axes, with its index if asked.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
     >>> maxpool2d(x, kernelSize=2)
     tensor([[[[4.]]]])
@@ -71,8 +73,8 @@ def maxpool2d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = furnace_window(input, 2, sizes, edges)
-    return _reduce.select(input, window, "max", mask, return_indices, FURNACE_INDICES)
+    placed = furnace_window(input, 2, sizes, edges)
+    return _reduce.select(input, placed, "max", mask, return_indices, FURNACE_INDICES)
 
 
 @public
@@ -96,6 +98,7 @@ def maxpool3d(
 ) -> Pooled:
     """The largest cell of each window over the last three axes, with its index if asked.
 
+    >>> import torch
     >>> x = torch.arange(1.0, 9.0).view(1, 1, 2, 2, 2)
     >>> maxpool3d(x, kernelSize=2)
     tensor([[[[[8.]]]]])
@@ -104,8 +107,8 @@ def maxpool3d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = furnace_window(input, 3, sizes, edges)
-    return _reduce.select(input, window, "max", mask, return_indices, FURNACE_INDICES)
+    placed = furnace_window(input, 3, sizes, edges)
+    return _reduce.select(input, placed, "max", mask, return_indices, FURNACE_INDICES)
 
 
 @public
@@ -131,6 +134,7 @@ def maxpool(
 
     An int kernel pools every axis after the first two, and a kernel of n values the last n.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
     >>> maxpool(x, kernelSize=2)
     tensor([[[[4.]]]])
@@ -139,8 +143,8 @@ def maxpool(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = any_rank_window(input, sizes, edges)
-    return _reduce.select(input, window, "max", mask, return_indices, FURNACE_INDICES)
+    placed = any_rank_window(input, sizes, edges)
+    return _reduce.select(input, placed, "max", mask, return_indices, FURNACE_INDICES)
 
 
 @public
@@ -163,6 +167,7 @@ def maxpool1di(
 ) -> tuple[Tensor, Tensor]:
     """`maxpool1d` and its int32 indices, flat within a plane.
 
+    >>> import torch
     >>> x = torch.tensor([[[1.0, 4.0, 3.0, 2.0]]])
     >>> maxpool1di(x, kernelSize=2)[1]
     tensor([[[1, 2]]], dtype=torch.int32)
@@ -171,8 +176,8 @@ def maxpool1di(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = furnace_window(input, 1, sizes, edges)
-    return _reduce.select(input, window, "max", mask, True, FURNACE_INDICES)
+    placed = furnace_window(input, 1, sizes, edges)
+    return _reduce.select(input, placed, "max", mask, True, FURNACE_INDICES)
 
 
 @public
@@ -195,6 +200,7 @@ def maxpool2di(
 ) -> tuple[Tensor, Tensor]:
     """`maxpool2d` and its int32 indices, flat within a plane.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
     >>> maxpool2di(x, kernelSize=2)[1]
     tensor([[[[1]]]], dtype=torch.int32)
@@ -203,8 +209,8 @@ def maxpool2di(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = furnace_window(input, 2, sizes, edges)
-    return _reduce.select(input, window, "max", mask, True, FURNACE_INDICES)
+    placed = furnace_window(input, 2, sizes, edges)
+    return _reduce.select(input, placed, "max", mask, True, FURNACE_INDICES)
 
 
 @public
@@ -227,6 +233,7 @@ def maxpool3di(
 ) -> tuple[Tensor, Tensor]:
     """`maxpool3d` and its int32 indices, flat within a plane.
 
+    >>> import torch
     >>> x = torch.arange(1.0, 9.0).view(1, 1, 2, 2, 2)
     >>> maxpool3di(x, kernelSize=2)[1]
     tensor([[[[[7]]]]], dtype=torch.int32)
@@ -235,5 +242,5 @@ def maxpool3di(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = furnace_window(input, 3, sizes, edges)
-    return _reduce.select(input, window, "max", mask, True, FURNACE_INDICES)
+    placed = furnace_window(input, 3, sizes, edges)
+    return _reduce.select(input, placed, "max", mask, True, FURNACE_INDICES)

@@ -1,6 +1,7 @@
 """Pooling of whole axes."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -21,6 +22,7 @@ from poolgpu.functional._operands import (
     spatial_rank,
 )
 from poolgpu.functional._public import public
+from poolgpu.functional._reduce import Placed
 
 
 class _Whole(NamedTuple):
@@ -28,13 +30,24 @@ class _Whole(NamedTuple):
 
     x: Tensor
     mask: Tensor | None
-    window: Window
+    placed: Placed
+    dims: list[int]
     kept: list[int]
-    result_shape: list[int] | None
+    keepdim: bool
+    merged: Sequence[int]
 
     def restore(self, pooled: Tensor) -> Tensor:
-        # The pooled axes now have one cell each, so that moving or dropping them is a view.
-        return pooled if self.result_shape is None else pooled.view(self.result_shape)
+        """The result with its axes in the input's order. They have one cell, so this is a view."""
+        if self.keepdim and self.dims[0] == len(self.kept):
+            return pooled
+        for _ in self.dims:
+            pooled = pooled.squeeze(-1)
+        if self.merged:
+            pooled = pooled.unflatten(-1, self.merged)
+        if self.keepdim:
+            for dim in self.dims:
+                pooled = pooled.unsqueeze(dim)
+        return pooled
 
 
 def _pooled_dims(x: Tensor, ndim: int, dim: Any) -> list[int]:
@@ -65,28 +78,28 @@ def _whole(x: Tensor, dim: Any, keepdim: object, mask: Tensor | None, merge: boo
     check_mask(mask, x)
     kept = [each for each in range(ndim) if each not in dims]
     planes = [shape[each] for each in kept]
-    moved = dims[0] != len(kept)
-
-    result_shape: list[int] | None = planes
-    if as_flag("keepdim", keepdim):
-        result_shape = (
-            [1 if each in dims else shape[each] for each in range(ndim)] if moved else None
-        )
-
-    view = x
-    if moved:
-        if merge and mask is None and dims[-1] < ndim - 2 and x.is_contiguous():
+    view, merged = x, shape[:0]
+    if dims[0] != len(kept):
+        after = dims[-1] + 1
+        if (
+            merge
+            and after < ndim - 1
+            and mask is None
+            and not _dispatch.exporting()
+            and x.is_contiguous()
+        ):
             # As one axis they can be the innermost "channels", and nothing is transposed.
-            view = x.flatten(dims[-1] + 1)
-            kept = [each for each in kept if each <= dims[-1] + 1]
+            view, merged = x.flatten(after), shape[after:]
+            kept = [each for each in kept if each <= after]
         view = view.permute(kept + dims)
         if mask is not None:
             mask = mask[(None,) * (ndim - mask.dim())].permute(kept + dims)
     strides = view.stride()
-    channels_last = len(kept) > 0 and 0 < strides[len(kept) - 1] < strides[-1]
-    window = Window(tuple(whole_axis(size) for size in sizes), channels_last=bool(channels_last))
+    channels_last = len(kept) > 0 and bool(0 < strides[len(kept) - 1] < strides[-1])
+    window = Window(tuple(whole_axis(size) for size in sizes), channels_last=channels_last)
     check_window("input", x, planes + sizes, window, Blame(("input", x), ("input", x)))
-    return _Whole(view, mask, window, kept, result_shape)
+    placed = Placed(window, "global")
+    return _Whole(view, mask, placed, dims, kept, as_flag("keepdim", keepdim), merged)
 
 
 def _channel_exponent(p: Tensor, x: Tensor, kept: list[int]) -> Tensor:
@@ -108,13 +121,14 @@ def global_avg_pool(
 ) -> Tensor:
     """The mean over the axes `dim`, by default all after the first two.
 
+    >>> import torch
     >>> x = torch.tensor([[[1.0, 3.0, 8.0]]])
     >>> global_avg_pool(x, mask=torch.tensor([1, 1, 0]))
     tensor([[[2.]]])
     """
     whole = _whole(input, dim, keepdim, mask)
     check_dtype("input", input, FLOATS)
-    return whole.restore(_reduce.average(whole.x, whole.window, whole.mask))
+    return whole.restore(_reduce.average(whole.x, whole.placed, whole.mask))
 
 
 @public
@@ -123,12 +137,13 @@ def global_max_pool(
 ) -> Tensor:
     """The largest cell over the axes `dim`, by default all after the first two.
 
+    >>> import torch
     >>> x = torch.tensor([[[1.0, 4.0], [3.0, 2.0]]])
     >>> global_max_pool(x, dim=1, keepdim=False)
     tensor([[3., 4.]])
     """
     whole = _whole(input, dim, keepdim, mask)
-    return whole.restore(_reduce.select(whole.x, whole.window, "max", whole.mask))
+    return whole.restore(_reduce.select(whole.x, whole.placed, "max", whole.mask))
 
 
 @public
@@ -142,11 +157,12 @@ def global_lp_pool(
 ) -> Tensor:
     """The `p`-norm over the axes `dim`, by default all after the first two.
 
+    >>> import torch
     >>> global_lp_pool(torch.tensor([[[-3.0, 4.0]]]), 1).round(decimals=3)
     tensor([[[7.]]])
     """
     whole = _whole(input, dim, keepdim, mask)
-    return whole.restore(_reduce.norm(whole.x, whole.window, "p", p, whole.mask))
+    return whole.restore(_reduce.norm(whole.x, whole.placed, "p", p, whole.mask))
 
 
 @public
@@ -162,6 +178,7 @@ def gem_pool(
 
     `p` may be a tensor of one value or of one per channel, and then gets a gradient.
 
+    >>> import torch
     >>> gem_pool(torch.tensor([[[1.0, 7.0]]]), p=2).round(decimals=3)
     tensor([[[5.]]])
     """
@@ -173,8 +190,7 @@ def gem_pool(
     if isinstance(p, Tensor):
         power, exponent = _reduce.TENSOR_P, _channel_exponent(p, input, whole.kept)
     else:
-        power, exponent = _reduce.as_power("p", p), None
-        if abs(power) == math.inf:
-            raise bad_value("p", p, "must be finite")
+        power, exponent = _reduce.as_finite_power("p", p), None
     norm = Norm(power, divisor="padded", floor=float(floor))
-    return whole.restore(_dispatch.norm(whole.x, whole.window, norm, exponent=exponent))
+    pooled = _dispatch.norm(whole.x, whole.placed.window, norm, exponent=exponent, sizing="global")
+    return whole.restore(pooled)

@@ -26,13 +26,14 @@ def lp_pool1d(
 ) -> Tensor:
     """`sum(x ** p) ** (1 / p)` over the last axis; of `abs(x)` if `absolute`.
 
+    >>> import torch
     >>> x = torch.tensor([[[3.0, 4.0, 6.0, 8.0]]])
     >>> lp_pool1d(x, 2, 2).round(decimals=3)
     tensor([[[ 5., 10.]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.norm(input, window, "norm_type", norm_type, mask, absolute, ceil_mode)
+    placed = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.norm(input, placed, "norm_type", norm_type, mask, absolute)
 
 
 @public
@@ -53,13 +54,14 @@ def lp_pool2d(
 ) -> Tensor:
     """`sum(x ** p) ** (1 / p)` over the last two axes; of `abs(x)` if `absolute`.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 2.0], [2.0, 4.0]]]])
     >>> lp_pool2d(x, 2, 2).round(decimals=3)
     tensor([[[[5.]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.norm(input, window, "norm_type", norm_type, mask, absolute, ceil_mode)
+    placed = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.norm(input, placed, "norm_type", norm_type, mask, absolute)
 
 
 @public
@@ -80,10 +82,11 @@ def lp_pool3d(
 ) -> Tensor:
     """`sum(x ** p) ** (1 / p)` over the last three axes; of `abs(x)` if `absolute`.
 
+    >>> import torch
     >>> x = torch.tensor([1.0, 2, 2, 4, 0, 0, 0, 0]).view(1, 1, 2, 2, 2)
     >>> lp_pool3d(x, 2, 2).round(decimals=3)
     tensor([[[[[5.]]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.norm(input, window, "norm_type", norm_type, mask, absolute, ceil_mode)
+    placed = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.norm(input, placed, "norm_type", norm_type, mask, absolute)

@@ -26,13 +26,14 @@ def max_pool1d(
 ) -> Pooled:
     """The largest cell of each window over the last axis, with its index if asked.
 
+    >>> import torch
     >>> x = torch.tensor([[[1.0, 4.0, 3.0, 2.0]]])
     >>> max_pool1d(x, 2)
     tensor([[[4., 3.]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, window, "max", mask, return_indices)
+    placed = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.select(input, placed, "max", mask, return_indices)
 
 
 @public
@@ -52,13 +53,14 @@ def max_pool2d(
 ) -> Pooled:
     """The largest cell of each window over the last two axes, with its index if asked.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
     >>> max_pool2d(x, 2)
     tensor([[[[4.]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, window, "max", mask, return_indices)
+    placed = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.select(input, placed, "max", mask, return_indices)
 
 
 @public
@@ -78,13 +80,14 @@ def max_pool3d(
 ) -> Pooled:
     """The largest cell of each window over the last three axes, with its index if asked.
 
+    >>> import torch
     >>> x = torch.arange(1.0, 9.0).view(1, 1, 2, 2, 2)
     >>> max_pool3d(x, 2)
     tensor([[[[[8.]]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, window, "max", mask, return_indices)
+    placed = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.select(input, placed, "max", mask, return_indices)
 
 
 @public
@@ -104,13 +107,14 @@ def max_pool1d_with_indices(
 ) -> tuple[Tensor, Tensor]:
     """`max_pool1d` with its int64 indices, whatever `return_indices` says.
 
+    >>> import torch
     >>> x = torch.tensor([[[1.0, 4.0, 3.0, 2.0]]])
     >>> max_pool1d_with_indices(x, 2)[1]
     tensor([[[1, 2]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, window, "max", mask, True)
+    placed = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.select(input, placed, "max", mask, True)
 
 
 @public
@@ -130,13 +134,14 @@ def max_pool2d_with_indices(
 ) -> tuple[Tensor, Tensor]:
     """`max_pool2d` with its int64 indices, whatever `return_indices` says.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
     >>> max_pool2d_with_indices(x, 2)[1]
     tensor([[[[1]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, window, "max", mask, True)
+    placed = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.select(input, placed, "max", mask, True)
 
 
 @public
@@ -156,10 +161,11 @@ def max_pool3d_with_indices(
 ) -> tuple[Tensor, Tensor]:
     """`max_pool3d` with its int64 indices, whatever `return_indices` says.
 
+    >>> import torch
     >>> x = torch.arange(1.0, 9.0).view(1, 1, 2, 2, 2)
     >>> max_pool3d_with_indices(x, 2)[1]
     tensor([[[[[7]]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, window, "max", mask, True)
+    placed = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.select(input, placed, "max", mask, True)

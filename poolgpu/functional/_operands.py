@@ -1,5 +1,7 @@
 """The rules for tensor arguments: layout, dtype, rank, broadcasting and memory format."""
 
+import operator
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,7 +46,13 @@ def shape_of(name: str, x: Any) -> Sequence[int]:
     shape = x.shape
     check_rank(name, x, len(shape))
     # torch.jit.trace gives each size as a tensor.
-    return [int(size) for size in shape] if torch.jit.is_tracing() else shape
+    return [operator.index(size) for size in shape] if torch.jit.is_tracing() else shape
+
+
+def warn_if_traced(what: str) -> None:
+    if torch.jit.is_tracing():
+        message = f"poolgpu: the trace fixes {what} for this input's size, so it may not fit others"
+        warnings.warn(message, torch.jit.TracerWarning, stacklevel=2)
 
 
 def check_filled(name: str, x: Tensor, sizes: Sequence[int], rule: str) -> None:

@@ -26,13 +26,14 @@ def min_pool1d(
 ) -> Pooled:
     """The smallest cell of each window over the last axis, with its index if asked.
 
+    >>> import torch
     >>> x = torch.tensor([[[1.0, 4.0, 3.0, 2.0]]])
     >>> min_pool1d(x, 2)
     tensor([[[1., 2.]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, window, "min", mask, return_indices)
+    placed = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.select(input, placed, "min", mask, return_indices)
 
 
 @public
@@ -52,13 +53,14 @@ def min_pool2d(
 ) -> Pooled:
     """The smallest cell of each window over the last two axes, with its index if asked.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
     >>> min_pool2d(x, 2)
     tensor([[[[1.]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, window, "min", mask, return_indices)
+    placed = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.select(input, placed, "min", mask, return_indices)
 
 
 @public
@@ -78,13 +80,14 @@ def min_pool3d(
 ) -> Pooled:
     """The smallest cell of each window over the last three axes, with its index if asked.
 
+    >>> import torch
     >>> x = torch.arange(1.0, 9.0).view(1, 1, 2, 2, 2)
     >>> min_pool3d(x, 2)
     tensor([[[[[1.]]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, window, "min", mask, return_indices)
+    placed = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.select(input, placed, "min", mask, return_indices)
 
 
 @public
@@ -103,13 +106,14 @@ def median_pool1d(
 ) -> Tensor:
     """The lower middle value of each window over the last axis.
 
+    >>> import torch
     >>> x = torch.tensor([[[1.0, 4.0, 3.0, 2.0]]])
     >>> median_pool1d(x, 2)
     tensor([[[1., 2.]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, window, "median", mask)
+    placed = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.select(input, placed, "median", mask)
 
 
 @public
@@ -128,13 +132,14 @@ def median_pool2d(
 ) -> Tensor:
     """The lower middle value of each window over the last two axes.
 
+    >>> import torch
     >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
     >>> median_pool2d(x, 2)
     tensor([[[[2.]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, window, "median", mask)
+    placed = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.select(input, placed, "median", mask)
 
 
 @public
@@ -153,10 +158,11 @@ def median_pool3d(
 ) -> Tensor:
     """The lower middle value of each window over the last three axes.
 
+    >>> import torch
     >>> x = torch.arange(1.0, 9.0).view(1, 1, 2, 2, 2)
     >>> median_pool3d(x, 2)
     tensor([[[[[4.]]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    window = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, window, "median", mask)
+    placed = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.select(input, placed, "median", mask)

@@ -15,17 +15,18 @@ from poolgpu.functional._arguments import (
     per_axis,
     strides_or_kernel,
 )
-from poolgpu.functional._operands import batch_shape, is_channels_last
+from poolgpu.functional._operands import batch_shape, is_channels_last, warn_if_traced
+from poolgpu.functional._reduce import Placed
 
 
-def torch_window(x: Tensor, rank: int, sizes: Sizes, edges: Edges) -> Window:
+def torch_window(x: Tensor, rank: int, sizes: Sizes, edges: Edges) -> Placed:
     """The windows over a batch, or one sample, with `rank` pooled axes."""
     return sliding_window(x, batch_shape(x, rank), rank, sizes, edges)
 
 
 def sliding_window(
     x: Tensor, shape: Sequence[int], rank: int, sizes: Sizes, edges: Edges
-) -> Window:
+) -> Placed:
     """The windows over the last `rank` axes of `x`, whose `shape` has been checked."""
     names, padding, mode = sizes.names, sizes.padding, edges.padding_mode
     kernels = per_axis(names.kernel, sizes.kernel, rank, 1)
@@ -43,6 +44,8 @@ def sliding_window(
         span = (kernel - 1) * dilation + 1
         stride = _bounds.check_steps(sizes, kernel, stride, dilation, span)
         if same:
+            if stride != 1:
+                warn_if_traced("the padding")
             begin, end = _padding.same_padding(padding, size, span, stride)
         else:
             begin, end = _padding.begin_and_end(names.padding, padding, entries[i], span)
@@ -70,7 +73,7 @@ def sliding_window(
     window = Window(tuple(axes), "sliding", mode, fill, is_channels_last(x, shape, rank))
     blame = _bounds.Blame((names.kernel, sizes.kernel), (names.padding, padding))
     _bounds.check_window(names.input, x, shape, window, blame)
-    return window
+    return Placed(window, "ceil" if ceil_mode else "floor")
 
 
 def _check_fit(dim: int, room: int, span: int, stride: int) -> None:

@@ -25,6 +25,7 @@ from poolgpu.functional._operands import (
     check_dtype,
     is_channels_last,
     shape_of,
+    warn_if_traced,
 )
 from poolgpu.functional._public import public
 from poolgpu.functional._spelling import check_plurals, furnace_sizes
@@ -80,6 +81,7 @@ def _unpool(x: Tensor, indices: Tensor, shape: Sequence[int], outs: list[int]) -
     for i in range(rank):
         cells, values = cells * outs[i], values * shape[i - rank]
     check_below("input", x, "the size of one plane", values, CELL_LIMIT)
+    warn_if_traced("the unpooled size")
     channels_last = rank > 1 and is_channels_last(x, shape, rank)
     flat = _dispatch.unpool(x.flatten(-rank), indices.flatten(-rank), cells, channels_last)
     return flat if rank == 1 else flat.unflatten(-1, outs)
@@ -117,6 +119,7 @@ def max_unpool1d(
 ) -> Tensor:
     """Zeros, with each value put back at its index from `max_pool1d`.
 
+    >>> import torch
     >>> x, indices = torch.tensor([[[4.0]]]), torch.tensor([[[1]]])
     >>> max_unpool1d(x, indices, 2).flatten()
     tensor([0., 4.])
@@ -135,6 +138,7 @@ def max_unpool2d(
 ) -> Tensor:
     """Zeros, with each value put back at its index from `max_pool2d`.
 
+    >>> import torch
     >>> x, indices = torch.tensor([[[[4.0]]]]), torch.tensor([[[[1]]]])
     >>> max_unpool2d(x, indices, 2).flatten()
     tensor([0., 4., 0., 0.])
@@ -153,6 +157,7 @@ def max_unpool3d(
 ) -> Tensor:
     """Zeros, with each value put back at its index from `max_pool3d`.
 
+    >>> import torch
     >>> x, indices = torch.tensor([[[[[4.0]]]]]), torch.tensor([[[[[1]]]]])
     >>> max_unpool3d(x, indices, 2).flatten()
     tensor([0., 4., 0., 0., 0., 0., 0., 0.])
@@ -176,6 +181,7 @@ def maxunpool1d(
 ) -> Tensor:
     """Zeros, with each value put back at its index from `maxpool1di`.
 
+    >>> import torch
     >>> x, indices = torch.tensor([[[4.0]]]), torch.tensor([[[1]]])
     >>> maxunpool1d(x, indices, kernelSize=2).flatten()
     tensor([0., 4.])
@@ -202,6 +208,7 @@ def maxunpool2d(
 ) -> Tensor:
     """Zeros, with each value put back at its index from `maxpool2di`.
 
+    >>> import torch
     >>> x, indices = torch.tensor([[[[4.0]]]]), torch.tensor([[[[1]]]])
     >>> maxunpool2d(x, indices, kernelSize=2).flatten()
     tensor([0., 4., 0., 0.])
@@ -228,6 +235,7 @@ def maxunpool3d(
 ) -> Tensor:
     """Zeros, with each value put back at its index from `maxpool3di`.
 
+    >>> import torch
     >>> x, indices = torch.tensor([[[[[4.0]]]]]), torch.tensor([[[[[1]]]]])
     >>> maxunpool3d(x, indices, kernelSize=2).flatten()
     tensor([0., 4., 0., 0., 0., 0., 0., 0.])

@@ -1,0 +1,94 @@
+"""Move a model's pooling modules to poolgpu and back.
+
+Both change each module's class and keep the object, so its hooks, mode and every reference to it
+stay as they are.
+"""
+
+import warnings
+from typing import TypeVar
+
+import torch
+
+from poolgpu import nn
+from poolgpu._errors import ArgumentError
+from poolgpu.functional._arguments import bad_type
+from poolgpu.nn._base import Masked
+
+M = TypeVar("M", bound=torch.nn.Module)
+
+_CLASSES = tuple(getattr(nn, name) for name in nn.__all__)
+_OURS = {
+    getattr(torch.nn, cls.__name__): cls for cls in _CLASSES if hasattr(torch.nn, cls.__name__)
+}
+_TORCHS = {ours: torchs for torchs, ours in _OURS.items()}
+
+
+def _named_modules(model: object) -> list[tuple[str, torch.nn.Module]]:
+    if not isinstance(model, torch.nn.Module):
+        raise bad_type("model", model, f"expected a torch.nn.Module, not {type(model).__name__}")
+    return [
+        (f"{name or 'the model'} ({type(module).__name__})", module)
+        for name, module in model.named_modules()
+    ]
+
+
+def convert(model: M) -> M:
+    """Turn each of torch's pooling modules in `model` into poolgpu's, in place, and return `model`.
+
+    It warns when it leaves a subclass alone or finds no pooling module. `override` reaches those,
+    and calls of `torch.nn.functional`.
+
+    >>> import torch
+    >>> model = convert(torch.nn.Sequential(torch.nn.MaxPool2d(2)))
+    >>> type(model[0])
+    <class 'poolgpu.nn.MaxPool2d'>
+    """
+    found, skipped = False, []
+    for label, module in _named_modules(model):
+        if type(module) in _OURS:
+            module.__class__ = _OURS[type(module)]
+            if isinstance(module, Masked):
+                module._store()
+        if isinstance(module, _CLASSES):
+            found = True
+        elif isinstance(module, tuple(_OURS)):
+            skipped.append(label)
+    if skipped:
+        warnings.warn(
+            f"poolgpu.convert skipped subclasses of torch's pooling modules: {', '.join(skipped)}. "
+            "poolgpu.override() reaches them",
+            stacklevel=2,
+        )
+    elif not found:
+        warnings.warn(
+            "poolgpu.convert found no pooling module. If the model calls torch.nn.functional, "
+            "use poolgpu.override()",
+            stacklevel=2,
+        )
+    return model
+
+
+def revert(model: M) -> M:
+    """Turn poolgpu's modules in `model` back into torch's, in place, and return `model`.
+
+    If torch lacks one of the modules or of their options, it raises and changes nothing.
+
+    >>> import poolgpu, torch
+    >>> model = revert(torch.nn.Sequential(poolgpu.nn.MaxPool2d(2)))
+    >>> type(model[0])
+    <class 'torch.nn.modules.pooling.MaxPool2d'>
+    """
+    ours = [pair for pair in _named_modules(model) if isinstance(pair[1], _CLASSES)]
+    for label, module in ours:
+        if type(module) not in _TORCHS:
+            raise ArgumentError(f"model: cannot revert {label}, as torch has no such module")
+        if isinstance(module, Masked) and (names := module._beyond_torch()):
+            settings = ", ".join(module._shown(names))
+            raise ArgumentError(f"model: cannot revert {label}, as torch's cannot take {settings}")
+    for _, module in ours:
+        if isinstance(module, Masked):
+            del module.mask
+            for name in module._options:
+                vars(module).pop(name, None)
+        module.__class__ = _TORCHS[type(module)]
+    return model

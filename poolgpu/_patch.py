@@ -1,0 +1,74 @@
+"""The two changes to torch itself that a user can ask for. Importing poolgpu makes neither."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, Self
+
+import torch
+import torch.nn.functional as F
+
+from poolgpu import functional
+from poolgpu.functional._script import TORCH_FUNCTIONS
+
+_TORCH_NAMES = [name for name in functional.__all__ if name in TORCH_FUNCTIONS]
+_FURNACE_NAMES = [name for name in functional.__all__ if "_" not in name]
+
+_lock = threading.Lock()
+_active: set["Override"] = set()
+_replaced: dict[str, Callable[..., Any]] = {}
+
+
+class Override:
+    """One request to override. torch's functions come back when the last one is undone."""
+
+    def __init__(self) -> None:
+        self._apply()
+
+    def _apply(self) -> None:
+        # Attributes, not a TorchFunctionMode: that is per thread, and a checkpointed backward
+        # would recompute without it.
+        with _lock:
+            if not _active:
+                for name in _TORCH_NAMES:
+                    _replaced[name] = getattr(F, name)
+                    setattr(F, name, getattr(functional, name))
+            _active.add(self)
+
+    def undo(self) -> None:
+        """End this override. A second call does nothing."""
+        with _lock:
+            _active.discard(self)
+            while _replaced and not _active:
+                setattr(F, *_replaced.popitem())
+
+    def __enter__(self) -> Self:
+        self._apply()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.undo()
+
+
+def override() -> Override:
+    """Replace the pooling functions of `torch.nn.functional` in the whole process, at once.
+
+    The handle has `undo()`, and works in a `with`. Overrides nest. Keep one in force until the
+    backward pass has run if the model uses activation checkpointing.
+
+    >>> with override():
+    ...     torch.nn.functional.max_pool2d is poolgpu.functional.max_pool2d
+    True
+    """
+    return Override()
+
+
+def install_methods() -> None:
+    """Add the functions of the Furnace spelling to `torch.Tensor` as methods.
+
+    >>> import torch
+    >>> install_methods()
+    >>> torch.ones(1, 1, 4, 4).avgpool2d(2).shape
+    torch.Size([1, 1, 2, 2])
+    """
+    for name in _FURNACE_NAMES:
+        setattr(torch.Tensor, name, getattr(functional, name))

@@ -1,0 +1,245 @@
+# mypy: disable-error-code="valid-type, attr-defined, arg-type, type-arg, misc"
+"""What TorchScript compiles in place of a public function, so that its result needs no poolgpu.
+
+Each twin here takes its function's arguments, less the options beyond torch. It runs only as
+TorchScript, where `BroadcastingList1` turns an int or a tuple into a list.
+"""
+
+from collections.abc import Callable
+from typing import Any, Optional
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch._jit_internal import BroadcastingList1, boolean_dispatched
+
+from poolgpu._errors import ArgumentError
+
+# ruff: noqa: UP045 (TorchScript reads a broadcasting list only inside `Optional`)
+
+Twin = Callable[..., Any]
+
+# Taken now, since `override` replaces them later.
+TORCH_FUNCTIONS: dict[str, Twin] = {
+    name: function for name, function in vars(F).items() if "pool" in name and name[0] != "_"
+}
+
+
+def _either(first: list[int] | None, second: list[int] | None) -> list[int] | None:
+    if first is not None and second is not None:
+        raise RuntimeError("two spellings of one argument were given; give only one")
+    return first if first is not None else second
+
+
+def _sizes(
+    kernel: list[int] | None, stride: list[int] | None, padding: list[int] | None, rank: int
+) -> tuple[list[int], list[int], list[int]]:
+    if kernel is None:
+        raise RuntimeError("give one of kernelSize, kernelSizes, kernel_size")
+    steps = kernel if stride is None or len(stride) == 0 else stride
+    sizes = [kernel, steps, [0] if padding is None else padding]
+    full = [size * rank if len(size) == 1 else size for size in sizes]
+    return full[0], full[1], full[2]
+
+
+def _average(
+    x: Tensor,
+    sizes: tuple[list[int], list[int], list[int]],
+    rank: int,
+    ceil_mode: bool,
+    padded: bool,
+    divisor: int | None,
+) -> Tensor:
+    kernel, stride, padding = sizes
+    if rank == 3:
+        return torch._C._nn.avg_pool3d(x, kernel, stride, padding, ceil_mode, padded, divisor)
+    if rank == 2:
+        return torch._C._nn.avg_pool2d(x, kernel, stride, padding, ceil_mode, padded, divisor)
+    if divisor is None:
+        return torch.avg_pool1d(x, kernel, stride, padding, ceil_mode, padded)
+    return torch._C._nn.avg_pool2d(
+        x.unsqueeze(-2), [1, kernel[0]], [1, stride[0]], [0, padding[0]], ceil_mode, padded, divisor
+    ).squeeze(-2)
+
+
+def _twins_of_rank(rank: int) -> dict[str, Twin]:
+    max_pool = TORCH_FUNCTIONS[f"max_pool{rank}d"]
+    max_pool_with_indices = TORCH_FUNCTIONS[f"max_pool{rank}d_with_indices"]
+    max_unpool = TORCH_FUNCTIONS[f"max_unpool{rank}d"]
+
+    def avgpool(
+        input: Tensor,
+        kernelSize: Optional[BroadcastingList1[int]] = None,
+        stride: Optional[BroadcastingList1[int]] = None,
+        padding: Optional[BroadcastingList1[int]] = None,
+        kernelSizes: Optional[BroadcastingList1[int]] = None,
+        strides: Optional[BroadcastingList1[int]] = None,
+        paddings: Optional[BroadcastingList1[int]] = None,
+        kernel_size: Optional[BroadcastingList1[int]] = None,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> Tensor:
+        kernel = _either(_either(kernelSize, kernel_size), kernelSizes)
+        k, s, p = _sizes(kernel, _either(stride, strides), _either(padding, paddings), rank)
+        return _average(input, (k, s, p), rank, ceil_mode, count_include_pad, divisor_override)
+
+    def maxpool(
+        input: Tensor,
+        kernelSize: Optional[BroadcastingList1[int]] = None,
+        stride: Optional[BroadcastingList1[int]] = None,
+        padding: Optional[BroadcastingList1[int]] = None,
+        kernelSizes: Optional[BroadcastingList1[int]] = None,
+        strides: Optional[BroadcastingList1[int]] = None,
+        paddings: Optional[BroadcastingList1[int]] = None,
+        kernel_size: Optional[BroadcastingList1[int]] = None,
+        dilation: BroadcastingList1[int] = 1,
+        ceil_mode: bool = False,
+    ) -> Tensor:
+        kernel = _either(_either(kernelSize, kernel_size), kernelSizes)
+        k, s, p = _sizes(kernel, _either(stride, strides), _either(padding, paddings), rank)
+        return max_pool(input, k, s, p, dilation, ceil_mode)
+
+    def maxpooli(
+        input: Tensor,
+        kernelSize: Optional[BroadcastingList1[int]] = None,
+        stride: Optional[BroadcastingList1[int]] = None,
+        padding: Optional[BroadcastingList1[int]] = None,
+        kernelSizes: Optional[BroadcastingList1[int]] = None,
+        strides: Optional[BroadcastingList1[int]] = None,
+        paddings: Optional[BroadcastingList1[int]] = None,
+        kernel_size: Optional[BroadcastingList1[int]] = None,
+        dilation: BroadcastingList1[int] = 1,
+        ceil_mode: bool = False,
+    ) -> tuple[Tensor, Tensor]:
+        kernel = _either(_either(kernelSize, kernel_size), kernelSizes)
+        k, s, p = _sizes(kernel, _either(stride, strides), _either(padding, paddings), rank)
+        values, indices = max_pool_with_indices(input, k, s, p, dilation, ceil_mode)
+        return values, indices.int()
+
+    def lppool(
+        input: Tensor,
+        p: int | float,
+        kernelSize: Optional[BroadcastingList1[int]] = None,
+        stride: Optional[BroadcastingList1[int]] = None,
+        padding: Optional[BroadcastingList1[int]] = None,
+        kernelSizes: Optional[BroadcastingList1[int]] = None,
+        strides: Optional[BroadcastingList1[int]] = None,
+        paddings: Optional[BroadcastingList1[int]] = None,
+        kernel_size: Optional[BroadcastingList1[int]] = None,
+        ceil_mode: bool = False,
+    ) -> Tensor:
+        kernel = _either(_either(kernelSize, kernel_size), kernelSizes)
+        k, s, pads = _sizes(kernel, _either(stride, strides), _either(padding, paddings), rank)
+        power = float(p) if isinstance(p, int) else p
+        if power == float("inf") or power == -float("inf"):
+            sign = 1.0 if power > 0 else -1.0
+            return max_pool(input.abs() * sign, k, s, pads, 1, ceil_mode) * sign
+        cells = 1
+        for size in k:
+            cells *= size
+        mean = _average(input.pow(power), (k, s, pads), rank, ceil_mode, True, None)
+        return mean.mul(cells).pow(1.0 / power)
+
+    def maxunpool(
+        input: Tensor,
+        indices: Tensor,
+        kernelSize: Optional[BroadcastingList1[int]] = None,
+        stride: Optional[BroadcastingList1[int]] = None,
+        padding: Optional[BroadcastingList1[int]] = None,
+        kernelSizes: Optional[BroadcastingList1[int]] = None,
+        strides: Optional[BroadcastingList1[int]] = None,
+        paddings: Optional[BroadcastingList1[int]] = None,
+        outputSize: list[int] | None = None,
+        kernel_size: Optional[BroadcastingList1[int]] = None,
+    ) -> Tensor:
+        kernel = _either(_either(kernelSize, kernel_size), kernelSizes)
+        k, s, p = _sizes(kernel, _either(stride, strides), _either(padding, paddings), rank)
+        size = None if outputSize is None else outputSize[-rank:]
+        return max_unpool(input, indices.long(), k, s, p, size)
+
+    def sum_pool(
+        input: Tensor,
+        kernel_size: BroadcastingList1[int],
+        stride: Optional[BroadcastingList1[int]] = None,
+        padding: BroadcastingList1[int] = 0,
+        ceil_mode: bool = False,
+    ) -> Tensor:
+        return _average(input, _sizes(kernel_size, stride, padding, rank), rank, ceil_mode, True, 1)
+
+    return {
+        f"avgpool{rank}d": avgpool,
+        f"maxpool{rank}d": maxpool,
+        f"maxpool{rank}di": maxpooli,
+        f"lppool{rank}d": lppool,
+        f"maxunpool{rank}d": maxunpool,
+        f"sum_pool{rank}d": sum_pool,
+    }
+
+
+def _dims(x: Tensor, dim: list[int] | None) -> list[int]:
+    dims = list(range(2, x.dim())) if dim is None else [each % x.dim() for each in dim]
+    if len(dims) == 0:
+        raise RuntimeError("global pooling needs at least one axis to pool")
+    return sorted(dims)
+
+
+def _global_avg(
+    input: Tensor, dim: Optional[BroadcastingList1[int]] = None, keepdim: bool = True
+) -> Tensor:
+    return input.mean(_dims(input, dim), keepdim)
+
+
+def _global_max(
+    input: Tensor, dim: Optional[BroadcastingList1[int]] = None, keepdim: bool = True
+) -> Tensor:
+    # Last axis first, so that the first of equal cells gets the gradient, which `amax` would share.
+    for each in _dims(input, dim)[::-1]:
+        input = input.max(each, keepdim)[0]
+    return input
+
+
+def _global_lp(
+    input: Tensor,
+    p: int | float = 2,
+    dim: Optional[BroadcastingList1[int]] = None,
+    keepdim: bool = True,
+) -> Tensor:
+    power = float(p) if isinstance(p, int) else p
+    return torch.linalg.vector_norm(input, power, _dims(input, dim), keepdim)
+
+
+TWINS: dict[str, Twin] = {
+    **TORCH_FUNCTIONS,
+    **_twins_of_rank(1),
+    **_twins_of_rank(2),
+    **_twins_of_rank(3),
+    "global_avg_pool": _global_avg,
+    "global_max_pool": _global_max,
+    "global_lp_pool": _global_lp,
+}
+
+
+def unscriptable(what: str) -> ArgumentError:
+    return ArgumentError(
+        f"{what} cannot be scripted: a scripted model runs without poolgpu, and torch has no op "
+        "for this call. Use torch.compile instead"
+    )
+
+
+def make_scriptable(function: Any) -> None:
+    """Have TorchScript compile the twin wherever it meets `function`, or say that it has none."""
+    twin = TWINS.get(function.__name__) if function.__module__ == "poolgpu.functional" else None
+
+    def prepare() -> Twin:
+        if twin is None:
+            raise unscriptable(f"{function.__module__}.{function.__name__}")
+        return twin
+
+    if twin is not None and not hasattr(twin, "__code__"):
+        torch.jit._builtins._register_builtin(function, f"aten::{twin.__name__}")
+    elif twin is not None and twin in boolean_dispatched:
+        # Its return type depends on `return_indices`, which TorchScript resolves by this table.
+        boolean_dispatched[function] = boolean_dispatched[twin]
+    else:
+        function.__prepare_scriptable__ = prepare

@@ -1,0 +1,112 @@
+"""Run the pooling nodes of an ONNX graph. Only this needs the `onnx` package."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from poolgpu._errors import ArgumentError
+from poolgpu.functional._arguments import SEQUENCES, bad_type, bad_value
+from poolgpu.onnx import _operators
+from poolgpu.onnx._arrays import Data
+
+
+class _Operator(NamedTuple):
+    function: Callable[..., Any]
+    inputs: tuple[int, ...] = (1,)
+    outputs: tuple[int, ...] = (1,)
+
+    @property
+    def attributes(self) -> dict[str, inspect.Parameter]:
+        return {
+            name: parameter
+            for name, parameter in inspect.signature(self.function).parameters.items()
+            if parameter.kind is parameter.KEYWORD_ONLY and name != "return_indices"
+        }
+
+
+_OPERATORS = {
+    "AveragePool": _Operator(_operators.average_pool),
+    "MaxPool": _Operator(_operators.max_pool, outputs=(1, 2)),
+    "LpPool": _Operator(_operators.lp_pool),
+    "GlobalAveragePool": _Operator(_operators.global_average_pool),
+    "GlobalMaxPool": _Operator(_operators.global_max_pool),
+    "GlobalLpPool": _Operator(_operators.global_lp_pool),
+    "MaxUnpool": _Operator(_operators.max_unpool, inputs=(2, 3)),
+}
+
+
+def _onnx() -> ModuleType:
+    try:
+        import onnx
+    except ImportError as error:
+        raise ImportError("this needs the onnx package: pip install 'poolgpu[onnx]'") from error
+    return onnx
+
+
+def _attributes(node: Any, operator: _Operator) -> dict[str, Any]:
+    known = operator.attributes
+    given = {each.name: _onnx().helper.get_attribute_value(each) for each in node.attribute}
+    for name, value in given.items():
+        if name not in known:
+            listed = ", ".join(known) or "none"
+            raise bad_value(name, value, f"{node.op_type} has no such attribute; it has {listed}")
+    for name, parameter in known.items():
+        if parameter.default is parameter.empty and name not in given:
+            raise ArgumentError(f"{name}: {node.op_type} needs this attribute")
+    return given
+
+
+def run_node(node: Any, inputs: Sequence[Data]) -> list[Data]:
+    """The outputs of a pooling `onnx.NodeProto`, as tensors or arrays like its first input.
+
+    >>> import numpy, onnx
+    >>> node = onnx.helper.make_node("MaxPool", ["x"], ["y", "indices"], kernel_shape=[2])
+    >>> run_node(node, [numpy.array([[[1, 3, 2]]], dtype=numpy.float32)])
+    [array([[[3., 3.]]], dtype=float32), array([[[1, 1]]])]
+    """
+    if not isinstance(node, _onnx().NodeProto):
+        raise bad_type("node", node, f"expected an onnx.NodeProto, not {type(node).__name__}")
+    if node.domain not in ("", "ai.onnx"):
+        raise bad_value("domain", node.domain, f"only ONNX's own {node.op_type} is supported")
+    if node.op_type not in _OPERATORS:
+        raise bad_value("op_type", node.op_type, f"expected one of {', '.join(_OPERATORS)}")
+    operator = _OPERATORS[node.op_type]
+    if not isinstance(inputs, SEQUENCES):
+        raise bad_type("inputs", inputs, "expected a list of tensors or arrays")
+    # An empty name marks an optional output that is not wanted.
+    wanted = [name for index, name in enumerate(node.output) if name or index == 0]
+    for name, count, allowed in (
+        ("inputs", len(inputs), operator.inputs),
+        ("output", len(wanted), operator.outputs),
+    ):
+        if count not in allowed:
+            expected = " or ".join(map(str, allowed))
+            raise ArgumentError(f"{name}: {node.op_type} has {expected}, not {count}")
+    attributes = _attributes(node, operator)
+    if len(wanted) == 2:
+        return list(operator.function(*inputs, **attributes, return_indices=True))
+    return [operator.function(*inputs, **attributes)]
+
+
+def reference_ops() -> list[type]:
+    """The pooling operators, for `onnx.reference.ReferenceEvaluator(model, new_ops=...)`.
+
+    >>> import numpy, onnx, onnx.reference
+    >>> node = onnx.helper.make_node("GlobalMaxPool", ["x"], ["y"])
+    >>> session = onnx.reference.ReferenceEvaluator(node, new_ops=reference_ops())
+    >>> session.run(None, {"x": numpy.array([[[1, 3, 2]]], dtype=numpy.float32)})
+    [array([[[3.]]], dtype=float32)]
+    """
+    onnx = _onnx()
+    from onnx.reference.op_run import OpRun
+
+    def run(self: Any, *inputs: Data, **resolved: Any) -> tuple[Data, ...]:
+        node = self.onnx_node
+        if any(each.ref_attr_name for each in node.attribute):
+            # Inside a function's body, whose caller gives these attributes their values.
+            values = {each.name: resolved.get(each.name) for each in node.attribute}
+            node = onnx.helper.make_node(node.op_type, node.input, node.output, **values)
+        return tuple(run_node(node, inputs))
+
+    return [type(name, (OpRun,), {"op_domain": "", "_run": run}) for name in _OPERATORS]

@@ -1,0 +1,197 @@
+"""ONNX's pooling operators as functions."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from poolgpu import _dispatch, functional
+from poolgpu._reducers import Numbering
+from poolgpu.functional import _reduce
+from poolgpu.functional._arguments import bad_value
+from poolgpu.functional._bounds import CELL_LIMIT, check_axis_count, check_below
+from poolgpu.functional._operands import (
+    FLOATS,
+    ORDERED,
+    SUMMABLE,
+    check_dtype,
+    shape_of,
+    spatial_rank,
+    warn_if_traced,
+)
+from poolgpu.functional._public import public
+from poolgpu.functional._unpool import INDEX_DTYPES, check_operands, unpooled_length
+from poolgpu.onnx._arrays import Data, as_tensor, like
+from poolgpu.onnx._attributes import as_switch, axis_values, onnx_window, pad_pairs
+
+
+def _input(x: Data, dtypes: Any) -> Tensor:
+    """`x` as a tensor, checked here so that an error calls it by ONNX's name."""
+    tensor = as_tensor("x", x)
+    spatial_rank("x", tensor, shape_of("x", tensor))
+    check_dtype("x", tensor, dtypes)
+    return tensor
+
+
+@public
+def average_pool(
+    x: Data,
+    *,
+    kernel_shape: Sequence[int],
+    strides: Sequence[int] | None = None,
+    pads: Sequence[int] | None = None,
+    auto_pad: str = "NOTSET",
+    dilations: Sequence[int] | None = None,
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+) -> Data:
+    """ONNX's AveragePool. `strides` default to 1, and padding does not count.
+
+    >>> import torch
+    >>> average_pool(torch.tensor([[[2.0, 4.0, 6.0]]]), kernel_shape=[2], pads=[1, 0])
+    tensor([[[2., 3., 5.]]])
+    """
+    tensor = _input(x, SUMMABLE)
+    placed = onnx_window(tensor, kernel_shape, strides, pads, auto_pad, dilations, ceil_mode)
+    padded = as_switch("count_include_pad", count_include_pad)
+    return like(x, _reduce.average(tensor, placed, None, padded))
+
+
+@public
+def max_pool(
+    x: Data,
+    *,
+    kernel_shape: Sequence[int],
+    strides: Sequence[int] | None = None,
+    pads: Sequence[int] | None = None,
+    auto_pad: str = "NOTSET",
+    dilations: Sequence[int] | None = None,
+    ceil_mode: int = 0,
+    storage_order: int = 0,
+    return_indices: bool = False,
+) -> Data:
+    """ONNX's MaxPool. Its indices are flat over the whole tensor.
+
+    >>> import torch
+    >>> x = torch.tensor([[[1.0, 2.0, 3.0, 4.0, 5.0]]])
+    >>> max_pool(x, kernel_shape=[2], strides=[2], auto_pad="SAME_LOWER")
+    tensor([[[1., 3., 5.]]])
+    """
+    tensor = _input(x, ORDERED)
+    placed = onnx_window(tensor, kernel_shape, strides, pads, auto_pad, dilations, ceil_mode)
+    numbering = Numbering(64, as_switch("storage_order", storage_order), whole_tensor=True)
+    if return_indices:
+        _check_flat("x", tensor, shape_of("x", tensor))
+    return like(x, _reduce.select(tensor, placed, "max", None, return_indices, numbering))
+
+
+@public
+def lp_pool(
+    x: Data,
+    *,
+    kernel_shape: Sequence[int],
+    strides: Sequence[int] | None = None,
+    pads: Sequence[int] | None = None,
+    auto_pad: str = "NOTSET",
+    dilations: Sequence[int] | None = None,
+    ceil_mode: int = 0,
+    p: float = 2,
+) -> Data:
+    """ONNX's LpPool, the true norm of each window.
+
+    >>> import torch
+    >>> lp_pool(torch.tensor([[[-3.0, 4.0]]]), kernel_shape=[2], p=1).round(decimals=3)
+    tensor([[[7.]]])
+    """
+    tensor = _input(x, FLOATS)
+    placed = onnx_window(tensor, kernel_shape, strides, pads, auto_pad, dilations, ceil_mode)
+    return like(x, _reduce.norm(tensor, placed, "p", p, None))
+
+
+@public
+def global_average_pool(x: Data) -> Data:
+    """ONNX's GlobalAveragePool.
+
+    >>> import torch
+    >>> global_average_pool(torch.tensor([[[1.0, 3.0]]]))
+    tensor([[[2.]]])
+    """
+    return like(x, functional.global_avg_pool(_input(x, FLOATS)))
+
+
+@public
+def global_max_pool(x: Data) -> Data:
+    """ONNX's GlobalMaxPool.
+
+    >>> import torch
+    >>> global_max_pool(torch.tensor([[[1.0, 3.0]]]))
+    tensor([[[3.]]])
+    """
+    return like(x, functional.global_max_pool(_input(x, ORDERED)))
+
+
+@public
+def global_lp_pool(x: Data, *, p: float = 2) -> Data:
+    """ONNX's GlobalLpPool.
+
+    >>> import torch
+    >>> global_lp_pool(torch.tensor([[[-3.0, 4.0]]])).round(decimals=3)
+    tensor([[[5.]]])
+    """
+    return like(x, functional.global_lp_pool(_input(x, FLOATS), p))
+
+
+@public
+def max_unpool(
+    x: Data,
+    indices: Data,
+    output_shape: Data | Sequence[int] | None = None,
+    *,
+    kernel_shape: Sequence[int],
+    strides: Sequence[int] | None = None,
+    pads: Sequence[int] | None = None,
+) -> Data:
+    """ONNX's MaxUnpool. `indices` are flat over the whole output, and `output_shape` beats `pads`.
+
+    >>> import torch
+    >>> x, indices = torch.tensor([[[1.0], [2.0]]]), torch.tensor([[[1], [2]]])
+    >>> max_unpool(x, indices, kernel_shape=[2])
+    tensor([[[0., 1.],
+             [2., 0.]]])
+    """
+    tensor, places = _input(x, ORDERED), as_tensor("indices", indices)
+    shape = shape_of("x", tensor)
+    rank = len(shape) - 2
+    check_axis_count("x", tensor, rank)
+    check_operands("x", tensor, shape, places, INDEX_DTYPES)
+    kernel = axis_values("kernel_shape", kernel_shape, rank, 1)
+    steps = axis_values("strides", strides, rank, 1, default=1)
+    pairs = pad_pairs(pads, rank)
+    if output_shape is None:
+        outs = [
+            unpooled_length(shape[2 + i], kernel[i], steps[i], sum(pairs[i])) for i in range(rank)
+        ]
+        if any(out < 0 for out in outs):
+            raise bad_value("pads", pads, f"leaves no output: its axes would be {tuple(outs)}")
+        full = [shape[0], shape[1], *outs]
+        cells = _check_flat("kernel_shape", kernel_shape, full)
+    else:
+        listed = (
+            output_shape.tolist() if isinstance(output_shape, Tensor | np.ndarray) else output_shape
+        )
+        full = axis_values("output_shape", listed, len(shape), 0)
+        cells = _check_flat("output_shape", listed, full)
+    _check_flat("x", tensor, shape)
+    warn_if_traced("the unpooled size")
+    flat = _dispatch.unpool(
+        tensor.flatten()[None, None], places.flatten()[None, None], cells, False
+    )
+    return like(x, flat.view(full))
+
+
+def _check_flat(name: str, argument: Any, shape: Sequence[int]) -> int:
+    cells = math.prod(list(shape))
+    check_below(name, argument, "the size of a tensor with flat indices", cells, CELL_LIMIT)
+    return cells
