@@ -62,11 +62,15 @@ def check_steps(sizes: Sizes, kernel: int, stride: int, dilation: int, span: int
 
 def check_output(name: str, argument: Any, planes: Sequence[int], outs: Sequence[int]) -> None:
     """`name` is the argument that sets the output's size."""
+    if torch.compiler.is_exporting():
+        return
     cells = 1
     for out in outs:
-        check_below(name, argument, "an axis of the output", out, AXIS_LIMIT)
+        if out >= AXIS_LIMIT:
+            check_below(name, argument, "an axis of the output", out, AXIS_LIMIT)
         cells = cells * out
-    check_below(name, argument, "the size of one plane of the output", cells, CELL_LIMIT)
+    if cells >= CELL_LIMIT:
+        check_below(name, argument, "the size of one plane of the output", cells, CELL_LIMIT)
     for size in planes:
         cells = cells * size
     if torch.compiler.is_compiling():
@@ -75,7 +79,8 @@ def check_output(name: str, argument: Any, planes: Sequence[int], outs: Sequence
 
         if not statically_known_true(cells >= OUTPUT_LIMIT):
             return
-    check_below(name, argument, "the size of the output", cells, OUTPUT_LIMIT)
+    if cells >= OUTPUT_LIMIT:
+        check_below(name, argument, "the size of the output", cells, OUTPUT_LIMIT)
 
 
 def check_window(source: str, x: Any, shape: Sequence[int], window: Window, blame: Blame) -> None:

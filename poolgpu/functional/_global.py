@@ -18,6 +18,7 @@ from poolgpu.functional._operands import (
     check_filled,
     check_mask,
     check_tensor,
+    exporting,
     shape_of,
     spatial_rank,
 )
@@ -81,13 +82,7 @@ def _whole(x: Tensor, dim: Any, keepdim: object, mask: Tensor | None, merge: boo
     view, merged = x, shape[:0]
     if dims[0] != len(kept):
         after = dims[-1] + 1
-        if (
-            merge
-            and after < ndim - 1
-            and mask is None
-            and not _dispatch.exporting()
-            and x.is_contiguous()
-        ):
+        if merge and after < ndim - 1 and mask is None and not exporting() and x.is_contiguous():
             # As one axis they can be the innermost "channels", and nothing is transposed.
             view, merged = x.flatten(after), shape[after:]
             kept = [each for each in kept if each <= after]

@@ -49,6 +49,10 @@ def shape_of(name: str, x: Any) -> Sequence[int]:
     return [operator.index(size) for size in shape] if torch.jit.is_tracing() else shape
 
 
+def exporting() -> bool:
+    return torch.compiler.is_exporting() or torch.jit.is_tracing()
+
+
 def warn_if_traced(what: str) -> None:
     if torch.jit.is_tracing():
         message = f"poolgpu: the trace fixes {what} for this input's size, so it may not fit others"

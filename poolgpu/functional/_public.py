@@ -7,8 +7,8 @@ from typing import Any, ParamSpec, TypeVar
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
-from poolgpu._dispatch import exporting
 from poolgpu.functional._arguments import SEQUENCES
+from poolgpu.functional._operands import exporting
 from poolgpu.functional._script import TORCH_FUNCTIONS, make_scriptable
 
 P = ParamSpec("P")
