@@ -1,0 +1,1 @@
+"""The command line: `python -m poolgpu info`, `demo` and `bench`."""

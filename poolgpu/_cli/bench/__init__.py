@@ -1,0 +1,1 @@
+"""The benchmark: workloads from real models, checked and then timed against peers."""

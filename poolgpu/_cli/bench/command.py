@@ -1,0 +1,57 @@
+"""`python -m poolgpu bench`."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import poolgpu
+from poolgpu._cli import files, machine
+from poolgpu._cli.bench import floors, plot, report, workloads
+from poolgpu._cli.bench.measure import Judge
+from poolgpu._cli.bench.results import FORMAT, Entry, Results, failures
+from poolgpu._cli.errors import CommandError
+
+
+def run(filters: Sequence[str], json_file: Path | None, plot_file: Path | None) -> None:
+    """Prints the report to stdout and the progress to stderr."""
+    chosen = workloads.select(filters)
+    image_format = plot.image_format(plot_file) if plot_file else ""
+    paths = [path for path in (json_file, plot_file) if path]
+    if len(set(map(os.path.realpath, paths))) < len(paths):
+        raise CommandError(f"--json and --plot both name {json_file}")
+    for path in paths:
+        files.check_writable(path)
+
+    described = machine.describe()
+    print(machine.summary(described), end="\n\n", flush=True)
+    with poolgpu.backend("webgpu"):
+        results = Results(
+            format=FORMAT,
+            **described,
+            copy_bytes_per_second=floors.copy_bandwidth(),
+            workloads=_measure(chosen),
+        )
+    # The files go first, so that a closed pipe cannot cost the run, nor a full disk the report.
+    try:
+        if json_file:
+            files.write(json_file, (json.dumps(results, indent=1) + "\n").encode())
+        if plot_file:
+            files.write(plot_file, plot.plot(results, image_format))
+    finally:
+        print(report.report(results))
+    if failed := failures(results):
+        raise CommandError(
+            "\n  ".join(["poolgpu failed its check, and was not timed, on", *failed])
+        )
+
+
+def _measure(chosen: list[workloads.Workload]) -> list[Entry]:
+    judge, entries = Judge(), []
+    for number, workload in enumerate(chosen, 1):
+        print(f"[{number}/{len(chosen)}] {workload.label}: ", end="", file=sys.stderr, flush=True)
+        entries.append(judge.measure(workload))
+        print(report.one_line(entries[-1]), file=sys.stderr)
+    print(file=sys.stderr)
+    return entries

@@ -1,0 +1,207 @@
+"""The benchmark's workloads, as data."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from poolgpu._cli.bench import calls
+from poolgpu._cli.bench.calls import Call, Node, adaptive, lp, sliding
+from poolgpu._cli.errors import CommandError
+
+ROUND_TRIP: Literal["empty round trip"] = "empty round trip"
+SWEEP_KERNELS = (3, 5, 7, 9, 13, 17, 25, 33, 49, 65, 95, 127, 191, 255)
+SWEEP_BASE = 9
+SWEEP_TORCH_UP_TO = 25
+"""torch's time grows with the window's area, to about a minute a call at the sweep's end."""
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    """A call on one input, and what it is compared with."""
+
+    group: str
+    name: str
+    call: Call
+    shape: tuple[int, ...]
+    dtype: torch.dtype = torch.float32
+    channels_last: bool = False
+    positive: bool = False
+    masked: bool = False
+    backward: bool = True
+    peers: Literal["all", "torch", "too slow", "none"] = "all"
+    baseline: "Workload | Literal['empty round trip'] | None" = None
+    """What poolgpu's time is set against, timed in turns with it so that drift cancels."""
+    series: tuple[str, int] | None = None
+    """The sweep's curve that this is a point of, and its kernel size."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.group}/{self.name}"
+
+    def inputs(self) -> list[Tensor]:
+        """The same random tensors on every run."""
+        generator = torch.Generator().manual_seed(0)
+        x = torch.rand(self.shape, generator=generator)
+        if self.dtype == torch.bool:
+            # So few holes that about half of a 15x15 erosion is left.
+            return [x > 0.003]
+        x = x.add_(0.1) if self.positive else x.sub_(0.5)
+        layout = torch.channels_last if self.channels_last else torch.contiguous_format
+        x = x.to(self.dtype, memory_format=layout)
+        return [x, torch.rand(self.shape, generator=generator) > 0.5] if self.masked else [x]
+
+
+def _group(group: str, *rows: tuple[str, Call, tuple[int, ...]]) -> dict[str, Workload]:
+    return {name: Workload(group, name, call, shape) for name, call, shape in rows}
+
+
+_SMALL = _group(
+    "small",
+    ("VGG", sliding("max", 2, 2, 2, 0), (16, 64, 112, 112)),
+    ("ResNet stem", sliding("max", 2, 3, 2, 1), (16, 64, 112, 112)),
+    ("DenseNet", sliding("avg", 2, 2, 2, 0), (16, 128, 56, 56)),
+    ("Inception", sliding("avg", 2, 3, 1, 1, count_include_pad=False), (16, 64, 56, 56)),
+    ("CenterNet peaks", sliding("max", 2, 3, 1, 1), (4, 80, 128, 128)),
+    ("C3D", sliding("max", 3, 2, 2, 0), (4, 64, 16, 56, 56)),
+    ("clDice skeleton", sliding("max", 3, 3, 1, 1), (2, 1, 96, 96, 96)),
+    ("1d ResNet", sliding("max", 1, 3, 2, 1), (64, 128, 1024)),
+    ("L2 pooling", lp(2, 3, 2), (16, 64, 56, 56)),
+)
+_LARGE = _group(
+    "large",
+    ("YOLO SPP", sliding("max", 2, 13, 1, 6), (16, 256, 20, 20)),
+    ("SuperPoint suppression", sliding("max", 2, 9, 1, 4), (1, 1, 1024, 1024)),
+    ("PraNet loss", sliding("avg", 2, 31, 1, 15), (16, 1, 352, 352)),
+    ("dark channel prior", sliding("max", 2, 35, 1, 17), (1, 3, 512, 512)),
+    ("3d SSIM", sliding("avg", 3, 7, 1, 3), (2, 1, 96, 96, 96)),
+    ("DLinear trend", sliding("avg", 1, 25, 1, 0), (32, 321, 360)),
+    ("audio envelope", sliding("max", 1, 1921, 1, 960), (1, 1, 480000)),
+)
+
+
+def _reduce() -> Iterator[Workload]:
+    mean = adaptive("avg", 1, Node("GlobalAveragePool", {}))
+    sixths = Node("AveragePool", {"kernel_shape": [10, 10], "strides": [10, 10]})
+    yield from _group(
+        "reduce",
+        ("classifier head", mean, (64, 2048, 7, 7)),
+        ("squeeze-excite", mean, (16, 64, 112, 112)),
+        ("PSPNet", adaptive("avg", 6, sixths), (2, 2048, 60, 60)),
+        ("CBAM", adaptive("max", 1, Node("GlobalMaxPool", {})), (16, 256, 56, 56)),
+    ).values()
+    yield Workload("reduce", "retrieval", lp(3, 14, 14), (32, 2048, 14, 14), positive=True)
+
+
+def _variant(original: Workload, group: str, change: str) -> Workload:
+    name = f"{original.name}, {change}"
+    return replace(original, group=group, name=name, peers="torch", baseline=original)
+
+
+def _layout() -> Iterator[Workload]:
+    stem, loss = _SMALL["ResNet stem"], _LARGE["PraNet loss"]
+    yield replace(_variant(stem, "layout", "channels_last"), channels_last=True)
+    yield replace(_variant(stem, "layout", "bfloat16"), dtype=torch.bfloat16)
+    yield replace(_variant(loss, "layout", "float16"), dtype=torch.float16)
+
+
+def _tiny() -> Iterator[Workload]:
+    call = sliding("avg", 2, 2, 2, 0)
+    yield Workload("tiny", "call overhead", call, (1, 1, 8, 8), baseline=ROUND_TRIP)
+
+
+def _beyond() -> Iterator[Workload]:
+    for workload in (
+        Workload("beyond", "erosion", calls.erosion(15), (1, 1, 1024, 1024), torch.bool),
+        Workload("beyond", "median filter", calls.median(5), (4, 3, 256, 256)),
+        Workload("beyond", "masked mean", calls.masked_average(15), (8, 1, 352, 352), masked=True),
+        Workload("beyond", "same padding", calls.same_max(), (16, 64, 112, 112)),
+    ):
+        yield replace(workload, backward=False, peers="torch")
+
+
+def _chain() -> Iterator[Workload]:
+    for name, call, shape in (
+        ("SPPF", calls.chain(sliding("max", 2, 5, 1, 2), 3), (16, 256, 20, 20)),
+        ("pyramid", calls.chain(sliding("avg", 2, 2, 2, 0), 4), (2, 3, 1024, 1024)),
+    ):
+        plain = Workload("chain", "without to_device", call, shape, backward=False, peers="torch")
+        yield replace(plain, name=name, call=calls.resident(call), baseline=plain)
+
+
+def _sweep() -> Iterator[Workload]:
+    for op in ("max", "avg"):
+        points = {
+            k: Workload(
+                "sweep",
+                f"{op} k={k}",
+                sliding(op, 2, k, 1, k // 2),
+                (1, 4, 512, 512),
+                peers="torch" if k <= SWEEP_TORCH_UP_TO else "too slow",
+                series=(op, k),
+            )
+            for k in SWEEP_KERNELS
+        }
+        for point in points.values():
+            yield replace(point, baseline=points[SWEEP_BASE])
+
+
+def _cliffs() -> Iterator[Workload]:
+    originals = _SMALL | _LARGE
+    for original in originals.values():
+        shape = (*original.shape[:2], *(size + 1 for size in original.shape[2:]))
+        yield replace(_variant(original, "cliffs", "one cell more"), shape=shape, peers="none")
+    for name in ("DenseNet", "YOLO SPP", "PraNet loss"):
+        batch, *rest = originals[name].shape
+        larger = _variant(originals[name], "cliffs", "ten times the batch")
+        yield replace(larger, shape=(10 * batch, *rest), peers="none")
+    for odd in _group(
+        "cliffs",
+        ("one long row, max", sliding("max", 1, 3, 2, 1), (1, 1, 4_000_001)),
+        ("one long row, avg", sliding("avg", 1, 63, 1, 31), (1, 1, 2_000_001)),
+        ("tiny planes, max", sliding("max", 2, 3, 1, 1), (128, 512, 5, 5)),
+        ("tiny planes, avg", sliding("avg", 2, 2, 2, 0), (128, 512, 6, 6)),
+        ("wide window, stride 2", sliding("max", 2, 15, 2, 7), (4, 2, 512, 512)),
+        ("wide window, stride 4", sliding("avg", 2, 31, 4, 15), (4, 2, 512, 512)),
+        ("dilation 2", sliding("max", 2, 3, 1, 1, dilation=2), (8, 64, 56, 56)),
+        ("wide window, dilation 3", sliding("max", 2, 9, 1, 4, dilation=3), (2, 2, 512, 512)),
+    ).values():
+        yield replace(odd, peers="torch")
+
+
+WORKLOADS = [
+    *_SMALL.values(),
+    *_LARGE.values(),
+    *_reduce(),
+    *_layout(),
+    *_tiny(),
+    *_beyond(),
+    *_chain(),
+    *_sweep(),
+    *_cliffs(),
+]
+GROUPS = list(dict.fromkeys(workload.group for workload in WORKLOADS))
+
+
+def select(filters: Sequence[str]) -> list[Workload]:
+    """The workloads that any filter matches, or all of them if there is no filter.
+
+    A group's name matches that group alone. Anything else matches a part of `group/name`.
+    """
+    chosen: set[Workload] = set()
+    for text in filters:
+        key = text.lower()
+        if key in GROUPS:
+            found = [workload for workload in WORKLOADS if workload.group == key]
+        else:
+            found = [workload for workload in WORKLOADS if key in workload.label.lower()]
+        if not found:
+            choices = "".join(
+                f"\n  {group}: " + "; ".join(w.name for w in WORKLOADS if w.group == group)
+                for group in GROUPS
+            )
+            raise CommandError(f"no group or workload matches {text!r}. The choices:{choices}")
+        chosen.update(found)
+    return [workload for workload in WORKLOADS if workload in chosen or not filters]

@@ -1,0 +1,129 @@
+"""`python -m poolgpu demo`: one network trained twice, with torch's pooling and with poolgpu's."""
+
+import copy
+import math
+import statistics
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+import poolgpu
+from poolgpu._cli import machine
+from poolgpu._cli.errors import CommandError
+from poolgpu._cli.markdown import figure, table
+from poolgpu._cli.timing import Contender, race
+
+STEPS, BATCH, SIDE, CLASSES = 30, 32, 64, 4
+POOLS = ("stem", "context", "shrink", "head")
+TOLERANCE = 1e-2
+"""Far above rounding, since training magnifies it, and far below what a wrong pooling would do."""
+
+
+def run() -> None:
+    print(machine.summary(machine.describe()), end="\n\n")
+    torch.manual_seed(0)
+    theirs = _network()
+    ours = poolgpu.convert(copy.deepcopy(theirs))
+    with poolgpu.backend("webgpu"):
+        _train(ours, theirs)
+        _show_layers(ours, theirs)
+
+
+def _network() -> nn.Sequential:
+    return nn.Sequential(
+        OrderedDict(
+            conv1=nn.Conv2d(1, 8, 5, padding=2),
+            norm1=nn.BatchNorm2d(8),
+            stem=nn.MaxPool2d(3, 2, 1),
+            conv2=nn.Conv2d(8, 16, 3, padding=1),
+            context=nn.MaxPool2d(13, 1, 6),
+            shrink=nn.AvgPool2d(2),
+            conv3=nn.Conv2d(16, 32, 1),
+            norm3=nn.BatchNorm2d(32),
+            act=nn.SiLU(),
+            head=nn.AdaptiveAvgPool2d(1),
+            flatten=nn.Flatten(),
+            classify=nn.Linear(32, CLASSES),
+        )
+    )
+
+
+def _batch() -> tuple[Tensor, Tensor]:
+    """Noisy images of stripes, and the directions that they run in."""
+    labels = torch.randint(CLASSES, (BATCH,))
+    angle = (labels * math.pi / CLASSES).view(-1, 1, 1, 1)
+    line = torch.arange(SIDE)
+    across = line * angle.cos() + line[:, None] * angle.sin()
+    stripes = torch.sin(across + 2 * math.pi * torch.rand_like(angle))
+    return stripes + torch.randn_like(stripes), labels
+
+
+def _train(ours: nn.Module, theirs: nn.Module) -> None:
+    print(
+        f"Training one network twice to tell the direction of stripes in {SIDE}x{SIDE} noise: as\n"
+        "it is, and after poolgpu.convert(model). The first step compiles the shaders.\n\n"
+        "step  poolgpu's loss  torch's loss"
+    )
+    models = ours, theirs
+    optimizers = [torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.8) for model in models]
+    losses: list[list[float]] = [[], []]
+    seconds: list[list[float]] = [[], []]
+    for step in range(1, STEPS + 1):
+        images, labels = _batch()
+        for i, (model, optimizer) in enumerate(zip(models, optimizers, strict=True)):
+            start = time.perf_counter()
+            optimizer.zero_grad()
+            loss = nn.functional.cross_entropy(model(images), labels)
+            loss.backward()
+            optimizer.step()
+            seconds[i].append(time.perf_counter() - start)
+            losses[i].append(loss.item())
+        if step == 1 or step % 5 == 0:
+            print(f"{step:4}  {losses[0][-1]:14.6f}  {losses[1][-1]:12.6f}", flush=True)
+
+    loss_gap = _gap(*torch.tensor(losses, dtype=torch.float64))
+    weight_gap = _gap(*(nn.utils.parameters_to_vector(model.parameters()) for model in models))
+    our_ms, their_ms = (figure(1e3 * statistics.median(each)) for each in seconds)
+    print(f"\nThe losses differ by at most {loss_gap:.1e}, and the weights by {weight_gap:.1e}.")
+    print(f"A step takes {our_ms} ms with poolgpu and {their_ms} ms with torch.\n", flush=True)
+    if not (loss_gap < TOLERANCE and weight_gap < TOLERANCE):
+        raise CommandError("poolgpu and torch disagree")
+
+
+def _show_layers(ours: nn.Sequential, theirs: nn.Sequential) -> None:
+    x, _ = _batch()
+    rows, plans = [], {}
+    for (name, our_layer), their_layer in zip(ours.named_children(), theirs, strict=True):
+        y = their_layer(x).detach()
+        if name in POOLS:
+            plans[name] = poolgpu.explain(our_layer, x)
+            gradient = torch.randn_like(y)
+            steps = _step(our_layer, x, gradient), _step(their_layer, x, gradient)
+            gap = max(map(_gap, steps[0](), steps[1]()))
+            pair = Contender(steps[0]), Contender(steps[1], spins=True)
+            race(pair)
+            shape, shaders = "x".join(map(str, x.shape)), ", ".join(plans[name].shaders)
+            times = [figure(1e3 * contender.seconds) for contender in pair]
+            rows.append([name, type(our_layer).__name__, shape, shaders, f"{gap:.1e}", *times])
+        x = y
+    print("Each pooling layer alone, forward and backward, transfers included:\n")
+    header = ["layer", "module", "input", "forward shaders", "difference", "poolgpu ms", "torch ms"]
+    print(table(header, rows, text_columns=4))
+    print(f"\npoolgpu.explain(model.context, x) says why:\n\n{plans['context']}")
+
+
+def _step(layer: nn.Module, x: Tensor, gradient: Tensor) -> Callable[[], list[Tensor]]:
+    leaf = x.detach().requires_grad_()
+
+    def step() -> list[Tensor]:
+        y = layer(leaf)
+        return [y, *torch.autograd.grad(y, leaf, gradient)]
+
+    return step
+
+
+def _gap(a: Tensor, b: Tensor) -> float:
+    return (a - b).abs().max().item()

@@ -1,0 +1,37 @@
+"""`python -m poolgpu info`."""
+
+from poolgpu._cli import machine
+from poolgpu._cli.markdown import table
+from poolgpu._device import get_device, install_command, list_adapters
+
+
+def run() -> None:
+    """Prints as much as it can before the device is opened, since that may be what fails."""
+    print(machine.versions_line(machine.versions()), end="\n\n", flush=True)
+    if adapters := list_adapters():
+        rows = [[str(a.number), a.name, a.backend, a.kind, a.driver] for a in adapters]
+        print(table(["index", "adapter", "backend", "kind", "driver"], rows, text_columns=5))
+        print(
+            "\nPOOLGPU_ADAPTER picks one, by index or by part of its name or backend.\n", flush=True
+        )
+
+    device = get_device()
+    limits = device.limits
+    print(f"In use: {device.info.number}, {device.info}\n")
+    rows = [
+        ["largest binding (larger tensors are split)", f"{limits.binding_bytes >> 20} MiB"],
+        ["workgroups along one dimension", f"{limits.workgroups:,}"],
+        ["float64 in shaders", _yes(limits.f64)],
+        ["64-bit integers in shaders", _yes(limits.int64)],
+        ["results reach torch without a copy", _yes(device.shares_memory)],
+    ]
+    print(table(["limit", "value"], rows))
+    if limits.software:
+        print("\nThis is a software adapter: the shaders run on the CPU, and not on a GPU.")
+        print("If this machine has a GPU, install its maker's Vulkan driver.")
+        if device.info.backend == "OpenGL" and all(a.backend == "OpenGL" for a in adapters):
+            print(f"Mesa's Vulkan driver is faster than this one: {install_command()}")
+
+
+def _yes(value: bool) -> str:
+    return "yes" if value else "no"

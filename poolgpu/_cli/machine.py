@@ -1,0 +1,92 @@
+"""The adapter, the host and the versions, without which a time means nothing."""
+
+import os
+import platform
+import re
+from importlib import metadata
+from pathlib import Path
+from typing import TypedDict
+
+import torch
+
+from poolgpu._device import adapter_info
+
+_PACKAGES = ("poolgpu", "torch", "wgpu", "numpy", "onnxruntime", "onnxruntime-ep-webgpu")
+_SETTINGS = ("OMP_WAIT_POLICY", "LP_NUM_THREADS")
+"""Environment variables that move the times on a software adapter."""
+
+
+class Adapter(TypedDict):
+    name: str
+    backend: str
+    kind: str
+    driver: str
+
+
+class Host(TypedDict):
+    system: str
+    cpu: str
+    cores: int
+    torch_threads: int
+    cuda_device: str | None
+    environment: dict[str, str]
+
+
+class Machine(TypedDict):
+    adapter: Adapter
+    host: Host
+    versions: dict[str, str]
+
+
+def describe() -> Machine:
+    """Opens the device."""
+    info = adapter_info()
+    affinity = getattr(os, "sched_getaffinity", None)
+    return Machine(
+        adapter=Adapter(name=info.name, backend=info.backend, kind=info.kind, driver=info.driver),
+        host=Host(
+            system=f"{platform.system()} {platform.machine()}",
+            cpu=_cpu(),
+            cores=len(affinity(0)) if affinity else os.cpu_count() or 1,
+            torch_threads=torch.get_num_threads(),
+            cuda_device=torch.cuda.get_device_name() if torch.cuda.is_available() else None,
+            environment={name: os.environ[name] for name in _SETTINGS if name in os.environ},
+        ),
+        versions=versions(),
+    )
+
+
+def versions() -> dict[str, str]:
+    """Python's, and those of the packages that matter and are installed."""
+    found = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        try:
+            found[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:
+            continue
+    return found
+
+
+def versions_line(versions: dict[str, str]) -> str:
+    return "- Versions: " + ", ".join(f"{name} {version}" for name, version in versions.items())
+
+
+def summary(machine: Machine) -> str:
+    """A Markdown list."""
+    adapter, host = machine["adapter"], machine["host"]
+    details = ", ".join(filter(None, (adapter["backend"], adapter["kind"], adapter["driver"])))
+    facts = [host["cpu"], f"{host['cores']} cores", f"{host['torch_threads']} torch threads"]
+    facts += [host["system"], *(f"{name}={value}" for name, value in host["environment"].items())]
+    lines = [f"- Adapter: {adapter['name']}; {details}"]
+    if adapter["kind"] == "software":
+        lines.append("- This is a software adapter: the shaders run on the CPU, and not on a GPU.")
+    lines.append(f"- Host: {', '.join(facts)}")
+    if host["cuda_device"]:
+        lines.append(f"- CUDA: {host['cuda_device']}")
+    return "\n".join([*lines, versions_line(machine["versions"])])
+
+
+def _cpu() -> str:
+    listing = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.+)", listing.read_text()) if listing.exists() else None
+    return model[1] if model else platform.processor() or "unknown CPU"

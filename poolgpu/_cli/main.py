@@ -1,0 +1,66 @@
+"""Parses the command line, and turns expected failures into one message."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from poolgpu._cli import demo, info
+from poolgpu._cli.bench import command as bench
+from poolgpu._cli.bench.workloads import GROUPS
+from poolgpu._cli.errors import CommandError
+from poolgpu._errors import ArgumentError, DeviceError
+
+# What a shell reports for a process that the signal killed.
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command, and returns the exit status."""
+    arguments = _parser().parse_args(argv)
+    try:
+        if arguments.command == "bench":
+            bench.run(arguments.filters, arguments.json, arguments.plot)
+        elif arguments.command == "demo":
+            demo.run()
+        else:
+            info.run()
+        sys.stdout.flush()
+    except (CommandError, ArgumentError, DeviceError) as error:
+        print(f"poolgpu: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\npoolgpu: interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes stdout once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m poolgpu", description="Pooling for PyTorch on WebGPU.", allow_abbrev=False
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, text: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+
+    command("info", "list the adapters and limits, or say how to get a driver")
+    command("demo", "train a small network through poolgpu, beside torch")
+    options = command("bench", "check and time the workloads against torch and ONNX Runtime")
+    options.add_argument(
+        "filters",
+        nargs="*",
+        metavar="NAME",
+        help=f"a group ({', '.join(GROUPS)}) or any part of a workload's group/name; "
+        "without one, everything runs, which takes minutes",
+    )
+    options.add_argument("--json", type=Path, metavar="FILE", help="write the figures as JSON")
+    options.add_argument(
+        "--plot", type=Path, metavar="FILE", help="draw the ratios and the sweep (needs matplotlib)"
+    )
+    return parser
