@@ -34,6 +34,8 @@ def webgpu(node: Node, x: Tensor, **settings: str) -> Step:
     except Exception as error:
         if "fallback to CPU EP" in str(error):
             raise NotImplementedError(f"the provider has no {node.op_type}") from error
+        if "Failed to get a WebGPU adapter" in str(error):
+            raise LookupError("the provider does not support this driver") from error
         raise
 
 

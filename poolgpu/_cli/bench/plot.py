@@ -75,7 +75,8 @@ def _speedups(panel: Any, entries: list[Entry]) -> None:
             axes.plot([ratios[row] for row in rows], rows, marker, ms=5, color=colour, label=peer)
         axes.axvline(1, color="black", linewidth=1)
         axes.set(xscale="log", title=MODES[mode])
-        axes.set_xlabel("peer time / poolgpu time (right of 1x, poolgpu is faster)")
+        axes.set_xlabel("peer time / poolgpu time\n(right of 1x, poolgpu is faster)")
+        axes.tick_params(labelsize=9)
         _tidy(axes, axes.xaxis, "{x:g}x")
     start = 0
     for number, (group, members) in enumerate(groups(entries).items()):
@@ -86,11 +87,12 @@ def _speedups(panel: Any, entries: list[Entry]) -> None:
         middle = start + (len(members) - 1) / 2
         right.text(1.01, middle, group, transform=right.get_yaxis_transform(), va="center")
         start += len(members)
-    left.set_yticks(range(len(entries)), [entry["name"] for entry in entries], fontsize=9)
+    left.set_yticks(range(len(entries)), [entry["name"] for entry in entries])
     left.set_ylim(len(entries) - 0.5, -0.5)
     if styles:
         handles, labels = left.get_legend_handles_labels()
-        panel.legend(handles, labels, loc="outside lower center", ncols=len(styles), frameon=False)
+        labels = [label.replace("ORT", "ONNX Runtime") for label in labels]
+        panel.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
 
 
 def _sweep(panel: Any, entries: list[Entry]) -> None:
