@@ -12,10 +12,11 @@ from poolgpu._backends import choice
 from poolgpu._backends.interface import Backend
 from poolgpu._dispatch import routes
 from poolgpu._dispatch.export import Sizing, exporting
+from poolgpu._ops.primitive import differentiated
 from poolgpu._reducers import Divisor, Norm, Numbering, Pick
 from poolgpu._window import Window
 
-__all__ = ["Sizing", "diverted", "exporting", "norm", "select", "total", "unpool"]
+__all__ = ["Sizing", "differentiated", "diverted", "exporting", "norm", "select", "total", "unpool"]
 
 
 class _Thread(threading.local):

@@ -5,20 +5,20 @@ import functools
 import torch
 from torch import Tensor
 
-autocasting = torch._C._is_any_autocast_enabled
+_HALVES = (torch.float16, torch.bfloat16)
+
+
+def autocasting(x: Tensor) -> bool:
+    """Whether autocast may widen `x`. It never narrows the input of a pooling op."""
+    if x.dtype not in _HALVES:
+        return False
+    device = x.device.type
+    return torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
 
 
 def cast(x: Tensor, *ops: str) -> Tensor:
     """`x` as autocast would pass it through the aten `ops`."""
-    device = x.device.type
-    if (
-        x.dtype in (torch.float16, torch.bfloat16)
-        and torch.amp.is_autocast_available(device)
-        and torch.is_autocast_enabled(device)
-        and any(_runs_in_float32(op, device) for op in ops)
-    ):
-        return x.float()
-    return x
+    return x.float() if any(_runs_in_float32(op, x.device.type) for op in ops) else x
 
 
 @functools.cache

@@ -45,6 +45,12 @@ def select(
         return x.amax(_dims(window), keepdim=True), None
 
     rank = _rank(window)
+    if rank == 1:  # `max_pool1d` would fix a dynamic length
+        values, indices = select(
+            x.unsqueeze(-2), _as_row(window), pick, None, numbering, sizing, None
+        )
+        return values.squeeze(-2), None if indices is None else indices.squeeze(-2)
+    arguments: list[Any]
     if window.placement == "listed":
         op = getattr(_aten, f"fractional_max_pool{rank}d")
         arguments = [[axis.kernel for axis in window.axes], window.outs, samples]
@@ -54,10 +60,10 @@ def select(
         op = getattr(_aten, f"max_pool{rank}d{'' if numbering is None else '_with_indices'}")
         dilations = [axis.dilation for axis in window.axes]
         arguments = [*_geometry(window), dilations, sizing == "ceil"]
-    values, *indices = _on_planes(op, x, rank, *arguments)
+    values, *places = _on_planes(op, x, rank, *arguments)
     if numbering is None:
         return values, None
-    return values, indices[0].int() if numbering.bits == 32 else indices[0]
+    return values, places[0].int() if numbering.bits == 32 else places[0]
 
 
 def total(
@@ -84,8 +90,7 @@ def total(
             _refuse("a fixed divisor together with ceil_mode or integers, for ONNX")
         return _on_planes(op, x, rank, *arguments)[0] * (window.cells / divisor)
     if rank == 1:  # `avg_pool1d` takes no divisor
-        rows = window._replace(axes=(Axis(1, 1, 1), *window.axes))
-        return total(x.unsqueeze(-2), rows, divisor, None, sizing).squeeze(-2)
+        return total(x.unsqueeze(-2), _as_row(window), divisor, None, sizing).squeeze(-2)
     return _on_planes(op, x, rank, *arguments, divisor)[0]
 
 
@@ -120,7 +125,7 @@ def _on_planes(op: Callable[..., Any], x: Tensor, rank: int, *arguments: Any) ->
         return [y.squeeze(0) for y in _on_planes(op, x.unsqueeze(0), rank, *arguments)]
     if planes > 2:
         found = _on_planes(op, x.flatten(1, planes - 1), rank, *arguments)
-        return [y.unflatten(1, x.shape[1:planes]) for y in found]
+        return [y.reshape(*x.shape[:planes], *y.shape[2:]) for y in found]
     found = op(x, *arguments)
     return [found] if isinstance(found, Tensor) else list(found)
 
@@ -133,6 +138,10 @@ def _geometry(window: Window) -> list[list[int]]:
         if 2 * axis.begin > axis.kernel:
             _refuse(f"padding of {axis.begin}, more than half the kernel of {axis.kernel}")
     return [[getattr(axis, name) for axis in window.axes] for name in ("kernel", "stride", "begin")]
+
+
+def _as_row(window: Window) -> Window:
+    return window._replace(axes=(Axis(1, 1, 1), *window.axes))
 
 
 def _dims(window: Window) -> list[int]:

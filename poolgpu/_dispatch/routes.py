@@ -23,7 +23,7 @@ def select(
 ) -> tuple[Tensor, Tensor | None]:
     if exporting():
         return export.select(x, window, pick, mask, numbering, sizing, samples)
-    if autocasting():
+    if autocasting(x):
         x = cast(x, _pooling_op("max", window, sizing, numbering is not None))
     return calls.select(backend, x, window, pick, mask, starts, numbering)
 
@@ -33,7 +33,7 @@ def total(
 ) -> Tensor:
     if exporting():
         return export.total(x, window, divisor, mask, sizing)
-    if autocasting():
+    if autocasting(x):
         x = cast(x, _pooling_op("avg", window, sizing))
     return calls.total(backend, x, window, divisor, mask)
 
@@ -49,7 +49,7 @@ def norm(
 ) -> Tensor:
     if exporting():
         return export.norm(x, window, norm, mask, exponent, sizing)
-    if autocasting():
+    if autocasting(x):
         x = cast(x, "pow.Tensor_Scalar", _pooling_op("avg", window, sizing))
     return calls.norm(backend, x, window, norm, mask, exponent)
 
@@ -57,7 +57,7 @@ def norm(
 def unpool(backend: str, x: Tensor, indices: Tensor, size: int, channels_last: bool) -> Tensor:
     if exporting():
         return export.unpool(x, indices, size)
-    if autocasting():
+    if autocasting(x):
         x = cast(x, "max_unpool2d")
     return calls.unpool(backend, x, indices, size, channels_last)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from poolgpu._backends.interface import Backend
 from poolgpu._ops.primitive import Operands, Primitive, blank, register
+from poolgpu._ops.sums import Total
 from poolgpu._reducers import Norm, Power, Weights
 from poolgpu._window import Window
 
@@ -90,10 +92,21 @@ class Lp(Primitive):
     def _by_exponent(self, saved: Operands) -> Tensor:
         """`dy/dp = (y ** (1 - p) * sum(x ** p * log(x)) / divisor - y * log(y)) / p`"""
         _, y, _, exponent = saved
+        p = _per_cell(exponent, self.window, y)
         power = Power(1, 0, "even" if self.norm.absolute else "plain", 1, self.norm.floor)
         logs = self._weighted(power, False, self.dtype)(None, *saved)
-        own = y * torch.where(y == 0, 1, y.abs()).log()
-        return (logs - own) / _per_cell(exponent, self.window, y)
+        nonzero = torch.where(y == 0, 1, y)
+        if self.window.padding_mode == "constant" and self.window.padding_value != 0:
+            logs = logs + y * self._padding_logs(saved, nonzero, p)
+        return (logs - y * nonzero.abs().log()) / p
+
+    def _padding_logs(self, saved: Operands, y: Tensor, p: Tensor) -> Tensor:
+        """`sum((c / y) ** p * log(c)) / divisor` over constant padding, which `Weighted` skips."""
+        x, _, mask, _ = saved
+        value = abs(self.window.padding_value) if self.norm.absolute else self.window.padding_value
+        padded_with_ones = self.window._replace(padding_value=1)
+        share = Total(self.backend, padded_with_ones, self.norm.divisor)(y.new_zeros(x.shape), mask)
+        return share * torch.where(share == 0, 1, value / y) ** p * math.log(abs(value))
 
 
 @dataclasses.dataclass

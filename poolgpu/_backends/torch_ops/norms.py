@@ -62,7 +62,7 @@ def weighted(
     if transposed:
         sums = add_up_scaled(of_output.times(a).where(output_counts), plain, transposed=True)
         for runs in windows_of_cells(plain.trimmed(), x.device):
-            input_counts = input_counts & (runs.count > 0)
+            input_counts = input_counts & (runs.length > 0)
         return padding.fold(torch.where(input_counts, product(of_input, sums), 0), window)
 
     if window.padding_mode == "constant":

@@ -94,7 +94,7 @@ def _middle(keys: Tensor, window: Window, kept: Tensor | None) -> Tensor:
             place = output // later % axis.out
             taps = torch.arange(runs.width, device=keys.device)
             line = (runs.first.flatten()[place] + taps * runs.step).clamp(max=axis.size - 1)
-            inside = taps < runs.count.flatten()[place]
+            inside = taps < runs.length.flatten()[place]
             cells = (cells[:, :, None] * axis.size + line[:, None]).flatten(1)
             real = (real[:, :, None] & inside[:, None]).flatten(1)
         if flat_kept is not None:

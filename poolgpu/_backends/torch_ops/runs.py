@@ -11,13 +11,13 @@ from poolgpu._window import Axis, Window, ceil_div
 
 
 class Runs(NamedTuple):
-    """For each place along an axis, the `count` entries from `first` on, `step` apart.
+    """For each place along an axis, the `length` entries from `first` on, `step` apart.
 
-    `first` and `count` broadcast to the tensor that the runs make. No run is longer than `width`.
+    `first` and `length` broadcast to the tensor that the runs make. No run is longer than `width`.
     """
 
     first: Tensor
-    count: Tensor
+    length: Tensor
     step: int
     width: int
 
@@ -49,14 +49,14 @@ def cells_of_windows(window: Window, starts: Tensor | None, device: torch.device
     for dim, (axis, first) in enumerate(zip(window.axes, firsts, strict=True), -len(firsts)):
         if window.placement == "adaptive":
             after = along(torch.arange(1, axis.out + 1, device=device), dim)
-            count = -(-after * axis.size // axis.out) - first
-            found.append(Runs(first, count, 1, min(axis.kernel, axis.size)))
+            length = -(-after * axis.size // axis.out) - first
+            found.append(Runs(first, length, 1, min(axis.kernel, axis.size)))
             continue
         step = axis.dilation
         end = (first + axis.span).clamp(max=axis.size)
         first = torch.where(first < 0, first % step, first)
-        count = (-((first - end) // step)).clamp(min=0)
-        found.append(Runs(first, count, step, min(axis.kernel, ceil_div(axis.size, step))))
+        length = (-((first - end) // step)).clamp(min=0)
+        found.append(Runs(first, length, step, min(axis.kernel, ceil_div(axis.size, step))))
     return found
 
 
@@ -67,8 +67,8 @@ def windows_of_cells(window: Window, device: torch.device) -> list[Runs]:
         cell = along(torch.arange(axis.size, device=device), dim)
         if window.placement == "adaptive":
             first = cell * axis.out // axis.size
-            count = -(-(cell + 1) * axis.out // axis.size) - first
-            found.append(Runs(first, count, 1, min(axis.out, axis.out // axis.size + 2)))
+            length = -(-(cell + 1) * axis.out // axis.size) - first
+            found.append(Runs(first, length, 1, min(axis.out, axis.out // axis.size + 2)))
         else:
             found.append(_sliding_over(cell, axis))
     return found
@@ -83,6 +83,6 @@ def _sliding_over(cell: Tensor, axis: Axis) -> Runs:
     low = ((place - axis.span) // axis.stride + 1).clamp(min=0)
     high = (place // axis.stride).clamp(max=axis.out - 1)
     first = low + (residue - low) % step
-    count = ((high - first) // step + 1).clamp(min=0) * (place % shared == 0)
+    length = ((high - first) // step + 1).clamp(min=0) * (place % shared == 0)
     width = min(ceil_div(axis.out, step), ceil_div(axis.span, axis.stride * step))
-    return Runs(first, count, step, width)
+    return Runs(first, length, step, width)

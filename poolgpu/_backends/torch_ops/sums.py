@@ -31,7 +31,7 @@ def counts(divisor: Divisor, window: Window, kept: Tensor | None, like: Tensor) 
     if divisor == "real" and kept is not None:
         return add_up(kept.to(like.dtype), window)
     if divisor == "real" or window.placement != "sliding":
-        lengths = [runs.count for runs in cells_of_windows(window, None, like.device)]
+        lengths = [runs.length for runs in cells_of_windows(window, None, like.device)]
     else:
         firsts = window_starts(window, None, like.device)
         lengths = [

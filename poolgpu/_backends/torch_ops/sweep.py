@@ -86,7 +86,7 @@ def _copies(state: State, reducer: Reducer, runs: Runs, dim: int, shape: list[in
 
     def reader(low: int, high: int) -> State:
         taps = tensors.along(torch.arange(low, high, device=runs.first.device), -len(shape) - 1)
-        table = torch.where(taps < runs.count, runs.first + taps * runs.step, size)
+        table = torch.where(taps < runs.length, runs.first + taps * runs.step, size)
         table = table.expand(high - low, *shape)
         return tuple(
             x.expand(high - low, *x.shape).gather(dim, table).movedim(0, -1) for x in state

@@ -1,0 +1,196 @@
+"""Which backend runs a call."""
+
+import os
+import subprocess
+import sys
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import poolgpu
+from poolgpu import _dispatch
+from poolgpu import functional as P
+from poolgpu._backends import choice, torch_ops
+from poolgpu._errors import UnavailableError
+from tests.ops.families import INDICES, each_family, sample, value_and_gradient
+
+
+class Spy:
+    """Stands in for the shaders: lists its calls, then fails or has torch compute them."""
+
+    def __init__(self):
+        self.calls, self.error = [], None
+
+    def __getattr__(self, name):
+        def method(*arguments):
+            self.calls.append((name, arguments))
+            if self.error:
+                raise self.error
+            return getattr(torch_ops.BACKEND, name, lambda *_: None)(*arguments)
+
+        return method
+
+    def names(self):
+        return [name for name, _ in self.calls]
+
+
+@pytest.fixture
+def shaders(monkeypatch):
+    spy = Spy()
+    monkeypatch.setattr(choice, "_shaders", lambda: spy)
+    monkeypatch.setattr(choice, "_process_name", "auto")
+    monkeypatch.setattr(choice, "_warned", {})
+    return spy
+
+
+def pool(x):
+    return P.max_pool2d(x, 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "calls"), [("auto", ["select", "put"]), ("webgpu", ["select", "put"]), ("torch", [])]
+)
+def test_the_process_setting(name, calls, shaders):
+    poolgpu.set_backend(name)
+    value_and_gradient(pool, sample())
+    assert shaders.names() == calls
+
+
+def test_contexts_nest_and_end_on_an_error(shaders):
+    with poolgpu.backend("torch"):
+        with pytest.raises(KeyError), poolgpu.backend("webgpu"):
+            assert choice.current() == "webgpu"
+            raise KeyError
+        assert choice.current() == "torch"
+    assert choice.current() == "auto"
+
+
+def test_a_context_holds_for_one_thread(shaders):
+    with poolgpu.backend("torch"), ThreadPoolExecutor(1) as other:
+        assert other.submit(choice.current).result() == "auto"
+        poolgpu.set_backend("webgpu")
+        assert other.submit(choice.current).result() == "webgpu"
+        assert choice.current() == "torch"
+
+
+@pytest.mark.parametrize("compile_it", [False, True])
+def test_backward_uses_its_forwards_backend(compile_it, shaders):
+    torch.compiler.reset()
+    function = torch.compile(pool, backend="aot_eager", fullgraph=True) if compile_it else pool
+    for forward, backward, calls in [
+        ("torch", "webgpu", []),
+        ("webgpu", "torch", ["select", "put"]),
+    ]:
+        with poolgpu.backend(forward):
+            y = function(sample().requires_grad_())
+        with poolgpu.backend(backward):
+            y.sum().backward()
+        assert shaders.names() == calls
+
+
+def test_a_compiled_function_follows_the_process_setting(shaders):
+    torch.compiler.reset()
+    function = torch.compile(pool, backend="aot_eager", fullgraph=True)
+    function(sample())
+    poolgpu.set_backend("torch")
+    function(sample())
+    assert shaders.names() == ["select"]
+
+
+def test_auto_warns_once_and_computes_with_torch(shaders):
+    shaders.error = UnavailableError("no adapter was found")
+    with pytest.warns(UserWarning, match="torch ops: no adapter was found") as caught:
+        warnings.simplefilter("always")
+        results = [value_and_gradient(pool, sample()) for _ in range(2)]
+    assert len(caught) == 1
+    assert_close(results[1], value_and_gradient(lambda x: torch.max_pool2d(x, 2), sample()))
+
+
+@pytest.mark.parametrize(
+    ("name", "error"),
+    [("webgpu", UnavailableError("no adapter")), ("auto", poolgpu.DeviceError("out of memory"))],
+)
+def test_errors_that_are_not_hidden(name, error, shaders):
+    shaders.error = error
+    with poolgpu.backend(name), pytest.raises(poolgpu.DeviceError, match=str(error)):
+        pool(sample())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("device", ["cuda", "mps"])
+def test_only_webgpu_takes_a_tensor_off_its_accelerator(device, shaders):
+    with torch._subclasses.FakeTensorMode():
+        x = torch.empty(1, device="meta")
+    x.fake_device = torch.device(device, 0)
+    chosen = [choice.run(name, x, lambda backend: backend) for name in ("auto", "torch", "webgpu")]
+    assert chosen == [torch_ops.BACKEND, torch_ops.BACKEND, shaders]
+
+
+@pytest.mark.parametrize("function", [poolgpu.set_backend, poolgpu.backend])
+@pytest.mark.parametrize("name", ["cuda", "", None, ["torch"]])
+def test_a_wrong_name_lists_the_choices(name, function, shaders):
+    with pytest.raises(poolgpu.ArgumentError, match="'auto', 'webgpu', 'torch', got") as caught:
+        function(name)
+    assert isinstance(caught.value, TypeError) != isinstance(name, str)
+    assert choice.current() == "auto"
+
+
+def test_a_mistyped_environment_variable_lists_the_choices():
+    script = """if True:
+        import sys, torch, poolgpu
+        x = torch.ones(1, 2, requires_grad=True)
+        try:
+            poolgpu.functional.max_pool1d(x, 2)
+        except poolgpu.ArgumentError as error:
+            print(error)
+        poolgpu.set_backend("torch")
+        print(poolgpu.functional.max_pool1d(x, 2).item(), "torch._dynamo" in sys.modules)
+    """
+    environment = os.environ | {"POOLGPU_BACKEND": "wgpu"}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert printed.splitlines() == [
+        "POOLGPU_BACKEND must be one of 'auto', 'webgpu', 'torch', got 'wgpu'",
+        "1.0 False",
+    ]
+
+
+def test_winners_are_found_only_when_needed(shaders):
+    x = sample().requires_grad_()
+    pool(x.detach())
+    with torch.no_grad():
+        pool(x)
+    pool(x)
+    P.max_pool2d(x.detach(), 2, return_indices=True)
+    asked = [arguments[-1] for name, arguments in shaders.calls if name == "select"]
+    assert asked == [False, False, True, True]
+
+
+def test_a_half_norms_gradient_reads_a_float32_result(shaders):
+    y, _ = value_and_gradient(lambda x: P.lp_pool2d(x, 2, 2), sample(dtype=torch.float16))
+    assert y.dtype == torch.float16
+    assert shaders.names() == ["norm", "weighted"]
+    assert shaders.calls[1][1][2].dtype == torch.float32
+
+
+@each_family
+def test_backends_agree(pool):
+    results = []
+    for name in ("webgpu", "torch"):
+        with poolgpu.backend(name):
+            results.append(value_and_gradient(pool, sample()))
+    assert_close(*results)
+
+
+def test_a_diversion_holds_for_one_thread(shaders):
+    spy, x = Spy(), sample().requires_grad_()
+    with _dispatch.diverted(spy), torch.no_grad():
+        P.max_unpool2d(x, INDICES, 2)
+        other = threading.Thread(target=pool, args=(x,))
+        other.start()
+        other.join()
+    assert spy.names() == ["check_indices", "invert", "gather"]
+    assert shaders.names() == ["select"]
