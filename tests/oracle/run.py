@@ -50,11 +50,10 @@ def check(call, seed=0, *, values=None, gradient=True, against="numpy", function
         raise
 
 
-def check_given(call, x, arguments, seed=0, *, gradient=True, against="numpy"):
-    """`check` on the given input and keyword arguments. Only the call's function is read."""
-    problem = understand(call.function, tuple(x.shape), arguments)
-    rng = np.random.default_rng(seed)
-    _verify(call.function, problem, call.target(), x, arguments, rng, gradient, against)
+def check_given(name, function, x, arguments, seed=0, *, against="numpy"):
+    """`check` that `function` gives what `name` must on this input and these keyword arguments."""
+    problem = understand(name, tuple(x.shape), arguments)
+    _verify(name, problem, function, x, arguments, np.random.default_rng(seed), True, against)
 
 
 def operands(call, seed=0, *, values=None):

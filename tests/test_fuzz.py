@@ -1,0 +1,27 @@
+"""A short random run, and proof that a fault in it would be reported."""
+
+from math import inf
+
+import pytest
+
+from poolgpu import functional as P
+from tests import fuzz, oracle
+
+
+def test_a_short_run_finds_nothing(backend):
+    counts = fuzz.run(calls=400, seed=1, reuse=16, backend=backend)
+    assert counts.total() == 400
+    assert counts["failed"] == 0
+    assert counts["right"] and counts["right with backward"] and counts["refused as invalid"]
+
+
+def test_each_failure_prints_a_line_that_reproduces_it(monkeypatch, capsys):
+    right = P.sum_pool2d
+    monkeypatch.setattr(P, "sum_pool2d", lambda *args, **kwargs: right(*args, **kwargs)[..., 1:])
+    monkeypatch.setattr(fuzz, "MIX", [(1, oracle.Knobs(families=("sum",), ranks=(2,)))])
+    assert fuzz.main(["--calls", "5", "--backend", "torch"]) == 1
+
+    lines = [line.strip() for line in capsys.readouterr().out.splitlines() if "check(" in line]
+    assert len(lines) > 1
+    with pytest.raises(AssertionError, match="output"):
+        eval(lines[0], vars(oracle) | {"inf": inf})
