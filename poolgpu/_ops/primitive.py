@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 
 from poolgpu._backends import choice
 from poolgpu._backends.interface import Backend, result_strides
@@ -62,6 +63,8 @@ class Primitive:
         return self(*operands)
 
     def __call__(self, *operands: Tensor | None) -> Any:
+        if is_dynamo_compiling():  # an eager backward that compiled code started
+            return _untraced(self, *operands)
         if _transforming():
             if _functionalizing():  # which takes no `Function`
                 return self.through_op(operands)
@@ -82,6 +85,10 @@ class Primitive:
     def on_backend(self, operands: Operands) -> Any:
         first = operands[1] if operands[0] is None else operands[0]
         return choice.run(self.backend, first, lambda backend: self.run(backend, *operands))
+
+
+# Unlike `torch.compiler.disable`, this does not import the compiler until it is called.
+_untraced = torch._disable_dynamo(Primitive.__call__)
 
 
 def differentiated(*operands: Tensor | None) -> bool:

@@ -17,25 +17,7 @@ from poolgpu import functional as P
 from poolgpu._backends import choice, torch_ops
 from poolgpu._errors import UnavailableError
 from tests.ops.families import INDICES, each_family, sample, value_and_gradient
-
-
-class Spy:
-    """Stands in for the shaders: lists its calls, then fails or has torch compute them."""
-
-    def __init__(self):
-        self.calls, self.error = [], None
-
-    def __getattr__(self, name):
-        def method(*arguments):
-            self.calls.append((name, arguments))
-            if self.error:
-                raise self.error
-            return getattr(torch_ops.BACKEND, name, lambda *_: None)(*arguments)
-
-        return method
-
-    def names(self):
-        return [name for name, _ in self.calls]
+from tests.ops.spy import Spy
 
 
 @pytest.fixture

@@ -98,3 +98,17 @@ def test_indices_are_still_checked():
     unpool = compiled(lambda x, indices: P.max_unpool2d(x, indices, 2))
     with pytest.raises(poolgpu.ArgumentError, match="index 80"):
         unpool(sample(), INDICES + 1)
+
+
+def test_an_eager_backward_inside_compiled_code(backend):
+    graphs = []
+
+    def record(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    pool, x = FAMILIES["max"].ours, sample().requires_grad_()
+    y = pool(x)
+    torch.compile(lambda y, grad: y.backward(grad), backend=record)(y, sample(y.shape, seed=1))
+    assert_close(x.grad, value_and_gradient(pool, x)[1])
+    assert not graphs, "the compiler went into the backend"

@@ -9,9 +9,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import poolgpu
 from poolgpu import functional as P
+from poolgpu._backends import choice
 from poolgpu._backends.torch_ops import BACKEND, native, norms, tensors, winners
 from poolgpu._window import Axis, Window
 from tests.ops.families import each_family, sample, value_and_gradient
+from tests.ops.spy import Spy
 from tests.oracle import Knobs, check, random_call
 
 
@@ -55,16 +57,16 @@ def test_cost_follows_the_clipped_window(pool):
     assert_close(value_and_gradient(huge, x), value_and_gradient(clipped, x))
 
 
-class Largest(TorchDispatchMode):
-    """The size of the largest storage that an op returns."""
+class Results(TorchDispatchMode):
+    """Keeps every tensor that an op returns."""
 
-    bytes = 0
+    def __init__(self):
+        super().__init__()
+        self.tensors = []
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         result = op(*args, **kwargs or {})
-        for tensor in torch.utils._pytree.tree_leaves(result):
-            if torch.is_tensor(tensor):
-                self.bytes = max(self.bytes, tensor.untyped_storage().nbytes())
+        self.tensors += filter(torch.is_tensor, torch.utils._pytree.tree_leaves(result))
         return result
 
 
@@ -72,9 +74,9 @@ class Largest(TorchDispatchMode):
 def test_no_copy_of_every_window_is_held(pick, monkeypatch):
     monkeypatch.setattr(tensors, "BLOCK_CELLS", 4096)
     x, axis = sample((1, 1, 32, 32)), Axis(32, 32, 21, 1, 1, 10, 10)
-    with Largest() as largest:
+    with Results() as results:
         BACKEND.select(x, Window((axis, axis)), pick, None, None, True)
-    assert 0 < largest.bytes <= 8 * 4096
+    assert max(x.untyped_storage().nbytes() for x in results.tensors) <= 8 * 4096
 
 
 def test_a_long_sum_keeps_its_precision():
@@ -88,3 +90,26 @@ def test_override_does_not_reach_it(pool):
     expected = value_and_gradient(pool, sample())
     with poolgpu.override():
         assert_close(value_and_gradient(pool, sample()), expected)
+
+
+@each_family
+def test_it_stays_on_the_inputs_device(pool, monkeypatch):
+    """Replays the calls on meta tensors, which stand for an accelerator's and cannot be read."""
+    spy = Spy()
+    monkeypatch.setattr(choice, "_shaders", lambda: spy)
+    with poolgpu.backend("webgpu"):
+        value_and_gradient(pool, sample())
+    with Results() as results:
+        for name, arguments in spy.calls:
+            getattr(BACKEND, name)(*[x.to("meta") if torch.is_tensor(x) else x for x in arguments])
+    assert {x.device.type for x in results.tensors if x.dim()} == {"meta"}
+
+
+def test_the_sum_that_accelerators_use_for_max_backward(monkeypatch):
+    def pool(x):
+        return P.max_pool2d(x, 3, 1, 1)
+
+    expected = value_and_gradient(pool, sample())
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+    monkeypatch.setattr(torch.Tensor, "scatter_add_", None, raising=False)
+    assert_close(value_and_gradient(pool, sample()), expected)
