@@ -37,6 +37,7 @@ class Sizes(NamedTuple):
     padding: Any
     dilation: Any = 1
     names: Names = TORCH_NAMES
+    pairs: Any = None  # `padding` as (begin, end) pairs, from a dialect that spells it otherwise
 
 
 class Edges(NamedTuple):

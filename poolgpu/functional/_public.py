@@ -54,7 +54,7 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
         return function(*args, **kwargs)
 
     # torch.compile counts recompilations per code object, and tracebacks show its name.
-    entry.__code__ = entry.__code__.replace(co_name=name)
+    entry.__code__ = entry.__code__.replace(co_name=name)  # type: ignore[attr-defined]
     entry.__module__ = module
     make_scriptable(entry)
     return entry

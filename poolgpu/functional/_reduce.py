@@ -100,6 +100,11 @@ def as_exponent(name: str, p: Tensor, x: Tensor) -> Tensor:
     return floats if x.is_meta else floats.to(x.device)
 
 
+def _must_stay_tensor(p: Tensor) -> bool:
+    """Whether reading `p` as a number would lose a derivative or break a graph."""
+    return p.requires_grad or torch.compiler.is_compiling() or _dispatch.differentiated(p)
+
+
 def norm(
     x: Tensor,
     placed: Placed,
@@ -114,7 +119,7 @@ def norm(
     is_absolute = as_flag("absolute", absolute)
     window, sizing = placed.window, placed.sizing
     divisor: Divisor = "overhang" if sizing == "ceil" and not is_absolute else 1
-    if isinstance(p, Tensor) and p.requires_grad and p.numel() == 1:
+    if isinstance(p, Tensor) and p.numel() == 1 and _must_stay_tensor(p):
         exponent = as_exponent(name, p, x).reshape(())
         learned = Norm(TENSOR_P, is_absolute, divisor)
         return _dispatch.norm(x, window, learned, mask=mask, exponent=exponent, sizing=sizing)

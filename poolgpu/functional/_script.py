@@ -2,7 +2,9 @@
 """What TorchScript compiles in place of a public function, so that its result needs no poolgpu.
 
 Each twin here takes its function's arguments, less the options beyond torch. It runs only as
-TorchScript, where `BroadcastingList1` turns an int or a tuple into a list.
+TorchScript, where `BroadcastingList1` turns an int or a tuple into a list. Such a list defaults
+to None: with an int, as in torch's own `max_pool2d`, the error for an unknown keyword is replaced
+by an internal assertion.
 """
 
 from collections.abc import Callable
@@ -11,7 +13,7 @@ from typing import Any, Optional
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch._jit_internal import BroadcastingList1, boolean_dispatched
+from torch._jit_internal import BroadcastingList1, boolean_dispatch, boolean_dispatched
 
 from poolgpu._errors import ArgumentError
 
@@ -42,6 +44,11 @@ def _sizes(
     return full[0], full[1], full[2]
 
 
+def _dilation(dilation: list[int] | None, rank: int) -> list[int]:
+    given = [1] if dilation is None else dilation
+    return given * rank if len(given) == 1 else given
+
+
 def _average(
     x: Tensor,
     sizes: tuple[list[int], list[int], list[int]],
@@ -63,9 +70,36 @@ def _average(
 
 
 def _twins_of_rank(rank: int) -> dict[str, Twin]:
+    """TorchScript cannot close over an int, so each twin takes `rank` as a last default."""
     max_pool = TORCH_FUNCTIONS[f"max_pool{rank}d"]
     max_pool_with_indices = TORCH_FUNCTIONS[f"max_pool{rank}d_with_indices"]
     max_unpool = TORCH_FUNCTIONS[f"max_unpool{rank}d"]
+
+    def max_values(
+        input: Tensor,
+        kernel_size: BroadcastingList1[int],
+        stride: Optional[BroadcastingList1[int]] = None,
+        padding: Optional[BroadcastingList1[int]] = None,
+        dilation: Optional[BroadcastingList1[int]] = None,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+        rank: int = rank,
+    ) -> Tensor:
+        k, s, p = _sizes(kernel_size, stride, padding, rank)
+        return max_pool(input, k, s, p, _dilation(dilation, rank), ceil_mode)
+
+    def max_pair(
+        input: Tensor,
+        kernel_size: BroadcastingList1[int],
+        stride: Optional[BroadcastingList1[int]] = None,
+        padding: Optional[BroadcastingList1[int]] = None,
+        dilation: Optional[BroadcastingList1[int]] = None,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+        rank: int = rank,
+    ) -> tuple[Tensor, Tensor]:
+        k, s, p = _sizes(kernel_size, stride, padding, rank)
+        return max_pool_with_indices(input, k, s, p, _dilation(dilation, rank), ceil_mode)
 
     def avgpool(
         input: Tensor,
@@ -79,6 +113,7 @@ def _twins_of_rank(rank: int) -> dict[str, Twin]:
         ceil_mode: bool = False,
         count_include_pad: bool = True,
         divisor_override: int | None = None,
+        rank: int = rank,
     ) -> Tensor:
         kernel = _either(_either(kernelSize, kernel_size), kernelSizes)
         k, s, p = _sizes(kernel, _either(stride, strides), _either(padding, paddings), rank)
@@ -93,12 +128,13 @@ def _twins_of_rank(rank: int) -> dict[str, Twin]:
         strides: Optional[BroadcastingList1[int]] = None,
         paddings: Optional[BroadcastingList1[int]] = None,
         kernel_size: Optional[BroadcastingList1[int]] = None,
-        dilation: BroadcastingList1[int] = 1,
+        dilation: Optional[BroadcastingList1[int]] = None,
         ceil_mode: bool = False,
+        rank: int = rank,
     ) -> Tensor:
         kernel = _either(_either(kernelSize, kernel_size), kernelSizes)
         k, s, p = _sizes(kernel, _either(stride, strides), _either(padding, paddings), rank)
-        return max_pool(input, k, s, p, dilation, ceil_mode)
+        return max_values(input, k, s, p, dilation, ceil_mode)
 
     def maxpooli(
         input: Tensor,
@@ -109,12 +145,13 @@ def _twins_of_rank(rank: int) -> dict[str, Twin]:
         strides: Optional[BroadcastingList1[int]] = None,
         paddings: Optional[BroadcastingList1[int]] = None,
         kernel_size: Optional[BroadcastingList1[int]] = None,
-        dilation: BroadcastingList1[int] = 1,
+        dilation: Optional[BroadcastingList1[int]] = None,
         ceil_mode: bool = False,
+        rank: int = rank,
     ) -> tuple[Tensor, Tensor]:
         kernel = _either(_either(kernelSize, kernel_size), kernelSizes)
         k, s, p = _sizes(kernel, _either(stride, strides), _either(padding, paddings), rank)
-        values, indices = max_pool_with_indices(input, k, s, p, dilation, ceil_mode)
+        values, indices = max_pair(input, k, s, p, dilation, ceil_mode)
         return values, indices.int()
 
     def lppool(
@@ -128,6 +165,7 @@ def _twins_of_rank(rank: int) -> dict[str, Twin]:
         paddings: Optional[BroadcastingList1[int]] = None,
         kernel_size: Optional[BroadcastingList1[int]] = None,
         ceil_mode: bool = False,
+        rank: int = rank,
     ) -> Tensor:
         kernel = _either(_either(kernelSize, kernel_size), kernelSizes)
         k, s, pads = _sizes(kernel, _either(stride, strides), _either(padding, paddings), rank)
@@ -152,6 +190,7 @@ def _twins_of_rank(rank: int) -> dict[str, Twin]:
         paddings: Optional[BroadcastingList1[int]] = None,
         outputSize: list[int] | None = None,
         kernel_size: Optional[BroadcastingList1[int]] = None,
+        rank: int = rank,
     ) -> Tensor:
         kernel = _either(_either(kernelSize, kernel_size), kernelSizes)
         k, s, p = _sizes(kernel, _either(stride, strides), _either(padding, paddings), rank)
@@ -162,12 +201,17 @@ def _twins_of_rank(rank: int) -> dict[str, Twin]:
         input: Tensor,
         kernel_size: BroadcastingList1[int],
         stride: Optional[BroadcastingList1[int]] = None,
-        padding: BroadcastingList1[int] = 0,
+        padding: Optional[BroadcastingList1[int]] = None,
         ceil_mode: bool = False,
+        rank: int = rank,
     ) -> Tensor:
         return _average(input, _sizes(kernel_size, stride, padding, rank), rank, ceil_mode, True, 1)
 
     return {
+        f"max_pool{rank}d": boolean_dispatch(
+            "return_indices", 6, False, max_pair, max_values, None, None
+        ),
+        f"max_pool{rank}d_with_indices": max_pair,
         f"avgpool{rank}d": avgpool,
         f"maxpool{rank}d": maxpool,
         f"maxpool{rank}di": maxpooli,

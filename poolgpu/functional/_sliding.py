@@ -36,7 +36,7 @@ def sliding_window(
     exact_fit = as_flag("exact_fit", edges.exact_fit)
     same = _padding.is_same(padding)
     ceil_mode = as_flag("ceil_mode", edges.ceil_mode) and not same
-    entries = () if same else _padding.padding_entries(names.padding, padding, rank)
+    entries = () if same else sizes.pairs or _padding.padding_entries(names.padding, padding, rank)
 
     axes = []
     for i in range(rank):

@@ -24,7 +24,8 @@ class Masked(torch.nn.Module):
     """A module with options, of which `mask` may also come with each call.
 
     Each of `_options` has a default on the class, so that a module which lacks it (one converted
-    from torch's, or pickled before the option existed) still runs.
+    from torch's, or pickled before the option existed) still runs. TorchScript reads class
+    annotations, so one that it cannot parse, such as `Ints`, is left out.
     """
 
     _function: ClassVar[Callable[..., Any]]

@@ -13,7 +13,7 @@ from poolgpu.nn._base import Sliding, public, refuse_scripted_mask
 class _Plain(Sliding):
     __constants__ = ("kernel_size", "stride", "padding", "ceil_mode")
     _options = ("dilation", *Sliding._options)
-    dilation: Ints = 1
+    dilation = 1
 
     def __init__(
         self,

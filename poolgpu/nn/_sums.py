@@ -12,7 +12,7 @@ from poolgpu.nn._base import Sliding, public, refuse_scripted_mask
 
 class _Avg(Sliding):
     _options = ("dilation", *Sliding._options)
-    dilation: Ints = 1
+    dilation = 1
 
 
 class _AvgNd(_Avg):
@@ -95,9 +95,9 @@ class AvgPool1d(_Avg, torch.nn.AvgPool1d):
         mask: Tensor | None = None,
         exact_fit: bool = False,
     ) -> None:
-        super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)
-        if isinstance(padding, str):
-            self.padding = padding  # torch has split it into a tuple of letters.
+        super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)  # type: ignore[arg-type]
+        if isinstance(padding, str):  # torch has split it into a tuple of letters.
+            self.padding = padding  # type: ignore[assignment]
         self._store(
             mask,
             dilation=dilation,
@@ -159,8 +159,9 @@ class AvgPool3d(_AvgNd, torch.nn.AvgPool3d):
 
 class _Lp(Sliding):
     _options = ("padding", "dilation", *Sliding._options, "absolute")
-    padding: Padding = 0
-    dilation: Ints = 1
+    norm_type: float
+    padding = 0
+    dilation = 1
     absolute: bool = False
 
     def __init__(

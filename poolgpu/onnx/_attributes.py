@@ -75,7 +75,7 @@ def onnx_window(
     if not isinstance(rule, str) or rule not in _AUTO_PADS:
         raise bad_value("auto_pad", auto_pad, f"expected one of {', '.join(_AUTO_PADS)}")
     if rule == "NOTSET":
-        sizes = Sizes(kernel, steps, pairs, gaps, _NAMES)
+        sizes = Sizes(kernel, steps, pads, gaps, _NAMES, pairs)
         return sliding_window(x, shape, rank, sizes, Edges(ceil))
     if any(begin != 0 or end != 0 for begin, end in pairs):
         raise bad_value("pads", pads, f"must be absent or all 0 with auto_pad={rule!r}")

@@ -1,0 +1,177 @@
+"""The public names, and the signatures that they share with torch."""
+
+import inspect
+import subprocess
+import sys
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch._jit_internal import boolean_dispatched
+from torch.testing import assert_close
+
+import poolgpu
+import poolgpu.functional as P
+
+TORCH_FUNCTIONS = sorted(n for n in dir(F) if "pool" in n and not n.startswith("_"))
+TORCH_MODULES = sorted(n for n in dir(torch.nn) if "pool" in n.lower() and n[0].isupper())
+OPTIONS = {"padding", "padding_mode", "padding_value", "dilation", "mask", "exact_fit"}
+EMPTY = inspect.Parameter.empty
+
+
+def ranked(*patterns):
+    return {pattern.format(rank) for pattern in patterns for rank in (1, 2, 3)}
+
+
+FURNACE = ranked("avgpool{}d", "maxpool{}d", "lppool{}d", "maxpool{}di", "maxunpool{}d")
+FURNACE |= {"avgpool", "maxpool", "lppool"}
+SURFACE = {
+    P: {
+        *TORCH_FUNCTIONS,
+        *FURNACE,
+        *ranked("min_pool{}d", "sum_pool{}d", "median_pool{}d"),
+        *("global_avg_pool", "global_max_pool", "global_lp_pool", "gem_pool"),
+    },
+    poolgpu.nn: {
+        *TORCH_MODULES,
+        *ranked("MinPool{}d", "SumPool{}d", "MedianPool{}d"),
+        *("GlobalAvgPool", "GlobalMaxPool", "GlobalLpPool", "GeM"),
+    },
+    poolgpu.onnx: {
+        *("average_pool", "max_pool", "lp_pool", "max_unpool", "run_node", "reference_ops"),
+        *("global_average_pool", "global_max_pool", "global_lp_pool"),
+    },
+    poolgpu: {
+        *("functional", "nn", "onnx", "convert", "revert", "override", "install_methods"),
+        *("explain", "set_backend", "backend", "adapter_info", "to_device", "DeviceTensor"),
+        *("ArgumentError", "DeviceError"),
+    },
+}
+
+
+@pytest.mark.parametrize("package", SURFACE, ids=lambda package: package.__name__)
+def test_the_public_names(package):
+    assert set(package.__all__) == SURFACE[package]
+    public = {name for name in vars(package) if not name.startswith("_")}
+    # `shaders` is a folder of the package, which Python binds here once it is imported.
+    assert public - {"shaders"} == SURFACE[package]
+
+
+def positional(function):
+    parameters = inspect.signature(function).parameters.values()
+    return [(p.name, p.default) for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+
+
+def torch_signature(name):
+    function = getattr(F, name)
+    if function in boolean_dispatched:
+        function = boolean_dispatched[function]["if_false"]
+    if inspect.isfunction(function):
+        return positional(function)
+    # A builtin's docstring opens with its signature.
+    line = function.__doc__.strip().splitlines()[0]
+    return positional(eval(f"lambda {line[line.index('(') + 1 : line.index(')')]}: None"))
+
+
+def arguments(name, parameters):
+    """An input, and a value other than the default for each parameter."""
+    rank = next(int(letter) for letter in name if letter.isdigit())
+    x = torch.rand(2, 2, *[10] * rank)
+    values = {
+        "input": x,
+        "kernel_size": 3,
+        "stride": 2,
+        "padding": 1,
+        "dilation": 2,
+        "ceil_mode": True,
+        "count_include_pad": False,
+        "divisor_override": 5,
+        "return_indices": True,
+        "norm_type": 3,
+        "output_size": (4,) * rank,
+        "output_ratio": None,
+        "_random_samples": torch.rand(2, 2, rank),
+    }
+    if "unpool" in name.lower():
+        values["indices"] = torch.randperm(10**rank).view(x.shape[2:]).expand_as(x)
+        values["output_size"] = (20,) * rank
+    return values, {parameter: values[parameter] for parameter, _ in parameters}
+
+
+@pytest.mark.parametrize("name", TORCH_FUNCTIONS)
+def test_a_function_takes_torchs_arguments(name):
+    ours, signature = getattr(P, name), torch_signature(name)
+    assert positional(ours) == signature
+    _, given = arguments(name, signature)
+    expected = getattr(F, name)(*given.values())
+    assert_close(ours(*given.values()), expected)
+    assert_close(ours(**given), expected)
+
+
+@pytest.mark.parametrize("name", TORCH_MODULES)
+def test_a_module_takes_torchs_arguments(name):
+    ours, torchs = getattr(poolgpu.nn, name), getattr(torch.nn, name)
+    assert issubclass(ours, torchs)
+    assert positional(ours) == positional(torchs)
+    values, given = arguments(name, positional(torchs))
+    _, inputs = arguments(name, positional(torchs.forward)[1:])
+    inputs = {key: values[key] for key in inputs}
+    expected = torchs(**given)(**inputs)
+    assert_close(ours(*given.values())(*inputs.values()), expected)
+    assert_close(ours(**given)(**inputs), expected)
+    assert repr(ours(**given)) == repr(torchs(**given))
+
+
+@pytest.mark.parametrize("name", sorted(FURNACE))
+def test_the_furnace_order(name):
+    first = {"lppool": ["p"], "maxunp": ["indices"]}.get(name[:6], [])
+    sizes = ["kernelSize", "stride", "padding", "kernelSizes", "strides", "paddings"]
+    sizes += ["outputSize"] * ("unpool" in name)
+    expected = [(each, EMPTY) for each in ["input", *first]] + [(each, None) for each in sizes]
+    assert positional(getattr(P, name)) == expected
+
+
+def test_the_furnace_spellings_agree():
+    x = torch.randn(2, 3, 7, 8)
+    expected = F.avg_pool2d(x, (3, 2), (2, 1), (1, 0))
+    assert_close(P.avgpool2d(x, (3, 2), (2, 1), (1, 0)), expected)
+    assert_close(P.avgpool2d(x, None, None, None, (3, 2), (2, 1), (1, 0)), expected)
+    assert_close(P.avgpool(x, kernel_size=[3, 2], strides=[2, 1], paddings=[1, 0]), expected)
+    assert_close(P.avgpool(x, (2,)), F.avg_pool2d(x, (1, 2)))
+    assert P.maxpool2d(x, 2, return_indices=True)[1].dtype is torch.int32
+
+
+@pytest.mark.parametrize("package", [P, poolgpu.nn], ids=lambda package: package.__name__)
+def test_every_sliding_window_takes_the_options(package):
+    for name in package.__all__:
+        plain = name.lower()
+        if plain.startswith(("avg", "max", "min", "lp", "sum", "median")) and "unpool" not in plain:
+            wanted = OPTIONS | {"absolute"} if plain.startswith("lp") else OPTIONS
+            assert wanted <= set(inspect.signature(getattr(package, name)).parameters), name
+
+
+class Spy:
+    @classmethod
+    def __torch_function__(cls, func, types, args=(), kwargs=None):
+        return func, args, kwargs
+
+
+def test_torch_function_comes_before_validation():
+    spy = Spy()
+    operators = set(poolgpu.onnx.__all__) - {"run_node", "reference_ops"}
+    for function in [getattr(P, n) for n in P.__all__] + [
+        getattr(poolgpu.onnx, n) for n in operators
+    ]:
+        assert function(spy, "bad") == (function, (spy, "bad"), {})
+    assert P.max_pool2d(None, 0, mask=spy) == (P.max_pool2d, (None, 0), {"mask": spy})
+
+
+def test_importing_patches_nothing_and_needs_no_onnx():
+    code = (
+        "import sys, torch; F = torch.nn.functional;"
+        "before = dict(vars(F)), dir(torch.Tensor);"
+        "import poolgpu;"
+        "assert before == (dict(vars(F)), dir(torch.Tensor));"
+        "assert 'onnx' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

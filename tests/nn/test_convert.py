@@ -1,0 +1,159 @@
+"""`convert`, `revert`, `override` and `install_methods`."""
+
+import copy
+import pickle
+import warnings
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+
+import poolgpu
+import poolgpu.functional as P
+from poolgpu import ArgumentError, _dispatch
+
+TORCH = {name: function for name, function in vars(F).items() if "pool" in name}
+
+
+def network():
+    return torch.nn.Sequential(
+        torch.nn.Conv2d(1, 2, 1),
+        torch.nn.Sequential(torch.nn.MaxPool2d(3, 2, 1), torch.nn.LPPool2d(2, 2, 1)),
+        torch.nn.FractionalMaxPool2d(2, 3, _random_samples=torch.rand(2, 2, 2)),
+        torch.nn.AvgPool2d(2, 1),
+        torch.nn.AdaptiveAvgPool2d(1),
+    )
+
+
+class Subclass(torch.nn.MaxPool2d):
+    pass
+
+
+def test_convert_keeps_everything_but_the_class():
+    original, x, calls = network().eval(), torch.randn(2, 1, 12, 12), []
+    model = copy.deepcopy(original)
+    pool = model[1][0]
+    pool.register_forward_hook(lambda module, *_: calls.append(module))
+    assert poolgpu.convert(model) is model
+    assert type(pool) is poolgpu.nn.MaxPool2d
+    assert sum(type(each).__module__ == "poolgpu.nn" for each in model.modules()) == 5
+    assert_close(model(x), original(x))
+    assert calls == [pool]
+    assert not pool.training
+    assert repr(model) == repr(original)
+    model.load_state_dict(original.state_dict())
+    original.load_state_dict(model.state_dict())
+
+
+def test_convert_takes_a_bare_module_and_can_be_repeated():
+    with warnings.catch_warnings(action="error"):
+        pool = poolgpu.convert(poolgpu.convert(torch.nn.AvgPool1d(2)))
+    assert type(pool) is poolgpu.nn.AvgPool1d
+
+
+def test_convert_warns_of_what_it_cannot_reach():
+    model = torch.nn.Sequential(Subclass(2), torch.nn.MaxPool2d(2))
+    with pytest.warns(UserWarning, match=r"0 \(Subclass\).*override"):
+        poolgpu.convert(model)
+    assert [type(each) for each in model] == [Subclass, poolgpu.nn.MaxPool2d]
+    with pytest.warns(UserWarning, match="no pooling module.*override"):
+        poolgpu.convert(torch.nn.ReLU())
+    with pytest.raises(ArgumentError, match="model=None"):
+        poolgpu.convert(None)
+
+
+def test_revert_leaves_no_trace():
+    original = network().append(torch.nn.LPPool2d(2, 1))
+    model = poolgpu.convert(copy.deepcopy(original))
+    model[-1] = poolgpu.nn.LPPool2d(2, 1)
+    assert poolgpu.revert(model) is model
+    assert b"poolgpu" not in pickle.dumps(model)
+    for ours, torchs in zip(model.modules(), original.modules(), strict=True):
+        assert type(ours) is type(torchs)
+        assert (vars(ours).keys(), ours._buffers.keys()) == (
+            vars(torchs).keys(),
+            torchs._buffers.keys(),
+        )
+
+
+@pytest.mark.parametrize(
+    ("pool", "reason"),
+    [
+        (poolgpu.nn.MinPool2d(2), "no such module"),
+        (poolgpu.nn.AvgPool2d(2, dilation=2), "dilation=2"),
+        (poolgpu.nn.AvgPool1d(2, padding="same"), "padding='same'"),
+        (poolgpu.nn.LPPool2d(2, 2, padding=1), "padding=1"),
+        (poolgpu.nn.MaxPool2d(3, 1, 2, 2), "padding=2"),
+        (poolgpu.nn.MaxPool2d(3, mask=torch.ones(3)), "mask"),
+    ],
+)
+def test_revert_changes_nothing_if_torch_lacks_a_part(pool, reason):
+    model = torch.nn.Sequential(poolgpu.nn.MaxPool2d(2), pool)
+    with pytest.raises(ArgumentError, match=rf"revert 1 \(.*{reason}"):
+        poolgpu.revert(model)
+    assert type(model[0]) is poolgpu.nn.MaxPool2d
+
+
+def is_overridden():
+    public = [name for name in TORCH if not name.startswith("_")]
+    if all(getattr(F, name) is getattr(P, name) for name in public):
+        return True
+    assert all(getattr(F, name) is TORCH[name] for name in TORCH)
+    return False
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_overrides_nest_in_any_order(first):
+    handles = [poolgpu.override(), poolgpu.override()]
+    try:
+        handles[first].undo()
+        handles[first].undo()
+        assert is_overridden()
+    finally:
+        handles[1 - first].undo()
+    assert not is_overridden()
+
+
+def test_override_ends_with_its_block_even_on_an_error():
+    with pytest.raises(ArgumentError), poolgpu.override():
+        Subclass(0)(torch.ones(1, 1, 2, 2))
+    assert not is_overridden()
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_override_lasts_through_a_checkpointed_backward(reentrant, monkeypatch):
+    x = torch.randn(1, 2, 6, 6, requires_grad=True)
+    pool = Subclass(3, 2, 1)
+    [expected] = torch.autograd.grad(pool(x).square().sum(), x)
+    calls, select = [], _dispatch.select
+    monkeypatch.setattr(_dispatch, "select", lambda *a, **k: calls.append(a) or select(*a, **k))
+    with poolgpu.override():
+        checkpoint(lambda x: pool(x).square(), x, use_reentrant=reentrant).sum().backward()
+    assert_close(x.grad, expected)
+    assert len(calls) == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*quantize")
+def test_a_quantized_model_runs_under_override():
+    x = torch.quantize_per_tensor(torch.rand(1, 2, 4, 4), 0.01, 0, torch.quint8)
+    model = torch.nn.Sequential(torch.nn.MaxPool2d(2, 1), torch.nn.AdaptiveAvgPool2d(2))
+    expected = model(x)
+    with poolgpu.override():
+        assert torch.equal(model(x), expected)
+
+
+def test_install_methods():
+    before = set(vars(torch.Tensor))
+    poolgpu.install_methods()
+    added = set(vars(torch.Tensor)) - before
+    try:
+        x = torch.rand(1, 2, 4, 4)
+        assert len(added) == 18
+        assert_close(x.avgpool2d(2), F.avg_pool2d(x, 2))
+        values, indices = x.maxpool2di(kernelSizes=(2, 2))
+        assert_close(values.maxunpool2d(indices, 2), F.max_unpool2d(values, indices.long(), 2))
+    finally:
+        for name in added:
+            delattr(torch.Tensor, name)

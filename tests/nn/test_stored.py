@@ -1,0 +1,95 @@
+"""What a user stored with any release must still open.
+
+A release that changes what modules store adds its files with `python -m tests.nn.test_stored
+VERSION`. The files of earlier releases are never written again.
+"""
+
+import copy
+import pickle
+import pickletools
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import poolgpu
+from poolgpu import nn
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def module_of(name):
+    """An instance of the class `name`, with options in use, and its inputs."""
+    rank = next((int(letter) for letter in name if letter.isdigit()), 2)
+    x = torch.rand(1, 2, *[4] * rank)
+    cls = getattr(nn, name)
+    if "Unpool" in name:
+        return cls(2), torch.nn.functional.__dict__[f"max_pool{rank}d_with_indices"](x, 2)
+    if "Fractional" in name:
+        return cls(2, 2, _random_samples=torch.rand(1, 2, rank)), (x,)
+    if "Adaptive" in name:
+        return cls(3), (x,)
+    if "Global" in name:
+        return cls(dim=-1, keepdim=False, mask=torch.tensor([1, 0, 1, 1])), (x,)
+    if name == "GeM":
+        return cls(torch.tensor([2.0, 3.5])), (x,)
+    sizes = (3, 3, 2) if name.startswith("LP") else (3, 2)
+    return cls(*sizes, padding="same", padding_mode="replicate"), (x,)
+
+
+def weighted_model():
+    return torch.nn.Sequential(
+        nn.FractionalMaxPool2d(2, 3, _random_samples=torch.rand(1, 2, 2)),
+        nn.AvgPool2d(2, 1, mask=torch.ones(3)),
+        nn.GeM(),
+    )
+
+
+def store(version):
+    pairs = [module_of(name) for name in nn.__all__]
+    pairs.append((poolgpu.convert(torch.nn.LPPool1d(2, 2)), (torch.rand(1, 2, 4),)))
+    model, x = weighted_model(), torch.rand(1, 2, 6, 6)
+    with torch.no_grad(), poolgpu.backend("torch"):
+        model[-1].p.fill_(2.25)
+        modules = [(module, inputs, module(*inputs)) for module, inputs in pairs]
+        torch.save(modules, FIXTURES / f"modules-{version}.pt")
+        torch.save((model.state_dict(), x, model(x)), FIXTURES / f"state-{version}.pt")
+
+
+@pytest.mark.parametrize("version", ["0.1"])
+def test_stored_modules_still_run(version):
+    modules = torch.load(FIXTURES / f"modules-{version}.pt", weights_only=False)
+    assert len(modules) > 30
+    for module, inputs, expected in modules:
+        assert_close(module(*inputs), expected)
+
+
+@pytest.mark.parametrize("version", ["0.1"])
+def test_a_stored_state_dict_still_loads(version):
+    state, x, expected = torch.load(FIXTURES / f"state-{version}.pt")
+    model = weighted_model()
+    model.load_state_dict(state)
+    assert_close(model(x), expected)
+
+
+@pytest.mark.parametrize("name", nn.__all__)
+def test_a_pickle_names_only_the_public_module(name):
+    module, _ = module_of(name)
+    stored = pickle.dumps(module)
+    words = {word for _, word, _ in pickletools.genops(stored) if isinstance(word, str)}
+    assert {word for word in words if "poolgpu" in word} == {"poolgpu.nn"}
+    for twin in (pickle.loads(stored), copy.deepcopy(module)):
+        assert (type(twin), repr(twin)) == (type(module), repr(module))
+
+
+def test_a_module_stored_before_an_option_existed_gets_its_default():
+    module, x = nn.LPPool2d(2, 2), torch.rand(1, 1, 4, 4)
+    for option in ("padding", "dilation", "padding_mode", "padding_value", "exact_fit", "absolute"):
+        delattr(module, option)
+    assert_close(module(x), torch.nn.LPPool2d(2, 2)(x))
+
+
+if __name__ == "__main__":
+    store(sys.argv[1])
