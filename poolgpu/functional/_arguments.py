@@ -2,6 +2,7 @@
 
 import numbers
 import operator
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple, SupportsIndex
 
@@ -69,15 +70,25 @@ def bad_type(name: str, value: object, rule: str) -> ArgumentError:
     return ArgumentTypeError(_message(name, value, rule))
 
 
+def warn_if_traced(what: str) -> None:
+    if torch.jit.is_tracing():
+        message = f"poolgpu: the trace fixes {what} for this input's size, so it may not fit others"
+        warnings.warn(message, torch.jit.TracerWarning, stacklevel=2)
+
+
 def as_int(name: str, value: Any, whole: object = None) -> int:
     """`value` as an int. `whole` is the argument that holds it, for the error."""
     if type(value) is int or isinstance(value, SymInt):
         return value  # type: ignore[return-value]
     if not isinstance(value, bool) and getattr(value, "dtype", None) is not torch.bool:
         try:
-            return operator.index(value)
+            number = operator.index(value)
         except TypeError:
             pass
+        else:
+            if isinstance(value, Tensor):
+                warn_if_traced(name)
+            return number
     shown = value if whole is None else whole
     raise bad_type(name, shown, f"expected an int, not {type(value).__name__}")
 

@@ -17,7 +17,6 @@ from poolgpu.functional._operands import (
     check_dtype,
     check_filled,
     check_mask,
-    check_tensor,
     exporting,
     shape_of,
     spatial_rank,
@@ -99,13 +98,14 @@ def _whole(x: Tensor, dim: Any, keepdim: object, mask: Tensor | None, merge: boo
 
 def _channel_exponent(p: Tensor, x: Tensor, kept: list[int]) -> Tensor:
     """`p` shaped to broadcast over the planes. The channels are axis 1, or the last axis kept."""
-    check_tensor("p", p)
+    shape = list(shape_of("p", p))
     exponent = _reduce.as_exponent("p", p, x)
-    if p.numel() == 1:
+    count = math.prod(shape)
+    if count == 1:
         return exponent.reshape(())
     axis = 1 if 1 in kept else kept[-1] if kept else None
-    channels = 1 if axis is None else x.shape[axis]
-    if axis is None or p.numel() != channels or channels not in p.shape:
+    channels = 1 if axis is None else shape_of("input", x)[axis]
+    if axis is None or count != channels or channels not in shape:
         raise bad_value("p", p, f"must hold one value, or one for each of {channels} channels")
     return exponent.reshape([channels] + [1] * (len(kept) - 1 - kept.index(axis)))
 

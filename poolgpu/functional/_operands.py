@@ -1,7 +1,6 @@
 """The rules for tensor arguments: layout, dtype, rank, broadcasting and memory format."""
 
 import operator
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -51,12 +50,6 @@ def shape_of(name: str, x: Any) -> Sequence[int]:
 
 def exporting() -> bool:
     return torch.compiler.is_exporting() or torch.jit.is_tracing()
-
-
-def warn_if_traced(what: str) -> None:
-    if torch.jit.is_tracing():
-        message = f"poolgpu: the trace fixes {what} for this input's size, so it may not fit others"
-        warnings.warn(message, torch.jit.TracerWarning, stacklevel=2)
 
 
 def check_filled(name: str, x: Tensor, sizes: Sequence[int], rule: str) -> None:

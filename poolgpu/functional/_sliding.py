@@ -14,8 +14,9 @@ from poolgpu.functional._arguments import (
     bad_value,
     per_axis,
     strides_or_kernel,
+    warn_if_traced,
 )
-from poolgpu.functional._operands import batch_shape, is_channels_last, warn_if_traced
+from poolgpu.functional._operands import batch_shape, is_channels_last
 from poolgpu.functional._reduce import Placed
 
 

@@ -16,6 +16,7 @@ from poolgpu.functional._arguments import (
     bad_value,
     per_axis,
     strides_or_kernel,
+    warn_if_traced,
 )
 from poolgpu.functional._bounds import CELL_LIMIT, check_below, check_output
 from poolgpu.functional._operands import (
@@ -25,7 +26,6 @@ from poolgpu.functional._operands import (
     check_dtype,
     is_channels_last,
     shape_of,
-    warn_if_traced,
 )
 from poolgpu.functional._public import public
 from poolgpu.functional._spelling import check_plurals, furnace_sizes

@@ -10,7 +10,7 @@ from torch import Tensor
 from poolgpu import _dispatch, functional
 from poolgpu._reducers import Numbering
 from poolgpu.functional import _reduce
-from poolgpu.functional._arguments import bad_value
+from poolgpu.functional._arguments import bad_value, warn_if_traced
 from poolgpu.functional._bounds import CELL_LIMIT, check_axis_count, check_below
 from poolgpu.functional._operands import (
     FLOATS,
@@ -19,7 +19,6 @@ from poolgpu.functional._operands import (
     check_dtype,
     shape_of,
     spatial_rank,
-    warn_if_traced,
 )
 from poolgpu.functional._public import public
 from poolgpu.functional._unpool import INDEX_DTYPES, check_operands, unpooled_length
