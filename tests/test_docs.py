@@ -71,7 +71,7 @@ def test_page(page, monkeypatch):
         exec(compile(code, str(page), "exec"), vars(module))
 
 
-@pytest.mark.parametrize("name", filter(has_examples, MODULES))
+@pytest.mark.parametrize("name", [name for name in MODULES if has_examples(name)])
 def test_docstrings(name):
     """Finds examples by their file, as a public name may give the package as its `__module__`."""
     module = importlib.import_module(name)

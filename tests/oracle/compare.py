@@ -45,6 +45,10 @@ def assert_format(name, tensor, input, batched):
     last = {4: torch.channels_last, 5: torch.channels_last_3d}.get(input.dim())
     formats = [torch.contiguous_format] if input.is_contiguous() else []
     if last and tensor.dim() == input.dim() and input.is_contiguous(memory_format=last):
-        formats += [last] if batched else [last, torch.contiguous_format]
+        # An axis of one cell may have any stride, and an unusual one leaves the format open.
+        usual = torch.empty(input.shape, device="meta", memory_format=last).stride()
+        formats += (
+            [last] if batched and input.stride() == usual else [last, torch.contiguous_format]
+        )
     if formats and not any(tensor.is_contiguous(memory_format=one) for one in formats):
         raise AssertionError(f"{name}: strides {tensor.stride()} are not those of {formats[0]}")

@@ -106,7 +106,7 @@ def understand(function, shape, arguments):
     read = {None: _sliding, "adaptive_": _adaptive, "fractional_": _fractional}[kind]
     problem = read(reducer, shape, axes, **arguments)
     if suffix or wanted:
-        problem.index_dtype = "int32" if suffix == "i" else "int64"
+        problem.index_dtype = "int64" if "_pool" in function else "int32"
     return problem
 
 

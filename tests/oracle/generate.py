@@ -91,7 +91,7 @@ def reshaped(call, rng, knobs=None):
         for axis, size in enumerate(shape):
             if axis in pooled and (not fixed or "adaptive" in call.function):
                 shape[axis] = max(1, size + rng.randint(-2, 4))
-            elif axis == 0 and axis not in pooled:
+            elif axis == 0 and axis not in pooled and not fixed:
                 shape[axis] = max(1, rng.randint(*knobs.batch))
         if "mask" in arguments:
             arguments = arguments | {"mask": _mask(rng, shape)}

@@ -37,6 +37,8 @@ def laid_out(tensor, layout, rng):
         return tensor
     if layout == "expanded":
         return tensor.narrow(int(rng.integers(rank)), 0, 1).clone().expand(tensor.shape)
+    if layout == "channels_last" and rank in (4, 5):
+        return tensor.clone(memory_format=(torch.channels_last, torch.channels_last_3d)[rank - 4])
     if layout in ("channels_last", "permuted"):
         last = [0, *range(2, rank), 1] if rank > 1 else [0]
         order = last if layout == "channels_last" else rng.permutation(rank).tolist()

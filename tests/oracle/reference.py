@@ -228,7 +228,9 @@ def _norm(problem, cells, p, precision):
         if learnt:
             shares, outer = powers / total, gradient * y / p
             value = outer[..., 0] * (shares * logs).sum(axis=-1)
-            size = np.abs(outer * (doubt + relative)) * shares * (1 + np.abs(logs))
+            # The derivative is a difference of two terms, each about `y * log(y) / p`.
+            spread = 1 + np.abs(logs) + np.abs(_finite(np.log(y)))
+            size = np.abs(outer * (doubt + relative)) * shares * spread
             size = np.where(unsettled, np.inf, size + precision.tiny)
             answers.append(Answer(value.sum(axis=1), size.sum(axis=(1, 2))))
         return tuple(answers)

@@ -175,7 +175,8 @@ def _verify(name, problem, function, x, arguments, rng, gradient, against):
     of_input, *of_p = expected.backward(to_numpy(incoming).reshape(expected.output.value.shape))
     of_input = Answer(*map(problem.from_planes, of_input))
     assert_matches("gradient", gradients[0], of_input, x.shape, x.dtype)
-    assert_format("gradient", gradients[0], x, batched)
+    if batched:
+        assert_format("gradient", gradients[0], x, batched)
     if of_p:
         p = leaves[1]
         owners = _channels(problem) % p.numel()

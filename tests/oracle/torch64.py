@@ -14,7 +14,7 @@ def expected_by_torch(name, problem, x, arguments, reference):
     The error bounds stay. So do the reference's numbers in the three places where torch's are not
     the rule, each marked below.
     """
-    arguments = dict(arguments)
+    arguments = {k: v.contiguous() if torch.is_tensor(v) else v for k, v in arguments.items()}
     samples = arguments.get("_random_samples")
     if samples is not None:
         arguments["_random_samples"] = samples.double()
