@@ -4,7 +4,7 @@ import shutil
 import sys
 
 _PACKAGE_MANAGERS = {
-    "apt-get": "apt-get install -y mesa-vulkan-drivers libvulkan1",
+    "apt-get": "apt-get update && sudo apt-get install -y mesa-vulkan-drivers libvulkan1",
     "dnf": "dnf install -y mesa-vulkan-drivers vulkan-loader",
     "pacman": "pacman -S --needed --noconfirm vulkan-swrast vulkan-icd-loader",
     "zypper": "zypper install -y libvulkan_lvp libvulkan1",

@@ -1,0 +1,98 @@
+# Sourced by the other scripts: `set_up` makes .venv ready and finds an adapter.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# For development only. The package takes any torch from 2.11 on.
+torch_pin="torch==2.13.0"
+
+say() { echo "poolgpu: $*" >&2; }
+
+# set_up [EXTRA]: install the checkout, with that extra of setup.cfg, and enter the environment.
+set_up() {
+    install_packages "${1:-}"
+    export VIRTUAL_ENV="$root/.venv" PATH="$root/.venv/bin:$PATH"
+    find_adapter
+}
+
+find_python() {
+    local python
+    for python in ${PYTHON:-python3.11 python3 python}; do
+        if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            echo "$python"
+            return
+        fi
+    done
+    say "Python 3.11 or later is needed; set PYTHON to its path"
+    return 1
+}
+
+install_packages() {
+    local extra=$1 venv="$root/.venv" python
+    local stamp="$venv/installed-${extra:-base}"
+    local wanted="$root $torch_pin $(cksum <"$root/setup.cfg")"
+    if [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ] && [ -x "$venv/bin/python" ]; then
+        return
+    fi
+    if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
+        python=$(find_python)
+        say "creating $venv"
+        "$python" -m venv --clear "$venv"
+    fi
+    say "installing $torch_pin and poolgpu${extra:+[$extra]} into $venv"
+    "$venv/bin/python" -m pip install --quiet "$torch_pin" --editable "$root${extra:+[$extra]}"
+    echo "$wanted" >"$stamp"
+}
+
+# OpenGL does not count: it has no float64, and copies every result.
+has_adapter() {
+    local answer
+    answer=$(python -c 'from poolgpu._device import list_adapters
+print(any(adapter.backend != "OpenGL" for adapter in list_adapters()))') || exit
+    [ "$answer" = True ]
+}
+
+find_adapter() {
+    has_adapter && return
+    if [ "$(uname)" = Linux ]; then
+        # In a subshell first, so that a driver which does not work leaves no settings behind.
+        if install_conda_mesa && (use_conda_mesa && has_adapter); then
+            use_conda_mesa
+            return
+        fi
+        install_system_mesa
+        has_adapter && return
+    fi
+    say "found no Vulkan or Metal adapter; see docs/troubleshooting.md"
+    return 1
+}
+
+install_conda_mesa() {
+    local conda mesa="$root/.mesa"
+    [ -e "$mesa/loader/libvulkan.so.1" ] && return
+    conda=$(command -v micromamba || command -v mamba || command -v conda) || return
+    say "no Vulkan adapter: installing conda-forge's mesa-lavapipe and libvulkan-loader into $mesa"
+    rm -rf "$mesa"
+    "$conda" create --yes --quiet --prefix "$mesa" --override-channels --channel conda-forge \
+        mesa-lavapipe libvulkan-loader >&2 || return
+    # The loader gets a folder of its own, so that no other conda library hides the system's.
+    mkdir "$mesa/loader" && ln -s ../lib/libvulkan.so.1 "$mesa/loader/"
+}
+
+use_conda_mesa() {
+    local drivers=("$root"/.mesa/share/vulkan/icd.d/lvp_icd*.json)
+    export VK_ICD_FILENAMES="${drivers[0]}"
+    export LD_LIBRARY_PATH="$root/.mesa/loader${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+}
+
+install_system_mesa() {
+    local command
+    command=$(python -c 'from poolgpu._device import install_command; print(install_command())')
+    if [[ $command == sudo* ]] && [ "$(id -u)" = 0 ]; then
+        command=${command//sudo /}
+    elif [[ $command != sudo* ]] || ! sudo -n true 2>/dev/null; then
+        say "no Vulkan adapter, and no way to install one from here. Run this, then try again:"
+        echo "    $command" >&2
+        return 1
+    fi
+    say "no Vulkan adapter: running $command"
+    sh -c "$command" >&2
+}
