@@ -32,6 +32,12 @@ def _named_modules(model: object) -> list[tuple[str, torch.nn.Module]]:
     ]
 
 
+def _would_clash(module: torch.nn.Module) -> bool:
+    """Whether the user has set an attribute that poolgpu's class would read as an option."""
+    ours = _OURS[type(module)]
+    return issubclass(ours, Masked) and any(hasattr(module, n) for n in ("mask", *ours._options))
+
+
 def convert(model: M) -> M:
     """Turn each of torch's pooling modules in `model` into poolgpu's, in place, and return `model`.
 
@@ -45,7 +51,7 @@ def convert(model: M) -> M:
     """
     found, skipped = False, []
     for label, module in _named_modules(model):
-        if type(module) in _OURS:
+        if type(module) in _OURS and not _would_clash(module):
             module.__class__ = _OURS[type(module)]
             if isinstance(module, Masked):
                 module._store()
@@ -55,8 +61,8 @@ def convert(model: M) -> M:
             skipped.append(label)
     if skipped:
         warnings.warn(
-            f"poolgpu.convert skipped subclasses of torch's pooling modules: {', '.join(skipped)}. "
-            "poolgpu.override() reaches them",
+            f"poolgpu.convert skipped {', '.join(skipped)}, since it changes neither a subclass "
+            "nor a module with an attribute named as one of its options. Use poolgpu.override()",
             stacklevel=2,
         )
     elif not found:

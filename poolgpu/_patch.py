@@ -55,6 +55,7 @@ def override() -> Override:
     The handle has `undo()`, and works in a `with`. Overrides nest. Keep one in force until the
     backward pass has run if the model uses activation checkpointing.
 
+    >>> import poolgpu, torch
     >>> with override():
     ...     torch.nn.functional.max_pool2d is poolgpu.functional.max_pool2d
     True

@@ -7,6 +7,7 @@ import torch
 
 from poolgpu._window import Window
 from poolgpu.functional._arguments import Sizes, bad_value
+from poolgpu.functional._tracing import is_exporting
 
 MAX_RANK = 16
 MAX_AXES = 8
@@ -26,7 +27,7 @@ class Blame(NamedTuple):
 
 def _past(value: int, limit: int) -> bool:
     """Whether a size is too large. An exported model runs torch's ops, which have no such limit."""
-    return not torch.compiler.is_exporting() and value >= limit
+    return not is_exporting() and value >= limit
 
 
 def check_below(name: str, argument: Any, what: str, value: int, limit: int) -> None:
@@ -62,7 +63,7 @@ def check_steps(sizes: Sizes, kernel: int, stride: int, dilation: int, span: int
 
 def check_output(name: str, argument: Any, planes: Sequence[int], outs: Sequence[int]) -> None:
     """`name` is the argument that sets the output's size."""
-    if torch.compiler.is_exporting():
+    if is_exporting():
         return
     cells = 1
     for out in outs:
@@ -85,7 +86,7 @@ def check_output(name: str, argument: Any, planes: Sequence[int], outs: Sequence
 
 def check_window(source: str, x: Any, shape: Sequence[int], window: Window, blame: Blame) -> None:
     """Hold `window` over the input `x`, which the caller knows as `source`, to the limits."""
-    if torch.compiler.is_exporting():
+    if is_exporting():
         return
     plane = padded_plane = cells = 1
     for size, _, kernel, _, _, begin, end in window.axes:

@@ -48,10 +48,6 @@ def shape_of(name: str, x: Any) -> Sequence[int]:
     return [operator.index(size) for size in shape] if torch.jit.is_tracing() else shape
 
 
-def exporting() -> bool:
-    return torch.compiler.is_exporting() or torch.jit.is_tracing()
-
-
 def check_filled(name: str, x: Tensor, sizes: Sequence[int], rule: str) -> None:
     for size in sizes:
         if size == 0:

@@ -4,12 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
+import torch
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
 from poolgpu.functional._arguments import SEQUENCES
-from poolgpu.functional._operands import exporting
 from poolgpu.functional._script import TORCH_FUNCTIONS, make_scriptable
+from poolgpu.functional._tracing import is_recording
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -42,11 +43,11 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def entry(*args: Any, **kwargs: Any) -> Any:
         operands = (*args, *kwargs.values())
-        if has_torch_function(operands):
+        if has_torch_function(operands) and not _inside_compiled_subclass():
             return handle_torch_function(entry, operands, *args, **kwargs)
         if (
             original is not None
-            and (exporting() or _is_quantized(args[0] if args else kwargs.get("input")))
+            and (is_recording() or _is_quantized(args[0] if args else kwargs.get("input")))
             and not any(is_beyond_torch(operand) for operand in operands)
             and all(is_default(kwargs[key], options[key]) for key in kwargs if key in options)
         ):
@@ -58,6 +59,11 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
     entry.__module__ = module
     make_scriptable(entry)
     return entry
+
+
+def _inside_compiled_subclass() -> bool:
+    """Dynamo's `has_torch_function` stays true while a subclass's handler calls back."""
+    return torch.compiler.is_dynamo_compiling() and not torch._C._is_torch_function_enabled()
 
 
 def _is_quantized(x: object) -> bool:

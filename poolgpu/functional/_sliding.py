@@ -14,10 +14,10 @@ from poolgpu.functional._arguments import (
     bad_value,
     per_axis,
     strides_or_kernel,
-    warn_if_traced,
 )
 from poolgpu.functional._operands import batch_shape, is_channels_last
 from poolgpu.functional._reduce import Placed
+from poolgpu.functional._tracing import warn_if_traced
 
 
 def torch_window(x: Tensor, rank: int, sizes: Sizes, edges: Edges) -> Placed:
@@ -69,7 +69,12 @@ def sliding_window(
             _check_fit(len(shape) - rank + i, room, span, strides[i])
         axes.append(Axis(size, out, kernel, stride, dilation, begin, end))
 
-    if mode is not None and all(axis.begin == 0 and axis.end == 0 for axis in axes):
+    # With nothing to fill, a mode only rules out the fast paths. The test would guard on sizes.
+    if (
+        mode is not None
+        and not torch.compiler.is_dynamo_compiling()
+        and all(axis.begin == 0 and axis.end == 0 for axis in axes)
+    ):
         mode, fill = None, 0
     window = Window(tuple(axes), "sliding", mode, fill, is_channels_last(x, shape, rank))
     blame = _bounds.Blame((names.kernel, sizes.kernel), (names.padding, padding))

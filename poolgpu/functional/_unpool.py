@@ -16,7 +16,6 @@ from poolgpu.functional._arguments import (
     bad_value,
     per_axis,
     strides_or_kernel,
-    warn_if_traced,
 )
 from poolgpu.functional._bounds import CELL_LIMIT, check_below, check_output
 from poolgpu.functional._operands import (
@@ -29,6 +28,7 @@ from poolgpu.functional._operands import (
 )
 from poolgpu.functional._public import public
 from poolgpu.functional._spelling import check_plurals, furnace_sizes
+from poolgpu.functional._tracing import warn_if_traced
 
 INDEX_DTYPES = (torch.int64, torch.int32)
 

@@ -10,17 +10,19 @@ from torch import Tensor
 from poolgpu import _dispatch, functional
 from poolgpu._reducers import Numbering
 from poolgpu.functional import _reduce
-from poolgpu.functional._arguments import bad_value, warn_if_traced
+from poolgpu.functional._arguments import bad_value
 from poolgpu.functional._bounds import CELL_LIMIT, check_axis_count, check_below
 from poolgpu.functional._operands import (
     FLOATS,
     ORDERED,
     SUMMABLE,
     check_dtype,
+    is_channels_last,
     shape_of,
     spatial_rank,
 )
 from poolgpu.functional._public import public
+from poolgpu.functional._tracing import warn_if_traced
 from poolgpu.functional._unpool import INDEX_DTYPES, check_operands, unpooled_length
 from poolgpu.onnx._arrays import Data, as_tensor, like
 from poolgpu.onnx._attributes import as_switch, axis_values, onnx_window, pad_pairs
@@ -187,7 +189,11 @@ def max_unpool(
     flat = _dispatch.unpool(
         tensor.flatten()[None, None], places.flatten()[None, None], cells, False
     )
-    return like(x, flat.view(full))
+    result = flat.view(full)
+    if rank > 1 and not tensor.is_meta and is_channels_last(tensor, shape, rank):
+        # Flat indices count in row-major order, so this one result is reordered afterwards.
+        result = result.movedim(1, -1).contiguous().movedim(-1, 1)
+    return like(x, result)
 
 
 def _check_flat(name: str, argument: Any, shape: Sequence[int]) -> int:

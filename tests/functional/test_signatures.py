@@ -166,6 +166,35 @@ def test_torch_function_comes_before_validation():
     assert P.max_pool2d(None, 0, mask=spy) == (P.max_pool2d, (None, 0), {"mask": spy})
 
 
+class Tagged(torch.Tensor):
+    pass
+
+
+def test_a_subclass_passes_through_a_compiled_call():
+    x = torch.randn(1, 2, 4, 4)
+    pooled = torch.compile(lambda x: P.max_pool2d(x, 2), fullgraph=True, backend="eager")(
+        x.as_subclass(Tagged)
+    )
+    assert type(pooled) is Tagged
+    assert torch.equal(pooled, F.max_pool2d(x, 2))
+
+
+def test_compiled_geometry_stays_symbolic():
+    def pool(x):
+        y = P.avgpool2d(x, 3, 2, "same", padding_mode="replicate")
+        y = P.max_pool2d(y, 2, ceil_mode=True)
+        return P.global_avg_pool(P.adaptive_max_pool2d(y, (None, 2)), dim=1)
+
+    graphs = []
+    compiled = torch.compile(
+        pool, fullgraph=True, dynamic=True, backend=lambda graph, _: graphs.append(graph) or graph
+    )
+    for shape in [(2, 3, 9, 11), (4, 5, 14, 16)]:
+        x = torch.randn(shape)
+        assert_close(compiled(x), pool(x))
+    assert len(graphs) == 1
+
+
 def test_importing_patches_nothing_and_needs_no_onnx():
     code = (
         "import sys, torch; F = torch.nn.functional;"

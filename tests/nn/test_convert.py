@@ -64,6 +64,13 @@ def test_convert_warns_of_what_it_cannot_reach():
         poolgpu.convert(None)
 
 
+def test_convert_does_not_take_a_users_attribute_for_an_option():
+    pool = torch.nn.AvgPool2d(2)
+    pool.dilation = 2
+    with pytest.warns(UserWarning, match=r"the model \(AvgPool2d\)"):
+        assert type(poolgpu.convert(pool)) is torch.nn.AvgPool2d
+
+
 def test_revert_leaves_no_trace():
     original = network().append(torch.nn.LPPool2d(2, 1))
     model = poolgpu.convert(copy.deepcopy(original))

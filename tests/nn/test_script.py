@@ -1,4 +1,4 @@
-"""TorchScript gets torch's own ops, or a clear error."""
+"""TorchScript, by scripting or by tracing, gets torch's own ops, or a clear error."""
 
 import contextlib
 import io
@@ -124,3 +124,11 @@ def test_a_call_that_torch_cannot_express():
         torch.jit.script(reflected)
     with pytest.raises(torch.jit.Error, match="takes no mask"):
         torch.jit.script(nn.MaxPool1d(2))(torch.ones(1, 2), torch.ones(2))
+
+
+def test_a_traced_kernel_follows_the_input_or_warns():
+    x, other = torch.rand(1, 2, 4, 4), torch.rand(1, 2, 6, 5)
+    traced = torch.jit.trace(lambda x: P.avg_pool2d(x, x.shape[2:]), x)
+    assert_close(traced(other), other.mean((2, 3), keepdim=True))
+    with pytest.warns(torch.jit.TracerWarning, match="fixes kernelSize"):
+        torch.jit.trace(lambda x: P.avgpool2d(x, x.shape[2:]), x)

@@ -108,6 +108,10 @@ def test_unpooling_undoes_pooling_across_planes():
     values, indices = poolgpu.onnx.max_pool(x, return_indices=True, **window)
     expected = torch.zeros_like(x).put_(indices, values)
     assert torch.equal(poolgpu.onnx.max_unpool(values, indices, x.shape, **window), expected)
+    last = values.contiguous(memory_format=torch.channels_last)
+    unpooled = poolgpu.onnx.max_unpool(last, indices, x.shape, **window)
+    assert torch.equal(unpooled, expected)
+    assert unpooled.is_contiguous(memory_format=torch.channels_last)
     with pytest.raises(ArgumentError, match="index"):
         poolgpu.onnx.max_unpool(values, indices, **window)
 
