@@ -87,8 +87,9 @@ def _matches(adapter: AdapterInfo, wanted: str) -> bool:
 def _handles() -> dict[AdapterInfo, Any]:
     try:
         from poolgpu._device import instance
+
+        found = instance.find_adapters()
     except (ImportError, OSError, RuntimeError) as error:
-        raise UnavailableError(f"the wgpu package cannot be loaded: {error}") from error
-    found = instance.find_adapters()
+        raise UnavailableError(f"wgpu cannot load the drivers: {error}") from error
     ranked = rank([AdapterInfo(0, *description) for description, _ in found])
     return {info: found[place][1] for info, place in ranked}

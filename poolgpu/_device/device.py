@@ -29,7 +29,7 @@ class Device:
         self._adapter = adapter
         self._depth = 0
         self._dirty = False
-        self._earlier: list[Any] = []
+        self._earlier_compiles = 0
         self._open()
         self.limits = self._gpu.limits
         self.shares_memory = self._gpu.shares_memory
@@ -39,7 +39,7 @@ class Device:
     @property
     def compiles(self) -> int:
         """How many pipelines have been compiled so far."""
-        return sum(programs.compiles for programs in self._earlier) + self._programs.compiles
+        return self._earlier_compiles + self._programs.compiles
 
     def run(self, work: Callable[[Job], T]) -> T:
         """Call `work` with a new job; once more if memory runs out or the device is lost."""
@@ -93,10 +93,10 @@ class Device:
 
     def _reopen(self) -> None:
         # The lost device is never released: results may still lie in its memory.
-        lost = self._programs
+        compiles = self.compiles
         self.pool.recover()
         self._open()
-        self._earlier.append(lost)
+        self._earlier_compiles = compiles
 
     def _open(self) -> None:
         # These import wgpu, which takes half a second.

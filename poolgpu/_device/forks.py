@@ -44,6 +44,7 @@ def guard(pool: Pool) -> None:
 
     def in_child() -> None:
         LOCK.release()
+        _skip_driver_shutdown()
         # Results can share a page, so none is filled until all pages are in place.
         for memory, _ in snapshots:
             _map_private(host.address(memory), len(memory))
@@ -53,6 +54,16 @@ def guard(pool: Pool) -> None:
 
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=before, after_in_parent=in_parent, after_in_child=in_child)
+
+
+def _skip_driver_shutdown() -> None:
+    """End with `_exit` once Python has shut down, as `multiprocessing` does.
+
+    Mesa's exit handler joins threads that a fork leaves behind, and crashes.
+    """
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit"):
+        libc.on_exit(libc["_exit"], None)
 
 
 def _private_ranges() -> list[tuple[int, int]]:

@@ -14,7 +14,7 @@ from typing import Any
 
 from wgpu.backends.wgpu_native import ffi, lib
 
-from poolgpu._device import instance
+from poolgpu._device import instance, software
 from poolgpu._device.adapters import AdapterInfo
 from poolgpu._device.block import HOST_WRITES, Block, Kind
 from poolgpu._device.faults import DeviceLostError, OutOfMemoryError
@@ -58,13 +58,13 @@ class Gpu:
         )
         features = [feature for feature in (f64, int64) if has(feature)]
         native = instance.adapter_limits(adapter)
-        software = info.kind == "software"
-        most = _SOFTWARE_BINDING_BYTES if software else _HARDWARE_BINDING_BYTES
+        on_cpu = info.kind == "software"
+        most = _SOFTWARE_BINDING_BYTES if on_cpu else _HARDWARE_BINDING_BYTES
         self.buffer_bytes: int = native.maxBufferSize
         self.limits = Limits(
             binding_bytes=min(most, native.maxStorageBufferBindingSize, self.buffer_bytes) & -256,
             workgroups=min(65535, native.maxComputeWorkgroupsPerDimension),
-            software=software,
+            software=on_cpu,
             f64=has(f64),
             int64=has(int64),
         )
@@ -126,6 +126,9 @@ class Gpu:
 
     def _failed(self, _device: Any, kind: int, message: Any, *_: Any) -> None:
         text = instance.text(message).strip()
+        # The callback for a lost device comes only with a poll, which a lost device must not get.
+        if "device is lost" in text.lower():
+            self.lost = text
         if self._error is not None:
             return  # The first error causes the others.
         # Running out of memory usually comes as a validation error.
@@ -150,6 +153,8 @@ class Gpu:
             raise DeviceLostError(f"the device was lost: {self.lost}")
 
     def create_buffer(self, size: int, usage: int, mapped: bool = False) -> Any:
+        if self.limits.software:
+            software.require_room(size)
         descriptor = {"size": size, "usage": usage, "mappedAtCreation": mapped}
         handle = lib.wgpuDeviceCreateBuffer(
             self.handle, ffi.new("WGPUBufferDescriptor *", descriptor)
@@ -222,7 +227,9 @@ class Gpu:
         # A poll of a lost device frees every buffer, even those under live tensors.
         if self.lost is None:
             lib.wgpuDevicePoll(self.handle, True, NULL)
-        self._error = self._interrupt = None
+        self._error = None
+        if self._interrupt is not None:
+            self.check()
 
 
 def _encode(encoder: Any, commands: Sequence[tuple]) -> None:

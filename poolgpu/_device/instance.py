@@ -8,6 +8,8 @@ from typing import Any
 
 from wgpu.backends.wgpu_native import ffi, lib
 
+from poolgpu._device import software
+
 _KINDS = {
     lib.WGPUAdapterType_DiscreteGPU: "discrete",
     lib.WGPUAdapterType_IntegratedGPU: "integrated",
@@ -21,28 +23,35 @@ _BACKENDS = {
     lib.WGPUBackendType_OpenGLES: "OpenGL",
 }
 # Without these, drivers print complaints about a desktop that compute shaders have no use for.
-_QUIET = {
-    "XDG_RUNTIME_DIR": os.devnull,
-    "EGL_LOG_LEVEL": "fatal",
-    "MESA_VK_IGNORE_CONFORMANCE_WARNING": "true",
-}
+_QUIET = {"EGL_LOG_LEVEL": "fatal", "MESA_VK_IGNORE_CONFORMANCE_WARNING": "true"}
+
+
+@contextlib.contextmanager
+def _environment(settings: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in settings}
+    try:
+        os.environ.update(settings)
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 @contextlib.contextmanager
 def quiet() -> Iterator[None]:
     """Silence the drivers, but for settings that the user has made."""
-    unset = {name: value for name, value in _QUIET.items() if name not in os.environ}
     logger = logging.getLogger("wgpu")
     level = logger.level
-    try:
-        os.environ.update(unset)
-        if level == logging.WARNING:  # wgpu's default
-            logger.setLevel(logging.CRITICAL)
-        yield
-    finally:
-        logger.setLevel(level)
-        for name in unset:
-            os.environ.pop(name, None)
+    with _environment({name: os.environ.get(name, value) for name, value in _QUIET.items()}):
+        try:
+            if level == logging.WARNING:  # wgpu's default
+                logger.setLevel(logging.CRITICAL)
+            yield
+        finally:
+            logger.setLevel(level)
 
 
 def text(view: Any) -> str:
@@ -62,7 +71,7 @@ def find_adapters() -> list[tuple[tuple[str, str, str, str], Any]]:
     # With no flags, a device compiles none of wgpu's own shaders (for indirect calls) on opening.
     extras = ffi.new("WGPUInstanceExtras *", {"chain": {"sType": lib.WGPUSType_InstanceExtras}})
     descriptor = ffi.new("WGPUInstanceDescriptor *", [ffi.addressof(extras, "chain")])
-    with quiet():
+    with software.runtime_folder() as settings, _environment(settings), quiet():
         instance = lib.wgpuCreateInstance(descriptor)
         count = lib.wgpuInstanceEnumerateAdapters(instance, ffi.NULL, ffi.NULL)
         handles = ffi.new("WGPUAdapter[]", count)

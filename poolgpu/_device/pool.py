@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import time
 import weakref
@@ -117,7 +118,8 @@ class Pool:
         self._loans[_Loan(owner, self._ended.append)] = block
         if self._over_bound() and not (self._reaper and self._reaper.is_alive()):
             self._reaper = threading.Thread(target=self._reap, name="poolgpu-pool", daemon=True)
-            self._reaper.start()
+            with contextlib.suppress(RuntimeError):  # No thread can start during exit.
+                self._reaper.start()
 
     def loans(self) -> list[tuple[Block, Any]]:
         """Each lent block whose owner is alive, with that owner."""

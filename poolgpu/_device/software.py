@@ -1,0 +1,58 @@
+"""Where Mesa's software driver keeps its buffers, and whether there is room for one more.
+
+Recent versions map them from a nameless file in `XDG_RUNTIME_DIR`. They crash if that folder is
+missing or fills up, and if a mapping fails. The folder is often a small RAM disk, or else a real
+disk to which the kernel would keep writing every buffer.
+"""
+
+import contextlib
+import mmap
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from poolgpu._device.faults import OutOfMemoryError
+
+_RAM_DISK = "/dev/shm"
+_HEADROOM = 256 << 20  # wgpu takes memory from the driver in slabs of up to this size.
+_files: list[int] = []
+
+
+@contextlib.contextmanager
+def runtime_folder() -> Iterator[dict[str, str]]:
+    """The setting that gives the drivers a good folder while they load."""
+    if sys.platform != "linux":
+        yield {}
+        return
+    with tempfile.TemporaryDirectory(prefix="poolgpu-", dir=_roomy_ram_disk()) as folder:
+        yield {"XDG_RUNTIME_DIR": folder}
+        for link in Path("/proc/self/fd").glob("*"):
+            with contextlib.suppress(OSError):
+                if os.readlink(link).startswith(folder + os.sep):
+                    _files.append(int(link.name))
+
+
+def require_room(nbytes: int) -> None:
+    """Raise `OutOfMemoryError` where the driver, asked for `nbytes`, would crash."""
+    try:
+        mmap.mmap(-1, nbytes + _HEADROOM, access=mmap.ACCESS_COPY).close()
+    except (OSError, OverflowError) as error:
+        raise OutOfMemoryError(f"out of memory for a buffer of {nbytes:,} bytes: {error}") from None
+    for file in _files:
+        disk = os.fstatvfs(file)
+        if disk.f_bavail * disk.f_frsize < nbytes + _HEADROOM:
+            raise OutOfMemoryError(
+                f"out of memory for a buffer of {nbytes:,} bytes: the file system that holds the "
+                f"driver's memory, {os.readlink(f'/proc/self/fd/{file}')}, is nearly full"
+            )
+
+
+def _roomy_ram_disk() -> str | None:
+    """Containers often have a RAM disk of only 64 MB; they get the temporary folder."""
+    memory = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+    if os.access(_RAM_DISK, os.W_OK) and shutil.disk_usage(_RAM_DISK).free >= memory // 4:
+        return _RAM_DISK
+    return None
