@@ -1,10 +1,12 @@
 """A short random run, and proof that a fault in it would be reported."""
 
+import random
 from math import inf
 
 import pytest
 
 from poolgpu import functional as P
+from poolgpu import onnx
 from tests import fuzz, oracle
 
 
@@ -13,6 +15,13 @@ def test_a_short_run_finds_nothing(backend):
     assert counts.total() == 400
     assert counts["failed"] == 0
     assert counts["right"] and counts["right with backward"] and counts["refused as invalid"]
+
+
+def test_every_public_function_is_drawn():
+    rng, knobs = random.Random(0), oracle.Knobs(size=(1, 3), kernel=(1, 2))
+    drawn = {oracle.random_call(rng, knobs).function for _ in range(3000)}
+    operators = {f"onnx.{name}" for name in onnx.__all__ if "pool" in name}
+    assert drawn == set(P.__all__) | operators
 
 
 def test_each_failure_prints_a_line_that_reproduces_it(monkeypatch, capsys):

@@ -47,7 +47,7 @@ def check_sample(name, seed, x, args, kwargs):
 
     def as_torch_calls_it(x, **_):
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+            torch.default_generator.manual_seed(seed)
             return getattr(P, name)(x, *args, **kwargs)
 
     check_given(name, as_torch_calls_it, x, arguments, seed, against="torch")
