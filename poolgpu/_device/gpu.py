@@ -144,13 +144,17 @@ class Gpu:
     def check(self) -> None:
         """Raise what the callbacks have heard since the last check."""
         if self._interrupt is not None or self._error is not None or self.lost is not None:
-            interrupt, error = self._interrupt, self._error
-            self._interrupt = self._error = None
-            if interrupt is not None:
-                raise interrupt
-            if self.lost is None and error is not None:
-                raise error
-            raise DeviceLostError(f"the device was lost: {self.lost}")
+            raise self._pop_fault()
+
+    def _pop_fault(self) -> BaseException:
+        # Apart from `check`, whose locals would tie the exception and the job into a cycle.
+        interrupt, error = self._interrupt, self._error
+        self._interrupt = self._error = None
+        if interrupt is not None:
+            return interrupt
+        if self.lost is None and error is not None:
+            return error
+        return DeviceLostError(f"the device was lost: {self.lost}")
 
     def create_buffer(self, size: int, usage: int, mapped: bool = False) -> Any:
         if self.limits.software:
