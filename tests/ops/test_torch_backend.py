@@ -32,7 +32,9 @@ def check_random_calls(count, **knobs):
 def test_windows_read_a_few_cells_at_a_time(monkeypatch):
     monkeypatch.setattr(tensors, "BLOCK_CELLS", 64)
     monkeypatch.setattr(native, "_MOST_CELLS", 0)
-    check_random_calls(150, ranks=(1, 2), kernel=(1, 20), size=(1, 30), work=20_000)
+    check_random_calls(
+        150, spellings=("torch",), ranks=(1, 2), kernel=(1, 20), size=(1, 30), work=20_000
+    )
 
 
 def test_a_device_without_float64(monkeypatch):
