@@ -26,13 +26,15 @@ STAGING = (Kind.STAGE_IN, Kind.STAGE_OUT)
 class Block:
     """One native buffer. Only an explicit call frees it, so a forked child never does."""
 
-    __slots__ = ("capacity", "gpu", "handle", "kind", "mapped", "retired")
+    __slots__ = ("address", "capacity", "gpu", "handle", "kind", "mapped", "retired")
 
     def __init__(self, gpu: Any, handle: Any, kind: Kind, capacity: int) -> None:
         self.gpu = gpu
         self.handle = handle
         self.kind = kind
         self.capacity = capacity
+        self.address: int | None = None
+        """Where it lies, if its pages must be handed back by hand when it is freed."""
         self.mapped = False
         """Whether a map has been asked for. A submission that uses the block then would abort."""
         self.retired = False

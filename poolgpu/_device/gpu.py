@@ -14,7 +14,7 @@ from typing import Any
 
 from wgpu.backends.wgpu_native import ffi, lib
 
-from poolgpu._device import instance, software
+from poolgpu._device import host, instance, software
 from poolgpu._device.adapters import AdapterInfo
 from poolgpu._device.block import HOST_WRITES, Block, Kind
 from poolgpu._device.faults import DeviceLostError, OutOfMemoryError
@@ -32,6 +32,7 @@ _USAGES = {
     Kind.STAGE_IN: COPY_SRC | MAP_WRITE,
     Kind.STAGE_OUT: COPY_DST | MAP_READ,
 }
+_DISCARD_BYTES = 64 << 10
 _SOFTWARE_BINDING_BYTES = 128 << 20
 _HARDWARE_BINDING_BYTES = 256 << 20
 
@@ -171,19 +172,29 @@ class Gpu:
         return handle
 
     def allocate(self, kind: Kind, capacity: int) -> Block:
-        """A new block. One that the host writes comes mapped."""
+        """A new block, which may come mapped."""
         if capacity > self.buffer_bytes:
             raise OutOfMemoryError(
                 f"a buffer of {capacity:,} bytes is past the adapter's {self.buffer_bytes:,}"
             )
         mapped = kind in HOST_WRITES
-        block = Block(self, self.create_buffer(capacity, _USAGES[kind], mapped), kind, capacity)
+        in_file = self.limits.software and self.shares_memory and software.uses_file()
+        # Only a map tells a block's address, so even a private one must allow it then.
+        usage = _USAGES[Kind.RESULT if in_file and kind is Kind.PRIVATE else kind]
+        block = Block(self, self.create_buffer(capacity, usage, mapped), kind, capacity)
         block.mapped = mapped
+        if in_file and capacity >= _DISCARD_BYTES:
+            if not mapped:
+                self.map(block)
+                self.wait()
+            block.address = host.address(self.memory(block, capacity))
         return block
 
     def free(self, block: Block) -> None:
         handle, block.handle = block.handle, None
         if handle is not None:
+            if block.address is not None and self.lost is None:
+                software.discard(block.address, block.capacity)
             lib.wgpuBufferDestroy(handle)  # Cached bind groups would keep the memory alive.
             lib.wgpuBufferRelease(handle)
 

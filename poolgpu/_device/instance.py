@@ -54,6 +54,13 @@ def quiet() -> Iterator[None]:
             logger.setLevel(level)
 
 
+@contextlib.contextmanager
+def loading_drivers() -> Iterator[None]:
+    """The surroundings in which a wgpu instance must first list its adapters."""
+    with software.runtime_folder() as settings, _environment(settings), quiet():
+        yield
+
+
 def text(view: Any) -> str:
     """Decode a `WGPUStringView`."""
     return ffi.string(view.data, view.length).decode(errors="replace") if view.data else ""
@@ -71,7 +78,7 @@ def find_adapters() -> list[tuple[tuple[str, str, str, str], Any]]:
     # With no flags, a device compiles none of wgpu's own shaders (for indirect calls) on opening.
     extras = ffi.new("WGPUInstanceExtras *", {"chain": {"sType": lib.WGPUSType_InstanceExtras}})
     descriptor = ffi.new("WGPUInstanceDescriptor *", [ffi.addressof(extras, "chain")])
-    with software.runtime_folder() as settings, _environment(settings), quiet():
+    with loading_drivers():
         instance = lib.wgpuCreateInstance(descriptor)
         count = lib.wgpuInstanceEnumerateAdapters(instance, ffi.NULL, ffi.NULL)
         handles = ffi.new("WGPUAdapter[]", count)

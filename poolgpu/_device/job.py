@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from poolgpu._device import host
+from poolgpu._device import host, openmp
 from poolgpu._device.block import HOST_WRITES, Block, Kind
 from poolgpu._errors import DeviceError
 
@@ -50,11 +50,13 @@ class Job:
         self._commands: list[tuple] = []
         self._running: int | None = None  # the last submission, until it has been waited for
         self._started = 0.0
+        self._uploaded = 0  # bytes, since the last submission
         self.seconds = 0.0
         """The time from submitting to done, over all of the job's submissions."""
 
     def upload(self, nbytes: int, fill: Callable[[torch.Tensor], None]) -> Buffer:
         """A buffer with what `fill` copies into a uint8 tensor, which it must not keep."""
+        self._uploaded += nbytes
         if self._gpu.shares_memory:
             buffer = self._new(Kind.UPLOAD, nbytes)
             self._write(self._owned[buffer], nbytes, fill)
@@ -98,6 +100,9 @@ class Job:
         if not self._commands and not finished:
             return
         landings = [self._landing(buffer) for buffer in finished]
+        if self._gpu.limits.software:
+            openmp.free_cores(self._uploaded)
+        self._uploaded = 0
         if self._running is None:
             self._started = time.perf_counter()
         self._running = self._gpu.submit(self._commands)

@@ -2,10 +2,11 @@
 
 Recent versions map them from a nameless file in `XDG_RUNTIME_DIR`. They crash if that folder is
 missing or fills up, and if a mapping fails. The folder is often a small RAM disk, or else a real
-disk to which the kernel would keep writing every buffer.
+disk to which the kernel would keep writing every buffer. The file never shrinks by itself.
 """
 
 import contextlib
+import ctypes
 import mmap
 import os
 import shutil
@@ -29,10 +30,23 @@ def runtime_folder() -> Iterator[dict[str, str]]:
         return
     with tempfile.TemporaryDirectory(prefix="poolgpu-", dir=_roomy_ram_disk()) as folder:
         yield {"XDG_RUNTIME_DIR": folder}
-        for link in Path("/proc/self/fd").glob("*"):
+        for link in list(Path("/proc/self/fd").glob("*")):
             with contextlib.suppress(OSError):
                 if os.readlink(link).startswith(folder + os.sep):
-                    _files.append(int(link.name))
+                    _files.append(os.dup(int(link.name)))
+                    break
+
+
+def uses_file() -> bool:
+    return bool(_files)
+
+
+def discard(address: int, nbytes: int) -> None:
+    """Give the system back the whole pages of a buffer that is about to be freed."""
+    start = address + -address % mmap.PAGESIZE
+    length = (address + nbytes - start) & -mmap.PAGESIZE
+    if sys.platform == "linux" and length > 0:
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_REMOVE)
 
 
 def require_room(nbytes: int) -> None:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
+import pytest
 import torch
 
 from poolgpu._device import get_device
@@ -98,6 +99,8 @@ def in_new_process(timeout=300, **environment):
 
     return decorate
 
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's loaders or /proc")
 
 NO_ADAPTER = {
     "VK_ICD_FILENAMES": os.devnull,

@@ -15,6 +15,7 @@ from tests.device.support import (
     add,
     as_words,
     in_new_process,
+    linux_only,
     lose_device,
     record_add,
     upload,
@@ -98,6 +99,7 @@ def test_the_second_try_finds_the_pool_empty():
     assert [nbytes > 0 for nbytes in idle] == [True, False]
 
 
+@linux_only
 def test_a_full_file_system_under_the_driver_is_out_of_memory(monkeypatch):
     full = os.open("/proc/self/status", os.O_RDONLY)  # /proc has no free space
     monkeypatch.setattr(software, "_files", [full])

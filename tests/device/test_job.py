@@ -1,3 +1,4 @@
+import psutil
 import pytest
 import torch
 
@@ -202,3 +203,18 @@ def test_the_caches_are_bounded_and_drop_the_oldest(monkeypatch):
         assert torch.equal(add(words(4), turn, f"{ADD}// {name}"), words(4) + turn)
     assert device._programs.compiles == 4
     assert (len(device._programs.pipelines), len(device._programs.bind_groups)) == (2, 3)
+
+
+def test_torchs_idle_threads_leave_the_cores_to_a_software_adapter():
+    before = torch.get_num_threads()
+    x = words(1 << 20)
+    try:
+        torch.set_num_threads(3)
+        wanted = x + 1
+        threads = {thread.id for thread in psutil.Process().threads()}
+        assert torch.equal(add(x, 1), wanted)
+        ended = threads - {thread.id for thread in psutil.Process().threads()}
+        assert len(ended) >= 2 or not get_device().limits.software
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)

@@ -1,11 +1,13 @@
 import gc
+import os
 import time
 
+import psutil
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from poolgpu._device import allocation_bytes, get_device
+from poolgpu._device import allocation_bytes, get_device, software
 from poolgpu._device import pool as pool_module
 from tests.device.support import LARGE, add, words
 
@@ -41,6 +43,18 @@ def test_a_steady_workload_allocates_nothing(pool, monkeypatch):
     assert pool.allocations == before
     pool.trim()
     assert pool.idle_bytes == 0
+
+
+def test_freed_buffers_go_back_to_the_system(pool):
+    def taken():
+        files = [os.fstat(file).st_blocks * 512 for file in software._files]
+        return sum(files) or psutil.Process().memory_info().rss
+
+    device = get_device()
+    device.run(lambda job: [job.clear(new(128 << 20)) for new in (job.scratch, job.result) * 2])
+    before = taken()
+    pool.trim()
+    assert before - taken() >= 256 << 20 or not (device.limits.software and device.shares_memory)
 
 
 def test_the_peak_counts_a_jobs_buffers(pool):
