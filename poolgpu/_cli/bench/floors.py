@@ -81,8 +81,11 @@ def empty_round_trip() -> Callable[[], None]:
     """Submits an empty dispatch, maps a buffer and waits, in plain wgpu on a device of its own."""
     import wgpu
 
+    from poolgpu._device.instance import loading_drivers
+
     ours = get_device().info
-    adapters = [a for a in wgpu.gpu.enumerate_adapters_sync() if a.info["device"] == ours.name]
+    with loading_drivers():
+        adapters = [a for a in wgpu.gpu.enumerate_adapters_sync() if a.info["device"] == ours.name]
     adapter = max(adapters, key=lambda adapter: adapter.info["backend_type"] == ours.backend)
     device = adapter.request_device_sync()
     module = device.create_shader_module(code=_shader("empty.wgsl"))

@@ -1,6 +1,7 @@
 """Checks one workload, and times whatever got it right."""
 
 import statistics
+import textwrap
 from collections.abc import Sequence
 
 from torch import Tensor
@@ -107,7 +108,7 @@ def _theirs(peer: Peer, wanted: list[Tensor]) -> Entrant:
 
 
 def _reason(error: Exception) -> str:
-    text = str(error).strip().partition("\n")[0] or type(error).__name__
+    text = textwrap.shorten(str(error), 400) or type(error).__name__
     return f"wrong result: {text}" if isinstance(error, WrongResultError) else text
 
 

@@ -23,14 +23,27 @@ def cpu(node: Node, x: Tensor) -> Step:
 
 
 def webgpu(node: Node, x: Tensor, **settings: str) -> Step:
+    device = _webgpu_device(_imported("onnxruntime_ep_webgpu"))
+    _first_session(device)
+    return _webgpu_step(device, node, x, settings)
+
+
+@functools.cache
+def _first_session(device: Any) -> Step:
+    """Loads the driver as poolgpu does. The provider keeps it for as long as a session lives."""
+    from poolgpu._device.instance import loading_drivers
+
+    with loading_drivers(), _no_stderr():
+        return _webgpu_step(device, Node("GlobalMaxPool", {}), torch.zeros(1, 1, 1, 1), {})
+
+
+def _webgpu_step(device: Any, node: Node, x: Tensor, settings: dict[str, str]) -> Step:
     options = _options()
     # Otherwise a node that the provider lacks would run on the CPU, and be timed as WebGPU.
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    plugin = _imported("onnxruntime_ep_webgpu")
-    options.add_provider_for_devices([_webgpu_device(plugin)], settings)
+    options.add_provider_for_devices([device], settings)
     try:
-        with _no_stderr():
-            return _step(node, x, options)
+        return _step(node, x, options)
     except Exception as error:
         if "fallback to CPU EP" in str(error):
             raise NotImplementedError(f"the provider has no {node.op_type}") from error
