@@ -1,0 +1,104 @@
+"""Picks a variant for a problem, and for each stage that the variant cuts it into."""
+
+import functools
+import math
+from typing import NamedTuple
+
+from poolgpu._limits import Limits
+from poolgpu._plan.passes import Pass, describe
+from poolgpu._problem import Array, Operand, Problem
+from poolgpu.shaders import VARIANTS, window_nd
+from poolgpu.shaders._tuning import HARDWARE, SOFTWARE
+from poolgpu.shaders._variant import Launch, Variant
+
+MAX_WORK = 1 << 29
+"""The most loads in one submission, which keeps it far below any GPU watchdog's patience."""
+
+WORKSPACE_BINDINGS = 4
+"""A plan's buffers together hold at most this many full bindings."""
+
+_TINY_WORK = 1 << 14
+"""Up to this many loads, the general shaders cost less than the round trip, and need no compile."""
+
+
+class Choice(NamedTuple):
+    """Which variant took a problem, and why those before it did not."""
+
+    depth: int
+    problem: Problem
+    refusals: tuple[tuple[str, str], ...]
+    taken: str
+
+
+class Plan(NamedTuple):
+    passes: tuple[Pass, ...]
+    arrays: dict[str, Array]
+    """Every buffer: the problem's operands, and workspace."""
+    choices: tuple[Choice, ...]
+    fits: bool
+    """Whether it stays within the limits. If not, the problem must be cut into `pieces`."""
+
+
+class _Planner:
+    def __init__(self, problem: Problem, limits: Limits, forced: tuple[str, ...]) -> None:
+        self.limits = limits
+        self.tuning = SOFTWARE if limits.software else HARDWARE
+        self.arrays = problem.arrays
+        self.passes: list[Pass] = []
+        self.choices: list[Choice] = []
+        self._forced = forced
+        self._is_tiny = not forced and math.prod(problem.target_shape) * problem.terms <= _TINY_WORK
+        self._under_way: list[str] = []
+
+    def scratch(self, name: str, array: Array) -> Operand:
+        buffer = f"scratch{len(self.arrays)}"
+        self.arrays[buffer] = array
+        return Operand(name, array.format, buffer)
+
+    def solve(self, problem: Problem) -> None:
+        problem, refusals = problem.folded(), []
+        for variant in self._candidates(problem):
+            if reason := self._objection(variant, problem):
+                refusals.append((variant.name, reason))
+                continue
+            self.choices.append(
+                Choice(len(self._under_way), problem, tuple(refusals), variant.name)
+            )
+            self._under_way.append(variant.name)
+            variant.build(problem, self)
+            self._under_way.pop()
+            return
+        raise AssertionError(f"no variant takes {problem}: {refusals}")
+
+    def dispatch(self, problem: Problem, launch: Launch) -> None:
+        variant, workgroup = self._under_way[-1], self.tuning.workgroup
+        self.passes.append(describe(variant, problem, launch, self.arrays, self.limits, workgroup))
+
+    def _candidates(self, problem: Problem) -> list[Variant]:
+        first = self._forced or ((window_nd.VARIANT.name,) if self._is_tiny else ())
+        able = [variant for variant in VARIANTS if problem.reducer.kind in variant.kinds]
+        return sorted(able, key=lambda v: first.index(v.name) if v.name in first else len(first))
+
+    def _objection(self, variant: Variant, problem: Problem) -> str | None:
+        reason = variant.cannot(problem, self.tuning)
+        if reason or variant.name in self._forced:
+            return reason
+        if self._is_tiny and variant.is_baked:
+            return "there is too little work to repay a compile"
+        return variant.loses(problem, self.tuning)
+
+
+@functools.lru_cache(maxsize=512)
+def plan(problem: Problem, limits: Limits, forced: tuple[str, ...] = ()) -> Plan:
+    """The passes for `problem`. Tests name `forced` variants, which go first wherever they can."""
+    if any(array.nbytes > limits.binding_bytes for array in problem.arrays.values()):
+        return Plan((), problem.arrays, (), fits=False)
+    planner = _Planner(problem, limits, forced)
+    planner.solve(problem)
+    sizes = [array.nbytes for array in planner.arrays.values()]
+    fits = (
+        max(sizes) <= limits.binding_bytes
+        and sum(sizes) <= WORKSPACE_BINDINGS * limits.binding_bytes
+        and all(p.work <= MAX_WORK and p.groups[1] <= limits.workgroups for p in planner.passes)
+    )
+    return Plan(tuple(planner.passes), planner.arrays, tuple(planner.choices), fits)

@@ -1,0 +1,19 @@
+"""Dispatches a template that is built on `parts/each.wgsl`."""
+
+import math
+from typing import Any
+
+from poolgpu._problem import Problem
+from poolgpu._window import ceil_div
+from poolgpu.shaders._variant import Launch, Planner, least_group
+
+
+def row_threads(problem: Problem, group: int) -> int:
+    """The threads that cover the targets, each with `group` neighbours in a row."""
+    *rows, width = problem.target_shape
+    return math.prod(rows) * ceil_div(width, group)
+
+
+def dispatch_each(problem: Problem, planner: Planner, template: str, **options: Any) -> None:
+    group = least_group(problem)
+    planner.dispatch(problem, Launch(template, row_threads(problem, group), group=group, **options))

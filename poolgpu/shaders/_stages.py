@@ -1,0 +1,56 @@
+"""Cuts a problem into stages that hand each other partial results."""
+
+import contextlib
+from collections.abc import Collection, Iterator
+
+from poolgpu._problem import FORMATS, Operand, Problem, Reducer, plain_line
+from poolgpu.shaders._variant import Planner
+
+
+def first_stage(problem: Problem, planner: Planner) -> tuple[Problem, Operand]:
+    """`problem` stopping short of its results, and the source that holds what it leaves."""
+    target = Operand("partial", problem.reducer.carry, "")
+    stage = problem._replace(targets=(target,), sides=())
+    target = planner.scratch("partial", stage.arrays[""])
+    return stage._replace(targets=(target,)), target._replace(name="carry")
+
+
+def split_lines(
+    problem: Problem, planner: Planner, early: Collection[int]
+) -> tuple[Problem, Problem]:
+    """A stage that pools the lines at `early`, and one that pools the others."""
+    numbered = list(enumerate(problem.lines))
+    before = (line if at in early else plain_line(line.reads) for at, line in numbered)
+    after = (plain_line(line.writes) if at in early else line for at, line in numbered)
+    stage, carry = first_stage(problem._replace(lines=tuple(before)), planner)
+    padding_cells = problem.padding_cells
+    for at in early:
+        padding_cells *= problem.lines[at].kernel
+    return stage, problem._replace(
+        lines=tuple(after), sources=(carry,), padding_cells=padding_cells
+    )
+
+
+@contextlib.contextmanager
+def widened(problem: Problem, planner: Planner) -> Iterator[Problem]:
+    """`problem` with a float32 target in place of a half one, which is rounded into it afterwards.
+
+    Threads that store single elements cannot share a word.
+    """
+    (target,) = problem.targets
+    if target.format.bits >= 32:
+        yield problem
+        return
+    array = problem.arrays[target.buffer]
+    wide = planner.scratch(target.name, array._replace(format=FORMATS["float32"]))
+    yield problem._replace(targets=(wide,))
+    planner.solve(
+        Problem(
+            Reducer("sum", wide.format),
+            array.rows,
+            (plain_line(array.width),),
+            sources=(wide._replace(name="x"),),
+            targets=(target,),
+            numbers=(("divisor", 1.0), ("padding", 0.0)),
+        )
+    )

@@ -1,0 +1,52 @@
+"""Tile sizes and hand-over points, one table for each class of adapter."""
+
+from typing import NamedTuple
+
+
+class Tuning(NamedTuple):
+    workgroup: int
+    """Threads in a workgroup."""
+    min_threads: int
+    """Threads that keep the adapter busy. Lines are cut into segments until there are as many."""
+    min_steps: int
+    """The shortest segment that a tile's thread walks, in rows."""
+    line_results: int
+    """Results of a thread along the one pooled axis."""
+    tile_columns: int
+    """Source columns that a tile's thread aims to read in each row."""
+    tile_middle: int
+    """Results of a tile's thread along an axis that is neither the first nor the last."""
+    across: int
+    """Neighbouring columns that a thread reduces at once along an earlier axis."""
+    broadcast: int
+    """Neighbouring cells that a thread fills from one value."""
+    run_windows: int
+    """The fewest windows whose winners one thread routes."""
+
+
+# llvmpipe runs eight threads in lockstep, and loads or stores for each of them in turn. Starting a
+# thread costs as much as two loads, so threads are few and long, and share loads among results.
+SOFTWARE = Tuning(
+    workgroup=32,
+    min_threads=256,
+    min_steps=32,
+    line_results=16,
+    tile_columns=16,
+    tile_middle=4,
+    across=8,
+    broadcast=32,
+    run_windows=256,
+)
+
+# A GPU wants many short threads, with neighbours on neighbouring addresses. Not yet measured.
+HARDWARE = Tuning(
+    workgroup=128,
+    min_threads=131_072,
+    min_steps=4,
+    line_results=4,
+    tile_columns=4,
+    tile_middle=2,
+    across=2,
+    broadcast=4,
+    run_windows=16,
+)

@@ -1,0 +1,88 @@
+"""What a shader variant is, and what it may ask of the planner."""
+
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import NamedTuple, Protocol
+
+from poolgpu._limits import Limits
+from poolgpu._problem import Array, Operand, Problem
+from poolgpu.shaders._tuning import Tuning
+
+MAX_TURNS = 16_384
+"""The most loop turns to plan for one thread. llvmpipe silently stops looping at 65,535."""
+
+MAX_CHAIN = 256
+"""The most terms that a sum may add one after another, which keeps its error near 1e-6."""
+
+ASSOCIATIVE = ("select", "sum", "integer_sum", "count", "norm", "weighted")
+"""The reducers whose windows may be reduced in parts."""
+
+
+class Launch(NamedTuple):
+    """How a variant runs one of its templates."""
+
+    template: str
+    threads: int
+    group: int = 1
+    """How many neighbouring results a thread stores at a time."""
+    vec4: bool = False
+    """Whether sources are loaded 128 bits at a time."""
+    extras: tuple[Operand, ...] = ()
+    """Arrays to bind beside the problem's."""
+    clears: tuple[Operand, ...] = ()
+    """Arrays to zero first."""
+    work: int = 0
+    """The number of loads, where that is many for each result."""
+    uniforms: Mapping[str, int] = MappingProxyType({})
+    """Further fields of `u`."""
+    baked: Mapping[str, object] = MappingProxyType({})
+    """Further variables of the template. Each new value costs a compile."""
+
+
+class Planner(Protocol):
+    """Collects the passes of one plan."""
+
+    limits: Limits
+    tuning: Tuning
+
+    def scratch(self, name: str, array: Array) -> Operand:
+        """A new array of workspace."""
+
+    def solve(self, problem: Problem) -> None:
+        """Add the passes of whichever variant suits `problem`."""
+
+    def dispatch(self, problem: Problem, launch: Launch) -> None:
+        """Add a pass, with the problem's operands bound."""
+
+
+def _never(problem: Problem, tuning: Tuning) -> str | None:
+    return None
+
+
+class Variant(NamedTuple):
+    """One way to compute some problems. Both tests give a reason, or None for no objection."""
+
+    name: str
+    kinds: tuple[str, ...]
+    """The reducers that it serves."""
+    build: Callable[[Problem, Planner], None]
+    cannot: Callable[[Problem, Tuning], str | None] = _never
+    """Why it would be wrong, or too large to compile."""
+    loses: Callable[[Problem, Tuning], str | None] = _never
+    """Why a later variant is faster."""
+    is_baked: bool = False
+    """Whether it is compiled for particular windows, which tiny problems do not repay."""
+
+
+def least_group(problem: Problem) -> int:
+    """The fewest neighbouring results that fill 32 bits of every target."""
+    return max(1, *(32 // target.format.bits for target in problem.targets))
+
+
+def word_group(operands: tuple[Operand, ...]) -> int:
+    """The fewest neighbouring elements that fill a whole word of every operand."""
+    return max((operand.format.per_word for operand in operands), default=1)
+
+
+def needs_one_line(problem: Problem) -> str | None:
+    return None if problem.active in ([], [0]) else "more than one axis is pooled"

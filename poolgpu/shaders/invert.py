@@ -1,0 +1,23 @@
+"""Finds each cell's last writer, which makes unpooling a gather."""
+
+import math
+
+from poolgpu._problem import Problem
+from poolgpu.shaders._variant import Launch, Planner, Variant
+
+
+def _build(problem: Problem, planner: Planner) -> None:
+    for is_first, shape in ((True, problem.target_shape), (False, problem.source_shape)):
+        planner.dispatch(
+            problem,
+            Launch(
+                "invert.wgsl",
+                math.prod(shape),
+                group=2,
+                uniforms={"is_first": is_first, "columns": shape[-1]},
+                baked={"atomics": ("y",)},
+            ),
+        )
+
+
+VARIANT = Variant("invert", ("invert",), _build)

@@ -1,0 +1,27 @@
+"""2x2 windows with stride 2, the commonest pooling of all."""
+
+from poolgpu._problem import Problem
+from poolgpu.shaders._each import row_threads
+from poolgpu.shaders._tuning import Tuning
+from poolgpu.shaders._variant import ASSOCIATIVE, Launch, Planner, Variant, word_group
+
+
+def _cannot(problem: Problem, tuning: Tuning) -> str | None:
+    shapes = [(line.kind, line.kernel, line.stride, line.dilation) for line in problem.lines]
+    if shapes != [("sliding", 2, 2, 1)] * 2 or problem.lines[0].transposed:
+        return "the window is not 2x2 with stride 2 in contiguous planes"
+    if any(line.begin or line.share or 2 * line.out > line.size for line in problem.lines):
+        return "a window crosses the edge"
+    if any(problem.lines[1].size * source.format.bits % 128 for source in problem.sources):
+        return "a row is no whole number of vec4s"
+    return None
+
+
+def _build(problem: Problem, planner: Planner) -> None:
+    group = max(planner.tuning.tile_columns // 2, word_group(problem.targets + problem.sources))
+    planner.dispatch(
+        problem, Launch("k2s2.wgsl", row_threads(problem, group), group=group, vec4=True)
+    )
+
+
+VARIANT = Variant("k2s2-vec4", ASSOCIATIVE, _build, _cannot, is_baked=True)

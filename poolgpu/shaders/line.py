@@ -1,0 +1,30 @@
+"""Small 1d windows: the tile's shader on one row, with four results or more to a thread."""
+
+from poolgpu._problem import Problem
+from poolgpu.shaders._tuning import Tuning
+from poolgpu.shaders._variant import ASSOCIATIVE, Planner, Variant
+from poolgpu.shaders.tile import build_tile, cannot_tile
+
+_MAX_OVERLAP = 15
+
+
+def _cannot(problem: Problem, tuning: Tuning) -> str | None:
+    return "it is for one axis" if len(problem.lines) > 1 else cannot_tile(problem, tuning)
+
+
+def _loses(problem: Problem, tuning: Tuning) -> str | None:
+    (line,) = problem.lines
+    if line.out == 1 and not line.is_plain:
+        return "there is one window"
+    if line.terms > _MAX_OVERLAP * (1 if line.transposed else line.stride):
+        return "the windows overlap enough for a scan"
+    return None
+
+
+def _build(problem: Problem, planner: Planner) -> None:
+    (line,) = problem.lines
+    results = planner.tuning.line_results
+    build_tile(problem, planner, results * (1 if line.transposed else min(line.stride, 2)), 1)
+
+
+VARIANT = Variant("line-x4", ASSOCIATIVE, _build, _cannot, _loses, is_baked=True)

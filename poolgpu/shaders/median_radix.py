@@ -1,0 +1,57 @@
+"""The median of a window of any size, by counting digits. No window is copied."""
+
+import math
+
+from poolgpu._problem import FORMATS, Array, Problem
+from poolgpu._window import ceil_div
+from poolgpu.shaders._each import dispatch_each
+from poolgpu.shaders._variant import Launch, Planner, Variant
+
+_TALLY_FIELDS = 22
+_SLICE = 1024
+"""The cells of a window that one thread counts."""
+
+
+def _build(problem: Problem, planner: Planner) -> None:
+    windows, bits = math.prod(problem.target_shape), problem.reducer.values.bits
+    tally = planner.scratch("tally", Array(FORMATS["int32"], windows, _TALLY_FIELDS))
+    shared = {"tally_fields": _TALLY_FIELDS, "atomics": ("tally",)}
+    general = {**shared, "kinds": tuple(line.kind for line in problem.lines)}
+    bare = problem._replace(
+        lines=problem.lines[:1], sources=(), targets=(), numbers=(), padding_mode=None
+    )
+    for shift in range(bits - 4, -8, -4):
+        known, is_first = -1 << (shift + 4), shift == bits - 4
+        planner.dispatch(
+            problem,
+            Launch(
+                "median_radix.wgsl",
+                windows * ceil_div(problem.terms, _SLICE),
+                extras=(tally,),
+                clears=(tally,) if is_first else (),
+                work=windows * problem.terms,
+                uniforms={
+                    "windows": windows,
+                    "slice": _SLICE,
+                    "shift": shift,
+                    "known_low": known,
+                    "known_high": known >> 32,
+                },
+                baked=general,
+            ),
+        )
+        if shift >= 0:
+            planner.dispatch(
+                bare,
+                Launch(
+                    "median_radix_digit.wgsl",
+                    windows,
+                    extras=(tally,),
+                    uniforms={"shift": shift, "is_first": is_first},
+                    baked=shared,
+                ),
+            )
+    dispatch_each(problem, planner, "median_radix_result.wgsl", extras=(tally,), baked=general)
+
+
+VARIANT = Variant("median-radix", ("median",), _build)

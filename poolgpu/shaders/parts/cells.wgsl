@@ -1,0 +1,37 @@
+{# Loads that give states, and stores that take them. Import it with context. #}
+{% import "parts/arrays.wgsl" as arrays %}
+
+{% macro steps(list) %}
+{% for step in list %}
+    let {{ step.name }} = {{ step.function }}({{ step.arguments | join(", ") }});
+{% endfor %}
+{% endmacro %}
+
+{# Defines `<name><c>`, the state at `origin + c` in the Spot `row`, for each c in `columns`. With
+   `checked` false, the caller knows that the columns exist or that their results are not stored. #}
+{% macro load(name, row, origin, columns, count, align, phase=0, checked=true) %}
+{% set last = kinds | length - 1 %}
+{% set is_mapped = checked and padded and maps_columns %}
+{% if not is_mapped %}
+{{ arrays.load_run("Cell", sources, name ~ "cell", row ~ ".at", origin, columns, align, phase) -}}
+{% endif %}
+{% for c in columns %}
+    let {{ name }}spot{{ c }} = {{ "spot(u.lines[%d], " % last if checked else "anywhere(" }}{{ origin }} + {{ c }});
+{% if is_mapped %}
+    let {{ name }}cell{{ c }} = load_cell({{ row }}.at, {{ name }}spot{{ c }}.at);
+{% endif %}
+    let {{ name }}{{ c }} = admit({{ name }}cell{{ c }}, {{ row }}, {{ name }}spot{{ c }}, {{ count }}
+{%- if shares[last] %} * source_count{{ last }}({{ origin }} + {{ c }}){% endif %});
+{% endfor %}
+{% endmacro %}
+
+{# Concludes and stores `states` from `column` on, which is a multiple of their number. #}
+{% macro store(states, row, column, count) %}
+{% set last, group = kinds | length - 1, states | length %}
+{{ arrays.load_run("Side", sides, "side", row, column, range(group), group) -}}
+{% for state in states %}
+    let result{{ loop.index0 }} = conclude({{ state }}, side{{ loop.index0 }}, {{ row }}, {{ column }} + {{ loop.index0 }}, {{ count }}
+{%- if shares[last] %} * target_count{{ last }}({{ column }} + {{ loop.index0 }}){% endif %});
+{% endfor %}
+{{ arrays.store_run(targets, "result", row, column, group) -}}
+{% endmacro %}

@@ -1,0 +1,169 @@
+// Where windows lie. `Line` in Python gives the fields' meaning.
+
+// The sources of one target: `count` of them from `first`, the line's `step` apart. `tap` is the
+// first one's place in its window.
+struct Run {
+    first: i32,
+    count: i32,
+    tap: i32,
+}
+
+fn ceil_div(a: i32, b: i32) -> i32 {
+    return i32(u32(max(a, 0) + b - 1) / u32(b));
+}
+
+// a * b / c and its remainder, where the product may pass 32 bits. All three are below 2^30.
+fn mul_div(a: i32, b: i32, c: i32) -> vec2<i32> {
+    var quotient = a * b / c;
+    if f32(a) * f32(b) > 2e9 {
+        var partial = vec2(0, 0);
+        for (var bit = 29; bit >= 0; bit--) {
+            let sum = 2u * u32(partial.y) + u32(((a >> u32(bit)) & 1) * b);
+            partial = vec2(2 * partial.x + i32(sum / u32(c)), i32(sum % u32(c)));
+        }
+        quotient = partial.x;
+    }
+    return vec2(quotient, a * b - quotient * c);
+}
+
+// From floor(i * n / m) to ceil((i + 1) * n / m).
+fn adaptive_bounds(i: i32, n: i32, m: i32) -> vec2<i32> {
+    let start = mul_div(i, n, m);
+    return vec2(start.x, start.x + ceil_div(start.y + n, m));
+}
+
+fn clipped(line: Line, start: i32, dilation: i32) -> Run {
+    let skipped = ceil_div(line.low - start, dilation);
+    let reached = min(line.kernel, ceil_div(line.high - start, dilation));
+    return Run(start + skipped * dilation, max(reached - skipped, 0), skipped);
+}
+
+// Each `<kind>_window` gives the cells of window `o`, and each `<kind>_cover` the windows that hold
+// cell `i`. `dense` is `sliding` without dilation, which saves the divisions.
+
+fn dense_window(line: Line, o: i32, plane: i32) -> Run {
+    return clipped(line, o * line.stride - line.begin, 1);
+}
+
+fn dense_cover(line: Line, i: i32, plane: i32) -> Run {
+    let at = i + line.begin;
+    let first = ceil_div(at - (line.kernel - 1) * line.dilation, line.stride);
+    let end = min(ceil_div(at + 1, line.stride), line.out);
+    return Run(first, max(end - first, 0), at - first * line.stride);
+}
+
+fn sliding_window(line: Line, o: i32, plane: i32) -> Run {
+    return clipped(line, o * line.stride - line.begin, line.dilation);
+}
+
+// Of the windows whose span holds the cell, every `step`-th has a tap on it, or none has.
+fn sliding_cover(line: Line, i: i32, plane: i32) -> Run {
+    let spans = dense_cover(line, i, plane);
+    let divisor = line.dilation / line.step;
+    let offset = max(spans.tap, 0);
+    let skipped = mul_div(offset / divisor % line.step, line.inverse, line.step).y;
+    let count = select(0, ceil_div(spans.count - skipped, line.step), offset % divisor == 0);
+    return Run(spans.first + skipped, count, (offset - skipped * line.stride) / line.dilation);
+}
+
+fn classes_window(line: Line, o: i32, plane: i32) -> Run {
+    let start = o % line.dilation + o / line.dilation * line.stride * line.dilation;
+    return clipped(line, start - line.begin, line.dilation);
+}
+
+fn adaptive_window(line: Line, o: i32, plane: i32) -> Run {
+    let bounds = adaptive_bounds(line.skip + o, line.whole_size, line.whole_out);
+    return Run(bounds.x - line.begin, bounds.y - bounds.x, 0);
+}
+
+fn adaptive_cover(line: Line, i: i32, plane: i32) -> Run {
+    let bounds = adaptive_bounds(line.begin + i, line.whole_out, line.whole_size) - line.skip;
+    let first = max(bounds.x, 0);
+    return Run(first, max(min(bounds.y, line.out) - first, 0), 0);
+}
+
+{% if "listed" in kinds %}
+fn listed_window(line: Line, o: i32, plane: i32) -> Run {
+    return Run(i32(starts_at(plane, line.skip + o)) - line.begin, line.kernel, 0);
+}
+
+// How many windows start before cell `i`.
+fn listed_before(line: Line, i: i32, plane: i32) -> i32 {
+    var bounds = vec2(0, line.out);
+    while bounds.x < bounds.y {
+        let middle = (bounds.x + bounds.y) >> 1u;
+        let is_before = listed_window(line, middle, plane).first < i;
+        bounds = select(vec2(bounds.x, middle), vec2(middle + 1, bounds.y), is_before);
+    }
+    return bounds.x;
+}
+
+fn listed_cover(line: Line, i: i32, plane: i32) -> Run {
+    let first = listed_before(line, i - line.kernel + 1, plane);
+    return Run(first, listed_before(line, i + 1, plane) - first, 0);
+}
+
+{% endif %}
+{% for kind in kinds %}
+// Tap 0 of window `o` along line {{ loop.index0 }}.
+fn start{{ loop.index0 }}(o: i32, plane: i32) -> i32 {
+    let run = {{ kind }}_window(u.lines[{{ loop.index0 }}], o, plane);
+    return run.first - run.tap * u.lines[{{ loop.index0 }}].dilation;
+}
+
+{% endfor %}
+// What a position along the source holds: the element at `at`, constant padding, or nothing.
+struct Spot {
+    at: i32,
+    inside: bool,
+    is_constant: bool,
+}
+
+fn spot(line: Line, position: i32) -> Spot {
+    let inside = u32(position - line.low) < u32(line.high - line.low);
+{% if padded %}
+    let last = line.reads - 1;
+    var at = clamp(position, 0, last);
+    let is_padding = at != position;
+    at = select(at, 2 * at - position, u.padding_mode == {{ modes.index("reflect") }});
+    let wrapped = position - sign(position - at) * line.reads;
+    at = select(at, wrapped, u.padding_mode == {{ modes.index("circular") }});
+    return Spot(at, inside, is_padding && u.padding_mode == {{ modes.index("constant") }});
+{% else %}
+    return Spot(position, inside, false);
+{% endif %}
+}
+
+// The spot `inner` within the row `outer`, with `count` rows or columns to each of the latter.
+fn within(outer: Spot, count: i32, inner: Spot) -> Spot {
+    let at = outer.at * count + inner.at;
+    return Spot(at, outer.inside & inner.inside, outer.is_constant | inner.is_constant);
+}
+
+fn anywhere(at: i32) -> Spot {
+    return Spot(at, true, false);
+}
+
+// The plane of an element, which indexes the tables.
+fn plane_of(row: i32, rows_per_plane: i32, column: i32) -> i32 {
+{% if not tables %}
+    return 0;
+{% elif has_channels %}
+    return row / rows_per_plane * u.width + column;
+{% else %}
+    return row / rows_per_plane;
+{% endif %}
+}
+
+// Splits the target at `row` and `column` into its place along each line, and then its outer index.
+fn places_of(row: i32, column: i32) -> array<i32, {{ kinds | length + 1 }}> {
+    rest = u32(row);
+{% for at in range(kinds | length - 1) | reverse %}
+    let place{{ at }} = next(u.lines[{{ at }}].writes);
+{% endfor %}
+    return array({% for at in range(kinds | length - 1) %}place{{ at }}, {% endfor %}column, i32(rest));
+}
+
+fn target_plane(row: i32, column: i32) -> i32 {
+    return plane_of(row, u.target_rows, column);
+}

@@ -1,0 +1,59 @@
+{# What every pass begins with: its uniforms, its arrays, and its thread's number. #}
+{% import "parts/arrays.wgsl" as arrays %}
+struct Line {
+{% for field in line_fields %}
+    {{ field }}: i32,
+{% endfor %}
+}
+
+struct Uniforms {
+    lines: array<Line, {{ kinds | length }}>,
+{% if shares | select | list %}
+    shares: array<Line, {{ kinds | length }}>,
+{% endif %}
+{% for field in fields %}
+    {{ field }}: i32,
+{% endfor %}
+}
+
+@group(0) @binding(0) var<uniform> u: Uniforms;
+
+{% if u64 %}
+fn halves(bits: u64) -> vec2<u32> {
+    return vec2(u32(bits), u32(bits >> 32u));
+}
+
+fn joined(bits: vec2<u32>) -> u64 {
+    return u64(bits.x) | (u64(bits.y) << 32u);
+}
+
+{% endif %}
+{% for view in views %}
+{% if view.name in atomics %}
+@group(0) @binding({{ loop.index }}) var<storage, read_write> {{ view.name }}_data: array<atomic<i32>>;
+{% else %}
+{{ arrays.declare(view, loop.index, u64) }}
+{% endif %}
+{% endfor %}
+
+{% for name in numbers %}
+fn {{ name }}_bits() -> vec2<u32> {
+    return bitcast<vec2<u32>>(vec2(u.{{ name }}_low, u.{{ name }}_high));
+}
+
+{% endfor %}
+// The part of the thread's number that `next` has not yet taken.
+var<private> rest: u32;
+
+// Whether this thread has work.
+fn start_thread(id: vec3<u32>) -> bool {
+    rest = id.y * u32(u.grid_width) + id.x;
+    return rest < u32(u.threads);
+}
+
+// The thread's place along its next dimension, innermost first.
+fn next(count: i32) -> i32 {
+    let whole = rest;
+    rest = whole / u32(count);
+    return i32(whole - rest * u32(count));
+}

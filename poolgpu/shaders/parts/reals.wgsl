@@ -1,0 +1,56 @@
+// Floats of each format, to and from the type that sums are made in.
+{% if reducer.real.bits == 64 %}
+alias Real = f64;
+
+fn from_float64(bits: vec2<u32>) -> Real {
+    return bitcast<f64>(joined(bits));
+}
+
+fn to_float64(value: Real) -> vec2<u32> {
+    return halves(bitcast<u64>(value));
+}
+
+fn real_of(bits: vec2<u32>) -> Real {
+    return from_float64(bits);
+}
+{% else %}
+alias Real = f32;
+
+fn from_float32(bits: u32) -> Real {
+    return bitcast<f32>(bits);
+}
+
+fn to_float32(value: Real) -> u32 {
+    return bitcast<u32>(value);
+}
+
+fn real_of(bits: vec2<u32>) -> Real {
+    return from_float32(bits.x);
+}
+
+fn from_bfloat16(bits: u32) -> Real {
+    return bitcast<f32>(bits << 16u);
+}
+
+// Rounds to nearest, ties to even.
+fn to_bfloat16(value: Real) -> u32 {
+    let bits = bitcast<u32>(value);
+    let rounded = (bits + 0x7fffu + ((bits >> 16u) & 1u)) >> 16u;
+    return select(rounded, 0x7fc0u, (bits & 0x7fffffffu) > 0x7f800000u);
+}
+
+fn from_float16(bits: u32) -> Real {
+    return unpack2x16float(bits).x;
+}
+
+// `pack2x16float` leaves rounding and overflow to the driver.
+fn to_float16(value: Real) -> u32 {
+    let bits = bitcast<u32>(value);
+    let size = bits & 0x7fffffffu;
+    let normal = min((size - 0x38000000u + 0xfffu + ((size >> 13u) & 1u)) >> 13u, 0x7c00u);
+    // Floats from 0.5 to 1 are spaced as the denormal halves are, so the addition rounds for us.
+    let denormal = bitcast<u32>(abs(value) + 0.5) - 0x3f000000u;
+    let finite = select(normal, denormal, size < 0x38800000u);
+    return select(finite, 0x7e00u, size > 0x7f800000u) | ((bits >> 16u) & 0x8000u);
+}
+{% endif %}

@@ -1,0 +1,33 @@
+"""The backward of a choice in small windows: each cell checks the windows that cover it."""
+
+from poolgpu._problem import Problem
+from poolgpu.shaders._tuning import Tuning
+from poolgpu.shaders._variant import Planner, Variant
+from poolgpu.shaders.tile import build_tile, cannot_tile
+
+_MAX_TERMS = 49
+
+
+def _cannot(problem: Problem, tuning: Tuning) -> str | None:
+    if problem.terms > _MAX_TERMS:
+        return f"more than {_MAX_TERMS} windows cover a cell"
+    return cannot_tile(problem, tuning)
+
+
+def _loses(problem: Problem, tuning: Tuning) -> str | None:
+    if all(problem.lines[at].out == 1 for at in problem.active):
+        return "there is one window"
+    return None
+
+
+def _build(problem: Problem, planner: Planner) -> None:
+    shrink = 1 if problem.terms < 16 else 2
+    build_tile(
+        problem,
+        planner,
+        planner.tuning.tile_columns // shrink,
+        planner.tuning.tile_middle // shrink,
+    )
+
+
+VARIANT = Variant("put-tile", ("put",), _build, _cannot, _loses, is_baked=True)

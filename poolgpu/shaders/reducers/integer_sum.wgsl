@@ -1,0 +1,82 @@
+// Sums and truncated averages of int64, in pairs of u32 so that every adapter runs them.
+alias State = vec2<u32>;
+
+fn identity() -> State {
+    return State();
+}
+
+fn only(state: State, keep: bool) -> State {
+    return select(identity(), state, keep);
+}
+
+fn combine(a: State, b: State) -> State {
+    let sum = a + b;
+    return vec2(sum.x, sum.y + u32(sum.x < a.x));
+}
+
+fn at_tap(state: State, tap: i32) -> State {
+    return state;
+}
+
+fn negated(a: State) -> State {
+    return combine(~a, vec2(1u, 0u));
+}
+
+fn is_negative(a: State) -> bool {
+    return i32(a.y) < 0;
+}
+
+fn padding(plane: i32) -> State {
+    // The low half times the count, in 16-bit parts.
+    let value = padding_bits();
+    let count = u32(u.padding_cells);
+    let a = vec2(value.x & 0xffffu, value.x >> 16u);
+    let b = vec2(count & 0xffffu, count >> 16u);
+    let middle = combine(vec2(a.x * b.y, 0u), vec2(a.y * b.x, 0u));
+    let shifted = vec2(middle.x << 16u, (middle.x >> 16u) | (middle.y << 16u));
+    return combine(vec2(a.x * b.x, a.y * b.y + value.y * count), shifted);
+}
+
+// Long division, which truncates toward 0.
+fn quotient(a: State, b: State) -> State {
+    let divisor = select(b, negated(b), is_negative(b));
+    var bits = select(a, negated(a), is_negative(a));
+    var remainder = State();
+    for (var turn = 0; turn < 64; turn++) {
+        remainder = combine(remainder, remainder) | vec2(bits.y >> 31u, 0u);
+        let less = combine(remainder, negated(divisor));
+        remainder = select(less, remainder, is_negative(less));
+        bits = combine(bits, bits) | vec2(u32(!is_negative(less)), 0u);
+    }
+    return select(bits, negated(bits), is_negative(a) != is_negative(b));
+}
+
+{% if "x" in formats.sources %}
+fn enter(cell: Cell, plane: i32) -> State {
+    return cell.x;
+}
+
+{% endif %}
+{% if "y" in formats.targets %}
+fn finish(state: State, side: Side, plane: i32) -> Result {
+{% if "counts" not in formats.sides %}
+    let divisor = divisor_bits();
+{% elif formats.sides.counts.bits == 64 %}
+    let divisor = side.counts;
+{% else %}
+    let divisor = vec2(max(side.counts, 1u), 0u);
+{% endif %}
+    if all(divisor == vec2(1u, 0u)) {
+        return Result(state);
+    }
+    return Result(quotient(state, divisor));
+}
+
+{% endif %}
+fn suspend(state: State) -> vec2<u32> {
+    return state;
+}
+
+fn resume(carry: vec2<u32>) -> State {
+    return carry;
+}

@@ -1,0 +1,129 @@
+"""Any windows along one axis: global, adaptive or huge. Long ones are reduced as a tree."""
+
+import math
+
+from poolgpu._problem import Line, Operand, Problem
+from poolgpu._window import ceil_div
+from poolgpu.shaders._each import row_threads
+from poolgpu.shaders._stages import first_stage
+from poolgpu.shaders._tuning import Tuning
+from poolgpu.shaders._variant import (
+    ASSOCIATIVE,
+    MAX_CHAIN,
+    Launch,
+    Planner,
+    Variant,
+    least_group,
+    needs_one_line,
+    word_group,
+)
+
+_FAN = 32
+"""The cells of a block, and the blocks of the next level's block."""
+_OVERLAPPING_FAN = 8
+"""The same where windows overlap, so that their loose ends cost more than the levels do."""
+
+
+def _cannot(problem: Problem, tuning: Tuning) -> str | None:
+    return needs_one_line(problem)
+
+
+def _dispatch(
+    problem: Problem, planner: Planner, length: int, block: int = 1, fan: int = 0
+) -> None:
+    """One pass over `length` sources, each of which stands for `block` cells."""
+    line = problem.lines[0]
+    is_across = len(problem.lines) > 1 and not (line.kind == "listed" and problem.channels > 1)
+    group = least_group(problem)
+    if is_across:
+        group = max(group, planner.tuning.across)
+    is_dense = len(problem.lines) == 1 and line.step == 1 and not problem.is_padded
+    planner.dispatch(
+        problem,
+        Launch(
+            "reduction.wgsl",
+            row_threads(problem, group),
+            group=group,
+            work=math.prod(problem.target_shape) * (2 * fan or line.terms),
+            uniforms={
+                "length": length,
+                "block": block,
+                "fan": fan,
+                "origin": line.low if block == 1 and not line.transposed else 0,
+            },
+            baked={
+                "transposed": line.transposed,
+                "is_across": is_across,
+                "is_level": fan > 0,
+                "words": word_group(problem.sources) if is_dense else 0,
+            },
+        ),
+    )
+
+
+def _blocks(line: Line, low: int, high: int, fan: int, radix: int) -> Line:
+    """The line that reduces the sources of `line` from `low` to `high` in blocks of `fan`."""
+    return Line(
+        size=line.reads,
+        out=ceil_div(ceil_div(high - low, line.step), fan) * line.step,
+        kernel=fan,
+        stride=fan,
+        dilation=line.step,
+        begin=-low,
+        low=low,
+        high=high,
+        kind="sliding" if line.step == 1 else "classes",
+        radix=radix,
+        share=line.share if line.divides_source else None,
+        divides_source=True,
+    )
+
+
+def _build_one_window(problem: Problem, planner: Planner) -> None:
+    """Blocks that start with the window leave no loose ends, so each level is a pooling."""
+    line = problem.lines[0]
+    start = line.start(0)
+    blocks = _blocks(line, start, min(line.high, start + line.kernel), _FAN, line.radix)
+    blocks = blocks._replace(low=max(start, line.low))
+    stage, carry = first_stage(problem.with_line(0, blocks), planner)
+    planner.solve(stage)
+    count = blocks.out
+    rest = Line(count, 1, count, 1, 1, 0, 0, count, radix=line.radix * _FAN)
+    rest = rest._replace(share=None if line.divides_source else line.share)
+    planner.solve(problem.with_line(0, rest)._replace(sources=(carry,)))
+
+
+def _build_levels(problem: Problem, planner: Planner, fan: int) -> None:
+    line = problem.lines[0]
+    levels: list[tuple[tuple[Operand, ...], int]] = [(problem.sources, line.reads)]
+    bounds = (0, line.out) if line.transposed else (line.low, line.high)
+    blocks, source = _blocks(line, *bounds, fan, line.radix), problem
+    while line.terms > 2 * fan ** len(levels):
+        stage, carry = first_stage(source.with_line(0, blocks), planner)
+        planner.solve(stage)
+        levels.append(((carry,), blocks.out))
+        source = problem._replace(sources=(carry,))
+        above = blocks._replace(size=blocks.out, share=None)
+        blocks = _blocks(above, 0, blocks.out, fan, blocks.radix * fan)
+
+    core: tuple[Operand, ...] = ()
+    unshared = problem.with_line(0, line._replace(share=None))._replace(padding_mode=None)
+    for level, (sources, length) in reversed(list(enumerate(levels))[1:]):
+        stage, carry = first_stage(unshared._replace(sources=sources), planner)
+        _dispatch(stage._replace(sides=core), planner, length, fan**level, fan)
+        core = (carry._replace(name="core"),)
+    _dispatch(problem._replace(sides=problem.sides + core), planner, line.reads, 1, fan)
+
+
+def _build(problem: Problem, planner: Planner) -> None:
+    line = problem.lines[0]
+    overlaps = line.terms * line.writes > 8 * line.reads
+    if line.terms <= (4 * _OVERLAPPING_FAN if overlaps else MAX_CHAIN):
+        _dispatch(problem, planner, line.reads)
+    elif (line.kind, line.out, line.dilation, line.transposed) == ("sliding", 1, 1, False):
+        _build_one_window(problem, planner)
+    else:
+        _build_levels(problem, planner, _OVERLAPPING_FAN if overlaps else _FAN)
+
+
+VARIANT = Variant("reduction", ASSOCIATIVE, _build, _cannot)

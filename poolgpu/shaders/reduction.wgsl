@@ -1,0 +1,112 @@
+// reduction: a thread loops over the sources of its results along one line, wherever the windows
+// lie. Long windows go in levels: a pass reads a window's loose ends from blocks of one length, and
+// finds the rest in `core`, which the pass for longer blocks made.
+{% import "parts/arrays.wgsl" as arrays %}
+{% import "parts/cells.wgsl" as cells with context %}
+{% set lanes = range(group if is_across else 1) %}
+{% include "parts/reduction.wgsl" %}
+
+{% include "parts/axis.wgsl" %}
+
+alias States = array<State, {{ lanes | length }}>;
+
+// Adds the sources of `run` to `states`.
+fn add(states: States, run: Run) -> States {
+{% for lane in lanes %}
+    var state{{ lane }} = states[{{ lane }}];
+{% endfor %}
+    let radix = u.lines[0].radix;
+{% if words %}
+    let row = anywhere(outer);
+    let end = run.first + run.count;
+    for (var origin = run.first & -{{ words }}; origin < end; origin += 8) {
+{{ cells.load("cell", "row", "origin", range(8), "1.0", words, checked=false) -}}
+        let n = origin - run.first;
+{% for c in range(8) %}
+        let part{{ c }} = at_tap(only(cell{{ c }}, u32(n + {{ c }}) < u32(run.count)), (run.tap + (n + {{ c }}) * u.block) * radix);
+{% endfor %}
+        let half0 = combine(combine(part0, part1), combine(part2, part3));
+        let half1 = combine(combine(part4, part5), combine(part6, part7));
+        state0 = combine(state0, combine(half0, half1));
+    }
+{% else %}
+    for (var n = 0; n < run.count; n++) {
+        let position = run.first + n * u.lines[0].step;
+        let place = {{ "spot(u.lines[0], position)" if padded else "anywhere(position)" }};
+        let row = row_at(u.length, place);
+{% if is_across %}
+{{ cells.load("cell", "row", "column", lanes, "source_count0(position)", group, checked=false) -}}
+{% else %}
+        let at = column_at(place);
+        let cell0 = admit(load_cell(row.at, at.at), row, at, source_count0(position));
+{% endif %}
+{% for lane in lanes %}
+        state{{ lane }} = combine(state{{ lane }}, at_tap(cell{{ lane }}, (run.tap + n * u.block) * radix));
+{% endfor %}
+    }
+{% endif %}
+    return States({{ unroll.names("state", lanes | length) | join(", ") }});
+}
+
+fn reduced(place: i32) -> States {
+    let line = u.lines[0];
+    let row = target_row(place);
+    let start = target_column(place);
+    let run = {{ kinds[0] }}_{{ "cover" if transposed else "window" }}(line, place, target_plane(row, start));
+    var states = States({{ (["identity()"] * (lanes | length)) | join(", ") }});
+{% if not is_level %}
+    return add(states, run);
+{% else %}
+    // Blocks are counted within the window's residue class, from the line's low end.
+    let first = (run.first - line.low) / line.step;
+    let class_start = u.origin + run.first - line.low - first * line.step;
+    let low = ceil_div(first, u.block);
+    let high = select(low, (first + run.count) / u.block, run.count > 0);
+{% if "core" in formats.sides %}
+    let core_low = min(ceil_div(low, u.fan) * u.fan, high);
+    let core_high = max(high / u.fan * u.fan, core_low);
+    for (var end = 0; end < 2; end++) {
+        let bounds = select(vec2(low, core_low), vec2(core_high, high), end == 1);
+        let tap = run.tap + bounds.x * u.block - first;
+        states = add(states, Run(class_start + bounds.x * line.step, max(bounds.y - bounds.x, 0), tap));
+        if end == 0 {
+{% for lane in lanes %}
+            states[{{ lane }}] = combine(states[{{ lane }}], resume(core_at(row, start + {{ lane }})));
+{% endfor %}
+        }
+    }
+    return states;
+{% else %}
+    let tap = run.tap + low * u.block - first;
+    return add(states, Run(class_start + low * line.step, max(high - low, 0), tap));
+{% endif %}
+{% endif %}
+}
+
+{% if is_across %}
+@compute @workgroup_size({{ workgroup }})
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    if !start_thread(id) {
+        return;
+    }
+    take_columns({{ group }});
+    let place = next(u.lines[0].writes);
+    outer = i32(rest);
+    let states = reduced(place);
+{% for lane in lanes %}
+    let state{{ lane }} = states[{{ lane }}];
+{% endfor %}
+    let row = target_row(place);
+{{ cells.store(unroll.names("state", group), "row", "column", "target_count0(place)") -}}
+}
+{% else %}
+fn result_at(row: i32, at: i32) -> Result {
+    let places = places_of(row, at);
+    outer = places[{{ kinds | length }}];
+    middle = places[1];
+    column = at;
+    return conclude(reduced(places[0])[0], load_side(row, at), row, at, target_count0(places[0]));
+}
+
+{% include "parts/each.wgsl" %}
+{% endif %}

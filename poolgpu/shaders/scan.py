@@ -1,0 +1,161 @@
+"""Large overlapping windows along one axis, at a cost that does not grow with the window."""
+
+import math
+from typing import NamedTuple
+
+from poolgpu._problem import Line, Operand, Problem
+from poolgpu._window import ceil_div
+from poolgpu.shaders._stages import first_stage
+from poolgpu.shaders._tuning import Tuning
+from poolgpu.shaders._unroll import Block, Scan
+from poolgpu.shaders._variant import (
+    ASSOCIATIVE,
+    MAX_TURNS,
+    Launch,
+    Planner,
+    Variant,
+    least_group,
+    needs_one_line,
+    word_group,
+)
+
+_MAX_BLOCK = 64
+_MAX_SLOTS = 16
+"""The most cores that a thread builds itself. Longer ones come from a pass of their own."""
+
+
+class _Walk(NamedTuple):
+    """A line as forward windows over cells of which every `gap`-th holds a source.
+
+    A transposed line is such a line with stride 1: its windows' values, spaced by their stride.
+    """
+
+    stride: int
+    gap: int
+    begin: int
+
+
+def _walk(line: Line) -> _Walk:
+    if line.transposed:
+        return _Walk(1, line.stride, line.span - 1 - line.begin)
+    return _Walk(line.stride, 1, line.begin)
+
+
+def _is_along(problem: Problem) -> bool:
+    return len(problem.lines) == 1 and problem.lines[0].dilation == 1
+
+
+def _results(problem: Problem) -> int:
+    """The results of one step, or 0 if no block fits in the window."""
+    line, walk = problem.lines[0], _walk(problem.lines[0])
+    multiple = math.lcm(walk.gap, max(2, least_group(problem)) if _is_along(problem) else 1)
+    wanted = 16 if _is_along(problem) or line.kernel > 64 else 8
+    longest = min(line.kernel, max(wanted, 4 * walk.stride), _MAX_BLOCK) // walk.stride
+    if longest < multiple:
+        return multiple if multiple * walk.stride <= min(line.kernel, _MAX_BLOCK) else 0
+    return multiple << (longest // multiple).bit_length() - 1
+
+
+def _cannot(problem: Problem, tuning: Tuning) -> str | None:
+    line = problem.lines[0]
+    if reason := needs_one_line(problem):
+        return reason
+    if line.kind != "sliding":
+        return "the windows do not slide"
+    if line.dilation > 1 and line.stride > 1:
+        return "there is both a stride and a dilation"
+    if line.dilation > 1 and len(problem.lines) == 1 and least_group(problem) > 1:
+        return "threads would share the words of a narrow result"
+    return None if _results(problem) > 1 else "the windows hardly overlap"
+
+
+def _loses(problem: Problem, tuning: Tuning) -> str | None:
+    line = problem.lines[0]
+    if line.transposed:
+        return "few windows cover a cell" if line.terms < 4 else None
+    return "there are few windows" if line.out < 4 else None
+
+
+def _sources(walk: _Walk, start: int, count: int) -> tuple[tuple[int, ...], int]:
+    """Which of `count` cells from `start` hold a source, and the first such source."""
+    return tuple(range(-start % walk.gap, count, walk.gap)), ceil_div(start, walk.gap)
+
+
+def _plan_cores(problem: Problem, planner: Planner, block: int, steps: int) -> Operand:
+    """Reduce what lies between each step's head and tail, as a pooling of its own."""
+    line, walk = problem.lines[0], _walk(problem.lines[0])
+    start = block * line.dilation - walk.begin
+    cells, first = _sources(walk, start, line.kernel - block)
+    low, high = (0, line.out) if line.transposed else (line.low, line.high)
+    cores = line._replace(
+        size=line.reads,
+        out=steps * line.dilation,
+        kernel=len(cells),
+        stride=block // walk.gap,
+        begin=-first,
+        low=low,
+        high=high,
+        kind="sliding" if line.dilation == 1 else "classes",
+        transposed=False,
+        share=line.share if line.divides_source else None,
+    )
+    stage, carry = first_stage(problem.with_line(0, cores), planner)
+    planner.solve(stage)
+    return carry._replace(name="core")
+
+
+def _build(problem: Problem, planner: Planner) -> None:
+    line, walk, results = problem.lines[0], _walk(problem.lines[0]), _results(problem)
+    block, is_along = results * walk.stride, _is_along(problem)
+    steps = ceil_div(ceil_div(line.writes, line.dilation), results)
+    slots = ceil_div(line.kernel - block, block)
+    extras = (_plan_cores(problem, planner, block, steps),) if slots > _MAX_SLOTS else ()
+    slots = 0 if extras else max(slots, 1)
+
+    words = word_group(problem.sources) if is_along else 1
+    head, head_origin = _sources(walk, -walk.begin, block)
+    tail, tail_origin = _sources(walk, line.kernel * line.dilation - walk.begin, block)
+    scan = Scan(
+        results,
+        walk.stride,
+        advance=block // walk.gap,
+        head=Block(head, head_origin % words),
+        tail=Block(tail, tail_origin % words),
+        slots=slots,
+        opening=0 if extras else line.kernel - slots * block,
+    )
+
+    group = results if is_along else 1
+    across = problem.outer * line.dilation
+    if len(problem.lines) > 1:
+        group = max(2, least_group(problem))
+        *middles, width = problem.target_shape[2:]
+        across *= math.prod(middles) * ceil_div(width, group)
+    # Each segment first reads a window's length to start its cores.
+    segments = min(ceil_div(planner.tuning.min_threads, across), ceil_div(steps, 4 * slots + 1))
+    segments = max(segments, ceil_div(steps, MAX_TURNS // 4))
+    # A walk from the line's start need not read the tails that lie wholly before it.
+    low = 0 if line.transposed else line.low
+    reached = ceil_div(max(0, tail_origin + line.dilation - 1 - low), scan.advance * line.dilation)
+    planner.dispatch(
+        problem,
+        Launch(
+            "scan.wgsl",
+            across * segments,
+            group=group,
+            extras=extras,
+            uniforms={
+                "head_origin": head_origin,
+                "tail_origin": tail_origin,
+                "kernel": line.kernel,
+                "segments": segments,
+                "steps": ceil_div(steps, segments),
+                "warm_up": slots if segments > 1 else min(slots, reached),
+                "cores": steps * line.dilation,
+            },
+            baked={"scan": scan},
+        ),
+    )
+
+
+VARIANT = Variant("scan", ASSOCIATIVE, _build, _cannot, _loses, is_baked=True)

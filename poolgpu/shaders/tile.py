@@ -1,0 +1,158 @@
+"""Unrolled register tiles for small windows, forward and transposed."""
+
+import math
+
+from poolgpu._problem import Line, Problem, plain_line
+from poolgpu._window import ceil_div
+from poolgpu.shaders._tuning import Tuning
+from poolgpu.shaders._unroll import Pattern, pattern
+from poolgpu.shaders._variant import (
+    ASSOCIATIVE,
+    MAX_TURNS,
+    Launch,
+    Planner,
+    Variant,
+    least_group,
+    word_group,
+)
+
+_MAX_KERNEL = 64
+_MAX_LOADS = 200
+"""The most cells that one step loads, or stores. Compile time grows faster than the code."""
+_MAX_KEPT = 160
+"""The most states that a thread keeps from one step to the next."""
+_MAX_FUSED = 7
+"""Above this many terms along the first axis, a pass for each axis is faster."""
+
+
+def _round_up(count: int, multiple: int) -> int:
+    return ceil_div(count, multiple) * multiple
+
+
+def _columns(problem: Problem, wanted: int) -> int:
+    """The targets of a block along the last line: about `wanted`, and whole words of each array."""
+    line = problem.lines[-1]
+    words = word_group(problem.sources)
+    if line.transposed:
+        multiple = math.lcm(line.stride * words, word_group(problem.targets))
+    else:
+        multiple = math.lcm(words // math.gcd(words, line.stride), word_group(problem.targets))
+    if multiple > 2 * wanted:
+        multiple = math.lcm(line.stride if line.transposed else 1, least_group(problem))
+    return _round_up(wanted, multiple)
+
+
+def _rows(line: Line, wanted: int) -> int:
+    if line.is_plain:
+        return 1
+    return _round_up(wanted, line.stride) if line.transposed else max(1, wanted // line.stride)
+
+
+def _tiled(problem: Problem) -> Problem:
+    """The problem with a first line to walk down, apart from its last."""
+    if len(problem.lines) > 1:
+        return problem
+    return problem._replace(outer=1, lines=(plain_line(problem.outer), *problem.lines))
+
+
+def _is_too_large(patterns: list[Pattern], is_separable: bool) -> bool:
+    first, *inner = patterns
+    sources = math.prod(len(line.offsets) for line in inner)
+    targets = math.prod(len(line.taps) for line in inner)
+    kept = max(0, first.offsets[-1] + 1 - first.advance) * (targets if is_separable else sources)
+    loads = sources * min(first.advance, len(first.offsets))
+    return max(loads, targets * len(first.taps)) > _MAX_LOADS or kept > _MAX_KEPT
+
+
+def layout(problem: Problem, columns: int, middle: int) -> list[tuple[Pattern, int]] | None:
+    """Each line's pattern and origin, in the given block, or a smaller one if need be."""
+    problem = _tiled(problem)
+    first, *middles, last = problem.lines
+    if not last.transposed:
+        columns = max(1, columns // last.stride)
+    while True:
+        counts = [_rows(first, 1), *(_rows(line, middle) for line in middles)]
+        counts.append(_columns(problem, columns))
+        if max(counts) <= _MAX_LOADS:
+            found = [pattern(line, n) for line, n in zip(problem.lines, counts, strict=True)]
+            if not _is_too_large([p for p, _ in found], problem.reducer.kind in ASSOCIATIVE):
+                return found
+        if columns == middle == 1:
+            return None
+        columns, middle = (
+            (columns // 2, middle)
+            if columns > 2 * middle or middle == 1
+            else (columns, middle // 2)
+        )
+
+
+def cannot_tile(problem: Problem, tuning: Tuning) -> str | None:
+    if any(line.kind != "sliding" for line in problem.lines):
+        return "the windows do not slide"
+    if len(problem.lines) > 4:
+        return "there are more than four axes"
+    if max(line.kernel for line in problem.lines) > _MAX_KERNEL or not layout(problem, 1, 1):
+        return "the window is too large to unroll"
+    return None
+
+
+def build_tile(
+    problem: Problem, planner: Planner, columns: int, middle: int, template: str = "tile.wgsl"
+) -> None:
+    tuning, walks = planner.tuning, len(problem.lines) > 1
+    found = layout(problem, columns, middle)
+    assert found is not None
+    problem = _tiled(problem)
+    patterns, origins = zip(*found, strict=True)
+    blocks = [
+        ceil_div(line.writes, len(p.taps)) for line, p in zip(problem.lines, patterns, strict=True)
+    ]
+    across = problem.outer * math.prod(blocks[1:])
+    if walks:
+        # A kept slab is read again by the next segment, so segments are no shorter than needed.
+        shortest = tuning.min_steps * ceil_div(patterns[0].offsets[-1] + 1, 4 * patterns[0].advance)
+        segments = min(ceil_div(tuning.min_threads, across), ceil_div(blocks[0], shortest))
+        segments = max(segments, ceil_div(blocks[0], MAX_TURNS // 64))
+    else:
+        segments = blocks[0]
+    planner.dispatch(
+        problem,
+        Launch(
+            template,
+            across * segments,
+            group=len(patterns[-1].taps),
+            uniforms={
+                "segments": segments,
+                "steps": ceil_div(blocks[0], segments),
+                **{f"origin{at}": origin for at, origin in enumerate(origins)},
+                **{f"blocks{at}": count for at, count in enumerate(blocks)},
+            },
+            baked={
+                "patterns": patterns,
+                "phase": origins[-1] % word_group(problem.sources),
+                "walks": walks,
+                "pools_columns": not problem.lines[-1].is_plain,
+                "is_separable": problem.reducer.kind in ASSOCIATIVE,
+            },
+        ),
+    )
+
+
+def _cannot(problem: Problem, tuning: Tuning) -> str | None:
+    return "it is for two axes or more" if len(problem.lines) == 1 else cannot_tile(problem, tuning)
+
+
+def _loses(problem: Problem, tuning: Tuning) -> str | None:
+    first = problem.lines[0]
+    if first.writes == 1:
+        return "there is one window along the first axis"
+    if first.terms > _MAX_FUSED * (1 if first.transposed else first.stride):
+        return "the windows overlap enough for a scan"
+    return None
+
+
+def _build(problem: Problem, planner: Planner) -> None:
+    build_tile(problem, planner, planner.tuning.tile_columns, planner.tuning.tile_middle)
+
+
+VARIANT = Variant("tile", ASSOCIATIVE, _build, _cannot, _loses, is_baked=True)

@@ -1,0 +1,36 @@
+"""Plain loops over any window: the fallback, and the check on the other variants."""
+
+import math
+
+from poolgpu._problem import Problem
+from poolgpu.shaders._each import dispatch_each
+from poolgpu.shaders._tuning import Tuning
+from poolgpu.shaders._variant import ASSOCIATIVE, MAX_CHAIN, MAX_TURNS, Planner, Variant
+
+_MAX_LINES = 6
+"""More lines, with their shares, would not fit the uniforms."""
+
+
+def _cannot(problem: Problem, tuning: Tuning) -> str | None:
+    if len(problem.lines) > _MAX_LINES:
+        return f"there are more than {_MAX_LINES} axes"
+    if max(line.terms for line in problem.lines) > MAX_CHAIN:
+        return f"an axis has more than {MAX_CHAIN} terms"
+    # A loop takes one turn more than its count, so short inner loops weigh more than their terms.
+    if math.prod(line.terms + 1 for line in problem.lines) > MAX_TURNS // 4:
+        return "the loops would be too long"
+    if problem.reducer.kind == "put" and problem.terms > MAX_CHAIN:
+        return f"more than {MAX_CHAIN} windows cover a cell"
+    return None
+
+
+def _build(problem: Problem, planner: Planner) -> None:
+    baked = {
+        "transposed": any(line.transposed for line in problem.lines),
+        "kinds": tuple(line.kind for line in problem.lines),
+    }
+    work = math.prod(problem.target_shape) * problem.terms
+    dispatch_each(problem, planner, "window_nd.wgsl", work=work, baked=baked)
+
+
+VARIANT = Variant("window-nd", (*ASSOCIATIVE, "put"), _build, _cannot)

@@ -1,0 +1,42 @@
+// window-nd: a thread loops over the sources of its results, one loop for each axis. Nothing about
+// the window is baked, so one compile serves every kernel, stride and padding.
+{% set rank = kinds | length %}
+{% include "parts/reduction.wgsl" %}
+
+{% include "parts/boxes.wgsl" %}
+
+fn result_at(row: i32, column: i32) -> Result {
+    let places = places_of(row, column);
+    let plane = target_plane(row, column);
+{% for kind in kinds %}
+    let run{{ loop.index0 }} = {{ kind }}_{{ "cover" if transposed else "window" }}(u.lines[{{ loop.index0 }}], places[{{ loop.index0 }}], plane);
+{% endfor %}
+    let tap = 0;
+{% for at in range(rank) %}
+{% filter indent(4 * at, true) %}
+    var state{{ at }} = identity();
+    for (var n = 0; n < run{{ at }}.count; n++) {
+        let source{{ at }} = run{{ at }}.first + n * u.lines[{{ at }}].step;
+{% if transposed %}
+        let own = (places[{{ at }}] - start{{ at }}(source{{ at }}, plane)) / u.lines[{{ at }}].dilation;
+{% else %}
+        let own = run{{ at }}.tap + n;
+{% endif %}
+        let tap = tap + own * u.lines[{{ at }}].radix;
+{% endfilter %}
+{% endfor %}
+{% filter indent(4 * rank, true) %}
+    let cell = array({% for at in range(rank) %}source{{ at }}, {% endfor %});
+    let state{{ rank }} = at_tap(state_at(places[{{ rank }}], cell), tap);
+{% endfilter %}
+{% for at in range(rank) | reverse %}
+{% filter indent(4 * at, true) %}
+        state{{ at }} = combine(state{{ at }}, state{{ at + 1 }});
+    }
+{% endfilter %}
+{% endfor %}
+    let count = {% for at in range(rank) %}target_count{{ at }}(places[{{ at }}]){{ ";" if loop.last else " * " }}{% endfor +%}
+    return conclude(state0, load_side(row, column), row, column, count);
+}
+
+{% include "parts/each.wgsl" %}
