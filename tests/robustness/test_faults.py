@@ -12,9 +12,13 @@ from tests.device.support import NO_ADAPTER, in_new_process, linux_only, lose_de
 from tests.robustness.support import assert_works, expected, image, pool
 
 
-@pytest.mark.skipif(
-    "poolgpu.adapter_info().kind != 'software'", reason="it limits the host's memory, not a GPU's"
-)
+@pytest.fixture
+def _software_adapter():
+    if poolgpu.adapter_info().kind != "software":
+        pytest.skip("the test limits the host's memory, which a GPU does not draw on")
+
+
+@pytest.mark.usefixtures("_software_adapter")
 @in_new_process()
 def test_out_of_memory_frees_the_pool_then_raises():
     device, x = get_device(), image(side=1024)

@@ -73,6 +73,7 @@ def in_child(work):
     waiting, go = os.pipe()
     if not (pid := os.fork()):
         signal.alarm(120)
+        os.close(go)  # If the parent fails first, the read ends.
         os.read(waiting, 1)
         work()
         sys.exit()  # through the interpreter's and the drivers' shutdown
@@ -86,9 +87,12 @@ def in_child(work):
 
 @forks
 def test_a_fork_gives_each_side_its_own_results():
-    xs = [image(seed, side=130) for seed in range(3)]
+    xs = [image(seed, side=160) for seed in range(3)]
     written, dropped, kept = map(pool, xs)
     array = written.numpy()
+    device = get_device()
+    idle = device.pool.idle_bytes
+    assert device.pool.in_use_bytes >= 3 * kept.nbytes or not device.shares_memory
 
     def child():
         assert torch.equal(torch.from_numpy(array), expected(xs[0]))
@@ -99,10 +103,9 @@ def test_a_fork_gives_each_side_its_own_results():
     finish = in_child(child)
     written.zero_()
     dropped = None
-    idle = get_device().pool._idle_bytes
-    assert get_device().pool.idle_bytes == idle, "a buffer alive at a fork was recycled"
+    assert device.pool.idle_bytes == idle, "a buffer alive at a fork was recycled"
     for seed in range(3, 6):
-        pool(image(seed, side=130))
+        pool(image(seed, side=160))
     finish()
     assert torch.equal(kept, expected(xs[2]))
 
