@@ -19,6 +19,7 @@ WORKSPACE_BINDINGS = 4
 
 _TINY_WORK = 1 << 14
 """Up to this many loads, the general shaders cost less than the round trip, and need no compile."""
+_TOO_LITTLE = "there is too little work to repay a compile"
 
 
 class Choice(NamedTuple):
@@ -28,6 +29,7 @@ class Choice(NamedTuple):
     problem: Problem
     refusals: tuple[tuple[str, str], ...]
     taken: str
+    reason: str
 
 
 class Plan(NamedTuple):
@@ -61,9 +63,8 @@ class _Planner:
             if reason := self._objection(variant, problem):
                 refusals.append((variant.name, reason))
                 continue
-            self.choices.append(
-                Choice(len(self._under_way), problem, tuple(refusals), variant.name)
-            )
+            depth, reason = len(self._under_way), self._reason(variant)
+            self.choices.append(Choice(depth, problem, tuple(refusals), variant.name, reason))
             self._under_way.append(variant.name)
             variant.build(problem, self)
             self._under_way.pop()
@@ -79,12 +80,17 @@ class _Planner:
         able = [variant for variant in VARIANTS if problem.reducer.kind in variant.kinds]
         return sorted(able, key=lambda v: first.index(v.name) if v.name in first else len(first))
 
+    def _reason(self, variant: Variant) -> str:
+        if self._is_tiny:
+            return f"it is general, and {_TOO_LITTLE}"
+        return "it is the fastest that can"
+
     def _objection(self, variant: Variant, problem: Problem) -> str | None:
         reason = variant.cannot(problem, self.tuning)
         if reason or variant.name in self._forced:
             return reason
         if self._is_tiny and variant.is_baked:
-            return "there is too little work to repay a compile"
+            return _TOO_LITTLE
         return variant.loses(problem, self.tuning)
 
 

@@ -5,13 +5,13 @@ A variant is `name.py`, which says when it applies and how it is dispatched, bes
 
 from poolgpu.shaders import (
     broadcast,
-    gather,
-    indices,
+    channels_last,
     invert,
     k2s2,
     line,
     median_radix,
     median_tile,
+    moves,
     put_runs,
     put_serial,
     put_tile,
@@ -25,24 +25,21 @@ from poolgpu.shaders import (
 __all__: list[str] = []
 
 # The planner takes the first that has no objection.
-VARIANTS = tuple(
-    module.VARIANT
-    for module in (
-        k2s2,
-        broadcast,
-        line,
-        tile,
-        scan,
-        reduction,
-        separable,
-        median_tile,
-        median_radix,
-        put_tile,
-        put_runs,
-        window_nd,
-        put_serial,
-        indices,
-        invert,
-        gather,
-    )
+VARIANTS = (
+    k2s2.VARIANT,
+    broadcast.VARIANT,
+    line.VARIANT,
+    channels_last.VARIANT,
+    tile.VARIANT,
+    scan.VARIANT,
+    reduction.VARIANT,
+    separable.VARIANT,
+    median_tile.VARIANT,
+    median_radix.VARIANT,
+    put_tile.VARIANT,
+    put_runs.VARIANT,
+    window_nd.VARIANT,
+    put_serial.VARIANT,
+    invert.VARIANT,
+    *moves.VARIANTS,
 )

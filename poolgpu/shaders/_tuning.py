@@ -14,6 +14,8 @@ class Tuning(NamedTuple):
     """Results of a thread along the one pooled axis."""
     tile_columns: int
     """Source columns that a tile's thread aims to read in each row."""
+    tile_channels: int
+    """The same where the columns are channels."""
     tile_middle: int
     """Results of a tile's thread along an axis that is neither the first nor the last."""
     across: int
@@ -32,6 +34,7 @@ SOFTWARE = Tuning(
     min_steps=32,
     line_results=16,
     tile_columns=16,
+    tile_channels=8,
     tile_middle=4,
     across=8,
     broadcast=32,
@@ -45,6 +48,7 @@ HARDWARE = Tuning(
     min_steps=4,
     line_results=4,
     tile_columns=4,
+    tile_channels=4,
     tile_middle=2,
     across=2,
     broadcast=4,

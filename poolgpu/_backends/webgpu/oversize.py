@@ -80,8 +80,9 @@ def _fill(executor: Executor, problem: Problem, operands: Operands, results: lis
             parts = executor.execute(
                 piece.problem, plan, own_operands, piece.problem.target_shape, FLAT
             )
-            for place, part in zip(places, parts, strict=True):
-                place.copy_(part)
+            # Popped, so that each buffer is back in the pool before the next piece takes one.
+            for place in reversed(places):
+                place.copy_(parts.pop())
         else:
             _fill_huge_window(executor, piece.problem, own_operands, places)
 

@@ -97,7 +97,7 @@ def pooling(
         # Beyond these bounds the result no longer depends on p.
         numbers["p"] = math.copysign(min(max(abs(arithmetic.p), 1e-30), 1e30), arithmetic.p)
     numbers |= {
-        f"{name}_floor": float(p.floor) for name, p in powers.items() if p.floor is not None
+        f"{name}_power_floor": float(p.floor) for name, p in powers.items() if p.floor is not None
     }
     baked = {name: p if p.floor is None else p._replace(floor=0.0) for name, p in powers.items()}
     reducer = Reducer(

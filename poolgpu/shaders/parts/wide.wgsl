@@ -215,9 +215,9 @@ fn {{ name }}(given: Real, plane: i32) -> State {
 {% endif %}
 }
 {% endmacro %}
-{{ define_power("inner", reducer.inner, reducer.kind == "norm") }}
+{{ define_power("inner_power", reducer.inner, reducer.kind == "norm") }}
 {% if reducer.outer %}
-{{ define_power("outer", reducer.outer) }}
+{{ define_power("outer_power", reducer.outer) }}
 {% endif %}
 
 fn identity() -> State {

@@ -2,13 +2,13 @@
 {% include "parts/wide.wgsl" %}
 
 fn padding(plane: i32) -> State {
-    let one = inner(real_of(padding_bits()), plane);
+    let one = inner_power(real_of(padding_bits()), plane);
     return State(one.fraction * Real(u.padding_cells), one.scale);
 }
 
 {% if "x" in formats.sources %}
 fn enter(cell: Cell, plane: i32) -> State {
-    return inner(from_{{ formats.sources.x.name }}(cell.x), plane);
+    return inner_power(from_{{ formats.sources.x.name }}(cell.x), plane);
 }
 
 {% endif %}

@@ -8,7 +8,7 @@ fn padding(plane: i32) -> State {
 
 {% if "base" in formats.sources %}
 fn enter(cell: Cell, plane: i32) -> State {
-    let power = inner(from_{{ formats.sources.base.name }}(cell.base), plane);
+    let power = inner_power(from_{{ formats.sources.base.name }}(cell.base), plane);
 {% if "x" in formats.sources %}
     return only(times(wide(from_{{ formats.sources.x.name }}(cell.x)), power), !is_empty(power));
 {% else %}
@@ -19,7 +19,7 @@ fn enter(cell: Cell, plane: i32) -> State {
 {% endif %}
 {% if "y" in formats.targets %}
 fn finish(state: State, side: Side, plane: i32) -> Result {
-    let power = outer(from_{{ formats.sides.factor.name }}(side.factor), plane);
+    let power = outer_power(from_{{ formats.sides.factor.name }}(side.factor), plane);
     let product = only(times(averaged(state), power), !is_empty(state) & !is_empty(power));
     return Result(to_{{ formats.targets.y.name }}(narrowed(product)));
 }

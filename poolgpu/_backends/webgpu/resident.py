@@ -1,0 +1,154 @@
+"""Runs problems on tensors that stay on the device. A meta tensor stands for each of them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from poolgpu._backends.indices import check_indices
+from poolgpu._backends.webgpu import oversize, tensors, transfer
+from poolgpu._backends.webgpu.primitives import ShaderBackend
+from poolgpu._backends.webgpu.runner import Runner, Task
+from poolgpu._backends.webgpu.tensors import DTYPES, Order, format_of
+from poolgpu._device import Buffer, Job, get_device
+from poolgpu._problem import Array, Operand, Problem, Reducer, plain_line
+from poolgpu._reducers import Pick
+from poolgpu._window import Window, whole_axis
+
+META = torch.device("meta")
+_ENDS: tuple[Pick, Pick] = ("min", "max")
+
+
+class NeedsHostError(Exception):
+    """The call cannot be done on the device alone, such as one that must be cut into pieces."""
+
+
+class Resident(NamedTuple):
+    """A view of dense memory. That stays on the host if it is empty or no binding holds it."""
+
+    view: Tensor
+    memory: Buffer | torch.UntypedStorage
+
+    def download(self) -> Tensor:
+        view, memory = self
+        if isinstance(memory, Buffer):
+            storage = get_device().run(lambda job: job.download(memory))
+        else:
+            storage = memory.clone()
+        return tensors.over(storage, view.dtype, view.shape, view.stride())
+
+
+def upload(x: Tensor) -> Resident:
+    """A copy of `x` in its memory format."""
+    view, device = torch.empty_like(x, device=META), get_device()
+    array = Array(format_of(x.dtype), 1, x.numel())
+    if not 0 < array.nbytes <= device.limits.binding_bytes:
+        return Resident(view, torch.empty_like(view, device="cpu").copy_(x).untyped_storage())
+
+    def fill(memory: Tensor) -> None:
+        memory.view(x.dtype).as_strided(view.shape, view.stride()).copy_(x)
+
+    return Resident(view, device.run(lambda job: job.keep(job.upload(array.nbytes, fill))))
+
+
+def _lies_in(view: Tensor, order: Order, array: Array) -> bool:
+    strides = tensors.array_strides(view.shape, order, array)
+    pairs = zip(view.shape, view.stride(), strides, strict=True)
+    is_laid_out = all(own == wanted for size, own, wanted in pairs if size > 1)
+    return is_laid_out and not view.storage_offset() and format_of(view.dtype) == array.format
+
+
+def _copying(view: Tensor, cells: int, target: Array) -> Problem:
+    """The problem that copies `view`, of a buffer of `cells`, into `target` in row-major order."""
+    dims: list[tuple[int, int]] = []
+    for size, stride in zip(view.shape, view.stride(), strict=True):
+        if dims and dims[-1][1] == size * stride:
+            dims[-1] = (dims[-1][0] * size, stride)
+        elif size > 1:
+            dims.append((size, stride))
+    numbers = [("offset", int(view.storage_offset()))]
+    for at, (size, stride) in enumerate(dims):
+        numbers += [(f"size{at}", size), (f"stride{at}", stride)]
+    return Problem(
+        Reducer("copy", format_of(torch.int32)),
+        target.rows,
+        (plain_line(target.width),),
+        sources=(),
+        targets=(Operand("y", target.format, "y"),),
+        tables=(Operand("x", format_of(view.dtype), "x"),),
+        table_width=cells,
+        numbers=tuple(numbers),
+    )
+
+
+class ResidentRunner(Runner):
+    """Serves one call, and knows the memory behind each meta tensor in it."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, Resident] = {}
+
+    def add(self, resident: Resident) -> Tensor:
+        self._known[resident.view.untyped_storage()._cdata] = resident
+        return resident.view
+
+    def find(self, view: Tensor) -> Resident:
+        known = self._known.get(view.untyped_storage()._cdata)
+        if known is None:
+            raise NeedsHostError
+        return Resident(view, known.memory)
+
+    def run(self, task: Task, operands: Mapping[str, Tensor]) -> list[Tensor]:
+        problem, shape, order = task
+        plan = self.plan(problem)
+        if not plan.fits or oversize.needs_padded_copy(problem):
+            raise NeedsHostError
+        on_host = {name: tensor for name, tensor in operands.items() if not tensor.is_meta}
+
+        def work(job: Job) -> list[Buffer]:
+            buffers = transfer.upload_operands(job, problem, plan, on_host, order)
+            for name in operands.keys() - on_host.keys():
+                buffers[name] = self._laid_out(job, operands[name], order, plan.arrays[name])
+            results = transfer.record(job, problem, plan, buffers)
+            arrays = [plan.arrays[target.buffer] for target in problem.targets]
+            return [
+                job.keep(self._closed_up(job, buffer, array))
+                for buffer, array in zip(results, arrays, strict=True)
+            ]
+
+        return [
+            self.add(Resident(tensors.empty(shape, order, DTYPES[target.format.name], META), kept))
+            for kept, target in zip(get_device().run(work), problem.targets, strict=True)
+        ]
+
+    def _laid_out(self, job: Job, view: Tensor, order: Order, array: Array) -> Buffer:
+        memory = self.find(view).memory
+        if not isinstance(memory, Buffer):
+            raise NeedsHostError
+        if _lies_in(view, order, array):
+            return memory
+        return self._copy(job, order.physical(view), memory, array)
+
+    def _closed_up(self, job: Job, buffer: Buffer, array: Array) -> Buffer:
+        """Resident tensors have no gaps between rows, so that they can be viewed in any shape."""
+        if array.rows == 1 or array.pitch == array.width:
+            return buffer
+        dtype = DTYPES[array.format.name]
+        rows = torch.empty(array.rows, array.pitch, dtype=dtype, device=META)[:, : array.width]
+        return self._copy(job, rows, buffer, Array(array.format, 1, rows.numel()))
+
+    def _copy(self, job: Job, view: Tensor, source: Buffer, target: Array) -> Buffer:
+        problem = _copying(view, source.nbytes // view.dtype.itemsize, target)
+        return transfer.record(job, problem, self.plan(problem), {"x": source})[0]
+
+
+class ResidentBackend(ShaderBackend):
+    runner: ResidentRunner
+
+    def check_indices(self, indices: Tensor, size: int) -> None:
+        """The least and greatest index are found on the device, and only they come back."""
+        if indices.is_meta and indices.numel():
+            window = Window(tuple(whole_axis(extent) for extent in indices.shape))
+            ends = [self.select(indices, window, pick, None, None, False)[0] for pick in _ENDS]
+            indices = torch.stack([self.runner.find(end).download() for end in ends])
+        check_indices(indices, size)

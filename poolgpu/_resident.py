@@ -1,0 +1,109 @@
+"""Tensors that stay on the adapter between calls."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from poolgpu._backends import choice
+from poolgpu._backends.webgpu import resident
+from poolgpu._dispatch import diverted
+from poolgpu._errors import ArgumentError, ArgumentTypeError
+from poolgpu._problem import FORMATS
+
+
+class DeviceTensor:
+    """A tensor on the adapter, made by `to_device`. Every function accepts and returns one."""
+
+    __module__ = "poolgpu"
+
+    def __init__(self, _data: resident.Resident) -> None:
+        self._data = _data
+
+    @property
+    def shape(self) -> torch.Size:
+        return self._data.view.shape
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._data.view.dtype
+
+    def to_torch(self) -> Tensor:
+        """A copy on the CPU."""
+        return self._data.download()
+
+    def __repr__(self) -> str:
+        return f"DeviceTensor(shape={tuple(self.shape)}, dtype={self.dtype})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return to_device, (self.to_torch(),)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Callable[..., Any], types: Any, args: tuple = (), kwargs: dict | None = None
+    ) -> Any:
+        if not getattr(function, "__module__", "").startswith("poolgpu"):
+            return NotImplemented
+        arguments = (args, kwargs or {})
+        for tensor in tree_leaves(arguments):
+            if isinstance(tensor, Tensor) and torch.is_grad_enabled():
+                _refuse_gradient(tensor, "an argument beside a DeviceTensor")
+        x = args[0] if args else arguments[1].get("input", arguments[1].get("x"))
+        if isinstance(x, DeviceTensor):
+            try:
+                return _on_device(function, arguments)
+            except resident.NeedsHostError:
+                pass
+        args, kwargs = tree_map_only(DeviceTensor, DeviceTensor.to_torch, arguments)
+        with choice.backend("webgpu"):
+            return tree_map_only(Tensor, to_device, function(*args, **kwargs or {}))
+
+
+def _on_device(function: Callable[..., Any], arguments: tuple[tuple, dict]) -> Any:
+    runner = resident.ResidentRunner()
+    args, kwargs = tree_map_only(DeviceTensor, lambda tensor: runner.add(tensor._data), arguments)
+    with diverted(resident.ResidentBackend(runner)):
+        results = function(*args, **kwargs)
+    return tree_map_only(Tensor, lambda view: DeviceTensor(runner.find(view)), results)
+
+
+def _refuse_gradient(tensor: Tensor, name: str) -> None:
+    if tensor.requires_grad:
+        raise ArgumentError(
+            f"{name} has requires_grad=True, but a DeviceTensor carries no gradient: detach it, or "
+            "call the functions on torch tensors"
+        )
+
+
+def to_device(x: Tensor) -> DeviceTensor:
+    """Copies `x` to the adapter, so that a chain of calls pays for one transfer each way.
+
+    >>> import poolgpu, torch
+    >>> level = poolgpu.to_device(torch.arange(8.0).view(1, 1, 8))
+    >>> for _ in range(2):
+    ...     level = poolgpu.functional.max_pool1d(level, 2)
+    >>> level.to_torch()
+    tensor([[[3., 7.]]])
+    """
+    if isinstance(x, DeviceTensor):
+        return x
+    if not isinstance(x, Tensor):
+        raise ArgumentTypeError(f"x must be a tensor, got {type(x).__name__}")
+    if (
+        x.layout != torch.strided
+        or x.is_nested
+        or str(x.dtype).removeprefix("torch.") not in FORMATS
+    ):
+        raise ArgumentTypeError(
+            f"x has dtype {x.dtype} and layout {x.layout}, but must be a strided tensor of float16, "
+            "bfloat16, float32, float64, bool or an integer type"
+        )
+    if x.is_meta:
+        raise ArgumentError("x is a meta tensor, but to_device needs data")
+    _refuse_gradient(x, "x")
+    return DeviceTensor(resident.upload(x))
+
+
+to_device.__module__ = "poolgpu"

@@ -1,0 +1,20 @@
+"""Small windows over channels_last input: the tile's shader, with vectors across the channels."""
+
+from poolgpu._problem import Problem
+from poolgpu.shaders import tile
+from poolgpu.shaders._tuning import Tuning
+from poolgpu.shaders._variant import ASSOCIATIVE, Planner, Variant
+
+
+def _cannot(problem: Problem, tuning: Tuning) -> str | None:
+    if problem.channels == 1 or len(problem.lines) == 1:
+        return "the channels are not innermost"
+    return tile.cannot_tile(problem, tuning)
+
+
+def _build(problem: Problem, planner: Planner) -> None:
+    tuning = planner.tuning
+    tile.build_tile(problem, planner, tuning.tile_channels, tuning.tile_middle)
+
+
+VARIANT = Variant("channels-last", ASSOCIATIVE, _build, _cannot, tile.VARIANT.loses, is_baked=True)
