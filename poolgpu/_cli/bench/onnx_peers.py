@@ -75,7 +75,6 @@ def _imported(name: str) -> Any:
 
 def _options() -> Any:
     runtime = _imported("onnxruntime")
-    runtime.set_default_logger_severity(_FATAL_ONLY)
     options = runtime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = torch.get_num_threads()
@@ -93,6 +92,7 @@ def _webgpu_device(plugin: Any) -> Any:
     if adapter.kind == "software":
         os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
     runtime = _imported("onnxruntime")
+    runtime.set_default_logger_severity(_FATAL_ONLY)
     name = plugin.get_ep_name()
     if all(device.ep_name != name for device in runtime.get_ep_devices()):
         runtime.register_execution_provider_library("webgpu", plugin.get_library_path())

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import statistics
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -107,7 +108,7 @@ def _sweep(panel: Any, entries: list[Entry]) -> None:
                     style = {"color": colour, "marker": ".", "label": f"{who}, {MODES[mode]}"}
                     axes.plot(list(curve), list(curve.values()), line, **style)
         shape = "x".join(map(str, points[0]["shape"]))
-        axes.set(xscale="log", yscale="log", xlabel="kernel size", ylabel="ms")
+        axes.set(xscale="log", yscale="log", xlabel="kernel size", ylabel="ms, drift removed")
         axes.set_title(f"{op} pooling on {shape}, stride 1")
         sizes = [entry["series"]["kernel_size"] for entry in points]
         axes.set_xticks(sizes, map(str, sizes), fontsize=8)
@@ -118,14 +119,20 @@ def _sweep(panel: Any, entries: list[Entry]) -> None:
 
 
 def _curve(points: list[Entry], mode: Mode, who: str) -> dict[int, float]:
-    """Milliseconds by kernel size."""
-    curve = {}
+    """Milliseconds by kernel size, scaled as if the common baseline had always taken as long."""
+    seconds, baselines = {}, {}
     for entry in points:
-        if times := entry["times"].get(mode):
+        times = entry["times"].get(mode)
+        if times and "seconds" in times.get("baseline", {}):
+            size = entry["series"]["kernel_size"]
+            baselines[size] = times["baseline"]["seconds"]
             time = times["poolgpu"] if who == "poolgpu" else times["peers"].get(who, {})
             if "seconds" in time:
-                curve[entry["series"]["kernel_size"]] = 1e3 * time["seconds"]
-    return curve
+                seconds[size] = time["seconds"]
+    if not seconds:
+        return {}
+    usual = statistics.median(baselines.values())
+    return {size: 1e3 * seconds[size] * usual / baselines[size] for size in seconds}
 
 
 def _tidy(axes: "Axes", logarithmic: Any, label: str) -> None:

@@ -1,0 +1,180 @@
+"""The three commands as a user meets them, and the ways in which they end."""
+
+import json
+import os
+import re
+import signal
+import stat
+import sys
+
+import pytest
+import torch
+
+import poolgpu
+from poolgpu._cli import demo, files, machine
+from poolgpu._cli.bench import floors
+from poolgpu._cli.errors import CommandError
+from poolgpu._cli.main import main
+from poolgpu._device import adapters, device, install_command, list_adapters
+from tests.cli.conftest import TOY, start
+
+
+def test_info_lists_every_adapter_and_the_limits(capsys):
+    assert main(["info"]) == 0
+    out = capsys.readouterr().out
+    assert all(adapter.name in out for adapter in list_adapters())
+    assert f"In use: {poolgpu.adapter_info().number}" in out
+    assert f"{device.get_device().limits.binding_bytes >> 20} MiB" in out
+    assert ("software adapter" in out) == (poolgpu.adapter_info().kind == "software")
+
+
+@pytest.mark.parametrize("command", ["info", "demo", "bench"])
+def test_no_adapter_gives_the_install_command(command, monkeypatch, capsys):
+    monkeypatch.setattr(adapters, "_handles", dict)
+    monkeypatch.setattr(device, "_device", None)
+    assert main([command]) == 1
+    assert install_command() in capsys.readouterr().err
+
+
+def test_a_mistyped_adapter_lists_the_choices_without_a_traceback():
+    process = start("info", POOLGPU_ADAPTER="no such thing")
+    _, err = process.communicate(timeout=120)
+    assert process.returncode == 1
+    assert "POOLGPU_ADAPTER" in err and list_adapters()[0].name in err
+    assert "Traceback" not in err
+
+
+@pytest.mark.parametrize("arguments", [[], ["train"], ["demo", "x"], ["bench", "--js", "a"]])
+def test_bad_usage_exits_with_the_usage(arguments, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+    assert "usage: python -m poolgpu" in capsys.readouterr().err
+
+
+def test_the_demo_learns_and_shows_tuned_shaders(monkeypatch, capsys):
+    monkeypatch.setattr(demo, "STEPS", 10)
+    with poolgpu.backend("torch"):  # The demo must not depend on the setting.
+        assert main(["demo"]) == 0
+    out = capsys.readouterr().out
+    losses = [float(loss) for loss in re.findall(r"^ *\d+ +(\d\.\d+) +\d\.\d+$", out, re.M)]
+    assert losses[-1] < 0.5 * losses[0]
+    with poolgpu.backend("webgpu"):
+        shaders = poolgpu.explain(poolgpu.nn.MaxPool2d(3, 2, 1), torch.empty(32, 8, 64, 64)).shaders
+        general = poolgpu.explain(poolgpu.nn.MaxPool2d(3, 2, 1), torch.empty(1, 1, 4, 4)).shaders
+    assert shaders != general
+    assert re.search(rf"\| stem .*\| {re.escape(', '.join(shaders))} +\|", out)
+
+
+def test_the_demo_fails_if_poolgpu_disagrees_with_torch(monkeypatch, capsys):
+    monkeypatch.setattr(demo, "STEPS", 3)
+    monkeypatch.setattr(poolgpu.nn.AvgPool2d, "forward", lambda _, x: x[..., ::2, ::2].neg())
+    assert main(["demo"]) == 1
+    assert "disagree" in capsys.readouterr().err
+
+
+def test_bench_prints_tables_and_writes_both_files(tmp_path, capsys):
+    figures, picture = tmp_path / "figures.json", tmp_path / "picture.png"
+    with poolgpu.backend("torch"):  # Kernel time would be 0 if the benchmark obeyed this.
+        assert main(["bench", "tiny", "--json", str(figures), "--plot", str(picture)]) == 0
+    out, err = capsys.readouterr()
+    assert "[1/1] tiny/call overhead" in err
+    assert poolgpu.adapter_info().name in out and "| call overhead |" in out
+    assert ("software adapter" in out) == (poolgpu.adapter_info().kind == "software")
+
+    results = json.loads(figures.read_text())
+    assert results["format"] == 1
+    assert results["adapter"]["name"] == poolgpu.adapter_info().name
+    assert results["versions"]["torch"] == torch.__version__
+    [entry] = results["workloads"]
+    assert entry["baseline"]["name"] == "empty round trip"
+    forward = entry["times"]["forward"]
+    assert forward["poolgpu"]["kernel_seconds"] > 0 and forward["baseline"]["seconds"] > 0
+    assert picture.read_bytes().startswith(b"\x89PNG")
+    assert sorted(tmp_path.iterdir()) == [figures, picture]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["nothing"], r"(?s)matches 'nothing'.*small: VGG; .*cliffs: "),
+        (["VGG", "nothing"], "matches 'nothing'"),
+        (["--json", "absent/a.json"], "cannot write absent/a.json: No such file"),
+        (["--json", "."], r"cannot write \.: Is a directory"),
+        (["--json", "a.json", "--plot", "absent/a.png"], "cannot write absent/a.png"),
+        (["--plot", "a.docx"], "the formats are .*png.*svg"),
+        (["--json", "a.png", "--plot", "./a.png"], "both name a.png"),
+    ],
+)
+def test_bad_bench_arguments_are_refused_before_any_work(
+    arguments, message, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(machine, "describe", lambda: pytest.fail("the run began"))
+    assert main(["bench", *arguments]) == 1
+    assert re.search(message, capsys.readouterr().err)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_plot_without_matplotlib_is_refused_before_any_work(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "matplotlib.backend_bases", None)
+    monkeypatch.setattr(machine, "describe", lambda: pytest.fail("the run began"))
+    assert main(["bench", "--plot", str(tmp_path / "a.png")]) == 1
+    assert "pip install matplotlib" in capsys.readouterr().err
+
+
+def test_ctrl_c_ends_a_run_and_leaves_the_old_file(tmp_path):
+    figures = tmp_path / "figures.json"
+    figures.write_text("old")
+    # A child ignores the signal if its parent does, as in a job that a shell put in the background.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        process = start("bench", "sweep", "--json", figures)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    try:
+        while process.stderr.read(1) not in ("[", ""):
+            pass
+        process.send_signal(signal.SIGINT)
+        _, err = process.communicate(timeout=120)
+    finally:
+        process.kill()
+    assert process.returncode == 130
+    assert "interrupted" in err and "Traceback" not in err
+    assert list(tmp_path.iterdir()) == [figures] and figures.read_text() == "old"
+
+
+def test_the_report_is_printed_even_if_the_file_fails_at_the_end(
+    only, tmp_path, monkeypatch, capsys
+):
+    only(TOY)
+    folder = tmp_path / "gone"
+    folder.mkdir()
+    monkeypatch.setattr(floors, "copy_bandwidth", lambda: folder.rmdir() or 1e9)
+    assert main(["bench", "--json", str(folder / "a.json")]) == 1
+    out, err = capsys.readouterr()
+    assert "| toy " in out and "cannot write" in err
+
+
+def test_a_write_that_fails_halfway_leaves_the_old_file(tmp_path, monkeypatch):
+    def fill_the_disk(path, data):
+        path.write_text("ne")
+        raise OSError(28, "No space left on device")
+
+    path = tmp_path / "a.json"
+    path.write_text("old")
+    monkeypatch.setattr(type(path), "write_bytes", fill_the_disk)
+    with pytest.raises(CommandError, match="No space left"):
+        files.write(path, b"new")
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
+
+
+def test_links_and_pipes_are_written_through(tmp_path):
+    link, pipe = tmp_path / "link", tmp_path / "pipe"
+    link.symlink_to(tmp_path / "target")
+    os.mkfifo(pipe)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        for path in (link, pipe):
+            files.check_writable(path)
+            files.write(path, b"new")
+        assert reader.read() == (tmp_path / "target").read_bytes() == b"new"
+    assert link.is_symlink() and stat.S_ISFIFO(pipe.stat().st_mode)

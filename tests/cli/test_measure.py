@@ -1,0 +1,109 @@
+"""Only right results are timed, and whoever is not timed is shown with the reason."""
+
+import json
+import sys
+from dataclasses import replace
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import poolgpu
+from poolgpu._cli.bench import calls, check
+from poolgpu._cli.bench.measure import Judge
+from poolgpu._cli.main import main
+from tests.cli.conftest import TOY
+
+
+@pytest.fixture(autouse=True)
+def _webgpu():
+    with poolgpu.backend("webgpu"):
+        yield
+
+
+def spoiled(workload, who, spoil):
+    right = getattr(workload.call, who)
+    return replace(workload, call=replace(workload.call, **{who: lambda x: spoil(right(x))}))
+
+
+def one_cell(value):
+    def spoil(y):
+        change = torch.zeros_like(y)
+        change[-1, -1, -1, -1] = value
+        return y + change
+
+    return spoil
+
+
+@pytest.mark.parametrize(
+    "spoil", [one_cell(1e-4), one_cell(torch.nan), lambda y: y[:1]], ids=["value", "nan", "shape"]
+)
+def test_a_wrong_result_is_not_timed(spoil):
+    wrong = replace(spoiled(TOY, "ours", spoil), backward=False)
+    times = Judge().measure(wrong)["times"]["forward"]
+    assert list(times["poolgpu"]) == ["missing"] and not times["peers"]
+    assert times["poolgpu"]["missing"].startswith("wrong result")
+
+
+def test_a_wrong_gradient_is_not_timed_and_fails_the_run(only, tmp_path, capsys):
+    only(spoiled(replace(TOY, peers="torch"), "ours", lambda y: 2 * y - y.detach()), TOY)
+    assert main(["bench", "--json", str(tmp_path / "a.json")]) == 1
+    out, err = capsys.readouterr()
+    assert "small/toy, with backward: wrong result" in err
+    assert "failed" in out and "(1 of 2)" in out
+    wrong, right = json.loads((tmp_path / "a.json").read_text())["workloads"]
+    assert "seconds" in wrong["times"]["forward"]["poolgpu"]
+    assert "seconds" not in wrong["times"]["with_backward"]["poolgpu"]
+    assert "seconds" in right["times"]["with_backward"]["poolgpu"]
+
+
+def test_a_wrong_baseline_is_never_timed():
+    judge = Judge()
+    workload = replace(TOY, peers="none", baseline=spoiled(TOY, "ours", one_cell(1)))
+    for _ in range(2):
+        baseline = judge.measure(workload)["times"]["forward"]["baseline"]
+        assert baseline["missing"].startswith("wrong result")
+
+
+def test_a_wrong_peer_is_missing():
+    times = Judge().measure(spoiled(replace(TOY, peers="torch"), "theirs", one_cell(1)))["times"]
+    assert times["forward"]["peers"]["torch"]["missing"].startswith("wrong result")
+    assert "seconds" in times["forward"]["poolgpu"]
+
+
+def test_peers_that_are_not_installed_show_as_missing(only, monkeypatch, capsys):
+    only(TOY)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    assert main(["bench"]) == 0
+    out = capsys.readouterr().out
+    row = next(line for line in out.splitlines() if line.startswith("| toy"))
+    assert row.count("missing") == 3
+    assert "- ORT CPU, on toy: not installed (pip install onnxruntime)" in out
+
+
+def test_an_unaffordable_peer_is_never_run():
+    def only_shapes(x):
+        assert x.is_meta
+        return TOY.call.theirs(x)
+
+    workload = replace(TOY, call=replace(TOY.call, theirs=only_shapes), peers="too slow")
+    for times in Judge().measure(workload)["times"].values():
+        assert times["peers"]["torch"] == {"missing": "not timed, as it would take too long"}
+
+
+def test_a_node_that_the_webgpu_provider_lacks_is_not_timed_on_the_cpu():
+    peers = Judge().measure(replace(TOY, call=calls.lp(2, 3, 2)))["times"]["forward"]["peers"]
+    assert "seconds" in peers["ORT CPU"]
+    assert "seconds" not in peers["ORT WebGPU"]
+
+
+def test_the_least_traffic_is_each_tensor_once():
+    times = Judge().measure(replace(TOY, peers="none"))["times"]
+    assert times["forward"]["least_bytes"] == 4 * 6 * (100 + 25)
+    assert times["with_backward"]["least_bytes"] == 2 * times["forward"]["least_bytes"]
+
+
+def test_the_incoming_gradient_is_dense():
+    gradient = check.problems(TOY)[1].gradient
+    assert gradient.shape == F.max_pool2d(*TOY.inputs(), 3, 2, 1).shape
+    assert gradient.is_contiguous() and gradient.unique().numel() == gradient.numel()
