@@ -82,7 +82,8 @@ def _times(
         peers={name: _time(other) for name, other in others.items()},
         least_bytes=least_bytes,
     )
-    times["poolgpu"]["kernel_seconds"] = statistics.median(kernel_samples)
+    # The first call only sizes the race, unless it is so slow that it is the only one.
+    times["poolgpu"]["kernel_seconds"] = statistics.median(kernel_samples[1:] or kernel_samples)
     if baseline is not None:
         times["baseline"] = _time(baseline)
     return times
