@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import psutil
 import pytest
 import torch
@@ -111,6 +113,18 @@ def test_jobs_nest():
     inner, outer = run(work)
     assert torch.equal(inner, words(9) + 2)
     assert torch.equal(outer, words(9) + 1)
+
+
+def test_threads_take_turns():
+    add(words(9), 1)
+    with ThreadPoolExecutor(1) as threads:
+
+        def work(_):
+            other = threads.submit(add, words(9), 1)
+            assert not wait([other], timeout=0.3).done
+            return other
+
+        assert torch.equal(run(work).result(), words(9) + 1)
 
 
 def test_poison_covers_results_and_scratch():
