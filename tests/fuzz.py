@@ -12,6 +12,7 @@ after `from tests.oracle import *` and `from math import inf`, and the run goes 
 import argparse
 import os
 import random
+import re
 import sys
 import time
 from collections import Counter
@@ -21,20 +22,25 @@ import torch
 
 import poolgpu
 from poolgpu._device import get_device
-from tests.oracle import FLOATS, INTEGERS, Knobs, check, operands, random_call, reshaped, spoiled
+from tests.oracle import FLOATS, INTEGERS, Knobs, check, random_call, reshaped, spoiled
 
 _DTYPES = ("float32",) * 12 + FLOATS * 4 + INTEGERS
 _USUAL = Knobs(dtypes=_DTYPES, size=(1, 10), channels=(1, 4), kernel=(1, 4), work=4000)
 _SLIDING = replace(_USUAL, families=("avg", "max", "lp", "min", "sum", "median"))
+# Small calls all run on the general shader, so these are large enough to get the tuned ones.
+_TUNED = replace(_USUAL, ranks=(2,), channels=(1, 9), size=(8, 70), least_work=17_000, work=40_000)
+_TUNED_SLIDING = replace(_TUNED, families=(*_SLIDING.families, "avg", "max"), option_percent=12)
 MIX = (
-    (36, _USUAL),
-    (30, _SLIDING),
-    (14, replace(_SLIDING, ranks=(1, 2), size=(8, 36), stride=(1, 2), options=(), work=12_000)),
-    (6, replace(_SLIDING, ranks=(1, 2), size=(4, 30), kernel=(5, 17), work=30_000)),
-    (5, replace(_USUAL, ranks=(1,), size=(30, 700), kernel=(2, 70), work=30_000)),
-    (4, replace(_USUAL, ranks=(2, 3), layouts=("channels_last",), channels=(4, 17), work=8000)),
+    (34, _USUAL),
+    (26, _SLIDING),
     (4, replace(_USUAL, ranks=(4, 5, 6), size=(1, 4), kernel=(1, 2))),
     (1, replace(_USUAL, batch=(0, 0))),
+    (7, _TUNED),
+    (12, replace(_TUNED_SLIDING, kernel=(2, 5), stride=(1, 2), square_percent=70)),
+    (6, replace(_TUNED_SLIDING, size=(4, 30), kernel=(5, 17), stride=(1, 2), work=60_000)),
+    (4, replace(_TUNED_SLIDING, ranks=(1,), size=(100, 4000), kernel=(2, 6))),
+    (3, replace(_TUNED_SLIDING, ranks=(1,), size=(30, 700), kernel=(7, 130), work=60_000)),
+    (3, replace(_TUNED_SLIDING, ranks=(3,), size=(3, 20), stride=(1, 2))),
 )
 """The kinds of call, each with its share."""
 
@@ -55,15 +61,6 @@ def stream(seed, reuse):
                 call = reshaped(first, rng, knobs)
             drawn = spoiled(call, rng) if rng.random() < _INVALID_SHARE else call
             yield drawn, rng.getrandbits(32), rng.random() < _BACKWARD_SHARE
-
-
-def _check_unavailable(call, seed):
-    x, arguments = operands(call, seed)
-    try:
-        call.target()(x, **arguments)
-    except poolgpu.DeviceError:
-        return
-    raise AssertionError(f"float64 ran on an adapter without it: {call!r}")
 
 
 def run(calls, seed, reuse, backend, seconds=float("inf")):
@@ -97,10 +94,16 @@ def run(calls, seed, reuse, backend, seconds=float("inf")):
 
 
 def _one(call, seed, backward, has_f64):
-    if call.dtype == "float64" and not has_f64 and call.flaw is None:
-        _check_unavailable(call, seed)
-        return "refused for want of f64"
-    check(call, seed, gradient=backward)
+    lacks_f64 = call.dtype == "float64" and not has_f64
+    try:
+        check(call, seed, gradient=backward)
+    except poolgpu.DeviceError as error:
+        if lacks_f64 and re.search("f64|float64", str(error)):
+            return "refused for want of f64"
+        raise
+    # Unpooling only moves bits and an empty batch has none, so these two need no f64.
+    if lacks_f64 and not call.flaw and "unpool" not in call.function and all(call.shape):
+        raise AssertionError(f"float64 ran on an adapter without it: {call!r}")
     if call.flaw:
         return "refused as invalid"
     return "right with backward" if backward and call.dtype in FLOATS else "right"
@@ -120,7 +123,7 @@ def main(argv=None):
     )
     parser.add_argument("--calls", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--reuse", type=int, default=400, help="calls for each window and dtype")
+    parser.add_argument("--reuse", type=int, default=1000, help="calls for each window and dtype")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument(
         "--backend",

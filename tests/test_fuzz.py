@@ -11,8 +11,8 @@ from tests import fuzz, oracle
 
 
 def test_a_short_run_finds_nothing(backend):
-    counts = fuzz.run(calls=400, seed=1, reuse=16, backend=backend)
-    assert counts.total() == 400
+    counts = fuzz.run(calls=240, seed=1, reuse=16, backend=backend)
+    assert counts.total() == 240
     assert counts["failed"] == 0
     assert counts["right"] and counts["right with backward"] and counts["refused as invalid"]
 

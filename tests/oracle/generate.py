@@ -54,6 +54,8 @@ class Knobs:
     """How often the kernel, or the stride, is the same on every axis."""
     work: int = 100_000
     """The most planes x outputs x taps. Larger calls are drawn again."""
+    least_work: int = 0
+    """The least, for calls that are to be too large for the general shader."""
 
 
 def random_call(rng, knobs=None):
@@ -72,7 +74,8 @@ def random_call(rng, knobs=None):
     dtype, layout = rng.choice(_dtypes(family, knobs)), rng.choice(knobs.layouts)
     for attempt in range(500):
         # Later attempts draw from the low ends of the ranges, where calls are small.
-        draw = _Draw(rng, knobs, family, spelling, rank, dtype, shrink=1 + attempt // 4)
+        shrink = 1 if knobs.least_work else 1 + attempt // 4
+        draw = _Draw(rng, knobs, family, spelling, rank, dtype, shrink)
         function, shape, arguments = draw.call()
         call = Call(function, shape, arguments, dtype, layout)
         if _suits(call, knobs):
@@ -119,7 +122,7 @@ def _suits(call, knobs):
         problem = understand(call.function, call.shape, call.arguments)
     except Refused:
         return False
-    return max(problem.work, math.prod(call.shape)) <= knobs.work
+    return knobs.least_work <= max(problem.work, math.prod(call.shape)) <= knobs.work
 
 
 def _mask(rng, shape):
