@@ -117,6 +117,7 @@ def describe(
         "numbers": tuple(name for name, _ in problem.numbers),
         # On a GPU, vectors of u32 load as fast, so u64 is for f64's bits alone.
         "u64": limits.int64 and (limits.software or problem.reducer.real.bits == 64),
+        "doubles": limits.software and limits.f64 and limits.int64 and problem.reducer.fits_double,
         "workgroup": workgroup,
         "group": launch.group,
         "atomics": (),

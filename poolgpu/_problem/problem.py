@@ -35,6 +35,14 @@ class Reducer(NamedTuple):
         return FORMATS["float64" if is_double else "float32"]
 
     @property
+    def fits_double(self) -> bool:
+        """Whether float64 holds every power, and product of powers, of its float32 values."""
+        powers = [power for power in (self.inner, self.outer) if power]
+        if not self.p or self.real.bits == 64 or any(power.logs for power in powers):
+            return False
+        return sum(abs(power.slope * self.p + power.shift) for power in powers) <= 6
+
+    @property
     def carry(self) -> Format:
         """The format of a partial result between two passes."""
         is_pair = self.winners or self.kind in ("put", "norm", "weighted")

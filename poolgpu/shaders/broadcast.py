@@ -21,7 +21,7 @@ def _cannot(problem: Problem, tuning: Tuning) -> str | None:
 
 def _build(problem: Problem, planner: Planner) -> None:
     # A side is loaded for each cell, which makes a narrower thread as long.
-    group = max(4, planner.tuning.broadcast // (4 if problem.sides else 1))
+    group = max(4, planner.tuning.broadcast // (2 if problem.sides else 1))
     planner.dispatch(problem, Launch("broadcast.wgsl", row_threads(problem, group), group=group))
 
 

@@ -220,6 +220,25 @@ fn {{ name }}(given: Real, plane: i32) -> State {
 {{ define_power("outer_power", reducer.outer) }}
 {% endif %}
 
+// The p-th root.
+fn root(sum: State, plane: i32) -> State {
+    let p = exponent(plane);
+    let parts = widened(sum.fraction);
+    let scale = parts.scale + sum.scale;
+    let whole = floor(scale / p);
+{% if reducer.p == 1 %}
+    let ordinary = State(parts.fraction, scale);
+{% elif reducer.p == 2 %}
+    let ordinary = State(sqrt(parts.fraction * two_to(scale - 2.0 * whole)), whole);
+{% else %}
+    let left = (scale - whole * leading(p)) - whole * (p - leading(p));
+    let ordinary = wide_exp(whole, (left + log_two(parts.fraction)) / p);
+{% endif %}
+    let size = unless_special(ordinary, sum.fraction, special_power(sum.fraction, p));
+    // A sum is negative only for an odd p, and then has a root only if p is 1 or -1.
+    return signed_power(size, sum.fraction, select(Real(0.5), p, abs(p) == 1.0));
+}
+
 fn identity() -> State {
     return State(0.0, NO_CELLS);
 }
@@ -235,10 +254,6 @@ fn only(state: State, keep: bool) -> State {
 fn combine(a: State, b: State) -> State {
     let scale = max(a.scale, b.scale);
     return State(a.fraction * two_to(a.scale - scale) + b.fraction * two_to(b.scale - scale), scale);
-}
-
-fn at_tap(state: State, tap: i32) -> State {
-    return state;
 }
 
 fn divided(state: State, count: Real) -> State {

@@ -1,6 +1,10 @@
 // The derivatives of a norm: a sum of `x` times a power of `base`, times a power of `factor`.
 // Where either power is 0 by rule, so is the product, whatever the other holds.
-{% include "parts/wide.wgsl" %}
+{% include "parts/doubles.wgsl" if doubles else "parts/wide.wgsl" %}
+
+fn at_tap(state: State, tap: i32) -> State {
+    return state;
+}
 
 fn padding(plane: i32) -> State {
     return identity();
