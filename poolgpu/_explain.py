@@ -12,11 +12,13 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from poolgpu._backends.webgpu import Runner, ShaderBackend, tensors
 from poolgpu._backends.webgpu.runner import Task
 from poolgpu._device import allocation_bytes, get_device
-from poolgpu._dispatch import diverted
+from poolgpu._dispatch import differentiated, diverted
 from poolgpu._errors import ArgumentError, ArgumentTypeError
 from poolgpu._plan import Choice, Plan
 from poolgpu._problem import Problem
+from poolgpu._reducers import Norm, Pick
 from poolgpu._resident import DeviceTensor
+from poolgpu._window import Window
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,6 +79,37 @@ class _Recorder(Runner):
 
 
 class _RecordingBackend(ShaderBackend):
+    """With `trains`, it also makes what a forward call keeps for its backward."""
+
+    def __init__(self, runner: Runner, trains: bool) -> None:
+        super().__init__(runner)
+        self._trains = trains
+
+    def select(
+        self,
+        x: Tensor,
+        window: Window,
+        pick: Pick,
+        mask: Tensor | None,
+        starts: Tensor | None,
+        keep_winners: bool,
+    ) -> tuple[Tensor, Tensor | None]:
+        return super().select(x, window, pick, mask, starts, keep_winners or self._trains)
+
+    def norm(
+        self,
+        x: Tensor,
+        window: Window,
+        norm: Norm,
+        mask: Tensor | None,
+        exponent: Tensor | None,
+        dtype: torch.dtype,
+    ) -> Tensor:
+        trains = self._trains or differentiated(exponent)
+        kept = torch.promote_types(dtype, torch.float32) if trains else dtype
+        with torch.no_grad():
+            return super().norm(x, window, norm, mask, exponent, kept).to(dtype)
+
     def check_indices(self, indices: Tensor, size: int) -> None:
         """A plan does not depend on the data."""
 
@@ -85,7 +118,8 @@ def _describe(choice: Choice) -> Iterator[str]:
     problem, indent = choice.problem, "  " * choice.depth
     reads, writes = ("x".join(map(str, s)) for s in (problem.source_shape, problem.target_shape))
     terms = "x".join(str(problem.lines[at].terms) for at in problem.active) or "1"
-    yield f"{indent}{problem.reducer.pick or problem.reducer.kind} of {terms} cells, {reads} -> {writes}"
+    reducer = problem.reducer.pick or problem.reducer.kind
+    yield f"{indent}{reducer} of {terms} cells, {reads} -> {writes}"
     for name, reason in choice.refusals:
         yield f"{indent}  refused {name}: {reason}"
     yield f"{indent}  took {choice.taken}: {choice.reason}"
@@ -102,6 +136,32 @@ def _reasons(plans: list[Plan]) -> Iterator[str]:
             yield from _describe(choice)
 
 
+def _without_data(input: Any) -> Tensor:
+    """A meta tensor in `input`'s layout. One that no function takes is left for it to refuse."""
+    if isinstance(input, np.ndarray):
+        input = torch.tensor(np.ascontiguousarray(input))
+    if not isinstance(input, Tensor):
+        raise ArgumentTypeError(f"input must be a tensor, got {type(input).__name__}")
+    if input.layout != torch.strided or input.is_quantized or input.is_nested:
+        return input
+    return torch.empty_strided(input.shape, input.stride(), dtype=input.dtype, device="meta")
+
+
+def _workspace(recorder: _Recorder, input: int, outputs: list[int], is_resident: bool) -> int:
+    """The highest peak, less the part of it that is the input and outputs, given in bytes."""
+    workspace = 0
+    for problem, plan, peak in recorder.steps:
+        own = {name: plan.arrays[name].nbytes if name in problem.arrays else 0 for name in "xy"}
+        if is_resident:
+            # Operands may be copied into their layout, and results out of theirs.
+            peak += sum(allocation_bytes(plan.arrays[t.buffer].nbytes) for t in problem.targets)
+            peak += sum(allocation_bytes(nbytes) - nbytes for nbytes in outputs)
+        else:
+            peak -= min(own["x"], input) + min(own["y"], sum(outputs))
+        workspace = max(workspace, peak)
+    return workspace
+
+
 def explain(fn: Callable[..., Any], input: Any, *args: Any, **kwargs: Any) -> Explanation:
     """The plan for `fn(input, *args, **kwargs)` on the adapter. A meta tensor will do.
 
@@ -112,25 +172,17 @@ def explain(fn: Callable[..., Any], input: Any, *args: Any, **kwargs: Any) -> Ex
     """
     if not callable(fn):
         raise ArgumentTypeError(f"fn must be a poolgpu function or module, got {fn!r}")
+    is_resident = isinstance(input, DeviceTensor)
     input, args, kwargs = tree_map_only(DeviceTensor, lambda t: t._data.view, (input, args, kwargs))
-    if isinstance(input, np.ndarray):
-        input = torch.tensor(input)
-    if not isinstance(input, Tensor):
-        raise ArgumentTypeError(f"input must be a tensor, got {type(input).__name__}")
-    meta = input
-    if input.layout == torch.strided and not input.is_quantized:
-        meta = torch.empty_strided(input.shape, input.stride(), dtype=input.dtype, device="meta")
-
+    meta = _without_data(input)
     recorder = _Recorder()
-    with diverted(_RecordingBackend(recorder)), torch.random.fork_rng([]), torch.no_grad():
-        outputs = tree_leaves(fn(meta, *args, **kwargs))
-    if not recorder.steps and meta.numel() and outputs[0].numel():
+    backend = _RecordingBackend(recorder, isinstance(input, Tensor) and differentiated(input))
+    with diverted(backend), torch.random.fork_rng([]):
+        outputs = [leaf for leaf in tree_leaves(fn(meta, *args, **kwargs)) if torch.is_tensor(leaf)]
+    if not outputs or (not recorder.steps and meta.numel() and outputs[0].numel()):
         raise ArgumentError(f"fn must be a poolgpu function or module, but {fn!r} runs no shader")
 
-    output_bytes, workspace = sum(output.nbytes for output in outputs), 0
-    for problem, plan, peak in recorder.steps:
-        own = {name: plan.arrays[name].nbytes if name in problem.arrays else 0 for name in "xy"}
-        workspace = max(workspace, peak - min(own["x"], meta.nbytes) - min(own["y"], output_bytes))
     plans = [plan for _, plan, _ in recorder.steps]
     shaders = tuple(step.variant for plan in plans for step in plan.passes)
+    workspace = _workspace(recorder, meta.nbytes, [out.nbytes for out in outputs], is_resident)
     return Explanation(outputs[0].shape, shaders, workspace, tuple(_reasons(plans)))

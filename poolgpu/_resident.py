@@ -1,5 +1,6 @@
 """Tensors that stay on the adapter between calls."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,8 @@ from poolgpu._backends.webgpu import resident
 from poolgpu._dispatch import diverted
 from poolgpu._errors import ArgumentError, ArgumentTypeError
 from poolgpu._problem import FORMATS
+
+_OPERANDS = ("input", "x", "indices", "mask")
 
 
 class DeviceTensor:
@@ -44,21 +47,37 @@ class DeviceTensor:
     def __torch_function__(
         cls, function: Callable[..., Any], types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
-        if not getattr(function, "__module__", "").startswith("poolgpu"):
-            return NotImplemented
-        arguments = (args, kwargs or {})
+        if not (getattr(function, "__module__", None) or "").startswith("poolgpu."):
+            raise ArgumentTypeError(
+                f"{getattr(function, '__name__', function)} was given a DeviceTensor, but only "
+                "poolgpu's functions and modules take one: call .to_torch() on it first"
+            )
+        arguments = _with_numbers_on_host(function, args, kwargs or {})
         for tensor in tree_leaves(arguments):
             if isinstance(tensor, Tensor) and torch.is_grad_enabled():
                 _refuse_gradient(tensor, "an argument beside a DeviceTensor")
         x = args[0] if args else arguments[1].get("input", arguments[1].get("x"))
         if isinstance(x, DeviceTensor):
-            try:
+            with contextlib.suppress(resident.NeedsHostError):
                 return _on_device(function, arguments)
-            except resident.NeedsHostError:
-                pass
         args, kwargs = tree_map_only(DeviceTensor, DeviceTensor.to_torch, arguments)
         with choice.backend("webgpu"):
             return tree_map_only(Tensor, to_device, function(*args, **kwargs or {}))
+
+
+def _with_numbers_on_host(
+    function: Callable[..., Any], args: tuple, kwargs: dict
+) -> tuple[tuple, dict]:
+    """Downloads the arguments that the host reads, such as an exponent or random samples."""
+
+    def on_host(value: Any) -> Any:
+        return value.to_torch() if isinstance(value, DeviceTensor) else value
+
+    operands = 2 if "unpool" in function.__name__ else 1
+    return (
+        (*args[:operands], *map(on_host, args[operands:])),
+        {name: value if name in _OPERANDS else on_host(value) for name, value in kwargs.items()},
+    )
 
 
 def _on_device(function: Callable[..., Any], arguments: tuple[tuple, dict]) -> Any:
@@ -97,8 +116,8 @@ def to_device(x: Tensor) -> DeviceTensor:
         or str(x.dtype).removeprefix("torch.") not in FORMATS
     ):
         raise ArgumentTypeError(
-            f"x has dtype {x.dtype} and layout {x.layout}, but must be a strided tensor of float16, "
-            "bfloat16, float32, float64, bool or an integer type"
+            f"x has dtype {x.dtype} and layout {x.layout}, but must be a strided tensor of "
+            "float16, bfloat16, float32, float64, bool or an integer type"
         )
     if x.is_meta:
         raise ArgumentError("x is a meta tensor, but to_device needs data")

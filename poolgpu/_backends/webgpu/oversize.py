@@ -1,21 +1,18 @@
 """Runs a problem in pieces. The host only cuts operands and copies results into place."""
 
-import math
-from collections.abc import Mapping
+import functools
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from poolgpu._backends.webgpu import padding
-from poolgpu._backends.webgpu.tensors import DTYPES, FLAT, Order
+from poolgpu._backends.webgpu.huge_window import Operands, fill_huge_window
+from poolgpu._backends.webgpu.stretches import fill_in_stretches
+from poolgpu._backends.webgpu.tensors import FLAT, Order
 from poolgpu._device import get_device
-from poolgpu._errors import ArgumentError
 from poolgpu._plan import Piece, Plan, pieces
-from poolgpu._problem import Line, Operand, Problem
-from poolgpu._window import ceil_div
-
-Operands = Mapping[str, Tensor]
+from poolgpu._problem import Operand, Problem
 
 
 class Executor(Protocol):
@@ -28,16 +25,12 @@ class Executor(Protocol):
 
 def needs_padded_copy(problem: Problem) -> bool:
     """Whether a later pass could not tell how many cells a row of constant padding stands for."""
-    return (
-        problem.padding_mode == "constant"
-        and problem.is_padded
-        and problem.reducer.kind in ("sum", "integer_sum", "count", "norm")
-        and (
-            problem.reducer.kind == "count"
-            or dict(problem.numbers)["padding"] != 0
-            or problem.reducer.kind == "norm"
-        )
-        and any(line.start(line.out - 1) + line.span > line.high for line in problem.lines[1:])
+    if problem.padding_mode != "constant" or not problem.is_padded:
+        return False
+    kind, value = problem.reducer.kind, dict(problem.numbers).get("padding")
+    adds_up = kind in ("count", "norm") or (kind in ("sum", "integer_sum") and value != 0)
+    return adds_up and any(
+        line.start(line.out - 1) + line.span > line.high for line in problem.lines[1:]
     )
 
 
@@ -60,8 +53,15 @@ def run(
         },
     }
     views = [order.physical(result).view(problem.target_shape) for result in results]
-    fill = _fill_indexed if problem.lines[0].kind == "indexed" else _fill
-    fill(executor, problem, shaped, views)
+    if problem.reducer.kind == "weighted" and problem.padding_mode == "constant":
+        # It adds nothing, and no value that a piece could be padded with says so.
+        lines = tuple(line._replace(low=0, high=line.size) for line in problem.lines)
+        problem = problem._replace(lines=lines, padding_mode=None)
+    fill = functools.partial(_fill, executor)
+    if problem.lines[0].kind == "indexed":
+        fill_in_stretches(fill, problem, shaped, views, get_device().limits.binding_bytes)
+    else:
+        fill(problem, shaped, views)
 
 
 def _fill(executor: Executor, problem: Problem, operands: Operands, results: list[Tensor]) -> None:
@@ -84,16 +84,17 @@ def _fill(executor: Executor, problem: Problem, operands: Operands, results: lis
             for place in reversed(places):
                 place.copy_(parts.pop())
         else:
-            _fill_huge_window(executor, piece.problem, own_operands, places)
+            fill = functools.partial(_fill, executor)
+            fill_huge_window(fill, piece.problem, own_operands, places, binding_bytes)
 
 
 def _constant(problem: Problem, source: Operand, dtype: torch.dtype) -> Tensor:
     """What constant padding holds in a source."""
     if source.name != "x":
-        return torch.ones((), dtype=dtype)
+        return torch.ones((), dtype=dtype, device="cpu")
     value = dict(problem.numbers)["padding"]
     if isinstance(value, float):
-        return torch.tensor(value, dtype=dtype)
+        return torch.tensor(value, dtype=dtype, device="cpu")
     raw = (value % 2**64).to_bytes(8, "little")[: dtype.itemsize]
     return torch.frombuffer(bytearray(raw), dtype=dtype)[0]
 
@@ -125,95 +126,3 @@ def _cut(
             rows = torch.cat([rows.narrow(2, line.skip + w.start, len(w)) for line, w in listed], 2)
         own[table.buffer] = rows.flatten(0, 1)
     return own
-
-
-def _fill_huge_window(
-    executor: Executor, problem: Problem, operands: Operands, results: list[Tensor]
-) -> None:
-    """One window that no binding holds: reduce its cells in blocks, and then the blocks."""
-    binding_bytes = get_device().limits.binding_bytes
-    if problem.reducer.kind in ("median", "put") or any(line.transposed for line in problem.lines):
-        raise ArgumentError(
-            f"kernel_size gives windows of {problem.cells:,} cells, but a median's window, and the "
-            f"windows that cover one cell, must fit in the adapter's {binding_bytes:,} bytes"
-        )
-    # A piece's source starts at its window's first cell, wherever that was listed.
-    lines = [line._replace(begin=0) if line.kind == "listed" else line for line in problem.lines]
-    taps = [line.taps(0) for line in lines]
-    box = [slice(None)]
-    for line, own in zip(lines, taps, strict=True):
-        box.append(slice(line.start(0) + own.start * line.dilation, None, line.dilation))
-    flat = {o.buffer: operands[o.buffer][tuple(box)].reshape(1, -1) for o in problem.sources}
-    tables = tuple(table for table in problem.tables if table.name != "starts")
-    rest = {o.buffer: operands[o.buffer].reshape(1, 1, 1) for o in tables}
-
-    cells, block = math.prod(map(len, taps)), min(4096, binding_bytes // 64)
-    blocks = ceil_div(cells, block)
-    is_first = problem.sources[0].name != "carry"
-    radix = int(problem.reducer.winners) if is_first else lines[0].radix
-    carry = Operand("partial", problem.reducer.carry, "partial")
-    partial = torch.empty(1, blocks, dtype=DTYPES[carry.format.name], device=results[0].device)
-    stage = problem._replace(tables=tables, table_width=1)
-    in_blocks = Line(cells, blocks, block, block, 1, 0, 0, cells, radix=radix)
-    _fill(
-        executor,
-        stage._replace(lines=(in_blocks,), targets=(carry,), sides=()),
-        flat | rest,
-        [partial],
-    )
-
-    count = math.prod(len(line.share.taps(0)) for line in lines if line.share)
-    stage = stage._replace(
-        lines=(Line(blocks, 1, blocks, 1, 1, 0, 0, blocks, radix=radix * block),),
-        sources=(Operand("carry", carry.format, "carry"),),
-        numbers=tuple((name, n * count if name == "divisor" else n) for name, n in problem.numbers),
-    )
-    rest |= {side.buffer: operands[side.buffer].reshape(1, 1) for side in problem.sides}
-    _fill(executor, stage, {"carry": partial} | rest, [result.view(1, 1) for result in results])
-    if is_first and len(results) > 1 and not results[1].is_meta:
-        _renumber(results[1], lines, taps)
-
-
-def _renumber(winner: Tensor, lines: list[Line], taps: list[range]) -> None:
-    """Count a winner among all of its window's taps, not among those that land on cells."""
-    modulus = 256**winner.dtype.itemsize
-    place, number = int(winner) % modulus, 0
-    if place != modulus - 1:
-        for line, own in zip(reversed(lines), reversed(taps), strict=True):
-            place, tap = divmod(place, len(own))
-            number += own[tap] * line.radix
-        winner.copy_(torch.tensor(number))
-
-
-def _fill_indexed(
-    executor: Executor, problem: Problem, operands: Operands, results: list[Tensor]
-) -> None:
-    """Indices may point anywhere, so each stretch of targets meets each stretch of sources."""
-    (result,), (source,), line = results, problem.sources, problem.lines[0]
-    most = get_device().limits.binding_bytes // 8
-    length = most if max(line.reads, line.writes) <= most // problem.channels else max(1, most // 8)
-    prior = Operand("prior", problem.targets[0].format, "prior")
-    for written in range(0, line.writes, length):
-        place = result[:, written : written + length]
-        own = {
-            side.buffer: operands[side.buffer][:, written : written + length]
-            for side in problem.sides
-        }
-        for read in range(0, line.reads, length):
-            own[source.buffer] = operands[source.buffer][:, read : read + length]
-            counts = (own[source.buffer].shape[1], place.shape[1])
-            if line.transposed:
-                part = line._replace(size=counts[1], out=counts[0], begin=written, skip=read)
-            else:
-                part = line._replace(size=counts[0], out=counts[1], begin=read)
-            stage = problem.with_line(0, part)
-            if read:
-                if not _names_any(own["index"], part):
-                    continue
-                stage, own["prior"] = stage._replace(sides=(*problem.sides, prior)), place
-            _fill(executor, stage, own, [place])
-
-
-def _names_any(index: Tensor, line: Line) -> bool:
-    """Whether an index names a cell of `line`. Pooling's indices name few stretches each."""
-    return index.is_meta or bool(((index >= line.begin) & (index < line.begin + line.size)).any())

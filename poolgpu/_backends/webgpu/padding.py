@@ -19,11 +19,13 @@ def cut(
         return inside
 
     def outside(start: int, stop: int) -> Tensor:
-        at = torch.arange(start, max(start, stop), device=tensor.device)
+        stop = max(start, stop)
         if mode == "constant":
             assert fill is not None
-            shape = [len(at) if d == dim % tensor.ndim else n for d, n in enumerate(tensor.shape)]
+            shape = list(tensor.shape)
+            shape[dim] = stop - start
             return fill.to(tensor.device).expand(shape)
+        at = torch.arange(start, stop, device=tensor.device)
         edge = at.clamp(0, size - 1)
         source = {"reflect": 2 * edge - at, "circular": at % size}.get(mode or "", edge)
         return tensor.movedim(dim, 0)[source].movedim(0, dim)

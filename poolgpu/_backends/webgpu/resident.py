@@ -139,7 +139,10 @@ class ResidentRunner(Runner):
 
     def _copy(self, job: Job, view: Tensor, source: Buffer, target: Array) -> Buffer:
         problem = _copying(view, source.nbytes // view.dtype.itemsize, target)
-        return transfer.record(job, problem, self.plan(problem), {"x": source})[0]
+        plan = self.plan(problem)
+        if not plan.fits:
+            raise NeedsHostError
+        return transfer.record(job, problem, plan, {"x": source})[0]
 
 
 class ResidentBackend(ShaderBackend):
