@@ -1,0 +1,92 @@
+"""Which variants a plan takes, and what it costs."""
+
+import math
+
+import pytest
+
+from poolgpu._plan import MAX_WORK, plan
+from poolgpu._window import Window, adaptive_axis, whole_axis
+from tests.plan.support import HARDWARE, SOFTWARE, axis, problem, square
+
+both_tunings = pytest.mark.parametrize("limits", [SOFTWARE, HARDWARE], ids=["software", "hardware"])
+
+
+def variants(planned):
+    return {step.variant for step in planned.passes}
+
+
+@both_tunings
+@pytest.mark.parametrize(
+    ("kind", "window", "expected"),
+    [
+        ("select", square(112, 2, 2), "k2s2-vec4"),
+        ("select", square(112, 3, 2, 1), "tile"),
+        ("spread", square(112, 3, 1, 1), "tile"),
+        ("select", square(112, 3, 2, 1, channels_last=True), "channels-last"),
+        ("sum", Window((axis(4096, 3, 2),)), "line-x4"),
+        ("sum", square(256, 63, 1, 31), "scan"),
+        ("spread", square(256, 63, 1, 31), "scan"),
+        ("select", Window((whole_axis(200),) * 2), "reduction"),
+        ("spread", Window((whole_axis(200),) * 2), "broadcast"),
+        ("sum", Window((adaptive_axis(200, 7),) * 2, "adaptive"), "reduction"),
+        ("median", square(112, 3, 1, 1), "median-tile"),
+        ("median", square(64, 15, 1, 7), "median-radix"),
+        ("put", square(112, 3, 2, 1), "put-tile"),
+        ("put", square(256, 63, 1, 31), "put-runs"),
+    ],
+)
+def test_each_kind_of_problem_has_its_variant(kind, window, expected, limits):
+    planned = plan(problem(kind, window), limits)
+    assert planned.fits
+    assert expected in variants(planned)
+    assert "window-nd" not in variants(planned)
+
+
+def test_a_tiny_problem_takes_the_general_shader():
+    assert variants(plan(problem("sum", square(8, 2, 2), (1, 1)), SOFTWARE)) == {"window-nd"}
+
+
+def test_a_forced_variant_goes_first_only_where_it_can():
+    forced = ("k2s2-vec4", "window-nd")
+    assert variants(plan(problem("sum", square(112, 2, 2)), SOFTWARE, forced)) == {forced[0]}
+    planned = plan(problem("sum", square(112, 3, 2)), SOFTWARE, forced)
+    assert variants(planned) == {forced[1]}
+    assert [name for name, _ in planned.choices[0].refusals] == [forced[0]]
+
+
+@both_tunings
+@pytest.mark.parametrize("kind", ["sum", "select", "spread", "put"])
+def test_cost_does_not_grow_with_the_window(kind, limits):
+    def cost(kernel):
+        planned = plan(problem(kind, square(1024, kernel, 1, kernel // 2), (1, 2)), limits)
+        return len(planned.passes), sum(step.work for step in planned.passes)
+
+    passes, work = cost(31)
+    for kernel in (63, 127, 255):
+        assert cost(kernel)[0] <= passes
+        assert cost(kernel)[1] <= 1.25 * work
+
+
+@both_tunings
+@pytest.mark.parametrize("kernel", [2**10, 2**15, 2**20])
+def test_a_very_long_window_adds_few_passes_and_little_work(kernel, limits):
+    cells = 2**22
+    planned = plan(problem("sum", Window((axis(cells, kernel),)), (1, 1)), limits)
+    assert len(planned.passes) <= math.log2(kernel)
+    assert sum(step.work for step in planned.passes) <= 4 * cells
+
+
+def test_a_kernel_that_dwarfs_its_input_costs_what_the_input_does():
+    dwarfing = Window((axis(7, 7)._replace(kernel=2560, stride=2560),) * 2)
+    planned, whole = (plan(problem("select", w), SOFTWARE) for w in (dwarfing, square(7, 7)))
+    assert planned.passes == whole.passes
+
+
+def test_a_plan_does_not_fit_past_any_limit():
+    small = problem("sum", square(256, 63, 1, 31))
+    assert plan(small, SOFTWARE).fits
+    assert not plan(small, SOFTWARE._replace(binding_bytes=1 << 20)).fits
+    assert not plan(small, SOFTWARE._replace(workgroups=2)).fits
+    laborious = plan(problem("median", square(512, 101), (1, 1)), SOFTWARE)
+    assert max(step.work for step in laborious.passes) > MAX_WORK
+    assert not laborious.fits

@@ -1,0 +1,42 @@
+"""Runs calls with one variant forced."""
+
+import random
+import struct
+
+from poolgpu.shaders._render import LINE_FIELDS
+from tests.oracle import Knobs, check, reshaped
+from tests.watch import forcing, limited, watching
+
+ADAPTERS = {
+    "software": {"software": True},
+    "hardware": {"software": False},
+    "no int64": {"software": True, "int64": False},
+}
+
+
+def check_forced(variant, call, adapter="software", *, gradient=True, shapes=3):
+    """Checks `call`, and the same window on other shapes. Gives the first call's runs.
+
+    Stages that `variant` cannot take go to the general shader, which other tests compile anyway.
+    """
+    rng, layouts = random.Random(0), Knobs(layouts=(call.layout,), work=10**6)
+    with limited(**ADAPTERS[adapter]), forcing(variant, "window-nd"):
+        with watching() as runs:
+            check(call, gradient=gradient)
+        assert variant in runs.variants
+        for seed in range(1, shapes):
+            check(call, seed, gradient=gradient)
+            check(reshaped(call, rng, layouts), seed, gradient=gradient)
+    return runs
+
+
+def baked(step):
+    """The variables of a pass's template."""
+    return dict(step.shader.parameters)
+
+
+def uniforms(step):
+    """A pass's uniforms after its lines, by name."""
+    lines = len(baked(step)["kinds"]) * (2 if any(baked(step)["shares"]) else 1)
+    values = struct.unpack(f"<{len(step.uniforms) // 4}I", step.uniforms)
+    return dict(zip(baked(step)["fields"], values[lines * len(LINE_FIELDS) :], strict=False))

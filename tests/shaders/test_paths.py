@@ -1,0 +1,126 @@
+"""The paths within a variant that random calls seldom take."""
+
+import pytest
+
+from tests.oracle import Call, Exponent, Mask, Samples
+from tests.shaders.support import ADAPTERS, baked, check_forced, uniforms
+from tests.watch import FULL
+
+
+def on_adapters(calls):
+    """A short run gives each call one adapter, in turns."""
+    names = list(ADAPTERS)
+    return pytest.mark.parametrize(
+        ("call", "adapter"),
+        [
+            pytest.param(call, adapter, id=f"{label}, {adapter}")
+            for at, (label, call) in enumerate(calls.items())
+            for adapter in (names if FULL else [names[at % 3]])
+            if (call.dtype, adapter) != ("float64", "no int64") or not FULL
+        ],
+    )
+
+
+def pool(function, shape, kernel, stride=1, dtype="float32", layout="contiguous", **arguments):
+    arguments = {"kernel_size": kernel, "stride": stride, **arguments}
+    return Call(function, shape, arguments, dtype, layout)
+
+
+def passes_of(variant, runs):
+    return [step for step in runs.passes if step.variant == variant]
+
+
+@on_adapters(
+    {
+        "stride": pool("max_pool1d", (1, 2, 300), 37, 3, padding=11, return_indices=True),
+        "dilation": pool("sum_pool1d", (1, 2, 200), 19, dilation=3, padding="same"),
+        "down the rows": pool("min_pool2d", (1, 1, 90, 7), (21, 1), dtype="int16", padding=(9, 0)),
+    }
+)
+def test_scan(call, adapter):
+    check_forced("scan", call, adapter)
+
+
+def test_scan_backward_with_a_stride():
+    call = pool("avg_pool1d", (1, 2, 300), 40, 2, padding=13, count_include_pad=False)
+    runs = check_forced("scan", call)
+    assert ["scan" in {step.variant for step in plan.passes} for _, plan in runs] == [True, True]
+
+
+@on_adapters(
+    {
+        "max": pool("max_pool1d", (1, 1, 1500), 1100, padding=100, return_indices=True),
+        "dilated sum": pool("sum_pool1d", (1, 1, 2600), 1100, dilation=2),
+    }
+)
+def test_scan_takes_the_cores_of_a_long_kernel_from_a_pass(call, adapter):
+    runs = check_forced("scan", call, adapter, shapes=1)
+    assert any(
+        view.name == "core" for step in passes_of("scan", runs) for view in baked(step)["extras"]
+    )
+
+
+@on_adapters(
+    {
+        "overlapping": pool("max_pool1d", (1, 1, 900), 600, return_indices=True),
+        "dilated": pool("avg_pool1d", (1, 2, 700), 150, 2, dilation=3, padding=40),
+        "adaptive": Call("adaptive_avg_pool1d", (1, 2, 7001), {"output_size": 3}),
+        "padded": pool(
+            "min_pool2d",
+            (1, 1, 200, 3),
+            (150, 1),
+            dtype="uint8",
+            padding=(70, 0),
+            padding_mode="reflect",
+        ),
+    }
+)
+def test_reduction_in_levels(call, adapter):
+    runs = check_forced("reduction", call, adapter, shapes=2)
+    assert any(baked(step)["is_level"] for step in passes_of("reduction", runs))
+
+
+@on_adapters(
+    {
+        "gem": Call("gem_pool", (2, 3, 40, 41), {"p": Exponent((3,))}),
+        "masked": Call("global_avg_pool", (2, 2, 9001), {"mask": Mask((9001,))}, "float64"),
+    }
+)
+def test_reduction_of_one_window_as_a_tree(call, adapter):
+    assert len(check_forced("reduction", call, adapter, shapes=2)[0][1].passes) > 1
+
+
+@on_adapters(
+    {
+        "max": pool("max_pool2d", (1, 1, 900, 9), 3, 2, padding=1, return_indices=True),
+        "avg": pool("avg_pool2d", (1, 1, 900, 9), 3, dtype="bfloat16", padding="same"),
+    }
+)
+def test_tile_in_segments(call, adapter):
+    runs = check_forced("tile", call, adapter)
+    assert any(uniforms(step)["segments"] > 1 for step in passes_of("tile", runs))
+
+
+@on_adapters({"3d": pool("sum_pool3d", (1, 2, 7, 8, 9), 2, dtype="int64", ceil_mode=True)})
+def test_tile_with_a_middle_axis(call, adapter):
+    check_forced("tile", call, adapter)
+
+
+@on_adapters(
+    {
+        "dilated": pool("max_pool2d", (1, 2, 30, 31), (5, 6), (2, 1), "float16", dilation=(2, 3)),
+        "fractional": Call(
+            "fractional_max_pool2d",
+            (2, 3, 20, 21),
+            {"kernel_size": 5, "output_size": (9, 14), "_random_samples": Samples()},
+            layout="channels_last",
+        ),
+    }
+)
+def test_put_runs_an_axis_at_a_time(call, adapter):
+    assert len(passes_of("put-runs", check_forced("put-runs", call, adapter))) == 2
+
+
+@on_adapters({"slices": pool("median_pool2d", (1, 2, 52, 53), 50, dtype="int64", padding=1)})
+def test_median_radix_shares_a_window_among_threads(call, adapter):
+    check_forced("median-radix", call, adapter, shapes=2)

@@ -1,0 +1,59 @@
+"""Changes what the planner is told, and sees which plans really run."""
+
+import contextlib
+import os
+from unittest import mock
+
+from poolgpu._backends.webgpu import Runner, transfer
+from poolgpu._device import get_device
+from poolgpu._plan import plan
+
+FULL = os.environ.get("POOLGPU_TEST_FULL") == "1"
+
+
+class Runs(list):
+    """The (problem, plan) of each job."""
+
+    @property
+    def passes(self):
+        return [step for _, ran in self for step in ran.passes]
+
+    @property
+    def variants(self):
+        """Those that took a problem, including the ones that only cut it into stages."""
+        return {choice.taken for _, ran in self for choice in ran.choices}
+
+
+@contextlib.contextmanager
+def watching(*, dry=False):
+    """Gives the `Runs` made inside. A `dry` run compiles nothing, and its results are junk."""
+    runs, record = Runs(), transfer.record
+
+    def spy(job, problem, ran, *rest):
+        runs.append((problem, ran))
+        return record(job, problem, ran._replace(passes=()) if dry else ran, *rest)
+
+    with mock.patch.object(transfer, "record", spy):
+        yield runs
+
+
+def limited(**limits):
+    """A context in which the adapter has other limits."""
+    device = get_device()
+    return mock.patch.object(device, "limits", device.limits._replace(**limits))
+
+
+def forcing(*variants):
+    """A context in which `variants` take every problem that they can, in this order."""
+    return mock.patch.object(Runner, "forced", variants)
+
+
+@contextlib.contextmanager
+def replanned(module, **constants):
+    """A context in which `module` has other constants, and no plan is remembered across it."""
+    plan.cache_clear()
+    try:
+        with mock.patch.multiple(module, **constants):
+            yield
+    finally:
+        plan.cache_clear()
