@@ -14,7 +14,7 @@ def _cannot(problem: Problem, tuning: Tuning) -> str | None:
 
 def _build(problem: Problem, planner: Planner) -> None:
     tuning = planner.tuning
-    tile.build_tile(problem, planner, tuning.tile_channels, tuning.tile_middle)
+    tile.build_tile(problem, planner, tuning.tile_channels, 2 * tuning.tile_middle)
 
 
 VARIANT = Variant("channels-last", ASSOCIATIVE, _build, _cannot, tile.VARIANT.loses, is_baked=True)

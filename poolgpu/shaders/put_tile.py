@@ -26,7 +26,7 @@ def _build(problem: Problem, planner: Planner) -> None:
         problem,
         planner,
         planner.tuning.tile_columns // shrink,
-        planner.tuning.tile_middle // shrink,
+        planner.tuning.tile_middle,
     )
 
 

@@ -19,6 +19,8 @@ from poolgpu.shaders._variant import (
     word_group,
 )
 
+_STEP_CELLS = 16
+"""The results of a step, in all columns. A longer loop body falls out of a CPU's caches."""
 _MAX_BLOCK = 64
 _MAX_SLOTS = 16
 """The most cores that a thread builds itself. Longer ones come from a pass of their own."""
@@ -45,11 +47,19 @@ def _is_along(problem: Problem) -> bool:
     return len(problem.lines) == 1 and problem.lines[0].dilation == 1
 
 
+def _columns(problem: Problem) -> int:
+    """The columns that a thread takes across the line."""
+    return max(2, least_group(problem))
+
+
 def _results(problem: Problem) -> int:
     """The results of one step, or 0 if no block fits in the window."""
     line, walk = problem.lines[0], _walk(problem.lines[0])
     multiple = math.lcm(walk.gap, max(2, least_group(problem)) if _is_along(problem) else 1)
-    wanted = 16 if _is_along(problem) or line.kernel > 64 else 8
+    wanted = _STEP_CELLS if _is_along(problem) else _STEP_CELLS // _columns(problem)
+    # Longer steps for longer windows, while that lets the thread build its own cores.
+    while wanted < _STEP_CELLS and line.kernel > 8 * wanted * walk.stride:
+        wanted *= 2
     longest = min(line.kernel, max(wanted, 4 * walk.stride), _MAX_BLOCK) // walk.stride
     if longest < multiple:
         return multiple if multiple * walk.stride <= min(line.kernel, _MAX_BLOCK) else 0
@@ -128,7 +138,7 @@ def _build(problem: Problem, planner: Planner) -> None:
     group = results if is_along else 1
     across = problem.outer * line.dilation
     if len(problem.lines) > 1:
-        group = max(2, least_group(problem))
+        group = _columns(problem)
         *middles, width = problem.target_shape[2:]
         across *= math.prod(middles) * ceil_div(width, group)
     # Each segment first reads a window's length to start its cores.

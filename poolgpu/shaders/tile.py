@@ -22,7 +22,8 @@ _MAX_LOADS = 200
 _MAX_KEPT = 160
 """The most states that a thread keeps from one step to the next."""
 _MAX_FUSED = 7
-"""Above this many terms along the first axis, a pass for each axis is faster."""
+"""Above this many terms along the first axis, a scan is faster."""
+_MAX_FUSED_TERMS = 64
 
 
 def _round_up(count: int, multiple: int) -> int:
@@ -37,7 +38,7 @@ def _columns(problem: Problem, wanted: int) -> int:
         multiple = math.lcm(line.stride * words, word_group(problem.targets))
     else:
         multiple = math.lcm(words // math.gcd(words, line.stride), word_group(problem.targets))
-    if multiple > 2 * wanted:
+    if multiple > 2 * wanted or (wanted == 1 and not line.transposed):
         multiple = math.lcm(line.stride if line.transposed else 1, least_group(problem))
     return _round_up(wanted, multiple)
 
@@ -55,13 +56,22 @@ def _tiled(problem: Problem) -> Problem:
     return problem._replace(outer=1, lines=(plain_line(problem.outer), *problem.lines))
 
 
-def _is_too_large(patterns: list[Pattern], is_separable: bool) -> bool:
+def _code_weight(problem: Problem) -> int:
+    """How much longer than a float32 maximum's the code for one cell is."""
+    reducer = problem.reducer
+    has_series = reducer.inner is not None and not reducer.fits_double
+    return 1 + (reducer.values.bits == 64) + problem.is_padded + 2 * has_series
+
+
+def _is_too_large(problem: Problem, patterns: list[Pattern]) -> bool:
     first, *inner = patterns
+    is_separable = problem.reducer.kind in ASSOCIATIVE
     sources = math.prod(len(line.offsets) for line in inner)
     targets = math.prod(len(line.taps) for line in inner)
     kept = max(0, first.offsets[-1] + 1 - first.advance) * (targets if is_separable else sources)
     loads = sources * min(first.advance, len(first.offsets))
-    return max(loads, targets * len(first.taps)) > _MAX_LOADS or kept > _MAX_KEPT
+    cells = max(loads, targets * len(first.taps)) * _code_weight(problem)
+    return cells > _MAX_LOADS or kept > _MAX_KEPT
 
 
 def layout(problem: Problem, columns: int, middle: int) -> list[tuple[Pattern, int]] | None:
@@ -75,7 +85,7 @@ def layout(problem: Problem, columns: int, middle: int) -> list[tuple[Pattern, i
         counts.append(_columns(problem, columns))
         if max(counts) <= _MAX_LOADS:
             found = [pattern(line, n) for line, n in zip(problem.lines, counts, strict=True)]
-            if not _is_too_large([p for p, _ in found], problem.reducer.kind in ASSOCIATIVE):
+            if not _is_too_large(problem, [p for p, _ in found]):
                 return found
         if columns == middle == 1:
             return None
@@ -148,6 +158,8 @@ def _loses(problem: Problem, tuning: Tuning) -> str | None:
         return "there is one window along the first axis"
     if first.terms > _MAX_FUSED * (1 if first.transposed else first.stride):
         return "the windows overlap enough for a scan"
+    if len(problem.active) > 1 and problem.terms > _MAX_FUSED_TERMS:
+        return "a pass for each axis is faster"
     return None
 
 
