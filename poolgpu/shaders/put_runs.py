@@ -28,9 +28,7 @@ def _dispatch(problem: Problem, planner: Planner) -> None:
     else:
         windows = length + line.kernel + 1
     turns = ceil_div(min(windows, line.out), line.step)
-    # An adaptive window's start may take a loop of its own.
-    budget = MAX_TURNS // 16 if line.kind == "adaptive" else MAX_TURNS
-    for skipped in range(0, turns, budget):
+    for skipped in range(0, turns, MAX_TURNS):
         planner.dispatch(
             problem,
             Launch(
@@ -41,9 +39,9 @@ def _dispatch(problem: Problem, planner: Planner) -> None:
                     "segments": segments,
                     "length": length,
                     "skipped": skipped,
-                    "turns": budget,
+                    "turns": MAX_TURNS,
                 },
-                baked={"radix": max(1, line.radix), "is_sliced": turns > budget},
+                baked={"radix": max(1, line.radix), "is_sliced": turns > MAX_TURNS},
             ),
         )
 

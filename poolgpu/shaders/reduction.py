@@ -22,6 +22,8 @@ _FAN = 32
 """The cells of a block, and the blocks of the next level's block."""
 _OVERLAPPING_FAN = 8
 """The same where windows overlap, so that their loose ends cost more than the levels do."""
+_FEW_TERMS = 4
+"""Up to this many, a thread loads single elements and makes several results."""
 
 
 def _cannot(problem: Problem, tuning: Tuning) -> str | None:
@@ -37,7 +39,10 @@ def _dispatch(
     group = least_group(problem)
     if is_across:
         group = max(group, planner.tuning.across)
+    elif line.terms <= _FEW_TERMS:
+        group = max(group, planner.tuning.across // 2)
     is_dense = len(problem.lines) == 1 and line.step == 1 and not problem.is_padded
+    is_dense = is_dense and line.terms > _FEW_TERMS
     planner.dispatch(
         problem,
         Launch(

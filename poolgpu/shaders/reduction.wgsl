@@ -58,13 +58,13 @@ fn reduced(place: i32) -> States {
     return add(states, run);
 {% else %}
     // Blocks are counted within the window's residue class, from the line's low end.
-    let first = (run.first - line.low) / line.step;
+    let first = divide(run.first - line.low, line.step).x;
     let class_start = u.origin + run.first - line.low - first * line.step;
     let low = ceil_div(first, u.block);
-    let high = select(low, (first + run.count) / u.block, run.count > 0);
+    let high = select(low, divide(first + run.count, u.block).x, run.count > 0);
 {% if "core" in formats.sides %}
     let core_low = min(ceil_div(low, u.fan) * u.fan, high);
-    let core_high = max(high / u.fan * u.fan, core_low);
+    let core_high = max(divide(high, u.fan).x * u.fan, core_low);
     for (var end = 0; end < 2; end++) {
         let bounds = select(vec2(low, core_low), vec2(core_high, high), end == 1);
         let tap = run.tap + bounds.x * u.block - first;

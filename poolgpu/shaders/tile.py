@@ -122,7 +122,7 @@ def build_tile(
         # A kept slab is read again by the next segment, so segments are no shorter than needed.
         shortest = tuning.min_steps * ceil_div(patterns[0].offsets[-1] + 1, 4 * patterns[0].advance)
         segments = min(ceil_div(tuning.min_threads, across), ceil_div(blocks[0], shortest))
-        segments = max(segments, ceil_div(blocks[0], MAX_TURNS // 64))
+        segments = max(segments, ceil_div(blocks[0], MAX_TURNS))
     else:
         segments = blocks[0]
     planner.dispatch(

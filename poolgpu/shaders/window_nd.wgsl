@@ -18,7 +18,7 @@ fn result_at(row: i32, column: i32) -> Result {
     for (var n = 0; n < run{{ at }}.count; n++) {
         let source{{ at }} = run{{ at }}.first + n * u.lines[{{ at }}].step;
 {% if transposed %}
-        let own = (places[{{ at }}] - start{{ at }}(source{{ at }}, plane)) / u.lines[{{ at }}].dilation;
+        let own = divide(places[{{ at }}] - start{{ at }}(source{{ at }}, plane), u.lines[{{ at }}].dilation).x;
 {% else %}
         let own = run{{ at }}.tap + n;
 {% endif %}

@@ -1,29 +1,27 @@
 // Where windows lie. `Line` in Python gives the fields' meaning.
 
 // The sources of one target: `count` of them from `first`, the line's `step` apart. `tap` is the
-// first one's place in its window.
+// first one's place in its window, and has no meaning for the windows that cover a cell.
 struct Run {
     first: i32,
     count: i32,
     tap: i32,
 }
 
+// 0 for a negative `a`.
 fn ceil_div(a: i32, b: i32) -> i32 {
-    return i32(u32(max(a, 0) + b - 1) / u32(b));
+    let parts = divide(max(a, 0), b);
+    return parts.x + min(parts.y, 1);
 }
 
-// a * b / c and its remainder, where the product may pass 32 bits. All three are below 2^30.
+// a * b / c and its remainder, where the product may pass 32 bits. The rest are below 2^30.
 fn mul_div(a: i32, b: i32, c: i32) -> vec2<i32> {
-    var quotient = a * b / c;
-    if f32(a) * f32(b) > 2e9 {
-        var partial = vec2(0, 0);
-        for (var bit = 29; bit >= 0; bit--) {
-            let sum = 2u * u32(partial.y) + u32(((a >> u32(bit)) & 1) * b);
-            partial = vec2(2 * partial.x + i32(sum / u32(c)), i32(sum % u32(c)));
-        }
-        quotient = partial.x;
-    }
-    return vec2(quotient, a * b - quotient * c);
+    // In two halves of `b`, so that each estimate's error stays within 32 bits.
+    let upper = b >> 15u;
+    let lower = b & 0x7fff;
+    let high = divide_near(a * upper, f32(a) * f32(upper), c);
+    let low = divide_near((high.y << 15u) + a * lower, f32(high.y) * 32768.0 + f32(a) * f32(lower), c);
+    return vec2((high.x << 15u) + low.x, low.y);
 }
 
 // From floor(i * n / m) to ceil((i + 1) * n / m).
@@ -32,17 +30,19 @@ fn adaptive_bounds(i: i32, n: i32, m: i32) -> vec2<i32> {
     return vec2(start.x, start.x + ceil_div(start.y + n, m));
 }
 
-fn clipped(line: Line, start: i32, dilation: i32) -> Run {
-    let skipped = ceil_div(line.low - start, dilation);
-    let reached = min(line.kernel, ceil_div(line.high - start, dilation));
-    return Run(start + skipped * dilation, max(reached - skipped, 0), skipped);
+fn clipped(line: Line, start: i32) -> Run {
+    let skipped = ceil_div(line.low - start, line.dilation);
+    let reached = min(line.kernel, ceil_div(line.high - start, line.dilation));
+    return Run(start + skipped * line.dilation, max(reached - skipped, 0), skipped);
 }
 
 // Each `<kind>_window` gives the cells of window `o`, and each `<kind>_cover` the windows that hold
 // cell `i`. `dense` is `sliding` without dilation, which saves the divisions.
 
 fn dense_window(line: Line, o: i32, plane: i32) -> Run {
-    return clipped(line, o * line.stride - line.begin, 1);
+    let start = o * line.stride - line.begin;
+    let first = max(start, line.low);
+    return Run(first, max(min(start + line.kernel, line.high) - first, 0), first - start);
 }
 
 fn dense_cover(line: Line, i: i32, plane: i32) -> Run {
@@ -53,22 +53,23 @@ fn dense_cover(line: Line, i: i32, plane: i32) -> Run {
 }
 
 fn sliding_window(line: Line, o: i32, plane: i32) -> Run {
-    return clipped(line, o * line.stride - line.begin, line.dilation);
+    return clipped(line, o * line.stride - line.begin);
 }
 
 // Of the windows whose span holds the cell, every `step`-th has a tap on it, or none has.
 fn sliding_cover(line: Line, i: i32, plane: i32) -> Run {
     let spans = dense_cover(line, i, plane);
     let divisor = line.dilation / line.step;
-    let offset = max(spans.tap, 0);
-    let skipped = mul_div(offset / divisor % line.step, line.inverse, line.step).y;
-    let count = select(0, ceil_div(spans.count - skipped, line.step), offset % divisor == 0);
-    return Run(spans.first + skipped, count, (offset - skipped * line.stride) / line.dilation);
+    let offset = divide(max(spans.tap, 0), divisor);
+    let skipped = mul_div(offset.x, line.inverse, line.step).y;
+    let count = select(0, ceil_div(spans.count - skipped, line.step), offset.y == 0);
+    return Run(spans.first + skipped, count, 0);
 }
 
 fn classes_window(line: Line, o: i32, plane: i32) -> Run {
-    let start = o % line.dilation + o / line.dilation * line.stride * line.dilation;
-    return clipped(line, start - line.begin, line.dilation);
+    let parts = divide(o, line.dilation);
+    let start = parts.y + parts.x * line.stride * line.dilation;
+    return clipped(line, start - line.begin);
 }
 
 fn adaptive_window(line: Line, o: i32, plane: i32) -> Run {
@@ -149,9 +150,9 @@ fn plane_of(row: i32, rows_per_plane: i32, column: i32) -> i32 {
 {% if not tables %}
     return 0;
 {% elif has_channels %}
-    return row / rows_per_plane * u.width + column;
+    return divide(max(row, 0), rows_per_plane).x * u.width + column;
 {% else %}
-    return row / rows_per_plane;
+    return divide(max(row, 0), rows_per_plane).x;
 {% endif %}
 }
 
