@@ -19,7 +19,7 @@ class Tuning(NamedTuple):
     tile_middle: int
     """Results of a tile's thread along an axis that is neither the first nor the last."""
     across: int
-    """Neighbouring columns that a thread reduces at once along an earlier axis."""
+    """Sums that a thread makes side by side from one window's place. Other reducers take half."""
     broadcast: int
     """Neighbouring cells that a thread fills from one value."""
     run_windows: int
@@ -36,7 +36,7 @@ SOFTWARE = Tuning(
     tile_columns=16,
     tile_channels=8,
     tile_middle=2,
-    across=8,
+    across=16,
     broadcast=32,
     run_windows=256,
 )
@@ -50,7 +50,7 @@ HARDWARE = Tuning(
     tile_columns=4,
     tile_channels=4,
     tile_middle=2,
-    across=2,
+    across=4,
     broadcast=4,
     run_windows=16,
 )

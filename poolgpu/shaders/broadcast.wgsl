@@ -1,4 +1,4 @@
-// broadcast: a thread fills {{ group }} neighbouring cells from the one window that covers their row.
+// broadcast: a thread fills {{ group }} neighbouring cells of a row from the few windows that cover them.
 {% import "parts/cells.wgsl" as cells with context %}
 {% include "parts/reduction.wgsl" %}
 
@@ -9,6 +9,23 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     let column = next((u.width + {{ group - 1 }}) / {{ group }}) * {{ group }};
     let row = i32(rest);
+{% if is_whole %}
     let state = admit(load_cell(row, 0), anywhere(row), anywhere(0), 1.0);
 {{ cells.store(["state"] * group, "row", "column", "1.0") -}}
+{% else %}
+{% for c in range(group) %}
+    var state{{ c }} = identity();
+{% endfor %}
+    let line = u.lines[0];
+    let last = dense_cover(line, column + {{ group - 1 }}, 0);
+    let end = min(last.first + last.count, line.out);
+    for (var window = dense_cover(line, column, 0).first; window < end; window++) {
+        let value = admit(load_cell(row, window), anywhere(row), anywhere(window), source_count0(window));
+        let tap = column + line.begin - window * line.stride;
+{% for c in range(group) %}
+        state{{ c }} = combine(state{{ c }}, only(value, u32(tap + {{ c }}) < u32(line.kernel)));
+{% endfor %}
+    }
+{{ cells.store(unroll.names("state", group), "row", "column", "1.0") -}}
+{% endif %}
 }

@@ -22,8 +22,8 @@ _FAN = 32
 """The cells of a block, and the blocks of the next level's block."""
 _OVERLAPPING_FAN = 8
 """The same where windows overlap, so that their loose ends cost more than the levels do."""
-_FEW_TERMS = 4
-"""Up to this many, a thread loads single elements and makes several results."""
+_FEW_TERMS = 8
+"""Up to this many, a thread loads single elements instead of words."""
 
 
 def _cannot(problem: Problem, tuning: Tuning) -> str | None:
@@ -36,22 +36,26 @@ def _dispatch(
     """One pass over `length` sources, each of which stands for `block` cells."""
     line = problem.lines[0]
     is_across = len(problem.lines) > 1 and not (line.kind == "listed" and problem.channels > 1)
-    group = least_group(problem)
+    group, rows = least_group(problem), 1
+    is_short = line.terms <= _FEW_TERMS and not fan
+    lanes = max(1, planner.tuning.across // (1 if problem.reducer.kind == "sum" else 2))
     if is_across:
-        group = max(group, planner.tuning.across)
-    elif line.terms <= _FEW_TERMS:
-        group = max(group, planner.tuning.across // 2)
-    is_dense = len(problem.lines) == 1 and line.step == 1 and not problem.is_padded
-    is_dense = is_dense and line.terms > _FEW_TERMS
+        group = max(group, lanes)
+    elif is_short and group == len(problem.lines) == 1 and line.kind != "listed":
+        # Placing a window costs more than reading it, so several rows share the placing.
+        rows = lanes if problem.outer >= lanes else 1
+    is_dense = len(problem.lines) == rows == line.step == 1 and not problem.is_padded
+    reads_words = is_dense and not is_short and not (line.share and line.divides_source)
     planner.dispatch(
         problem,
         Launch(
             "reduction.wgsl",
-            row_threads(problem, group),
+            row_threads(problem._replace(outer=ceil_div(problem.outer, rows)), group),
             group=group,
             work=math.prod(problem.target_shape) * (2 * fan or line.terms),
             uniforms={
                 "length": length,
+                "rows": problem.outer,
                 "block": block,
                 "fan": fan,
                 "origin": line.low if block == 1 and not line.transposed else 0,
@@ -59,8 +63,9 @@ def _dispatch(
             baked={
                 "transposed": line.transposed,
                 "is_across": is_across,
+                "rows": rows,
                 "is_level": fan > 0,
-                "words": word_group(problem.sources) if is_dense else 0,
+                "words": word_group(problem.sources) if reads_words else 0,
             },
         ),
     )

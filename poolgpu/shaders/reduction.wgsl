@@ -3,7 +3,7 @@
 // finds the rest in `core`, which the pass for longer blocks made.
 {% import "parts/arrays.wgsl" as arrays %}
 {% import "parts/cells.wgsl" as cells with context %}
-{% set lanes = range(group if is_across else 1) %}
+{% set lanes = range(group if is_across else rows) %}
 {% include "parts/reduction.wgsl" %}
 
 {% include "parts/axis.wgsl" %}
@@ -34,11 +34,15 @@ fn add(states: States, run: Run) -> States {
         let position = run.first + n * u.lines[0].step;
         let place = {{ "spot(u.lines[0], position)" if padded else "anywhere(position)" }};
         let row = row_at(u.length, place);
+        let count = source_count0(position);
 {% if is_across %}
-{{ cells.load("cell", "row", "column", lanes, "source_count0(position)", group, checked=false) -}}
+{{ cells.load("cell", "row", "column", lanes, "count", group, checked=false) -}}
 {% else %}
         let at = column_at(place);
-        let cell0 = admit(load_cell(row.at, at.at), row, at, source_count0(position));
+{% for lane in lanes %}
+        let row{{ lane }} = Spot(row.at + {{ lane }}, row.inside, row.is_constant);
+        let cell{{ lane }} = admit(load_cell(row{{ lane }}.at, at.at), row{{ lane }}, at, count);
+{% endfor %}
 {% endif %}
 {% for lane in lanes %}
         state{{ lane }} = combine(state{{ lane }}, at_tap(cell{{ lane }}, (run.tap + n * u.block) * radix));
@@ -97,7 +101,26 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let state{{ lane }} = states[{{ lane }}];
 {% endfor %}
     let row = target_row(place);
-{{ cells.store(unroll.names("state", group), "row", "column", "target_count0(place)") -}}
+    let count = target_count0(place);
+{{ cells.store(unroll.names("state", group), "row", "column", "count") -}}
+}
+{% elif rows > 1 %}
+@compute @workgroup_size({{ workgroup }})
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    if !start_thread(id) {
+        return;
+    }
+    let place = next(u.width);
+    outer = i32(rest) * {{ rows }};
+    let states = reduced(place);
+    let count = target_count0(place);
+{% for lane in lanes %}
+    if outer + {{ lane }} < u.rows {
+        let row = outer + {{ lane }};
+        let result0 = conclude(states[{{ lane }}], load_side(row, place), row, place, count);
+{{ arrays.store_run(targets, "result", "row", "place", 1) -}}
+    }
+{% endfor %}
 }
 {% else %}
 fn result_at(row: i32, at: i32) -> Result {
