@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from poolgpu._backends.webgpu import Runner, ShaderBackend, tensors
+from poolgpu._backends.webgpu import Runner, ShaderBackend, overlap, tensors
 from poolgpu._backends.webgpu.runner import Task
 from poolgpu._device import allocation_bytes, get_device
 from poolgpu._dispatch import differentiated, diverted
 from poolgpu._errors import ArgumentError, ArgumentTypeError
 from poolgpu._plan import Choice, Plan
-from poolgpu._problem import Problem
+from poolgpu._problem import Array, Problem
 from poolgpu._reducers import Norm, Pick
 from poolgpu._resident import DeviceTensor
 from poolgpu._window import Window
@@ -68,9 +68,11 @@ class _Recorder(Runner):
         shape: tuple[int, ...],
         order: tensors.Order,
     ) -> list[Tensor]:
-        arrays = list(plan.arrays.values())
-        if not get_device().shares_memory:
-            arrays += problem.arrays.values()  # their staging buffers
+        arrays: list[Array] = []
+        for sent in [part.problem for part in overlap.parts(problem, shape, order)] or [problem]:
+            arrays += self.plan(sent).arrays.values()
+            if not get_device().shares_memory:
+                arrays += sent.arrays.values()  # their staging buffers
         self.steps.append(
             (problem, plan, self._held + sum(allocation_bytes(a.nbytes) for a in arrays))
         )

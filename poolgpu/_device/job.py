@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -54,7 +54,7 @@ class Job:
         self.seconds = 0.0
         """The time from submitting to done, over all of the job's submissions."""
 
-    def upload(self, nbytes: int, fill: Callable[[torch.Tensor], None]) -> Buffer:
+    def upload(self, nbytes: int, fill: Callable[[torch.Tensor], object]) -> Buffer:
         """A buffer with what `fill` copies into a uint8 tensor, which it must not keep."""
         self._uploaded += nbytes
         if self._gpu.shares_memory:
@@ -116,14 +116,13 @@ class Job:
         self._written = []
 
     def read(self, *buffers: Buffer) -> list[torch.UntypedStorage]:
-        """Wait for the buffers, and hand their bytes over for good."""
-        distinct = dict.fromkeys(buffers)
-        self.submit(*[buffer for buffer in distinct if buffer._fetch is None])
-        fetches = [buffer._fetch for buffer in distinct if buffer._fetch is not None]
-        if fetches:
-            self._wait(max([submission for _, submission in fetches]))
-        storages = {b: self._deliver(b, f[0]) for b, f in zip(distinct, fetches, strict=True)}
+        """Wait for the buffers, and hand their bytes over for good. A kept one gives a copy."""
+        storages = {b: self._deliver(b, block) for b, block in self._fetch(buffers).items()}
         return [storages[buffer] for buffer in buffers]
+
+    def drain(self, buffer: Buffer, take: Callable[[torch.Tensor], object]) -> None:
+        """Like `read`, but `take` copies out of a uint8 tensor, which it must not keep."""
+        take(host.view(self._arrived(buffer, self._fetch((buffer,))[buffer])))
 
     def keep(self, buffer: Buffer) -> Buffer:
         """Let the buffer outlive the job. It goes back to the pool when it dies."""
@@ -131,10 +130,6 @@ class Job:
         if self._owned.pop(buffer, None) is not None:
             self._pool.lend(block, buffer)
         return buffer
-
-    def download(self, kept: Buffer) -> torch.UntypedStorage:
-        """A copy of a kept buffer's bytes."""
-        return self.read(kept)[0]
 
     def finish(self) -> None:
         """Complete what is recorded, and return the job's buffers to the pool."""
@@ -194,7 +189,7 @@ class Job:
             self._stage(self._owned[buffer], 0, lambda _: None)
         return buffer
 
-    def _stage(self, target: Block, nbytes: int, fill: Callable[[torch.Tensor], None]) -> None:
+    def _stage(self, target: Block, nbytes: int, fill: Callable[[torch.Tensor], object]) -> None:
         size = target.capacity if self._poison else _words(nbytes)
         block = self._take(Kind.STAGE_IN, size)
         self._write(block, nbytes, fill)
@@ -202,7 +197,7 @@ class Job:
         self._written.append(block)
         self._commands.append(("copy", block, target, size))
 
-    def _write(self, block: Block, nbytes: int, fill: Callable[[torch.Tensor], None]) -> None:
+    def _write(self, block: Block, nbytes: int, fill: Callable[[torch.Tensor], object]) -> None:
         if self._poison:
             host.view(self._gpu.memory(block, block.capacity)).fill_(POISON)
         memory = self._gpu.memory(block, nbytes)
@@ -232,11 +227,24 @@ class Job:
             self._running = None
             self.seconds += time.perf_counter() - self._started
 
-    def _deliver(self, buffer: Buffer, block: Block) -> torch.UntypedStorage:
+    def _fetch(self, buffers: Sequence[Buffer]) -> dict[Buffer, Block]:
+        """Wait for the buffers, and give the mapped block that holds each one's bytes."""
+        distinct = dict.fromkeys(buffers)
+        self.submit(*[buffer for buffer in distinct if buffer._fetch is None])
+        fetches = {buffer: buffer._fetch for buffer in distinct if buffer._fetch is not None}
+        if fetches:
+            self._wait(max([submission for _, submission in fetches.values()]))
+        return {buffer: block for buffer, (block, _) in fetches.items()}
+
+    def _arrived(self, buffer: Buffer, block: Block) -> Any:
         memory = self._gpu.memory(block, buffer.nbytes)
         buffer._fetch = None
         if buffer in self._owned:
             buffer._block = None
+        return memory
+
+    def _deliver(self, buffer: Buffer, block: Block) -> torch.UntypedStorage:
+        memory = self._arrived(buffer, block)
         if block.kind is Kind.RESULT and buffer.nbytes >= ZERO_COPY_BYTES:
             self._pool.lend(self._owned.pop(buffer), memory)
             return host.view(memory).untyped_storage()

@@ -79,7 +79,7 @@ def test_a_device_lost_at_any_step_is_opened_anew():
 
         assert torch.equal(as_words(device.run(work)), x + 1)
     with pytest.raises(DeviceError, match="upload it again"):
-        device.run(lambda job: job.download(kept))
+        device.run(lambda job: job.read(kept)[0])
     with pytest.raises(DeviceError, match="lost"):
         device.run(lambda job: (lose_device(), job.read(upload(job, x))))
     assert torch.equal(add(x, 2), x + 2)

@@ -97,7 +97,7 @@ def test_a_kept_buffer_serves_later_jobs_then_returns(count, computed):
     kept = run(first)
     assert pool.in_use_bytes == before + allocation_bytes(4 * count)
     add(words(count), 99)
-    as_words(run(lambda job, kept=kept: job.download(kept))).zero_()
+    as_words(run(lambda job, kept=kept: job.read(kept)[0])).zero_()
     later = run(lambda job, kept=kept: job.read(record_add(job, kept, 2))[0])
     assert torch.equal(as_words(later), words(count) + 2)
     del kept, later

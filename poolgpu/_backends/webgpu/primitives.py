@@ -13,6 +13,7 @@ from poolgpu._backends.webgpu.geometry import counting_lines, reads_padding_cell
 from poolgpu._backends.webgpu.runner import Runner
 from poolgpu._backends.webgpu.tasks import Arithmetic, Operands, Typed
 from poolgpu._backends.webgpu.tensors import Order
+from poolgpu._problem.problem import Kind
 from poolgpu._reducers import Divisor, Norm, Numbering, Pick, Power, Weights
 from poolgpu._window import Axis, Window, whole_axis
 
@@ -74,7 +75,7 @@ class ShaderBackend:
         starts: Tensor | None,
         keep_winners: bool,
     ) -> tuple[Tensor, Tensor | None]:
-        kind = "median" if pick == "median" else "select"
+        kind: Kind = "median" if pick == "median" else "select"
         arithmetic = Arithmetic(kind, x.dtype, pick, padding=_constant(window, x.dtype, True))
         # Between passes, only its winner tells an empty window from one that holds a 0.
         needs_winners = keep_winners or pick == "absmin"
@@ -120,7 +121,7 @@ class ShaderBackend:
         if counts is None and not is_float and isinstance(divisor, str) and x.numel():
             # Truncation needs the whole divisor at once, not a share for each axis.
             counts = _window_counts(window, divisor).expand(*planes, *window.outs)
-        kind = "sum" if is_float else "integer_sum"
+        kind: Kind = "sum" if is_float else "integer_sum"
         constant = _constant(window, x.dtype, False)
         arithmetic = Arithmetic(kind, x.dtype, None, divisor if counts is None else 1, constant)
         return self._pool(

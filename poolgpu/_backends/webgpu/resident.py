@@ -33,7 +33,9 @@ class Resident(NamedTuple):
     def download(self) -> Tensor:
         view, memory = self
         if isinstance(memory, Buffer):
-            storage = get_device().run(lambda job: job.download(memory))
+            copy = tensors.empty((memory.nbytes,), tensors.FLAT, torch.uint8, transfer.CPU)
+            get_device().run(lambda job: job.drain(memory, copy.copy_))
+            storage = copy.untyped_storage()
         else:
             storage = memory.clone()
         return tensors.over(storage, view.dtype, view.shape, view.stride())

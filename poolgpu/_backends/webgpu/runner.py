@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._backends.webgpu import oversize, transfer
+from poolgpu._backends.webgpu import overlap, oversize, transfer
 from poolgpu._backends.webgpu.tensors import DTYPES, Order, empty
 from poolgpu._device import Job, get_device
 from poolgpu._errors import UnavailableError
@@ -57,6 +57,9 @@ class Runner:
         order: Order,
     ) -> list[Tensor]:
         """Run a plan that fits. The results' rows may end in gaps."""
+        if parts := overlap.parts(problem, shape, order):
+            planned = [(part, self.plan(part.problem)) for part in parts]
+            return overlap.execute(planned, operands, shape, order)
 
         def work(job: Job) -> list[torch.UntypedStorage]:
             buffers = transfer.upload_operands(job, problem, plan, operands, order)

@@ -52,10 +52,10 @@ def _task(
 ) -> Task:
     channels = planes[-1] if order.channels_last else 1
     outer = math.prod(planes) // channels
-    roles = (
+    sources, targets, sides, tables = (
         tuple(Operand(name, format_of(dtype), name) for name, dtype in typed) for typed in operands
     )
-    problem = Problem(reducer, outer, lines, *roles)._replace(planes=outer, channels=channels)
+    problem = Problem(reducer, outer, lines, sources, targets, sides, tables, outer, channels)
     return Task(problem, (*planes, *results), order)
 
 

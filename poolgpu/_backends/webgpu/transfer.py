@@ -17,13 +17,16 @@ CPU = torch.device("cpu")
 
 def upload(job: Job, tensor: Tensor, order: Order, array: Array) -> Buffer:
     """One copy, which also takes care of any strides, broadcasting and mask dtype."""
-    shape = tensor.shape
-    strides = tensors.array_strides(shape, order, array)
+    return job.upload(array.nbytes, lambda m: _laid_over(m, tensor, order, array).copy_(tensor))
 
-    def fill(memory: Tensor) -> None:
-        memory.view(DTYPES[array.format.name]).as_strided(shape, strides).copy_(tensor)
 
-    return job.upload(array.nbytes, fill)
+def download(job: Job, buffer: Buffer, place: Tensor, order: Order, array: Array) -> None:
+    job.drain(buffer, lambda memory: place.copy_(_laid_over(memory, place, order, array)))
+
+
+def _laid_over(memory: Tensor, like: Tensor, order: Order, array: Array) -> Tensor:
+    strides = tensors.array_strides(like.shape, order, array)
+    return memory.view(DTYPES[array.format.name]).as_strided(like.shape, strides)
 
 
 def upload_operands(
