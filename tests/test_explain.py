@@ -82,8 +82,10 @@ def test_workspace_bounds_a_call_on_a_device_tensor(name):
     assert peak - nbytes(*outputs) <= poolgpu.explain(function, x, **arguments).workspace_bytes
 
 
-def test_one_pass_needs_no_workspace():
-    assert poolgpu.explain(P.max_pool2d, torch.empty(4, 8, 128, 128), 2).workspace_bytes == 0
+def test_one_pass_needs_no_workspace_but_for_staging():
+    x = torch.empty(4, 8, 128, 128)
+    staged = 0 if get_device().shares_memory else x.nbytes + x.nbytes // 4
+    assert poolgpu.explain(P.max_pool2d, x, 2).workspace_bytes == staged
 
 
 def test_it_runs_nothing_and_draws_nothing():

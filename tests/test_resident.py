@@ -34,19 +34,20 @@ def assert_same(got, expected):
 
 @contextlib.contextmanager
 def transfers():
-    """The name of each transfer made inside, with its bytes."""
+    """The direction of each transfer made inside, with its bytes."""
     made = []
 
-    def spy(name):
+    def spy(name, direction):
         method = getattr(Job, name)
 
         def noting(job, first, *rest):
-            made.append((name, getattr(first, "nbytes", first)))
+            made.append((direction, getattr(first, "nbytes", first)))
             return method(job, first, *rest)
 
         return noting
 
-    with mock.patch.multiple(Job, **{name: spy(name) for name in ("upload", "read")}):
+    directions = {"upload": "in", "read": "out", "drain": "out"}
+    with mock.patch.multiple(Job, **{name: spy(name, way) for name, way in directions.items()}):
         yield made
 
 
@@ -86,7 +87,7 @@ def test_a_chain_pays_for_one_transfer_each_way():
     with transfers() as made:
         opened = P.max_pool2d(P.min_pool2d(to_device(x), 3, 1, 1), 3, 1, 1)
         y = poolgpu.nn.MaxPool2d(2)(opened).to_torch()
-    assert [kind for kind, _ in made] == ["upload", "read"]
+    assert [kind for kind, _ in made] == ["in", "out"]
     assert torch.equal(y, F.max_pool2d(F.max_pool2d(-F.max_pool2d(-x, 3, 1, 1), 3, 1, 1), 2))
 
 
@@ -96,7 +97,7 @@ def test_indices_go_into_unpooling_and_only_their_range_comes_back(layout):
     resident = to_device(x)
     with transfers() as made:
         y = P.max_unpool2d(*P.max_pool2d(resident, 2, return_indices=True), 2, output_size=(9, 11))
-    assert made == [("read", 8)] * 2
+    assert made == [("out", 8)] * 2
     expected = F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2, output_size=(9, 11))
     assert_same(y, expected)
 

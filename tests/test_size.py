@@ -164,7 +164,7 @@ def test_indices_reach_across_stretches(name):
     assert resumed == {"invert", "gather"}
 
 
-def test_higher_derivatives_in_pieces_ignore_constant_padding():
+def test_a_learned_p_gets_its_gradient_from_pieces_with_constant_padding():
     x = torch.rand(1, 1, 20, 20, generator=torch.Generator().manual_seed(0)) + 0.5
 
     def slope_of_p():
@@ -259,7 +259,7 @@ def few_threads():
 
 @pytest.mark.usefixtures("few_threads")
 class TestLoopsPastTheSoftwareAdaptersLimit:
-    """llvmpipe silently ends a thread's loops after 65,535 turns in all."""
+    """Mesa 22's llvmpipe silently ends a thread's loops after 65,535 turns in all."""
 
     def test_one_cell_wins_a_long_run_of_windows(self):
         kernel = 70_001

@@ -109,11 +109,12 @@ def measured(request, capsys):
         assert max(step.work for step in runs.passes) <= MAX_WORK
         assert max(sum(a.nbytes for a in plan.arrays.values()) for _, plan in runs) <= cap
         if FULL:
+            seconds = time.perf_counter() - start
+            process = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
             with capsys.disabled():
                 print(
-                    f"\n{request.node.name}: {time.perf_counter() - start:.1f} s, "
-                    f"{len(runs)} jobs, device peak {device.pool.peak_bytes >> 20} MiB, "
-                    f"process peak so far {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MiB",
+                    f"\n{request.node.name}: {seconds:.1f} s, {len(runs)} jobs, device peak "
+                    f"{device.pool.peak_bytes >> 20} MiB, process peak so far {process} MiB",
                     end=" ",
                 )
 

@@ -14,13 +14,16 @@ ADAPTERS = {
 }
 
 
-def check_forced(variant, call, adapter="software", *, gradient=True, shapes=3):
-    """Checks `call`, and the same window on other shapes. Gives the first call's runs.
+def preferring(variant):
+    """Stages that `variant` cannot take go to the general shader, which other tests compile too."""
+    by_axis = ("separable",) if variant in ("scan", "reduction") else ()
+    return forcing(variant, *by_axis, "window-nd")
 
-    Stages that `variant` cannot take go to the general shader, which other tests compile anyway.
-    """
+
+def check_forced(variant, call, adapter="software", *, gradient=True, shapes=3):
+    """Checks `call`, and the same window on other shapes. Gives the first call's runs."""
     rng, layouts = random.Random(0), Knobs(layouts=(call.layout,), work=10**6)
-    with limited(**ADAPTERS[adapter]), forcing(variant, "window-nd"):
+    with limited(**ADAPTERS[adapter]), preferring(variant):
         with watching() as runs:
             check(call, gradient=gradient)
         assert variant in runs.variants

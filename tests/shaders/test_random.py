@@ -9,8 +9,8 @@ import torch
 import poolgpu
 from poolgpu.shaders import VARIANTS
 from tests.oracle import FLOATS, INTEGERS, Knobs, operands, random_call
-from tests.shaders.support import ADAPTERS, check_forced
-from tests.watch import FULL, forcing, limited, watching
+from tests.shaders.support import ADAPTERS, check_forced, preferring
+from tests.watch import FULL, limited, watching
 
 SLIDING = ("avg", "max", "lp", "min", "sum")
 ANY = Knobs(dtypes=FLOATS * 4 + INTEGERS, ranks=(1, 2, 3) if FULL else (1, 2), size=(4, 24))
@@ -50,7 +50,7 @@ def accepts(variant, call, adapter):
         return False
     x, arguments = operands(call)
     x = x.detach().requires_grad_(x.is_floating_point())
-    with limited(**ADAPTERS[adapter]), forcing(variant), watching(dry=True) as runs:
+    with limited(**ADAPTERS[adapter]), preferring(variant), watching(dry=True) as runs:
         result = call.target()(x, **arguments)
         y = result[0] if isinstance(result, tuple) else result
         if y.requires_grad:
