@@ -122,7 +122,9 @@ class Job:
 
     def drain(self, buffer: Buffer, take: Callable[[torch.Tensor], object]) -> None:
         """Like `read`, but `take` copies out of a uint8 tensor, which it must not keep."""
-        take(host.view(self._arrived(buffer, self._fetch((buffer,))[buffer])))
+        memory = self._arrived(buffer, self._fetch((buffer,))[buffer])
+        with self._gpu.copying(buffer.nbytes):
+            take(host.view(memory))
 
     def keep(self, buffer: Buffer) -> Buffer:
         """Let the buffer outlive the job. It goes back to the pool when it dies."""
@@ -202,7 +204,8 @@ class Job:
             host.view(self._gpu.memory(block, block.capacity)).fill_(POISON)
         memory = self._gpu.memory(block, nbytes)
         try:
-            fill(host.view(memory))
+            with self._gpu.copying(nbytes):
+                fill(host.view(memory))
         except BaseException:
             # The traceback holds the tensor, and a debugger or a test runner will print it.
             self._owned = {b: owned for b, owned in self._owned.items() if owned is not block}

@@ -1,40 +1,63 @@
-"""Takes the cores from torch's idle threads, for an adapter that runs on the CPU.
+"""Keeps torch's idle threads off the cores, for an adapter that runs on the CPU.
 
 After a parallel copy, GNU OpenMP's threads spin for some milliseconds in case more work comes.
-That is just when the shaders need the cores, and it makes them up to half as slow again.
+That is just when the shaders need the cores, and it makes them up to half as slow again. So a
+modest copy runs on one thread, and after a large one the threads are ended. Starting them again
+can take milliseconds too, which only a large call repays.
 """
 
+import contextlib
 import ctypes
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 
 import torch
 
 _SOFT_PAUSE = 1  # omp_pause_soft: the threads go, their settings stay
-_WORTH_IT_BYTES = 256 << 10
+_PARALLEL_BYTES = 32 << 10
+"""torch copies less than this on one thread anyway."""
+_LARGE_BYTES = 64 << 20
+"""Over the number of threads, this is a large copy."""
 _IMPORTED_BY = os.getpid()
+
+
+def copying(nbytes: int) -> AbstractContextManager[None]:
+    """The context for a copy of `nbytes` by the calling thread."""
+    if nbytes >= _PARALLEL_BYTES:
+        threads = torch.get_num_threads()
+        if threads > 1 and nbytes * threads < _LARGE_BYTES and (runtime := _runtime()):
+            return _one_thread(runtime, threads)
+    return contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def _one_thread(runtime: ctypes.CDLL, threads: int) -> Iterator[None]:
+    # Unlike `torch.set_num_threads`, this is quick, and holds for the calling thread alone.
+    try:
+        runtime.omp_set_num_threads(1)
+        yield
+    finally:
+        runtime.omp_set_num_threads(threads)
 
 
 def free_cores(uploaded: int) -> None:
     """End the calling thread's team, if `uploaded` bytes promise enough work to gain by it.
 
-    torch's next parallel op starts a new team. With more threads that takes longer, while the
-    shaders take less long: hence the square.
+    With more threads a new team takes longer, while the shaders take less long: hence the square.
     """
-    if uploaded < _WORTH_IT_BYTES:
-        return
     threads = torch.get_num_threads()
+    is_large = uploaded >= max(_LARGE_BYTES // threads, (256 << 10) * threads**2)
     # A forked child would wait for threads that stayed with its parent.
-    if threads > 1 and uploaded >= _WORTH_IT_BYTES * threads**2 and os.getpid() == _IMPORTED_BY:
-        pause = _find_pause()
-        if pause is not None:
-            pause(_SOFT_PAUSE)
+    if threads > 1 and is_large and os.getpid() == _IMPORTED_BY and (runtime := _runtime()):
+        runtime.omp_pause_resource_all(_SOFT_PAUSE)
 
 
 @functools.cache
-def _find_pause() -> Callable[[int], int] | None:
+def _runtime() -> ctypes.CDLL | None:
     if sys.platform != "linux":
         return None
-    return getattr(ctypes.CDLL(torch._C.__file__), "omp_pause_resource_all", None)
+    library = ctypes.CDLL(torch._C.__file__)
+    return library if hasattr(library, "omp_pause_resource_all") else None

@@ -18,7 +18,12 @@ _aten: Any = torch.ops.aten  # not `torch.nn.functional`, whose pooling `overrid
 
 def exporting() -> bool:
     """Whether `torch.export`, `torch.jit.trace` or ONNX export, which uses them, is recording."""
-    return torch.compiler.is_exporting() or torch._C._is_tracing()
+    return is_torch_export() or torch.jit.is_tracing()
+
+
+def is_torch_export() -> bool:
+    # On torch 2.11, `torch.compiler.is_exporting()` is true under torch.compile too.
+    return torch.compiler._is_exporting_flag
 
 
 def select(

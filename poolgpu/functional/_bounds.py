@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import torch
 
+from poolgpu._dispatch.export import is_torch_export
 from poolgpu._window import Window
 from poolgpu.functional._arguments import Sizes, bad_value
-from poolgpu.functional._tracing import is_exporting
 
 MAX_RANK = 16
 MAX_AXES = 8
@@ -27,7 +27,7 @@ class Blame(NamedTuple):
 
 def _past(value: int, limit: int) -> bool:
     """Whether a size is too large. An exported model runs torch's ops, which have no such limit."""
-    return not is_exporting() and value >= limit
+    return not is_torch_export() and value >= limit
 
 
 def check_below(name: str, argument: Any, what: str, value: int, limit: int) -> None:
@@ -63,7 +63,7 @@ def check_steps(sizes: Sizes, kernel: int, stride: int, dilation: int, span: int
 
 def check_output(name: str, argument: Any, planes: Sequence[int], outs: Sequence[int]) -> None:
     """`name` is the argument that sets the output's size."""
-    if is_exporting():
+    if is_torch_export():
         return
     cells = 1
     for out in outs:
@@ -86,7 +86,7 @@ def check_output(name: str, argument: Any, planes: Sequence[int], outs: Sequence
 
 def check_window(source: str, x: Any, shape: Sequence[int], window: Window, blame: Blame) -> None:
     """Hold `window` over the input `x`, which the caller knows as `source`, to the limits."""
-    if is_exporting():
+    if is_torch_export():
         return
     plane = padded_plane = cells = 1
     for size, _, kernel, _, _, begin, end in window.axes:

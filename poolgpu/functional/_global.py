@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from poolgpu import _dispatch
+from poolgpu._dispatch.export import exporting
 from poolgpu._reducers import Norm
 from poolgpu._window import Window, whole_axis
 from poolgpu.functional import _reduce
@@ -22,7 +23,6 @@ from poolgpu.functional._operands import (
 )
 from poolgpu.functional._public import public
 from poolgpu.functional._reduce import Placed
-from poolgpu.functional._tracing import is_recording
 
 
 class _Whole(NamedTuple):
@@ -81,7 +81,7 @@ def _whole(x: Tensor, dim: Any, keepdim: object, mask: Tensor | None, merge: boo
     view, merged = x, shape[:0]
     if dims[0] != len(kept):
         after = dims[-1] + 1
-        if merge and after < ndim - 1 and mask is None and not is_recording() and x.is_contiguous():
+        if merge and after < ndim - 1 and mask is None and not exporting() and x.is_contiguous():
             # As one axis they can be the innermost "channels", and nothing is transposed.
             view, merged = x.flatten(after), shape[after:]
             kept = [each for each in kept if each <= after]

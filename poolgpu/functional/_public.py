@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
+from poolgpu._dispatch.export import exporting
 from poolgpu.functional._arguments import SEQUENCES
 from poolgpu.functional._script import TORCH_FUNCTIONS, make_scriptable
-from poolgpu.functional._tracing import is_recording
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -47,7 +47,7 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
             return handle_torch_function(entry, operands, *args, **kwargs)
         if (
             original is not None
-            and (is_recording() or _is_quantized(args[0] if args else kwargs.get("input")))
+            and (exporting() or _is_quantized(args[0] if args else kwargs.get("input")))
             and not any(is_beyond_torch(operand) for operand in operands)
             and all(is_default(kwargs[key], options[key]) for key in kwargs if key in options)
         ):

@@ -1,18 +1,8 @@
-"""Whether a call is being recorded for a model that will run without poolgpu."""
+"""The warning for a call that `torch.jit.trace` cannot record for every size."""
 
 import warnings
 
 import torch
-
-
-def is_exporting() -> bool:
-    # On torch 2.11, `torch.compiler.is_exporting()` is true under torch.compile too.
-    return torch.compiler._is_exporting_flag
-
-
-def is_recording() -> bool:
-    """Whether `torch.export` or `torch.jit.trace` is at work. Dynamo can trace this."""
-    return is_exporting() or torch.jit.is_tracing()
 
 
 def warn_if_traced(what: str) -> None:

@@ -81,6 +81,16 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
+def _indented(source: str) -> str:
+    """A macro does not know how deep it is called, so the text is indented afterwards."""
+    lines, depth = [], 0
+    for line in map(str.strip, source.splitlines()):
+        depth -= line.startswith(("}", ")"))
+        lines.append("    " * depth + line if line else "")
+        depth += line.endswith(("{", "(")) and not line.startswith("//")
+    return "\n".join(lines) + "\n"
+
+
 @functools.lru_cache(maxsize=1024)
 def render(shader: Shader) -> str:
     variables: dict = dict(shader.parameters)
@@ -89,4 +99,4 @@ def render(shader: Shader) -> str:
     variables["formats"] = SimpleNamespace(
         **{role: {view.name: view.format for view in variables[role]} for role in roles}
     )
-    return _environment().get_template(shader.template).render(variables)
+    return _indented(_environment().get_template(shader.template).render(variables))

@@ -61,18 +61,18 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 
     // The steps before 0 only start the cores.
     for (var step = -u.warm_up; step < u.steps; step++) {
-    let block = segment * u.steps + step;
-    let taps = step * {{ scan.block }};
+        let block = segment * u.steps + step;
+        let taps = step * {{ scan.block }};
 {{ load_block("tail", scan.tail, "taps + u.kernel") -}}
 {% set tails = unroll.scan_tails(program, scan, lanes) %}
 {{ cells.steps(program.take()) }}
-    if step >= 0 {
-    let first = class_start + block * {{ scan.results }} * dilation;
+        if step >= 0 {
+            let first = class_start + block * {{ scan.results }} * dilation;
 {% if "core" in formats.extras %}
-    let core_spot = anywhere(class_start + block * dilation);
-    let core_row = row_at(u.cores, core_spot).at;
+            let core_spot = anywhere(class_start + block * dilation);
+            let core_row = row_at(u.cores, core_spot).at;
 {% for lane in lanes %}
-    let core0_{{ lane }} = at_tap(resume(core_at(core_row, column_at(core_spot).at + {{ lane }})), (taps + {{ scan.block }}) * radix);
+            let core0_{{ lane }} = at_tap(resume(core_at(core_row, column_at(core_spot).at + {{ lane }})), (taps + {{ scan.block }}) * radix);
 {% endfor %}
 {% endif %}
 {{ load_block("head", scan.head, "taps") -}}
@@ -81,25 +81,25 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% for states in windows %}
 {% set result = loop.index0 %}
 {% for state in states %}
-    let window{{ "" if is_along else result ~ "_" }}{{ result if is_along else loop.index0 }} = at_tap({{ state }}, -(taps + {{ result * scan.stride }}) * radix);
+            let window{{ "" if is_along else result ~ "_" }}{{ result if is_along else loop.index0 }} = at_tap({{ state }}, -(taps + {{ result * scan.stride }}) * radix);
 {% endfor %}
 {% if not is_along %}
-    if first + {{ result }} * dilation < u.lines[0].writes {
-    let place = first + {{ result }} * dilation;
-    let row = target_row(place);
-    let start = target_column(place);
+            if first + {{ result }} * dilation < u.lines[0].writes {
+                let place = first + {{ result }} * dilation;
+                let row = target_row(place);
+                let start = target_column(place);
 {{ cells.store(unroll.names("window%d_" % result, group), "row", "start", "target_count0(place)" if kinds | length > 1 else "1.0") -}}
-    }
+            }
 {% endif %}
 {% endfor %}
 {% if is_along %}
 {{ cells.store(unroll.names("window", scan.results), "outer", "first", "1.0") -}}
 {% endif %}
-    }
+        }
 {% for slot in range(scan.slots) %}
 {% for lane in lanes %}
 {% set later = "core%d_%d" % (slot + 1, lane) %}
-    core{{ slot }}_{{ lane }} = {{ tails[lane].opening if slot == scan.slots - 1 else "combine(%s, %s)" % (later, tails[lane].whole) }};
+        core{{ slot }}_{{ lane }} = {{ tails[lane].opening if slot == scan.slots - 1 else "combine(%s, %s)" % (later, tails[lane].whole) }};
 {% endfor %}
 {% endfor %}
     }

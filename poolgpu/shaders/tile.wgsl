@@ -53,36 +53,36 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 {% endfor %}
     // The steps before 0 only fill the kept slabs.
     for (var step = -{{ (kept + first.advance - 1) // first.advance }}; step < u.steps; step++) {
-    let block0 = segment * u.steps + step;
+        let block0 = segment * u.steps + step;
 {% else %}
     let block0 = i32(rest);
     let step = 0;
     {
 {% endif %}
-    let origin0 = u.origin0 + block0 * {{ first.advance }};
+        let origin0 = u.origin0 + block0 * {{ first.advance }};
 {% for offset in range(reach) if first.is_read(offset) %}
-    let slab{{ offset }} = {{ "kept%d" % offset if offset < kept else "load_slab(origin0 + %d)" % offset }};
+        let slab{{ offset }} = {{ "kept%d" % offset if offset < kept else "load_slab(origin0 + %d)" % offset }};
 {% endfor %}
 {% for offset in range(kept) if first.is_read(offset + first.advance) %}
-    kept{{ offset }} = slab{{ offset + first.advance }};
+        kept{{ offset }} = slab{{ offset + first.advance }};
 {% endfor %}
-    if step >= 0 {
+        if step >= 0 {
 {% for row in unroll.results(patterns, reducer.kind, is_separable) %}
 {{ cells.steps(row.steps) -}}
-    {
-    var row = anywhere(outer);
-    var count = Real(1.0);
+            {
+                var row = anywhere(outer);
+                var count = Real(1.0);
 {% for offset in row.offsets %}
 {% set at = loop.index0 %}
-    let place{{ at }} = block{{ at }} * {{ patterns[at].taps | length }} + {{ offset }};
-    row = within(row, u.lines[{{ at }}].writes, Spot(place{{ at }}, place{{ at }} < u.lines[{{ at }}].writes, false));
-    count *= target_count{{ at }}(place{{ at }});
+                let place{{ at }} = block{{ at }} * {{ patterns[at].taps | length }} + {{ offset }};
+                row = within(row, u.lines[{{ at }}].writes, Spot(place{{ at }}, place{{ at }} < u.lines[{{ at }}].writes, false));
+                count *= target_count{{ at }}(place{{ at }});
 {% endfor %}
-    if row.inside {
+                if row.inside {
 {{ cells.store(row.values, "row.at", "column", "count") -}}
-    }
-    }
+                }
+            }
 {% endfor %}
-    }
+        }
     }
 }

@@ -13,7 +13,6 @@ fn result_at(row: i32, column: i32) -> Result {
 {% endfor %}
     let tap = 0;
 {% for at in range(rank) %}
-{% filter indent(4 * at, true) %}
     var state{{ at }} = identity();
     for (var n = 0; n < run{{ at }}.count; n++) {
         let source{{ at }} = run{{ at }}.first + n * u.lines[{{ at }}].step;
@@ -23,17 +22,12 @@ fn result_at(row: i32, column: i32) -> Result {
         let own = run{{ at }}.tap + n;
 {% endif %}
         let tap = tap + own * u.lines[{{ at }}].radix;
-{% endfilter %}
 {% endfor %}
-{% filter indent(4 * rank, true) %}
     let cell = array({% for at in range(rank) %}source{{ at }}, {% endfor %});
     let state{{ rank }} = at_tap(state_at(places[{{ rank }}], cell), tap);
-{% endfilter %}
 {% for at in range(rank) | reverse %}
-{% filter indent(4 * at, true) %}
         state{{ at }} = combine(state{{ at }}, state{{ at + 1 }});
     }
-{% endfilter %}
 {% endfor %}
     let count = {% for at in range(rank) %}target_count{{ at }}(places[{{ at }}]){{ ";" if loop.last else " * " }}{% endfor +%}
     return conclude(state0, load_side(row, column), row, column, count);

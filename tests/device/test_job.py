@@ -232,3 +232,16 @@ def test_torchs_idle_threads_leave_the_cores_to_a_software_adapter():
         assert torch.get_num_threads() == 3
     finally:
         torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("nbytes", [1 << 20, 40 << 20])
+def test_an_upload_leaves_torch_its_threads(nbytes):
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        get_device().run(lambda job: job.upload(nbytes, torch.Tensor.zero_))
+        with pytest.raises(ZeroDivisionError):
+            get_device().run(lambda job: job.upload(nbytes, lambda _: 1 / 0))
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from poolgpu._backends.webgpu import tensors
 from poolgpu._backends.webgpu.tensors import DTYPES, Order
-from poolgpu._device import Buffer, Job
+from poolgpu._device import Buffer, Job, get_device
 from poolgpu._plan import MAX_WORK, Plan
 from poolgpu._problem import Array, Problem
 from poolgpu.shaders._render import render
@@ -71,4 +71,5 @@ def closed_up(tensor: Tensor, order: Order) -> Tensor:
     """`tensor` without gaps between its rows, copied only if it has any."""
     if tensor.stride() == tensors.dense_strides(tensor.shape, order):
         return tensor
-    return tensors.empty(tensor.shape, order, tensor.dtype, tensor.device).copy_(tensor)
+    with get_device().copying(tensor.nbytes):
+        return tensors.empty(tensor.shape, order, tensor.dtype, tensor.device).copy_(tensor)

@@ -68,9 +68,7 @@ def _time_copy(copy: _Copy, data: torch.Tensor) -> float:
         job.dispatch(source, buffers, bytes(16), (groups, 1, 1))
 
     device.run(work)
-    copied = torch.empty(0, dtype=torch.uint8).set_(
-        device.run(lambda job: job.download(buffers[1]))
-    )
+    copied = torch.empty(0, dtype=torch.uint8).set_(device.run(lambda job: job.read(buffers[1])[0]))
     if not torch.equal(copied, data):
         raise CommandError("the adapter gave a wrong result for a plain copy")
     return min(kernel_seconds(lambda: device.run(work)) for _ in range(9))

@@ -1,4 +1,4 @@
-"""Works out the straight-line code of the unrolled shaders. The templates write it down."""
+"""Which cells a tile reads, and how it combines them."""
 
 import functools
 import itertools
@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from poolgpu._problem import Line
+from poolgpu.shaders._unroll.program import Program, Step
 
 
 class Pattern(NamedTuple):
@@ -71,66 +72,13 @@ def _cover_pattern(
     return tuple(tuple((window - first, tap) for window, tap in cover) for cover in covers), first
 
 
-class Step(NamedTuple):
-    """`let name = function(*arguments)`."""
-
-    name: str
-    function: str
-    arguments: tuple[object, ...]
-
-
-class Program:
-    """Calls of a reducer's functions, each made once however often it is asked for."""
-
-    def __init__(self) -> None:
-        self._names: dict[tuple[object, ...], str] = {}
-        self._pending: list[Step] = []
-
-    def call(self, function: str, *arguments: object) -> str:
-        key = (function, *arguments)
-        if key not in self._names:
-            self._names[key] = f"v{len(self._names)}"
-            self._pending.append(Step(self._names[key], function, arguments))
-        return self._names[key]
-
-    def moved(self, state: str, taps: int) -> str:
-        return self.call("at_tap", state, taps) if taps else state
-
-    def prefix(self, states: Sequence[str]) -> str:
-        """Combines from the left, so that longer prefixes reuse this one."""
-        if not states:
-            return self.call("identity")
-        return functools.reduce(lambda a, b: self.call("combine", a, b), states)
-
-    def suffix(self, states: Sequence[str]) -> str:
-        """Combines from the right, so that longer suffixes reuse this one."""
-        if not states:
-            return self.call("identity")
-        return functools.reduce(lambda b, a: self.call("combine", a, b), reversed(states))
-
-    def window(self, states: Sequence[str], first: int) -> str:
-        """Combines `states`, the first of which is number `first` along its line.
-
-        The window is cut at a multiple of its length, as van Herk does, so that its neighbours
-        share both halves.
-        """
-        cut = -first % len(states) if states else 0
-        if cut == 0:
-            return self.suffix(states)
-        return self.call("combine", self.suffix(states[:cut]), self.prefix(states[cut:]))
-
-    def take(self) -> list[Step]:
-        """The steps since the last time."""
-        steps, self._pending = self._pending, []
-        return steps
-
-
 class Row(NamedTuple):
     """One row of a tile: its offsets along the middle lines, and what is computed for it."""
 
     offsets: tuple[int, ...]
     steps: list[Step]
     values: list[str]
+    """The states to store, in a row of results."""
 
 
 class Slab(NamedTuple):
@@ -205,85 +153,6 @@ def results(patterns: Sequence[Pattern], kind: str, is_separable: bool) -> Itera
         yield Row(targets, program.take(), values)
 
 
-def median_network(count: int) -> list[tuple[int, int]]:
-    """The exchanges of Batcher's merge sort that the lower middle of `count` values depends on."""
-    exchanges = []
-    for run in (1 << level for level in range((count - 1).bit_length())):
-        for gap in (run >> level for level in range(run.bit_length())):
-            for start in range(gap % run, count - gap, 2 * gap):
-                for low in range(start, min(start + gap, count - gap)):
-                    if low // (2 * run) == (low + gap) // (2 * run):
-                        exchanges.append((low, low + gap))
-    needed, kept = {(count - 1) // 2}, []
-    for pair in reversed(exchanges):
-        if needed.intersection(pair):
-            needed.update(pair)
-            kept.append(pair)
-    return kept[::-1]
-
-
 def terms(patterns: Sequence[Pattern]) -> int:
     """The cells in one window."""
     return math.prod(len(line.taps[0]) for line in patterns)
-
-
-def names(prefix: str, count: int) -> list[str]:
-    return [f"{prefix}{at}" for at in range(count)]
-
-
-class Block(NamedTuple):
-    """The head or the tail of a scan's step."""
-
-    cells: tuple[int, ...]
-    """Which of the block's cells hold a source. Those sources are neighbours."""
-    phase: int
-    """How far the first source lies past the start of a word."""
-
-
-class Scan(NamedTuple):
-    results: int
-    stride: int
-    advance: int
-    """The sources in a block."""
-    head: Block
-    tail: Block
-    slots: int
-    """The cores under way at a time."""
-    opening: int
-    """How many of a tail's last cells begin a core."""
-
-    @property
-    def block(self) -> int:
-        return self.results * self.stride
-
-
-class Tail(NamedTuple):
-    whole: str
-    opening: str
-
-
-def _cells(name: str, block: Block, lane: int, start: int, stop: int) -> list[str]:
-    return [f"{name}{cell}_{lane}" for cell in block.cells if start <= cell < stop]
-
-
-def scan_tails(program: Program, scan: Scan, lanes: Sequence[int]) -> list[Tail]:
-    """What each lane's tail adds to the cores."""
-    tails = []
-    for lane in lanes:
-        whole = program.prefix(_cells("tail", scan.tail, lane, 0, scan.block))
-        last = _cells("tail", scan.tail, lane, scan.block - scan.opening, scan.block)
-        tails.append(Tail(whole, program.prefix(last)))
-    return tails
-
-
-def scan_windows(program: Program, scan: Scan, lanes: Sequence[int]) -> list[list[str]]:
-    """Each result's state in each lane."""
-
-    def window(start: int, lane: int) -> str:
-        head = program.suffix(
-            [*_cells("head", scan.head, lane, start, scan.block), f"core0_{lane}"]
-        )
-        tail = _cells("tail", scan.tail, lane, 0, start)
-        return program.call("combine", head, program.prefix(tail)) if tail else head
-
-    return [[window(at * scan.stride, lane) for lane in lanes] for at in range(scan.results)]
