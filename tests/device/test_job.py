@@ -221,7 +221,7 @@ def test_the_caches_are_bounded_and_drop_the_oldest(monkeypatch):
 
 def test_torchs_idle_threads_leave_the_cores_to_a_software_adapter():
     before = torch.get_num_threads()
-    x = words(1 << 20)
+    x = words(8 << 20)
     try:
         torch.set_num_threads(3)
         wanted = x + 1

@@ -14,6 +14,17 @@ fn ceil_div(a: i32, b: i32) -> i32 {
     return parts.x + min(parts.y, 1);
 }
 
+// The quotient and remainder of `a`, which may have wrapped, by `b`, from an estimate of the true
+// `a`.
+fn divide_near(a: i32, estimate: f32, b: i32) -> vec2<i32> {
+    let inverse = 1.0 / f32(b);
+    var quotient = i32(min(estimate * inverse, 2147483520.0));
+    quotient += i32(floor(f32(a - quotient * b) * inverse));
+    let left = a - quotient * b;
+    quotient += i32(left >= b) - i32(left < 0);
+    return vec2(quotient, a - quotient * b);
+}
+
 // a * b / c and its remainder, where the product may pass 32 bits. The rest are below 2^30.
 fn mul_div(a: i32, b: i32, c: i32) -> vec2<i32> {
     // In two halves of `b`, so that each estimate's error stays within 32 bits.

@@ -42,20 +42,10 @@ fn {{ name }}_bits() -> vec2<u32> {
 }
 
 {% endfor %}
-// The quotient and remainder of `a`, which may have wrapped, by `b`, from an estimate of the true
-// `a`. Integer division is not vectorised on a CPU, and costs several times as much.
-fn divide_near(a: i32, estimate: f32, b: i32) -> vec2<i32> {
-    let inverse = 1.0 / f32(b);
-    var quotient = i32(min(estimate * inverse, 2147483520.0));
-    quotient += i32(floor(f32(a - quotient * b) * inverse));
-    let left = a - quotient * b;
-    quotient += i32(left >= b) - i32(left < 0);
-    return vec2(quotient, a - quotient * b);
-}
-
-// For `a` from 0 up, and `b` from 1 to 2^30.
+// The quotient and remainder, for `a` from 0 up.
 fn divide(a: i32, b: i32) -> vec2<i32> {
-    return divide_near(a, f32(a), b);
+    let quotient = i32(u32(a) / u32(b));
+    return vec2(quotient, a - quotient * b);
 }
 
 // The part of the thread's number that `next` has not yet taken.
