@@ -224,9 +224,9 @@ def test_torchs_idle_threads_leave_the_cores_to_a_software_adapter():
     x = words(8 << 20)
     try:
         torch.set_num_threads(3)
-        wanted = x + 1
+        x.add_(1)
         threads = {thread.id for thread in psutil.Process().threads()}
-        assert torch.equal(add(x, 1), wanted)
+        get_device().run(lambda job: job.clear(upload(job, x)))
         ended = threads - {thread.id for thread in psutil.Process().threads()}
         assert len(ended) >= 2 or not get_device().limits.software
         assert torch.get_num_threads() == 3
