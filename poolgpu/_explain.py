@@ -19,6 +19,7 @@ from poolgpu._problem import Array, Problem
 from poolgpu._reducers import Norm, Pick
 from poolgpu._resident import DeviceTensor
 from poolgpu._window import Window
+from poolgpu.onnx._arrays import as_tensor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -141,7 +142,7 @@ def _reasons(plans: list[Plan]) -> Iterator[str]:
 def _without_data(input: Any) -> Tensor:
     """A meta tensor in `input`'s layout. One that no function takes is left for it to refuse."""
     if isinstance(input, np.ndarray):
-        input = torch.tensor(np.ascontiguousarray(input))
+        input = as_tensor("input", input)
     if not isinstance(input, Tensor):
         raise ArgumentTypeError(f"input must be a tensor, got {type(input).__name__}")
     if input.layout != torch.strided or input.is_quantized or input.is_nested:

@@ -23,6 +23,8 @@ class DeviceTensor:
     __module__ = "poolgpu"
 
     def __init__(self, _data: resident.Resident) -> None:
+        if not isinstance(_data, resident.Resident):
+            raise ArgumentTypeError("a DeviceTensor is made by poolgpu.to_device(x)")
         self._data = _data
 
     @property

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from poolgpu._window import Window, adaptive_axis
 from poolgpu.functional import _reduce
-from poolgpu.functional._arguments import SEQUENCES, as_int, bad_value, check_length
+from poolgpu.functional._arguments import SEQUENCES, as_int, bad_value, check_length, listed
 from poolgpu.functional._bounds import Blame, check_window
 from poolgpu.functional._operands import (
     FLOATS,
@@ -24,6 +24,7 @@ OutputSize = SupportsIndex | Sequence[SupportsIndex | None]
 
 
 def _outs(output_size: Any, rank: int) -> list[int | None]:
+    output_size = listed(output_size)
     if not isinstance(output_size, SEQUENCES):
         return [as_int("output_size", output_size)] * rank
     check_length("output_size", output_size, rank)

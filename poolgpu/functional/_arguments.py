@@ -108,6 +108,13 @@ def as_flag(name: str, value: object) -> bool:
     raise bad_type(name, value, "expected True or False")
 
 
+def listed(value: Any) -> Any:
+    """A range or an array as a list, for the sizes that torch takes in any such form."""
+    if isinstance(value, range):
+        return list(value)
+    return value.tolist() if isinstance(value, np.ndarray | Tensor) and value.ndim == 1 else value
+
+
 def per_axis(name: str, value: Any, rank: int, least: int) -> tuple[int, ...]:
     """One int of at least `least` for each of `rank` axes. A single value stands for all."""
     if type(value) is int and value >= least:

@@ -15,6 +15,7 @@ MAX_AXES = 8
 AXIS_LIMIT = 2**30
 STRIDE_LIMIT = 2**31
 CELL_LIMIT = 2**31
+KERNEL_LIMIT = 2**62
 OUTPUT_LIMIT = 2**36
 
 
@@ -101,5 +102,6 @@ def check_window(source: str, x: Any, shape: Sequence[int], window: Window, blam
             check_below(*blame.output, "the size of one padded plane", padded_plane, CELL_LIMIT)
     check_output(*blame.output, shape[: -len(window.axes)], [axis.out for axis in window.axes])
     if cells >= CELL_LIMIT:
+        check_below(*blame.kernel, "the number of the kernel's cells", cells, KERNEL_LIMIT)
         what = "the number of a window's cells that can meet the input"
         check_below(*blame.kernel, what, window.trimmed().cells, CELL_LIMIT)

@@ -16,6 +16,7 @@ from poolgpu.functional._arguments import (
     bad_type,
     bad_value,
     check_length,
+    listed,
     per_axis,
 )
 from poolgpu.functional._bounds import Blame, check_window
@@ -35,6 +36,7 @@ from poolgpu.functional._reduce import Placed, Pooled
 def _outs_of_ratio(ratio: Any, sizes: Sequence[int]) -> tuple[int, ...]:
     if ratio is None:
         raise bad_value("output_size", None, "give either output_size or output_ratio")
+    ratio = listed(ratio)
     ratios = ratio if isinstance(ratio, SEQUENCES) else [ratio] * len(sizes)
     check_length("output_ratio", ratios, len(sizes))
     shares = [as_real("output_ratio", share) for share in ratios]
@@ -86,6 +88,9 @@ def _samples(x: Tensor, planes: Sequence[int], rank: int, given: Any) -> Tensor:
         if len(shape) != 3 or shape[0] < batch or shape[1] != channels or shape[2] != rank:
             rule = f"must have the shape (batch, channels, axes) = {(batch, channels, rank)}"
             raise bad_value("_random_samples", given, rule)
+        if given.is_meta and type(given) is Tensor:
+            # `explain` needs starts to cut pieces by, and these serve as well as any.
+            return torch.zeros_like(given, device="cpu")
     return given
 
 

@@ -37,7 +37,7 @@ class _Whole(NamedTuple):
     merged: Sequence[int]
 
     def restore(self, pooled: Tensor) -> Tensor:
-        """The result with its axes in the input's order. They have one cell, so this is a view."""
+        """The result with its axes in the input's order."""
         if self.keepdim and self.dims[0] == len(self.kept):
             return pooled
         for _ in self.dims:
@@ -47,7 +47,8 @@ class _Whole(NamedTuple):
         if self.keepdim:
             for dim in self.dims:
                 pooled = pooled.unsqueeze(dim)
-        return pooled
+        # A view would refuse some in-place ops. A meta tensor may stand for a device's buffer.
+        return pooled if pooled.is_meta or exporting() else pooled.clone()
 
 
 def _pooled_dims(x: Tensor, ndim: int, dim: Any) -> list[int]:

@@ -84,7 +84,17 @@ def _unpool(x: Tensor, indices: Tensor, shape: Sequence[int], outs: list[int]) -
     warn_if_traced("the unpooled size")
     channels_last = rank > 1 and is_channels_last(x, shape, rank)
     flat = _dispatch.unpool(x.flatten(-rank), indices.flatten(-rank), cells, channels_last)
-    return flat if rank == 1 else flat.unflatten(-1, outs)
+    return flat if rank == 1 else shaped(flat, [*shape[:-rank], *outs])
+
+
+def shaped(unpooled: Tensor, shape: Sequence[int]) -> Tensor:
+    """The result in `shape`, but not as a view, which would refuse some in-place ops.
+
+    That is safe because no derivative keeps it.
+    """
+    if _dispatch.exporting():
+        return unpooled.view(shape)
+    return torch.ops.aten._unsafe_view(unpooled, shape)
 
 
 def _torch_unpool(x: Tensor, indices: Tensor, rank: int, sizes: Sizes, output_size: Any) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeVar
 import torch
 from torch import Tensor
 
+from poolgpu._resident import DeviceTensor
 from poolgpu.functional._arguments import bad_value
 from poolgpu.functional._operands import check_tensor
 from poolgpu.functional._public import is_beyond_torch, is_default
@@ -34,7 +35,7 @@ class Masked(torch.nn.Module):
     mask: Tensor | None
 
     def _store(self, mask: Tensor | None = None, **options: Any) -> None:
-        if mask is not None:
+        if mask is not None and not isinstance(mask, DeviceTensor):
             check_tensor("mask", mask)
         # A buffer follows the module to a device. It is no weight, so the state dict omits it.
         self.register_buffer("mask", mask, persistent=False)

@@ -37,6 +37,7 @@ def like(x: Any, result: Any) -> Any:
         return result
     if not isinstance(result, Tensor):
         return tuple(like(x, each) for each in result)
+    result = result.detach()
     if result.dtype is torch.bfloat16:
         return result.view(torch.int16).numpy().view(x.dtype)
     return result.numpy()

@@ -23,7 +23,7 @@ from poolgpu.functional._operands import (
 )
 from poolgpu.functional._public import public
 from poolgpu.functional._tracing import warn_if_traced
-from poolgpu.functional._unpool import INDEX_DTYPES, check_operands, unpooled_length
+from poolgpu.functional._unpool import INDEX_DTYPES, check_operands, shaped, unpooled_length
 from poolgpu.onnx._arrays import Data, as_tensor, like
 from poolgpu.onnx._attributes import as_switch, axis_values, onnx_window, pad_pairs
 
@@ -189,7 +189,7 @@ def max_unpool(
     flat = _dispatch.unpool(
         tensor.flatten()[None, None], places.flatten()[None, None], cells, False
     )
-    result = flat.view(full)
+    result = shaped(flat, full)
     if rank > 1 and not tensor.is_meta and is_channels_last(tensor, shape, rank):
         # Flat indices count in row-major order, so this one result is reordered afterwards.
         result = result.movedim(1, -1).contiguous().movedim(-1, 1)

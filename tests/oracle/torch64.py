@@ -18,7 +18,8 @@ def expected_by_torch(name, problem, x, arguments, reference):
     samples = arguments.get("_random_samples")
     if samples is not None:
         arguments["_random_samples"] = samples.double()
-    x = x.detach().double().contiguous().requires_grad_()
+    # A copy, since torch refuses some strides that count as contiguous where axes have one cell.
+    x = x.detach().double().clone(memory_format=torch.contiguous_format).requires_grad_()
     result = getattr(F, name)(x, **arguments)
     output, indices = result if isinstance(result, tuple) else (result, None)
     assert tuple(output.shape) == problem.output_shape, "the reference disagrees with torch"

@@ -4,6 +4,9 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
+import torch
+from torch import Tensor
+
 from poolgpu._problem import Line, plain_line
 from poolgpu._reducers import Divisor
 from poolgpu._window import Axis, Window
@@ -27,10 +30,23 @@ def _line(axis: Axis, window: Window, has_padding: bool, skip: int = 0) -> Line:
     return Line(axis.size, axis.out, axis.kernel, stride, dilation, axis.begin, low, high)
 
 
-def counting_lines(window: Window, divisor: Divisor) -> list[Line]:
+def _counting_lines(window: Window, divisor: Divisor) -> list[Line]:
     """For each axis, the line whose windows hold the taps that `divisor` counts."""
     has_padding = divisor != "real" or window.padding_mode is not None
     return [_line(axis, window, has_padding) for axis in window.axes]
+
+
+def window_counts(window: Window, divisor: Divisor) -> Tensor:
+    """Each sliding window's divisor, which depends on its place alone."""
+    product = torch.ones((), dtype=torch.int64, device="cpu")
+    for line in _counting_lines(window, divisor):
+        starts = torch.arange(line.out, device="cpu") * line.stride - line.begin
+        first, end = (
+            (-((starts - bound) // line.dilation)).clamp(0, line.kernel)
+            for bound in (line.low, line.high)
+        )
+        product = product[..., None] * (end - first).clamp(min=1)
+    return product
 
 
 def _constant_count(line: Line) -> int | None:
@@ -92,7 +108,7 @@ def geometry(
     common = Fraction(divisor if isinstance(divisor, int) else 1, 1)
     if isinstance(divisor, str):
         common /= window.cells if divisor == "overhang" else 1
-        for at, share in enumerate(counting_lines(window, divisor)):
+        for at, share in enumerate(_counting_lines(window, divisor)):
             count = _constant_count(share)
             common *= count or 1
             lines[at] = lines[at]._replace(share=None if count else share)

@@ -1,6 +1,5 @@
 """The backend's primitives: which operands each one hands to the shaders."""
 
-import functools
 import math
 from collections.abc import Mapping
 
@@ -9,7 +8,7 @@ from torch import Tensor
 
 from poolgpu._backends.interface import winner_dtype
 from poolgpu._backends.webgpu import padding, tasks, tensors
-from poolgpu._backends.webgpu.geometry import counting_lines, reads_padding_cells
+from poolgpu._backends.webgpu.geometry import reads_padding_cells, window_counts
 from poolgpu._backends.webgpu.runner import Runner
 from poolgpu._backends.webgpu.tasks import Arithmetic, Operands, Typed
 from poolgpu._backends.webgpu.tensors import Order
@@ -57,7 +56,8 @@ def _exponents(exponent: Tensor | None, planes: tuple[int, ...], dtype: torch.dt
     if exponent is None:
         return {}
     real = torch.promote_types(dtype, torch.float32)
-    return {"exponent": exponent.to(real).expand(planes).reshape(-1, 1)}
+    bounded = exponent.to(real).clamp(-tasks.MAX_POWER, tasks.MAX_POWER)
+    return {"exponent": bounded.expand(planes).reshape(-1, 1)}
 
 
 class ShaderBackend:
@@ -120,7 +120,7 @@ class ShaderBackend:
         counts = self._counts(mask, window, divisor)
         if counts is None and not is_float and isinstance(divisor, str) and x.numel():
             # Truncation needs the whole divisor at once, not a share for each axis.
-            counts = _window_counts(window, divisor).expand(*planes, *window.outs)
+            counts = window_counts(window, divisor).expand(*planes, *window.outs)
         kind: Kind = "sum" if is_float else "integer_sum"
         constant = _constant(window, x.dtype, False)
         arithmetic = Arithmetic(kind, x.dtype, None, divisor if counts is None else 1, constant)
@@ -251,12 +251,3 @@ class ShaderBackend:
             return None
         arithmetic = Arithmetic("count", torch.int32)
         return self._pool(arithmetic, window, (("y", torch.int32),), {"mask": mask})[0]
-
-
-def _window_counts(window: Window, divisor: Divisor) -> Tensor:
-    """Each window's divisor, which depends on its place alone."""
-    counts = [
-        torch.tensor([max(1, len(line.taps(o))) for o in range(line.out)], device="cpu")
-        for line in counting_lines(window, divisor)
-    ]
-    return functools.reduce(lambda a, b: a[..., None] * b, counts)

@@ -19,6 +19,8 @@ Typed = tuple[tuple[str, torch.dtype], ...]
 """The name and dtype of each operand."""
 
 _PLAIN_POWERS = (1, 2, 3, 4)
+MAX_POWER = 1e30
+"""Beyond this, a norm no longer depends on its power."""
 
 
 class Operands(NamedTuple):
@@ -94,8 +96,8 @@ def pooling(
         numbers["divisor"] = int(divisor) if kind == "integer_sum" else float(divisor)
     is_plain_power = arithmetic.p in _PLAIN_POWERS and not operands.tables
     if arithmetic.p is not None and not is_plain_power:
-        # Beyond these bounds the result no longer depends on p.
-        numbers["p"] = math.copysign(min(max(abs(arithmetic.p), 1e-30), 1e30), arithmetic.p)
+        size = min(max(abs(arithmetic.p), 1 / MAX_POWER), MAX_POWER)
+        numbers["p"] = math.copysign(size, arithmetic.p)
     numbers |= {
         f"{name}_power_floor": float(p.floor) for name, p in powers.items() if p.floor is not None
     }

@@ -199,6 +199,10 @@ fn {{ name }}(given: Real, plane: i32) -> State {
 {% elif power.sign == "odd" %}
     power.fraction = with_sign(power.fraction, has_sign(value));
 {% endif %}
+{% if "exponent" in formats.tables %}
+    // A learnt exponent may have diverged.
+    power = State(select(power.fraction, not_a_number(), is_nan(q)), select(power.scale, BEYOND, is_nan(q)));
+{% endif %}
 {% if power.logs %}
     let finite_log = (parts.scale + log_two(parts.fraction)) * 0.6931471805599453;
     let natural_log = wide(select(abs(value), finite_log, is_finite(value)));
