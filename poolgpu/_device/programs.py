@@ -11,7 +11,8 @@ from poolgpu._device.gpu import MAP_WRITE, UNIFORM, Gpu
 from poolgpu._errors import DeviceError
 
 MAX_PIPELINES = 256
-MAX_BIND_GROUPS = 1024
+MAX_BIND_GROUPS = 256
+"""More would pin more of the heap between tensors, where shapes keep changing."""
 UNIFORM_BYTES = 1024
 _COMPUTE_STAGE = 4
 # Of wgpu's run-time checks, the other one counts every turn of every loop in 64 bits.
