@@ -86,12 +86,12 @@ class _Planner:
         return "it is the fastest that can"
 
     def _objection(self, variant: Variant, problem: Problem) -> str | None:
-        reason = variant.cannot(problem, self.tuning)
+        reason = variant.cannot(problem)
         if reason or variant.name in self._forced:
             return reason
         if self._is_tiny and variant.is_baked:
             return _TOO_LITTLE
-        return variant.loses(problem, self.tuning)
+        return variant.loses(problem)
 
 
 @functools.lru_cache(maxsize=512)

@@ -55,7 +55,7 @@ class Planner(Protocol):
         """Add a pass, with the problem's operands bound."""
 
 
-def _never(problem: Problem, tuning: Tuning) -> str | None:
+def _never(problem: Problem) -> str | None:
     return None
 
 
@@ -66,9 +66,9 @@ class Variant(NamedTuple):
     kinds: tuple[str, ...]
     """The reducers that it serves."""
     build: Callable[[Problem, Planner], None]
-    cannot: Callable[[Problem, Tuning], str | None] = _never
+    cannot: Callable[[Problem], str | None] = _never
     """Why it would be wrong, or too large to compile."""
-    loses: Callable[[Problem, Tuning], str | None] = _never
+    loses: Callable[[Problem], str | None] = _never
     """Why a later variant is faster."""
     is_baked: bool = False
     """Whether it is compiled for particular windows, which tiny problems do not repay."""

@@ -2,21 +2,20 @@
 
 from poolgpu._problem import Problem
 from poolgpu.shaders._each import row_threads
-from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import Launch, Planner, Variant
 
 _MAX_TERMS = 64
 _MIN_STRIDE = 9
 
 
-def _cannot(problem: Problem, tuning: Tuning) -> str | None:
+def _cannot(problem: Problem) -> str | None:
     line = problem.lines[0]
     if len(problem.lines) > 1 or not line.transposed or line.kind != "sliding" or line.dilation > 1:
         return "it is for the backward of undilated windows along rows"
     return f"more than {_MAX_TERMS} windows cover a cell" if line.terms > _MAX_TERMS else None
 
 
-def _loses(problem: Problem, tuning: Tuning) -> str | None:
+def _loses(problem: Problem) -> str | None:
     line = problem.lines[0]
     return "the windows lie close together" if line.out > 1 and line.stride < _MIN_STRIDE else None
 

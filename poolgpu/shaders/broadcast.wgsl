@@ -7,7 +7,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if !start_thread(id) {
         return;
     }
-    let column = next((u.width + {{ group - 1 }}) / {{ group }}) * {{ group }};
+    let column = next_columns({{ group }});
     let row = i32(rest);
 {% if is_whole %}
     let state = admit(load_cell(row, 0), anywhere(row), anywhere(0), 1.0);

@@ -2,14 +2,13 @@
 
 from poolgpu._problem import Problem
 from poolgpu.shaders import tile
-from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import ASSOCIATIVE, Planner, Variant
 
 
-def _cannot(problem: Problem, tuning: Tuning) -> str | None:
+def _cannot(problem: Problem) -> str | None:
     if problem.channels == 1 or len(problem.lines) == 1:
         return "the channels are not innermost"
-    return tile.cannot_tile(problem, tuning)
+    return tile.cannot_tile(problem)
 
 
 def _build(problem: Problem, planner: Planner) -> None:

@@ -2,11 +2,10 @@
 
 from poolgpu._problem import Problem
 from poolgpu.shaders._each import row_threads
-from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import ASSOCIATIVE, Launch, Planner, Variant, word_group
 
 
-def _cannot(problem: Problem, tuning: Tuning) -> str | None:
+def _cannot(problem: Problem) -> str | None:
     shapes = [(line.kind, line.kernel, line.stride, line.dilation) for line in problem.lines]
     if shapes != [("sliding", 2, 2, 1)] * 2 or problem.lines[0].transposed:
         return "the window is not 2x2 with stride 2 in contiguous planes"

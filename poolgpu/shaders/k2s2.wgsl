@@ -12,7 +12,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     if !start_thread(id) {
         return;
     }
-    let column = next((u.width + {{ group - 1 }}) / {{ group }}) * {{ group }};
+    let column = next_columns({{ group }});
     let row = i32(rest);
     let place = next(u.lines[0].writes);
     let upper = anywhere(i32(rest) * u.lines[0].reads + 2 * place);

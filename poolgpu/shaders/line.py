@@ -1,18 +1,17 @@
 """Small 1d windows: the tile's shader on one row, with four results or more to a thread."""
 
 from poolgpu._problem import Problem
-from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import ASSOCIATIVE, Planner, Variant
 from poolgpu.shaders.tile import build_tile, cannot_tile
 
 _MAX_OVERLAP = 15
 
 
-def _cannot(problem: Problem, tuning: Tuning) -> str | None:
-    return "it is for one axis" if len(problem.lines) > 1 else cannot_tile(problem, tuning)
+def _cannot(problem: Problem) -> str | None:
+    return "it is for one axis" if len(problem.lines) > 1 else cannot_tile(problem)
 
 
-def _loses(problem: Problem, tuning: Tuning) -> str | None:
+def _loses(problem: Problem) -> str | None:
     (line,) = problem.lines
     if line.out == 1 and not line.is_plain:
         return "there is one window"

@@ -5,11 +5,10 @@ import math
 from poolgpu._problem import Problem
 from poolgpu._window import ceil_div
 from poolgpu.shaders._stages import split_lines, widened
-from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant
 
 
-def _cannot(problem: Problem, tuning: Tuning) -> str | None:
+def _cannot(problem: Problem) -> str | None:
     return "a median's winner can move back" if problem.reducer.pick == "median" else None
 
 

@@ -4,11 +4,10 @@ import math
 
 from poolgpu._problem import Problem
 from poolgpu.shaders._stages import widened
-from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant
 
 
-def _cannot(problem: Problem, tuning: Tuning) -> str | None:
+def _cannot(problem: Problem) -> str | None:
     is_sliding = all(line.kind == "sliding" for line in problem.lines)
     return None if is_sliding else "the windows do not slide"
 

@@ -1,20 +1,19 @@
 """The backward of a choice in small windows: each cell checks the windows that cover it."""
 
 from poolgpu._problem import Problem
-from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import Planner, Variant
 from poolgpu.shaders.tile import build_tile, cannot_tile
 
 _MAX_TERMS = 49
 
 
-def _cannot(problem: Problem, tuning: Tuning) -> str | None:
+def _cannot(problem: Problem) -> str | None:
     if problem.terms > _MAX_TERMS:
         return f"more than {_MAX_TERMS} windows cover a cell"
-    return cannot_tile(problem, tuning)
+    return cannot_tile(problem)
 
 
-def _loses(problem: Problem, tuning: Tuning) -> str | None:
+def _loses(problem: Problem) -> str | None:
     if all(problem.lines[at].out == 1 for at in problem.active):
         return "there is one window"
     return None

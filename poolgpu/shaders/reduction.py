@@ -6,7 +6,6 @@ from poolgpu._problem import Line, Operand, Problem
 from poolgpu._window import ceil_div
 from poolgpu.shaders._each import row_threads
 from poolgpu.shaders._stages import first_stage
-from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import (
     ASSOCIATIVE,
     MAX_CHAIN,
@@ -24,10 +23,6 @@ _OVERLAPPING_FAN = 8
 """The same where windows overlap, so that their loose ends cost more than the levels do."""
 _FEW_TERMS = 8
 """Up to this many, a thread loads single elements instead of words."""
-
-
-def _cannot(problem: Problem, tuning: Tuning) -> str | None:
-    return needs_one_line(problem)
 
 
 def _dispatch(
@@ -136,4 +131,4 @@ def _build(problem: Problem, planner: Planner) -> None:
         _build_levels(problem, planner, _OVERLAPPING_FAN if overlaps else _FAN)
 
 
-VARIANT = Variant("reduction", ASSOCIATIVE, _build, _cannot)
+VARIANT = Variant("reduction", ASSOCIATIVE, _build, needs_one_line)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from poolgpu._problem import Line, Operand, Problem
 from poolgpu._window import ceil_div
 from poolgpu.shaders._stages import first_stage
-from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._unroll import Block, Scan
 from poolgpu.shaders._variant import (
     ASSOCIATIVE,
@@ -66,7 +65,7 @@ def _results(problem: Problem) -> int:
     return multiple << (longest // multiple).bit_length() - 1
 
 
-def _cannot(problem: Problem, tuning: Tuning) -> str | None:
+def _cannot(problem: Problem) -> str | None:
     line = problem.lines[0]
     if reason := needs_one_line(problem):
         return reason
@@ -79,7 +78,7 @@ def _cannot(problem: Problem, tuning: Tuning) -> str | None:
     return None if _results(problem) > 1 else "the windows hardly overlap"
 
 
-def _loses(problem: Problem, tuning: Tuning) -> str | None:
+def _loses(problem: Problem) -> str | None:
     line = problem.lines[0]
     if line.transposed:
         return "few windows cover a cell" if line.terms < 4 else None

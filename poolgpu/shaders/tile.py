@@ -4,7 +4,6 @@ import math
 
 from poolgpu._problem import Line, Problem, plain_line
 from poolgpu._window import ceil_div
-from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._unroll import Pattern, pattern
 from poolgpu.shaders._variant import (
     ASSOCIATIVE,
@@ -96,7 +95,7 @@ def layout(problem: Problem, columns: int, middle: int) -> list[tuple[Pattern, i
         )
 
 
-def cannot_tile(problem: Problem, tuning: Tuning) -> str | None:
+def cannot_tile(problem: Problem) -> str | None:
     if any(line.kind != "sliding" for line in problem.lines):
         return "the windows do not slide"
     if len(problem.lines) > 4:
@@ -148,11 +147,11 @@ def build_tile(
     )
 
 
-def _cannot(problem: Problem, tuning: Tuning) -> str | None:
-    return "it is for two axes or more" if len(problem.lines) == 1 else cannot_tile(problem, tuning)
+def _cannot(problem: Problem) -> str | None:
+    return "it is for two axes or more" if len(problem.lines) == 1 else cannot_tile(problem)
 
 
-def _loses(problem: Problem, tuning: Tuning) -> str | None:
+def _loses(problem: Problem) -> str | None:
     first = problem.lines[0]
     if first.writes == 1:
         return "there is one window along the first axis"

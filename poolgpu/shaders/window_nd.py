@@ -4,14 +4,13 @@ import math
 
 from poolgpu._problem import Problem
 from poolgpu.shaders._each import dispatch_each
-from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import ASSOCIATIVE, MAX_CHAIN, MAX_TURNS, Planner, Variant
 
 _MAX_LINES = 6
 """More lines, with their shares, would not fit the uniforms."""
 
 
-def _cannot(problem: Problem, tuning: Tuning) -> str | None:
+def _cannot(problem: Problem) -> str | None:
     if len(problem.lines) > _MAX_LINES:
         return f"there are more than {_MAX_LINES} axes"
     if max(line.terms for line in problem.lines) > MAX_CHAIN:

@@ -88,7 +88,7 @@ class ShaderBackend:
         rank = len(window.axes)
         index = self.indices(winners, window, Numbering(32), starts)
         taken = self.gather(x.flatten(-rank), index.flatten(-rank), window.channels_last)
-        strides = tensors.dense_strides(winners.shape, Order(rank, window.channels_last))
+        strides = tensors.dense_strides(winners.shape, Order.of(window))
         return taken.set_(taken.untyped_storage(), 0, winners.shape, strides)
 
     def put(
@@ -103,9 +103,7 @@ class ShaderBackend:
     ) -> Tensor:
         planes, dtype = _planes(winners, window), getattr(torch, f"int{numbering.bits}")
         if winners.numel() == 0:
-            return self._zeros(
-                winners, winners.shape, Order(len(window.axes), window.channels_last), dtype
-            )
+            return self._zeros(winners, winners.shape, Order.of(window), dtype)
         tables = _given({"starts": _rows(starts)})
         if numbering.whole_tensor:
             numbers = torch.arange(math.prod(planes), dtype=torch.int32, device="cpu")
@@ -216,7 +214,7 @@ class ShaderBackend:
         planes = _planes(first, window)
         if first.numel() == 0 or 0 in window.outs:
             shape = (*planes, *tasks.result_sizes(window, is_transposed))
-            order = Order(len(window.axes), window.channels_last)
+            order = Order.of(window)
             return [self._zeros(first, shape, order, dtype) for _, dtype in targets]
         operands = Operands(_typed(read), targets, _typed(beside), _typed(rows))
         task = tasks.pooling(arithmetic, window, planes, operands, is_transposed)
@@ -237,7 +235,7 @@ class ShaderBackend:
         sides = {name: padding.padded(side, window) for name, side in _given(sides).items()}
         (padded,) = self._pool(arithmetic, window, targets, sources, sides, tables, True)
         cells = padding.unpadded(padded, window, self._total_of_rows)
-        order = Order(len(window.axes), window.channels_last)
+        order = Order.of(window)
         return tensors.empty(cells.shape, order, dtype, cells.device).copy_(cells)
 
     def _total_of_rows(self, rows: Tensor) -> Tensor:

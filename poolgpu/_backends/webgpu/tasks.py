@@ -94,7 +94,7 @@ def pooling(
     numbers: dict[str, int | float] = {"padding": arithmetic.padding}
     if kind not in ("select", "median", "put", "count"):
         numbers["divisor"] = int(divisor) if kind == "integer_sum" else float(divisor)
-    is_plain_power = arithmetic.p in _PLAIN_POWERS and not operands.tables
+    is_plain_power = arithmetic.p in _PLAIN_POWERS
     if arithmetic.p is not None and not is_plain_power:
         size = min(max(abs(arithmetic.p), 1 / MAX_POWER), MAX_POWER)
         numbers["p"] = math.copysign(size, arithmetic.p)
@@ -111,7 +111,7 @@ def pooling(
         baked.get("inner"),
         baked.get("outer"),
     )
-    order = Order(len(window.axes), window.channels_last)
+    order = Order.of(window)
     task = _task(reducer, lines, planes, order, operands, result_sizes(window, is_transposed))
     return task._replace(
         problem=task.problem._replace(
@@ -133,7 +133,7 @@ def numbering(window: Window, rule: Numbering, planes: tuple[int, ...], operands
     # A piece must count from the plane's start, so no pooled line may pass for a plain one.
     pooled = [line._replace(dilation=2) if line.is_plain else line for line in lines[: len(sizes)]]
     reducer = Reducer("indices", format_of(torch.int32))
-    order = Order(len(sizes), window.channels_last)
+    order = Order.of(window)
     task = _task(reducer, (*pooled, *lines[len(sizes) :]), planes, order, operands, window.outs)
     return task._replace(
         problem=task.problem._replace(

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from poolgpu._backends.interface import result_strides
 from poolgpu._problem import FORMATS, Array, Format
+from poolgpu._window import Window
 
 _HUGE_PAGES_BYTES = 4 << 20
 
@@ -30,6 +31,10 @@ class Order(NamedTuple):
 
     rank: int
     channels_last: bool = False
+
+    @classmethod
+    def of(cls, window: Window) -> "Order":
+        return cls(len(window.axes), window.channels_last)
 
     def physical(self, tensor: Tensor) -> Tensor:
         """A view with the dimensions in this order."""

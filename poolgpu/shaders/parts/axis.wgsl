@@ -7,7 +7,7 @@ var<private> column: i32;
 // Takes the thread's place across the line, `group` columns wide.
 fn take_columns(group: i32) {
 {% if is_across %}
-    column = next((u.width + group - 1) / group) * group;
+    column = next_columns(group);
 {% endif %}
 {% if kinds | length > 2 %}
     middle = next(u.lines[1].size);

@@ -63,3 +63,8 @@ fn next(count: i32) -> i32 {
     rest = u32(parts.x);
     return parts.y;
 }
+
+// The first of the `group` neighbouring columns that the thread makes.
+fn next_columns(group: i32) -> i32 {
+    return next((u.width + group - 1) / group) * group;
+}
