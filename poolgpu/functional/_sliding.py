@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
+from poolgpu._dispatch import exporting
 from poolgpu._window import Axis, Window, ceil_div
 from poolgpu.functional import _bounds, _padding
 from poolgpu.functional._arguments import (
@@ -19,10 +21,37 @@ from poolgpu.functional._operands import batch_shape, is_channels_last
 from poolgpu.functional._reduce import Placed
 from poolgpu.functional._tracing import warn_if_traced
 
+_MAX_REMEMBERED = 512
+_PLAIN = frozenset((int, bool, str, type(None)))
+_remembered: dict[tuple, Placed] = {}
+
 
 def torch_window(x: Tensor, rank: int, sizes: Sizes, edges: Edges) -> Placed:
     """The windows over a batch, or one sample, with `rank` pooled axes."""
-    return sliding_window(x, batch_shape(x, rank), rank, sizes, edges)
+    key = None if is_dynamo_compiling() else _key(x, rank, sizes, edges)
+    if key is not None and (known := _remembered.get(key)):
+        return known
+    placed = sliding_window(x, batch_shape(x, rank), rank, sizes, edges)
+    if key is not None:
+        if len(_remembered) >= _MAX_REMEMBERED:
+            _remembered.clear()
+        _remembered[key] = placed
+    return placed
+
+
+def _key(x: Tensor, rank: int, sizes: Sizes, edges: Edges) -> tuple | None:
+    """All that the windows depend on, if it is plain data. The types tell `True` from 1."""
+    if type(x) is not Tensor or x.layout is not torch.strided or x.is_nested or exporting():
+        return None
+    values = (sizes.kernel, sizes.stride, sizes.padding, sizes.dilation, sizes.pairs, *edges)
+    for value in values:
+        if type(value) not in _PLAIN and (
+            type(value) is not tuple or any(type(each) is not int for each in value)
+        ):
+            return None
+    if x._has_symbolic_sizes_strides:
+        return None
+    return x.shape, x.stride(), x.dtype, rank, values, tuple(map(type, values))
 
 
 def sliding_window(
@@ -72,7 +101,7 @@ def sliding_window(
     # With nothing to fill, a mode only rules out the fast paths. The test would guard on sizes.
     if (
         mode is not None
-        and not torch.compiler.is_dynamo_compiling()
+        and not is_dynamo_compiling()
         and all(axis.begin == 0 and axis.end == 0 for axis in axes)
     ):
         mode, fill = None, 0
