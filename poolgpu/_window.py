@@ -55,11 +55,11 @@ class Window(NamedTuple):
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        return tuple(axis.size for axis in self.axes)
+        return tuple([axis.size for axis in self.axes])
 
     @property
     def outs(self) -> tuple[int, ...]:
-        return tuple(axis.out for axis in self.axes)
+        return tuple([axis.out for axis in self.axes])
 
     @property
     def cells(self) -> int:

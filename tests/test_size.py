@@ -193,9 +193,9 @@ def test_no_submission_holds_too_much_work():
         work[-1] += next(s.work for s in runs[-1][1].passes if s.uniforms is uniforms)
         dispatch(job, source, buffers, uniforms, groups)
 
-    def closing(job, *finished):
+    def closing(job, *finished, **options):
         work.append(0)
-        submit(job, *finished)
+        submit(job, *finished, **options)
 
     with (
         replanned(planner, MAX_WORK=most),

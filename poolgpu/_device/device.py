@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from poolgpu._device import forks, process
@@ -41,10 +40,6 @@ class Device:
     def compiles(self) -> int:
         """How many pipelines have been compiled so far."""
         return self._earlier_compiles + self._programs.compiles
-
-    def copying(self, nbytes: int) -> AbstractContextManager[None]:
-        """The context for a copy on the host between two jobs."""
-        return self._gpu.copying(nbytes)
 
     def run(self, work: Callable[[Job], T]) -> T:
         """Call `work` with a new job; once more if memory runs out or the device is lost."""

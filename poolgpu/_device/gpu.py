@@ -9,15 +9,15 @@ reports other errors to a callback, so `check` runs before each of those three.
 
 import os
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from types import TracebackType
 from typing import Any
 
 from wgpu.backends.wgpu_native import ffi, lib
 
-from poolgpu._device import host, instance, openmp, software
+from poolgpu._device import host, instance, software
 from poolgpu._device.adapters import AdapterInfo
 from poolgpu._device.block import HOST_WRITES, Block, Kind
+from poolgpu._device.cores import CORES
 from poolgpu._device.faults import DeviceLostError, OutOfMemoryError
 from poolgpu._errors import DeviceError, UnavailableError
 from poolgpu._limits import Limits
@@ -100,7 +100,7 @@ class Gpu:
                 "callback": self._callback("WGPUUncapturedErrorCallback", self._failed)
             },
         }
-        with instance.quiet():
+        with instance.quiet(), CORES.watching():
             lib.wgpuAdapterRequestDevice(
                 adapter,
                 ffi.new("WGPUDeviceDescriptor *", descriptor),
@@ -157,10 +157,6 @@ class Gpu:
         if self.lost is None and error is not None:
             return error
         return DeviceLostError(f"the device was lost: {self.lost}")
-
-    def copying(self, nbytes: int) -> AbstractContextManager[None]:
-        """The context for a copy on the host, next to this device's work."""
-        return openmp.copying(nbytes if self.limits.software else 0)
 
     def create_buffer(self, size: int, usage: int, mapped: bool = False) -> Any:
         if self.limits.software:

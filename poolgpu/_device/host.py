@@ -1,13 +1,25 @@
-"""Mapped memory as torch sees it."""
+"""Mapped memory as torch sees it, and the copies to and from it."""
 
 import ctypes
+import functools
+import mmap
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
+from poolgpu._device import openmp
 from poolgpu._device.faults import OutOfMemoryError
 
-_PARALLEL_COPY_BYTES = 1 << 20
+Copier = torch.Tensor | Callable[[torch.Tensor], object]
+"""The host's end of a transfer: a tensor on the CPU whose memory is just the buffer's bytes, or a
+function that copies to or from a uint8 tensor over them, which it must not keep."""
+
+_PLAIN_COPY_BYTES = 256 << 10
+"""Up to here, making the tensors for a copy by torch would take longer than the copy."""
+_HUGE_PAGES_BYTES = 4 << 20
 
 
 def view(memory: Any) -> torch.Tensor:
@@ -17,19 +29,81 @@ def view(memory: Any) -> torch.Tensor:
     return torch.frombuffer(memory, dtype=torch.uint8)
 
 
-def copy(memory: Any) -> torch.UntypedStorage:
-    """The bytes of a Python buffer, in ordinary torch memory."""
-    nbytes = len(memory)
-    try:
-        storage = torch.UntypedStorage(nbytes)
-    except RuntimeError as error:
-        raise OutOfMemoryError(f"the host has no memory for a result: {error}") from None
-    if nbytes >= _PARALLEL_COPY_BYTES:
-        storage.copy_(view(memory).untyped_storage())
-    elif nbytes:
-        ctypes.memmove(storage.data_ptr(), address(memory), nbytes)
-    return storage
-
-
 def address(memory: Any) -> int:
     return ctypes.addressof(ctypes.c_char.from_buffer(memory))
+
+
+def empty(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+    """A dense tensor on the CPU. A large one asks for huge pages, which fill five times as fast."""
+    try:
+        tensor = torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
+    except RuntimeError as error:
+        raise OutOfMemoryError(f"the host has no memory for a result: {error}") from None
+    if tensor.nbytes >= _HUGE_PAGES_BYTES and sys.platform == "linux":
+        advise(tensor.data_ptr(), tensor.nbytes, mmap.MADV_HUGEPAGE)
+    return tensor
+
+
+def advise(start: int, nbytes: int, advice: int) -> None:
+    """`madvise` for the whole pages among these bytes."""
+    first = start + -start % mmap.PAGESIZE
+    length = (start + nbytes - first) & -mmap.PAGESIZE
+    if length > 0:
+        _libc().madvise(ctypes.c_void_p(first), ctypes.c_size_t(length), advice)
+
+
+def fill(memory: Any, source: Copier, shares_cores: bool) -> None:
+    """Copy into a Python buffer. With `shares_cores`, the adapter runs on the CPU too."""
+    nbytes = len(memory)
+    if isinstance(source, torch.Tensor) and nbytes <= _PLAIN_COPY_BYTES:
+        memory[:] = _bytes_at(source.data_ptr(), nbytes)
+        return
+    with openmp.copying(nbytes if shares_cores else 0):
+        if isinstance(source, torch.Tensor):
+            _like(memory, source).copy_(source)
+        else:
+            source(view(memory))
+
+
+def pour(memory: Any, target: Copier, shares_cores: bool) -> None:
+    """Copy out of a Python buffer."""
+    nbytes = len(memory)
+    if isinstance(target, torch.Tensor) and nbytes <= _PLAIN_COPY_BYTES:
+        _bytes_at(target.data_ptr(), nbytes)[:] = memory
+        return
+    with openmp.copying(nbytes if shares_cores else 0):
+        if isinstance(target, torch.Tensor):
+            target.copy_(_like(memory, target))
+        else:
+            target(view(memory))
+
+
+def close_gaps(storage: torch.UntypedStorage, rows: int, width: int) -> torch.UntypedStorage:
+    """Move the first `width` bytes of each row together, in place, and give that much of `storage`.
+
+    That takes a third of the time of a copy, which would have to fetch its target too.
+    """
+    memory, row = _bytes_at(storage.data_ptr(), storage.nbytes()), np.dtype((np.void, width))
+    np.ndarray(rows, row, memory)[:] = np.ndarray(rows, row, memory, 0, (len(memory) // rows,))
+    return storage[: rows * width]
+
+
+def _like(memory: Any, tensor: torch.Tensor) -> torch.Tensor:
+    return view(memory).view(tensor.dtype).as_strided(tensor.shape, tensor.stride())
+
+
+def _bytes_at(start: int, nbytes: int) -> Any:
+    buffer, null = _ffi()
+    return buffer(null + start, nbytes)
+
+
+@functools.cache
+def _ffi() -> tuple[Any, Any]:
+    from wgpu.backends.wgpu_native import ffi
+
+    return ffi.buffer, ffi.cast("char *", 0)
+
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from poolgpu._device import host, openmp
 from poolgpu._device.block import HOST_WRITES, Block, Kind
+from poolgpu._device.cores import CORES
+from poolgpu._device.host import Copier
 from poolgpu._errors import DeviceError
 
 if TYPE_CHECKING:
@@ -50,12 +52,12 @@ class Job:
         self._commands: list[tuple] = []
         self._running: int | None = None  # the last submission, until it has been waited for
         self._started = 0.0
-        self._uploaded = 0  # bytes, since the last submission
+        self._uploaded = self._bound = 0  # bytes, since the last submission
         self.seconds = 0.0
         """The time from submitting to done, over all of the job's submissions."""
 
-    def upload(self, nbytes: int, fill: Callable[[torch.Tensor], object]) -> Buffer:
-        """A buffer with what `fill` copies into a uint8 tensor, which it must not keep."""
+    def upload(self, nbytes: int, fill: Copier) -> Buffer:
+        """A buffer with the bytes of `fill`."""
         self._uploaded += nbytes
         if self._gpu.shares_memory:
             buffer = self._new(Kind.UPLOAD, nbytes)
@@ -86,23 +88,26 @@ class Job:
         for buffer in buffers:
             if buffer.nbytes > self._limit:
                 raise DeviceError(f"a binding holds {self._limit:,} bytes, not {buffer.nbytes:,}")
+            self._bound += buffer.nbytes
         self._borrowed.append(tuple(buffers))
         pipeline = self._programs.pipeline(source, len(blocks))
         group = self._programs.bind_group(uniforms, blocks)
         self._commands.append(("dispatch", pipeline, group, groups))
 
-    def submit(self, *finished: Buffer) -> None:
+    def submit(self, *finished: Buffer, is_last: bool = False) -> None:
         """Send what is recorded, without waiting.
 
         The `finished` buffers start for the host at once, and only `read` may use them after.
         It then waits for this submission alone, while the device gets on with later ones.
+        After one that `is_last`, the job's uploads can be used no more.
         """
         if not self._commands and not finished:
             return
         landings = [self._landing(buffer) for buffer in finished]
         if self._gpu.limits.software:
             openmp.free_cores(self._uploaded)
-        self._uploaded = 0
+            CORES.pin(self._bound)
+        self._uploaded = self._bound = 0
         if self._running is None:
             self._started = time.perf_counter()
         self._running = self._gpu.submit(self._commands)
@@ -114,17 +119,26 @@ class Job:
         for block in self._written:
             self._gpu.map(block)
         self._written = []
+        for buffer, block in self._owned.items() if is_last else ():
+            if block.kind is Kind.UPLOAD:
+                buffer._block = None
+                self._gpu.map(block)
 
     def read(self, *buffers: Buffer) -> list[torch.UntypedStorage]:
         """Wait for the buffers, and hand their bytes over for good. A kept one gives a copy."""
-        storages = {b: self._deliver(b, block) for b, block in self._fetch(buffers).items()}
+        distinct = dict.fromkeys(buffers)
+        self.submit(*[buffer for buffer in distinct if buffer._fetch is None])
+        storages = {buffer: self._deliver(buffer) for buffer in distinct}
         return [storages[buffer] for buffer in buffers]
 
-    def drain(self, buffer: Buffer, take: Callable[[torch.Tensor], object]) -> None:
-        """Like `read`, but `take` copies out of a uint8 tensor, which it must not keep."""
-        memory = self._arrived(buffer, self._fetch((buffer,))[buffer])
-        with self._gpu.copying(buffer.nbytes):
-            take(host.view(memory))
+    def lends(self, buffer: Buffer) -> bool:
+        """Whether `read` gives mapped memory, which the host need not copy."""
+        return self._gpu.shares_memory and buffer.nbytes >= ZERO_COPY_BYTES
+
+    def drain(self, buffer: Buffer, take: Copier) -> None:
+        """Like `read`, but the bytes are copied to `take`."""
+        memory, _ = self._arrived(buffer)
+        host.pour(memory, take, self._gpu.limits.software)
 
     def keep(self, buffer: Buffer) -> Buffer:
         """Let the buffer outlive the job. It goes back to the pool when it dies."""
@@ -153,6 +167,7 @@ class Job:
 
     def close(self) -> None:
         """Cut the job's buffers off from their blocks, which others may now get."""
+        CORES.release()
         for buffer in self._owned:
             buffer._block = buffer._fetch = None
         for buffers in self._borrowed:
@@ -191,7 +206,7 @@ class Job:
             self._stage(self._owned[buffer], 0, lambda _: None)
         return buffer
 
-    def _stage(self, target: Block, nbytes: int, fill: Callable[[torch.Tensor], object]) -> None:
+    def _stage(self, target: Block, nbytes: int, fill: Copier) -> None:
         size = target.capacity if self._poison else _words(nbytes)
         block = self._take(Kind.STAGE_IN, size)
         self._write(block, nbytes, fill)
@@ -199,13 +214,12 @@ class Job:
         self._written.append(block)
         self._commands.append(("copy", block, target, size))
 
-    def _write(self, block: Block, nbytes: int, fill: Callable[[torch.Tensor], object]) -> None:
+    def _write(self, block: Block, nbytes: int, fill: Copier) -> None:
         if self._poison:
             host.view(self._gpu.memory(block, block.capacity)).fill_(POISON)
         memory = self._gpu.memory(block, nbytes)
         try:
-            with self._gpu.copying(nbytes):
-                fill(host.view(memory))
+            host.fill(memory, fill, self._gpu.limits.software)
         except BaseException:
             # The traceback holds the tensor, and a debugger or a test runner will print it.
             self._owned = {b: owned for b, owned in self._owned.items() if owned is not block}
@@ -219,7 +233,7 @@ class Job:
         if block.kind is Kind.RESULT and buffer in self._owned:
             return block
         self._borrowed.append((buffer,))
-        staging = self._take(Kind.STAGE_OUT, buffer.nbytes)
+        staging = self._take(Kind.RESULT if self.lends(buffer) else Kind.STAGE_OUT, buffer.nbytes)
         self._staging[staging] = None
         self._commands.append(("copy", block, staging, _words(buffer.nbytes)))
         return staging
@@ -230,28 +244,31 @@ class Job:
             self._running = None
             self.seconds += time.perf_counter() - self._started
 
-    def _fetch(self, buffers: Sequence[Buffer]) -> dict[Buffer, Block]:
-        """Wait for the buffers, and give the mapped block that holds each one's bytes."""
-        distinct = dict.fromkeys(buffers)
-        self.submit(*[buffer for buffer in distinct if buffer._fetch is None])
-        fetches = {buffer: buffer._fetch for buffer in distinct if buffer._fetch is not None}
-        if fetches:
-            self._wait(max([submission for _, submission in fetches.values()]))
-        return {buffer: block for buffer, (block, _) in fetches.items()}
-
-    def _arrived(self, buffer: Buffer, block: Block) -> Any:
+    def _arrived(self, buffer: Buffer) -> tuple[Any, Block]:
+        """Wait for the buffer, and give its bytes and the mapped block that holds them."""
+        if buffer._fetch is None:
+            self.submit(buffer)
+        assert buffer._fetch is not None
+        block, submission = buffer._fetch
+        self._wait(submission)
         memory = self._gpu.memory(block, buffer.nbytes)
         buffer._fetch = None
         if buffer in self._owned:
             buffer._block = None
-        return memory
+        return memory, block
 
-    def _deliver(self, buffer: Buffer, block: Block) -> torch.UntypedStorage:
-        memory = self._arrived(buffer, block)
-        if block.kind is Kind.RESULT and buffer.nbytes >= ZERO_COPY_BYTES:
-            self._pool.lend(self._owned.pop(buffer), memory)
-            return host.view(memory).untyped_storage()
-        return host.copy(memory)
+    def _deliver(self, buffer: Buffer) -> torch.UntypedStorage:
+        memory, block = self._arrived(buffer)
+        if not self.lends(buffer):
+            copy = host.empty((buffer.nbytes,), (1,), torch.uint8)
+            host.pour(memory, copy, self._gpu.limits.software)
+            return copy.untyped_storage()
+        if block in self._staging:
+            del self._staging[block]
+        else:
+            del self._owned[buffer]
+        self._pool.lend(block, memory)
+        return host.view(memory).untyped_storage()
 
 
 def _words(nbytes: int) -> int:

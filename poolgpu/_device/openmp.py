@@ -48,6 +48,8 @@ def free_cores(uploaded: int) -> None:
 
     With more threads a new team takes longer, while the shaders take less long: hence the square.
     """
+    if uploaded < _PARALLEL_BYTES:
+        return
     threads = torch.get_num_threads()
     is_large = uploaded >= max(_LARGE_BYTES // threads, (256 << 10) * threads**2)
     # A forked child would wait for threads that stayed with its parent.

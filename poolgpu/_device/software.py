@@ -6,7 +6,6 @@ disk to which the kernel would keep writing every buffer. The file never shrinks
 """
 
 import contextlib
-import ctypes
 import mmap
 import os
 import shutil
@@ -15,6 +14,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from poolgpu._device import host
 from poolgpu._device.faults import OutOfMemoryError
 
 _RAM_DISK = "/dev/shm"
@@ -43,10 +43,8 @@ def uses_file() -> bool:
 
 def discard(address: int, nbytes: int) -> None:
     """Give the system back the whole pages of a buffer that is about to be freed."""
-    start = address + -address % mmap.PAGESIZE
-    length = (address + nbytes - start) & -mmap.PAGESIZE
-    if sys.platform == "linux" and length > 0:
-        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_REMOVE)
+    if sys.platform == "linux":
+        host.advise(address, nbytes, mmap.MADV_REMOVE)
 
 
 def require_room(nbytes: int) -> None:

@@ -36,6 +36,8 @@ class Plan(NamedTuple):
     passes: tuple[Pass, ...]
     arrays: dict[str, Array]
     """Every buffer: the problem's operands, and workspace."""
+    nbytes: dict[str, int]
+    """The size of each."""
     choices: tuple[Choice, ...]
     fits: bool
     """Whether it stays within the limits. If not, the problem must be cut into `pieces`."""
@@ -97,14 +99,15 @@ class _Planner:
 @functools.lru_cache(maxsize=512)
 def plan(problem: Problem, limits: Limits, forced: tuple[str, ...] = ()) -> Plan:
     """The passes for `problem`. Tests name `forced` variants, which go first wherever they can."""
-    if any(array.nbytes > limits.binding_bytes for array in problem.arrays.values()):
-        return Plan((), problem.arrays, (), fits=False)
+    nbytes = {name: array.nbytes for name, array in problem.arrays.items()}
+    if max(nbytes.values()) > limits.binding_bytes:
+        return Plan((), problem.arrays, nbytes, (), fits=False)
     planner = _Planner(problem, limits, forced)
     planner.solve(problem)
-    sizes = [array.nbytes for array in planner.arrays.values()]
+    nbytes = {name: array.nbytes for name, array in planner.arrays.items()}
     fits = (
-        max(sizes) <= limits.binding_bytes
-        and sum(sizes) <= WORKSPACE_BINDINGS * limits.binding_bytes
+        max(nbytes.values()) <= limits.binding_bytes
+        and sum(nbytes.values()) <= WORKSPACE_BINDINGS * limits.binding_bytes
         and all(p.work <= MAX_WORK and p.groups[1] <= limits.workgroups for p in planner.passes)
     )
-    return Plan(tuple(planner.passes), planner.arrays, tuple(planner.choices), fits)
+    return Plan(tuple(planner.passes), planner.arrays, nbytes, tuple(planner.choices), fits)

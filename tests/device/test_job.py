@@ -1,3 +1,5 @@
+import contextlib
+import os
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import psutil
@@ -13,6 +15,7 @@ from tests.device.support import (
     add,
     as_words,
     dispatch_add,
+    linux_only,
     record_add,
     upload,
     words,
@@ -245,3 +248,46 @@ def test_an_upload_leaves_torch_its_threads(nbytes):
         assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(before)
+
+
+def affinities():
+    return {thread.id: os.sched_getaffinity(thread.id) for thread in psutil.Process().threads()}
+
+
+@linux_only
+@pytest.mark.parametrize("fails", [False, True])
+def test_the_threads_that_run_shaders_get_cores_of_their_own_for_a_job(fails):
+    device, x, pinned = get_device(), words(3 << 20), {}
+    add(x, 1)
+    everywhere = os.sched_getaffinity(0)
+
+    def work(job):
+        source = upload(job, x)
+        for _ in range(8):
+            record_add(job, source, 1)
+        job.submit()
+        pinned.update({t: cores for t, cores in affinities().items() if cores != everywhere})
+        if fails:
+            raise ZeroDivisionError
+
+    before = {thread.id: thread.user_time for thread in psutil.Process().threads()}
+    with pytest.raises(ZeroDivisionError) if fails else contextlib.nullcontext():
+        device.run(work)
+    assert all(cores == everywhere for cores in affinities().values())
+    is_lavapipe = device.info.name.startswith("llvmpipe") and device.info.backend == "Vulkan"
+    if is_lavapipe and len(everywhere) == os.cpu_count() > 1:
+        assert sorted(core for cores in pinned.values() for core in cores) == sorted(everywhere)
+        spent = {t.id: t.user_time - before.get(t.id, 0) for t in psutil.Process().threads()}
+        assert sum(spent[thread] for thread in pinned) > 0, "idle threads were pinned"
+
+
+def test_uploads_end_with_the_last_submission():
+    def work(job):
+        source = upload(job, words(5))
+        job.submit(record_add(job, source, 1), is_last=True)
+        return job.read(record_add(job, source, 2))[0]
+
+    if get_device().shares_memory:
+        with pytest.raises(DeviceError, match="has been read"):
+            run(work)
+    assert torch.equal(add(words(5), 3), words(5) + 3)

@@ -9,7 +9,7 @@ from poolgpu._backends.webgpu import tensors, transfer
 from poolgpu._backends.webgpu.tensors import DTYPES, Order
 from poolgpu._device import Buffer, Job, get_device
 from poolgpu._plan import Plan
-from poolgpu._problem import Array, Problem
+from poolgpu._problem import Problem
 
 PART_BYTES = 16 << 20
 """What a part moves both ways: enough to dwarf a submission's cost."""
@@ -29,7 +29,7 @@ class Part(NamedTuple):
 
 def parts(problem: Problem, shape: tuple[int, ...], order: Order) -> list[Part]:
     """The parts to send, or none where there is nothing to gain."""
-    if get_device().shares_memory or problem.tables or problem.outer == 1 or not order.rank:
+    if problem.outer == 1 or problem.tables or not order.rank or get_device().shares_memory:
         return []
     dim = next(dim for dim, extent in enumerate(shape) if extent > 1)
     count = min(shape[dim], sum(a.nbytes for a in problem.arrays.values()) // PART_BYTES)
@@ -51,18 +51,22 @@ def execute(
     results = [tensors.empty(shape, order, DTYPES[t.format.name], transfer.CPU) for t in targets]
 
     def work(job: Job) -> None:
-        under_way: list[tuple[Buffer, Tensor, Array]] = []
+        under_way: list[tuple[Buffer, Tensor, transfer.Layout]] = []
         for part, plan in planned:
             own = {name: part.of(tensor) for name, tensor in operands.items()}
             buffers = transfer.upload_operands(job, part.problem, plan, own, order)
             finished = transfer.record(job, part.problem, plan, buffers)
             job.submit(*finished)
-            for buffer, place, array in under_way:
-                transfer.download(job, buffer, place, order, array)
-            arrays = [plan.arrays[target.buffer] for target in targets]
-            under_way = list(zip(finished, map(part.of, results), arrays, strict=True))
-        for buffer, place, array in under_way:
-            transfer.download(job, buffer, place, order, array)
+            for arriving in under_way:
+                transfer.download(job, *arriving)
+            under_way = [
+                (buffer, place, transfer.layout(place.shape, order, plan.arrays[target.buffer]))
+                for buffer, place, target in zip(
+                    finished, map(part.of, results), targets, strict=True
+                )
+            ]
+        for arriving in under_way:
+            transfer.download(job, *arriving)
 
     get_device().run(work)
     return results

@@ -19,12 +19,14 @@ from poolgpu._window import Axis, Window, whole_axis
 Named = Mapping[str, Tensor | None]
 
 
-def _given(named: Named) -> dict[str, Tensor]:
-    return {name: tensor for name, tensor in named.items() if tensor is not None}
-
-
-def _typed(named: Mapping[str, Tensor]) -> Typed:
-    return tuple([(name, torch.bool if name == "mask" else t.dtype) for name, t in named.items()])
+def _enter(named: Named | None, given: dict[str, Tensor]) -> Typed:
+    """Add those that are not None to `given`, and describe them."""
+    typed: Typed = ()
+    for name, tensor in named.items() if named else ():
+        if tensor is not None:
+            given[name] = tensor
+            typed += ((name, torch.bool if name == "mask" else tensor.dtype),)
+    return typed
 
 
 def _expanded(mask: Tensor | None, planes: tuple[int, ...], window: Window) -> Tensor | None:
@@ -104,13 +106,15 @@ class ShaderBackend:
         planes, dtype = _planes(winners, window), getattr(torch, f"int{numbering.bits}")
         if winners.numel() == 0:
             return self._zeros(winners, winners.shape, Order.of(window), dtype)
-        tables = _given({"starts": _rows(starts)})
+        tables, given = {"starts": _rows(starts)}, {"winners": winners}
         if numbering.whole_tensor:
             numbers = torch.arange(math.prod(planes), dtype=torch.int32, device="cpu")
             tables["offsets"] = numbers[:, None] * math.prod(window.sizes)
-        operands = Operands((), (("y", dtype),), (("winners", winners.dtype),), _typed(tables))
+        operands = Operands(
+            (), (("y", dtype),), (("winners", winners.dtype),), _enter(tables, given)
+        )
         task = tasks.numbering(window, numbering, planes, operands)
-        return self.runner.run(task, {"winners": winners, **tables})[0]
+        return self.runner.run(task, given)[0]
 
     def total(self, x: Tensor, window: Window, divisor: Divisor, mask: Tensor | None) -> Tensor:
         planes, is_float = _planes(x, window), x.dtype.is_floating_point
@@ -209,16 +213,17 @@ class ShaderBackend:
         tables: Named | None = None,
         is_transposed: bool = False,
     ) -> list[Tensor]:
-        read, beside, rows = _given(sources), _given(sides or {}), _given(tables or {})
-        first = next(iter(read.values()))
+        given: dict[str, Tensor] = {}
+        read = _enter(sources, given)
+        first = given[read[0][0]]
         planes = _planes(first, window)
         if first.numel() == 0 or 0 in window.outs:
             shape = (*planes, *tasks.result_sizes(window, is_transposed))
             order = Order.of(window)
             return [self._zeros(first, shape, order, dtype) for _, dtype in targets]
-        operands = Operands(_typed(read), targets, _typed(beside), _typed(rows))
+        operands = Operands(read, targets, _enter(sides, given), _enter(tables, given))
         task = tasks.pooling(arithmetic, window, planes, operands, is_transposed)
-        return self.runner.run(task, read | beside | rows)
+        return self.runner.run(task, given)
 
     def _transpose(
         self,
@@ -232,7 +237,9 @@ class ShaderBackend:
         if not reads_padding_cells(window):
             return self._pool(arithmetic, window, (("y", dtype),), sources, sides, tables, True)[0]
         targets = (("y", torch.promote_types(dtype, torch.float32)),)
-        sides = {name: padding.padded(side, window) for name, side in _given(sides).items()}
+        sides = {
+            n: side if side is None else padding.padded(side, window) for n, side in sides.items()
+        }
         (padded,) = self._pool(arithmetic, window, targets, sources, sides, tables, True)
         cells = padding.unpadded(padded, window, self._total_of_rows)
         order = Order.of(window)

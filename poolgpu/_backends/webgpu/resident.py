@@ -33,9 +33,7 @@ class Resident(NamedTuple):
     def download(self) -> Tensor:
         view, memory = self
         if isinstance(memory, Buffer):
-            copy = tensors.empty((memory.nbytes,), tensors.FLAT, torch.uint8, transfer.CPU)
-            get_device().run(lambda job: job.drain(memory, copy.copy_))
-            storage = copy.untyped_storage()
+            (storage,) = get_device().run(lambda job: job.read(memory))
         else:
             storage = memory.clone()
         return tensors.over(storage, view.dtype, view.shape, view.stride())
@@ -55,7 +53,7 @@ def upload(x: Tensor) -> Resident:
 
 
 def _lies_in(view: Tensor, order: Order, array: Array) -> bool:
-    strides = tensors.array_strides(view.shape, order, array)
+    strides = transfer.layout(view.shape, order, array).strides
     pairs = zip(view.shape, view.stride(), strides, strict=True)
     is_laid_out = all(own == wanted for size, own, wanted in pairs if size > 1)
     return is_laid_out and not view.storage_offset() and format_of(view.dtype) == array.format

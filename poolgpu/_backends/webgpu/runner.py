@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from poolgpu._backends.webgpu import overlap, oversize, transfer
@@ -37,16 +36,15 @@ class Runner:
     def run(self, task: Task, operands: Mapping[str, Tensor]) -> list[Tensor]:
         """The task's targets, on the device of its first operand."""
         problem, shape, order = task
-        device = next(iter(operands.values())).device
+        first = next(iter(operands.values()))
         whole = self.plan(problem)
         if whole.fits and not oversize.needs_padded_copy(problem):
             results = self.execute(problem, whole, operands, shape, order)
-            results = [transfer.closed_up(result, order) for result in results]
         else:
-            home = device if device.type == "meta" else transfer.CPU
+            home = first.device if first.is_meta else transfer.CPU
             results = [empty(shape, order, DTYPES[t.format.name], home) for t in problem.targets]
             oversize.run(self, problem, operands, results, order)
-        return results if device.type == "cpu" else [result.to(device) for result in results]
+        return results if first.is_cpu else [result.to(first.device) for result in results]
 
     def execute(
         self,
@@ -56,16 +54,18 @@ class Runner:
         shape: tuple[int, ...],
         order: Order,
     ) -> list[Tensor]:
-        """Run a plan that fits. The results' rows may end in gaps."""
+        """Run a plan that fits."""
         if parts := overlap.parts(problem, shape, order):
             planned = [(part, self.plan(part.problem)) for part in parts]
             return overlap.execute(planned, operands, shape, order)
 
-        def work(job: Job) -> list[torch.UntypedStorage]:
+        def work(job: Job) -> list[Tensor]:
             buffers = transfer.upload_operands(job, problem, plan, operands, order)
-            return job.read(*transfer.record(job, problem, plan, buffers))
+            results = transfer.record(job, problem, plan, buffers)
+            job.submit(*results, is_last=True)
+            return [
+                transfer.receive(job, result, transfer.layout(shape, order, plan.arrays[t.buffer]))
+                for result, t in zip(results, problem.targets, strict=True)
+            ]
 
-        return [
-            transfer.received(storage, shape, order, plan.arrays[target.buffer])
-            for storage, target in zip(get_device().run(work), problem.targets, strict=True)
-        ]
+        return get_device().run(work)

@@ -1,19 +1,16 @@
 """How tensors map to a problem's arrays."""
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from poolgpu._backends.interface import result_strides
-from poolgpu._problem import FORMATS, Array, Format
+from poolgpu._device import host
+from poolgpu._problem import FORMATS, Format
 from poolgpu._window import Window
-
-_HUGE_PAGES_BYTES = 4 << 20
 
 DTYPES: dict[str, torch.dtype] = {
     **{name: getattr(torch, name) for name in FORMATS if hasattr(torch, name)},
@@ -49,13 +46,6 @@ def dense_strides(shape: tuple[int, ...], order: Order) -> tuple[int, ...]:
     return tuple(result_strides(shape, *order))
 
 
-@functools.lru_cache(maxsize=1024)
-def array_strides(shape: tuple[int, ...], order: Order, array: Array) -> tuple[int, ...]:
-    """The strides of a tensor that lies in `array`, whose rows may end in a gap."""
-    strides = dense_strides(shape, order)
-    return tuple(s if s < array.width else s // array.width * array.pitch for s in strides)
-
-
 def over(
     storage: torch.UntypedStorage, dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int]
 ) -> Tensor:
@@ -64,9 +54,7 @@ def over(
 
 
 def empty(shape: tuple[int, ...], order: Order, dtype: torch.dtype, device: torch.device) -> Tensor:
-    nbytes, strides = math.prod(shape) * dtype.itemsize, dense_strides(shape, order)
-    if device.type != "cpu" or nbytes < _HUGE_PAGES_BYTES:
-        return torch.empty_strided(shape, strides, dtype=dtype, device=device)
-    # numpy asks for huge pages, which are five times as quick to fill as torch's fresh memory.
-    memory = torch.from_numpy(np.empty(nbytes, np.uint8))
-    return over(memory.untyped_storage(), dtype, shape, strides)
+    strides = dense_strides(shape, order)
+    if device.type == "cpu":
+        return host.empty(shape, strides, dtype)
+    return torch.empty_strided(shape, strides, dtype=dtype, device=device)

@@ -1,13 +1,16 @@
 """Runs one plan on the device: operands in, passes, results out."""
 
+import functools
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from poolgpu._backends.webgpu import tensors
 from poolgpu._backends.webgpu.tensors import DTYPES, Order
-from poolgpu._device import Buffer, Job, get_device
+from poolgpu._device import Buffer, Job, host
+from poolgpu._device.host import Copier
 from poolgpu._plan import MAX_WORK, Plan
 from poolgpu._problem import Array, Problem
 from poolgpu.shaders._render import render
@@ -15,37 +18,65 @@ from poolgpu.shaders._render import render
 CPU = torch.device("cpu")
 
 
-def upload(job: Job, tensor: Tensor, order: Order, array: Array) -> Buffer:
-    """One copy, which also takes care of any strides, broadcasting and mask dtype."""
-    return job.upload(array.nbytes, lambda m: _laid_over(m, tensor, order, array).copy_(tensor))
+class Layout(NamedTuple):
+    """How a tensor lies in an array."""
+
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dense_strides: tuple[int, ...]
+    """The strides that it would have without the gaps that end the array's rows."""
+    rows: int
+    dense_bytes: int
+    nbytes: int
+
+    def over(self, memory: Tensor) -> Tensor:
+        return memory.view(self.dtype).as_strided(self.shape, self.strides)
+
+    def is_plain(self, tensor: Tensor) -> bool:
+        """Whether the tensor's memory holds just the array's bytes."""
+        return (
+            self.nbytes == self.dense_bytes
+            and tensor.stride() == self.strides
+            and tensor.dtype is self.dtype
+            and tensor.is_cpu
+            and tensor.data_ptr() != 0
+            and not tensor.is_neg()
+        )
 
 
-def download(job: Job, buffer: Buffer, place: Tensor, order: Order, array: Array) -> None:
-    job.drain(buffer, lambda memory: place.copy_(_laid_over(memory, place, order, array)))
-
-
-def _laid_over(memory: Tensor, like: Tensor, order: Order, array: Array) -> Tensor:
-    strides = tensors.array_strides(like.shape, order, array)
-    return memory.view(DTYPES[array.format.name]).as_strided(like.shape, strides)
+@functools.lru_cache(maxsize=1024)
+def layout(shape: tuple[int, ...], order: Order, array: Array) -> Layout:
+    dtype, dense = DTYPES[array.format.name], tensors.dense_strides(shape, order)
+    strides = tuple(s if s < array.width else s // array.width * array.pitch for s in dense)
+    dense_bytes = array.rows * array.width * dtype.itemsize
+    return Layout(dtype, shape, strides, dense, array.rows, dense_bytes, array.nbytes)
 
 
 def upload_operands(
     job: Job, problem: Problem, plan: Plan, operands: Mapping[str, Tensor], order: Order
 ) -> dict[str, Buffer]:
-    tables = [table.buffer for table in problem.tables]
-    return {
-        name: upload(job, tensor, tensors.FLAT if name in tables else order, plan.arrays[name])
-        for name, tensor in operands.items()
-    }
+    """One copy for each, which also takes care of any strides, broadcasting and mask dtype."""
+    tables, buffers = [table.buffer for table in problem.tables], {}
+    for name, tensor in operands.items():
+        form = layout(tensor.shape, tensors.FLAT if name in tables else order, plan.arrays[name])
+        buffers[name] = job.upload(form.nbytes, _source(tensor, form))
+    return buffers
+
+
+def _source(tensor: Tensor, form: Layout) -> Copier:
+    return tensor if form.is_plain(tensor) else lambda memory: form.over(memory).copy_(tensor)
 
 
 def record(job: Job, problem: Problem, plan: Plan, buffers: dict[str, Buffer]) -> list[Buffer]:
     """Add the plan's passes to `job`, given its operands' buffers. Returns the targets' buffers."""
+    results = []
     for target in problem.targets:
-        buffers[target.buffer] = job.result(plan.arrays[target.buffer].nbytes)
-    for name, array in plan.arrays.items():
+        results.append(job.result(plan.nbytes[target.buffer]))
+        buffers[target.buffer] = results[-1]
+    for name, nbytes in plan.nbytes.items():
         if name not in buffers:
-            buffers[name] = job.scratch(array.nbytes)
+            buffers[name] = job.scratch(nbytes)
     work = 0
     for step in plan.passes:
         if work + step.work > MAX_WORK:
@@ -56,20 +87,21 @@ def record(job: Job, problem: Problem, plan: Plan, buffers: dict[str, Buffer]) -
             job.clear(buffers[name])
         bound = [buffers[name] for name in step.buffers]
         job.dispatch(render(step.shader), bound, step.uniforms, step.groups)
-    return [buffers[target.buffer] for target in problem.targets]
+    return results
 
 
-def received(
-    storage: torch.UntypedStorage, shape: tuple[int, ...], order: Order, array: Array
-) -> Tensor:
-    """The tensor in a buffer's bytes, with the gaps between its rows."""
-    strides = tensors.array_strides(shape, order, array)
-    return tensors.over(storage, DTYPES[array.format.name], shape, strides)
+def download(job: Job, buffer: Buffer, place: Tensor, form: Layout) -> None:
+    is_plain = form.is_plain(place)
+    job.drain(buffer, place if is_plain else lambda memory: place.copy_(form.over(memory)))
 
 
-def closed_up(tensor: Tensor, order: Order) -> Tensor:
-    """`tensor` without gaps between its rows, copied only if it has any."""
-    if tensor.stride() == tensors.dense_strides(tensor.shape, order):
-        return tensor
-    with get_device().copying(tensor.nbytes):
-        return tensors.empty(tensor.shape, order, tensor.dtype, tensor.device).copy_(tensor)
+def receive(job: Job, buffer: Buffer, form: Layout) -> Tensor:
+    """The buffer as a dense tensor: in its own memory, if that is lent and holds little else."""
+    if job.lends(buffer) and 8 * form.nbytes <= 9 * form.dense_bytes:
+        (storage,) = job.read(buffer)
+        if form.nbytes > form.dense_bytes:
+            storage = host.close_gaps(storage, form.rows, form.dense_bytes // form.rows)
+        return tensors.over(storage, form.dtype, form.shape, form.dense_strides)
+    result = host.empty(form.shape, form.dense_strides, form.dtype)
+    download(job, buffer, result, form)
+    return result

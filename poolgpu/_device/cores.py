@@ -1,0 +1,77 @@
+"""Gives each of llvmpipe's shader threads cores of its own while a job runs.
+
+They all wake at once, while the thread that wakes them still holds a core. Linux then often queues
+two of them on one core and leaves another idle for milliseconds, which is as long as a pass takes.
+"""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+_TASKS = Path("/proc/self/task")
+_THREAD_BYTES = 256 << 10
+"""With less to move for each thread, a pass is over before a second core could help."""
+
+
+def _threads() -> list[int]:
+    """The process's threads, oldest first."""
+    try:
+        return [int(name) for name in os.listdir(_TASKS)]
+    except OSError:
+        return []
+
+
+class Cores:
+    """The caller holds the process's lock. Where no threads are found, this does nothing."""
+
+    def __init__(self) -> None:
+        self._started: list[int] = []
+        self._is_pinned = False
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """The context in which the driver starts its threads."""
+        before = set(_threads())
+        yield
+        self._started += [thread for thread in _threads() if thread not in before]
+
+    @functools.cached_property
+    def _teams(self) -> tuple[list[int], list[int]]:
+        """The threads that draw, and as many that compute, which start next and have no name."""
+        try:
+            names = [(_TASKS / str(thread) / "comm").read_bytes() for thread in self._started]
+        except OSError:
+            return [], []
+        places = [at for at, name in enumerate(names) if name.startswith(b"llvmpipe-")]
+        workers = self._started[max(places, default=0) + 1 :][: len(places)]
+        if len(places) < 2 or len(workers) < len(places):
+            return [], []
+        return [self._started[at] for at in places], workers
+
+    def pin(self, nbytes: int) -> None:
+        """Spread the threads until `release`, if their work moves enough bytes to gain by it."""
+        if self._is_pinned or nbytes < 2 * _THREAD_BYTES:
+            return
+        drawers, workers = self._teams
+        if workers and nbytes >= len(workers) * _THREAD_BYTES:
+            with contextlib.suppress(OSError):
+                # The threads that draw are never pinned, so they show what the process may use.
+                allowed = sorted(os.sched_getaffinity(drawers[0]))
+                self._is_pinned = len(allowed) >= len(workers)
+                for at, worker in enumerate(workers if self._is_pinned else ()):
+                    os.sched_setaffinity(worker, allowed[at :: len(workers)])
+
+    def release(self) -> None:
+        if self._is_pinned:
+            drawers, workers = self._teams
+            with contextlib.suppress(OSError):
+                allowed = os.sched_getaffinity(drawers[0])
+                for worker in workers:
+                    os.sched_setaffinity(worker, allowed)
+            self._is_pinned = False
+
+
+CORES = Cores()
+"""The driver's threads outlive a lost device, and serve the next one."""
