@@ -102,6 +102,7 @@ def describe(
     values = [value for line in lines for value in _line_values(line)] + list(fields.values())
     values += [0] * (-len(values) % 4)
 
+    has_cheap_f64 = limits.software and limits.f64 and limits.int64
     parameters = {
         **{role: tuple(view for view, _ in pairs) for role, pairs in roles.items()},
         "reducer": problem.reducer,
@@ -117,7 +118,8 @@ def describe(
         "numbers": tuple(name for name, _ in problem.numbers),
         # On a GPU, vectors of u32 load as fast, so u64 is for f64's bits alone.
         "u64": limits.int64 and (limits.software or problem.reducer.real.bits == 64),
-        "doubles": limits.software and limits.f64 and limits.int64 and problem.reducer.fits_double,
+        "has_cheap_f64": has_cheap_f64,
+        "doubles": has_cheap_f64 and problem.reducer.fits_double,
         "workgroup": workgroup,
         "group": launch.group,
         "atomics": (),

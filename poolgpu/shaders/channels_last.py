@@ -4,6 +4,8 @@ from poolgpu._problem import Problem
 from poolgpu.shaders import tile
 from poolgpu.shaders._variant import ASSOCIATIVE, Planner, Variant
 
+_NARROW = 3
+
 
 def _cannot(problem: Problem) -> str | None:
     if problem.channels == 1 or len(problem.lines) == 1:
@@ -13,7 +15,9 @@ def _cannot(problem: Problem) -> str | None:
 
 def _build(problem: Problem, planner: Planner) -> None:
     tuning = planner.tuning
-    tile.build_tile(problem, planner, tuning.tile_channels, 2 * tuning.tile_middle)
+    # Neighbouring pixels share loads, but that repays a longer step only in wide windows.
+    middle = tuning.tile_middle * (2 if problem.lines[-2].terms > _NARROW else 1)
+    tile.build_tile(problem, planner, tuning.tile_channels, middle)
 
 
 VARIANT = Variant("channels-last", ASSOCIATIVE, _build, _cannot, tile.VARIANT.loses, is_baked=True)

@@ -20,13 +20,11 @@ def _loses(problem: Problem) -> str | None:
 
 
 def _build(problem: Problem, planner: Planner) -> None:
-    shrink = 1 if problem.terms < 16 else 2
-    build_tile(
-        problem,
-        planner,
-        planner.tuning.tile_columns // shrink,
-        planner.tuning.tile_middle,
-    )
+    tuning = planner.tuning
+    columns = tuning.tile_columns // (1 if problem.terms < 16 else 2)
+    if problem.channels > 1:
+        columns = tuning.tile_channels
+    build_tile(problem, planner, columns, tuning.tile_middle)
 
 
 VARIANT = Variant("put-tile", ("put",), _build, _cannot, _loses, is_baked=True)

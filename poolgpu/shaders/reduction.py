@@ -23,6 +23,23 @@ _OVERLAPPING_FAN = 8
 """The same where windows overlap, so that their loose ends cost more than the levels do."""
 _FEW_TERMS = 8
 """Up to this many, a thread loads single elements instead of words."""
+_CHUNK = 16
+"""The neighbouring cells that a thread adds in one turn."""
+
+
+def _is_dense(problem: Problem) -> bool:
+    """Whether a window's sources are neighbours in memory, and each counts as it is."""
+    line = problem.lines[0]
+    is_plain = not problem.is_padded and not (line.share and line.divides_source)
+    return len(problem.lines) == line.step == 1 and is_plain
+
+
+def _longest(problem: Problem, planner: Planner) -> int:
+    """The most sources that one thread should take."""
+    if not _is_dense(problem):
+        return MAX_CHAIN
+    cells = problem.lines[0].terms * math.prod(problem.target_shape)
+    return max(MAX_CHAIN, min(MAX_CHAIN * _CHUNK, cells // planner.tuning.min_threads))
 
 
 def _dispatch(
@@ -39,8 +56,7 @@ def _dispatch(
     elif is_short and group == len(problem.lines) == 1 and line.kind != "listed":
         # Placing a window costs more than reading it, so several rows share the placing.
         rows = lanes if problem.outer >= lanes else 1
-    is_dense = len(problem.lines) == rows == line.step == 1 and not problem.is_padded
-    reads_words = is_dense and not is_short and not (line.share and line.divides_source)
+    reads_words = _is_dense(problem) and not is_short
     planner.dispatch(
         problem,
         Launch(
@@ -61,6 +77,7 @@ def _dispatch(
                 "rows": rows,
                 "is_level": fan > 0,
                 "words": word_group(problem.sources) if reads_words else 0,
+                "chunk": _CHUNK,
             },
         ),
     )
@@ -87,13 +104,15 @@ def _blocks(line: Line, low: int, high: int, fan: int, radix: int) -> Line:
 def _build_one_window(problem: Problem, planner: Planner) -> None:
     """Blocks that start with the window leave no loose ends, so each level is a pooling."""
     line = problem.lines[0]
-    start = line.start(0)
-    blocks = _blocks(line, start, min(line.high, start + line.kernel), _FAN, line.radix)
+    start, fan = line.start(0), _FAN
+    if (longest := _longest(problem, planner)) > MAX_CHAIN:
+        fan = ceil_div(line.terms, ceil_div(line.terms, longest) * _CHUNK) * _CHUNK
+    blocks = _blocks(line, start, min(line.high, start + line.kernel), fan, line.radix)
     blocks = blocks._replace(low=max(start, line.low))
     stage, carry = first_stage(problem.with_line(0, blocks), planner)
     planner.solve(stage)
     count = blocks.out
-    rest = Line(count, 1, count, 1, 1, 0, 0, count, radix=line.radix * _FAN)
+    rest = Line(count, 1, count, 1, 1, 0, 0, count, radix=line.radix * fan)
     rest = rest._replace(share=None if line.divides_source else line.share)
     planner.solve(problem.with_line(0, rest)._replace(sources=(carry,)))
 
@@ -123,7 +142,7 @@ def _build_levels(problem: Problem, planner: Planner, fan: int) -> None:
 def _build(problem: Problem, planner: Planner) -> None:
     line = problem.lines[0]
     overlaps = line.terms * line.writes > 8 * line.reads
-    if line.terms <= (4 * _OVERLAPPING_FAN if overlaps else MAX_CHAIN):
+    if line.terms <= (4 * _OVERLAPPING_FAN if overlaps else _longest(problem, planner)):
         _dispatch(problem, planner, line.reads)
     elif (line.kind, line.out, line.dilation, line.transposed) == ("sliding", 1, 1, False):
         _build_one_window(problem, planner)

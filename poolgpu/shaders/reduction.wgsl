@@ -10,6 +10,19 @@
 
 alias States = array<State, {{ lanes | length }}>;
 
+{# Adds `count` neighbours from `origin` as a tree, and moves on. Unless `checked`, all are in `run`. #}
+{% macro add_cells(count, checked) %}
+{% set program = unroll.Program() %}
+{{ cells.load("cell", "row", "origin", range(count), "1.0", words, checked=false) -}}
+        let n = origin - run.first;
+{% for c in range(count) %}
+        let part{{ c }} = at_tap({{ "only(cell%d, u32(n + %d) < u32(run.count))" % (c, c) if checked else "cell%d" % c }}, {{ c }} * u.block * radix);
+{% endfor %}
+{% set total = program.tree(unroll.names("part", count)) %}
+{{ cells.steps(program.take()) -}}
+        state0 = combine(state0, at_tap({{ total }}, (run.tap + n * u.block) * radix));
+        origin += {{ count }};
+{% endmacro %}
 // Adds the sources of `run` to `states`.
 fn add(states: States, run: Run) -> States {
 {% for lane in lanes %}
@@ -19,15 +32,15 @@ fn add(states: States, run: Run) -> States {
 {% if words %}
     let row = anywhere(outer);
     let end = run.first + run.count;
-    for (var origin = run.first & -{{ words }}; origin < end; origin += 8) {
-{{ cells.load("cell", "row", "origin", range(8), "1.0", words, checked=false) -}}
-        let n = origin - run.first;
-{% for c in range(8) %}
-        let part{{ c }} = at_tap(only(cell{{ c }}, u32(n + {{ c }}) < u32(run.count)), (run.tap + (n + {{ c }}) * u.block) * radix);
-{% endfor %}
-        let half0 = combine(combine(part0, part1), combine(part2, part3));
-        let half1 = combine(combine(part4, part5), combine(part6, part7));
-        state0 = combine(state0, combine(half0, half1));
+    var origin = run.first & -{{ words }};
+    if origin < run.first {
+{{ add_cells(words, checked=true) -}}
+    }
+    while origin + {{ chunk }} <= end {
+{{ add_cells(chunk, checked=false) -}}
+    }
+    while origin < end {
+{{ add_cells([words, 4] | max, checked=true) -}}
     }
 {% else %}
     for (var n = 0; n < run.count; n++) {

@@ -1,4 +1,4 @@
-"""Pools the later axes first and the first axis last, which keeps max's rule for ties."""
+"""Pools an axis at a time. Max takes the first axis last, which keeps its rule for ties."""
 
 from poolgpu._problem import Problem
 from poolgpu.shaders import window_nd
@@ -6,6 +6,7 @@ from poolgpu.shaders._stages import split_lines
 from poolgpu.shaders._variant import ASSOCIATIVE, Planner, Variant
 
 _MAX_DIRECT_TERMS = 4
+_MIN_SHRINK = 2
 
 
 def _cannot(problem: Problem) -> str | None:
@@ -19,8 +20,16 @@ def _loses(problem: Problem) -> str | None:
     return None
 
 
+def _starts_across(problem: Problem) -> bool:
+    """A pass across rows wastes no load, so a sum that shrinks there should shrink there first."""
+    first = problem.lines[problem.active[0]]
+    is_free = problem.reducer.kind != "select" and not problem.is_padded
+    return is_free and first.reads >= _MIN_SHRINK * first.writes
+
+
 def _build(problem: Problem, planner: Planner) -> None:
-    for stage in split_lines(problem, planner, problem.active[1:]):
+    early = problem.active[:1] if _starts_across(problem) else problem.active[1:]
+    for stage in split_lines(problem, planner, early):
         planner.solve(stage)
 
 

@@ -23,6 +23,7 @@ _MAX_KEPT = 160
 _MAX_FUSED = 7
 """Above this many terms along the first axis, a scan is faster."""
 _MAX_FUSED_TERMS = 64
+_LONG_STRIDE = 5
 
 
 def _round_up(count: int, multiple: int) -> int:
@@ -157,6 +158,8 @@ def _loses(problem: Problem) -> str | None:
         return "there is one window along the first axis"
     if first.terms > _MAX_FUSED * (1 if first.transposed else first.stride):
         return "the windows overlap enough for a scan"
+    if not first.transposed and first.stride >= _LONG_STRIDE and first.terms <= 2 * first.stride:
+        return "the windows share too little to repay so long a step"
     if len(problem.active) > 1 and problem.terms > _MAX_FUSED_TERMS:
         return "a pass for each axis is faster"
     return None

@@ -42,6 +42,13 @@ class Program:
             return self.call("identity")
         return functools.reduce(lambda b, a: self.call("combine", a, b), reversed(states))
 
+    def tree(self, states: Sequence[str]) -> str:
+        """Combines by halves, which keeps a sum's error small."""
+        if len(states) < 2:
+            return self.prefix(states)
+        half = len(states) // 2
+        return self.call("combine", self.tree(states[:half]), self.tree(states[half:]))
+
     def window(self, states: Sequence[str], first: int) -> str:
         """Combines `states`, the first of which is number `first` along its line.
 

@@ -15,7 +15,8 @@ fn wide(value: Real) -> State {
 
 fn narrowed(state: State) -> Real {
     let bits = bitcast<u32>(f32(state));
-    let denormal = u32(i32(f32(abs(state) * DENORMALS_IN_ONE) + 0.5)) | (bits & 0x80000000u);
+    // Doubles from 2^-97 up are spaced as f32's denormals are, so the addition rounds for us.
+    let denormal = halves(bitcast<u64>(abs(state) + {{ 2.0 ** -97 }}lf)).x | (bits & 0x80000000u);
     return bitcast<f32>(select(bits, denormal, (bits & 0x7fffffffu) < 0x800000u));
 }
 
@@ -69,7 +70,7 @@ fn identity() -> State {
 }
 
 fn is_empty(state: State) -> bool {
-    return (halves(bitcast<u64>(state)).y << 1u) == 0u;
+    return state == 0.0;
 }
 
 fn only(state: State, keep: bool) -> State {

@@ -14,25 +14,34 @@ fn ceil_div(a: i32, b: i32) -> i32 {
     return parts.x + min(parts.y, 1);
 }
 
-// The quotient and remainder of `a`, which may have wrapped, by `b`, from an estimate of the true
-// `a`.
-fn divide_near(a: i32, estimate: f32, b: i32) -> vec2<i32> {
-    let inverse = 1.0 / f32(b);
-    var quotient = i32(min(estimate * inverse, 2147483520.0));
-    quotient += i32(floor(f32(a - quotient * b) * inverse));
-    let left = a - quotient * b;
-    quotient += i32(left >= b) - i32(left < 0);
+// The quotient and remainder of `a`, which may have wrapped, by `b`, from one that is at most 1 off.
+fn corrected(a: i32, near: i32, b: i32) -> vec2<i32> {
+    let left = a - near * b;
+    let quotient = near + i32(left >= b) - i32(left < 0);
     return vec2(quotient, a - quotient * b);
 }
 
+{% if not has_cheap_f64 %}
+// The same from an estimate of the true `a`.
+fn divide_near(a: i32, estimate: f32, b: i32) -> vec2<i32> {
+    let inverse = 1.0 / f32(b);
+    let rough = i32(min(estimate * inverse, 2147483520.0));
+    return corrected(a, rough + i32(floor(f32(a - rough * b) * inverse)), b);
+}
+
+{% endif %}
 // a * b / c and its remainder, where the product may pass 32 bits. The rest are below 2^30.
 fn mul_div(a: i32, b: i32, c: i32) -> vec2<i32> {
+{% if has_cheap_f64 %}
+    return corrected(a * b, whole_part(f64(a) * (f64(b) / f64(c))), c);
+{% else %}
     // In two halves of `b`, so that each estimate's error stays within 32 bits.
     let upper = b >> 15u;
     let lower = b & 0x7fff;
     let high = divide_near(a * upper, f32(a) * f32(upper), c);
     let low = divide_near((high.y << 15u) + a * lower, f32(high.y) * 32768.0 + f32(a) * f32(lower), c);
     return vec2((high.x << 15u) + low.x, low.y);
+{% endif %}
 }
 
 // From floor(i * n / m) to ceil((i + 1) * n / m).

@@ -42,9 +42,21 @@ fn {{ name }}_bits() -> vec2<u32> {
 }
 
 {% endfor %}
+{% if has_cheap_f64 %}
+// The whole part of a number from 0 up. llvmpipe divides integers, and converts floats to them, for
+// one thread at a time, but it can add for all at once.
+fn whole_part(value: f64) -> i32 {
+    return i32(halves(bitcast<u64>(floor(value) + {{ 2.0 ** 52 }}lf)).x);
+}
+
+{% endif %}
 // The quotient and remainder, for `a` from 0 up.
 fn divide(a: i32, b: i32) -> vec2<i32> {
+{% if has_cheap_f64 %}
+    let quotient = whole_part((f64(a) + 0.5) * (1.0 / f64(b)));
+{% else %}
     let quotient = i32(u32(a) / u32(b));
+{% endif %}
     return vec2(quotient, a - quotient * b);
 }
 

@@ -46,9 +46,13 @@ fn is_finite(value: Real) -> bool {
     return size_bits(value) < infinity_bits();
 }
 
+// From here to twice this, floats are the whole numbers, counted in their last bits. A sum with it
+// stands in for a conversion to an integer, which llvmpipe makes for one thread at a time.
+const COUNTING: Real = {{ 2.0 ** digits }};
+
 // 2^n for a whole n up to BIAS, and 0 for any that is too small.
 fn two_to(n: Real) -> Real {
-    return bitcast<Real>(Bits(i32(max(n, Real(-BIAS))) + BIAS) << DIGITS);
+    return bitcast<Real>(bitcast<Bits>(max(n, Real(-BIAS)) + (COUNTING + Real(BIAS))) << DIGITS);
 }
 
 // The size of a finite number other than 0, with a fraction from 1 to 2. Denormals are read as
@@ -66,7 +70,7 @@ fn narrowed(state: State) -> Real {
     let parts = widened(state.fraction);
     let scale = parts.scale + state.scale;
     let units = parts.fraction * two_to(min(scale + Real(BIAS + i32(DIGITS) - 1), Real(DIGITS)));
-    let denormal = Bits(floor(units + 0.5));
+    let denormal = bitcast<Bits>(units + COUNTING) - bitcast<Bits>(COUNTING);
     let normal = bitcast<Bits>(parts.fraction * two_to(clamp(scale, Real(1 - BIAS), Real(BIAS))));
     var size = select(normal, denormal, scale <= Real(-BIAS));
     size = select(size, infinity_bits(), scale > Real(BIAS));
