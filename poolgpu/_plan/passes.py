@@ -51,19 +51,26 @@ def _bits(value: int | float, real: Format) -> int:
     return int.from_bytes(struct.pack("<f", value), "little")
 
 
-def _views(problem: Problem, launch: Launch) -> dict[str, tuple[tuple[View, Operand], ...]]:
+def _views(
+    problem: Problem, launch: Launch, arrays: Mapping[str, Array]
+) -> dict[str, tuple[tuple[View, Operand], ...]]:
     def bound(operands: tuple[Operand, ...], word_bits: int) -> tuple[tuple[View, Operand], ...]:
-        return tuple((View(o.name, o.format, max(word_bits, o.format.bits)), o) for o in operands)
+        return tuple(
+            (View(o.name, o.format, max(word_bits, o.format.bits), arrays[o.buffer].band), o)
+            for o in operands
+        )
+
+    def in_groups(operands: tuple[Operand, ...]) -> tuple[tuple[View, Operand], ...]:
+        return tuple(
+            bound((o,), 32 if launch.group % o.format.per_word else 64)[0] for o in operands
+        )
 
     return {
-        "sources": bound(problem.sources, 128 if launch.vec4 else 64),
-        "sides": bound(problem.sides, 64),
-        "targets": tuple(
-            bound((target,), 32 if launch.group % target.format.per_word else 64)[0]
-            for target in problem.targets
-        ),
-        "tables": bound(problem.tables, 64),
-        "extras": bound(launch.extras, 64),
+        "sources": bound(problem.sources, launch.load_bits),
+        "sides": in_groups(problem.sides),
+        "targets": in_groups(problem.targets),
+        "tables": bound(problem.tables, 32),
+        "extras": bound(launch.extras, 32),
     }
 
 
@@ -76,7 +83,7 @@ def describe(
     workgroup: int,
 ) -> Pass:
     """The pass that runs `launch`. Its uniforms are laid out as `parts/pass.wgsl` declares them."""
-    roles = _views(problem, launch)
+    roles = _views(problem, launch, arrays)
     bound = [pair for pairs in roles.values() for pair in pairs]
     workgroups = ceil_div(launch.threads, workgroup)
     grid_height = ceil_div(workgroups, limits.workgroups)
@@ -90,6 +97,11 @@ def describe(
         "padding_mode": PADDING_MODES.index(problem.padding_mode or "constant"),
         "padding_cells": problem.padding_cells,
         **{f"{view.name}_pitch": arrays[o.buffer].pitch // view.per_word for view, o in bound},
+        **{
+            f"{view.name}_band_pitch": arrays[o.buffer].band_pitch // view.per_word
+            for view, o in bound
+            if view.band
+        },
         **launch.uniforms,
     }
     for name, value in problem.numbers:

@@ -93,6 +93,8 @@ class _Planner:
             return reason
         if self._is_tiny and variant.is_baked:
             return _TOO_LITTLE
+        if variant.is_for_gpus and self.limits.software:
+            return "it gains nothing on a software adapter"
         return variant.loses(problem)
 
 

@@ -50,11 +50,25 @@ class Array(NamedTuple):
     format: Format
     rows: int
     width: int
+    band: int = 0
+    """For workspace: wide rows are cut into bands of so many columns, which lie one after another.
+    A walk down a band then reads memory in order."""
+
+    @property
+    def is_cut(self) -> bool:
+        return 0 < 4 * self.band < self.width
 
     @property
     def pitch(self) -> int:
-        return self.format.pitch(self.width)
+        return self.band if self.is_cut else self.format.pitch(self.width)
+
+    @property
+    def band_pitch(self) -> int:
+        """The elements from one band to the next. A spare row keeps them apart in the caches."""
+        return self.band * (self.rows | 1 if self.is_cut else 1)
 
     @property
     def nbytes(self) -> int:
+        if self.is_cut:
+            return ceil_div(self.width, self.band) * self.band_pitch * self.format.bits // 8
         return self.rows * self.pitch * self.format.bits // 8

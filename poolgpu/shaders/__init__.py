@@ -6,6 +6,7 @@ A variant is `name.py`, which says when it applies and how it is dispatched, bes
 from poolgpu.shaders import (
     broadcast,
     channels_last,
+    cooperative,
     invert,
     k2s2,
     line,
@@ -28,6 +29,7 @@ __all__: list[str] = []
 VARIANTS = (
     k2s2.VARIANT,
     broadcast.VARIANT,
+    cooperative.VARIANT,
     line.VARIANT,
     channels_last.VARIANT,
     tile.VARIANT,

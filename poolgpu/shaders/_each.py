@@ -16,4 +16,5 @@ def row_threads(problem: Problem, group: int) -> int:
 
 def dispatch_each(problem: Problem, planner: Planner, template: str, **options: Any) -> None:
     group = least_group(problem)
-    planner.dispatch(problem, Launch(template, row_threads(problem, group), group=group, **options))
+    threads = row_threads(problem, group)
+    planner.dispatch(problem, Launch(template, threads, group, load_bits=32, **options))

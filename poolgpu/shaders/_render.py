@@ -25,6 +25,7 @@ class View(NamedTuple):
     name: str
     format: Format
     word_bits: int
+    band: int = 0
 
     @property
     def per_word(self) -> int:

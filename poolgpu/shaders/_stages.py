@@ -7,22 +7,22 @@ from poolgpu._problem import FORMATS, Operand, Problem, Reducer, plain_line
 from poolgpu.shaders._variant import Planner
 
 
-def first_stage(problem: Problem, planner: Planner) -> tuple[Problem, Operand]:
+def first_stage(problem: Problem, planner: Planner, band: int = 0) -> tuple[Problem, Operand]:
     """`problem` stopping short of its results, and the source that holds what it leaves."""
     target = Operand("partial", problem.reducer.carry, "")
     stage = problem._replace(targets=(target,), sides=())
-    target = planner.scratch("partial", stage.arrays[""])
+    target = planner.scratch("partial", stage.arrays[""]._replace(band=band))
     return stage._replace(targets=(target,)), target._replace(name="carry")
 
 
 def split_lines(
-    problem: Problem, planner: Planner, early: Collection[int]
+    problem: Problem, planner: Planner, early: Collection[int], band: int = 0
 ) -> tuple[Problem, Problem]:
     """A stage that pools the lines at `early`, and one that pools the others."""
     numbered = list(enumerate(problem.lines))
     before = (line if at in early else plain_line(line.reads) for at, line in numbered)
     after = (plain_line(line.writes) if at in early else line for at, line in numbered)
-    stage, carry = first_stage(problem._replace(lines=tuple(before)), planner)
+    stage, carry = first_stage(problem._replace(lines=tuple(before)), planner, band)
     padding_cells = problem.padding_cells
     for at in early:
         padding_cells *= problem.lines[at].kernel

@@ -24,6 +24,8 @@ class Tuning(NamedTuple):
     """Neighbouring cells that a thread fills from one value."""
     run_windows: int
     """The fewest windows whose winners one thread routes."""
+    band: int
+    """The columns in a band of workspace that is walked down, or 0 for plain rows."""
 
 
 # llvmpipe runs eight threads in lockstep, and loads or stores for each of them in turn. Starting a
@@ -39,6 +41,7 @@ SOFTWARE = Tuning(
     across=16,
     broadcast=32,
     run_windows=256,
+    band=16,
 )
 
 # A GPU wants many short threads, with neighbours on neighbouring addresses. Not yet measured.
@@ -53,4 +56,5 @@ HARDWARE = Tuning(
     across=4,
     broadcast=4,
     run_windows=16,
+    band=0,
 )

@@ -14,6 +14,12 @@ MAX_TURNS = 16_384
 MAX_CHAIN = 256
 """The most terms that a sum may add one after another, which keeps its error near 1e-6."""
 
+MAX_STREAM = 16 * MAX_CHAIN
+"""The same for neighbours in memory, which are added as trees of 16."""
+
+LOOP_OVERLAP = 4
+"""Where no more windows than this hold a cell, a plain loop across rows beats sharing loads."""
+
 ASSOCIATIVE = ("select", "sum", "integer_sum", "count", "norm", "weighted")
 """The reducers whose windows may be reduced in parts."""
 
@@ -25,8 +31,8 @@ class Launch(NamedTuple):
     threads: int
     group: int = 1
     """How many neighbouring results a thread stores at a time."""
-    vec4: bool = False
-    """Whether sources are loaded 128 bits at a time."""
+    load_bits: int = 64
+    """How many bits of a source it loads at a time. 32 suits single elements."""
     extras: tuple[Operand, ...] = ()
     """Arrays to bind beside the problem's."""
     clears: tuple[Operand, ...] = ()
@@ -72,6 +78,7 @@ class Variant(NamedTuple):
     """Why a later variant is faster."""
     is_baked: bool = False
     """Whether it is compiled for particular windows, which tiny problems do not repay."""
+    is_for_gpus: bool = False
 
 
 def least_group(problem: Problem) -> int:
@@ -82,6 +89,20 @@ def least_group(problem: Problem) -> int:
 def word_group(operands: tuple[Operand, ...]) -> int:
     """The fewest neighbouring elements that fill a whole word of every operand."""
     return max((operand.format.per_word for operand in operands), default=1)
+
+
+def columns_across(problem: Problem, wanted: int) -> int:
+    """The columns that a thread takes of each row: a power of two, and few for few channels."""
+    if problem.channels > 1:
+        wanted = min(wanted, 1 << (problem.lines[-1].size - 1).bit_length())
+    return max(wanted, least_group(problem))
+
+
+def reads_in_order(problem: Problem) -> bool:
+    """Whether a window's sources are neighbours in memory, and each counts as it is."""
+    line = problem.lines[0]
+    is_plain = not problem.is_padded and not (line.share and line.divides_source)
+    return len(problem.lines) == line.step == 1 and is_plain
 
 
 def needs_one_line(problem: Problem) -> str | None:

@@ -17,13 +17,18 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var state{{ c }} = identity();
 {% endfor %}
     let line = u.lines[0];
-    let last = dense_cover(line, column + {{ group - 1 }}, 0);
+    let last = {{ kinds[0] }}_cover(line, min(column + {{ group }}, line.size) - 1, 0);
     let end = min(last.first + last.count, line.out);
-    for (var window = dense_cover(line, column, 0).first; window < end; window++) {
+    for (var window = {{ kinds[0] }}_cover(line, column, 0).first; window < end; window++) {
         let value = admit(load_cell(row, window), anywhere(row), anywhere(window), source_count0(window));
-        let tap = column + line.begin - window * line.stride;
+{% if kinds[0] == "adaptive" %}
+        let run = adaptive_window(line, window, 0);
+{% else %}
+        let run = Run(window * line.stride - line.begin, line.kernel, 0);
+{% endif %}
+        let tap = column - run.first;
 {% for c in range(group) %}
-        state{{ c }} = combine(state{{ c }}, only(value, u32(tap + {{ c }}) < u32(line.kernel)));
+        state{{ c }} = combine(state{{ c }}, only(value, u32(tap + {{ c }}) < u32(run.count)));
 {% endfor %}
     }
 {{ cells.store(unroll.names("state", group), "row", "column", "1.0") -}}

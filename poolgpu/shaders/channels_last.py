@@ -2,7 +2,7 @@
 
 from poolgpu._problem import Problem
 from poolgpu.shaders import tile
-from poolgpu.shaders._variant import ASSOCIATIVE, Planner, Variant
+from poolgpu.shaders._variant import ASSOCIATIVE, Planner, Variant, columns_across
 
 _NARROW = 3
 
@@ -17,7 +17,7 @@ def _build(problem: Problem, planner: Planner) -> None:
     tuning = planner.tuning
     # Neighbouring pixels share loads, but that repays a longer step only in wide windows.
     middle = tuning.tile_middle * (2 if problem.lines[-2].terms > _NARROW else 1)
-    tile.build_tile(problem, planner, tuning.tile_channels, middle)
+    tile.build_tile(problem, planner, columns_across(problem, tuning.tile_channels), middle)
 
 
 VARIANT = Variant("channels-last", ASSOCIATIVE, _build, _cannot, tile.VARIANT.loses, is_baked=True)

@@ -19,7 +19,7 @@ def _cannot(problem: Problem) -> str | None:
 def _build(problem: Problem, planner: Planner) -> None:
     group = max(planner.tuning.tile_columns // 2, word_group(problem.targets + problem.sources))
     planner.dispatch(
-        problem, Launch("k2s2.wgsl", row_threads(problem, group), group=group, vec4=True)
+        problem, Launch("k2s2.wgsl", row_threads(problem, group), group=group, load_bits=128)
     )
 
 

@@ -27,6 +27,7 @@ def _build(problem: Problem, planner: Planner) -> None:
             Launch(
                 "median_radix.wgsl",
                 windows * ceil_div(problem.terms, _SLICE),
+                load_bits=32,
                 extras=(tally,),
                 clears=(tally,) if is_first else (),
                 work=windows * problem.terms,

@@ -33,6 +33,7 @@ def _dispatch(problem: Problem, planner: Planner) -> None:
             Launch(
                 "put_runs.wgsl",
                 across * segments,
+                load_bits=32,
                 clears=() if skipped else problem.targets,
                 uniforms={
                     "segments": segments,

@@ -22,6 +22,7 @@ def _build(problem: Problem, planner: Planner) -> None:
                 Launch(
                     "put_serial.wgsl",
                     problem.outer * problem.channels,
+                    load_bits=32,
                     clears=() if first else problem.targets,
                     uniforms={"channels": problem.channels, "first": first, "end": end},
                 ),

@@ -1,8 +1,8 @@
 """The backward of a choice in small windows: each cell checks the windows that cover it."""
 
 from poolgpu._problem import Problem
-from poolgpu.shaders._variant import Planner, Variant
-from poolgpu.shaders.tile import build_tile, cannot_tile
+from poolgpu.shaders._variant import Planner, Variant, columns_across
+from poolgpu.shaders.tile import build_tile, cannot_tile, tile_columns
 
 _MAX_TERMS = 49
 
@@ -21,9 +21,9 @@ def _loses(problem: Problem) -> str | None:
 
 def _build(problem: Problem, planner: Planner) -> None:
     tuning = planner.tuning
-    columns = tuning.tile_columns // (1 if problem.terms < 16 else 2)
+    columns = tile_columns(problem, planner, problem.terms >= 16)
     if problem.channels > 1:
-        columns = tuning.tile_channels
+        columns = columns_across(problem, tuning.tile_channels)
     build_tile(problem, planner, columns, tuning.tile_middle)
 
 

@@ -9,11 +9,14 @@ from poolgpu.shaders._stages import first_stage
 from poolgpu.shaders._variant import (
     ASSOCIATIVE,
     MAX_CHAIN,
+    MAX_STREAM,
     Launch,
     Planner,
     Variant,
+    columns_across,
     least_group,
     needs_one_line,
+    reads_in_order,
     word_group,
 )
 
@@ -23,23 +26,8 @@ _OVERLAPPING_FAN = 8
 """The same where windows overlap, so that their loose ends cost more than the levels do."""
 _FEW_TERMS = 8
 """Up to this many, a thread loads single elements instead of words."""
-_CHUNK = 16
+_CHUNK = MAX_STREAM // MAX_CHAIN
 """The neighbouring cells that a thread adds in one turn."""
-
-
-def _is_dense(problem: Problem) -> bool:
-    """Whether a window's sources are neighbours in memory, and each counts as it is."""
-    line = problem.lines[0]
-    is_plain = not problem.is_padded and not (line.share and line.divides_source)
-    return len(problem.lines) == line.step == 1 and is_plain
-
-
-def _longest(problem: Problem, planner: Planner) -> int:
-    """The most sources that one thread should take."""
-    if not _is_dense(problem):
-        return MAX_CHAIN
-    cells = problem.lines[0].terms * math.prod(problem.target_shape)
-    return max(MAX_CHAIN, min(MAX_CHAIN * _CHUNK, cells // planner.tuning.min_threads))
 
 
 def _dispatch(
@@ -50,23 +38,27 @@ def _dispatch(
     is_across = len(problem.lines) > 1 and not (line.kind == "listed" and problem.channels > 1)
     group, rows = least_group(problem), 1
     is_short = line.terms <= _FEW_TERMS and not fan
+    alike = problem.outer // (problem.planes if line.kind == "listed" else 1)
     lanes = max(1, planner.tuning.across // (1 if problem.reducer.kind == "sum" else 2))
     if is_across:
-        group = max(group, lanes)
-    elif is_short and group == len(problem.lines) == 1 and line.kind != "listed":
+        group = columns_across(problem, lanes)
+    elif is_short and group == len(problem.lines) == 1:
         # Placing a window costs more than reading it, so several rows share the placing.
-        rows = lanes if problem.outer >= lanes else 1
-    reads_words = _is_dense(problem) and not is_short
+        rows = lanes if 2 * alike > lanes else 1
+    reads_words = reads_in_order(problem) and not is_short
     planner.dispatch(
         problem,
         Launch(
             "reduction.wgsl",
-            row_threads(problem._replace(outer=ceil_div(problem.outer, rows)), group),
+            row_threads(
+                problem._replace(outer=problem.outer // alike * ceil_div(alike, rows)), group
+            ),
             group=group,
+            load_bits=64 if is_across or reads_words else 32,
             work=math.prod(problem.target_shape) * (2 * fan or line.terms),
             uniforms={
                 "length": length,
-                "rows": problem.outer,
+                "alike": alike,
                 "block": block,
                 "fan": fan,
                 "origin": line.low if block == 1 and not line.transposed else 0,
@@ -105,8 +97,9 @@ def _build_one_window(problem: Problem, planner: Planner) -> None:
     """Blocks that start with the window leave no loose ends, so each level is a pooling."""
     line = problem.lines[0]
     start, fan = line.start(0), _FAN
-    if (longest := _longest(problem, planner)) > MAX_CHAIN:
-        fan = ceil_div(line.terms, ceil_div(line.terms, longest) * _CHUNK) * _CHUNK
+    if reads_in_order(problem):
+        # Blocks are as long as they may be, and equal, so that no thread waits for another.
+        fan = ceil_div(line.terms, ceil_div(line.terms, MAX_STREAM) * _CHUNK) * _CHUNK
     blocks = _blocks(line, start, min(line.high, start + line.kernel), fan, line.radix)
     blocks = blocks._replace(low=max(start, line.low))
     stage, carry = first_stage(problem.with_line(0, blocks), planner)
@@ -142,7 +135,8 @@ def _build_levels(problem: Problem, planner: Planner, fan: int) -> None:
 def _build(problem: Problem, planner: Planner) -> None:
     line = problem.lines[0]
     overlaps = line.terms * line.writes > 8 * line.reads
-    if line.terms <= (4 * _OVERLAPPING_FAN if overlaps else _longest(problem, planner)):
+    longest = MAX_STREAM if reads_in_order(problem) else MAX_CHAIN
+    if line.terms <= (4 * _OVERLAPPING_FAN if overlaps else longest):
         _dispatch(problem, planner, line.reads)
     elif (line.kind, line.out, line.dilation, line.transposed) == ("sliding", 1, 1, False):
         _build_one_window(problem, planner)

@@ -124,11 +124,13 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         return;
     }
     let place = next(u.width);
-    outer = i32(rest) * {{ rows }};
+    // Windows lie alike in `u.alike` rows on end.
+    let first = next((u.alike + {{ rows - 1 }}) / {{ rows }}) * {{ rows }};
+    outer = i32(rest) * u.alike + first;
     let states = reduced(place);
     let count = target_count0(place);
 {% for lane in lanes %}
-    if outer + {{ lane }} < u.rows {
+    if first + {{ lane }} < u.alike {
         let row = outer + {{ lane }};
         let result0 = conclude(states[{{ lane }}], load_side(row, place), row, place, count);
 {{ arrays.store_run(targets, "result", "row", "place", 1) -}}

@@ -9,6 +9,7 @@ from poolgpu.shaders._stages import first_stage
 from poolgpu.shaders._unroll import Block, Scan
 from poolgpu.shaders._variant import (
     ASSOCIATIVE,
+    LOOP_OVERLAP,
     MAX_TURNS,
     Launch,
     Planner,
@@ -55,9 +56,9 @@ def _results(problem: Problem) -> int:
     """The results of one step, or 0 if no block fits in the window."""
     line, walk = problem.lines[0], _walk(problem.lines[0])
     multiple = math.lcm(walk.gap, max(2, least_group(problem)) if _is_along(problem) else 1)
-    wanted = _STEP_CELLS if _is_along(problem) else _STEP_CELLS // _columns(problem)
-    # Longer steps for longer windows, while that lets the thread build its own cores.
-    while wanted < _STEP_CELLS and line.kernel > 8 * wanted * walk.stride:
+    wanted = _STEP_CELLS if _is_along(problem) else _STEP_CELLS // 2 // _columns(problem)
+    # Longer steps for longer windows, which would have too many cores under way.
+    while wanted < _STEP_CELLS and line.kernel > 2 * wanted * wanted * walk.stride:
         wanted *= 2
     longest = min(line.kernel, max(wanted, 4 * walk.stride), _MAX_BLOCK) // walk.stride
     if longest < multiple:
@@ -82,6 +83,8 @@ def _loses(problem: Problem) -> str | None:
     line = problem.lines[0]
     if line.transposed:
         return "few windows cover a cell" if line.terms < 4 else None
+    if len(problem.lines) > 1 and line.terms <= LOOP_OVERLAP * line.stride:
+        return "a loop reads a cell hardly more often"
     return "there are few windows" if line.out < 4 else None
 
 

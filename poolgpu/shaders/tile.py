@@ -7,6 +7,7 @@ from poolgpu._window import ceil_div
 from poolgpu.shaders._unroll import Pattern, pattern
 from poolgpu.shaders._variant import (
     ASSOCIATIVE,
+    LOOP_OVERLAP,
     MAX_TURNS,
     Launch,
     Planner,
@@ -14,6 +15,7 @@ from poolgpu.shaders._variant import (
     least_group,
     word_group,
 )
+from poolgpu.shaders.broadcast import lie_far_apart
 
 _MAX_KERNEL = 64
 _MAX_LOADS = 200
@@ -24,6 +26,7 @@ _MAX_FUSED = 7
 """Above this many terms along the first axis, a scan is faster."""
 _MAX_FUSED_TERMS = 64
 _LONG_STRIDE = 5
+_NARROW_BLOCKS = 16
 
 
 def _round_up(count: int, multiple: int) -> int:
@@ -119,9 +122,12 @@ def build_tile(
     ]
     across = problem.outer * math.prod(blocks[1:])
     if walks:
-        # A kept slab is read again by the next segment, so segments are no shorter than needed.
+        # A kept slab is read again by the next segment, so segments are long.
         shortest = tuning.min_steps * ceil_div(patterns[0].offsets[-1] + 1, 4 * patterns[0].advance)
-        segments = min(ceil_div(tuning.min_threads, across), ceil_div(blocks[0], shortest))
+        segments = ceil_div(blocks[0], shortest)
+        # Down a wide image, short ones leave the next threads their rows in the cache.
+        if blocks[-1] <= _NARROW_BLOCKS:
+            segments = min(segments, ceil_div(tuning.min_threads, across))
         segments = max(segments, ceil_div(blocks[0], MAX_TURNS))
     else:
         segments = blocks[0]
@@ -148,6 +154,12 @@ def build_tile(
     )
 
 
+def tile_columns(problem: Problem, planner: Planner, is_heavy: bool) -> int:
+    """Half the usual where each cell takes much arithmetic, or where rows are no longer."""
+    half = planner.tuning.tile_columns // 2
+    return half if is_heavy or problem.lines[-1].size <= half else 2 * half
+
+
 def _cannot(problem: Problem) -> str | None:
     return "it is for two axes or more" if len(problem.lines) == 1 else cannot_tile(problem)
 
@@ -158,15 +170,23 @@ def _loses(problem: Problem) -> str | None:
         return "there is one window along the first axis"
     if first.terms > _MAX_FUSED * (1 if first.transposed else first.stride):
         return "the windows overlap enough for a scan"
-    if not first.transposed and first.stride >= _LONG_STRIDE and first.terms <= 2 * first.stride:
+    if (
+        not first.transposed
+        and first.stride >= _LONG_STRIDE
+        and first.terms <= LOOP_OVERLAP * first.stride
+    ):
         return "the windows share too little to repay so long a step"
+    if first.transposed and first.dilation == 1 and lie_far_apart(problem):
+        return "the windows lie far enough apart for a broadcast"
     if len(problem.active) > 1 and problem.terms > _MAX_FUSED_TERMS:
         return "a pass for each axis is faster"
     return None
 
 
 def _build(problem: Problem, planner: Planner) -> None:
-    build_tile(problem, planner, planner.tuning.tile_columns, planner.tuning.tile_middle)
+    is_heavy = problem.reducer.inner or (problem.reducer.kind == "select" and problem.terms > 16)
+    columns = tile_columns(problem, planner, bool(is_heavy))
+    build_tile(problem, planner, columns, planner.tuning.tile_middle)
 
 
 VARIANT = Variant("tile", ASSOCIATIVE, _build, _cannot, _loses, is_baked=True)

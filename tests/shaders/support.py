@@ -16,7 +16,7 @@ ADAPTERS = {
 
 def preferring(variant):
     """Stages that `variant` cannot take go to the general shader, which other tests compile too."""
-    by_axis = ("separable",) if variant in ("scan", "reduction") else ()
+    by_axis = ("separable",) if variant in ("scan", "reduction", "broadcast") else ()
     return forcing(variant, *by_axis, "window-nd")
 
 

@@ -1,10 +1,15 @@
 """The paths within a variant that random calls seldom take."""
 
-import pytest
+import math
+from dataclasses import replace
 
-from tests.oracle import Call, Exponent, Mask, Samples
+import pytest
+import torch
+
+from poolgpu import functional as P
+from tests.oracle import Call, Exponent, Mask, Samples, check
 from tests.shaders.support import ADAPTERS, baked, check_forced, uniforms
-from tests.watch import FULL
+from tests.watch import FULL, forcing, limited, watching
 
 
 def on_adapters(calls):
@@ -64,7 +69,7 @@ def test_scan_takes_the_cores_of_a_long_kernel_from_a_pass(call, adapter):
     {
         "overlapping": pool("max_pool1d", (1, 1, 900), 600, return_indices=True),
         "dilated": pool("avg_pool1d", (1, 2, 700), 150, 2, dilation=3, padding=40),
-        "adaptive": Call("adaptive_avg_pool1d", (1, 2, 7001), {"output_size": 3}),
+        "adaptive": Call("adaptive_avg_pool1d", (1, 2, 15001), {"output_size": 3}),
         "padded": pool(
             "min_pool2d",
             (1, 1, 200, 3),
@@ -82,7 +87,7 @@ def test_reduction_in_levels(call, adapter):
 
 @on_adapters(
     {
-        "gem": Call("gem_pool", (2, 3, 40, 41), {"p": Exponent((3,))}),
+        "gem": Call("gem_pool", (2, 3, 70, 71), {"p": Exponent((3,))}),
         "masked": Call("global_avg_pool", (2, 2, 9001), {"mask": Mask((9001,))}, "float64"),
     }
 )
@@ -124,3 +129,68 @@ def test_put_runs_an_axis_at_a_time(call, adapter):
 @on_adapters({"slices": pool("median_pool2d", (1, 2, 52, 53), 50, dtype="int64", padding=1)})
 def test_median_radix_shares_a_window_among_threads(call, adapter):
     check_forced("median-radix", call, adapter, shapes=2)
+
+
+@on_adapters(
+    {
+        "ties": Call("global_max_pool", (2, 3, 700), {}, "bfloat16"),
+        "winners": pool("max_pool1d", (1, 2, 999), 301, 270, padding=7, dtype="int32"),
+        "in blocks": Call("adaptive_max_pool2d", (1, 2, 91, 99), {"output_size": 1}),
+        "adaptive": Call("adaptive_avg_pool1d", (2, 3, 1001), {"output_size": 6}, "float64"),
+        "gem": Call("gem_pool", (2, 3, 9, 11), {"p": Exponent((3,))}, "float16"),
+    }
+)
+def test_cooperative(call, adapter):
+    runs = check_forced("cooperative", call, adapter)
+    assert any(uniforms(step)["team"] > 4 for step in passes_of("cooperative", runs))
+
+
+@pytest.mark.parametrize("variant", ["cooperative", "reduction"])
+@pytest.mark.parametrize("length", [50, 1000, 9000])
+def test_a_long_window_keeps_its_first_zero_and_its_last_nan(variant, length):
+    places = torch.randint(length - 1, (40, 2), generator=torch.Generator().manual_seed(0))
+    first, last = places.amin(1), places.amax(1) + 1
+    x, rows = torch.full((2, 40, length), -1.0), torch.arange(40)
+    x[0, rows, first], x[0, rows, last] = -0.0, 0.0
+    x[1, rows, first], x[1, rows, last] = math.nan, -math.nan
+    with limited(software=False), forcing(variant), watching() as runs:
+        y = P.adaptive_max_pool1d(x, 1)
+        _, indices = P.adaptive_max_pool1d(x, 1, return_indices=True)
+    assert variant in runs.variants
+    assert y.signbit().all()
+    assert torch.equal(indices[..., 0], torch.stack([first, last]))
+
+
+@on_adapters(
+    {
+        "global": Call("global_avg_pool", (2, 19, 13, 11), {}, "float16", "channels_last"),
+        "adaptive": Call("adaptive_avg_pool2d", (1, 2, 300, 47), {"output_size": (7, 5)}),
+        "lp": pool("lp_pool2d", (1, 2, 70, 21), (14, 1), (12, 1), norm_type=3, ceil_mode=True),
+        "shares": pool(
+            "avg_pool2d", (1, 3, 61, 9), (15, 1), (13, 1), padding=(7, 0), count_include_pad=False
+        ),
+    }
+)
+def test_broadcast_across_rows(call, adapter):
+    runs = check_forced("broadcast", call, adapter)
+    templates = {step.shader.template for step in passes_of("broadcast", runs)}
+    assert "broadcast_across.wgsl" in templates
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        pool("max_pool2d", (1, 2, 40, 83), 17, padding=8, return_indices=True),
+        pool("min_pool2d", (1, 1, 30, 70), (19, 3), dtype="uint8"),
+        pool("avg_pool2d", (1, 2, 33, 67), 21, dtype="float64", padding=10),
+        pool("lp_pool2d", (1, 1, 330, 65), (290, 2), norm_type=2),
+    ],
+    ids=lambda call: call.function,
+)
+def test_workspace_in_bands(call):
+    with limited(software=True), watching() as runs:
+        check(call)
+    assert any(array.is_cut for _, plan in runs for array in plan.arrays.values())
+    # Rows too short to cut go through the same shaders.
+    with limited(software=True):
+        check(replace(call, shape=(*call.shape[:-1], 41)))

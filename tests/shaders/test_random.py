@@ -20,7 +20,8 @@ MEDIAN = replace(ANY, families=("median",), kernel=(1, 4))
 
 KNOBS = {
     "k2s2-vec4": replace(SMALL, ranks=(2,), kernel=(2, 2), stride=(2, 2)),
-    "broadcast": replace(ANY, families=("global_avg", "global_lp", "gem")),
+    "broadcast": replace(ANY, families=("global_avg", "global_lp", "gem", "adaptive_avg")),
+    "cooperative": replace(ANY, ranks=(1,), kernel=(20, 200), size=(30, 900), work=10**6),
     "line-x4": replace(SMALL, ranks=(1,), size=(4, 90)),
     "channels-last": replace(SMALL, layouts=("channels_last",), channels=(2, 19)),
     "tile": SMALL,

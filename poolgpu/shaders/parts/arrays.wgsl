@@ -16,13 +16,23 @@
 {% endif %}
 @group(0) @binding({{ binding }}) var<storage, read_write> {{ name }}_data: array<{{ type }}>;
 
+fn {{ name }}_index(row: i32, word: i32) -> u32 {
+{% if view.band %}
+{% set words = view.band // view.per_word %}
+    let band = word >> {{ words.bit_length() - 1 }}u;
+    return u32(row * u.{{ name }}_pitch + (band * u.{{ name }}_band_pitch + (word & {{ words - 1 }})));
+{% else %}
+    return u32(row * u.{{ name }}_pitch + word);
+{% endif %}
+}
+
 fn {{ name }}_word(row: i32, word: i32) -> vec4<u32> {
-    let w = {{ name }}_data[u32(row * u.{{ name }}_pitch + word)];
+    let w = {{ name }}_data[{{ name }}_index(row, word)];
     return {{ unpack }};
 }
 
 fn {{ name }}_store(row: i32, word: i32, w: vec4<u32>) {
-    {{ name }}_data[u32(row * u.{{ name }}_pitch + word)] = {{ pack }};
+    {{ name }}_data[{{ name }}_index(row, word)] = {{ pack }};
 }
 
 fn {{ name }}_at(row: i32, column: i32) -> {{ raw(view.format) }} {
@@ -33,7 +43,7 @@ fn {{ name }}_at(row: i32, column: i32) -> {{ raw(view.format) }} {
     return select(w.xy, w.zw, (column & 1) == 1);
 {% else %}
     let bit = u32(column & {{ view.per_word - 1 }}) * {{ bits }}u;
-    return (w[bit >> 5u] >> (bit & 31u)) & {{ hex(2 ** bits - 1) }};
+    return ({{ "w.x" if word == 32 else "w[bit >> 5u]" }} >> (bit & 31u)) & {{ hex(2 ** bits - 1) }};
 {% endif %}
 }
 {% endmacro %}

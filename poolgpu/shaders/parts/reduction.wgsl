@@ -4,6 +4,7 @@
    identity()                that of no cells
    only(state, keep)         `state`, or one that acts as the identity
    combine(earlier, later)
+   merge(a, b)               the same for interleaved cells; only `select` has its own
    at_tap(state, tap)        `state` moved `tap` places into its window
    divided(state, count)     needed only where lines have shares
    enter(cell, plane)        a source's state; `padding(plane)` is that of constant padding
@@ -21,6 +22,12 @@
 {{ arrays.record("Result", targets) }}
 {% include "reducers/" ~ reducer.kind ~ ".wgsl" %}
 
+{% if reducer.kind != "select" %}
+fn merge(a: State, b: State) -> State {
+    return combine(a, b);
+}
+
+{% endif %}
 {% for share in shares %}
 {% set at = loop.index0 %}
 {% for end in ("source", "target") %}

@@ -43,6 +43,13 @@ fn combine(a: State, b: State) -> State {
     );
 }
 
+fn merge(a: State, b: State) -> State {
+    if b.tap < a.tap {
+        return combine(b, a);
+    }
+    return combine(a, b);
+}
+
 fn at_tap(state: State, tap: i32) -> State {
     return State(state.key, state.raw, state.tap + tap, state.is_empty);
 }

@@ -1,0 +1,58 @@
+"""Long windows along rows on a GPU: a team of threads shares each, so that its loads coalesce."""
+
+import math
+
+from poolgpu._problem import Problem
+from poolgpu._window import ceil_div
+from poolgpu.shaders._variant import (
+    ASSOCIATIVE,
+    LOOP_OVERLAP,
+    MAX_STREAM,
+    Launch,
+    Planner,
+    Variant,
+    least_group,
+    reads_in_order,
+    word_group,
+)
+
+_MIN_TERMS = 33
+"""Shorter windows fill a cache line or less, and a thread each reads them as well."""
+_TURNS = 4
+"""The turns that a thread should take, to repay its part in the team's tree."""
+
+
+def _cannot(problem: Problem) -> str | None:
+    line = problem.lines[0]
+    if line.transposed or not reads_in_order(problem):
+        return "a window's cells are not neighbours in memory"
+    if line.out > 1 and least_group(problem) > 1:
+        return "teams would share the words of a narrow result"
+    return f"a window has more than {MAX_STREAM} cells" if line.terms > MAX_STREAM else None
+
+
+def _loses(problem: Problem) -> str | None:
+    line = problem.lines[0]
+    if line.terms * line.out > LOOP_OVERLAP * line.size:
+        return "the windows overlap enough for a scan"
+    return "the windows are short" if line.terms < _MIN_TERMS else None
+
+
+def _build(problem: Problem, planner: Planner) -> None:
+    terms, windows = problem.lines[0].terms, math.prod(problem.target_shape)
+    words = word_group(problem.sources)
+    chunk = max(4, words)
+    team = min(planner.tuning.workgroup, 1 << (ceil_div(terms, chunk * _TURNS) - 1).bit_length())
+    planner.dispatch(
+        problem,
+        Launch(
+            "cooperative.wgsl",
+            windows * team,
+            work=windows * terms,
+            uniforms={"team": team},
+            baked={"words": words, "chunk": chunk},
+        ),
+    )
+
+
+VARIANT = Variant("cooperative", ASSOCIATIVE, _build, _cannot, _loses, is_for_gpus=True)

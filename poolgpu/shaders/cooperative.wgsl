@@ -1,0 +1,49 @@
+// cooperative: a team of neighbouring threads reads a window together, {{ chunk }} cells each in a turn.
+// It then combines what they hold as a tree in workgroup memory, always in the same order.
+{% import "parts/arrays.wgsl" as arrays %}
+{% import "parts/cells.wgsl" as cells with context %}
+{% set program = unroll.Program() %}
+{% include "parts/reduction.wgsl" %}
+
+var<workgroup> states: array<State, {{ workgroup }}>;
+
+@compute @workgroup_size({{ workgroup }})
+fn main(
+    @builtin(global_invocation_id) id: vec3<u32>,
+    @builtin(local_invocation_index) seat: u32,
+) {
+    // A thread without work must still reach the barriers.
+    let has_work = start_thread(id);
+    let member = next(u.team);
+    let place = next(u.width);
+    let row = anywhere(i32(rest));
+    let run = {{ kinds[0] }}_window(u.lines[0], place, target_plane(row.at, place));
+    let end = select(0, run.first + run.count, has_work);
+    // `merge` orders cells by their taps, so those are counted even where no winner is kept.
+    let radix = max(u.lines[0].radix, 1);
+
+    var state = identity();
+    for (var origin = (run.first & -{{ words }}) + member * {{ chunk }}; origin < end; origin += u.team * {{ chunk }}) {
+{{ cells.load("cell", "row", "origin", range(chunk), "1.0", words, checked=false) -}}
+        let n = origin - run.first;
+{% for c in range(chunk) %}
+        let part{{ c }} = at_tap(only(cell{{ c }}, u32(n + {{ c }}) < u32(run.count)), (run.tap + n + {{ c }}) * radix);
+{% endfor %}
+{% set total = program.tree(unroll.names("part", chunk)) %}
+{{ cells.steps(program.take()) -}}
+        state = combine(state, {{ total }});
+    }
+
+    states[seat] = state;
+    for (var half = u.team / 2; half > 0; half /= 2) {
+        workgroupBarrier();
+        if member < half {
+            state = merge(state, states[seat + u32(half)]);
+            states[seat] = state;
+        }
+    }
+    if has_work & (member == 0) {
+        let result0 = conclude(state, load_side(row.at, place), row.at, place, target_count0(place));
+{{ arrays.store_run(targets, "result", "row.at", "place", 1) -}}
+    }
+}
