@@ -19,7 +19,7 @@ import torch
 _SOFT_PAUSE = 1  # omp_pause_soft: the threads go, their settings stay
 _PARALLEL_BYTES = 32 << 10
 """torch copies less than this on one thread anyway."""
-_LARGE_BYTES = 64 << 20
+_LARGE_BYTES = 16 << 20
 """Over the number of threads, this is a large copy."""
 _IMPORTED_BY = os.getpid()
 

@@ -9,6 +9,7 @@ from poolgpu._limits import Limits
 from poolgpu._problem import Array, Format, Line, Operand, Problem
 from poolgpu._window import ceil_div
 from poolgpu.shaders._render import LINE_FIELDS, PADDING_MODES, Shader, View
+from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import Launch
 
 
@@ -80,11 +81,12 @@ def describe(
     launch: Launch,
     arrays: Mapping[str, Array],
     limits: Limits,
-    workgroup: int,
+    tuning: Tuning,
 ) -> Pass:
     """The pass that runs `launch`. Its uniforms are laid out as `parts/pass.wgsl` declares them."""
     roles = _views(problem, launch, arrays)
     bound = [pair for pairs in roles.values() for pair in pairs]
+    workgroup = tuning.workgroup
     workgroups = ceil_div(launch.threads, workgroup)
     grid_height = ceil_div(workgroups, limits.workgroups)
     grid_width = ceil_div(workgroups, grid_height)
@@ -133,6 +135,7 @@ def describe(
         "has_cheap_f64": has_cheap_f64,
         "doubles": has_cheap_f64 and problem.reducer.fits_double,
         "workgroup": workgroup,
+        "lockstep": tuning.lockstep if launch.streams else 0,
         "group": launch.group,
         "atomics": (),
         **launch.baked,

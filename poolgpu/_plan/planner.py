@@ -59,6 +59,9 @@ class _Planner:
         self.arrays[buffer] = array
         return Operand(name, array.format, buffer)
 
+    def array(self, operand: Operand) -> Array:
+        return self.arrays[operand.buffer]
+
     def solve(self, problem: Problem) -> None:
         problem, refusals = problem.folded(), []
         for variant in self._candidates(problem):
@@ -74,8 +77,10 @@ class _Planner:
         raise AssertionError(f"no variant takes {problem}: {refusals}")
 
     def dispatch(self, problem: Problem, launch: Launch) -> None:
-        variant, workgroup = self._under_way[-1], self.tuning.workgroup
-        self.passes.append(describe(variant, problem, launch, self.arrays, self.limits, workgroup))
+        variant = self._under_way[-1]
+        self.passes.append(
+            describe(variant, problem, launch, self.arrays, self.limits, self.tuning)
+        )
 
     def _candidates(self, problem: Problem) -> list[Variant]:
         first = self._forced or ((window_nd.VARIANT.name,) if self._is_tiny else ())

@@ -19,13 +19,15 @@ class Tuning(NamedTuple):
     tile_middle: int
     """Results of a tile's thread along an axis that is neither the first nor the last."""
     across: int
-    """Sums that a thread makes side by side from one window's place. Other reducers take half."""
+    """Results that a thread makes side by side from one window's place."""
     broadcast: int
     """Neighbouring cells that a thread fills from one value."""
     run_windows: int
     """The fewest windows whose winners one thread routes."""
     band: int
     """The columns in a band of workspace that is walked down, or 0 for plain rows."""
+    lockstep: int
+    """Threads in lockstep that should stream from places far apart, or 0 to keep them together."""
 
 
 # llvmpipe runs eight threads in lockstep, and loads or stores for each of them in turn. Starting a
@@ -38,10 +40,11 @@ SOFTWARE = Tuning(
     tile_columns=16,
     tile_channels=8,
     tile_middle=2,
-    across=16,
+    across=8,
     broadcast=32,
     run_windows=256,
     band=16,
+    lockstep=8,
 )
 
 # A GPU wants many short threads, with neighbours on neighbouring addresses. Not yet measured.
@@ -57,4 +60,5 @@ HARDWARE = Tuning(
     broadcast=4,
     run_windows=16,
     band=0,
+    lockstep=0,
 )

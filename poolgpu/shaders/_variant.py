@@ -33,6 +33,8 @@ class Launch(NamedTuple):
     """How many neighbouring results a thread stores at a time."""
     load_bits: int = 64
     """How many bits of a source it loads at a time. 32 suits single elements."""
+    streams: bool = False
+    """Whether each thread reads on through memory to where the next one starts."""
     extras: tuple[Operand, ...] = ()
     """Arrays to bind beside the problem's."""
     clears: tuple[Operand, ...] = ()
@@ -53,6 +55,9 @@ class Planner(Protocol):
 
     def scratch(self, name: str, array: Array) -> Operand:
         """A new array of workspace."""
+
+    def array(self, operand: Operand) -> Array:
+        """How an operand lies in its buffer."""
 
     def solve(self, problem: Problem) -> None:
         """Add the passes of whichever variant suits `problem`."""

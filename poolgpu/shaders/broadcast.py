@@ -38,7 +38,7 @@ def _loses(problem: Problem) -> str | None:
 
 def _build_across(problem: Problem, planner: Planner) -> None:
     line, tuning = problem.lines[0], planner.tuning
-    group = columns_across(problem, tuning.across // (2 if problem.sides else 1))
+    group = columns_across(problem, tuning.across * (1 if problem.sides else 2))
     across = row_threads(problem, group) // line.size
     segments = min(ceil_div(tuning.min_threads, across), ceil_div(line.size, tuning.min_steps))
     steps = min(ceil_div(line.size, segments), _MAX_STEPS)

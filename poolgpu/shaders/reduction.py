@@ -39,7 +39,7 @@ def _dispatch(
     group, rows = least_group(problem), 1
     is_short = line.terms <= _FEW_TERMS and not fan
     alike = problem.outer // (problem.planes if line.kind == "listed" else 1)
-    lanes = max(1, planner.tuning.across // (1 if problem.reducer.kind == "sum" else 2))
+    lanes = planner.tuning.across
     if is_across:
         group = columns_across(problem, lanes)
     elif is_short and group == len(problem.lines) == 1:
@@ -55,6 +55,7 @@ def _dispatch(
             ),
             group=group,
             load_bits=64 if is_across or reads_words else 32,
+            streams=reads_words,
             work=math.prod(problem.target_shape) * (2 * fan or line.terms),
             uniforms={
                 "length": length,

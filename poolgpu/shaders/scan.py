@@ -155,6 +155,7 @@ def _build(problem: Problem, planner: Planner) -> None:
             "scan.wgsl",
             across * segments,
             group=group,
+            streams=is_along and not planner.array(problem.targets[0]).band,
             extras=extras,
             uniforms={
                 "head_origin": head_origin,

@@ -194,3 +194,12 @@ def test_workspace_in_bands(call):
     # Rows too short to cut go through the same shaders.
     with limited(software=True):
         check(replace(call, shape=(*call.shape[:-1], 41)))
+
+
+@pytest.mark.parametrize("rows", [1023, 1024, 2500])
+@pytest.mark.parametrize(
+    ("variant", "kernel", "stride"), [("reduction", 37, 37), ("scan", 20, 1)], ids=["one", "many"]
+)
+def test_streaming_threads_leave_no_row_out(variant, kernel, stride, rows):
+    runs = check_forced(variant, pool("max_pool1d", (1, rows, 37), kernel, stride), shapes=1)
+    assert baked(passes_of(variant, runs)[0])["lockstep"]

@@ -66,6 +66,14 @@ var<private> rest: u32;
 // Whether this thread has work.
 fn start_thread(id: vec3<u32>) -> bool {
     rest = id.y * u32(u.grid_width) + id.x;
+{% if lockstep %}
+{% set run = 128 %}
+    // Threads in lockstep take numbers {{ run }} apart, and those that run next go on from where they
+    // end. A CPU's prefetcher then sees a few long streams instead of many short ones.
+    let first = rest & ~{{ run * lockstep - 1 }}u;
+    let spread = first + rest % {{ lockstep }}u * {{ run }}u + rest / {{ lockstep }}u % {{ run }}u;
+    rest = select(rest, spread, first + {{ run * lockstep }}u <= u32(u.threads));
+{% endif %}
     return rest < u32(u.threads);
 }
 
