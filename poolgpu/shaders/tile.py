@@ -155,7 +155,7 @@ def build_tile(
 
 
 def tile_columns(problem: Problem, planner: Planner, is_heavy: bool) -> int:
-    """Half the usual where each cell takes much arithmetic, or where rows are no longer."""
+    """Half the usual where a column takes much work, or where the rows are no longer."""
     half = planner.tuning.tile_columns // 2
     return half if is_heavy or problem.lines[-1].size <= half else 2 * half
 
@@ -183,9 +183,17 @@ def _loses(problem: Problem) -> str | None:
     return None
 
 
+def _is_heavy(problem: Problem) -> bool:
+    """Whether a step has powers to take, many cells to compare, or many rows to load or keep."""
+    *upper, _ = problem.lines
+    rows = math.prod(line.stride for line in upper if not line.transposed)
+    compares = problem.reducer.kind == "select" and problem.terms > 16
+    keeps = problem.active == [0] and problem.terms > 4
+    return problem.reducer.inner is not None or compares or rows > 2 or keeps
+
+
 def _build(problem: Problem, planner: Planner) -> None:
-    is_heavy = problem.reducer.inner or (problem.reducer.kind == "select" and problem.terms > 16)
-    columns = tile_columns(problem, planner, bool(is_heavy))
+    columns = tile_columns(problem, planner, _is_heavy(problem))
     build_tile(problem, planner, columns, planner.tuning.tile_middle)
 
 
