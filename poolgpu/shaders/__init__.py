@@ -40,8 +40,8 @@ VARIANTS = (
     median_radix.VARIANT,
     put_tile.VARIANT,
     put_runs.VARIANT,
-    window_nd.VARIANT,
     put_serial.VARIANT,
+    window_nd.VARIANT,
     invert.VARIANT,
     *moves.VARIANTS,
 )

@@ -1,10 +1,16 @@
-"""The median of a small window, by a sorting network in registers."""
+"""The median of a window that fits a thread's registers."""
+
+import math
 
 from poolgpu._problem import Problem
-from poolgpu.shaders._variant import Planner, Variant
+from poolgpu.shaders._variant import Planner, Variant, least_group
 from poolgpu.shaders.tile import build_tile, cannot_tile
 
-_MAX_CELLS = 49
+_MAX_CELLS = 441
+_MAX_SORTED = 49
+"""Above this, a sorting network takes too long to compile, and the median's bits are searched."""
+_WINDOWS_PER_CELL = 256
+"""That search compiles the slower the more cells it has, and only many windows repay it."""
 
 
 def _cannot(problem: Problem) -> str | None:
@@ -15,8 +21,18 @@ def _cannot(problem: Problem) -> str | None:
     return cannot_tile(problem)
 
 
+def _loses(problem: Problem) -> str | None:
+    is_little = math.prod(problem.target_shape) < _WINDOWS_PER_CELL * problem.cells
+    if problem.cells > _MAX_SORTED and is_little:
+        return "there is too little work to repay so long a compile"
+    return None
+
+
 def _build(problem: Problem, planner: Planner) -> None:
-    build_tile(problem, planner, 4 if problem.cells <= 25 else 2, 1, "median_tile.wgsl")
+    searches = problem.cells > _MAX_SORTED
+    columns = 1 if searches else 4 if problem.cells <= 25 else 2
+    turns = 1 + searches * (problem.reducer.values.bits + 1) * least_group(problem)
+    build_tile(problem, planner, columns, 1, "median_tile.wgsl", turns, searches=searches)
 
 
-VARIANT = Variant("median-tile", ("median",), _build, _cannot, is_baked=True)
+VARIANT = Variant("median-tile", ("median",), _build, _cannot, _loses, is_baked=True)

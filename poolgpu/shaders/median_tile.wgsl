@@ -1,8 +1,34 @@
-// median-tile: the tile's traversal, with a sorting network for each window. Keys have 32 bits.
+// median-tile: the tile's traversal, with a sorting network for each window, or for a large one a
+// search for the median's bits. Keys have 32 bits.
 {% set terms = unroll.terms(patterns) %}
 {% include "tile.wgsl" %}
 
 fn median_of({% for c in range(terms) %}cell{{ c }}: State, {% endfor %}) -> State {
+{% if searches %}
+    // A cell that does not count lies below no key. Were that a constant, LLVM would move the
+    // choice into the loop, and make it four times as long.
+    let filler = HIGHEST + min(u.threads, 0);
+    var count = 0;
+    var has_nan = false;
+{% for c in range(terms) %}
+    let key{{ c }} = select(filler, cell{{ c }}.key, cell{{ c }}.counts);
+    count += i32(cell{{ c }}.counts);
+    has_nan |= cell{{ c }}.counts & is_nan(cell{{ c }});
+{% endfor %}
+
+    // The median is the highest key that has no more cells below it than its rank.
+    let rank = max(count - 1, 0) >> 1u;
+    var found = ~HIGHEST;
+    for (var bit = {{ hex(2 ** (reducer.values.bits - 1)) }}; bit != 0u; bit >>= 1u) {
+        let trial = found + i32(bit);
+        var below = 0;
+{% for c in range(terms) %}
+        below += i32(key{{ c }} < trial);
+{% endfor %}
+        found = select(found, trial, below <= rank);
+    }
+    let median = select(found, HIGHEST, has_nan);
+{% else %}
     // Cells that do not count go to either end in turn, which leaves the median in the middle.
     var filler = {{ "LOWEST" if terms % 2 else "~LOWEST" }};
     var has_nan = false;
@@ -17,6 +43,7 @@ fn median_of({% for c in range(terms) %}cell{{ c }}: State, {% endfor %}) -> Sta
     low = min(key{{ a }}, key{{ b }}); key{{ b }} = max(key{{ a }}, key{{ b }}); key{{ a }} = low;
 {% endfor %}
     let median = select(key{{ (terms - 1) // 2 }}, HIGHEST, has_nan);
+{% endif %}
 
     var first = State();
 {% for c in range(terms) | reverse %}

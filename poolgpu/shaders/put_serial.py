@@ -3,28 +3,37 @@
 import math
 
 from poolgpu._problem import Problem
+from poolgpu._window import ceil_div
 from poolgpu.shaders._stages import widened
 from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant
 
 
 def _cannot(problem: Problem) -> str | None:
+    if not problem.lines[0].transposed:
+        return "nothing is pooled"
     is_sliding = all(line.kind == "sliding" for line in problem.lines)
     return None if is_sliding else "the windows do not slide"
 
 
 def _build(problem: Problem, planner: Planner) -> None:
-    windows = math.prod(problem.source_shape[1:]) // problem.channels
+    line, planes = problem.lines[0], problem.outer * problem.channels
+    # Neighbours walk the windows between them twice, so each owns a window's length at least.
+    segments = ceil_div(planner.tuning.min_threads, planes)
+    length = min(line.size, max(line.span, ceil_div(line.size, segments)))
+    segments = ceil_div(line.size, length)
+    beside = math.prod(problem.source_shape[2:]) // problem.channels
+    windows = min(line.out, ceil_div(length + line.span, line.stride)) * beside
+    uniforms = {"channels": problem.channels, "segments": segments, "length": length}
     with widened(problem, planner) as problem:
         for first in range(0, windows, MAX_TURNS):
-            end = min(windows, first + MAX_TURNS)
             planner.dispatch(
                 problem,
                 Launch(
                     "put_serial.wgsl",
-                    problem.outer * problem.channels,
+                    planes * segments,
                     load_bits=32,
                     clears=() if first else problem.targets,
-                    uniforms={"channels": problem.channels, "first": first, "end": end},
+                    uniforms={**uniforms, "beside": beside, "first": first, "turns": MAX_TURNS},
                 ),
             )
 

@@ -1,5 +1,5 @@
-// put-serial: a thread adds each window's value to its winner, in order, for one plane. It assumes
-// nothing about where winners lie. The target starts cleared.
+// put-serial: a thread adds each window's value to its winner, in order, for a stretch of one
+// plane's first axis. It assumes nothing about where winners lie. The target starts cleared.
 {% set rank, format = kinds | length, formats.targets.y %}
 {% include "parts/reduction.wgsl" %}
 
@@ -13,8 +13,13 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         return;
     }
     let channel = next(u.channels);
+    let low = next(u.segments) * u.length;
+    let high = min(low + u.length, u.lines[0].size);
     let outer = i32(rest);
-    for (var n = u.first; n < u.end; n++) {
+    let last = dense_cover(u.lines[0], high - 1, 0);
+    let start = dense_cover(u.lines[0], low, 0).first * u.beside + u.first;
+    let end = min(last.first + last.count, u.lines[0].out) * u.beside;
+    for (var n = start; n < min(end, start + u.turns); n++) {
         rest = u32(n * u.channels + channel);
 {% for at in range(rank) | reverse %}
         let place{{ at }} = next(u.lines[{{ at }}].reads);
@@ -23,6 +28,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         let state = state_at(outer, array({{ places }}));
         let cell = winner_cell(state.winner, array({{ places }}, outer), 0);
         var place = Spot(outer, state.winner != 0xffffffffu, false);
+        place.inside &= (cell[0] >= low) & (cell[0] < high);
 {% for at in range(rank) %}
         let size{{ at }} = u.lines[{{ at }}].size;
         place.inside &= u32(cell[{{ at }}]) < u32(size{{ at }});

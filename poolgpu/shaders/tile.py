@@ -21,7 +21,8 @@ _MAX_KERNEL = 64
 _MAX_LOADS = 200
 """The most cells that one step loads, or stores. Compile time grows faster than the code."""
 _MAX_KEPT = 160
-"""The most states that a thread keeps from one step to the next."""
+"""The most states that a thread keeps from one step to the next. A median has no other
+quick way, and may keep three times as many."""
 _MAX_FUSED = 7
 """Above this many terms along the first axis, a scan is faster."""
 _MAX_FUSED_TERMS = 64
@@ -74,7 +75,8 @@ def _is_too_large(problem: Problem, patterns: list[Pattern]) -> bool:
     kept = max(0, first.offsets[-1] + 1 - first.advance) * (targets if is_separable else sources)
     loads = sources * min(first.advance, len(first.offsets))
     cells = max(loads, targets * len(first.taps)) * _code_weight(problem)
-    return cells > _MAX_LOADS or kept > _MAX_KEPT
+    most_kept = _MAX_KEPT * (3 if problem.reducer.kind == "median" else 1)
+    return cells > _MAX_LOADS or kept > most_kept
 
 
 def layout(problem: Problem, columns: int, middle: int) -> list[tuple[Pattern, int]] | None:
@@ -110,8 +112,15 @@ def cannot_tile(problem: Problem) -> str | None:
 
 
 def build_tile(
-    problem: Problem, planner: Planner, columns: int, middle: int, template: str = "tile.wgsl"
+    problem: Problem,
+    planner: Planner,
+    columns: int,
+    middle: int,
+    template: str = "tile.wgsl",
+    turns: int = 1,
+    **baked: object,
 ) -> None:
+    """`turns` are the loop turns of one step, and `baked` further variables of `template`."""
     tuning, walks = planner.tuning, len(problem.lines) > 1
     found = layout(problem, columns, middle)
     assert found is not None
@@ -128,7 +137,7 @@ def build_tile(
         # Down a wide image, short ones leave the next threads their rows in the cache.
         if blocks[-1] <= _NARROW_BLOCKS:
             segments = min(segments, ceil_div(tuning.min_threads, across))
-        segments = max(segments, ceil_div(blocks[0], MAX_TURNS))
+        segments = max(segments, ceil_div(blocks[0], MAX_TURNS // turns))
     else:
         segments = blocks[0]
     planner.dispatch(
@@ -149,6 +158,7 @@ def build_tile(
                 "walks": walks,
                 "pools_columns": not problem.lines[-1].is_plain,
                 "is_separable": problem.reducer.kind in ASSOCIATIVE,
+                **baked,
             },
         ),
     )

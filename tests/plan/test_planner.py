@@ -26,11 +26,15 @@ def variants(planned):
         ("sum", Window((axis(4096, 3, 2),)), "line-x4"),
         ("sum", square(256, 63, 1, 31), "scan"),
         ("spread", square(256, 63, 1, 31), "scan"),
-        ("select", Window((whole_axis(200),) * 2), "reduction"),
+        ("select", Window((whole_axis(200),) * 2, channels_last=True), "reduction"),
         ("spread", Window((whole_axis(200),) * 2), "broadcast"),
         ("sum", Window((adaptive_axis(200, 7),) * 2, "adaptive"), "reduction"),
         ("median", square(112, 3, 1, 1), "median-tile"),
-        ("median", square(64, 15, 1, 7), "median-radix"),
+        ("median", square(64, 15, 1, 7), "median-tile"),
+        ("median", square(16, 15, 1, 7), "median-radix"),
+        ("median", square(64, 23, 1, 7), "median-radix"),
+        ("spread", Window((whole_axis(14),) * 2, channels_last=True), "broadcast"),
+        ("spread", Window((adaptive_axis(200, 7),) * 2, "adaptive"), "broadcast"),
         ("put", square(112, 3, 2, 1), "put-tile"),
         ("put", square(256, 63, 1, 31), "put-runs"),
     ],
@@ -40,6 +44,26 @@ def test_each_kind_of_problem_has_its_variant(kind, window, expected, limits):
     assert planned.fits
     assert expected in variants(planned)
     assert "window-nd" not in variants(planned)
+
+
+@pytest.mark.parametrize("side", [14, 200])
+def test_only_a_gpu_shares_a_global_window_among_threads(side):
+    whole = problem("select", Window((whole_axis(side),) * 2))
+    assert variants(plan(whole, SOFTWARE)) == {"reduction"}
+    assert plan(whole, HARDWARE).passes[0].variant == "cooperative"
+
+
+@both_tunings
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("kind", ["sum", "select", "spread", "put"])
+@pytest.mark.parametrize("window", [(3, 2, 1), (3, 1, 1), (8, 8, 0), (9, 1, 4), (31, 1, 15)])
+def test_a_new_size_needs_no_new_shader(window, kind, channels_last, limits):
+    def shaders(batch, size):
+        windows = square(size, *window, channels_last=channels_last)
+        return {step.shader for step in plan(problem(kind, windows, (batch, 16)), limits).passes}
+
+    for batch, size in (1, 64), (8, 57), (3, 113), (2, 500):
+        assert shaders(batch, size) == shaders(8, 112)
 
 
 def test_a_tiny_problem_takes_the_general_shader():

@@ -203,3 +203,26 @@ def test_workspace_in_bands(call):
 def test_streaming_threads_leave_no_row_out(variant, kernel, stride, rows):
     runs = check_forced(variant, pool("max_pool1d", (1, rows, 37), kernel, stride), shapes=1)
     assert baked(passes_of(variant, runs)[0])["lockstep"]
+
+
+@on_adapters(
+    {
+        "padded": pool("median_pool2d", (1, 2, 40, 13), (9, 7), padding=(4, 3)),
+        "masked": pool("median_pool2d", (1, 1, 21, 22), 8, 3, "float16", mask=Mask((21, 22))),
+        "bytes": pool("median_pool1d", (1, 2, 90), 52, dtype="int8", padding=20),
+    }
+)
+def test_median_tile_searches_the_bits_of_a_large_window(call, adapter):
+    runs = check_forced("median-tile", call, adapter, shapes=2)
+    assert baked(passes_of("median-tile", runs)[0])["searches"]
+
+
+@on_adapters(
+    {
+        "dilated": pool("median_pool2d", (1, 2, 61, 9), 3, (2, 1), dilation=(3, 1), padding=1),
+        "channels": pool("median_pool2d", (1, 3, 50, 7), (4, 2), layout="channels_last"),
+    }
+)
+def test_put_serial_in_segments(call, adapter):
+    runs = check_forced("put-serial", call, adapter)
+    assert uniforms(passes_of("put-serial", runs)[0])["segments"] > 1
