@@ -42,6 +42,8 @@ class Line(NamedTuple):
     """A line whose windows' tap counts divide the values, where the counts vary."""
     divides_source: bool = False
     """Whether `share` is indexed by the values that are read, not by those that are written."""
+    keeps_places: bool = False
+    """Whether results depend on a cell's place along the line, so that it is never plain."""
 
     @property
     def reads(self) -> int:
@@ -81,6 +83,7 @@ class Line(NamedTuple):
             and (self.kernel, self.stride, self.dilation, self.begin, self.low) == (1, 1, 1, 0, 0)
             and self.size == self.out == self.high
             and self.share is None
+            and not self.keeps_places
         )
 
     @property

@@ -130,8 +130,7 @@ def numbering(window: Window, rule: Numbering, planes: tuple[int, ...], operands
     strides = [
         math.prod(sizes[:at] if rule.column_major else sizes[at + 1 :]) for at in range(len(sizes))
     ]
-    # A piece must count from the plane's start, so no pooled line may pass for a plain one.
-    pooled = [line._replace(dilation=2) if line.is_plain else line for line in lines[: len(sizes)]]
+    pooled = [line._replace(keeps_places=True) for line in lines[: len(sizes)]]
     reducer = Reducer("indices", format_of(torch.int32))
     order = Order.of(window)
     task = _task(reducer, (*pooled, *lines[len(sizes) :]), planes, order, operands, window.outs)
