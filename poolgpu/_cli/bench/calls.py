@@ -131,15 +131,15 @@ def same_max() -> Call:
     return Call("max 2d 3/2/same", lambda x: P.max_pool2d(x, 3, 2, "same"), padded, padded)
 
 
-def chain(step: Call, length: int) -> Call:
-    """`step` applied `length` times over, keeping every result."""
+def chain(step: Call, length: int, keeps: int | None = None) -> Call:
+    """`step` applied `length` times over. It `keeps` the last so many results, or all."""
 
     def repeated(function: Function) -> Function:
         def run(x: Tensor) -> list[Tensor]:
             levels = [x]
             for _ in range(length):
                 levels.append(function(levels[-1]))
-            return levels[1:]
+            return levels[-(keeps or length) :]
 
         return run
 
@@ -148,7 +148,7 @@ def chain(step: Call, length: int) -> Call:
 
 
 def resident(call: Call) -> Call:
-    """A `chain` whose input is sent to the device once. Every result is still read back."""
+    """A `chain` whose input is sent to the device once. The results that it keeps are read back."""
 
     def ours(x: Tensor) -> list[Tensor]:
         return [level.to_torch() for level in call.ours(poolgpu.to_device(x))]

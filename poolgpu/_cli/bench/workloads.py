@@ -126,6 +126,7 @@ def _chain() -> Iterator[Workload]:
     for name, call, shape in (
         ("SPPF", calls.chain(sliding("max", 2, 5, 1, 2), 3), (16, 256, 20, 20)),
         ("pyramid", calls.chain(sliding("avg", 2, 2, 2, 0), 4), (2, 3, 1024, 1024)),
+        ("blur", calls.chain(sliding("avg", 2, 3, 1, 1), 4, keeps=1), (2, 3, 1024, 1024)),
     ):
         plain = Workload("chain", "without to_device", call, shape, backward=False, peers="torch")
         yield replace(plain, name=name, call=calls.resident(call), baseline=plain)
