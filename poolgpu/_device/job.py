@@ -101,13 +101,14 @@ class Job:
         It then waits for this submission alone, while the device gets on with later ones.
         After one that `is_last`, the job's uploads can be used no more.
         """
-        if not self._commands and not finished:
-            return
-        landings = [self._landing(buffer) for buffer in finished]
+        # An upload that is only kept has no commands, but the next job will want the cores.
         if self._gpu.limits.software:
             openmp.free_cores(self._uploaded)
             CORES.pin(self._bound)
         self._uploaded = self._bound = 0
+        if not self._commands and not finished:
+            return
+        landings = [self._landing(buffer) for buffer in finished]
         if self._running is None:
             self._started = time.perf_counter()
         self._running = self._gpu.submit(self._commands)

@@ -222,14 +222,15 @@ def test_the_caches_are_bounded_and_drop_the_oldest(monkeypatch):
     assert (len(device._programs.pipelines), len(device._programs.bind_groups)) == (2, 3)
 
 
-def test_torchs_idle_threads_leave_the_cores_to_a_software_adapter():
+@pytest.mark.parametrize("use", ["clear", "keep"])
+def test_torchs_idle_threads_leave_the_cores_to_a_software_adapter(use):
     before = torch.get_num_threads()
     x = words(8 << 20)
     try:
         torch.set_num_threads(3)
         x.add_(1)
         threads = {thread.id for thread in psutil.Process().threads()}
-        get_device().run(lambda job: job.clear(upload(job, x)))
+        get_device().run(lambda job: getattr(job, use)(upload(job, x)))
         ended = threads - {thread.id for thread in psutil.Process().threads()}
         assert len(ended) >= 2 or not get_device().limits.software
         assert torch.get_num_threads() == 3
