@@ -9,6 +9,7 @@ from unittest import mock
 import pytest
 import torch
 import torch.nn.functional as F
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import poolgpu
@@ -17,6 +18,7 @@ from poolgpu import DeviceTensor, to_device
 from poolgpu._backends.webgpu import Runner
 from poolgpu._device import Job, get_device
 from tests.calls import CALLS, SHAPE
+from tests.device.support import in_new_process
 from tests.oracle import FLOATS, INTEGERS, operands
 from tests.watch import limited, watching
 
@@ -201,3 +203,15 @@ def test_a_bad_argument_is_refused_as_on_the_host():
     with pytest.raises(poolgpu.ArgumentError, match="kernel_size=0"):
         P.max_pool1d(resident, 0)
     assert P.max_pool1d(resident, 2).to_torch().tolist() == [[1, 3]]
+
+
+@in_new_process()
+def test_a_download_under_torchs_modes_does_not_crash():
+    for side in (8, 200):
+        x = random(1, 2, side, side)
+        resident = to_device(x)
+        doubled = torch.func.functionalize(lambda a, r=resident: a + r.to_torch())(x)
+        assert torch.equal(doubled, 2 * x)
+        with FakeTensorMode(allow_non_fake_inputs=True):
+            real = resident.to_torch()
+        assert torch.equal(real, x)

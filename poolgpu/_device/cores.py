@@ -39,7 +39,7 @@ class Cores:
 
     @functools.cached_property
     def _teams(self) -> tuple[list[int], list[int]]:
-        """The threads that draw, and as many that compute, which start next and have no name."""
+        """The threads that draw, and as many that compute, which Mesa starts right after them."""
         try:
             names = [(_TASKS / str(thread) / "comm").read_bytes() for thread in self._started]
         except OSError:

@@ -12,6 +12,7 @@ import torch
 
 from poolgpu._device import openmp
 from poolgpu._device.faults import OutOfMemoryError
+from poolgpu._errors import DeviceError
 
 Copier = torch.Tensor | Callable[[torch.Tensor], object]
 """The host's end of a transfer: a tensor on the CPU whose memory is just the buffer's bytes, or a
@@ -93,6 +94,8 @@ def _like(memory: Any, tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _bytes_at(start: int, nbytes: int) -> Any:
+    if nbytes and not start:
+        raise DeviceError("cannot copy a tensor that has no memory, such as a fake one")
     buffer, null = _ffi()
     return buffer(null + start, nbytes)
 

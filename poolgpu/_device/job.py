@@ -97,8 +97,8 @@ class Job:
     def submit(self, *finished: Buffer, is_last: bool = False) -> None:
         """Send what is recorded, without waiting.
 
-        The `finished` buffers start for the host at once, and only `read` may use them after.
-        It then waits for this submission alone, while the device gets on with later ones.
+        The `finished` buffers start for the host at once, and only `read` or `drain` may use them
+        after. That waits for this submission alone, while the device gets on with later ones.
         After one that `is_last`, the job's uploads can be used no more.
         """
         # An upload that is only kept has no commands, but the next job will want the cores.

@@ -32,11 +32,13 @@ class Resident(NamedTuple):
 
     def download(self) -> Tensor:
         view, memory = self
-        if isinstance(memory, Buffer):
-            (storage,) = get_device().run(lambda job: job.read(memory))
-        else:
-            storage = memory.clone()
-        return tensors.over(storage, view.dtype, view.shape, view.stride())
+        # A mode or a transform would make tensors that have no memory to copy into.
+        with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
+            if isinstance(memory, Buffer):
+                (storage,) = get_device().run(lambda job: job.read(memory))
+            else:
+                storage = memory.clone()
+            return tensors.over(storage, view.dtype, view.shape, view.stride())
 
 
 def upload(x: Tensor) -> Resident:
