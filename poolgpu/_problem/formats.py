@@ -64,7 +64,7 @@ class Array(NamedTuple):
 
     @property
     def band_pitch(self) -> int:
-        """The elements from one band to the next. A spare row keeps them apart in the caches."""
+        """The elements from one band to the next. An odd count of rows spreads them in a cache."""
         return self.band * (self.rows | 1 if self.is_cut else 1)
 
     @property

@@ -6,6 +6,7 @@ from poolgpu.shaders._each import row_threads
 from poolgpu.shaders._variant import Launch, Planner, Variant, columns_across, needs_one_line
 
 _MAX_TERMS = 64
+# The least strides at which it beats a tile: along a row, down an image, and under channels_last.
 _MIN_STRIDE = 9
 _MIN_ROWS = 12
 _MIN_PIXELS = 5

@@ -2,22 +2,23 @@
 
 from poolgpu._problem import Problem
 from poolgpu.shaders import tile
+from poolgpu.shaders._tiles import build_tile, cannot_tile
 from poolgpu.shaders._variant import ASSOCIATIVE, Planner, Variant, columns_across
 
 _NARROW = 3
+"""Neighbouring pixels share loads, but that repays a longer step only in wider windows."""
 
 
 def _cannot(problem: Problem) -> str | None:
     if problem.channels == 1 or len(problem.lines) == 1:
         return "the channels are not innermost"
-    return tile.cannot_tile(problem)
+    return cannot_tile(problem)
 
 
 def _build(problem: Problem, planner: Planner) -> None:
     tuning = planner.tuning
-    # Neighbouring pixels share loads, but that repays a longer step only in wide windows.
     middle = tuning.tile_middle * (2 if problem.lines[-2].terms > _NARROW else 1)
-    tile.build_tile(problem, planner, columns_across(problem, tuning.tile_channels), middle)
+    build_tile(problem, planner, columns_across(problem, tuning.tile_channels), middle)
 
 
 VARIANT = Variant("channels-last", ASSOCIATIVE, _build, _cannot, tile.VARIANT.loses, is_baked=True)

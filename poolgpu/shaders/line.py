@@ -1,8 +1,8 @@
 """Small 1d windows: the tile's shader on one row, with four results or more to a thread."""
 
 from poolgpu._problem import Problem
+from poolgpu.shaders._tiles import build_tile, cannot_tile
 from poolgpu.shaders._variant import ASSOCIATIVE, Planner, Variant
-from poolgpu.shaders.tile import build_tile, cannot_tile
 
 _MAX_OVERLAP = 15
 

@@ -1,10 +1,10 @@
-"""The median of a window that fits a thread's registers."""
+"""The median of a window whose cells one thread can hold."""
 
 import math
 
 from poolgpu._problem import Problem
+from poolgpu.shaders._tiles import build_tile, cannot_tile
 from poolgpu.shaders._variant import Planner, Variant, least_group
-from poolgpu.shaders.tile import build_tile, cannot_tile
 
 _MAX_CELLS = 441
 _MAX_SORTED = 49
@@ -22,7 +22,9 @@ def _cannot(problem: Problem) -> str | None:
 
 
 def _loses(problem: Problem) -> str | None:
-    is_little = math.prod(problem.target_shape) < _WINDOWS_PER_CELL * problem.cells
+    # Narrow results put several searches in one shader, and narrow keys have few digits to count.
+    weight = least_group(problem) * 32 // problem.reducer.values.bits
+    is_little = math.prod(problem.target_shape) < _WINDOWS_PER_CELL * problem.cells * weight
     if problem.cells > _MAX_SORTED and is_little:
         return "there is too little work to repay so long a compile"
     return None
@@ -31,7 +33,7 @@ def _loses(problem: Problem) -> str | None:
 def _build(problem: Problem, planner: Planner) -> None:
     searches = problem.cells > _MAX_SORTED
     columns = 1 if searches else 4 if problem.cells <= 25 else 2
-    turns = 1 + searches * (problem.reducer.values.bits + 1) * least_group(problem)
+    turns = 1 + (problem.reducer.values.bits + 1) * least_group(problem) if searches else 1
     build_tile(problem, planner, columns, 1, "median_tile.wgsl", turns, searches=searches)
 
 

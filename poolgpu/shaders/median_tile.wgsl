@@ -3,7 +3,10 @@
 {% set terms = unroll.terms(patterns) %}
 {% include "tile.wgsl" %}
 
-fn median_of({% for c in range(terms) %}cell{{ c }}: State, {% endfor %}) -> State {
+fn median_of(cells: array<State, {{ terms }}>) -> State {
+{% for c in range(terms) %}
+    let cell{{ c }} = cells[{{ c }}];
+{% endfor %}
 {% if searches %}
     // A cell that does not count lies below no key. Were that a constant, LLVM would move the
     // choice into the loop, and make it four times as long.

@@ -1,8 +1,8 @@
 """The backward of a choice in small windows: each cell checks the windows that cover it."""
 
 from poolgpu._problem import Problem
+from poolgpu.shaders._tiles import build_tile, cannot_tile, tile_columns
 from poolgpu.shaders._variant import Planner, Variant, columns_across
-from poolgpu.shaders.tile import build_tile, cannot_tile, tile_columns
 
 _MAX_TERMS = 49
 

@@ -124,7 +124,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         return;
     }
     let place = next(u.width);
-    // Windows lie alike in `u.alike` rows on end.
+    // Each run of `u.alike` rows has the same windows.
     let first = next((u.alike + {{ rows - 1 }}) / {{ rows }}) * {{ rows }};
     outer = i32(rest) * u.alike + first;
     let states = reduced(place);

@@ -6,6 +6,7 @@ from poolgpu.shaders._variant import ASSOCIATIVE, LOOP_OVERLAP, Planner, Variant
 
 _MIN_SHRINK = 2
 _BANDED_OVERLAP = 15
+"""With less overlap the first stage is a tile, which loses by bands what the second gains."""
 
 
 def _cannot(problem: Problem) -> str | None:
@@ -15,11 +16,11 @@ def _cannot(problem: Problem) -> str | None:
 def _starts_across(problem: Problem) -> bool:
     """A pass across rows wastes no load, so a sum that shrinks there should shrink there first."""
     first = problem.lines[problem.active[0]]
-    is_free = problem.reducer.kind != "select" and not problem.is_padded
+    commutes = problem.reducer.kind != "select" and not problem.is_padded
     slides = first.kind == "sliding" and first.out > 1
     shrink = first.stride if slides else first.size // first.out
     is_loop = first.terms <= LOOP_OVERLAP * shrink
-    return is_free and not first.transposed and shrink >= _MIN_SHRINK and is_loop
+    return commutes and not first.transposed and shrink >= _MIN_SHRINK and is_loop
 
 
 def _build(problem: Problem, planner: Planner) -> None:

@@ -1,173 +1,17 @@
-"""Unrolled register tiles for small windows, forward and transposed."""
+"""Unrolled register tiles for small windows over two axes or more, forward and transposed."""
 
 import math
 
-from poolgpu._problem import Line, Problem, plain_line
-from poolgpu._window import ceil_div
-from poolgpu.shaders._unroll import Pattern, pattern
-from poolgpu.shaders._variant import (
-    ASSOCIATIVE,
-    LOOP_OVERLAP,
-    MAX_TURNS,
-    Launch,
-    Planner,
-    Variant,
-    least_group,
-    word_group,
-)
+from poolgpu._problem import Problem
+from poolgpu.shaders._tiles import build_tile, cannot_tile, tile_columns
+from poolgpu.shaders._variant import ASSOCIATIVE, LOOP_OVERLAP, Planner, Variant
 from poolgpu.shaders.broadcast import lie_far_apart
 
-_MAX_KERNEL = 64
-_MAX_LOADS = 200
-"""The most cells that one step loads, or stores. Compile time grows faster than the code."""
-_MAX_KEPT = 160
-"""The most states that a thread keeps from one step to the next. A median has no other
-quick way, and may keep three times as many."""
 _MAX_FUSED = 7
 """Above this many terms along the first axis, a scan is faster."""
 _MAX_FUSED_TERMS = 64
 _LONG_STRIDE = 5
-_NARROW_BLOCKS = 16
-
-
-def _round_up(count: int, multiple: int) -> int:
-    return ceil_div(count, multiple) * multiple
-
-
-def _columns(problem: Problem, wanted: int) -> int:
-    """The targets of a block along the last line: about `wanted`, and whole words of each array."""
-    line = problem.lines[-1]
-    words = word_group(problem.sources)
-    if line.transposed:
-        multiple = math.lcm(line.stride * words, word_group(problem.targets))
-    else:
-        multiple = math.lcm(words // math.gcd(words, line.stride), word_group(problem.targets))
-    if multiple > 2 * wanted or (wanted == 1 and not line.transposed):
-        multiple = math.lcm(line.stride if line.transposed else 1, least_group(problem))
-    return _round_up(wanted, multiple)
-
-
-def _rows(line: Line, wanted: int) -> int:
-    if line.is_plain:
-        return 1
-    return _round_up(wanted, line.stride) if line.transposed else max(1, wanted // line.stride)
-
-
-def _tiled(problem: Problem) -> Problem:
-    """The problem with a first line to walk down, apart from its last."""
-    if len(problem.lines) > 1:
-        return problem
-    return problem._replace(outer=1, lines=(plain_line(problem.outer), *problem.lines))
-
-
-def _code_weight(problem: Problem) -> int:
-    """How much longer than a float32 maximum's the code for one cell is."""
-    reducer = problem.reducer
-    has_series = reducer.inner is not None and not reducer.fits_double
-    return 1 + (reducer.values.bits == 64) + problem.is_padded + 2 * has_series
-
-
-def _is_too_large(problem: Problem, patterns: list[Pattern]) -> bool:
-    first, *inner = patterns
-    is_separable = problem.reducer.kind in ASSOCIATIVE
-    sources = math.prod(len(line.offsets) for line in inner)
-    targets = math.prod(len(line.taps) for line in inner)
-    kept = max(0, first.offsets[-1] + 1 - first.advance) * (targets if is_separable else sources)
-    loads = sources * min(first.advance, len(first.offsets))
-    cells = max(loads, targets * len(first.taps)) * _code_weight(problem)
-    most_kept = _MAX_KEPT * (3 if problem.reducer.kind == "median" else 1)
-    return cells > _MAX_LOADS or kept > most_kept
-
-
-def layout(problem: Problem, columns: int, middle: int) -> list[tuple[Pattern, int]] | None:
-    """Each line's pattern and origin, in the given block, or a smaller one if need be."""
-    problem = _tiled(problem)
-    first, *middles, last = problem.lines
-    if not last.transposed:
-        columns = max(1, columns // last.stride)
-    while True:
-        counts = [_rows(first, 1), *(_rows(line, middle) for line in middles)]
-        counts.append(_columns(problem, columns))
-        if max(counts) <= _MAX_LOADS:
-            found = [pattern(line, n) for line, n in zip(problem.lines, counts, strict=True)]
-            if not _is_too_large(problem, [p for p, _ in found]):
-                return found
-        if columns == middle == 1:
-            return None
-        columns, middle = (
-            (columns // 2, middle)
-            if columns > 2 * middle or middle == 1
-            else (columns, middle // 2)
-        )
-
-
-def cannot_tile(problem: Problem) -> str | None:
-    if any(line.kind != "sliding" for line in problem.lines):
-        return "the windows do not slide"
-    if len(problem.lines) > 4:
-        return "there are more than four axes"
-    if max(line.kernel for line in problem.lines) > _MAX_KERNEL or not layout(problem, 1, 1):
-        return "the window is too large to unroll"
-    return None
-
-
-def build_tile(
-    problem: Problem,
-    planner: Planner,
-    columns: int,
-    middle: int,
-    template: str = "tile.wgsl",
-    turns: int = 1,
-    **baked: object,
-) -> None:
-    """`turns` are the loop turns of one step, and `baked` further variables of `template`."""
-    tuning, walks = planner.tuning, len(problem.lines) > 1
-    found = layout(problem, columns, middle)
-    assert found is not None
-    problem = _tiled(problem)
-    patterns, origins = zip(*found, strict=True)
-    blocks = [
-        ceil_div(line.writes, len(p.taps)) for line, p in zip(problem.lines, patterns, strict=True)
-    ]
-    across = problem.outer * math.prod(blocks[1:])
-    if walks:
-        # A kept slab is read again by the next segment, so segments are long.
-        shortest = tuning.min_steps * ceil_div(patterns[0].offsets[-1] + 1, 4 * patterns[0].advance)
-        segments = ceil_div(blocks[0], shortest)
-        # Down a wide image, short ones leave the next threads their rows in the cache.
-        if blocks[-1] <= _NARROW_BLOCKS:
-            segments = min(segments, ceil_div(tuning.min_threads, across))
-        segments = max(segments, ceil_div(blocks[0], MAX_TURNS // turns))
-    else:
-        segments = blocks[0]
-    planner.dispatch(
-        problem,
-        Launch(
-            template,
-            across * segments,
-            group=len(patterns[-1].taps),
-            uniforms={
-                "segments": segments,
-                "steps": ceil_div(blocks[0], segments),
-                **{f"origin{at}": origin for at, origin in enumerate(origins)},
-                **{f"blocks{at}": count for at, count in enumerate(blocks)},
-            },
-            baked={
-                "patterns": patterns,
-                "phase": origins[-1] % word_group(problem.sources),
-                "walks": walks,
-                "pools_columns": not problem.lines[-1].is_plain,
-                "is_separable": problem.reducer.kind in ASSOCIATIVE,
-                **baked,
-            },
-        ),
-    )
-
-
-def tile_columns(problem: Problem, planner: Planner, is_heavy: bool) -> int:
-    """Half the usual where a column takes much work, or where the rows are no longer."""
-    half = planner.tuning.tile_columns // 2
-    return half if is_heavy or problem.lines[-1].size <= half else 2 * half
+"""From this stride on, a step loads so many rows that a loop over them is faster."""
 
 
 def _cannot(problem: Problem) -> str | None:

@@ -145,7 +145,9 @@ def results(patterns: Sequence[Pattern], kind: str, is_separable: bool) -> Itera
             offset, *key = (offset for offset, _ in taps)
             code = sum(tap * line.radix for line, (_, tap) in zip(patterns, taps, strict=True))
             states.append(program.call("at_tap", f"slab{offset}[{place[*key,]}]", code))
-        return program.call("median_of", *states) if kind == "median" else program.prefix(states)
+        if kind == "median":  # A function may have only 255 parameters.
+            return program.call("median_of", program.call("array", *states))
+        return program.prefix(states)
 
     result = separable if is_separable else direct
     for targets in itertools.product(*(range(len(line.taps)) for line in patterns[:-1])):
