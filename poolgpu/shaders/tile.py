@@ -19,7 +19,9 @@ def _cannot(problem: Problem) -> str | None:
 
 
 def _loses(problem: Problem) -> str | None:
-    first = problem.lines[0]
+    first, *middles, _ = problem.lines
+    if len(middles) > 1 and all(line.terms > 2 and line.stride == 1 for line in middles):
+        return "a block of pixels would be mostly halo"
     if first.writes == 1:
         return "there is one window along the first axis"
     if first.terms > _MAX_FUSED * (1 if first.transposed else first.stride):
