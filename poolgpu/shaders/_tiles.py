@@ -105,6 +105,21 @@ def cannot_tile(problem: Problem) -> str | None:
     return None
 
 
+def _turned(problem: Problem, planner: Planner) -> Problem | None:
+    """The problem with its two pooled lines swapped, where a walk along a row of pixels is better.
+
+    Under channels_last that is the order of memory, if the threads in lockstep span a whole pixel.
+    A choice has a rule for ties that forbids it.
+    """
+    spans_pixel = 1 < problem.channels <= planner.tuning.lockstep * planner.tuning.tile_channels
+    is_image = len(problem.lines) == 3 and problem.active == [0, 1]
+    if not (spans_pixel and is_image) or problem.reducer.kind in ("select", "median"):
+        return None
+    first, second, channels = problem.lines
+    turned = problem._replace(lines=(second, first, channels))
+    return None if cannot_tile(turned) else turned
+
+
 def build_tile(
     problem: Problem,
     planner: Planner,
@@ -116,6 +131,8 @@ def build_tile(
 ) -> None:
     """`turns` are the loop turns of one step, and `baked` further variables of `template`."""
     tuning, walks = planner.tuning, len(problem.lines) > 1
+    turned = _turned(problem, planner)
+    problem = turned or problem
     found = layout(problem, columns, middle)
     assert found is not None
     problem = _tiled(problem)
@@ -149,6 +166,7 @@ def build_tile(
                 "patterns": patterns,
                 "phase": origins[-1] % word_group(problem.sources),
                 "walks": walks,
+                "is_turned": turned is not None,
                 "pools_columns": not problem.lines[-1].is_plain,
                 "is_separable": problem.reducer.kind in ASSOCIATIVE,
                 **baked,

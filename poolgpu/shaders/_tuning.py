@@ -27,7 +27,7 @@ class Tuning(NamedTuple):
     band: int
     """The columns in a band of workspace that is walked down, or 0 for plain rows."""
     lockstep: int
-    """Threads in lockstep that should stream from places far apart, or 0 to keep them together."""
+    """The threads in the lanes of a CPU's vector, or 0 for a GPU."""
 
 
 # llvmpipe runs eight threads in lockstep, and loads or stores for each of them in turn. Starting a

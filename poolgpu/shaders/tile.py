@@ -40,12 +40,11 @@ def _loses(problem: Problem) -> str | None:
 
 
 def _is_heavy(problem: Problem) -> bool:
-    """Whether a step has powers to take, many cells to compare, or many rows to load or keep."""
+    """Whether a step has powers to take, many cells to compare, or many rows to load."""
     *upper, _ = problem.lines
     rows = math.prod(line.stride for line in upper if not line.transposed)
     compares = problem.reducer.kind == "select" and problem.terms > 16
-    keeps = problem.active == [0] and problem.terms > 4
-    return problem.reducer.inner is not None or compares or rows > 2 or keeps
+    return problem.reducer.inner is not None or compares or rows > 2
 
 
 def _build(problem: Problem, planner: Planner) -> None:

@@ -5,6 +5,8 @@
 {% set last, first = patterns | length - 1, patterns[0] %}
 {% set slab = unroll.slab(patterns, is_separable) %}
 {% set reach = first.offsets[-1] + 1 %}
+{# The lines that count rows, as they lie in memory. #}
+{% set order = [1, 0] if is_turned else range(last) %}
 {% set kept = [reach - first.advance, 0] | max %}
 {% include "parts/reduction.wgsl" %}
 
@@ -17,19 +19,18 @@ var<private> origin{{ at }}: i32;
 {% endfor %}
 
 fn load_slab(position: i32) -> Slab {
-    let top = within(anywhere(outer), u.lines[0].reads, spot(u.lines[0], position));
 {% for row in slab.rows %}
 {% set name = "row%d_" % loop.index0 %}
-
-    var {{ name }}spot = top;
-    var {{ name }}count = source_count0(position);
-{% for offset in row.offsets %}
-{% set line = "u.lines[%d]" % loop.index %}
-    {{ name }}spot = within({{ name }}spot, {{ line }}.reads, spot({{ line }}, origin{{ loop.index }} + {{ offset }}));
-    {{ name }}count *= source_count{{ loop.index }}(origin{{ loop.index }} + {{ offset }});
+    var {{ name }}spot = anywhere(outer);
+    var {{ name }}count = Real(1.0);
+{% for at in order %}
+{% set line = "u.lines[%d]" % at %}
+{% set position = "origin%d + %d" % (at, row.offsets[at - 1]) if at else "position" %}
+    {{ name }}spot = within({{ name }}spot, {{ line }}.reads, spot({{ line }}, {{ position }}));
+    {{ name }}count *= source_count{{ at }}({{ position }});
 {% endfor %}
 {{ cells.load(name, name ~ "spot", "origin%d" % last, patterns[last].offsets, name ~ "count", patterns[last].advance, phase, pools_columns) -}}
-{{ cells.steps(row.steps) -}}
+{{ cells.steps(row.steps) }}
 {% endfor %}
 {{ cells.steps(slab.steps) }}
     return Slab({{ slab.values | join(", ") }});
@@ -72,9 +73,8 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
             {
                 var row = anywhere(outer);
                 var count = Real(1.0);
-{% for offset in row.offsets %}
-{% set at = loop.index0 %}
-                let place{{ at }} = block{{ at }} * {{ patterns[at].taps | length }} + {{ offset }};
+{% for at in order %}
+                let place{{ at }} = block{{ at }} * {{ patterns[at].taps | length }} + {{ row.offsets[at] }};
                 row = within(row, u.lines[{{ at }}].writes, Spot(place{{ at }}, place{{ at }} < u.lines[{{ at }}].writes, false));
                 count *= target_count{{ at }}(place{{ at }});
 {% endfor %}

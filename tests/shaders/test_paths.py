@@ -226,3 +226,19 @@ def test_median_tile_searches_the_bits_of_a_large_window(call, adapter):
 def test_put_serial_in_segments(call, adapter):
     runs = check_forced("put-serial", call, adapter)
     assert uniforms(passes_of("put-serial", runs)[0])["segments"] > 1
+
+
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        ("max_pool2d", {"dilation": (1, 2)}),
+        ("avg_pool2d", {"count_include_pad": False, "ceil_mode": True}),
+        ("sum_pool2d", {"padding_mode": "reflect", "mask": Mask((13, 22))}),
+    ],
+)
+def test_a_tile_walks_along_the_rows_of_channels_last(function, options):
+    shape, layout = (2, 11, 13, 22), "channels_last"
+    call = pool(function, shape, (3, 2), (2, 1), layout=layout, padding=1, **options)
+    with limited(software=True), forcing("channels-last", "put-tile"), watching() as runs:
+        check(call)
+    assert any(baked(step).get("is_turned") for step in runs.passes)
