@@ -2,7 +2,6 @@
 // It then combines what they hold as a tree in workgroup memory, always in the same order.
 {% import "parts/arrays.wgsl" as arrays %}
 {% import "parts/cells.wgsl" as cells with context %}
-{% set program = unroll.Program() %}
 {% include "parts/reduction.wgsl" %}
 
 var<workgroup> states: array<State, {{ workgroup }}>;
@@ -24,14 +23,8 @@ fn main(
 
     var state = identity();
     for (var origin = (run.first & -{{ words }}) + member * {{ chunk }}; origin < end; origin += u.team * {{ chunk }}) {
-{{ cells.load("cell", "row", "origin", range(chunk), "1.0", words, checked=false) -}}
-        let n = origin - run.first;
-{% for c in range(chunk) %}
-        let part{{ c }} = at_tap(only(cell{{ c }}, u32(n + {{ c }}) < u32(run.count)), (run.tap + n + {{ c }}) * radix);
-{% endfor %}
-{% set total = program.tree(unroll.names("part", chunk)) %}
-{{ cells.steps(program.take()) -}}
-        state = combine(state, {{ total }});
+{{ cells.load_total(chunk, words, 1) -}}
+        state = combine(state, total);
     }
 
     states[seat] = state;

@@ -4,19 +4,19 @@
 {% include "tile.wgsl" %}
 
 fn median_of(cells: array<State, {{ terms }}>) -> State {
+    var has_nan = false;
 {% for c in range(terms) %}
     let cell{{ c }} = cells[{{ c }}];
+    has_nan |= cell{{ c }}.counts & is_nan(cell{{ c }});
 {% endfor %}
 {% if searches %}
     // A cell that does not count lies below no key. Were that a constant, LLVM would move the
     // choice into the loop, and make it four times as long.
     let filler = HIGHEST + min(u.threads, 0);
     var count = 0;
-    var has_nan = false;
 {% for c in range(terms) %}
     let key{{ c }} = select(filler, cell{{ c }}.key, cell{{ c }}.counts);
     count += i32(cell{{ c }}.counts);
-    has_nan |= cell{{ c }}.counts & is_nan(cell{{ c }});
 {% endfor %}
 
     // The median is the highest key that has no more cells below it than its rank.
@@ -34,11 +34,9 @@ fn median_of(cells: array<State, {{ terms }}>) -> State {
 {% else %}
     // Cells that do not count go to either end in turn, which leaves the median in the middle.
     var filler = {{ "LOWEST" if terms % 2 else "~LOWEST" }};
-    var has_nan = false;
 {% for c in range(terms) %}
     var key{{ c }} = select(filler, cell{{ c }}.key, cell{{ c }}.counts);
     filler = select(~filler, filler, cell{{ c }}.counts);
-    has_nan |= cell{{ c }}.counts & is_nan(cell{{ c }});
 {% endfor %}
 
     var low: Key;

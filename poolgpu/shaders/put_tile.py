@@ -21,9 +21,10 @@ def _loses(problem: Problem) -> str | None:
 
 def _build(problem: Problem, planner: Planner) -> None:
     tuning = planner.tuning
-    columns = tile_columns(problem, planner, problem.terms >= 16)
     if problem.channels > 1:
         columns = columns_across(problem, tuning.tile_channels)
+    else:
+        columns = tile_columns(problem, planner, problem.terms >= 16)
     build_tile(problem, planner, columns, tuning.tile_middle)
 
 

@@ -10,17 +10,10 @@
 
 alias States = array<State, {{ lanes | length }}>;
 
-{# Adds `count` neighbours from `origin` as a tree, and moves on. Unless `checked`, all are in `run`. #}
+{# Adds `count` neighbours from `origin`, and moves on. #}
 {% macro add_cells(count, checked) %}
-{% set program = unroll.Program() %}
-{{ cells.load("cell", "row", "origin", range(count), "1.0", words, checked=false) -}}
-        let n = origin - run.first;
-{% for c in range(count) %}
-        let part{{ c }} = at_tap({{ "only(cell%d, u32(n + %d) < u32(run.count))" % (c, c) if checked else "cell%d" % c }}, {{ c }} * u.block * radix);
-{% endfor %}
-{% set total = program.tree(unroll.names("part", count)) %}
-{{ cells.steps(program.take()) -}}
-        state0 = combine(state0, at_tap({{ total }}, (run.tap + n * u.block) * radix));
+{{ cells.load_total(count, words, "u.block", checked) -}}
+        state0 = combine(state0, total);
         origin += {{ count }};
 {% endmacro %}
 // Adds the sources of `run` to `states`.

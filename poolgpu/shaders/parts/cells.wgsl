@@ -25,6 +25,20 @@
 {% endfor %}
 {% endmacro %}
 
+{# Defines `total`: `count` neighbours from `origin` in the Spot `row`, combined as a tree, with their
+   taps in `run` counted `spacing` apart. Unless `checked`, all of them lie in `run`. #}
+{% macro load_total(count, align, spacing, checked=true) %}
+{% set program = unroll.Program() %}
+{{ load("cell", "row", "origin", range(count), "1.0", align, checked=false) -}}
+    let n = origin - run.first;
+{% for c in range(count) %}
+    let part{{ c }} = at_tap({{ "only(cell%d, u32(n + %d) < u32(run.count))" % (c, c) if checked else "cell%d" % c }}, {{ c }} * {{ spacing }} * radix);
+{% endfor %}
+{% set tree = program.tree(unroll.names("part", count)) %}
+{{ steps(program.take()) -}}
+    let total = at_tap({{ tree }}, (run.tap + n * {{ spacing }}) * radix);
+{% endmacro %}
+
 {# Concludes and stores `states` from `column` on, which is a multiple of their number. #}
 {% macro store(states, row, column, count) %}
 {% set last, group = kinds | length - 1, states | length %}
