@@ -59,8 +59,10 @@ class Cores:
             with contextlib.suppress(OSError):
                 # The threads that draw are never pinned, so they show what the process may use.
                 allowed = sorted(os.sched_getaffinity(drawers[0]))
-                self._is_pinned = len(allowed) >= len(workers)
-                for at, worker in enumerate(workers if self._is_pinned else ()):
+                if len(allowed) < len(workers):
+                    return
+                self._is_pinned = True
+                for at, worker in enumerate(workers):
                     os.sched_setaffinity(worker, allowed[at :: len(workers)])
 
     def release(self) -> None:

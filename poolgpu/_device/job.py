@@ -120,8 +120,8 @@ class Job:
         for block in self._written:
             self._gpu.map(block)
         self._written = []
-        for buffer, block in self._owned.items() if is_last else ():
-            if block.kind is Kind.UPLOAD:
+        for buffer, block in self._owned.items():
+            if is_last and block.kind is Kind.UPLOAD:
                 buffer._block = None
                 self._gpu.map(block)
 

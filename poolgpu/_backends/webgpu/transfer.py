@@ -70,10 +70,8 @@ def _source(tensor: Tensor, form: Layout) -> Copier:
 
 def record(job: Job, problem: Problem, plan: Plan, buffers: dict[str, Buffer]) -> list[Buffer]:
     """Add the plan's passes to `job`, given its operands' buffers. Returns the targets' buffers."""
-    results = []
     for target in problem.targets:
-        results.append(job.result(plan.nbytes[target.buffer]))
-        buffers[target.buffer] = results[-1]
+        buffers[target.buffer] = job.result(plan.nbytes[target.buffer])
     for name, nbytes in plan.nbytes.items():
         if name not in buffers:
             buffers[name] = job.scratch(nbytes)
@@ -87,7 +85,7 @@ def record(job: Job, problem: Problem, plan: Plan, buffers: dict[str, Buffer]) -
             job.clear(buffers[name])
         bound = [buffers[name] for name in step.buffers]
         job.dispatch(render(step.shader), bound, step.uniforms, step.groups)
-    return results
+    return [buffers[target.buffer] for target in problem.targets]
 
 
 def download(job: Job, buffer: Buffer, place: Tensor, form: Layout) -> None:
