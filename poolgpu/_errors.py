@@ -18,4 +18,4 @@ class DeviceError(RuntimeError):
 
 
 class UnavailableError(DeviceError):
-    """This process or adapter can never run the call, so `auto` turns to torch's ops."""
+    """This process or adapter can never run the call, so a second try is of no use."""

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
+from poolgpu import _nested
 from poolgpu._backends.webgpu import Runner, ShaderBackend, overlap, tensors
 from poolgpu._backends.webgpu.runner import Task
 from poolgpu._device import allocation_bytes, get_device
@@ -176,12 +176,14 @@ def explain(fn: Callable[..., Any], input: Any, *args: Any, **kwargs: Any) -> Ex
     if not callable(fn):
         raise ArgumentTypeError(f"fn must be a poolgpu function or module, got {fn!r}")
     is_resident = isinstance(input, DeviceTensor)
-    input, args, kwargs = tree_map_only(DeviceTensor, lambda t: t._data.view, (input, args, kwargs))
+    input, args, kwargs = _nested.mapped(
+        DeviceTensor, lambda t: t._data.view, (input, args, kwargs)
+    )
     meta = _without_data(input)
     recorder = _Recorder()
     backend = _RecordingBackend(recorder, isinstance(input, Tensor) and differentiated(input))
     with diverted(backend), torch.random.fork_rng([]):
-        outputs = [leaf for leaf in tree_leaves(fn(meta, *args, **kwargs)) if torch.is_tensor(leaf)]
+        outputs = list(_nested.each(Tensor, fn(meta, *args, **kwargs)))
     if not outputs or (not recorder.steps and meta.numel() and outputs[0].numel()):
         raise ArgumentError(f"fn must be a poolgpu function or module, but {fn!r} runs no shader")
 

@@ -16,3 +16,6 @@ class Limits(NamedTuple):
     """Whether shaders may use `f64`."""
     int64: bool
     """Whether shaders may use `u64`, which halves the number of loads and stores."""
+    work: int = 1 << 29
+    """The most cells that one submission may read, write or compare. Windows resets a GPU after
+    2 s in one, and this takes a slow GPU a small part of that."""

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
+from poolgpu import _nested
 from poolgpu._backends import choice
 from poolgpu._backends.webgpu import resident
 from poolgpu._dispatch import diverted
@@ -55,16 +55,16 @@ class DeviceTensor:
                 "poolgpu's functions and modules take one: call .to_torch() on it first"
             )
         arguments = _with_numbers_on_host(function, args, kwargs or {})
-        for tensor in tree_leaves(arguments):
-            if isinstance(tensor, Tensor) and torch.is_grad_enabled():
+        for tensor in _nested.each(Tensor, arguments):
+            if torch.is_grad_enabled():
                 _refuse_gradient(tensor, "an argument beside a DeviceTensor")
         x = args[0] if args else arguments[1].get("input", arguments[1].get("x"))
         if isinstance(x, DeviceTensor):
             with contextlib.suppress(resident.NeedsHostError):
                 return _on_device(function, arguments)
-        args, kwargs = tree_map_only(DeviceTensor, DeviceTensor.to_torch, arguments)
+        args, kwargs = _nested.mapped(DeviceTensor, DeviceTensor.to_torch, arguments)
         with choice.backend("webgpu"):
-            return tree_map_only(Tensor, to_device, function(*args, **kwargs or {}))
+            return _nested.mapped(Tensor, to_device, function(*args, **kwargs or {}))
 
 
 def _with_numbers_on_host(
@@ -84,10 +84,10 @@ def _with_numbers_on_host(
 
 def _on_device(function: Callable[..., Any], arguments: tuple[tuple, dict]) -> Any:
     runner = resident.ResidentRunner()
-    args, kwargs = tree_map_only(DeviceTensor, lambda tensor: runner.add(tensor._data), arguments)
+    args, kwargs = _nested.mapped(DeviceTensor, lambda tensor: runner.add(tensor._data), arguments)
     with diverted(resident.ResidentBackend(runner)):
         results = function(*args, **kwargs)
-    return tree_map_only(Tensor, lambda view: DeviceTensor(runner.find(view)), results)
+    return _nested.mapped(Tensor, lambda view: DeviceTensor(runner.find(view)), results)
 
 
 def _refuse_gradient(tensor: Tensor, name: str) -> None:

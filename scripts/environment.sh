@@ -42,6 +42,11 @@ install_packages() {
     echo "$wanted" >"$stamp"
 }
 
+# Into ./dist. The wheel is built from the sdist, so a stale build folder cannot hide a missing file.
+build_packages() {
+    python -m build --outdir dist "$root" >build.log 2>&1 || { cat build.log >&2; return 1; }
+}
+
 # OpenGL does not count: it has no float64, and copies every result.
 has_adapter() {
     local answer

@@ -34,14 +34,18 @@ settings.load_profile("ci")
 
 
 @pytest.fixture(autouse=True)
-def _poison():
-    """Fill device buffers with junk first, so that a cell which no shader writes shows."""
+def _strict_device():
+    """Fill buffers with junk, so that a cell which no shader writes shows. All shaders compile."""
     from poolgpu import DeviceError
     from poolgpu._device import get_device
+    from tests.watch import all_compiling
 
     # With no adapter, the tests that need one fail by themselves.
-    with contextlib.suppress(DeviceError):
-        get_device().poison = True
+    with contextlib.ExitStack() as checks:
+        with contextlib.suppress(DeviceError):
+            get_device().poison = True
+            checks.enter_context(all_compiling())
+        yield
 
 
 @pytest.fixture(params=["webgpu", "torch"])

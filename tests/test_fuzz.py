@@ -1,5 +1,6 @@
 """A short random run, and proof that a fault in it would be reported."""
 
+import itertools
 import random
 from math import inf
 
@@ -7,14 +8,27 @@ import pytest
 
 from poolgpu import functional as P
 from poolgpu import onnx
+from poolgpu.shaders import VARIANTS
 from tests import fuzz, oracle
 
 
 def test_a_short_run_finds_nothing(backend):
-    counts = fuzz.run(calls=240, seed=1, reuse=16, backend=backend)
+    counts = fuzz.run(calls=240, seed=1, reuse=16, backend=backend).outcomes
     assert counts.total() == 240
     assert counts["failed"] == 0
     assert counts["right"] and counts["right with backward"] and counts["refused as invalid"]
+
+
+def test_the_report_counts_windows_and_variants(capsys):
+    report = fuzz.run(calls=32, seed=1, reuse=8, backend="webgpu")
+    assert report.variants["k2s2-vec4"] >= 1 and report.variants["broadcast"] >= 1
+    assert (("sliding", 2, 2, 1, 0),) * 2 in report.windows and len(report.windows) <= 4
+    assert f"{len(report.windows)} distinct windows" in capsys.readouterr().out
+
+
+def test_every_variant_gets_its_turn():
+    drawn = itertools.islice(fuzz.series(random.Random(0), forces=True), 2 * len(VARIANTS))
+    assert {case.variant for _, _, case in drawn if case} == {v.name for v in VARIANTS}
 
 
 def test_every_public_function_is_drawn():

@@ -10,10 +10,11 @@ import torch.nn.functional as F
 
 import poolgpu
 import poolgpu.functional as P
-from poolgpu._backends.webgpu import oversize, transfer
-from poolgpu._device import Job, get_device
-from poolgpu._plan import MAX_WORK, WORKSPACE_BINDINGS, planner
+from poolgpu._backends.webgpu import oversize
+from poolgpu._device import get_device
+from poolgpu._plan import WORKSPACE_BINDINGS, planner
 from tests.oracle import Call, Exponent, Indices, Mask, Samples, check
+from tests.shaders.support import uniforms
 from tests.watch import forcing, limited, replanned, watching
 
 SLIDING = {"kernel_size": 3, "stride": 2, "padding": 1}
@@ -186,27 +187,6 @@ def test_a_grid_stays_within_the_workgroup_limit(name):
     assert any(step.groups[1] > 1 for step in runs.passes)
 
 
-def test_no_submission_holds_too_much_work():
-    most, work, dispatch, submit = 2000, [0], Job.dispatch, Job.submit
-
-    def counting(job, source, buffers, uniforms, groups):
-        work[-1] += next(s.work for s in runs[-1][1].passes if s.uniforms is uniforms)
-        dispatch(job, source, buffers, uniforms, groups)
-
-    def closing(job, *finished, **options):
-        work.append(0)
-        submit(job, *finished, **options)
-
-    with (
-        replanned(planner, MAX_WORK=most),
-        mock.patch.object(transfer, "MAX_WORK", most),
-        mock.patch.multiple(Job, dispatch=counting, submit=closing),
-        watching() as runs,
-    ):
-        check(Call("median_pool2d", (1, 2, 20, 20), {"kernel_size": 5, "stride": 1}))
-    assert max(work) <= most < sum(work)
-
-
 @pytest.mark.parametrize("shape", [(12, 3, 128, 128), (1, 1, 700, 700)])
 def test_device_memory_stays_under_its_cap(shape):
     binding_bytes, pool = 1 << 18, get_device().pool
@@ -237,9 +217,10 @@ LONG = 32_768
     ids=lambda call: f"{call.function} {call.arguments['kernel_size']}",
 )
 def test_long_kernels_and_strides(call):
+    """A thread that looped over such a window would pass the software adapter's limit on loops."""
     with watching() as runs:
         check(call, values="positive")
-    assert max(step.work for step in runs.passes) <= MAX_WORK
+    assert max(step.work // uniforms(step)["threads"] for step in runs.passes) < 2**16
 
 
 def test_indices_are_exact_above_2_to_the_24():

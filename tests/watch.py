@@ -37,6 +37,15 @@ def watching(*, dry=False):
         yield runs
 
 
+@contextlib.contextmanager
+def all_compiling():
+    """Fails if the driver refuses a shader inside, which the planner would otherwise hide."""
+    before = get_device().refused
+    yield
+    messages = [message for _, message in get_device().refused - before]
+    assert not messages, f"compile: {messages[0]}"
+
+
 def limited(**limits):
     """A context in which the adapter has other limits."""
     device = get_device()

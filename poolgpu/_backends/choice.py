@@ -12,7 +12,7 @@ from torch import Tensor
 
 from poolgpu._backends import torch_ops
 from poolgpu._backends.interface import Backend
-from poolgpu._errors import ArgumentError, ArgumentTypeError, UnavailableError
+from poolgpu._errors import ArgumentError, ArgumentTypeError, DeviceError, UnavailableError
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ class _Thread(threading.local):
 _thread = _Thread()
 # Checked on use, so that a mistyped value does not break the import and `set_backend` can mend it.
 _process_name = os.environ.get("POOLGPU_BACKEND") or "auto"
-_warned: dict[str, object] = {}
+_warned: dict[object, object] = {}
 
 
 def set_backend(name: str) -> None:
@@ -76,8 +76,8 @@ def run(name: str, x: Tensor, work: Callable[[Backend], T]) -> T:
     if name == "auto" and x.is_cpu:
         try:
             return work(_shaders())
-        except UnavailableError as error:
-            _warn_once(str(error))
+        except DeviceError as error:
+            _warn_once(error)
     return work(torch_ops.BACKEND)
 
 
@@ -95,7 +95,9 @@ def _shaders() -> Backend:
     return webgpu.BACKEND
 
 
-def _warn_once(reason: str) -> None:
+def _warn_once(error: DeviceError) -> None:
+    # The text of any other failure holds sizes, and so would differ from call to call.
+    cause = str(error) if isinstance(error, UnavailableError) else type(error)
     claim = object()
-    if _warned.setdefault(reason, claim) is claim:  # atomic, so threads warn once between them
-        warnings.warn(f"poolgpu is computing with torch ops: {reason}", stacklevel=2)
+    if _warned.setdefault(cause, claim) is claim:  # atomic, so threads warn once between them
+        warnings.warn(f"poolgpu is computing with torch ops: {error}", stacklevel=2)

@@ -1,5 +1,6 @@
 """`python -m poolgpu info`."""
 
+from poolgpu import _torch_private
 from poolgpu._cli import machine
 from poolgpu._cli.markdown import table
 from poolgpu._device import get_device, install_command, list_adapters
@@ -8,6 +9,8 @@ from poolgpu._device import get_device, install_command, list_adapters
 def run() -> None:
     """Prints as much as it can before the device is opened, since that may be what fails."""
     print(machine.versions_line(machine.versions()), end="\n\n", flush=True)
+    for name in _torch_private.MISSING:
+        print(f"This torch lacks {name}, so: {_torch_private.COSTS[name]}.", end="\n\n")
     if adapters := list_adapters():
         rows = [[str(a.number), a.name, a.backend, a.kind, a.driver] for a in adapters]
         print(table(["index", "adapter", "backend", "kind", "driver"], rows, text_columns=5))
@@ -29,7 +32,9 @@ def run() -> None:
     if limits.software:
         print("\nThis is a software adapter: the shaders run on the CPU, and not on a GPU.")
         print("If this machine has a GPU, install its maker's Vulkan driver.")
-        if device.info.backend == "OpenGL" and all(a.backend == "OpenGL" for a in adapters):
+        if device.info.backend != "OpenGL":
+            print("If it has only an OpenGL driver, POOLGPU_ADAPTER=opengl asks for that.")
+        elif all(a.backend == "OpenGL" for a in adapters):
             print(f"Mesa's Vulkan driver is faster than this one: {install_command()}")
 
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from poolgpu._device import process
+from poolgpu._device import process, room
 from poolgpu._device.drivers import install_command
 from poolgpu._errors import ArgumentError, UnavailableError
 
@@ -60,7 +60,7 @@ def choose(adapters: Sequence[AdapterInfo], environ: Mapping[str, str]) -> Adapt
         choices = "".join(f"\n  {adapter.number}: {adapter}" for adapter in adapters)
         raise ArgumentError(
             f"POOLGPU_ADAPTER={wanted!r} must be an adapter's index, or part of its name or "
-            f"backend. The choices are:{choices}"
+            f"backend, or 'opengl' where a driver offers that. The choices are:{choices}"
         )
     # A GPU is listed once per backend, and no rank should get a slower adapter than the others.
     peers = [adapter for adapter in matches if _tier(adapter) == _tier(matches[0])]
@@ -85,6 +85,7 @@ def _matches(adapter: AdapterInfo, wanted: str) -> bool:
 
 @functools.cache
 def _handles() -> dict[AdapterInfo, Any]:
+    room.require_for_drivers()
     try:
         from poolgpu._device import instance
 

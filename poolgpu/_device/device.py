@@ -11,7 +11,6 @@ from poolgpu._device.adapters import AdapterInfo, chosen_adapter
 from poolgpu._device.faults import DeviceLostError, OutOfMemoryError
 from poolgpu._device.job import Job
 from poolgpu._device.pool import Pool
-from poolgpu._errors import DeviceError
 
 T = TypeVar("T")
 
@@ -41,6 +40,11 @@ class Device:
         """How many pipelines have been compiled so far."""
         return self._earlier_compiles + self._programs.compiles
 
+    @property
+    def refused(self) -> frozenset[tuple[str, str]]:
+        """Each shader that the driver would not compile, with its message."""
+        return self._programs.refused
+
     def run(self, work: Callable[[Job], T]) -> T:
         """Call `work` with a new job; once more if memory runs out or the device is lost."""
         process.claim()
@@ -51,12 +55,13 @@ class Device:
                 return self._attempt(work)
             except (OutOfMemoryError, DeviceLostError):
                 pass
-            gc.collect()  # Results that only a reference cycle holds make room too.
+            if self.pool.loans():
+                gc.collect()  # Results that only a reference cycle holds make room too.
             self._dirty = True
             try:
                 return self._attempt(work)
             except (OutOfMemoryError, DeviceLostError) as error:
-                raise DeviceError(f"{error} (on a second try, with the pool freed)") from None
+                raise type(error)(f"{error} (on a second try, with the pool freed)") from None
 
     def _attempt(self, work: Callable[[Job], T]) -> T:
         depth = self._depth
@@ -65,7 +70,7 @@ class Device:
                 self._recover()
             if self._gpu.lost is not None:
                 self._reopen()
-        job = Job(self._gpu, self.pool, self._programs, self.limits.binding_bytes, self.poison)
+        job = Job(self._gpu, self.pool, self._programs, self.limits, self.poison)
         try:
             self._depth = depth + 1
             self.pool.collect()

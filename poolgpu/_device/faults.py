@@ -1,4 +1,4 @@
-"""The two failures that deserve a second try."""
+"""The failures that deserve a second try."""
 
 from poolgpu._errors import DeviceError
 
@@ -9,3 +9,7 @@ class OutOfMemoryError(DeviceError):
 
 class DeviceLostError(DeviceError):
     """The driver has reset the device, and all that it held is gone."""
+
+
+class CompileError(DeviceError):
+    """The driver does not take a shader. `Device.refused` has it now, so plan the call anew."""

@@ -17,7 +17,6 @@ from wgpu.backends.wgpu_native import ffi, lib
 from poolgpu._device import host, instance, software
 from poolgpu._device.adapters import AdapterInfo
 from poolgpu._device.block import HOST_WRITES, Block, Kind
-from poolgpu._device.cores import CORES
 from poolgpu._device.faults import DeviceLostError, OutOfMemoryError
 from poolgpu._errors import DeviceError, UnavailableError
 from poolgpu._limits import Limits
@@ -70,6 +69,8 @@ class Gpu:
             f64=has(f64),
             int64=has(int64),
         )
+        if on_cpu:
+            software.require_room(0)  # wgpu makes buffers of its own.
         self.handle = self._open(info, adapter, features + [mappable] * self.shares_memory, native)
         self._queue = lib.wgpuDeviceGetQueue(self.handle)
         self._on_map = ffi.new(
@@ -100,7 +101,7 @@ class Gpu:
                 "callback": self._callback("WGPUUncapturedErrorCallback", self._failed)
             },
         }
-        with instance.quiet(), CORES.watching():
+        with instance.quiet():
             lib.wgpuAdapterRequestDevice(
                 adapter,
                 ffi.new("WGPUDeviceDescriptor *", descriptor),
@@ -128,12 +129,12 @@ class Gpu:
 
     def _failed(self, _device: Any, kind: int, message: Any, *_: Any) -> None:
         text = instance.text(message).strip()
-        # The callback for a lost device comes only with a poll, which a lost device must not get.
+        # wgpu reports a lost device, and most lack of memory, as validation errors: only the text
+        # tells. Its callback for a lost device comes with a poll, which such a device must not get.
         if "device is lost" in text.lower():
             self.lost = text
         if self._error is not None:
             return  # The first error causes the others.
-        # Running out of memory usually comes as a validation error.
         if kind == lib.WGPUErrorType_OutOfMemory or "not enough memory" in text.lower():
             self._error = OutOfMemoryError(f"the adapter is out of memory: {text}")
         else:

@@ -8,7 +8,10 @@ from typing import Any
 
 from wgpu.backends.wgpu_native import ffi, lib
 
-from poolgpu._device import software
+from poolgpu._device import opengl, software
+
+Found = tuple[tuple[str, str, str, str], Any]
+"""An adapter's (name, backend, kind, driver), and its handle."""
 
 _KINDS = {
     lib.WGPUAdapterType_DiscreteGPU: "discrete",
@@ -22,6 +25,8 @@ _BACKENDS = {
     lib.WGPUBackendType_OpenGL: "OpenGL",
     lib.WGPUBackendType_OpenGLES: "OpenGL",
 }
+# Flags of `WGPUInstanceBackend`. The primary ones are Vulkan, Metal and Direct3D 12.
+_PRIMARY, _OPENGL = 0b1101, 0b0010
 # Without these, drivers print complaints about a desktop that compute shaders have no use for.
 _QUIET = {"EGL_LOG_LEVEL": "fatal", "MESA_VK_IGNORE_CONFORMANCE_WARNING": "true"}
 
@@ -73,10 +78,26 @@ def adapter_limits(adapter: Any) -> Any:
     return limits
 
 
-def find_adapters() -> list[tuple[tuple[str, str, str, str], Any]]:
-    """(name, backend, kind, driver) and the handle of each adapter that has compute shaders."""
+def find_adapters() -> list[Found]:
+    """Each adapter that has compute shaders; OpenGL's only as `opengl` allows."""
+    found = _adapters_of(_PRIMARY)
+    if opengl.is_asked_for():
+        if not opengl.is_safe():
+            opengl.load_triton_first()
+        found += _adapters_of(_OPENGL)
+    elif not _hardware(found) and opengl.is_safe():
+        found += _hardware(_adapters_of(_OPENGL))
+    return found
+
+
+def _hardware(found: list[Found]) -> list[Found]:
+    return [(description, handle) for description, handle in found if description[2] != "software"]
+
+
+def _adapters_of(backends: int) -> list[Found]:
     # With no flags, a device compiles none of wgpu's own shaders (for indirect calls) on opening.
-    extras = ffi.new("WGPUInstanceExtras *", {"chain": {"sType": lib.WGPUSType_InstanceExtras}})
+    chain = {"sType": lib.WGPUSType_InstanceExtras}
+    extras = ffi.new("WGPUInstanceExtras *", {"chain": chain, "backends": backends})
     descriptor = ffi.new("WGPUInstanceDescriptor *", [ffi.addressof(extras, "chain")])
     with loading_drivers():
         instance = lib.wgpuCreateInstance(descriptor)

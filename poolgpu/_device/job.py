@@ -10,9 +10,9 @@ import torch
 
 from poolgpu._device import host, openmp
 from poolgpu._device.block import HOST_WRITES, Block, Kind
-from poolgpu._device.cores import CORES
 from poolgpu._device.host import Copier
 from poolgpu._errors import DeviceError
+from poolgpu._limits import Limits
 
 if TYPE_CHECKING:
     from poolgpu._device.gpu import Gpu
@@ -39,11 +39,13 @@ class Buffer:
 class Job:
     """Records work and sends it. `Device.run` makes one, and cleans up after it."""
 
-    def __init__(self, gpu: Gpu, pool: Pool, programs: Programs, limit: int, poison: bool) -> None:
+    def __init__(
+        self, gpu: Gpu, pool: Pool, programs: Programs, limits: Limits, poison: bool
+    ) -> None:
         self._gpu = gpu
         self._pool = pool
         self._programs = programs
-        self._limit = limit
+        self._limits = limits
         self._poison = poison
         self._owned: dict[Buffer, Block] = {}
         self._borrowed: list[Sequence[Buffer]] = []  # so that no kept buffer dies while in use
@@ -52,7 +54,8 @@ class Job:
         self._commands: list[tuple] = []
         self._running: int | None = None  # the last submission, until it has been waited for
         self._started = 0.0
-        self._uploaded = self._bound = 0  # bytes, since the last submission
+        self._uploaded = 0  # bytes, since the last submission
+        self._work = 0  # of the dispatches since the last submission
         self.seconds = 0.0
         """The time from submitting to done, over all of the job's submissions."""
 
@@ -81,14 +84,29 @@ class Job:
         self._commands.append(("clear", self._usable(buffer), _words(buffer.nbytes)))
 
     def dispatch(
-        self, source: str, buffers: Sequence[Buffer], uniforms: bytes, groups: tuple[int, int, int]
+        self,
+        source: str,
+        buffers: Sequence[Buffer],
+        uniforms: bytes,
+        groups: tuple[int, int, int],
+        work: int,
     ) -> None:
-        """Run `main` of `source`, with `uniforms` at binding 0 and `buffers` from binding 1 on."""
+        """Run `main` of `source`, with `uniforms` at binding 0 and `buffers` from binding 1 on.
+
+        It starts a new submission if its `work` would take this one past the limit.
+        """
+        if self._work + work > self._limits.work:
+            earlier = self._running
+            self.submit()
+            # With no more than two in the queue, Ctrl-C ends a long call soon.
+            if earlier is not None:
+                self._wait(earlier)
+        self._work += work
         blocks = tuple([self._usable(buffer) for buffer in buffers])
+        most = self._limits.binding_bytes
         for buffer in buffers:
-            if buffer.nbytes > self._limit:
-                raise DeviceError(f"a binding holds {self._limit:,} bytes, not {buffer.nbytes:,}")
-            self._bound += buffer.nbytes
+            if buffer.nbytes > most:
+                raise DeviceError(f"a binding holds {most:,} bytes, not {buffer.nbytes:,}")
         self._borrowed.append(tuple(buffers))
         pipeline = self._programs.pipeline(source, len(blocks))
         group = self._programs.bind_group(uniforms, blocks)
@@ -104,8 +122,7 @@ class Job:
         # An upload that is only kept has no commands, but the next job will want the cores.
         if self._gpu.limits.software:
             openmp.free_cores(self._uploaded)
-            CORES.pin(self._bound)
-        self._uploaded = self._bound = 0
+        self._uploaded = self._work = 0
         if not self._commands and not finished:
             return
         landings = [self._landing(buffer) for buffer in finished]
@@ -134,7 +151,8 @@ class Job:
 
     def lends(self, buffer: Buffer) -> bool:
         """Whether `read` gives mapped memory, which the host need not copy."""
-        return self._gpu.shares_memory and buffer.nbytes >= ZERO_COPY_BYTES
+        is_large = buffer.nbytes >= ZERO_COPY_BYTES
+        return self._gpu.shares_memory and is_large and self._pool.may_lend_to_host(buffer.nbytes)
 
     def drain(self, buffer: Buffer, take: Copier) -> None:
         """Like `read`, but the bytes are copied to `take`."""
@@ -168,7 +186,6 @@ class Job:
 
     def close(self) -> None:
         """Cut the job's buffers off from their blocks, which others may now get."""
-        CORES.release()
         for buffer in self._owned:
             buffer._block = buffer._fetch = None
         for buffers in self._borrowed:
@@ -260,7 +277,7 @@ class Job:
 
     def _deliver(self, buffer: Buffer) -> torch.UntypedStorage:
         memory, block = self._arrived(buffer)
-        if not self.lends(buffer):
+        if block.kind is not Kind.RESULT or not self.lends(buffer):
             copy = host.empty((buffer.nbytes,), (1,), torch.uint8)
             host.pour(memory, copy, self._gpu.limits.software)
             return copy.untyped_storage()
@@ -268,7 +285,7 @@ class Job:
             del self._staging[block]
         else:
             del self._owned[buffer]
-        self._pool.lend(block, memory)
+        self._pool.lend(block, memory, buffer.nbytes)
         return host.view(memory).untyped_storage()
 
 

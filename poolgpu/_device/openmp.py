@@ -3,7 +3,7 @@
 After a parallel copy, GNU OpenMP's threads spin for some milliseconds in case more work comes.
 That is just when the shaders need the cores, and it makes them up to half as slow again. So a
 modest copy runs on one thread, and after a large one the threads are ended. Starting them again
-can take milliseconds too, which only a large call repays.
+can take milliseconds too, which only a large call repays. `POOLGPU_KEEP_THREADS=1` turns both off.
 """
 
 import contextlib
@@ -57,9 +57,17 @@ def free_cores(uploaded: int) -> None:
         runtime.omp_pause_resource_all(_SOFT_PAUSE)
 
 
-@functools.cache
 def _runtime() -> ctypes.CDLL | None:
+    return None if os.environ.get("POOLGPU_KEEP_THREADS", "0") not in ("", "0") else _library()
+
+
+@functools.cache
+def _library() -> ctypes.CDLL | None:
     if sys.platform != "linux":
         return None
-    library = ctypes.CDLL(torch._C.__file__)
+    # A lookup goes on through a library's dependencies, and so finds the runtime that torch uses.
+    try:
+        library = ctypes.CDLL("libtorch_cpu.so", os.RTLD_NOLOAD)
+    except OSError:
+        return None
     return library if hasattr(library, "omp_pause_resource_all") else None

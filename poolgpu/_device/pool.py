@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 MAX_IDLE_BYTES = 1 << 30
 MAX_IDLE_BLOCKS = 512
+MAX_HOST_BYTES = 96 << 20
+"""The most that torch's tensors may hold of the driver's memory. A fork has to copy all of it."""
 _SMALLEST = 256
 _FINE_ABOVE = 64 << 10
 _REAP_SECONDS = 1.0
@@ -36,6 +38,7 @@ def allocation_bytes(nbytes: int) -> int:
 class _Loan(weakref.ref):
     """Watches the object whose death brings a block back. It is known by its identity."""
 
+    host_bytes = 0
     __hash__ = object.__hash__
     __eq__ = object.__eq__
 
@@ -54,6 +57,7 @@ class Pool:
         self._ended: deque[_Loan] = deque()
         self._idle_bytes = 0
         self._in_use_bytes = 0
+        self._host_bytes = 0
         self._reaper: threading.Thread | None = None
         self.peak_bytes = 0
         """The most that `in_use_bytes` has been since `reset_peak`."""
@@ -111,13 +115,19 @@ class Pool:
         if self._idle_bytes > MAX_IDLE_BYTES or len(self._idle) > MAX_IDLE_BLOCKS:
             self._evict(MAX_IDLE_BYTES, MAX_IDLE_BLOCKS)
 
-    def lend(self, block: Block, owner: Any) -> None:
-        """Leave a taken block with `owner`, until that dies.
+    def may_lend_to_host(self, nbytes: int) -> bool:
+        return self._host_bytes + nbytes <= MAX_HOST_BYTES
+
+    def lend(self, block: Block, owner: Any, host_bytes: int = 0) -> None:
+        """Leave a taken block with `owner`, until that dies. A tensor lies in `host_bytes` of it.
 
         The death only queues a note, and runs no Python code. It can come on any thread, in a
         forked child or during exit, and a finalizer would swallow a pending Ctrl-C.
         """
-        self._loans[_Loan(owner, self._ended.append)] = block
+        loan = _Loan(owner, self._ended.append)
+        loan.host_bytes = host_bytes
+        self._loans[loan] = block
+        self._host_bytes += host_bytes
         if self._over_bound() and not (self._reaper and self._reaper.is_alive()):
             self._reaper = threading.Thread(target=self._reap, name="poolgpu-pool", daemon=True)
             with contextlib.suppress(RuntimeError):  # No thread can start during exit.
@@ -131,8 +141,10 @@ class Pool:
     def collect(self) -> None:
         """Take back the blocks whose owners have died."""
         while self._ended:
-            block = self._loans.pop(self._ended.popleft(), None)
+            loan = self._ended.popleft()
+            block = self._loans.pop(loan, None)
             if block is not None:
+                self._host_bytes -= loan.host_bytes
                 self.give(block)
 
     def recover(self) -> None:
@@ -142,6 +154,7 @@ class Pool:
         """
         held = {loan: block for loan, block in self._loans.items() if loan() is not None}
         self._loans = held
+        self._host_bytes = sum(loan.host_bytes for loan in held)
         self._shelves, self._idle, self._idle_bytes = {}, {}, 0
         for block in self._blocks.difference(held.values()):
             self._free(block)

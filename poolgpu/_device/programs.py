@@ -6,7 +6,9 @@ from typing import Any
 
 from wgpu.backends.wgpu_native import ffi, lib
 
+from poolgpu._device import room
 from poolgpu._device.block import Block
+from poolgpu._device.faults import CompileError, DeviceLostError, OutOfMemoryError
 from poolgpu._device.gpu import MAP_WRITE, UNIFORM, Gpu
 from poolgpu._errors import DeviceError
 
@@ -15,6 +17,7 @@ MAX_BIND_GROUPS = 256
 """More would pin more of the heap between tensors, where shapes keep changing."""
 UNIFORM_BYTES = 1024
 _COMPUTE_STAGE = 4
+_COMPILE_BYTES = 512 << 20
 # Of wgpu's run-time checks, the other one counts every turn of every loop in 64 bits.
 _BOUNDS_CHECKS_ONLY = 1
 
@@ -28,14 +31,14 @@ class Programs:
         self.pipelines: OrderedDict[tuple[str, int], Any] = OrderedDict()
         self.bind_groups: OrderedDict[tuple[bytes, tuple[Block, ...]], Any] = OrderedDict()
         self.compiles = 0
+        self.refused: frozenset[tuple[str, str]] = frozenset()
 
     def pipeline(self, source: str, bindings: int) -> Any:
         key = source, bindings
         try:
             self.pipelines.move_to_end(key)
         except KeyError:
-            self.pipelines[key] = self._compile(source, bindings)
-            self.compiles += 1
+            self.pipelines[key] = self._new_pipeline(source, bindings)
         return self.pipelines[key]
 
     def bind_group(self, uniforms: bytes, blocks: tuple[Block, ...]) -> Any:
@@ -88,6 +91,18 @@ class Programs:
             )
             self._layouts[bindings] = group, pipeline
         return self._layouts[bindings]
+
+    def _new_pipeline(self, source: str, bindings: int) -> Any:
+        room.require_under_limits(_COMPILE_BYTES, "compiling a shader")
+        try:
+            pipeline = self._compile(source, bindings)
+        except (OutOfMemoryError, DeviceLostError):
+            raise
+        except DeviceError as error:
+            self.refused |= {(source, str(error))}
+            raise CompileError(str(error)) from None
+        self.compiles += 1
+        return pipeline
 
     def _compile(self, source: str, bindings: int) -> Any:
         layout = self._layout(bindings)[1]

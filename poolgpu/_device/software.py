@@ -1,8 +1,9 @@
 """Where Mesa's software driver keeps its buffers, and whether there is room for one more.
 
 Recent versions map them from a nameless file in `XDG_RUNTIME_DIR`. They crash if that folder is
-missing or fills up, and if a mapping fails. The folder is often a small RAM disk, or else a real
-disk to which the kernel would keep writing every buffer. The file never shrinks by itself.
+missing or fills up, if the file may not grow, and if a mapping fails. The folder is often a small
+RAM disk, or else a real disk to which the kernel would keep writing every buffer. The file never
+shrinks by itself.
 """
 
 import contextlib
@@ -14,7 +15,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from poolgpu._device import host
+from poolgpu._device import host, room
 from poolgpu._device.faults import OutOfMemoryError
 
 _RAM_DISK = "/dev/shm"
@@ -49,11 +50,14 @@ def discard(address: int, nbytes: int) -> None:
 
 def require_room(nbytes: int) -> None:
     """Raise `OutOfMemoryError` where the driver, asked for `nbytes`, would crash."""
-    try:
-        mmap.mmap(-1, nbytes + _HEADROOM, access=mmap.ACCESS_COPY).close()
-    except (OSError, OverflowError) as error:
-        raise OutOfMemoryError(f"out of memory for a buffer of {nbytes:,} bytes: {error}") from None
+    room.require_memory(nbytes + _HEADROOM, f"a buffer of {nbytes:,} bytes")
     for file in _files:
+        most, needed = room.limit("FSIZE"), os.fstat(file).st_size + nbytes + _HEADROOM
+        if most is not None and needed > most:
+            raise OutOfMemoryError(
+                f"out of memory: the driver keeps its buffers in a file, which may have to grow to "
+                f"{needed >> 20:,} MiB (ulimit -f is {most / 2**20:,.0f} MiB)"
+            )
         disk = os.fstatvfs(file)
         if disk.f_bavail * disk.f_frsize < nbytes + _HEADROOM:
             raise OutOfMemoryError(

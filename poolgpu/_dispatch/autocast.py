@@ -5,6 +5,8 @@ import functools
 import torch
 from torch import Tensor
 
+from poolgpu._torch_private import has_kernel
+
 _HALVES = (torch.float16, torch.bfloat16)
 
 
@@ -24,10 +26,4 @@ def cast(x: Tensor, *ops: str) -> Tensor:
 @functools.cache
 def _runs_in_float32(op: str, device: str) -> bool:
     """Autocast either leaves one of these ops alone or has a kernel that widens its input."""
-    key = torch._C._parse_dispatch_key(f"Autocast{device.upper()}")
-    name = f"aten::{op}"
-    return (
-        key is not None
-        and torch._C._dispatch_has_kernel(name)
-        and torch._C._dispatch_has_kernel_for_dispatch_key(name, key)
-    )
+    return has_kernel(f"aten::{op}", f"Autocast{device.upper()}")

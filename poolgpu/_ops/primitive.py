@@ -18,15 +18,20 @@ from torch.compiler import is_dynamo_compiling
 from poolgpu._backends import choice
 from poolgpu._backends.interface import Backend, result_strides
 from poolgpu._ops import codec
+from poolgpu._torch_private import (
+    forward_mode,
+    is_functionalizing,
+    is_transforming,
+    may_have_tangents,
+    needs_dispatcher,
+    untraced,
+)
 from poolgpu._window import Window
 
 Operands = Sequence[Any]
 """Tensors, of which the optional ones may be `None`."""
 
 _LIBRARY = torch.library.Library("poolgpu", "DEF")
-_transforming = torch._C._are_functorch_transforms_active
-# True of fake, meta, batched and wrapped tensors, and of any tensor under a dispatch mode.
-_needs_dispatcher = torch._C._dispatch_isTensorSubclassLike
 
 
 @dataclasses.dataclass
@@ -65,8 +70,8 @@ class Primitive:
     def __call__(self, *operands: Tensor | None) -> Any:
         if is_dynamo_compiling():  # an eager backward that compiled code started
             return _untraced(self, *operands)
-        if _transforming():
-            if _functionalizing():  # which takes no `Function`
+        if is_transforming():
+            if is_functionalizing():  # which takes no `Function`
                 return self.through_op(operands)
             return _Transformable.apply(self, *operands)
         if differentiated(*operands):
@@ -75,7 +80,7 @@ class Primitive:
 
     def compute(self, operands: Operands) -> Any:
         for operand in operands:
-            if operand is not None and _needs_dispatcher(operand):
+            if operand is not None and needs_dispatcher(operand):
                 return self.through_op(operands)
         return self.on_backend(operands)
 
@@ -87,19 +92,18 @@ class Primitive:
         return choice.run(self.backend, first, lambda backend: self.run(backend, *operands))
 
 
-# Unlike `torch.compiler.disable`, this does not import the compiler until it is called.
-_untraced = torch._disable_dynamo(Primitive.__call__)
+_untraced = untraced(Primitive.__call__)
 
 
 def differentiated(*operands: Tensor | None) -> bool:
     """Whether a gradient or a tangent may pass through a call on `operands`."""
-    if forward_ad._current_level >= 0 and torch._C._is_fwd_grad_enabled():
+    if may_have_tangents():
         return True
     if torch.is_grad_enabled():
         for operand in operands:
             if operand is not None and operand.requires_grad:
                 return True
-        return _transforming()  # a batched tensor hides whether it requires a gradient
+        return is_transforming()  # a batched tensor hides whether it requires a gradient
     return False
 
 
@@ -108,13 +112,6 @@ def blank(like: Tensor, window: Window, sizes: Sequence[int], dtype: torch.dtype
     shape = (*like.shape[: -len(sizes)], *sizes)
     strides = result_strides(shape, len(sizes), window.channels_last)
     return like.new_empty_strided(shape, strides, dtype=dtype)
-
-
-def _functionalizing() -> bool:
-    functionalize = torch._C._functorch.TransformType.Functionalize
-    return any(
-        level.key() == functionalize for level in torch._C._functorch.get_interpreter_stack()
-    )
 
 
 def _remember(ctx: Any, primitive: Primitive, operands: Operands, result: Any) -> None:
@@ -147,7 +144,7 @@ class _Pooling(torch.autograd.Function):
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         # torch turns forward mode off here, which makes a jvp of a jvp silently 0. With it on,
         # saved tensors must shed this level's tangents, and keep those of the outer levels.
-        with forward_ad._set_fwd_grad_enabled(True):
+        with forward_mode(True):
             saved = [x if x is None else forward_ad.unpack_dual(x)[0] for x in ctx.saved_tensors]
             return ctx.primitive.jvp(saved, tangents[1:])
 

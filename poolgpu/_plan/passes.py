@@ -1,8 +1,8 @@
-"""One dispatch: its shader, its uniforms and its grid."""
+"""A launch's dispatches: the shader, the uniforms and the grid of each."""
 
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from poolgpu._limits import Limits
@@ -12,8 +12,13 @@ from poolgpu.shaders._render import LINE_FIELDS, PADDING_MODES, Shader, View
 from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import Launch
 
+_MAX_SLICES = 256
+"""A launch with more work than this many dispatches hold stays whole, so its plan does not fit."""
+
 
 class Pass(NamedTuple):
+    """One dispatch."""
+
     variant: str
     shader: Shader
     buffers: tuple[str, ...]
@@ -21,7 +26,7 @@ class Pass(NamedTuple):
     groups: tuple[int, int, int]
     clears: tuple[str, ...]
     work: int
-    """About how many loads and stores it makes."""
+    """The most cells that it reads, writes or compares."""
 
 
 class _Share(NamedTuple):
@@ -75,6 +80,14 @@ def _views(
     }
 
 
+def _slices(launch: Launch, workgroup: int, most_work: int) -> list[range]:
+    """The threads of each dispatch: whole workgroups, with `most_work` or less between them."""
+    workgroups = ceil_div(launch.threads, workgroup)
+    count = ceil_div(workgroups, max(1, most_work // (workgroup * launch.thread_work)))
+    length = ceil_div(workgroups, count if count <= _MAX_SLICES else 1) * workgroup
+    return [range(launch.threads)[at : at + length] for at in range(0, launch.threads, length)]
+
+
 def describe(
     variant: str,
     problem: Problem,
@@ -82,17 +95,13 @@ def describe(
     arrays: Mapping[str, Array],
     limits: Limits,
     tuning: Tuning,
-) -> Pass:
-    """The pass that runs `launch`. Its uniforms are laid out as `parts/pass.wgsl` declares them."""
+) -> Iterator[Pass]:
+    """The passes that run `launch`. Uniforms are laid out as `parts/pass.wgsl` declares them."""
     roles = _views(problem, launch, arrays)
     bound = [pair for pairs in roles.values() for pair in pairs]
     workgroup = tuning.workgroup
-    workgroups = ceil_div(launch.threads, workgroup)
-    grid_height = ceil_div(workgroups, limits.workgroups)
-    grid_width = ceil_div(workgroups, grid_height)
     fields = {
-        "threads": launch.threads,
-        "grid_width": grid_width * workgroup,
+        **dict.fromkeys(("first_thread", "threads", "grid_width", "zero"), 0),
         "width": problem.target_shape[-1],
         "source_rows": math.prod(problem.source_shape[:-1]) // problem.planes,
         "target_rows": math.prod(problem.target_shape[:-1]) // problem.planes,
@@ -113,8 +122,7 @@ def describe(
     lines: list[Line | None] = list(problem.lines)
     if any(line.share for line in problem.lines):
         lines += [line.share for line in problem.lines]
-    values = [value for line in lines for value in _line_values(line)] + list(fields.values())
-    values += [0] * (-len(values) % 4)
+    line_values = [value for line in lines for value in _line_values(line)]
 
     has_cheap_f64 = limits.software and limits.f64 and limits.int64
     parameters = {
@@ -140,12 +148,20 @@ def describe(
         "atomics": (),
         **launch.baked,
     }
-    return Pass(
-        variant,
-        Shader(launch.template, tuple(parameters.items())),
-        buffers=tuple(operand.buffer for _, operand in bound),
-        uniforms=struct.pack(f"<{len(values)}I", *(value & 0xFFFF_FFFF for value in values)),
-        groups=(grid_width, grid_height, 1),
-        clears=tuple(operand.buffer for operand in launch.clears),
-        work=max(launch.work, math.prod(problem.target_shape)),
-    )
+    shader = Shader(launch.template, tuple(parameters.items()))
+    for threads in _slices(launch, workgroup, limits.work):
+        workgroups = ceil_div(len(threads), workgroup)
+        height = ceil_div(workgroups, limits.workgroups)
+        width = ceil_div(workgroups, height)
+        fields.update(first_thread=threads[0], threads=len(threads), grid_width=width * workgroup)
+        values = [*line_values, *fields.values()]
+        values += [0] * (-len(values) % 4)
+        yield Pass(
+            variant,
+            shader,
+            buffers=tuple(operand.buffer for _, operand in bound),
+            uniforms=struct.pack(f"<{len(values)}I", *(value & 0xFFFF_FFFF for value in values)),
+            groups=(width, height, 1),
+            clears=() if threads[0] else tuple(operand.buffer for operand in launch.clears),
+            work=len(threads) * launch.thread_work,
+        )

@@ -4,15 +4,14 @@ import functools
 import math
 from typing import NamedTuple
 
+from poolgpu._errors import DeviceError
 from poolgpu._limits import Limits
 from poolgpu._plan.passes import Pass, describe
 from poolgpu._problem import Array, Operand, Problem
 from poolgpu.shaders import VARIANTS, window_nd
+from poolgpu.shaders._render import render
 from poolgpu.shaders._tuning import HARDWARE, SOFTWARE
 from poolgpu.shaders._variant import Launch, Variant
-
-MAX_WORK = 1 << 29
-"""The most loads in one submission, which keeps it far below any GPU watchdog's patience."""
 
 WORKSPACE_BINDINGS = 4
 """A plan's buffers together hold at most this many full bindings."""
@@ -43,14 +42,21 @@ class Plan(NamedTuple):
     """Whether it stays within the limits. If not, the problem must be cut into `pieces`."""
 
 
+Refused = frozenset[tuple[str, str]]
+"""The source of each shader that the driver would not compile, with its message."""
+
+
 class _Planner:
-    def __init__(self, problem: Problem, limits: Limits, forced: tuple[str, ...]) -> None:
+    def __init__(
+        self, problem: Problem, limits: Limits, forced: tuple[str, ...], refused: Refused
+    ) -> None:
         self.limits = limits
         self.tuning = SOFTWARE if limits.software else HARDWARE
         self.arrays = problem.arrays
         self.passes: list[Pass] = []
         self.choices: list[Choice] = []
         self._forced = forced
+        self._refused = dict(refused)
         self._is_tiny = not forced and math.prod(problem.target_shape) * problem.terms <= _TINY_WORK
         self._under_way: list[str] = []
 
@@ -63,24 +69,49 @@ class _Planner:
         return self.arrays[operand.buffer]
 
     def solve(self, problem: Problem) -> None:
-        problem, refusals = problem.folded(), []
-        for variant in self._candidates(problem):
-            if reason := self._objection(variant, problem):
-                refusals.append((variant.name, reason))
-                continue
-            depth, reason = len(self._under_way), self._reason(variant)
-            self.choices.append(Choice(depth, problem, tuple(refusals), variant.name, reason))
-            self._under_way.append(variant.name)
-            variant.build(problem, self)
-            self._under_way.pop()
-            return
-        raise AssertionError(f"no variant takes {problem}: {refusals}")
+        problem, candidates = problem.folded(), self._candidates(problem)
+        refusals: dict[str, str] = {}
+        failures: list[DeviceError] = []
+        # The second round is for when none compiles: then a slow variant will do.
+        for is_choosy in (True, False):
+            for variant in candidates:
+                reason = self._objection(variant, problem) if is_choosy else variant.cannot(problem)
+                if reason:
+                    refusals.setdefault(variant.name, reason)
+                    continue
+                others = tuple(pair for pair in refusals.items() if pair[0] != variant.name)
+                try:
+                    return self._build(variant, problem, others)
+                except DeviceError as error:
+                    failures.append(error)
+                    refusals[variant.name] = "the driver does not compile it"
+        raise failures[0] if failures else AssertionError(f"no variant takes {problem}: {refusals}")
 
     def dispatch(self, problem: Problem, launch: Launch) -> None:
         variant = self._under_way[-1]
-        self.passes.append(
-            describe(variant, problem, launch, self.arrays, self.limits, self.tuning)
-        )
+        self.passes += describe(variant, problem, launch, self.arrays, self.limits, self.tuning)
+        if self._refused and (source := render(self.passes[-1].shader)) in self._refused:
+            raise DeviceError(
+                f"the driver compiles no variant for this call; of {variant} it says: "
+                f"{self._refused[source]}"
+            )
+
+    def _build(
+        self, variant: Variant, problem: Problem, refusals: tuple[tuple[str, str], ...]
+    ) -> None:
+        """Add the variant's passes, or else raise and leave the plan as it was."""
+        passes, choices, arrays = len(self.passes), len(self.choices), dict(self.arrays)
+        depth, reason = len(self._under_way), self._reason(variant)
+        self.choices.append(Choice(depth, problem, refusals, variant.name, reason))
+        self._under_way.append(variant.name)
+        try:
+            variant.build(problem, self)
+        except DeviceError:
+            del self.passes[passes:], self.choices[choices:]
+            self.arrays = arrays
+            raise
+        finally:
+            self._under_way.pop()
 
     def _candidates(self, problem: Problem) -> list[Variant]:
         first = self._forced or ((window_nd.VARIANT.name,) if self._is_tiny else ())
@@ -104,17 +135,19 @@ class _Planner:
 
 
 @functools.lru_cache(maxsize=512)
-def plan(problem: Problem, limits: Limits, forced: tuple[str, ...] = ()) -> Plan:
+def plan(
+    problem: Problem, limits: Limits, forced: tuple[str, ...] = (), refused: Refused = frozenset()
+) -> Plan:
     """The passes for `problem`. Tests name `forced` variants, which go first wherever they can."""
     nbytes = {name: array.nbytes for name, array in problem.arrays.items()}
     if max(nbytes.values()) > limits.binding_bytes:
         return Plan((), problem.arrays, nbytes, (), fits=False)
-    planner = _Planner(problem, limits, forced)
+    planner = _Planner(problem, limits, forced, refused)
     planner.solve(problem)
     nbytes = {name: array.nbytes for name, array in planner.arrays.items()}
     fits = (
         max(nbytes.values()) <= limits.binding_bytes
         and sum(nbytes.values()) <= WORKSPACE_BINDINGS * limits.binding_bytes
-        and all(p.work <= MAX_WORK and p.groups[1] <= limits.workgroups for p in planner.passes)
+        and all(p.work <= limits.work and p.groups[1] <= limits.workgroups for p in planner.passes)
     )
     return Plan(tuple(planner.passes), planner.arrays, nbytes, tuple(planner.choices), fits)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from poolgpu._dispatch.export import is_torch_export
+from poolgpu._torch_private import is_torch_export
 from poolgpu._window import Window
 from poolgpu.functional._arguments import Sizes, bad_value
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
 from poolgpu._dispatch.export import exporting
+from poolgpu._torch_private import is_torch_function_enabled
 from poolgpu.functional._arguments import SEQUENCES
 from poolgpu.functional._script import TORCH_FUNCTIONS, make_scriptable
 
@@ -63,7 +64,7 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
 
 def _inside_compiled_subclass() -> bool:
     """Dynamo's `has_torch_function` stays true while a subclass's handler calls back."""
-    return torch.compiler.is_dynamo_compiling() and not torch._C._is_torch_function_enabled()
+    return torch.compiler.is_dynamo_compiling() and not is_torch_function_enabled()
 
 
 def _is_quantized(x: object) -> bool:

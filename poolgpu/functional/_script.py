@@ -13,9 +13,15 @@ from typing import Any, Optional
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch._jit_internal import BroadcastingList1, boolean_dispatch, boolean_dispatched
 
 from poolgpu._errors import ArgumentError
+from poolgpu._torch_private import (
+    CAN_SCRIPT,
+    BroadcastingList1,
+    boolean_dispatch,
+    boolean_dispatched,
+    register_builtin,
+)
 
 # ruff: noqa: UP045 (TorchScript reads a broadcasting list only inside `Optional`)
 
@@ -25,6 +31,7 @@ Twin = Callable[..., Any]
 TORCH_FUNCTIONS: dict[str, Twin] = {
     name: function for name, function in vars(F).items() if "pool" in name and name[0] != "_"
 }
+_avg_pool2d, _avg_pool3d = F.avg_pool2d, F.avg_pool3d
 
 
 def _either(first: list[int] | None, second: list[int] | None) -> list[int] | None:
@@ -59,12 +66,12 @@ def _average(
 ) -> Tensor:
     kernel, stride, padding = sizes
     if rank == 3:
-        return torch._C._nn.avg_pool3d(x, kernel, stride, padding, ceil_mode, padded, divisor)
+        return _avg_pool3d(x, kernel, stride, padding, ceil_mode, padded, divisor)
     if rank == 2:
-        return torch._C._nn.avg_pool2d(x, kernel, stride, padding, ceil_mode, padded, divisor)
+        return _avg_pool2d(x, kernel, stride, padding, ceil_mode, padded, divisor)
     if divisor is None:
         return torch.avg_pool1d(x, kernel, stride, padding, ceil_mode, padded)
-    return torch._C._nn.avg_pool2d(
+    return _avg_pool2d(
         x.unsqueeze(-2), [1, kernel[0]], [1, stride[0]], [0, padding[0]], ceil_mode, padded, divisor
     ).squeeze(-2)
 
@@ -273,15 +280,18 @@ def unscriptable(what: str) -> ArgumentError:
 
 def make_scriptable(function: Any) -> None:
     """Have TorchScript compile the twin wherever it meets `function`, or say that it has none."""
-    twin = TWINS.get(function.__name__) if function.__module__ == "poolgpu.functional" else None
+    has_twins = CAN_SCRIPT and function.__module__ == "poolgpu.functional"
+    twin = TWINS.get(function.__name__) if has_twins else None
 
     def prepare() -> Twin:
+        if not CAN_SCRIPT:
+            raise NotImplementedError(f"poolgpu has no TorchScript on torch {torch.__version__}")
         if twin is None:
             raise unscriptable(f"{function.__module__}.{function.__name__}")
         return twin
 
     if twin is not None and not hasattr(twin, "__code__"):
-        torch.jit._builtins._register_builtin(function, f"aten::{twin.__name__}")
+        register_builtin(function, f"aten::{twin.__name__}")
     elif twin is not None and twin in boolean_dispatched:
         # Its return type depends on `return_indices`, which TorchScript resolves by this table.
         boolean_dispatched[function] = boolean_dispatched[twin]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from poolgpu import _dispatch
+from poolgpu._torch_private import unsafe_view
 from poolgpu.functional._arguments import (
     SEQUENCES,
     Ints,
@@ -94,7 +95,7 @@ def shaped(unpooled: Tensor, shape: Sequence[int]) -> Tensor:
     """
     if _dispatch.exporting():
         return unpooled.view(shape)
-    return torch.ops.aten._unsafe_view(unpooled, shape)
+    return unsafe_view(unpooled, shape)
 
 
 def _torch_unpool(x: Tensor, indices: Tensor, rank: int, sizes: Sizes, output_size: Any) -> Tensor:

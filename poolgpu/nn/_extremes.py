@@ -114,9 +114,32 @@ class MaxPool3d(_Extreme, torch.nn.MaxPool3d):
     _rank = 3
 
 
-class _Min(_Extreme, torch.nn.modules.pooling._MaxPoolNd):
-    """It stores the arguments of max pooling, but is none of torch's public classes."""
+class _MaxArguments(torch.nn.Module):
+    """Stores and shows what torch's max pooling modules do, without being one."""
 
+    def __init__(
+        self,
+        kernel_size: Ints,
+        stride: Ints | None,
+        padding: Padding,
+        dilation: Ints,
+        return_indices: bool,
+        ceil_mode: bool,
+    ) -> None:
+        super().__init__()
+        self.kernel_size = kernel_size
+        self.stride = kernel_size if stride is None else stride
+        self.padding = padding
+        self.dilation = dilation
+        self.return_indices = return_indices
+        self.ceil_mode = ceil_mode
+
+    def extra_repr(self) -> str:
+        names = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+
+
+class _Min(_Extreme, _MaxArguments):
     _scriptable = False
 
 

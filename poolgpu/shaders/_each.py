@@ -14,7 +14,10 @@ def row_threads(problem: Problem, group: int) -> int:
     return math.prod(rows) * ceil_div(width, group)
 
 
-def dispatch_each(problem: Problem, planner: Planner, template: str, **options: Any) -> None:
+def dispatch_each(
+    problem: Problem, planner: Planner, template: str, reads: int, **options: Any
+) -> None:
+    """`reads` are the most cells that one result is made from."""
     group = least_group(problem)
-    threads = row_threads(problem, group)
-    planner.dispatch(problem, Launch(template, threads, group, load_bits=32, **options))
+    threads, work = row_threads(problem, group), group * (reads + 1)
+    planner.dispatch(problem, Launch(template, threads, work, group, load_bits=32, **options))

@@ -1,6 +1,7 @@
 """Lays out and dispatches `tile.wgsl`, for the variants that are built on it."""
 
 import math
+from collections.abc import Sequence
 
 from poolgpu._problem import Line, Problem, plain_line
 from poolgpu._window import ceil_div
@@ -120,6 +121,16 @@ def _turned(problem: Problem, planner: Planner) -> Problem | None:
     return None if cannot_tile(turned) else turned
 
 
+def _work(patterns: Sequence[Pattern], compares: int) -> tuple[int, int]:
+    """The cells that a thread reads to fill its kept slabs, and the work of each step after."""
+    first, *inner = patterns
+    slab = math.prod(len(line.offsets) for line in inner)
+    kept = max(0, first.offsets[-1] + 1 - first.advance)
+    loads = slab * sum(first.is_read(kept + offset) for offset in range(first.advance))
+    results = math.prod(len(line.taps) for line in patterns)
+    return ceil_div(kept, first.advance) * loads, loads + results * (compares + 1)
+
+
 def build_tile(
     problem: Problem,
     planner: Planner,
@@ -127,9 +138,11 @@ def build_tile(
     middle: int,
     template: str = "tile.wgsl",
     turns: int = 1,
+    compares: int = 0,
     **baked: object,
 ) -> None:
-    """`turns` are the loop turns of one step, and `baked` further variables of `template`."""
+    """`turns` are the loop turns of one step, `compares` the comparisons that one result takes
+    beyond the loads, and `baked` further variables of `template`."""
     tuning, walks = planner.tuning, len(problem.lines) > 1
     turned = _turned(problem, planner)
     problem = turned or problem
@@ -141,24 +154,30 @@ def build_tile(
         ceil_div(line.writes, len(p.taps)) for line, p in zip(problem.lines, patterns, strict=True)
     ]
     across = problem.outer * math.prod(blocks[1:])
+    opening, step_work = _work(patterns, compares)
     if walks:
         # A kept slab is read again by the next segment, so segments are long.
         shortest = tuning.min_steps * ceil_div(patterns[0].offsets[-1] + 1, 4 * patterns[0].advance)
         segments = ceil_div(blocks[0], shortest)
         if blocks[-1] <= _NARROW_BLOCKS or not planner.limits.software:
             segments = min(segments, ceil_div(tuning.min_threads, across))
-        segments = max(segments, ceil_div(blocks[0], MAX_TURNS // turns))
+        # Where steps are heavy, a submission must still hold threads enough to fill the adapter.
+        share = max(planner.limits.work // tuning.min_threads, 8 * opening, 1)
+        longest = min(MAX_TURNS // turns, ceil_div(share, step_work))
+        segments = max(segments, ceil_div(blocks[0], longest))
     else:
         segments = blocks[0]
+    steps = ceil_div(blocks[0], segments)
     planner.dispatch(
         problem,
         Launch(
             template,
             across * segments,
+            thread_work=opening + steps * step_work,
             group=len(patterns[-1].taps),
             uniforms={
                 "segments": segments,
-                "steps": ceil_div(blocks[0], segments),
+                "steps": steps,
                 **{f"origin{at}": origin for at, origin in enumerate(origins)},
                 **{f"blocks{at}": count for at, count in enumerate(blocks)},
             },

@@ -29,6 +29,9 @@ class Launch(NamedTuple):
 
     template: str
     threads: int
+    """They must not depend on each other beyond a workgroup: any range of them may run alone."""
+    thread_work: int
+    """The most cells that one thread reads, writes or compares. Submissions are cut by it."""
     group: int = 1
     """How many neighbouring results a thread stores at a time."""
     load_bits: int = 64
@@ -39,8 +42,6 @@ class Launch(NamedTuple):
     """Arrays to bind beside the problem's."""
     clears: tuple[Operand, ...] = ()
     """Arrays to zero first."""
-    work: int = 0
-    """The number of loads, where that is many for each result."""
     uniforms: Mapping[str, int] = MappingProxyType({})
     """Further fields of `u`."""
     baked: Mapping[str, object] = MappingProxyType({})

@@ -45,7 +45,10 @@ def _build_across(problem: Problem, planner: Planner) -> None:
     steps = min(ceil_div(line.size, segments), _MAX_STEPS)
     uniforms = {"segments": ceil_div(line.size, steps), "steps": steps}
     threads = across * uniforms["segments"]
-    planner.dispatch(problem, Launch("broadcast_across.wgsl", threads, group, uniforms=uniforms))
+    work = steps * group * (line.terms + 1)
+    planner.dispatch(
+        problem, Launch("broadcast_across.wgsl", threads, work, group, uniforms=uniforms)
+    )
 
 
 def _build(problem: Problem, planner: Planner) -> None:
@@ -57,9 +60,9 @@ def _build(problem: Problem, planner: Planner) -> None:
     is_whole = is_one and 0 <= line.begin <= line.kernel - line.size
     # With more to do for each cell, a narrower thread is as long.
     group = max(4, planner.tuning.broadcast // (1 if is_whole and not problem.sides else 2))
-    threads = row_threads(problem, group)
+    threads, work = row_threads(problem, group), group * (line.terms + 1)
     planner.dispatch(
-        problem, Launch("broadcast.wgsl", threads, group, baked={"is_whole": is_whole})
+        problem, Launch("broadcast.wgsl", threads, work, group, baked={"is_whole": is_whole})
     )
 
 

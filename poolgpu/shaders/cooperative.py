@@ -48,7 +48,7 @@ def _build(problem: Problem, planner: Planner) -> None:
         Launch(
             "cooperative.wgsl",
             windows * team,
-            work=windows * terms,
+            thread_work=ceil_div(terms + words, team * chunk) * chunk + team.bit_length(),
             uniforms={"team": team},
             baked={"words": words, "chunk": chunk},
         ),

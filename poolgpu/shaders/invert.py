@@ -13,6 +13,7 @@ def _build(problem: Problem, planner: Planner) -> None:
             Launch(
                 "invert.wgsl",
                 math.prod(shape),
+                thread_work=2,
                 group=2,
                 uniforms={"is_first": is_first, "columns": shape[-1]},
                 baked={"atomics": ("y",)},

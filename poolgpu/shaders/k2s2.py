@@ -18,9 +18,8 @@ def _cannot(problem: Problem) -> str | None:
 
 def _build(problem: Problem, planner: Planner) -> None:
     group = max(planner.tuning.tile_columns // 2, word_group(problem.targets + problem.sources))
-    planner.dispatch(
-        problem, Launch("k2s2.wgsl", row_threads(problem, group), group=group, load_bits=128)
-    )
+    threads, work = row_threads(problem, group), group * (problem.cells + 1)
+    planner.dispatch(problem, Launch("k2s2.wgsl", threads, work, group, load_bits=128))
 
 
 VARIANT = Variant("k2s2-vec4", ASSOCIATIVE, _build, _cannot, is_baked=True)

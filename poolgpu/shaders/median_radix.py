@@ -27,10 +27,10 @@ def _build(problem: Problem, planner: Planner) -> None:
             Launch(
                 "median_radix.wgsl",
                 windows * ceil_div(problem.terms, _SLICE),
+                thread_work=min(problem.terms, _SLICE) + _TALLY_FIELDS,
                 load_bits=32,
                 extras=(tally,),
                 clears=(tally,) if is_first else (),
-                work=windows * problem.terms,
                 uniforms={
                     "windows": windows,
                     "slice": _SLICE,
@@ -47,12 +47,15 @@ def _build(problem: Problem, planner: Planner) -> None:
                 Launch(
                     "median_radix_digit.wgsl",
                     windows,
+                    thread_work=3 * _TALLY_FIELDS,
                     extras=(tally,),
                     uniforms={"shift": shift, "is_first": is_first},
                     baked=shared,
                 ),
             )
-    dispatch_each(problem, planner, "median_radix_result.wgsl", extras=(tally,), baked=general)
+    dispatch_each(
+        problem, planner, "median_radix_result.wgsl", reads=2, extras=(tally,), baked=general
+    )
 
 
 VARIANT = Variant("median-radix", ("median",), _build)

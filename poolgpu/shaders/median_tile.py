@@ -4,6 +4,7 @@ import math
 
 from poolgpu._problem import Problem
 from poolgpu.shaders._tiles import build_tile, cannot_tile
+from poolgpu.shaders._unroll import median_network
 from poolgpu.shaders._variant import Planner, Variant, least_group
 
 _MAX_CELLS = 441
@@ -33,8 +34,11 @@ def _loses(problem: Problem) -> str | None:
 def _build(problem: Problem, planner: Planner) -> None:
     searches = problem.cells > _MAX_SORTED
     columns = 1 if searches else 4 if problem.cells <= 25 else 2
-    turns = 1 + (problem.reducer.values.bits + 1) * least_group(problem) if searches else 1
-    build_tile(problem, planner, columns, 1, "median_tile.wgsl", turns, searches=searches)
+    bits = problem.reducer.values.bits
+    turns = 1 + (bits + 1) * least_group(problem) if searches else 1
+    ranking = bits * problem.cells if searches else len(median_network(problem.cells))
+    compares = ranking + problem.cells  # The last round finds the cell that holds the median.
+    build_tile(problem, planner, columns, 1, "median_tile.wgsl", turns, compares, searches=searches)
 
 
 VARIANT = Variant("median-tile", ("median",), _build, _cannot, _loses, is_baked=True)

@@ -12,7 +12,7 @@ fn median_of(cells: array<State, {{ terms }}>) -> State {
 {% if searches %}
     // A cell that does not count lies below no key. Were that a constant, LLVM would move the
     // choice into the loop, and make it four times as long.
-    let filler = HIGHEST + min(u.threads, 0);
+    let filler = HIGHEST + u.zero;
     var count = 0;
 {% for c in range(terms) %}
     let key{{ c }} = select(filler, cell{{ c }}.key, cell{{ c }}.counts);

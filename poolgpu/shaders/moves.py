@@ -6,7 +6,8 @@ from poolgpu.shaders._variant import Planner, Variant
 
 
 def _build(problem: Problem, planner: Planner) -> None:
-    dispatch_each(problem, planner, f"{problem.reducer.kind}.wgsl")
+    reads = len(problem.sources + problem.sides) + len(problem.tables) * len(problem.lines)
+    dispatch_each(problem, planner, f"{problem.reducer.kind}.wgsl", reads)
 
 
 VARIANTS = tuple(Variant(kind, (kind,), _build) for kind in ("indices", "gather", "copy"))

@@ -33,6 +33,7 @@ def _dispatch(problem: Problem, planner: Planner) -> None:
             Launch(
                 "put_runs.wgsl",
                 across * segments,
+                thread_work=2 * (min(turns - skipped, MAX_TURNS) + 1),
                 load_bits=32,
                 clears=() if skipped else problem.targets,
                 uniforms={

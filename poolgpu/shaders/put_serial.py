@@ -31,6 +31,7 @@ def _build(problem: Problem, planner: Planner) -> None:
                 Launch(
                     "put_serial.wgsl",
                     planes * segments,
+                    thread_work=3 * min(windows - first, MAX_TURNS),
                     load_bits=32,
                     clears=() if first else problem.targets,
                     uniforms={**uniforms, "beside": beside, "first": first, "turns": MAX_TURNS},

@@ -25,7 +25,7 @@ def _build(problem: Problem, planner: Planner) -> None:
         columns = columns_across(problem, tuning.tile_channels)
     else:
         columns = tile_columns(problem, planner, problem.terms >= 16)
-    build_tile(problem, planner, columns, tuning.tile_middle)
+    build_tile(problem, planner, columns, tuning.tile_middle, compares=problem.terms)
 
 
 VARIANT = Variant("put-tile", ("put",), _build, _cannot, _loses, is_baked=True)

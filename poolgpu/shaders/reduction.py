@@ -1,7 +1,5 @@
 """Any windows along one axis: global, adaptive or huge. Long ones are reduced as a tree."""
 
-import math
-
 from poolgpu._problem import Line, Operand, Problem
 from poolgpu._window import ceil_div
 from poolgpu.shaders._each import row_threads
@@ -46,6 +44,8 @@ def _dispatch(
         # Placing a window costs more than reading it, so several rows share the placing.
         rows = lanes if 2 * alike > lanes else 1
     reads_words = reads_in_order(problem) and not is_short
+    # Either end of a run may take in a word's other cells, and a level has two runs.
+    spare = (4 if fan else 2) * max(4, word_group(problem.sources)) if reads_words else 0
     planner.dispatch(
         problem,
         Launch(
@@ -53,10 +53,10 @@ def _dispatch(
             row_threads(
                 problem._replace(outer=problem.outer // alike * ceil_div(alike, rows)), group
             ),
+            thread_work=group * rows * ((2 * fan or line.terms) + spare + 1),
             group=group,
             load_bits=64 if is_across or reads_words else 32,
             streams=reads_words,
-            work=math.prod(problem.target_shape) * (2 * fan or line.terms),
             uniforms={
                 "length": length,
                 "alike": alike,

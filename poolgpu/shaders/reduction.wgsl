@@ -4,11 +4,10 @@
 {% import "parts/arrays.wgsl" as arrays %}
 {% import "parts/cells.wgsl" as cells with context %}
 {% set lanes = range(group if is_across else rows) %}
+{% set States = "array<State, %d>" % lanes | length %}
 {% include "parts/reduction.wgsl" %}
 
 {% include "parts/axis.wgsl" %}
-
-alias States = array<State, {{ lanes | length }}>;
 
 {# Adds `count` neighbours from `origin`, and moves on. #}
 {% macro add_cells(count, checked) %}
@@ -17,7 +16,7 @@ alias States = array<State, {{ lanes | length }}>;
         origin += {{ count }};
 {% endmacro %}
 // Adds the sources of `run` to `states`.
-fn add(states: States, run: Run) -> States {
+fn add(states: {{ States }}, run: Run) -> {{ States }} {
 {% for lane in lanes %}
     var state{{ lane }} = states[{{ lane }}];
 {% endfor %}
@@ -55,15 +54,15 @@ fn add(states: States, run: Run) -> States {
 {% endfor %}
     }
 {% endif %}
-    return States({{ unroll.names("state", lanes | length) | join(", ") }});
+    return {{ States }}({{ unroll.names("state", lanes | length) | join(", ") }});
 }
 
-fn reduced(place: i32) -> States {
+fn reduced(place: i32) -> {{ States }} {
     let line = u.lines[0];
     let row = target_row(place);
     let start = target_column(place);
     let run = {{ kinds[0] }}_{{ "cover" if transposed else "window" }}(line, place, target_plane(row, start));
-    var states = States({{ (["identity()"] * (lanes | length)) | join(", ") }});
+    var states = {{ States }}({{ (["identity()"] * (lanes | length)) | join(", ") }});
 {% if not is_level %}
     return add(states, run);
 {% else %}

@@ -149,11 +149,15 @@ def _build(problem: Problem, planner: Planner) -> None:
     # A walk from the line's start need not read the tails that lie wholly before it.
     low = 0 if line.transposed else line.low
     reached = ceil_div(max(0, tail_origin + line.dilation - 1 - low), scan.advance * line.dilation)
+    warm_up = slots if segments > 1 else min(slots, reached)
+    own_steps = ceil_div(steps, segments)
+    lane_work = warm_up * len(tail) + own_steps * (len(head) + len(tail) + results + len(extras))
     planner.dispatch(
         problem,
         Launch(
             "scan.wgsl",
             across * segments,
+            thread_work=lane_work * (1 if is_along else group),
             group=group,
             streams=is_along and not planner.array(problem.targets[0]).band,
             extras=extras,
@@ -162,8 +166,8 @@ def _build(problem: Problem, planner: Planner) -> None:
                 "tail_origin": tail_origin,
                 "kernel": line.kernel,
                 "segments": segments,
-                "steps": ceil_div(steps, segments),
-                "warm_up": slots if segments > 1 else min(slots, reached),
+                "steps": own_steps,
+                "warm_up": warm_up,
                 "cores": steps * line.dilation,
             },
             baked={"scan": scan},

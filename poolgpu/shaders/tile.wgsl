@@ -10,15 +10,15 @@
 {% set kept = [reach - first.advance, 0] | max %}
 {% include "parts/reduction.wgsl" %}
 
-alias Slab = array<State, {{ slab.values | length }}>;
-
+{# No alias: for Direct3D, wgpu would define the constructor of a like array twice. #}
+{% set Slab = "array<State, %d>" % slab.values | length %}
 var<private> outer: i32;
 // The block's first source along each of the later lines.
 {% for at in range(1, last + 1) %}
 var<private> origin{{ at }}: i32;
 {% endfor %}
 
-fn load_slab(position: i32) -> Slab {
+fn load_slab(position: i32) -> {{ Slab }} {
 {% for row in slab.rows %}
 {% set name = "row%d_" % loop.index0 %}
     var {{ name }}spot = anywhere(outer);
@@ -33,7 +33,7 @@ fn load_slab(position: i32) -> Slab {
 {{ cells.steps(row.steps) }}
 {% endfor %}
 {{ cells.steps(slab.steps) }}
-    return Slab({{ slab.values | join(", ") }});
+    return {{ Slab }}({{ slab.values | join(", ") }});
 }
 
 @compute @workgroup_size({{ workgroup }})
@@ -50,7 +50,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let segment = next(u.segments);
     outer = i32(rest);
 {% for offset in range(kept) %}
-    var kept{{ offset }} = Slab();
+    var kept{{ offset }} = {{ Slab }}();
 {% endfor %}
     // The steps before 0 only fill the kept slabs.
     for (var step = -{{ (kept + first.advance - 1) // first.advance }}; step < u.steps; step++) {

@@ -28,8 +28,7 @@ def _build(problem: Problem, planner: Planner) -> None:
         "transposed": any(line.transposed for line in problem.lines),
         "kinds": tuple(line.kind for line in problem.lines),
     }
-    work = math.prod(problem.target_shape) * problem.terms
-    dispatch_each(problem, planner, "window_nd.wgsl", work=work, baked=baked)
+    dispatch_each(problem, planner, "window_nd.wgsl", problem.terms, baked=baked)
 
 
 VARIANT = Variant("window-nd", (*ASSOCIATIVE, "put"), _build, _cannot)

@@ -34,7 +34,7 @@ def upload(job, x):
 
 def dispatch_add(job, buffers, amount, source=ADD):
     count = buffers[0].nbytes // 4
-    job.dispatch(source, buffers, struct.pack("Ii", count, amount), (-(-count // 64), 1, 1))
+    job.dispatch(source, buffers, struct.pack("Ii", count, amount), (-(-count // 64), 1, 1), count)
 
 
 def record_add(job, buffer, amount, source=ADD):

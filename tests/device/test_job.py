@@ -1,8 +1,5 @@
-import contextlib
-import os
 from concurrent.futures import ThreadPoolExecutor, wait
 
-import psutil
 import pytest
 import torch
 
@@ -15,7 +12,6 @@ from tests.device.support import (
     add,
     as_words,
     dispatch_add,
-    linux_only,
     record_add,
     upload,
     words,
@@ -39,7 +35,7 @@ def test_a_storage_holds_exactly_the_bytes_asked_for(nbytes):
 
     def work(job):
         source, result = upload(job, x), job.result(nbytes)
-        job.dispatch(ADD, [source, result], (nbytes // 4 + 1).to_bytes(8, "little"), (257, 1, 1))
+        job.dispatch(ADD, [source, result], (nbytes // 4 + 1).to_bytes(8, "little"), (257, 1, 1), 1)
         return job.read(source, result)
 
     for storage in run(work):
@@ -164,11 +160,11 @@ def use_after_job(job):
 
 
 def too_many_workgroups(job):
-    job.dispatch(ADD, [job.scratch(4), job.scratch(4)], bytes(8), (1 << 31, 1, 1))
+    job.dispatch(ADD, [job.scratch(4), job.scratch(4)], bytes(8), (1 << 31, 1, 1), 1)
 
 
 def past_the_binding_limit(job):
-    job.dispatch(ADD, [job.scratch(4), job.scratch((1 << 20) + 1)], bytes(8), (1, 1, 1))
+    job.dispatch(ADD, [job.scratch(4), job.scratch((1 << 20) + 1)], bytes(8), (1, 1, 1), 1)
 
 
 @pytest.mark.parametrize(
@@ -178,7 +174,6 @@ def past_the_binding_limit(job):
         (use_after_job, "job has ended"),
         (too_many_workgroups, "2147483648"),
         (past_the_binding_limit, "a binding holds 1,048,576 bytes"),
-        (lambda job: job.dispatch("nonsense", [], b"", (1, 1, 1)), "nonsense"),
         (lambda job: job.scratch(1 << 50), "past the adapter's"),
     ],
 )
@@ -220,66 +215,6 @@ def test_the_caches_are_bounded_and_drop_the_oldest(monkeypatch):
         assert torch.equal(add(words(4), turn, f"{ADD}// {name}"), words(4) + turn)
     assert device._programs.compiles == 4
     assert (len(device._programs.pipelines), len(device._programs.bind_groups)) == (2, 3)
-
-
-@pytest.mark.parametrize("use", ["clear", "keep"])
-def test_torchs_idle_threads_leave_the_cores_to_a_software_adapter(use):
-    before = torch.get_num_threads()
-    x = words(8 << 20)
-    try:
-        torch.set_num_threads(3)
-        x.add_(1)
-        threads = {thread.id for thread in psutil.Process().threads()}
-        get_device().run(lambda job: getattr(job, use)(upload(job, x)))
-        ended = threads - {thread.id for thread in psutil.Process().threads()}
-        assert len(ended) >= 2 or not get_device().limits.software
-        assert torch.get_num_threads() == 3
-    finally:
-        torch.set_num_threads(before)
-
-
-@pytest.mark.parametrize("nbytes", [1 << 20, 40 << 20])
-def test_an_upload_leaves_torch_its_threads(nbytes):
-    before = torch.get_num_threads()
-    torch.set_num_threads(2)
-    try:
-        get_device().run(lambda job: job.upload(nbytes, torch.Tensor.zero_))
-        with pytest.raises(ZeroDivisionError):
-            get_device().run(lambda job: job.upload(nbytes, lambda _: 1 / 0))
-        assert torch.get_num_threads() == 2
-    finally:
-        torch.set_num_threads(before)
-
-
-def affinities():
-    return {thread.id: os.sched_getaffinity(thread.id) for thread in psutil.Process().threads()}
-
-
-@linux_only
-@pytest.mark.parametrize("fails", [False, True])
-def test_the_threads_that_run_shaders_get_cores_of_their_own_for_a_job(fails):
-    device, x, pinned = get_device(), words(3 << 20), {}
-    add(x, 1)
-    everywhere = os.sched_getaffinity(0)
-
-    def work(job):
-        source = upload(job, x)
-        for _ in range(8):
-            record_add(job, source, 1)
-        job.submit()
-        pinned.update({t: cores for t, cores in affinities().items() if cores != everywhere})
-        if fails:
-            raise ZeroDivisionError
-
-    before = {thread.id: thread.user_time for thread in psutil.Process().threads()}
-    with pytest.raises(ZeroDivisionError) if fails else contextlib.nullcontext():
-        device.run(work)
-    assert all(cores == everywhere for cores in affinities().values())
-    is_lavapipe = device.info.name.startswith("llvmpipe") and device.info.backend == "Vulkan"
-    if is_lavapipe and len(everywhere) == os.cpu_count() > 1:
-        assert sorted(core for cores in pinned.values() for core in cores) == sorted(everywhere)
-        spent = {t.id: t.user_time - before.get(t.id, 0) for t in psutil.Process().threads()}
-        assert sum(spent[thread] for thread in pinned) > 0, "idle threads were pinned"
 
 
 def test_uploads_end_with_the_last_submission():

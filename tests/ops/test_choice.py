@@ -15,6 +15,7 @@ import poolgpu
 from poolgpu import _dispatch
 from poolgpu import functional as P
 from poolgpu._backends import choice, torch_ops
+from poolgpu._device.faults import OutOfMemoryError
 from poolgpu._errors import UnavailableError
 from tests.ops.families import INDICES, each_family, sample, value_and_gradient
 from tests.ops.spy import Spy
@@ -92,13 +93,22 @@ def test_auto_warns_once_and_computes_with_torch(shaders):
     assert_close(results[1], value_and_gradient(lambda x: torch.max_pool2d(x, 2), sample()))
 
 
+def test_auto_warns_once_of_a_failure_whose_sizes_change(shaders):
+    with pytest.warns(UserWarning, match="torch ops: no room for 1 bytes") as caught:
+        warnings.simplefilter("always")
+        for nbytes in (1, 2):
+            shaders.error = OutOfMemoryError(f"no room for {nbytes} bytes")
+            assert torch.equal(pool(sample()), torch.max_pool2d(sample(), 2))
+    assert len(caught) == 1
+
+
 @pytest.mark.parametrize(
     ("name", "error"),
-    [("webgpu", UnavailableError("no adapter")), ("auto", poolgpu.DeviceError("out of memory"))],
+    [("webgpu", UnavailableError("no adapter")), ("auto", poolgpu.ArgumentError("too large"))],
 )
 def test_errors_that_are_not_hidden(name, error, shaders):
     shaders.error = error
-    with poolgpu.backend(name), pytest.raises(poolgpu.DeviceError, match=str(error)):
+    with poolgpu.backend(name), pytest.raises(type(error), match=str(error)):
         pool(sample())
 
 

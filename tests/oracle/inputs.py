@@ -73,11 +73,11 @@ def _floats(rng, kind, shape, dtype):
         info = torch.finfo(dtype)
         x = np.round(2 * x) * (info.smallest_normal * info.eps)
     elif kind in ("huge", "tiny"):
-        x = (np.abs(x) + 0.01) * 10 ** (decades if kind == "huge" else -decades)
+        x = (np.abs(x) + 0.01) * 10.0 ** (decades if kind == "huge" else -decades)
     elif kind == "wide":
         x = 10 ** rng.uniform(-decades, decades, shape)
     elif kind == "spike":
-        x = np.where(rng.random(shape) < 0.03, 10 ** min(decades, 20), x)
+        x = np.where(rng.random(shape) < 0.03, 10.0 ** min(decades, 20), x)
     elif kind == "specials":
         specials = np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0])
         odd = rng.random(shape) < pick(rng, (0.01, 0.05, 0.3))

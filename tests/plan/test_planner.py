@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from poolgpu._plan import MAX_WORK, plan
+from poolgpu._plan import plan
 from poolgpu._window import Window, adaptive_axis, whole_axis
 from tests.plan.support import HARDWARE, SOFTWARE, axis, problem, square
 
@@ -42,8 +42,7 @@ def variants(planned):
 def test_each_kind_of_problem_has_its_variant(kind, window, expected, limits):
     planned = plan(problem(kind, window), limits)
     assert planned.fits
-    assert expected in variants(planned)
-    assert "window-nd" not in variants(planned)
+    assert variants(planned) == {expected}
 
 
 @pytest.mark.parametrize("side", [14, 200])
@@ -86,6 +85,7 @@ def test_cost_does_not_grow_with_the_window(kind, limits):
         return len(planned.passes), sum(step.work for step in planned.passes)
 
     passes, work = cost(31)
+    assert work >= 2 * 2 * 2 * 1024**2, "each of two stages reads and writes both planes"
     for kernel in (63, 127, 255):
         assert cost(kernel)[0] <= passes
         assert cost(kernel)[1] <= 1.25 * work
@@ -97,7 +97,8 @@ def test_a_very_long_window_adds_few_passes_and_little_work(kernel, limits):
     cells = 2**22
     planned = plan(problem("sum", Window((axis(cells, kernel),)), (1, 1)), limits)
     assert len(planned.passes) <= math.log2(kernel)
-    assert sum(step.work for step in planned.passes) <= 4 * cells
+    # At the least it reads each cell and writes each result.
+    assert 2 * cells - kernel < sum(step.work for step in planned.passes) <= 10 * cells
 
 
 def test_a_kernel_that_dwarfs_its_input_costs_what_the_input_does():
@@ -111,6 +112,13 @@ def test_a_plan_does_not_fit_past_any_limit():
     assert plan(small, SOFTWARE).fits
     assert not plan(small, SOFTWARE._replace(binding_bytes=1 << 20)).fits
     assert not plan(small, SOFTWARE._replace(workgroups=2)).fits
-    laborious = plan(problem("median", square(512, 101), (1, 1)), SOFTWARE)
-    assert max(step.work for step in laborious.passes) > MAX_WORK
-    assert not laborious.fits
+    assert not plan(small, SOFTWARE._replace(work=1000)).fits
+
+
+@both_tunings
+def test_a_large_median_is_many_dispatches_that_each_fill_the_adapter(limits):
+    planned = plan(problem("median", square(1024, 21, 1, 10), (8, 1)), limits)
+    comparisons = 8 * 1024**2 * 21**2 * 32
+    assert planned.fits and variants(planned) == {"median-tile"}
+    assert comparisons / 2**29 < len(planned.passes) < 1.2 * comparisons / 2**29
+    assert min(step.groups[0] for step in planned.passes) >= (4 if limits.software else 128)

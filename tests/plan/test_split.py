@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from poolgpu import ArgumentError
-from poolgpu._plan import MAX_WORK, pieces, plan
+from poolgpu._plan import pieces, plan
 from poolgpu._window import Window, adaptive_axis
 from tests.plan.support import SOFTWARE, axis, problem, square
 
@@ -73,9 +73,17 @@ def test_halos_add_little_to_a_large_problem(kind, window, planes):
 
 
 def test_too_much_work_is_cut_even_where_the_memory_fits():
-    parts = cut(problem("median", square(512, 101), (1, 1)), SOFTWARE)
+    whole = problem("median", square(2048, 1001), (1, 1))
+    assert max(array.nbytes for array in whole.arrays.values()) <= SOFTWARE.binding_bytes // 8
+    parts = cut(whole, SOFTWARE)
+    assert sum(np.prod(part.problem.target_shape) for part in parts) == 1048**2
+    # Each round of a radix median reads every cell of every window.
+    for part in parts:
+        rounds = [
+            s for s in plan(part.problem, SOFTWARE).passes if "digit" not in s.shader.template
+        ]
+        assert np.prod(part.problem.target_shape) * 1001**2 * 9 / len(rounds) < 2**29
     assert len(parts) > 1
-    assert all(s.work <= MAX_WORK for part in parts for s in plan(part.problem, SOFTWARE).passes)
 
 
 def test_a_plane_that_would_fall_into_a_piece_for_each_result_is_refused():

@@ -1,5 +1,6 @@
 """Threads, forks, data loaders, Ctrl-C and exit."""
 
+import gc
 import os
 import random
 import signal
@@ -8,11 +9,13 @@ import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 import torch
 from torch.utils.data import DataLoader, Dataset
 
 import poolgpu
+import poolgpu.functional as pf
 from poolgpu._device import get_device
 from tests.device.support import in_new_process, python
 from tests.robustness.support import assert_works, expected, image, pool
@@ -172,3 +175,37 @@ cycle.append(cycle)
 """
     done = python(code)
     assert (done.stdout, done.stderr) == ("True True\n", "")
+
+
+class OwnMemory(Dataset):
+    """Whether a worker sees the results, and how much memory it has that no other process has."""
+
+    def __init__(self, results, wanted):
+        self.results, self.wanted = results, wanted
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        is_right = all(torch.equal(y, self.wanted) for y in self.results[index::10])
+        return is_right, psutil.Process().memory_full_info().uss
+
+
+def assert_workers_stay_small(shape, count):
+    x = torch.randn(shape)
+    results = [pf.max_pool1d(x, 1) for _ in range(count)]
+    assert get_device().pool.in_use_bytes <= 110 << 20
+    loader = DataLoader(OwnMemory(results, x), None, num_workers=4, multiprocessing_context="fork")
+    for is_right, nbytes in loader:
+        assert is_right and nbytes < 150e6
+    # Once they are gone, results lie in the adapter's memory again.
+    del loader, results
+    gc.collect()
+    y = pf.max_pool1d(x, 1)
+    assert (get_device().pool.in_use_bytes >= y.nbytes) == get_device().shares_memory
+
+
+@forks
+def test_many_results_make_no_worker_large():
+    assert_workers_stay_small((1, 16, 1024), 5000)
+    assert_workers_stay_small((1, 1024, 4096), 20)

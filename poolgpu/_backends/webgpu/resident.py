@@ -14,6 +14,7 @@ from poolgpu._backends.webgpu.tensors import DTYPES, Order, format_of
 from poolgpu._device import Buffer, Job, get_device
 from poolgpu._problem import Array, Operand, Problem, Reducer, plain_line
 from poolgpu._reducers import Pick
+from poolgpu._torch_private import plain_tensors
 from poolgpu._window import Window, whole_axis
 
 META = torch.device("meta")
@@ -32,8 +33,7 @@ class Resident(NamedTuple):
 
     def download(self) -> Tensor:
         view, memory = self
-        # A mode or a transform would make tensors that have no memory to copy into.
-        with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
+        with plain_tensors():
             if isinstance(memory, Buffer):
                 (storage,) = get_device().run(lambda job: job.read(memory))
             else:
@@ -88,19 +88,19 @@ class ResidentRunner(Runner):
     """Serves one call, and knows the memory behind each meta tensor in it."""
 
     def __init__(self) -> None:
-        self._known: dict[int, Resident] = {}
+        self._known: dict[torch.UntypedStorage, Resident] = {}
 
     def add(self, resident: Resident) -> Tensor:
-        self._known[resident.view.untyped_storage()._cdata] = resident
+        self._known[resident.view.untyped_storage()] = resident
         return resident.view
 
     def find(self, view: Tensor) -> Resident:
-        known = self._known.get(view.untyped_storage()._cdata)
+        known = self._known.get(view.untyped_storage())
         if known is None:
             raise NeedsHostError
         return Resident(view, known.memory)
 
-    def run(self, task: Task, operands: Mapping[str, Tensor]) -> list[Tensor]:
+    def attempt(self, task: Task, operands: Mapping[str, Tensor]) -> list[Tensor]:
         problem, shape, order = task
         plan = self.plan(problem)
         if not plan.fits or oversize.needs_padded_copy(problem):

@@ -1,5 +1,6 @@
 """Runs a problem of any size on tensors."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ from torch import Tensor
 
 from poolgpu._backends.webgpu import overlap, oversize, transfer
 from poolgpu._backends.webgpu.tensors import DTYPES, Order, empty
-from poolgpu._device import Job, get_device
+from poolgpu._device import CompileError, Job, get_device
 from poolgpu._errors import UnavailableError
 from poolgpu._plan import Plan, plan
 from poolgpu._problem import Problem
@@ -28,13 +29,20 @@ class Runner:
     """For tests: the variants to use wherever they can be."""
 
     def plan(self, problem: Problem) -> Plan:
-        limits = get_device().limits
+        device = get_device()
+        limits = device.limits
         if problem.reducer.values.name == "float64" and not (limits.f64 and limits.int64):
-            raise UnavailableError(f"the adapter {get_device().info.name} has no float64 shaders")
-        return plan(problem, limits, self.forced)
+            raise UnavailableError(f"the adapter {device.info.name} has no float64 shaders")
+        return plan(problem, limits, self.forced, device.refused)
 
     def run(self, task: Task, operands: Mapping[str, Tensor]) -> list[Tensor]:
         """The task's targets, on the device of its first operand."""
+        while True:
+            # Each failure rules out one more shader, until the planner has none left.
+            with contextlib.suppress(CompileError):
+                return self.attempt(task, operands)
+
+    def attempt(self, task: Task, operands: Mapping[str, Tensor]) -> list[Tensor]:
         problem, shape, order = task
         first = next(iter(operands.values()))
         whole = self.plan(problem)

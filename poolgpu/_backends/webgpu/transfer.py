@@ -11,7 +11,7 @@ from poolgpu._backends.webgpu import tensors
 from poolgpu._backends.webgpu.tensors import DTYPES, Order
 from poolgpu._device import Buffer, Job, host
 from poolgpu._device.host import Copier
-from poolgpu._plan import MAX_WORK, Plan
+from poolgpu._plan import Plan
 from poolgpu._problem import Array, Problem
 from poolgpu.shaders._render import render
 
@@ -75,16 +75,11 @@ def record(job: Job, problem: Problem, plan: Plan, buffers: dict[str, Buffer]) -
     for name, nbytes in plan.nbytes.items():
         if name not in buffers:
             buffers[name] = job.scratch(nbytes)
-    work = 0
     for step in plan.passes:
-        if work + step.work > MAX_WORK:
-            job.submit()
-            work = 0
-        work += step.work
         for name in step.clears:
             job.clear(buffers[name])
         bound = [buffers[name] for name in step.buffers]
-        job.dispatch(render(step.shader), bound, step.uniforms, step.groups)
+        job.dispatch(render(step.shader), bound, step.uniforms, step.groups, step.work)
     return [buffers[target.buffer] for target in problem.targets]
 
 

@@ -1,5 +1,6 @@
 """What no pooling can beat on this adapter: a copy shader, and an empty round trip."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from importlib import resources
@@ -14,6 +15,7 @@ from poolgpu._device import Job, get_device
 _COPY_BYTES = {True: 32 << 20, False: 128 << 20}
 """On a software adapter, like a workload's; on a GPU, past its cache."""
 _THREADS = 256
+_WGPU_BACKENDS = {"D3D12": "DX12", "OpenGL": "GL"}
 
 
 class _Copy(NamedTuple):
@@ -65,7 +67,7 @@ def _time_copy(copy: _Copy, data: torch.Tensor) -> float:
     device.run(lambda job: job.clear(buffers[1]))
 
     def work(job: Job) -> None:
-        job.dispatch(source, buffers, bytes(16), (groups, 1, 1))
+        job.dispatch(source, buffers, bytes(16), (groups, 1, 1), work=0)
 
     device.run(work)
     copied = torch.empty(0, dtype=torch.uint8).set_(device.run(lambda job: job.read(buffers[1])[0]))
@@ -78,11 +80,15 @@ def _time_copy(copy: _Copy, data: torch.Tensor) -> float:
 def empty_round_trip() -> Callable[[], None]:
     """Submits an empty dispatch, maps a buffer and waits, in plain wgpu on a device of its own."""
     import wgpu
+    from wgpu.backends.wgpu_native.extras import set_instance_extras
 
     from poolgpu._device.instance import loading_drivers
 
     ours = get_device().info
     with loading_drivers():
+        # Left to itself, wgpu opens OpenGL too. It raises if the program has made its instance.
+        with contextlib.suppress(RuntimeError):
+            set_instance_extras([_WGPU_BACKENDS.get(ours.backend, ours.backend)])
         adapters = [a for a in wgpu.gpu.enumerate_adapters_sync() if a.info["device"] == ours.name]
     adapter = max(adapters, key=lambda adapter: adapter.info["backend_type"] == ours.backend)
     device = adapter.request_device_sync()

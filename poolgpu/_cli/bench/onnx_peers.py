@@ -25,7 +25,10 @@ def cpu(node: Node, x: Tensor) -> Step:
 def webgpu(node: Node, x: Tensor, **settings: str) -> Step:
     device = _webgpu_device(_imported("onnxruntime_ep_webgpu"))
     _first_session(device)
-    return _webgpu_step(device, node, x, settings)
+    try:
+        return _webgpu_step(device, node, x, settings)
+    except _imported("onnxruntime.capi.onnxruntime_pybind11_state").Fail as error:
+        raise NotImplementedError(f"the provider has no {node.op_type}") from error
 
 
 @functools.cache
@@ -34,7 +37,10 @@ def _first_session(device: Any) -> Step:
     from poolgpu._device.instance import loading_drivers
 
     with loading_drivers(), _no_stderr():
-        return _webgpu_step(device, Node("GlobalMaxPool", {}), torch.zeros(1, 1, 1, 1), {})
+        try:
+            return _webgpu_step(device, Node("GlobalMaxPool", {}), torch.zeros(1, 1, 1, 1), {})
+        except Exception as error:  # The provider has this node, so it is the adapter that failed.
+            raise LookupError("the provider does not support this driver") from error
 
 
 def _webgpu_step(device: Any, node: Node, x: Tensor, settings: dict[str, str]) -> Step:
@@ -42,14 +48,7 @@ def _webgpu_step(device: Any, node: Node, x: Tensor, settings: dict[str, str]) -
     # Otherwise a node that the provider lacks would run on the CPU, and be timed as WebGPU.
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     options.add_provider_for_devices([device], settings)
-    try:
-        return _step(node, x, options)
-    except Exception as error:
-        if "fallback to CPU EP" in str(error):
-            raise NotImplementedError(f"the provider has no {node.op_type}") from error
-        if "Failed to get a WebGPU adapter" in str(error):
-            raise LookupError("the provider does not support this driver") from error
-        raise
+    return _step(node, x, options)
 
 
 @contextmanager

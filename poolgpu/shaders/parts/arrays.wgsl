@@ -42,7 +42,8 @@ fn {{ name }}_at(row: i32, column: i32) -> {{ raw(view.format) }} {
 {% elif bits == 64 %}
     return select(w.xy, w.zw, (column & 1) == 1);
 {% else %}
-    let bit = u32(column & {{ view.per_word - 1 }}) * {{ bits }}u;
+    // Direct3D's FXC gets this wrong where it knows the column to be odd, so `u.zero` hides that.
+    let bit = u32((column + u.zero) & {{ view.per_word - 1 }}) * {{ bits }}u;
     return ({{ "w.x" if word == 32 else "w[bit >> 5u]" }} >> (bit & 31u)) & {{ hex(2 ** bits - 1) }};
 {% endif %}
 }

@@ -36,7 +36,8 @@
 {% endfor %}
 {% set tree = program.tree(unroll.names("part", count)) %}
 {{ steps(program.take()) -}}
-    let total = at_tap({{ tree }}, (run.tap + n * {{ spacing }}) * radix);
+{# Regrouped with the caller's running sum, the trees would be one long chain, with its error. #}
+    let total = at_tap({{ "rounded(%s)" % tree if reducer.kind == "sum" else tree }}, (run.tap + n * {{ spacing }}) * radix);
 {% endmacro %}
 
 {# Concludes and stores `states` from `column` on, which is a multiple of their number. #}

@@ -149,7 +149,8 @@ fn spot(line: Line, position: i32) -> Spot {
     at = select(at, 2 * at - position, u.padding_mode == {{ modes.index("reflect") }});
     let wrapped = position - sign(position - at) * line.reads;
     at = select(at, wrapped, u.padding_mode == {{ modes.index("circular") }});
-    return Spot(at, inside, is_padding && u.padding_mode == {{ modes.index("constant") }});
+    // `&&` is a branch, and one for each cell of a tile takes some drivers minutes to compile.
+    return Spot(at, inside, is_padding & (u.padding_mode == {{ modes.index("constant") }}));
 {% else %}
     return Spot(position, inside, false);
 {% endif %}

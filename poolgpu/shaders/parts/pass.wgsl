@@ -63,7 +63,7 @@ fn divide(a: i32, b: i32) -> vec2<i32> {
 // The part of the thread's number that `next` has not yet taken.
 var<private> rest: u32;
 
-// Whether this thread has work.
+// Whether this thread has work. A dispatch runs `u.threads` of the pass's threads.
 fn start_thread(id: vec3<u32>) -> bool {
     rest = id.y * u32(u.grid_width) + id.x;
 {% if lockstep %}
@@ -74,7 +74,9 @@ fn start_thread(id: vec3<u32>) -> bool {
     let spread = first + rest % {{ lockstep }}u * {{ run }}u + rest / {{ lockstep }}u % {{ run }}u;
     rest = select(rest, spread, first + {{ run * lockstep }}u <= u32(u.threads));
 {% endif %}
-    return rest < u32(u.threads);
+    let has_work = rest < u32(u.threads);
+    rest += u32(u.first_thread);
+    return has_work;
 }
 
 // The thread's place along its next dimension, innermost first.

@@ -1,7 +1,22 @@
 // Floats of each format, to and from the type that sums are made in.
-{% if reducer.real.bits == 64 %}
-alias Real = f64;
+alias Real = f{{ reducer.real.bits }};
+alias Bits = u{{ reducer.real.bits }};
 
+// Under fast math, as on Metal, a compiler may regroup sums and assume that no float is NaN or
+// infinite. It cannot know that `u.zero` is 0, so it can do neither through these three.
+fn bits_of(value: Real) -> Bits {
+    return bitcast<Bits>(value) ^ Bits(u.zero);
+}
+
+fn real_from(bits: Bits) -> Real {
+    return bitcast<Real>(bits ^ Bits(u.zero));
+}
+
+fn rounded(value: Real) -> Real {
+    return bitcast<Real>(bits_of(value));
+}
+
+{% if reducer.real.bits == 64 %}
 fn from_float64(bits: vec2<u32>) -> Real {
     return bitcast<f64>(joined(bits));
 }
@@ -14,8 +29,6 @@ fn real_of(bits: vec2<u32>) -> Real {
     return from_float64(bits);
 }
 {% else %}
-alias Real = f32;
-
 fn from_float32(bits: u32) -> Real {
     return bitcast<f32>(bits);
 }
@@ -34,9 +47,9 @@ fn from_bfloat16(bits: u32) -> Real {
 
 // Rounds to nearest, ties to even.
 fn to_bfloat16(value: Real) -> u32 {
-    let bits = bitcast<u32>(value);
-    let rounded = (bits + 0x7fffu + ((bits >> 16u) & 1u)) >> 16u;
-    return select(rounded, 0x7fc0u, (bits & 0x7fffffffu) > 0x7f800000u);
+    let bits = bits_of(value);
+    let nearest = (bits + 0x7fffu + ((bits >> 16u) & 1u)) >> 16u;
+    return select(nearest, 0x7fc0u, (bits & 0x7fffffffu) > 0x7f800000u);
 }
 
 fn from_float16(bits: u32) -> Real {
@@ -45,7 +58,7 @@ fn from_float16(bits: u32) -> Real {
 
 // `pack2x16float` leaves rounding and overflow to the driver.
 fn to_float16(value: Real) -> u32 {
-    let bits = bitcast<u32>(value);
+    let bits = bits_of(value);
     let size = bits & 0x7fffffffu;
     let normal = min((size - 0x38000000u + 0xfffu + ((size >> 13u) & 1u)) >> 13u, 0x7c00u);
     // Floats from 0.5 to 1 are spaced as the denormal halves are, so the addition rounds for us.

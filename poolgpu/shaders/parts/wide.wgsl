@@ -2,7 +2,6 @@
 // scale is a whole number. Zeros have scales below all others, and infinity and NaN above.
 {% set is_double = reducer.real.bits == 64 %}
 {% set digits, bias = (52, 1023) if is_double else (23, 127) %}
-alias Bits = {{ "u64" if is_double else "u32" }};
 const DIGITS = {{ digits }}u;
 const BIAS = {{ bias }};
 const NO_CELLS: Real = -2e37;
@@ -15,11 +14,11 @@ struct State {
 }
 
 fn size_bits(value: Real) -> Bits {
-    return bitcast<Bits>(value) & (~Bits(0) >> 1u);
+    return bits_of(value) & (~Bits(0) >> 1u);
 }
 
 fn has_sign(value: Real) -> bool {
-    return size_bits(value) != bitcast<Bits>(value);
+    return size_bits(value) != bits_of(value);
 }
 
 fn with_sign(value: Real, is_negative: bool) -> Real {
@@ -31,11 +30,11 @@ fn infinity_bits() -> Bits {
 }
 
 fn infinity() -> Real {
-    return bitcast<Real>(infinity_bits());
+    return real_from(infinity_bits());
 }
 
 fn not_a_number() -> Real {
-    return bitcast<Real>(infinity_bits() | (infinity_bits() >> 1u));
+    return real_from(infinity_bits() | (infinity_bits() >> 1u));
 }
 
 fn is_nan(value: Real) -> bool {
@@ -74,7 +73,7 @@ fn narrowed(state: State) -> Real {
     let normal = bitcast<Bits>(parts.fraction * two_to(clamp(scale, Real(1 - BIAS), Real(BIAS))));
     var size = select(normal, denormal, scale <= Real(-BIAS));
     size = select(size, infinity_bits(), scale > Real(BIAS));
-    let value = with_sign(bitcast<Real>(size), has_sign(state.fraction));
+    let value = with_sign(real_from(size), has_sign(state.fraction));
     let is_ordinary = is_finite(state.fraction) & (size_bits(state.fraction) != Bits(0));
     return select(state.fraction, value, is_ordinary);
 }
@@ -139,6 +138,10 @@ fn leading(value: Real) -> Real {
     return bitcast<Real>(bitcast<Bits>(value) & ~((Bits(1) << (DIGITS / 2u + 1u)) - Bits(1)));
 }
 
+fn trailing(value: Real) -> Real {
+    return rounded(value - leading(value));
+}
+
 fn is_whole(value: Real) -> bool {
     return floor(value) == value;
 }
@@ -194,8 +197,8 @@ fn {{ name }}(given: Real, plane: i32) -> State {
 {% else %}
     let exact = leading(q) * parts.scale;
     let whole = floor(exact);
-    let extra = (q - leading(q)) * parts.scale + q * log_two(parts.fraction);
-    let ordinary = wide_exp(whole, (exact - whole) + extra);
+    let extra = trailing(q) * parts.scale + q * log_two(parts.fraction);
+    let ordinary = wide_exp(whole, rounded(exact - whole) + extra);
 {% endif %}
     var power = unless_special(ordinary, value, special_power(value, q));
 {% if power.sign == "plain" %}
@@ -239,7 +242,7 @@ fn root(sum: State, plane: i32) -> State {
 {% elif reducer.p == 2 %}
     let ordinary = State(sqrt(parts.fraction * two_to(scale - 2.0 * whole)), whole);
 {% else %}
-    let left = (scale - whole * leading(p)) - whole * (p - leading(p));
+    let left = rounded(rounded(scale) - whole * leading(p)) - whole * trailing(p);
     let ordinary = wide_exp(whole, (left + log_two(parts.fraction)) / p);
 {% endif %}
     let size = unless_special(ordinary, sum.fraction, special_power(sum.fraction, p));

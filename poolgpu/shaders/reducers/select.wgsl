@@ -8,24 +8,25 @@ struct State {
     key: Key,
     raw: Raw,
     tap: i32,
-    is_empty: bool,
+    // No bool: Direct3D's FXC takes one that nested loops carry for a constant.
+    has_cell: u32,
 }
 
 fn is_empty(state: State) -> bool {
-    return {{ "state.is_empty" if is_flagged else "!is_above(state.key, LOWEST)" }};
+    return {{ "state.has_cell == 0u" if is_flagged else "!is_above(state.key, LOWEST)" }};
 }
 
 fn identity() -> State {
-    return State(LOWEST, EMPTY, 0, true);
+    return State(LOWEST, EMPTY, 0, 0u);
 }
 
 fn only(state: State, keep: bool) -> State {
-    return State(select(LOWEST, state.key, keep), state.raw, state.tap, state.is_empty | !keep);
+    return State(select(LOWEST, state.key, keep), state.raw, state.tap, select(0u, state.has_cell, keep));
 }
 
 fn combine(a: State, b: State) -> State {
 {% if is_flagged %}
-    let wins = is_above(b.key, a.key) | a.is_empty;
+    let wins = is_above(b.key, a.key) | is_empty(a);
 {% elif format.kind != "float" %}
     let wins = is_above(b.key, a.key);
 {% elif format.bits == 64 %}
@@ -39,7 +40,7 @@ fn combine(a: State, b: State) -> State {
         {{ "select(a.key, b.key, wins)" if format.bits == 64 else "max(a.key, b.key)" }},
         select(a.raw, b.raw, wins),
         select(a.tap, b.tap, wins),
-        a.is_empty & b.is_empty,
+        a.has_cell | b.has_cell,
     );
 }
 
@@ -51,11 +52,11 @@ fn merge(a: State, b: State) -> State {
 }
 
 fn at_tap(state: State, tap: i32) -> State {
-    return State(state.key, state.raw, state.tap + tap, state.is_empty);
+    return State(state.key, state.raw, state.tap + tap, state.has_cell);
 }
 
 fn state_of(raw: Raw) -> State {
-    return State(key_of(raw), raw, 0, false);
+    return State(key_of(raw), raw, 0, 1u);
 }
 
 fn padding(plane: i32) -> State {

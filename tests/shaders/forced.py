@@ -1,0 +1,175 @@
+"""Random calls that run on one chosen variant, and sets of them that cover all that it takes."""
+
+import contextlib
+import random
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+
+import poolgpu
+from poolgpu._device import get_device
+from tests.oracle import FLOATS, INTEGERS, OPTIONS, Call, Knobs, Mask, check, operands, random_call
+from tests.oracle.generate import FAMILIES, GLOBAL
+from tests.shaders.support import ADAPTERS, preferring
+from tests.watch import all_compiling, limited, watching
+
+_ANY = Knobs(dtypes=(*FLOATS, "int64") * 4 + INTEGERS, size=(4, 24))
+_SMALL = replace(_ANY, families=("avg", "max", "lp", "min", "sum"), kernel=(1, 4), stride=(1, 3))
+_CHOOSING = replace(_ANY, families=("max", "min", "median", "adaptive_max", "fractional"))
+_MEDIAN = replace(_ANY, families=("median",), kernel=(1, 4))
+_SUMMING = ("global_avg", "global_lp", "gem", "adaptive_avg", "avg", "sum", "lp")
+
+KNOBS = {
+    "k2s2-vec4": replace(
+        _SMALL,
+        ranks=(2,),
+        kernel=(2, 2),
+        stride=(2, 2),
+        size=(16, 16),
+        layouts=("contiguous", "sliced"),
+        options=("mask", "absolute"),
+    ),
+    "broadcast": replace(_ANY, families=_SUMMING, dtypes=FLOATS),
+    "cooperative": replace(
+        _ANY,
+        families=(*FAMILIES, *GLOBAL),
+        ranks=(1,),
+        kernel=(20, 200),
+        size=(30, 900),
+        work=10**6,
+    ),
+    "line-x4": replace(_SMALL, ranks=(1,), size=(4, 90)),
+    "channels-last": replace(_SMALL, layouts=("channels_last",), channels=(2, 19)),
+    "tile": replace(_SMALL, ranks=(2, 2, 3)),
+    "scan": replace(_SMALL, ranks=(1, 1, 2), kernel=(6, 90), size=(20, 300), work=10**6),
+    "reduction": replace(_ANY, kernel=(1, 12)),
+    "separable": replace(_ANY, ranks=(2, 3)),
+    "median-tile": replace(_MEDIAN, ranks=(1, 2), kernel=(1, 8)),
+    "median-radix": replace(_MEDIAN, kernel=(1, 12)),
+    "put-tile": replace(_CHOOSING, dtypes=FLOATS, kernel=(1, 4)),
+    "put-runs": replace(_CHOOSING, dtypes=FLOATS, kernel=(1, 12)),
+    "put-serial": replace(_MEDIAN, dtypes=FLOATS),
+    "window-nd": _ANY,
+    "invert": replace(_ANY, families=("unpool",)),
+    "indices": _CHOOSING,
+    "gather": replace(_ANY, families=("unpool",)),
+    "copy": replace(_SMALL, ranks=(1, 2), options=()),
+}
+"""For each variant, calls that it often takes."""
+
+_FLAGS = ("ceil_mode", "count_include_pad", "divisor_override", "return_indices", "storage_order")
+
+
+class Forced(NamedTuple):
+    """A call, with a variant preferred and the adapter posing as one of `ADAPTERS`."""
+
+    variant: str
+    adapter: str
+    call: Call
+
+    @contextlib.contextmanager
+    def watched(self, dry=False):
+        with limited(**ADAPTERS[self.adapter]), preferring(self.variant), watching(dry=dry) as runs:
+            yield runs
+
+    def check(self, seed=0, gradient=True):
+        """Hold the call to the oracle, and give its runs."""
+        try:
+            with self.watched() as runs, all_compiling():
+                check(self.call, seed, gradient=gradient and self.trains, function=self._function)
+        except Exception as error:
+            error.__notes__ = [f"{self!r}.check({seed}, {gradient})"]
+            raise
+        return runs
+
+    def planned(self):
+        """The runs that it would make, forward and backward. Nothing is compiled."""
+        x, arguments = operands(self.call)
+        x = x.detach().requires_grad_(x.is_floating_point() and self.trains)
+        with self.watched(dry=True) as runs:
+            result = self._function(x, **arguments)
+            y = result[0] if isinstance(result, tuple) else result
+            if y.requires_grad:
+                y.backward(torch.ones_like(y))
+        return runs
+
+    def problems(self):
+        """Those that the variant would take."""
+        limits = get_device().limits._replace(**ADAPTERS[self.adapter])
+        if self.call.dtype == "float64" and not (limits.f64 and limits.int64):
+            return []
+        choices = [choice for _, ran in self.planned() for choice in ran.choices]
+        taken = [choice.problem for choice in choices if choice.taken == self.variant]
+        return [problem for problem in taken if problem.active or self.variant == "copy"]
+
+    @property
+    def trains(self):
+        return self.variant != "copy"  # Only a `DeviceTensor` needs it, and that has no gradient.
+
+    def _function(self, x, **arguments):
+        if self.trains:
+            return self.call.target()(x, **arguments)
+        result = self.call.target()(poolgpu.to_device(x), **arguments)
+        is_pair = isinstance(result, tuple)
+        return tuple(part.to_torch() for part in result) if is_pair else result.to_torch()
+
+
+_MASKED = {"kernel_size": (17, 1), "stride": 1, "mask": Mask((40, 30))}
+_REFLECTED = {"kernel_size": 4, "stride": 2, "padding": 1, "padding_mode": "reflect"}
+ONCE_WRONG = (
+    # Direct3D's FXC: wrong numbers, no cell in any window, and an error.
+    Forced("scan", "hardware", Call("avg_pool2d", (1, 2, 40, 30), _MASKED, "float16")),
+    Forced("window-nd", "hardware", Call("max_pool2d", (1, 2, 6, 7), {"kernel_size": 2}, "int32")),
+    Forced("median-tile", "hardware", Call("median_pool2d", (1, 2, 9, 16), {"kernel_size": 2})),
+    # SwiftShader: a compile that took all memory.
+    Forced("tile", "hardware", Call("max_pool3d", (1, 2, 6, 6, 20), _REFLECTED, "float16")),
+)
+"""Calls that some driver's compiler got wrong. Every sweep has them."""
+
+
+def draw(rng, variant, knobs=None):
+    return Forced(variant, rng.choice(list(ADAPTERS)), random_call(rng, knobs or KNOBS[variant]))
+
+
+def _reducers(forced):
+    return {problem.reducer.kind for problem in forced.problems()}
+
+
+def _features(forced):
+    call, found = forced.call, set()
+    options = {name for name in (*OPTIONS, *_FLAGS) if name in call.arguments}
+    options |= {call.arguments.get("padding_mode"), call.layout == "channels_last"}
+    for problem in forced.problems():
+        reducer = problem.reducer
+        backward = any(line.transposed for line in problem.lines)
+        traits = (reducer.pick, reducer.winners, call.dtype, forced.adapter, ("back", backward))
+        found |= {(reducer.kind, trait) for trait in traits}
+        found |= {("option", option) for option in options}
+        found |= {("line", problem.lines[at].kind) for at in problem.active}
+        # A pass across rows loads its cells in other ways than one along them.
+        form = (reducer.values.bits, len(problem.lines) > 1)
+        found |= {("operand", o.name, form) for o in problem.sources + problem.sides}
+    return found
+
+
+def _covering(variant, traits, seed, candidates):
+    """A few out of many random calls, which between them have every trait that any has."""
+    rng = random.Random(f"{variant} {seed}")
+    pool = [(forced, traits(forced)) for forced in (draw(rng, variant) for _ in range(candidates))]
+    wanted, chosen = set().union(*(has for _, has in pool)), []
+    while wanted:
+        forced, has = max(pool, key=lambda pair: len(pair[1] & wanted))
+        chosen.append(forced)
+        wanted -= has
+    return chosen
+
+
+def brief(variant, seed=0):
+    """Calls that have each kind of reducer that the variant serves."""
+    return _covering(variant, _reducers, seed, candidates=150)
+
+
+def thorough(variant, seed=0):
+    """Calls that have each option, and each reducer with each dtype, direction and adapter."""
+    return _covering(variant, _features, seed, candidates=600)
