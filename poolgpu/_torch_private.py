@@ -128,8 +128,8 @@ is_torch_function_enabled = _find(
     lambda: False,
 )
 
-_HAS_EXPORT_FLAG = _has_all(
-    "on torch 2.11, torch.compile runs torch's own pooling", "torch.compiler:_is_exporting_flag"
+_HAS_EXPORT_FLAG = torch.__version__ < "2.13" and _has_all(
+    "torch.compile runs torch's own pooling", "torch.compiler:_is_exporting_flag"
 )
 
 

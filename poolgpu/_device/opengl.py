@@ -15,7 +15,8 @@ _VENDOR_FOLDERS = "/etc/glvnd/egl_vendor.d:/usr/share/glvnd/egl_vendor.d"
 
 
 def is_asked_for() -> bool:
-    return os.environ.get("POOLGPU_ADAPTER", "").strip().lower() in ("opengl", "gl")
+    wanted = os.environ.get("POOLGPU_ADAPTER", "").strip().lower()
+    return len(wanted) > 1 and wanted in "opengl"
 
 
 def is_safe() -> bool:
