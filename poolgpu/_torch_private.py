@@ -146,4 +146,7 @@ BroadcastingList1 = _find("torch._jit_internal:BroadcastingList1", _NO_SCRIPT, l
 boolean_dispatch = _find("torch._jit_internal:boolean_dispatch", _NO_SCRIPT, lambda *_: None)
 boolean_dispatched = _find("torch._jit_internal:boolean_dispatched", _NO_SCRIPT)
 register_builtin = _find("torch.jit._builtins:_register_builtin", _NO_SCRIPT)
+# These are public, but ordinary calls ask them, and torch is dropping TorchScript.
+is_scripting = _find("torch.jit:is_scripting", _NO_SCRIPT, lambda: False)
+is_tracing = _find("torch.jit:is_tracing", _NO_SCRIPT, lambda: False)
 CAN_SCRIPT = all(COSTS[name] != _NO_SCRIPT for name in MISSING)

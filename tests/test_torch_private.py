@@ -13,6 +13,7 @@ from torch.autograd import forward_ad
 import poolgpu
 from poolgpu import _torch_private as private
 from tests.device.support import linux_only, python
+from tests.torchscript import needs_torchscript
 
 
 def test_no_other_module_names_a_private_part_of_torch():
@@ -103,6 +104,7 @@ def test_export_is_told_from_compile_and_untraced_code_from_traced():
     assert torch.compile(lambda x: x + is_traced(), backend="eager")(x) == 0
 
 
+@needs_torchscript
 def test_torchscript_takes_each_kind_of_twin():
     def model(x):
         values, _ = poolgpu.functional.max_pool2d(x, 2, return_indices=True)
@@ -133,6 +135,8 @@ def check(name):
         with torch.inference_mode(), torch.autocast("cpu"):
             inferred = f.max_pool2d(x.detach().bfloat16(), 2)
         batched = torch.vmap(lambda x: f.avg_pool2d(x, 2))(x)
+        if f is P:
+            assert_close(sys.modules["poolgpu"].nn.MaxPool2d(2)(x), F.max_pool2d(x, 2))
         return y, torch.autograd.grad(y.sum(), x), inferred, batched
     assert_close(results(P), results(F))
 
@@ -163,4 +167,4 @@ def test_a_lost_feature_says_so(monkeypatch):
         torch.func.jvp(lambda x: poolgpu.functional.avg_pool1d(x, 2), (x,), (x,))
     monkeypatch.setattr("poolgpu.functional._script.CAN_SCRIPT", False)
     with pytest.raises(NotImplementedError, match="no TorchScript on torch"):
-        torch.jit.script(poolgpu.functional.avgpool2d)
+        poolgpu.functional.avgpool2d.__prepare_scriptable__()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from poolgpu._device import process, room
 from poolgpu._device.drivers import install_command
-from poolgpu._errors import ArgumentError, UnavailableError
+from poolgpu._errors import ArgumentError, DeviceError, UnavailableError
 
 # Best first. Some hardware drivers, OpenGL's above all, do not tell their kind.
 _KINDS = ("discrete", "integrated", "unknown", "software")
@@ -91,6 +91,6 @@ def _handles() -> dict[AdapterInfo, Any]:
 
         found = instance.find_adapters()
     except (ImportError, OSError, RuntimeError) as error:
-        raise UnavailableError(f"wgpu cannot load the drivers: {error}") from error
+        raise DeviceError(f"wgpu cannot load the drivers: {error}") from error
     ranked = rank([AdapterInfo(0, *description) for description, _ in found])
     return {info: found[place][1] for info, place in ranked}

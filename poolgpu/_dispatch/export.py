@@ -8,7 +8,7 @@ from torch import Tensor
 
 from poolgpu._errors import ArgumentError
 from poolgpu._reducers import Divisor, Norm, Numbering, Pick
-from poolgpu._torch_private import is_torch_export
+from poolgpu._torch_private import is_torch_export, is_tracing
 from poolgpu._window import Axis, Window
 
 Sizing = Literal["floor", "ceil", "global"]
@@ -19,7 +19,7 @@ _aten: Any = torch.ops.aten  # not `torch.nn.functional`, whose pooling `overrid
 
 def exporting() -> bool:
     """Whether `torch.export`, `torch.jit.trace` or ONNX export, which uses them, is recording."""
-    return is_torch_export() or torch.jit.is_tracing()
+    return is_torch_export() or is_tracing()
 
 
 def select(

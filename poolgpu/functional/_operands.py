@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from poolgpu._torch_private import is_tracing
 from poolgpu.functional._arguments import bad_type, bad_value
 from poolgpu.functional._bounds import check_rank
 
@@ -45,7 +46,7 @@ def shape_of(name: str, x: Any) -> Sequence[int]:
     shape = x.shape
     check_rank(name, x, len(shape))
     # torch.jit.trace gives each size as a tensor.
-    return [operator.index(size) for size in shape] if torch.jit.is_tracing() else shape
+    return [operator.index(size) for size in shape] if is_tracing() else shape
 
 
 def check_filled(name: str, x: Tensor, sizes: Sequence[int], rule: str) -> None:

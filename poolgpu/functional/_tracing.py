@@ -4,8 +4,10 @@ import warnings
 
 import torch
 
+from poolgpu._torch_private import is_tracing
+
 
 def warn_if_traced(what: str) -> None:
-    if torch.jit.is_tracing():
+    if is_tracing():
         message = f"poolgpu: the trace fixes {what} for this input's size, so it may not fit others"
         warnings.warn(message, torch.jit.TracerWarning, stacklevel=2)

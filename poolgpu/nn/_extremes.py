@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from poolgpu import functional
+from poolgpu._torch_private import is_scripting
 from poolgpu.functional._arguments import Ints, Padding, per_axis
 from poolgpu.nn._base import Sliding, public, refuse_scripted_mask
 
@@ -34,7 +35,7 @@ class _Extreme(Sliding):
 
     def forward(self, input: Tensor, mask: Tensor | None = None):  # type: ignore[no-untyped-def]
         # No return annotation: TorchScript infers a tensor or a pair from `return_indices`.
-        if not torch.jit.is_scripting():
+        if not is_scripting():
             return self._pool(input, mask)
         refuse_scripted_mask(mask)
         return self._function(

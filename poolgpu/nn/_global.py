@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from poolgpu import functional
+from poolgpu._torch_private import is_scripting
 from poolgpu.functional._arguments import Ints, as_flag
 from poolgpu.functional._reduce import as_finite_power
 from poolgpu.functional._script import unscriptable
@@ -25,7 +26,7 @@ class _Global(Masked):
         self._store(mask)
 
     def forward(self, input: Tensor, mask: Tensor | None = None) -> Tensor:
-        if not torch.jit.is_scripting():
+        if not is_scripting():
             return self._pool(input, mask)
         refuse_scripted_mask(mask)
         return self._function(input, dim=self.dim, keepdim=self.keepdim)
@@ -88,7 +89,7 @@ class GlobalLpPool(_Global):
         self.p = p
 
     def forward(self, input: Tensor, mask: Tensor | None = None) -> Tensor:
-        if not torch.jit.is_scripting():
+        if not is_scripting():
             return self._pool(input, mask)
         refuse_scripted_mask(mask)
         return self._function(input, self.p, dim=self.dim, keepdim=self.keepdim)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from poolgpu import functional
+from poolgpu._torch_private import is_scripting
 from poolgpu.functional._arguments import Ints, Padding
 from poolgpu.nn._base import Sliding, public, refuse_scripted_mask
 
@@ -42,7 +42,7 @@ class _Plain(Sliding):
         )
 
     def forward(self, input: Tensor, mask: Tensor | None = None) -> Tensor:
-        if not torch.jit.is_scripting():
+        if not is_scripting():
             return self._pool(input, mask)
         refuse_scripted_mask(mask)
         return self._function(input, self.kernel_size, self.stride, self.padding, self.ceil_mode)

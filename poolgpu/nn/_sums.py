@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from poolgpu import functional
+from poolgpu._torch_private import is_scripting
 from poolgpu.functional._arguments import Ints, Padding
 from poolgpu.nn._base import Sliding, public, refuse_scripted_mask
 
@@ -43,7 +44,7 @@ class _AvgNd(_Avg):
         )
 
     def forward(self, input: Tensor, mask: Tensor | None = None) -> Tensor:
-        if not torch.jit.is_scripting():
+        if not is_scripting():
             return self._pool(input, mask)
         refuse_scripted_mask(mask)
         return self._function(
@@ -107,7 +108,7 @@ class AvgPool1d(_Avg, torch.nn.AvgPool1d):
         )
 
     def forward(self, input: Tensor, mask: Tensor | None = None) -> Tensor:
-        if not torch.jit.is_scripting():
+        if not is_scripting():
             return self._pool(input, mask)
         refuse_scripted_mask(mask)
         return self._function(
@@ -191,7 +192,7 @@ class _Lp(Sliding):
         )
 
     def forward(self, input: Tensor, mask: Tensor | None = None) -> Tensor:
-        if not torch.jit.is_scripting():
+        if not is_scripting():
             return self._pool(input, mask)
         refuse_scripted_mask(mask)
         return self._function(

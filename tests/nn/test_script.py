@@ -11,8 +11,9 @@ from torch.testing import assert_close
 import poolgpu
 import poolgpu.functional as P
 from poolgpu import ArgumentError, nn
+from tests.torchscript import needs_torchscript
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
+pytestmark = [needs_torchscript, pytest.mark.filterwarnings("ignore:.*torch.jit")]
 
 
 def scripted(thing):

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 import poolgpu
 from poolgpu import functional as P
 from tests.ops.families import MASK, each_torch_family, sample
+from tests.torchscript import needs_torchscript
 
 pytestmark = pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 
@@ -84,12 +85,13 @@ def test_strict_export(name):
     assert_close(program.module()(sample(seed=1)), model(sample(seed=1)))
 
 
+@needs_torchscript
 @each(EXPRESSIBLE)
 def test_a_trace_holds_at_another_size(name):
     model, file = Model(EXPRESSIBLE[name]), io.BytesIO()
-    traced = torch.jit.trace(model, sample(EXAMPLE))
-    assert not [node for node in traced.graph.nodes() if node.kind().startswith("poolgpu")]
-    torch.jit.save(traced, file)
+    trace = torch.jit.trace(model, sample(EXAMPLE))
+    assert not [node for node in trace.graph.nodes() if node.kind().startswith("poolgpu")]
+    torch.jit.save(trace, file)
     file.seek(0)
     assert_close(torch.jit.load(file)(sample(OTHER)), model(sample(OTHER)))
 
@@ -102,11 +104,24 @@ def test_torchs_spellings_under_override(pool, torchs):
     assert_close(program.module()(sample(seed=1)), pool(sample(seed=1)))
 
 
-def test_unpooling():
+def exported(model, arguments):
+    return torch.export.export(model, arguments).module()
+
+
+def traced(model, arguments):
+    return torch.jit.trace(model, arguments)
+
+
+each_recorder = pytest.mark.parametrize(
+    "record", [exported, pytest.param(traced, marks=needs_torchscript)]
+)
+
+
+@each_recorder
+def test_unpooling(record):
     model = Model(lambda x: P.maxunpool2d(*P.maxpool2di(x, 2), 2))
     x = sample(EXAMPLE)
-    assert_close(torch.export.export(model, (-x,)).module()(x), model(x))
-    assert_close(torch.jit.trace(model, -x)(x), model(x))
+    assert_close(record(model, (-x,))(x), model(x))
 
 
 @each(EXPRESSIBLE)
@@ -119,7 +134,7 @@ def test_onnx_export(name):
     assert_close(ys if len(ys) > 1 else ys[0], model(sample(OTHER)))
 
 
-@pytest.mark.parametrize("record", [torch.export.export, torch.jit.trace])
+@each_recorder
 @each(INEXPRESSIBLE)
 def test_other_calls_are_refused_and_still_run(name, record):
     model = Model(INEXPRESSIBLE[name])

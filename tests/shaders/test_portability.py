@@ -1,0 +1,43 @@
+"""The shaders keep the rules that other compilers need. `scripts/check-driver` runs on some."""
+
+import re
+
+import pytest
+
+from poolgpu.shaders._render import render
+from tests.oracle import Call
+from tests.shaders.forced import ONCE_WRONG, Forced
+
+
+def sources(forced):
+    return [re.sub("//.*", "", render(step.shader)) for step in forced.planned().passes]
+
+
+def functions(source):
+    """The body of each, by name."""
+    return dict(re.findall(r"^fn (\w+)\(.*?\{$(.*?)^\}$", source, re.MULTILINE | re.DOTALL))
+
+
+@pytest.mark.parametrize("forced", ONCE_WRONG, ids=lambda forced: forced.variant)
+def test_no_shader_has_an_alias_of_an_array_or_a_branch_for_each_cell(forced):
+    for source in sources(forced):
+        assert not re.search(r"alias \w+ = array|&&|\|\|", source)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_fast_math_cannot_see_where_nan_and_infinity_are_tested_or_made(dtype):
+    call = Call("lp_pool1d", (1, 1, 8), {"norm_type": 2.5, "kernel_size": 2}, dtype)
+    for source in sources(Forced("window-nd", "hardware", call)):
+        bodies = functions(source)
+        assert "u.zero" in bodies["bits_of"] and "u.zero" in bodies["real_from"]
+        testing = [n for n, body in bodies.items() if re.search("0x7f800000|infinity_bits", body)]
+        assert {"is_nan", "infinity", "to_float16"} <= set(testing)
+        for name in (*testing, "size_bits"):
+            assert not re.search(r"bitcast<\w+>\((value|size|infinity_bits)\b", bodies[name]), name
+
+
+def test_fast_math_cannot_regroup_a_long_sum_into_one_chain():
+    call = Call("global_avg_pool", (1, 1, 4000), {})
+    forward = sources(Forced("reduction", "hardware", call))[0]
+    totals = re.findall(r"let total = (.*)", forward)
+    assert totals and all(total.startswith("at_tap(rounded(") for total in totals)
