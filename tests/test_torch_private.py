@@ -18,8 +18,11 @@ from tests.torchscript import needs_torchscript
 
 def test_no_other_module_names_a_private_part_of_torch():
     found = set()
+    of_tensors = {name for name in dir(torch.Tensor) if re.match("_[a-z]", name)}
     for path in Path(poolgpu.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Attribute) and node.attr in of_tensors:
+                found.add(path.name)
             if isinstance(node, ast.Attribute | ast.Import | ast.ImportFrom) and re.match(
                 r"((from|import) )?(torch|F|forward_ad|_aten)\b[\w., ]*[. ]_[a-zA-Z]",
                 ast.unparse(node),

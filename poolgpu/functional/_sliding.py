@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from poolgpu._dispatch import exporting
+from poolgpu._torch_private import needs_dispatcher
 from poolgpu._window import Axis, Window, ceil_div
 from poolgpu.functional import _bounds, _padding
 from poolgpu.functional._arguments import (
@@ -49,7 +50,7 @@ def _key(x: Tensor, rank: int, sizes: Sizes, edges: Edges) -> tuple | None:
             type(value) is not tuple or any(type(each) is not int for each in value)
         ):
             return None
-    if x._has_symbolic_sizes_strides:
+    if needs_dispatcher(x):  # Its sizes may be symbols.
         return None
     return x.shape, x.stride(), x.dtype, rank, values, tuple(map(type, values))
 
