@@ -1,7 +1,7 @@
 """Shows the plan for a call without running it."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,14 @@ import torch
 from torch import Tensor
 
 from poolgpu import _nested
-from poolgpu._backends.webgpu import Runner, ShaderBackend, overlap, tensors
-from poolgpu._backends.webgpu.runner import Task
-from poolgpu._device import allocation_bytes, get_device
-from poolgpu._dispatch import differentiated, diverted
+from poolgpu._device import allocation_bytes
 from poolgpu._errors import ArgumentError, ArgumentTypeError
-from poolgpu._plan import Choice, Plan
-from poolgpu._problem import Array, Problem
-from poolgpu._reducers import Norm, Pick
+from poolgpu._ops.autograd import differentiated
+from poolgpu._ops.call import diverted
 from poolgpu._resident import DeviceTensor
-from poolgpu._window import Window
+from poolgpu._webgpu.dry_run import DryRun, Step
 from poolgpu.onnx._arrays import as_tensor
+from poolgpu.shaders._planner import Choice, Plan
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,88 +38,11 @@ class Explanation:
         return "\n".join((head, *self._reasons))
 
 
-class _Recorder(Runner):
-    """Notes each plan, with the device memory that is in use while it runs."""
-
-    def __init__(self) -> None:
-        self.steps: list[tuple[Problem, Plan, int]] = []
-        self._held = 0
-
-    def run(self, task: Task, operands: Mapping[str, Tensor]) -> list[Tensor]:
-        # A table is small, and where pieces are cut may depend on it.
-        tables = [table.buffer for table in task.problem.tables]
-        results = super().run(
-            task, {n: t if n in tables else t.to("meta") for n, t in operands.items()}
-        )
-        if self.plan(task.problem).fits:
-            arrays = task.problem.arrays
-            self._held += sum(
-                allocation_bytes(arrays[t.buffer].nbytes) for t in task.problem.targets
-            )
-        return results
-
-    def execute(
-        self,
-        problem: Problem,
-        plan: Plan,
-        operands: Mapping[str, Tensor],
-        shape: tuple[int, ...],
-        order: tensors.Order,
-    ) -> list[Tensor]:
-        arrays: list[Array] = []
-        for sent in [part.problem for part in overlap.parts(problem, shape, order)] or [problem]:
-            arrays += self.plan(sent).arrays.values()
-            if not get_device().shares_memory:
-                arrays += sent.arrays.values()  # their staging buffers
-        self.steps.append(
-            (problem, plan, self._held + sum(allocation_bytes(a.nbytes) for a in arrays))
-        )
-        dtypes = [tensors.DTYPES[target.format.name] for target in problem.targets]
-        return [tensors.empty(shape, order, dtype, torch.device("meta")) for dtype in dtypes]
-
-
-class _RecordingBackend(ShaderBackend):
-    """With `trains`, it also makes what a forward call keeps for its backward."""
-
-    def __init__(self, runner: Runner, trains: bool) -> None:
-        super().__init__(runner)
-        self._trains = trains
-
-    def select(
-        self,
-        x: Tensor,
-        window: Window,
-        pick: Pick,
-        mask: Tensor | None,
-        starts: Tensor | None,
-        keep_winners: bool,
-    ) -> tuple[Tensor, Tensor | None]:
-        return super().select(x, window, pick, mask, starts, keep_winners or self._trains)
-
-    def norm(
-        self,
-        x: Tensor,
-        window: Window,
-        norm: Norm,
-        mask: Tensor | None,
-        exponent: Tensor | None,
-        dtype: torch.dtype,
-    ) -> Tensor:
-        trains = self._trains or differentiated(exponent)
-        kept = torch.promote_types(dtype, torch.float32) if trains else dtype
-        with torch.no_grad():
-            return super().norm(x, window, norm, mask, exponent, kept).to(dtype)
-
-    def check_indices(self, indices: Tensor, size: int) -> None:
-        """A plan does not depend on the data."""
-
-
 def _describe(choice: Choice) -> Iterator[str]:
     problem, indent = choice.problem, "  " * choice.depth
     reads, writes = ("x".join(map(str, s)) for s in (problem.source_shape, problem.target_shape))
     terms = "x".join(str(problem.lines[at].terms) for at in problem.active) or "1"
-    reducer = problem.reducer.pick or problem.reducer.kind
-    yield f"{indent}{reducer} of {terms} cells, {reads} -> {writes}"
+    yield f"{indent}{problem.reducer.name} of {terms} cells, {reads} -> {writes}"
     for name, reason in choice.refusals:
         yield f"{indent}  refused {name}: {reason}"
     yield f"{indent}  took {choice.taken}: {choice.reason}"
@@ -150,10 +70,10 @@ def _without_data(input: Any) -> Tensor:
     return torch.empty_strided(input.shape, input.stride(), dtype=input.dtype, device="meta")
 
 
-def _workspace(recorder: _Recorder, input: int, outputs: list[int], is_resident: bool) -> int:
+def _workspace(steps: list[Step], input: int, outputs: list[int], is_resident: bool) -> int:
     """The highest peak, less the part of it that is the input and outputs, given in bytes."""
     workspace = 0
-    for problem, plan, peak in recorder.steps:
+    for problem, plan, peak in steps:
         own = {name: plan.arrays[name].nbytes if name in problem.arrays else 0 for name in "xy"}
         if is_resident:
             # Operands may be copied into their layout, and results out of theirs.
@@ -180,14 +100,13 @@ def explain(fn: Callable[..., Any], input: Any, *args: Any, **kwargs: Any) -> Ex
         DeviceTensor, lambda t: t._data.view, (input, args, kwargs)
     )
     meta = _without_data(input)
-    recorder = _Recorder()
-    backend = _RecordingBackend(recorder, isinstance(input, Tensor) and differentiated(input))
-    with diverted(backend), torch.random.fork_rng([]):
+    dry_run, trains = DryRun(), isinstance(input, Tensor) and differentiated(input)
+    with diverted(dry_run.run, trains), torch.random.fork_rng([]):
         outputs = list(_nested.each(Tensor, fn(meta, *args, **kwargs)))
-    if not outputs or (not recorder.steps and meta.numel() and outputs[0].numel()):
+    if not outputs or (not dry_run.steps and meta.numel() and outputs[0].numel()):
         raise ArgumentError(f"fn must be a poolgpu function or module, but {fn!r} runs no shader")
 
-    plans = [plan for _, plan, _ in recorder.steps]
+    plans = [step.plan for step in dry_run.steps]
     shaders = tuple(step.variant for plan in plans for step in plan.passes)
-    workspace = _workspace(recorder, meta.nbytes, [out.nbytes for out in outputs], is_resident)
+    workspace = _workspace(dry_run.steps, meta.nbytes, [out.nbytes for out in outputs], is_resident)
     return Explanation(outputs[0].shape, shaders, workspace, tuple(_reasons(plans)))

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from poolgpu import _nested
-from poolgpu._backends import choice
-from poolgpu._backends.webgpu import resident
-from poolgpu._dispatch import diverted
 from poolgpu._errors import ArgumentError, ArgumentTypeError
-from poolgpu._problem import FORMATS
+from poolgpu._ops.backend import backend
+from poolgpu._ops.call import diverted
+from poolgpu._webgpu import resident
+from poolgpu.shaders._problem import FORMATS
 
 _OPERANDS = ("input", "x", "indices", "mask")
 
@@ -63,7 +63,7 @@ class DeviceTensor:
             with contextlib.suppress(resident.NeedsHostError):
                 return _on_device(function, arguments)
         args, kwargs = _nested.mapped(DeviceTensor, DeviceTensor.to_torch, arguments)
-        with choice.backend("webgpu"):
+        with backend("webgpu"):
             return _nested.mapped(Tensor, to_device, function(*args, **kwargs or {}))
 
 
@@ -83,11 +83,11 @@ def _with_numbers_on_host(
 
 
 def _on_device(function: Callable[..., Any], arguments: tuple[tuple, dict]) -> Any:
-    runner = resident.ResidentRunner()
-    args, kwargs = _nested.mapped(DeviceTensor, lambda tensor: runner.add(tensor._data), arguments)
-    with diverted(resident.ResidentBackend(runner)):
+    engine = resident.ResidentEngine()
+    args, kwargs = _nested.mapped(DeviceTensor, lambda tensor: engine.add(tensor._data), arguments)
+    with diverted(engine.run):
         results = function(*args, **kwargs)
-    return _nested.mapped(Tensor, lambda view: DeviceTensor(runner.find(view)), results)
+    return _nested.mapped(Tensor, lambda view: DeviceTensor(engine.find(view)), results)
 
 
 def _refuse_gradient(tensor: Tensor, name: str) -> None:
@@ -125,6 +125,3 @@ def to_device(x: Tensor) -> DeviceTensor:
         raise ArgumentError("x is a meta tensor, but to_device needs data")
     _refuse_gradient(x, "x")
     return DeviceTensor(resident.upload(x))
-
-
-to_device.__module__ = "poolgpu"

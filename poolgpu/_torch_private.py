@@ -79,7 +79,9 @@ def _copied_into(x: Tensor, shape: Any) -> Tensor:
     return x.view(shape).clone()
 
 
-unsafe_view = _find("torch:ops.aten._unsafe_view", "unpooling copies its result", _copied_into)
+unsafe_view = _find(
+    "torch:ops.aten._unsafe_view", "unpooling and global pooling copy results", _copied_into
+)
 """`x.view(shape)`, which autograd does not know to be a view."""
 
 _SWITCHES = [

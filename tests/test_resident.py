@@ -15,8 +15,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 import poolgpu
 import poolgpu.functional as P
 from poolgpu import DeviceTensor, to_device
-from poolgpu._backends.webgpu import Runner
 from poolgpu._device import Job, get_device
+from poolgpu._webgpu.engine import ShaderEngine
 from tests.calls import CALLS, SHAPE
 from tests.device.support import in_new_process
 from tests.oracle import FLOATS, INTEGERS, operands
@@ -61,7 +61,9 @@ def test_every_family_gives_what_it_gives_on_the_host(name, companions):
     if companions == "on the device":
         arguments = tree_map_only(torch.Tensor, to_device, arguments)
     resident = to_device(x)
-    with mock.patch.object(Runner, "execute", autospec=True, side_effect=Runner.execute) as on_host:
+    with mock.patch.object(
+        ShaderEngine, "execute", autospec=True, side_effect=ShaderEngine.execute
+    ) as on_host:
         got = function(resident, **arguments)
     assert_same(got, expected)
     # Constant padding under an overhang is the one case here that the host has to pad.

@@ -10,9 +10,10 @@ import torch.nn.functional as F
 
 import poolgpu
 import poolgpu.functional as P
-from poolgpu._backends.webgpu import oversize
 from poolgpu._device import get_device
-from poolgpu._plan import WORKSPACE_BINDINGS, planner
+from poolgpu._webgpu import chunking
+from poolgpu.shaders import _planner as planner
+from poolgpu.shaders._planner import WORKSPACE_BINDINGS
 from tests.oracle import Call, Exponent, Indices, Mask, Samples, check
 from tests.shaders.support import uniforms
 from tests.watch import forcing, limited, replanned, watching
@@ -88,7 +89,7 @@ def call_on(shape, function, arguments, *rest):
 
 def check_in_pieces(call, binding_bytes, **options):
     """Checks `call` under a small binding. Gives its runs, and the pieces of each problem."""
-    cuts, pieces = [], oversize.pieces
+    cuts, pieces = [], chunking.cut_up
 
     def spy(problem, *rest):
         cuts.append((problem, list(pieces(problem, *rest))))
@@ -96,7 +97,7 @@ def check_in_pieces(call, binding_bytes, **options):
 
     with (
         limited(binding_bytes=binding_bytes),
-        mock.patch.object(oversize, "pieces", spy),
+        mock.patch.object(chunking, "cut_up", spy),
         watching() as runs,
     ):
         check(call, **options)
@@ -161,7 +162,7 @@ def test_a_huge_window_may_hold_no_cell():
 def test_indices_reach_across_stretches(name):
     onnx = ("onnx.max_unpool", {"indices": Indices(), "kernel_shape": [2, 2], "strides": [2, 2]})
     runs, _ = check_in_pieces(call_on((1, 2, 12, 13), *UNPOOL.get(name, onnx)), 1024)
-    resumed = {p.reducer.kind for p, _ in runs if "prior" in [side.name for side in p.sides]}
+    resumed = {p.reducer.name for p, _ in runs if "prior" in [side.name for side in p.sides]}
     assert resumed == {"invert", "gather"}
 
 

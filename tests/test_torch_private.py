@@ -164,7 +164,7 @@ def test_pooling_and_its_gradient_outlive_any_one_of_them():
 
 
 def test_a_lost_feature_says_so(monkeypatch):
-    monkeypatch.setattr("poolgpu._ops.primitive.forward_mode", private._no_forward_mode)
+    monkeypatch.setattr("poolgpu._ops.autograd.forward_mode", private._no_forward_mode)
     x = torch.ones(1, 1, 2)
     with pytest.raises(NotImplementedError, match="no forward-mode autograd on torch"):
         torch.func.jvp(lambda x: poolgpu.functional.avg_pool1d(x, 2), (x,), (x,))

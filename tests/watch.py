@@ -4,9 +4,10 @@ import contextlib
 import os
 from unittest import mock
 
-from poolgpu._backends.webgpu import Runner, transfer
 from poolgpu._device import get_device
-from poolgpu._plan import plan
+from poolgpu._webgpu import transfer
+from poolgpu._webgpu.engine import ShaderEngine
+from poolgpu.shaders._planner import plan
 
 FULL = os.environ.get("POOLGPU_TEST_FULL") == "1"
 
@@ -54,7 +55,7 @@ def limited(**limits):
 
 def forcing(*variants):
     """A context in which `variants` take every problem that they can, in this order."""
-    return mock.patch.object(Runner, "forced", variants)
+    return mock.patch.object(ShaderEngine, "forced", variants)
 
 
 @contextlib.contextmanager

@@ -1,1 +1,1 @@
-"""The primitives, with their derivatives and batching rules."""
+"""Carries any `Op` through autograd, vmap, compile and export to an engine."""

@@ -5,12 +5,13 @@ from typing import Any, SupportsIndex
 
 from torch import Tensor
 
-from poolgpu._window import Window, adaptive_axis
+from poolgpu._core.order import MAX
+from poolgpu._core.reducer import FLOATS
+from poolgpu._core.window import Window, adaptive_axis
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import SEQUENCES, as_int, bad_value, check_length, listed
 from poolgpu.functional._bounds import Blame, check_window
 from poolgpu.functional._operands import (
-    FLOATS,
     batch_shape,
     check_dtype,
     check_filled,
@@ -18,7 +19,7 @@ from poolgpu.functional._operands import (
     shape_of,
 )
 from poolgpu.functional._public import public
-from poolgpu.functional._reduce import Placed, Pooled
+from poolgpu.functional._reduce import Pooled
 
 OutputSize = SupportsIndex | Sequence[SupportsIndex | None]
 
@@ -31,7 +32,7 @@ def _outs(output_size: Any, rank: int) -> list[int | None]:
     return [None if out is None else as_int("output_size", out, output_size) for out in output_size]
 
 
-def _window(x: Tensor, shape: Sequence[int], rank: int, output_size: Any) -> Placed:
+def _window(x: Tensor, shape: Sequence[int], rank: int, output_size: Any) -> Window:
     axes = []
     for size, out in zip(shape[-rank:], _outs(output_size, rank), strict=True):
         if out is not None and out < 0:
@@ -39,7 +40,7 @@ def _window(x: Tensor, shape: Sequence[int], rank: int, output_size: Any) -> Pla
         axes.append(adaptive_axis(size, size if out is None else out))
     window = Window(tuple(axes), "adaptive", channels_last=is_channels_last(x, shape, rank))
     check_window("input", x, shape, window, Blame(("input", x), ("output_size", output_size)))
-    return Placed(window)
+    return window
 
 
 def _average(x: Tensor, rank: int, output_size: Any) -> Tensor:
@@ -55,7 +56,9 @@ def _average(x: Tensor, rank: int, output_size: Any) -> Tensor:
 
 def _max(x: Tensor, rank: int, output_size: Any, return_indices: object) -> Pooled:
     shape = batch_shape(x, rank, empty_channels=len(shape_of("input", x)) == rank + 1)
-    return _reduce.select(x, _window(x, shape, rank, output_size), "max", None, return_indices)
+    return _reduce.order_statistic(
+        x, _window(x, shape, rank, output_size), MAX, None, return_indices
+    )
 
 
 @public

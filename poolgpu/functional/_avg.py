@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from poolgpu._core.sums import Sum
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import Edges, Ints, Padding, Sizes
 from poolgpu.functional._public import public
@@ -31,8 +32,8 @@ def avg_pool1d(
     tensor([[[2.5000, 2.5000]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.average(input, placed, mask, count_include_pad)
+    window = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.average(input, window, mask, count_include_pad)
 
 
 @public
@@ -59,8 +60,8 @@ def avg_pool2d(
     tensor([[[[2.5000]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.average(input, placed, mask, count_include_pad, divisor_override)
+    window = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.average(input, window, mask, count_include_pad, divisor_override)
 
 
 @public
@@ -87,8 +88,8 @@ def avg_pool3d(
     tensor([[[[[4.5000]]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.average(input, placed, mask, count_include_pad, divisor_override)
+    window = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.average(input, window, mask, count_include_pad, divisor_override)
 
 
 @public
@@ -113,8 +114,8 @@ def sum_pool1d(
     tensor([[[5., 5.]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.total(input, placed, mask)
+    window = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.pool(Sum(window), input, mask)
 
 
 @public
@@ -139,8 +140,8 @@ def sum_pool2d(
     tensor([[[[10.]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.total(input, placed, mask)
+    window = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.pool(Sum(window), input, mask)
 
 
 @public
@@ -165,5 +166,5 @@ def sum_pool3d(
     tensor([[[[[36.]]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.total(input, placed, mask)
+    window = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.pool(Sum(window), input, mask)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
+from poolgpu._core.window import Window
 from poolgpu._torch_private import is_torch_export
-from poolgpu._window import Window
 from poolgpu.functional._arguments import Sizes, bad_value
 
 MAX_RANK = 16
@@ -24,6 +25,18 @@ class Blame(NamedTuple):
 
     kernel: tuple[str, Any]
     output: tuple[str, Any]
+
+
+# Unlike `min` and `max`, torch's own add no guard on a symbolic size. Dynamo turns the builtins
+# into those by itself, and on torch 2.11 it refuses them on plain ints.
+
+
+def smaller(a: int, b: int) -> int:
+    return min(a, b) if is_dynamo_compiling() else torch.sym_min(a, b)
+
+
+def larger(a: int, b: int) -> int:
+    return max(a, b) if is_dynamo_compiling() else torch.sym_max(a, b)
 
 
 def _past(value: int, limit: int) -> bool:
@@ -59,7 +72,7 @@ def check_steps(sizes: Sizes, kernel: int, stride: int, dilation: int, span: int
     check_below(names.dilation, sizes.dilation, "the dilation", dilation, AXIS_LIMIT)
     check_below(names.dilation, sizes.dilation, "the dilated kernel", span, AXIS_LIMIT)
     check_below(names.stride, sizes.stride, "the stride", stride, STRIDE_LIMIT)
-    return torch.sym_min(stride, AXIS_LIMIT - 1)
+    return smaller(stride, AXIS_LIMIT - 1)
 
 
 def check_output(name: str, argument: Any, planes: Sequence[int], outs: Sequence[int]) -> None:

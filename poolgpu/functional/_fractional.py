@@ -7,7 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from poolgpu._window import Axis, Window
+from poolgpu._core.order import MAX
+from poolgpu._core.reducer import FLOATS, ORDERED
+from poolgpu._core.window import Axis, Window
+from poolgpu._ops import autocast
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import (
     SEQUENCES,
@@ -21,16 +24,15 @@ from poolgpu.functional._arguments import (
 )
 from poolgpu.functional._bounds import Blame, check_window
 from poolgpu.functional._operands import (
-    FLOATS,
-    ORDERED,
     batch_shape,
     check_device,
     check_dtype,
+    device_beside,
     is_channels_last,
     shape_of,
 )
 from poolgpu.functional._public import public
-from poolgpu.functional._reduce import Placed, Pooled
+from poolgpu.functional._reduce import Pooled
 
 
 def _outs_of_ratio(ratio: Any, sizes: Sequence[int]) -> tuple[int, ...]:
@@ -76,26 +78,17 @@ def _samples(x: Tensor, planes: Sequence[int], rank: int, given: Any) -> Tensor:
     batch, channels = planes[0] if len(planes) == 2 else 1, planes[-1]
     if given is None:
         dtype = x.dtype if x.is_floating_point() else torch.float32
-        given = torch.rand(
-            batch, channels, rank, dtype=dtype, device="cpu" if x.is_meta else x.device
-        )
+        given = torch.rand(batch, channels, rank, dtype=dtype, device=device_beside(x))
     else:
         shape = shape_of("_random_samples", given)
         check_dtype("_random_samples", given, FLOATS)
         check_device("_random_samples", given, x)
-        if given.dtype != x.dtype and x.is_floating_point() and not _autocasts(x):
+        if given.dtype != x.dtype and x.is_floating_point() and not autocast.is_enabled(x):
             raise bad_type("_random_samples", given, f"must have the input's dtype, {x.dtype}")
         if len(shape) != 3 or shape[0] < batch or shape[1] != channels or shape[2] != rank:
             rule = f"must have the shape (batch, channels, axes) = {(batch, channels, rank)}"
             raise bad_value("_random_samples", given, rule)
-        if given.is_meta and type(given) is Tensor:
-            # `explain` needs starts to cut pieces by, and these serve as well as any.
-            return torch.zeros_like(given, device="cpu")
     return given
-
-
-def _autocasts(x: Tensor) -> bool:
-    return not x.is_meta and torch.is_autocast_enabled(x.device.type)
 
 
 def _starts(sample: Tensor, axis: Axis) -> Tensor:
@@ -130,8 +123,9 @@ def _pool(
     samples = samples.to(torch.promote_types(samples.dtype, torch.float32))
     columns = (1, 0) if rank == 2 else (0, 1, 2)  # torch's order: (W, H), but (D, H, W).
     starts = [_starts(samples[..., columns[i], None], window.axes[i]) for i in range(rank)]
-    placed = Placed(window, starts=torch.cat(starts, -1), samples=drawn)
-    return _reduce.select(x, placed, "max", None, return_indices)
+    return _reduce.order_statistic(
+        x, window, MAX, None, return_indices, starts=torch.cat(starts, -1)
+    )
 
 
 @public

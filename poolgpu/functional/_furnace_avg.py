@@ -39,8 +39,8 @@ def avgpool1d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = furnace_window(input, 1, sizes, edges)
-    return _reduce.average(input, placed, mask, count_include_pad, divisor_override)
+    window = furnace_window(input, 1, sizes, edges)
+    return _reduce.average(input, window, mask, count_include_pad, divisor_override)
 
 
 @public
@@ -74,8 +74,8 @@ def avgpool2d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = furnace_window(input, 2, sizes, edges)
-    return _reduce.average(input, placed, mask, count_include_pad, divisor_override)
+    window = furnace_window(input, 2, sizes, edges)
+    return _reduce.average(input, window, mask, count_include_pad, divisor_override)
 
 
 @public
@@ -109,8 +109,8 @@ def avgpool3d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = furnace_window(input, 3, sizes, edges)
-    return _reduce.average(input, placed, mask, count_include_pad, divisor_override)
+    window = furnace_window(input, 3, sizes, edges)
+    return _reduce.average(input, window, mask, count_include_pad, divisor_override)
 
 
 @public
@@ -146,5 +146,5 @@ def avgpool(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = any_rank_window(input, sizes, edges)
-    return _reduce.average(input, placed, mask, count_include_pad, divisor_override)
+    window = any_rank_window(input, sizes, edges)
+    return _reduce.average(input, window, mask, count_include_pad, divisor_override)

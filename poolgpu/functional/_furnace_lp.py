@@ -39,8 +39,8 @@ def lppool1d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = furnace_window(input, 1, sizes, edges)
-    return _reduce.norm(input, placed, "p", p, mask, absolute)
+    window = furnace_window(input, 1, sizes, edges)
+    return _reduce.norm(input, window, "p", p, mask, absolute)
 
 
 @public
@@ -74,8 +74,8 @@ def lppool2d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = furnace_window(input, 2, sizes, edges)
-    return _reduce.norm(input, placed, "p", p, mask, absolute)
+    window = furnace_window(input, 2, sizes, edges)
+    return _reduce.norm(input, window, "p", p, mask, absolute)
 
 
 @public
@@ -109,8 +109,8 @@ def lppool3d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = furnace_window(input, 3, sizes, edges)
-    return _reduce.norm(input, placed, "p", p, mask, absolute)
+    window = furnace_window(input, 3, sizes, edges)
+    return _reduce.norm(input, window, "p", p, mask, absolute)
 
 
 @public
@@ -146,5 +146,5 @@ def lppool(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = any_rank_window(input, sizes, edges)
-    return _reduce.norm(input, placed, "p", p, mask, absolute)
+    window = any_rank_window(input, sizes, edges)
+    return _reduce.norm(input, window, "p", p, mask, absolute)

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from poolgpu._core.order import MAX
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import Edges, Ints, Padding
 from poolgpu.functional._public import public
@@ -39,8 +40,8 @@ def maxpool1d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = furnace_window(input, 1, sizes, edges)
-    return _reduce.select(input, placed, "max", mask, return_indices, FURNACE_INDICES)
+    window = furnace_window(input, 1, sizes, edges)
+    return _reduce.order_statistic(input, window, MAX, mask, return_indices, FURNACE_INDICES)
 
 
 @public
@@ -73,8 +74,8 @@ def maxpool2d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = furnace_window(input, 2, sizes, edges)
-    return _reduce.select(input, placed, "max", mask, return_indices, FURNACE_INDICES)
+    window = furnace_window(input, 2, sizes, edges)
+    return _reduce.order_statistic(input, window, MAX, mask, return_indices, FURNACE_INDICES)
 
 
 @public
@@ -107,8 +108,8 @@ def maxpool3d(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = furnace_window(input, 3, sizes, edges)
-    return _reduce.select(input, placed, "max", mask, return_indices, FURNACE_INDICES)
+    window = furnace_window(input, 3, sizes, edges)
+    return _reduce.order_statistic(input, window, MAX, mask, return_indices, FURNACE_INDICES)
 
 
 @public
@@ -143,8 +144,8 @@ def maxpool(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = any_rank_window(input, sizes, edges)
-    return _reduce.select(input, placed, "max", mask, return_indices, FURNACE_INDICES)
+    window = any_rank_window(input, sizes, edges)
+    return _reduce.order_statistic(input, window, MAX, mask, return_indices, FURNACE_INDICES)
 
 
 @public
@@ -176,8 +177,8 @@ def maxpool1di(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = furnace_window(input, 1, sizes, edges)
-    return _reduce.select(input, placed, "max", mask, True, FURNACE_INDICES)
+    window = furnace_window(input, 1, sizes, edges)
+    return _reduce.order_statistic(input, window, MAX, mask, True, FURNACE_INDICES)
 
 
 @public
@@ -209,8 +210,8 @@ def maxpool2di(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = furnace_window(input, 2, sizes, edges)
-    return _reduce.select(input, placed, "max", mask, True, FURNACE_INDICES)
+    window = furnace_window(input, 2, sizes, edges)
+    return _reduce.order_statistic(input, window, MAX, mask, True, FURNACE_INDICES)
 
 
 @public
@@ -242,5 +243,5 @@ def maxpool3di(
         (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, dilation
     )
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = furnace_window(input, 3, sizes, edges)
-    return _reduce.select(input, placed, "max", mask, True, FURNACE_INDICES)
+    window = furnace_window(input, 3, sizes, edges)
+    return _reduce.order_statistic(input, window, MAX, mask, True, FURNACE_INDICES)

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from poolgpu import _dispatch
-from poolgpu._dispatch.export import exporting
-from poolgpu._reducers import Norm
-from poolgpu._window import Window, whole_axis
+from poolgpu._core.norms import Norm
+from poolgpu._core.order import MAX
+from poolgpu._core.reducer import FLOATS
+from poolgpu._core.window import Window, whole_axis
+from poolgpu._torch.export import exporting
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import SEQUENCES, Ints, as_flag, as_int, as_real, bad_value
 from poolgpu.functional._bounds import Blame, check_axis_count, check_window
 from poolgpu.functional._operands import (
-    FLOATS,
     check_dtype,
     check_filled,
     check_mask,
@@ -22,7 +22,6 @@ from poolgpu.functional._operands import (
     spatial_rank,
 )
 from poolgpu.functional._public import public
-from poolgpu.functional._reduce import Placed
 
 
 class _Whole(NamedTuple):
@@ -30,7 +29,7 @@ class _Whole(NamedTuple):
 
     x: Tensor
     mask: Tensor | None
-    placed: Placed
+    window: Window
     dims: list[int]
     kept: list[int]
     keepdim: bool
@@ -47,8 +46,7 @@ class _Whole(NamedTuple):
         if self.keepdim:
             for dim in self.dims:
                 pooled = pooled.unsqueeze(dim)
-        # A view would refuse some in-place ops. A meta tensor may stand for a device's buffer.
-        return pooled if pooled.is_meta or exporting() else pooled.clone()
+        return _reduce.unviewed(pooled)
 
 
 def _pooled_dims(x: Tensor, ndim: int, dim: Any) -> list[int]:
@@ -91,16 +89,16 @@ def _whole(x: Tensor, dim: Any, keepdim: object, mask: Tensor | None, merge: boo
             mask = mask[(None,) * (ndim - mask.dim())].permute(kept + dims)
     strides = view.stride()
     channels_last = len(kept) > 0 and bool(0 < strides[len(kept) - 1] < strides[-1])
-    window = Window(tuple(whole_axis(size) for size in sizes), channels_last=channels_last)
+    axes = tuple(whole_axis(size) for size in sizes)
+    window = Window(axes, channels_last=channels_last, sizing="global")
     check_window("input", x, planes + sizes, window, Blame(("input", x), ("input", x)))
-    placed = Placed(window, "global")
-    return _Whole(view, mask, placed, dims, kept, as_flag("keepdim", keepdim), merged)
+    return _Whole(view, mask, window, dims, kept, as_flag("keepdim", keepdim), merged)
 
 
 def _channel_exponent(p: Tensor, x: Tensor, kept: list[int]) -> Tensor:
     """`p` shaped to broadcast over the planes. The channels are axis 1, or the last axis kept."""
     shape = list(shape_of("p", p))
-    exponent = _reduce.as_exponent("p", p, x)
+    exponent = _reduce.as_exponent("p", p)
     count = math.prod(shape)
     if count == 1:
         return exponent.reshape(())
@@ -124,7 +122,7 @@ def global_avg_pool(
     """
     whole = _whole(input, dim, keepdim, mask)
     check_dtype("input", input, FLOATS)
-    return whole.restore(_reduce.average(whole.x, whole.placed, whole.mask))
+    return whole.restore(_reduce.average(whole.x, whole.window, whole.mask))
 
 
 @public
@@ -139,7 +137,7 @@ def global_max_pool(
     tensor([[3., 4.]])
     """
     whole = _whole(input, dim, keepdim, mask)
-    return whole.restore(_reduce.select(whole.x, whole.placed, "max", whole.mask))
+    return whole.restore(_reduce.order_statistic(whole.x, whole.window, MAX, whole.mask))
 
 
 @public
@@ -158,7 +156,7 @@ def global_lp_pool(
     tensor([[[7.]]])
     """
     whole = _whole(input, dim, keepdim, mask)
-    return whole.restore(_reduce.norm(whole.x, whole.placed, "p", p, whole.mask))
+    return whole.restore(_reduce.norm(whole.x, whole.window, "p", p, whole.mask))
 
 
 @public
@@ -187,6 +185,5 @@ def gem_pool(
         power, exponent = _reduce.TENSOR_P, _channel_exponent(p, input, whole.kept)
     else:
         power, exponent = _reduce.as_finite_power("p", p), None
-    norm = Norm(power, divisor="padded", floor=float(floor))
-    pooled = _dispatch.norm(whole.x, whole.placed.window, norm, exponent=exponent, sizing="global")
-    return whole.restore(pooled)
+    op = Norm(whole.window, power, divisor="padded", floor=float(floor))
+    return whole.restore(_reduce.pool(op, whole.x, None, exponent))

@@ -32,8 +32,8 @@ def lp_pool1d(
     tensor([[[ 5., 10.]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.norm(input, placed, "norm_type", norm_type, mask, absolute)
+    window = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.norm(input, window, "norm_type", norm_type, mask, absolute)
 
 
 @public
@@ -60,8 +60,8 @@ def lp_pool2d(
     tensor([[[[5.]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.norm(input, placed, "norm_type", norm_type, mask, absolute)
+    window = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.norm(input, window, "norm_type", norm_type, mask, absolute)
 
 
 @public
@@ -88,5 +88,5 @@ def lp_pool3d(
     tensor([[[[[5.]]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.norm(input, placed, "norm_type", norm_type, mask, absolute)
+    window = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.norm(input, window, "norm_type", norm_type, mask, absolute)

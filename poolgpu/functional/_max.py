@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from poolgpu._core.order import MAX
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import Edges, Ints, Padding, Sizes
 from poolgpu.functional._public import public
@@ -32,8 +33,8 @@ def max_pool1d(
     tensor([[[4., 3.]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, placed, "max", mask, return_indices)
+    window = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.order_statistic(input, window, MAX, mask, return_indices)
 
 
 @public
@@ -59,8 +60,8 @@ def max_pool2d(
     tensor([[[[4.]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, placed, "max", mask, return_indices)
+    window = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.order_statistic(input, window, MAX, mask, return_indices)
 
 
 @public
@@ -86,8 +87,8 @@ def max_pool3d(
     tensor([[[[[8.]]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, placed, "max", mask, return_indices)
+    window = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.order_statistic(input, window, MAX, mask, return_indices)
 
 
 @public
@@ -113,8 +114,8 @@ def max_pool1d_with_indices(
     tensor([[[1, 2]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, placed, "max", mask, True)
+    window = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.order_statistic(input, window, MAX, mask, True)
 
 
 @public
@@ -140,8 +141,8 @@ def max_pool2d_with_indices(
     tensor([[[[1]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, placed, "max", mask, True)
+    window = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.order_statistic(input, window, MAX, mask, True)
 
 
 @public
@@ -167,5 +168,5 @@ def max_pool3d_with_indices(
     tensor([[[[[7]]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, placed, "max", mask, True)
+    window = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.order_statistic(input, window, MAX, mask, True)

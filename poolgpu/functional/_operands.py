@@ -7,17 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from poolgpu._core.reducer import ORDERED
 from poolgpu._torch_private import is_tracing
 from poolgpu.functional._arguments import bad_type, bad_value
 from poolgpu.functional._bounds import check_rank
-
-FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
-SUMMABLE = (*FLOATS, torch.int64)
-ORDERED = (
-    *SUMMABLE,
-    *(torch.int32, torch.int16, torch.int8),
-    *(torch.uint64, torch.uint32, torch.uint16, torch.uint8, torch.bool),
-)
 
 
 def check_tensor(name: str, value: Any) -> None:
@@ -34,8 +27,12 @@ def check_dtype(name: str, x: Tensor, supported: Sequence[torch.dtype]) -> None:
         raise bad_type(name, x, f"the supported dtypes are {listed}, not {x.dtype}")
 
 
+def device_beside(x: Tensor) -> torch.device:
+    """Where the tensors that go with `x` can hold data, which the meta device cannot."""
+    return torch.device("cpu") if x.is_meta else x.device
+
+
 def check_device(name: str, value: Tensor, x: Tensor) -> None:
-    # A meta input may stand for a device buffer, whose companions can still be on the host.
     if value.device != x.device and not x.is_meta:
         raise bad_value(name, value, f"must be on the input's {x.device}, not on {value.device}")
 

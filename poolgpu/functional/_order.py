@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from poolgpu._core.order import MEDIAN, MIN
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import Edges, Ints, Padding, Sizes
 from poolgpu.functional._public import public
@@ -32,8 +33,8 @@ def min_pool1d(
     tensor([[[1., 2.]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, placed, "min", mask, return_indices)
+    window = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.order_statistic(input, window, MIN, mask, return_indices)
 
 
 @public
@@ -59,8 +60,8 @@ def min_pool2d(
     tensor([[[[1.]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, placed, "min", mask, return_indices)
+    window = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.order_statistic(input, window, MIN, mask, return_indices)
 
 
 @public
@@ -86,8 +87,8 @@ def min_pool3d(
     tensor([[[[[1.]]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, placed, "min", mask, return_indices)
+    window = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.order_statistic(input, window, MIN, mask, return_indices)
 
 
 @public
@@ -112,8 +113,8 @@ def median_pool1d(
     tensor([[[1., 2.]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, placed, "median", mask)
+    window = torch_window(input, 1, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.order_statistic(input, window, MEDIAN, mask)
 
 
 @public
@@ -138,8 +139,8 @@ def median_pool2d(
     tensor([[[[2.]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, placed, "median", mask)
+    window = torch_window(input, 2, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.order_statistic(input, window, MEDIAN, mask)
 
 
 @public
@@ -164,5 +165,5 @@ def median_pool3d(
     tensor([[[[[4.]]]]])
     """
     edges = Edges(ceil_mode, padding_mode, padding_value, exact_fit)
-    placed = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
-    return _reduce.select(input, placed, "median", mask)
+    window = torch_window(input, 3, Sizes(kernel_size, stride, padding, dilation), edges)
+    return _reduce.order_statistic(input, window, MEDIAN, mask)

@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 
-from poolgpu._window import PaddingMode, ceil_div
+from poolgpu._core.window import PaddingMode, ceil_div
 from poolgpu.functional._arguments import SEQUENCES, as_int, as_real, bad_type, bad_value
+from poolgpu.functional._bounds import larger
 
 MODES = ("constant", "reflect", "replicate", "circular")
 
@@ -20,7 +21,7 @@ def is_same(padding: Any) -> bool:
 
 
 def same_padding(padding: Any, size: int, span: int, stride: int) -> tuple[int, int]:
-    total = torch.sym_max((ceil_div(size, stride) - 1) * stride + span - size, 0)
+    total = larger((ceil_div(size, stride) - 1) * stride + span - size, 0)
     less, more = total // 2, total - total // 2
     return (more, less) if padding is OddCellFirst else (less, more)
 

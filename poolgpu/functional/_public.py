@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
-from poolgpu._dispatch.export import exporting
+from poolgpu._torch.export import exporting
 from poolgpu._torch_private import is_torch_function_enabled
 from poolgpu.functional._arguments import SEQUENCES
 from poolgpu.functional._script import TORCH_FUNCTIONS, make_scriptable

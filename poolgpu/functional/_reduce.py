@@ -1,16 +1,24 @@
-"""Check a reducer's own arguments, and run it over windows that are already placed."""
+"""Checks a reducer's own arguments, and makes the `Op` that runs it over a `Window`."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from poolgpu import _dispatch
-from poolgpu._reducers import Divisor, Norm, Numbering, Pick
-from poolgpu._window import Window
+from poolgpu._core.divisor import Divisor
+from poolgpu._core.norms import Norm
+from poolgpu._core.op import Op
+from poolgpu._core.order import ABS_MAX, ABS_MIN, Numbering, OrderStatistic
+from poolgpu._core.reducer import FLOATS, Reducer
+from poolgpu._core.sums import Sum
+from poolgpu._core.window import Window
+from poolgpu._ops.autograd import differentiated
+from poolgpu._ops.call import call
+from poolgpu._torch.export import exporting
+from poolgpu._torch_private import unsafe_view
 from poolgpu.functional._arguments import as_flag, as_int, as_real, bad_type, bad_value
-from poolgpu.functional._operands import FLOATS, ORDERED, SUMMABLE, check_dtype, check_mask
+from poolgpu.functional._operands import check_dtype, check_mask
 
 TORCH_INDICES = Numbering()
 FURNACE_INDICES = Numbering(bits=32)
@@ -21,58 +29,48 @@ Pooled = Any
 """A tensor, or `(values, indices)` when indices are asked for."""
 
 
-class Placed(NamedTuple):
-    """Windows over one input, with what an exported model needs to place them over another."""
+def pool(op: Op, x: Tensor, mask: Tensor | None, *operands: Tensor | None) -> Pooled:
+    """Checks the input and the mask, and runs `op` on them and on its further `operands`."""
+    check_dtype("input", x, op.reducer.dtypes)
+    if mask is not None:
+        check_mask(mask, x)
+        # A mask is not a weight, so no derivative passes through it.
+        mask = mask.detach() if mask.is_floating_point() else mask
+    return call(op, x, mask, *operands)
 
-    window: Window
-    sizing: _dispatch.Sizing = "floor"
-    starts: Tensor | None = None
-    samples: Tensor | None = None
+
+def unviewed(result: Tensor) -> Tensor:
+    """A view of an op's result as a tensor of its own, since a view refuses some in-place ops."""
+    return result if exporting() else unsafe_view(result, result.shape)
 
 
-def select(
+def order_statistic(
     x: Tensor,
-    placed: Placed,
-    pick: Pick,
+    window: Window,
+    reducer: Reducer,
     mask: Tensor | None = None,
     return_indices: object = False,
     numbering: Numbering = TORCH_INDICES,
+    starts: Tensor | None = None,
 ) -> Pooled:
-    check_dtype("input", x, ORDERED)
-    check_mask(mask, x)
-    values, indices = _dispatch.select(
-        x,
-        placed.window,
-        pick,
-        mask=mask,
-        starts=placed.starts,
-        numbering=numbering if return_indices else None,
-        sizing=placed.sizing,
-        samples=placed.samples,
-    )
-    return (values, indices) if return_indices else values
-
-
-def total(x: Tensor, placed: Placed, mask: Tensor | None, divisor: Divisor = 1) -> Tensor:
-    check_dtype("input", x, SUMMABLE)
-    check_mask(mask, x)
-    return _dispatch.total(x, placed.window, divisor, mask=mask, sizing=placed.sizing)
+    op = OrderStatistic(window, reducer, numbering if return_indices else None)
+    return pool(op, x, mask, starts)
 
 
 def average(
     x: Tensor,
-    placed: Placed,
+    window: Window,
     mask: Tensor | None = None,
     count_include_pad: object = True,
     divisor_override: object = None,
 ) -> Tensor:
     padded = as_flag("count_include_pad", count_include_pad) and mask is None
     if divisor_override is None:
-        return total(x, placed, mask, "padded" if padded else "real")
+        return pool(Sum(window, "padded" if padded else "real"), x, mask)
     divisor = as_int("divisor_override", divisor_override)
     if divisor == 0 or abs(divisor) >= 2**63:
         raise bad_value("divisor_override", divisor_override, "must be an int64 other than 0")
-    return total(x, placed, mask, divisor)
+    return pool(Sum(window, divisor), x, mask)
 
 
 def as_power(name: str, p: Any) -> float:
@@ -93,37 +91,27 @@ def as_finite_power(name: str, p: Any) -> float:
     return power
 
 
-def as_exponent(name: str, p: Tensor, x: Tensor) -> Tensor:
-    """A tensor `p` as floats beside `x`, or on the host where `x` stands for a device buffer."""
+def as_exponent(name: str, p: Tensor) -> Tensor:
     check_dtype(name, p, (*FLOATS, torch.int64, torch.int32))
-    floats = p if p.is_floating_point() else p.float()
-    return floats if x.is_meta else floats.to(x.device)
+    return p if p.is_floating_point() else p.float()
 
 
 def _must_stay_tensor(p: Tensor) -> bool:
     """Whether reading `p` as a number would lose a derivative or break a graph."""
-    return p.requires_grad or torch.compiler.is_compiling() or _dispatch.differentiated(p)
+    return p.requires_grad or torch.compiler.is_compiling() or differentiated(p)
 
 
 def norm(
-    x: Tensor,
-    placed: Placed,
-    name: str,
-    p: Any,
-    mask: Tensor | None,
-    absolute: object = True,
+    x: Tensor, window: Window, name: str, p: Any, mask: Tensor | None, absolute: object = True
 ) -> Tensor:
     """The Lp norm, whose power the caller knows as `name`."""
     check_dtype("input", x, FLOATS)
-    check_mask(mask, x)
     is_absolute = as_flag("absolute", absolute)
-    window, sizing = placed.window, placed.sizing
-    divisor: Divisor = "overhang" if sizing == "ceil" and not is_absolute else 1
+    divisor: Divisor = "overhang" if window.sizing == "ceil" and not is_absolute else 1
     if isinstance(p, Tensor) and p.numel() == 1 and _must_stay_tensor(p):
-        exponent = as_exponent(name, p, x).reshape(())
-        learned = Norm(TENSOR_P, is_absolute, divisor)
-        return _dispatch.norm(x, window, learned, mask=mask, exponent=exponent, sizing=sizing)
+        exponent = as_exponent(name, p).reshape(())
+        return pool(Norm(window, TENSOR_P, is_absolute, divisor), x, mask, exponent)
     power = as_power(name, p)
     if abs(power) == math.inf:
-        return select(x, placed, "absmax" if power > 0 else "absmin", mask)
-    return _dispatch.norm(x, window, Norm(power, is_absolute, divisor), mask=mask, sizing=sizing)
+        return order_statistic(x, window, ABS_MAX if power > 0 else ABS_MIN, mask)
+    return pool(Norm(window, power, is_absolute, divisor), x, mask, None)

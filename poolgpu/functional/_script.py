@@ -15,6 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from poolgpu._errors import ArgumentError
+from poolgpu._torch.aten import Geometry, average, before_root, maximum, maximum_with_indices
 from poolgpu._torch_private import (
     CAN_SCRIPT,
     BroadcastingList1,
@@ -31,7 +32,6 @@ Twin = Callable[..., Any]
 TORCH_FUNCTIONS: dict[str, Twin] = {
     name: function for name, function in vars(F).items() if "pool" in name and name[0] != "_"
 }
-_avg_pool2d, _avg_pool3d = F.avg_pool2d, F.avg_pool3d
 
 
 def _either(first: list[int] | None, second: list[int] | None) -> list[int] | None:
@@ -42,7 +42,7 @@ def _either(first: list[int] | None, second: list[int] | None) -> list[int] | No
 
 def _sizes(
     kernel: list[int] | None, stride: list[int] | None, padding: list[int] | None, rank: int
-) -> tuple[list[int], list[int], list[int]]:
+) -> Geometry:
     if kernel is None:
         raise RuntimeError("give one of kernelSize, kernelSizes, kernel_size")
     steps = kernel if stride is None or len(stride) == 0 else stride
@@ -56,30 +56,8 @@ def _dilation(dilation: list[int] | None, rank: int) -> list[int]:
     return given * rank if len(given) == 1 else given
 
 
-def _average(
-    x: Tensor,
-    sizes: tuple[list[int], list[int], list[int]],
-    rank: int,
-    ceil_mode: bool,
-    padded: bool,
-    divisor: int | None,
-) -> Tensor:
-    kernel, stride, padding = sizes
-    if rank == 3:
-        return _avg_pool3d(x, kernel, stride, padding, ceil_mode, padded, divisor)
-    if rank == 2:
-        return _avg_pool2d(x, kernel, stride, padding, ceil_mode, padded, divisor)
-    if divisor is None:
-        return torch.avg_pool1d(x, kernel, stride, padding, ceil_mode, padded)
-    return _avg_pool2d(
-        x.unsqueeze(-2), [1, kernel[0]], [1, stride[0]], [0, padding[0]], ceil_mode, padded, divisor
-    ).squeeze(-2)
-
-
 def _twins_of_rank(rank: int) -> dict[str, Twin]:
     """TorchScript cannot close over an int, so each twin takes `rank` as a last default."""
-    max_pool = TORCH_FUNCTIONS[f"max_pool{rank}d"]
-    max_pool_with_indices = TORCH_FUNCTIONS[f"max_pool{rank}d_with_indices"]
     max_unpool = TORCH_FUNCTIONS[f"max_unpool{rank}d"]
 
     def max_values(
@@ -92,8 +70,8 @@ def _twins_of_rank(rank: int) -> dict[str, Twin]:
         return_indices: bool = False,
         rank: int = rank,
     ) -> Tensor:
-        k, s, p = _sizes(kernel_size, stride, padding, rank)
-        return max_pool(input, k, s, p, _dilation(dilation, rank), ceil_mode)
+        sizes = _sizes(kernel_size, stride, padding, rank)
+        return maximum(input, rank, sizes, _dilation(dilation, rank), ceil_mode)
 
     def max_pair(
         input: Tensor,
@@ -105,8 +83,8 @@ def _twins_of_rank(rank: int) -> dict[str, Twin]:
         return_indices: bool = False,
         rank: int = rank,
     ) -> tuple[Tensor, Tensor]:
-        k, s, p = _sizes(kernel_size, stride, padding, rank)
-        return max_pool_with_indices(input, k, s, p, _dilation(dilation, rank), ceil_mode)
+        sizes = _sizes(kernel_size, stride, padding, rank)
+        return maximum_with_indices(input, rank, sizes, _dilation(dilation, rank), ceil_mode)
 
     def avgpool(
         input: Tensor,
@@ -124,7 +102,7 @@ def _twins_of_rank(rank: int) -> dict[str, Twin]:
     ) -> Tensor:
         kernel = _either(_either(kernelSize, kernel_size), kernelSizes)
         k, s, p = _sizes(kernel, _either(stride, strides), _either(padding, paddings), rank)
-        return _average(input, (k, s, p), rank, ceil_mode, count_include_pad, divisor_override)
+        return average(input, rank, (k, s, p), ceil_mode, count_include_pad, divisor_override)
 
     def maxpool(
         input: Tensor,
@@ -179,12 +157,12 @@ def _twins_of_rank(rank: int) -> dict[str, Twin]:
         power = float(p) if isinstance(p, int) else p
         if power == float("inf") or power == -float("inf"):
             sign = 1.0 if power > 0 else -1.0
-            return max_pool(input.abs() * sign, k, s, pads, 1, ceil_mode) * sign
+            return maximum(input.abs() * sign, rank, (k, s, pads), [1] * rank, ceil_mode) * sign
         cells = 1
         for size in k:
             cells *= size
-        mean = _average(input.pow(power), (k, s, pads), rank, ceil_mode, True, None)
-        return mean.mul(cells).pow(1.0 / power)
+        mean = average(input.pow(power), rank, (k, s, pads), ceil_mode, True, None)
+        return before_root(mean * cells).pow(1.0 / power)
 
     def maxunpool(
         input: Tensor,
@@ -212,7 +190,7 @@ def _twins_of_rank(rank: int) -> dict[str, Twin]:
         ceil_mode: bool = False,
         rank: int = rank,
     ) -> Tensor:
-        return _average(input, _sizes(kernel_size, stride, padding, rank), rank, ceil_mode, True, 1)
+        return average(input, rank, _sizes(kernel_size, stride, padding, rank), ceil_mode, True, 1)
 
     return {
         f"max_pool{rank}d": boolean_dispatch(

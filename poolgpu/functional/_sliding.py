@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from poolgpu._dispatch import exporting
+from poolgpu._core.window import Axis, Sizing, Window, ceil_div
+from poolgpu._torch.export import exporting
 from poolgpu._torch_private import needs_dispatcher
-from poolgpu._window import Axis, Window, ceil_div
 from poolgpu.functional import _bounds, _padding
 from poolgpu.functional._arguments import (
     Edges,
@@ -19,25 +19,24 @@ from poolgpu.functional._arguments import (
     strides_or_kernel,
 )
 from poolgpu.functional._operands import batch_shape, is_channels_last
-from poolgpu.functional._reduce import Placed
 from poolgpu.functional._tracing import warn_if_traced
 
 _MAX_REMEMBERED = 512
 _PLAIN = frozenset((int, bool, str, type(None)))
-_remembered: dict[tuple, Placed] = {}
+_remembered: dict[tuple, Window] = {}
 
 
-def torch_window(x: Tensor, rank: int, sizes: Sizes, edges: Edges) -> Placed:
+def torch_window(x: Tensor, rank: int, sizes: Sizes, edges: Edges) -> Window:
     """The windows over a batch, or one sample, with `rank` pooled axes."""
     key = None if is_dynamo_compiling() else _key(x, rank, sizes, edges)
     if key is not None and (known := _remembered.get(key)):
         return known
-    placed = sliding_window(x, batch_shape(x, rank), rank, sizes, edges)
+    window = sliding_window(x, batch_shape(x, rank), rank, sizes, edges)
     if key is not None:
         if len(_remembered) >= _MAX_REMEMBERED:
             _remembered.clear()
-        _remembered[key] = placed
-    return placed
+        _remembered[key] = window
+    return window
 
 
 def _key(x: Tensor, rank: int, sizes: Sizes, edges: Edges) -> tuple | None:
@@ -57,7 +56,7 @@ def _key(x: Tensor, rank: int, sizes: Sizes, edges: Edges) -> tuple | None:
 
 def sliding_window(
     x: Tensor, shape: Sequence[int], rank: int, sizes: Sizes, edges: Edges
-) -> Placed:
+) -> Window:
     """The windows over the last `rank` axes of `x`, whose `shape` has been checked."""
     names, padding, mode = sizes.names, sizes.padding, edges.padding_mode
     kernels = per_axis(names.kernel, sizes.kernel, rank, 1)
@@ -81,12 +80,12 @@ def sliding_window(
         else:
             begin, end = _padding.begin_and_end(names.padding, padding, entries[i], span)
         if mode is not None:
-            _padding.check_source(names.padding, padding, mode, size, torch.sym_max(begin, end))
+            _padding.check_source(names.padding, padding, mode, size, _bounds.larger(begin, end))
         room = size + begin + end - span
         if ceil_mode:
             # No window starts in the end padding, unless a mode has made its cells real.
             last_start = size + begin - 1 + (0 if mode is None else end)
-            out = torch.sym_min(ceil_div(room, stride), last_start // stride) + 1
+            out = _bounds.smaller(ceil_div(room, stride), last_start // stride) + 1
         else:
             out = room // stride + 1
         if out < 1:
@@ -106,10 +105,11 @@ def sliding_window(
         and all(axis.begin == 0 and axis.end == 0 for axis in axes)
     ):
         mode, fill = None, 0
-    window = Window(tuple(axes), "sliding", mode, fill, is_channels_last(x, shape, rank))
+    sizing: Sizing = "ceil" if ceil_mode else "floor"
+    window = Window(tuple(axes), "sliding", mode, fill, is_channels_last(x, shape, rank), sizing)
     blame = _bounds.Blame((names.kernel, sizes.kernel), (names.padding, padding))
     _bounds.check_window(names.input, x, shape, window, blame)
-    return Placed(window, "ceil" if ceil_mode else "floor")
+    return window
 
 
 def _check_fit(dim: int, room: int, span: int, stride: int) -> None:

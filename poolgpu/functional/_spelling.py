@@ -4,11 +4,11 @@ from typing import Any
 
 from torch import Tensor
 
+from poolgpu._core.window import Window
 from poolgpu._errors import ArgumentError, ArgumentTypeError
 from poolgpu.functional._arguments import SEQUENCES, Edges, Names, Sizes, bad_value, check_length
 from poolgpu.functional._bounds import check_axis_count
 from poolgpu.functional._operands import check_filled, shape_of, spatial_rank
-from poolgpu.functional._reduce import Placed
 from poolgpu.functional._sliding import sliding_window, torch_window
 
 
@@ -46,12 +46,12 @@ def check_plurals(sizes: Sizes, rank: int) -> None:
         check_length("paddings", sizes.padding, rank)
 
 
-def furnace_window(x: Tensor, rank: int, sizes: Sizes, edges: Edges) -> Placed:
+def furnace_window(x: Tensor, rank: int, sizes: Sizes, edges: Edges) -> Window:
     check_plurals(sizes, rank)
     return torch_window(x, rank, sizes, edges)
 
 
-def any_rank_window(x: Tensor, sizes: Sizes, edges: Edges) -> Placed:
+def any_rank_window(x: Tensor, sizes: Sizes, edges: Edges) -> Window:
     """A kernel of n values pools the last n axes, and an int every axis after the first two."""
     shape, kernel, name = shape_of("input", x), sizes.kernel, sizes.names.kernel
     if isinstance(kernel, SEQUENCES):

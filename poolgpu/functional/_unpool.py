@@ -6,8 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from poolgpu import _dispatch
-from poolgpu._torch_private import unsafe_view
+from poolgpu._core.reducer import ORDERED
+from poolgpu._core.unpooling import Unpool
+from poolgpu._core.window import indexed_window
+from poolgpu._ops.call import call
 from poolgpu.functional._arguments import (
     SEQUENCES,
     Ints,
@@ -20,7 +22,6 @@ from poolgpu.functional._arguments import (
 )
 from poolgpu.functional._bounds import CELL_LIMIT, check_below, check_output
 from poolgpu.functional._operands import (
-    ORDERED,
     batch_shape,
     check_device,
     check_dtype,
@@ -28,6 +29,7 @@ from poolgpu.functional._operands import (
     shape_of,
 )
 from poolgpu.functional._public import public
+from poolgpu.functional._reduce import unviewed
 from poolgpu.functional._spelling import check_plurals, furnace_sizes
 from poolgpu.functional._tracing import warn_if_traced
 
@@ -84,18 +86,9 @@ def _unpool(x: Tensor, indices: Tensor, shape: Sequence[int], outs: list[int]) -
     check_below("input", x, "the size of one plane", values, CELL_LIMIT)
     warn_if_traced("the unpooled size")
     channels_last = rank > 1 and is_channels_last(x, shape, rank)
-    flat = _dispatch.unpool(x.flatten(-rank), indices.flatten(-rank), cells, channels_last)
-    return flat if rank == 1 else shaped(flat, [*shape[:-rank], *outs])
-
-
-def shaped(unpooled: Tensor, shape: Sequence[int]) -> Tensor:
-    """The result in `shape`, but not as a view, which would refuse some in-place ops.
-
-    That is safe because no derivative keeps it.
-    """
-    if _dispatch.exporting():
-        return unpooled.view(shape)
-    return unsafe_view(unpooled, shape)
+    op = Unpool(indexed_window(cells, values, channels_last))
+    flat = call(op, x.flatten(-rank), indices.flatten(-rank))
+    return flat if rank == 1 else unviewed(flat.view(*shape[:-rank], *outs))
 
 
 def _torch_unpool(x: Tensor, indices: Tensor, rank: int, sizes: Sizes, output_size: Any) -> Tensor:

@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
+from poolgpu._core.window import Window
 from poolgpu.functional._arguments import (
     Edges,
     Names,
@@ -15,7 +16,6 @@ from poolgpu.functional._arguments import (
 from poolgpu.functional._bounds import check_axis_count
 from poolgpu.functional._operands import check_filled, shape_of, spatial_rank
 from poolgpu.functional._padding import OddCellFirst
-from poolgpu.functional._reduce import Placed
 from poolgpu.functional._sliding import sliding_window
 
 _NAMES = Names("kernel_shape", "strides", "pads", "dilations", "x")
@@ -62,7 +62,7 @@ def onnx_window(
     auto_pad: Any,
     dilations: Any,
     ceil_mode: Any,
-) -> Placed:
+) -> Window:
     shape = shape_of("x", x)
     rank = spatial_rank("x", x, shape)
     check_axis_count("x", x, rank)

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from poolgpu import _dispatch, functional
-from poolgpu._reducers import Numbering
+from poolgpu import functional
+from poolgpu._core.order import MAX, Numbering
+from poolgpu._core.reducer import FLOATS, ORDERED, SUMMABLE
+from poolgpu._core.unpooling import Unpool
+from poolgpu._core.window import indexed_window
+from poolgpu._ops.call import call
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import bad_value
 from poolgpu.functional._bounds import CELL_LIMIT, check_axis_count, check_below
 from poolgpu.functional._operands import (
-    FLOATS,
-    ORDERED,
-    SUMMABLE,
     check_dtype,
     is_channels_last,
     shape_of,
@@ -23,7 +24,7 @@ from poolgpu.functional._operands import (
 )
 from poolgpu.functional._public import public
 from poolgpu.functional._tracing import warn_if_traced
-from poolgpu.functional._unpool import INDEX_DTYPES, check_operands, shaped, unpooled_length
+from poolgpu.functional._unpool import INDEX_DTYPES, check_operands, unpooled_length
 from poolgpu.onnx._arrays import Data, as_tensor, like
 from poolgpu.onnx._attributes import as_switch, axis_values, onnx_window, pad_pairs
 
@@ -55,9 +56,9 @@ def average_pool(
     tensor([[[2., 3., 5.]]])
     """
     tensor = _input(x, SUMMABLE)
-    placed = onnx_window(tensor, kernel_shape, strides, pads, auto_pad, dilations, ceil_mode)
+    window = onnx_window(tensor, kernel_shape, strides, pads, auto_pad, dilations, ceil_mode)
     padded = as_switch("count_include_pad", count_include_pad)
-    return like(x, _reduce.average(tensor, placed, None, padded))
+    return like(x, _reduce.average(tensor, window, None, padded))
 
 
 @public
@@ -81,11 +82,11 @@ def max_pool(
     tensor([[[1., 3., 5.]]])
     """
     tensor = _input(x, ORDERED)
-    placed = onnx_window(tensor, kernel_shape, strides, pads, auto_pad, dilations, ceil_mode)
+    window = onnx_window(tensor, kernel_shape, strides, pads, auto_pad, dilations, ceil_mode)
     numbering = Numbering(64, as_switch("storage_order", storage_order), whole_tensor=True)
     if return_indices:
         _check_flat("x", tensor, shape_of("x", tensor))
-    return like(x, _reduce.select(tensor, placed, "max", None, return_indices, numbering))
+    return like(x, _reduce.order_statistic(tensor, window, MAX, None, return_indices, numbering))
 
 
 @public
@@ -107,8 +108,8 @@ def lp_pool(
     tensor([[[7.]]])
     """
     tensor = _input(x, FLOATS)
-    placed = onnx_window(tensor, kernel_shape, strides, pads, auto_pad, dilations, ceil_mode)
-    return like(x, _reduce.norm(tensor, placed, "p", p, None))
+    window = onnx_window(tensor, kernel_shape, strides, pads, auto_pad, dilations, ceil_mode)
+    return like(x, _reduce.norm(tensor, window, "p", p, None))
 
 
 @public
@@ -184,13 +185,11 @@ def max_unpool(
         )
         full = axis_values("output_shape", listed, len(shape), 0)
         cells = _check_flat("output_shape", listed, full)
-    _check_flat("x", tensor, shape)
+    op = Unpool(indexed_window(cells, _check_flat("x", tensor, shape), channels_last=False))
     warn_if_traced("the unpooled size")
-    flat = _dispatch.unpool(
-        tensor.flatten()[None, None], places.flatten()[None, None], cells, False
-    )
-    result = shaped(flat, full)
-    if rank > 1 and not tensor.is_meta and is_channels_last(tensor, shape, rank):
+    flat = call(op, tensor.flatten()[None, None], places.flatten()[None, None])
+    result = _reduce.unviewed(flat.view(full))
+    if rank > 1 and is_channels_last(tensor, shape, rank):
         # Flat indices count in row-major order, so this one result is reordered afterwards.
         result = result.movedim(1, -1).contiguous().movedim(-1, 1)
     return like(x, result)

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from poolgpu._problem import Problem
-from poolgpu._window import ceil_div
+from poolgpu._core.window import ceil_div
+from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._variant import Launch, Planner, least_group
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple, get_args
 
 import jinja2
 
-from poolgpu._problem import Format
-from poolgpu._window import PaddingMode
+from poolgpu._core.window import PaddingMode
 from poolgpu.shaders import _unroll
+from poolgpu.shaders._problem import Format
 
 LINE_FIELDS = (
     "out", "kernel", "stride", "dilation", "begin", "low", "high", "radix",
@@ -47,21 +47,6 @@ class Shader(NamedTuple):
     parameters: tuple[tuple[str, object], ...]
 
 
-def _empty_bits(format: Format, pick: str) -> int:
-    """The result of a window with no cell."""
-    sign, is_low = 1 << (format.bits - 1), pick == "max"
-    if pick.startswith("abs"):
-        return 0
-    if format.kind == "float":
-        nan = format.infinity | format.infinity >> 1
-        return {"max": sign | format.infinity, "min": format.infinity}.get(pick, nan)
-    if pick == "median":
-        return 0
-    if format.kind == "signed":
-        return sign if is_low else sign - 1
-    return 0 if is_low else 1 if format.name == "bool" else 2 * sign - 1
-
-
 @functools.cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -74,7 +59,6 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(
         hex=lambda value: f"{value:#x}u",
-        empty_bits=_empty_bits,
         line_fields=LINE_FIELDS,
         modes=PADDING_MODES,
         unroll=_unroll,

@@ -3,13 +3,14 @@
 import contextlib
 from collections.abc import Collection, Iterator
 
-from poolgpu._problem import FORMATS, Operand, Problem, Reducer, plain_line
+from poolgpu._core.sums import SUM
+from poolgpu.shaders._problem import FORMATS, Arithmetic, Operand, Problem, plain_line
 from poolgpu.shaders._variant import Planner
 
 
 def first_stage(problem: Problem, planner: Planner, band: int = 0) -> tuple[Problem, Operand]:
     """`problem` stopping short of its results, and the source that holds what it leaves."""
-    target = Operand("partial", problem.reducer.carry, "")
+    target = Operand("partial", problem.arithmetic.carry, "")
     stage = problem._replace(targets=(target,), sides=())
     target = planner.scratch("partial", stage.arrays[""]._replace(band=band))
     return stage._replace(targets=(target,)), target._replace(name="carry")
@@ -46,7 +47,7 @@ def widened(problem: Problem, planner: Planner) -> Iterator[Problem]:
     yield problem._replace(targets=(wide,))
     planner.solve(
         Problem(
-            Reducer("sum", wide.format),
+            Arithmetic(SUM, wide.format),
             array.rows,
             (plain_line(array.width),),
             sources=(wide._replace(name="x"),),

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from poolgpu._problem import Line, Problem, plain_line
-from poolgpu._window import ceil_div
+from poolgpu._core.window import ceil_div
+from poolgpu.shaders._problem import Line, Problem, plain_line
 from poolgpu.shaders._unroll import Pattern, pattern
 from poolgpu.shaders._variant import (
-    ASSOCIATIVE,
     MAX_TURNS,
     Launch,
     Planner,
@@ -57,20 +56,20 @@ def _tiled(problem: Problem) -> Problem:
 
 def _code_weight(problem: Problem) -> int:
     """How much longer than a float32 maximum's the code for one cell is."""
-    reducer = problem.reducer
-    has_series = reducer.inner is not None and not reducer.fits_double
-    return 1 + (reducer.values.bits == 64) + problem.is_padded + 2 * has_series
+    arithmetic = problem.arithmetic
+    has_series = arithmetic.inner is not None and not arithmetic.fits_double
+    return 1 + (arithmetic.values.bits == 64) + problem.is_padded + 2 * has_series
 
 
 def _is_too_large(problem: Problem, patterns: list[Pattern]) -> bool:
     first, *inner = patterns
-    is_separable = problem.reducer.kind in ASSOCIATIVE
+    is_separable = problem.reducer.is_associative
     sources = math.prod(len(line.offsets) for line in inner)
     targets = math.prod(len(line.taps) for line in inner)
     kept = max(0, first.offsets[-1] + 1 - first.advance) * (targets if is_separable else sources)
     loads = sources * min(first.advance, len(first.offsets))
     cells = max(loads, targets * len(first.taps)) * _code_weight(problem)
-    most_kept = _MAX_KEPT * (3 if problem.reducer.kind == "median" else 1)
+    most_kept = _MAX_KEPT * (3 if problem.reducer.name == "median" else 1)
     return cells > _MAX_LOADS or kept > most_kept
 
 
@@ -114,7 +113,7 @@ def _turned(problem: Problem, planner: Planner) -> Problem | None:
     """
     spans_pixel = 1 < problem.channels <= planner.tuning.lockstep * planner.tuning.tile_channels
     is_image = len(problem.lines) == 3 and problem.active == [0, 1]
-    if not (spans_pixel and is_image) or problem.reducer.kind in ("select", "median"):
+    if not (spans_pixel and is_image) or problem.reducer.picks_cell:
         return None
     first, second, channels = problem.lines
     turned = problem._replace(lines=(second, first, channels))
@@ -187,7 +186,7 @@ def build_tile(
                 "walks": walks,
                 "is_turned": turned is not None,
                 "pools_columns": not problem.lines[-1].is_plain,
-                "is_separable": problem.reducer.kind in ASSOCIATIVE,
+                "is_separable": problem.reducer.is_associative,
                 **baked,
             },
         ),

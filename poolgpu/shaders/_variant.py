@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
+from poolgpu._core.reducer import Reducer
 from poolgpu._limits import Limits
-from poolgpu._problem import Array, Operand, Problem
+from poolgpu.shaders._problem import Array, Operand, Problem
 from poolgpu.shaders._tuning import Tuning
 
 MAX_TURNS = 16_384
@@ -19,9 +20,6 @@ MAX_STREAM = 16 * MAX_CHAIN
 
 LOOP_OVERLAP = 4
 """Where no more windows than this hold a cell, a plain loop across rows beats sharing loads."""
-
-ASSOCIATIVE = ("select", "sum", "integer_sum", "count", "norm", "weighted")
-"""The reducers whose windows may be reduced in parts."""
 
 
 class Launch(NamedTuple):
@@ -75,8 +73,7 @@ class Variant(NamedTuple):
     """One way to compute some problems. Both tests give a reason, or None for no objection."""
 
     name: str
-    kinds: tuple[str, ...]
-    """The reducers that it serves."""
+    serves: Callable[[Reducer], bool]
     build: Callable[[Problem, Planner], None]
     cannot: Callable[[Problem], str | None] = _never
     """Why it would be wrong, or too large to compile."""
@@ -85,6 +82,15 @@ class Variant(NamedTuple):
     is_baked: bool = False
     """Whether it is compiled for particular windows, which tiny problems do not repay."""
     is_for_gpus: bool = False
+
+
+def associative(reducer: Reducer) -> bool:
+    return reducer.is_associative
+
+
+def only(name: str) -> Callable[[Reducer], bool]:
+    """For a variant that serves one reducer."""
+    return lambda reducer: reducer.name == name
 
 
 def least_group(problem: Problem) -> int:

@@ -1,8 +1,8 @@
 """The transpose of a sum whose windows lie far apart, as in global and adaptive pooling."""
 
-from poolgpu._problem import Problem
-from poolgpu._window import ceil_div
+from poolgpu._core.window import ceil_div
 from poolgpu.shaders._each import row_threads
+from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._variant import Launch, Planner, Variant, columns_across, needs_one_line
 
 _MAX_TERMS = 64
@@ -66,4 +66,6 @@ def _build(problem: Problem, planner: Planner) -> None:
     )
 
 
-VARIANT = Variant("broadcast", ("sum", "weighted"), _build, _cannot, _loses, is_baked=True)
+VARIANT = Variant(
+    "broadcast", lambda reducer: reducer.is_linear, _build, _cannot, _loses, is_baked=True
+)

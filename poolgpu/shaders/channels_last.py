@@ -1,9 +1,9 @@
 """Small windows over channels_last input: the tile's shader, with vectors across the channels."""
 
-from poolgpu._problem import Problem
 from poolgpu.shaders import tile
+from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._tiles import build_tile, cannot_tile
-from poolgpu.shaders._variant import ASSOCIATIVE, Planner, Variant, columns_across
+from poolgpu.shaders._variant import Planner, Variant, associative, columns_across
 
 _NARROW = 3
 """Neighbouring pixels share loads, but that repays a longer step only in wider windows."""
@@ -21,4 +21,4 @@ def _build(problem: Problem, planner: Planner) -> None:
     build_tile(problem, planner, columns_across(problem, tuning.tile_channels), middle)
 
 
-VARIANT = Variant("channels-last", ASSOCIATIVE, _build, _cannot, tile.VARIANT.loses, is_baked=True)
+VARIANT = Variant("channels-last", associative, _build, _cannot, tile.VARIANT.loses, is_baked=True)

@@ -2,15 +2,15 @@
 
 import math
 
-from poolgpu._problem import Problem
-from poolgpu._window import ceil_div
+from poolgpu._core.window import ceil_div
+from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._variant import (
-    ASSOCIATIVE,
     LOOP_OVERLAP,
     MAX_STREAM,
     Launch,
     Planner,
     Variant,
+    associative,
     least_group,
     reads_in_order,
     word_group,
@@ -55,4 +55,4 @@ def _build(problem: Problem, planner: Planner) -> None:
     )
 
 
-VARIANT = Variant("cooperative", ASSOCIATIVE, _build, _cannot, _loses, is_for_gpus=True)
+VARIANT = Variant("cooperative", associative, _build, _cannot, _loses, is_for_gpus=True)

@@ -2,8 +2,8 @@
 
 import math
 
-from poolgpu._problem import Problem
-from poolgpu.shaders._variant import Launch, Planner, Variant
+from poolgpu.shaders._problem import Problem
+from poolgpu.shaders._variant import Launch, Planner, Variant, only
 
 
 def _build(problem: Problem, planner: Planner) -> None:
@@ -21,4 +21,4 @@ def _build(problem: Problem, planner: Planner) -> None:
         )
 
 
-VARIANT = Variant("invert", ("invert",), _build)
+VARIANT = Variant("invert", only("invert"), _build)

@@ -1,8 +1,8 @@
 """2x2 windows with stride 2, the commonest pooling of all."""
 
-from poolgpu._problem import Problem
 from poolgpu.shaders._each import row_threads
-from poolgpu.shaders._variant import ASSOCIATIVE, Launch, Planner, Variant, word_group
+from poolgpu.shaders._problem import Problem
+from poolgpu.shaders._variant import Launch, Planner, Variant, associative, word_group
 
 
 def _cannot(problem: Problem) -> str | None:
@@ -22,4 +22,4 @@ def _build(problem: Problem, planner: Planner) -> None:
     planner.dispatch(problem, Launch("k2s2.wgsl", threads, work, group, load_bits=128))
 
 
-VARIANT = Variant("k2s2-vec4", ASSOCIATIVE, _build, _cannot, is_baked=True)
+VARIANT = Variant("k2s2-vec4", associative, _build, _cannot, is_baked=True)

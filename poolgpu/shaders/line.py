@@ -1,8 +1,8 @@
 """Small 1d windows: the tile's shader on one row, with four results or more to a thread."""
 
-from poolgpu._problem import Problem
+from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._tiles import build_tile, cannot_tile
-from poolgpu.shaders._variant import ASSOCIATIVE, Planner, Variant
+from poolgpu.shaders._variant import Planner, Variant, associative
 
 _MAX_OVERLAP = 15
 
@@ -26,4 +26,4 @@ def _build(problem: Problem, planner: Planner) -> None:
     build_tile(problem, planner, results * (1 if line.transposed else min(line.stride, 2)), 1)
 
 
-VARIANT = Variant("line-x4", ASSOCIATIVE, _build, _cannot, _loses, is_baked=True)
+VARIANT = Variant("line-x4", associative, _build, _cannot, _loses, is_baked=True)

@@ -2,10 +2,10 @@
 
 import math
 
-from poolgpu._problem import FORMATS, Array, Problem
-from poolgpu._window import ceil_div
+from poolgpu._core.window import ceil_div
 from poolgpu.shaders._each import dispatch_each
-from poolgpu.shaders._variant import Launch, Planner, Variant
+from poolgpu.shaders._problem import FORMATS, Array, Problem
+from poolgpu.shaders._variant import Launch, Planner, Variant, only
 
 _TALLY_FIELDS = 22
 _SLICE = 1024
@@ -13,7 +13,7 @@ _SLICE = 1024
 
 
 def _build(problem: Problem, planner: Planner) -> None:
-    windows, bits = math.prod(problem.target_shape), problem.reducer.values.bits
+    windows, bits = math.prod(problem.target_shape), problem.arithmetic.values.bits
     tally = planner.scratch("tally", Array(FORMATS["int32"], windows, _TALLY_FIELDS))
     shared = {"tally_fields": _TALLY_FIELDS, "atomics": ("tally",)}
     general = {**shared, "kinds": tuple(line.kind for line in problem.lines)}
@@ -58,4 +58,4 @@ def _build(problem: Problem, planner: Planner) -> None:
     )
 
 
-VARIANT = Variant("median-radix", ("median",), _build)
+VARIANT = Variant("median-radix", only("median"), _build)

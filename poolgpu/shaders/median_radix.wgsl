@@ -1,7 +1,7 @@
 // median-radix: finds the median's key four bits at a time, in windows of any size. A thread counts
 // the next digits of one slice of one window, or in the last round looks for the median's first tap.
 // Integer atomics give the same result in any order.
-{% set rank, bits = kinds | length, reducer.values.bits %}
+{% set rank, bits = kinds | length, arithmetic.values.bits %}
 {% include "parts/reduction.wgsl" %}
 
 {% include "parts/boxes.wgsl" %}

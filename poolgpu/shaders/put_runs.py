@@ -2,14 +2,14 @@
 
 import math
 
-from poolgpu._problem import Problem
-from poolgpu._window import ceil_div
+from poolgpu._core.window import ceil_div
+from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._stages import split_lines, widened
-from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant
+from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant, only
 
 
 def _cannot(problem: Problem) -> str | None:
-    return "a median's winner can move back" if problem.reducer.pick == "median" else None
+    return None if problem.winners_advance else "a median's winner can move back"
 
 
 def _dispatch(problem: Problem, planner: Planner) -> None:
@@ -56,4 +56,4 @@ def _build(problem: Problem, planner: Planner) -> None:
         _dispatch(problem.folded(), planner)
 
 
-VARIANT = Variant("put-runs", ("put",), _build, _cannot)
+VARIANT = Variant("put-runs", only("put"), _build, _cannot)

@@ -2,10 +2,10 @@
 
 import math
 
-from poolgpu._problem import Problem
-from poolgpu._window import ceil_div
+from poolgpu._core.window import ceil_div
+from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._stages import widened
-from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant
+from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant, only
 
 
 def _cannot(problem: Problem) -> str | None:
@@ -39,4 +39,4 @@ def _build(problem: Problem, planner: Planner) -> None:
             )
 
 
-VARIANT = Variant("put-serial", ("put",), _build, _cannot)
+VARIANT = Variant("put-serial", only("put"), _build, _cannot)

@@ -1,8 +1,8 @@
 """The backward of a choice in small windows: each cell checks the windows that cover it."""
 
-from poolgpu._problem import Problem
+from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._tiles import build_tile, cannot_tile, tile_columns
-from poolgpu.shaders._variant import Planner, Variant, columns_across
+from poolgpu.shaders._variant import Planner, Variant, columns_across, only
 
 _MAX_TERMS = 49
 
@@ -28,4 +28,4 @@ def _build(problem: Problem, planner: Planner) -> None:
     build_tile(problem, planner, columns, tuning.tile_middle, compares=problem.terms)
 
 
-VARIANT = Variant("put-tile", ("put",), _build, _cannot, _loses, is_baked=True)
+VARIANT = Variant("put-tile", only("put"), _build, _cannot, _loses, is_baked=True)

@@ -1,16 +1,16 @@
 """Any windows along one axis: global, adaptive or huge. Long ones are reduced as a tree."""
 
-from poolgpu._problem import Line, Operand, Problem
-from poolgpu._window import ceil_div
+from poolgpu._core.window import ceil_div
 from poolgpu.shaders._each import row_threads
+from poolgpu.shaders._problem import Line, Operand, Problem
 from poolgpu.shaders._stages import first_stage
 from poolgpu.shaders._variant import (
-    ASSOCIATIVE,
     MAX_CHAIN,
     MAX_STREAM,
     Launch,
     Planner,
     Variant,
+    associative,
     columns_across,
     least_group,
     needs_one_line,
@@ -145,4 +145,4 @@ def _build(problem: Problem, planner: Planner) -> None:
         _build_levels(problem, planner, _OVERLAPPING_FAN if overlaps else _FAN)
 
 
-VARIANT = Variant("reduction", ASSOCIATIVE, _build, needs_one_line)
+VARIANT = Variant("reduction", associative, _build, needs_one_line)

@@ -3,17 +3,17 @@
 import math
 from typing import NamedTuple
 
-from poolgpu._problem import Line, Operand, Problem
-from poolgpu._window import ceil_div
+from poolgpu._core.window import ceil_div
+from poolgpu.shaders._problem import Line, Operand, Problem
 from poolgpu.shaders._stages import first_stage
 from poolgpu.shaders._unroll import Block, Scan
 from poolgpu.shaders._variant import (
-    ASSOCIATIVE,
     LOOP_OVERLAP,
     MAX_TURNS,
     Launch,
     Planner,
     Variant,
+    associative,
     least_group,
     needs_one_line,
     word_group,
@@ -175,4 +175,4 @@ def _build(problem: Problem, planner: Planner) -> None:
     )
 
 
-VARIANT = Variant("scan", ASSOCIATIVE, _build, _cannot, _loses, is_baked=True)
+VARIANT = Variant("scan", associative, _build, _cannot, _loses, is_baked=True)

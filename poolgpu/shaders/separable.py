@@ -1,8 +1,8 @@
 """Pools an axis at a time. Max takes the first axis last, which keeps its rule for ties."""
 
-from poolgpu._problem import Problem
+from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._stages import split_lines
-from poolgpu.shaders._variant import ASSOCIATIVE, LOOP_OVERLAP, Planner, Variant
+from poolgpu.shaders._variant import LOOP_OVERLAP, Planner, Variant, associative
 
 _MIN_SHRINK = 2
 _BANDED_OVERLAP = 15
@@ -16,7 +16,7 @@ def _cannot(problem: Problem) -> str | None:
 def _starts_across(problem: Problem) -> bool:
     """A pass across rows wastes no load, so a sum that shrinks there should shrink there first."""
     first = problem.lines[problem.active[0]]
-    commutes = problem.reducer.kind != "select" and not problem.is_padded
+    commutes = not problem.reducer.picks_cell and not problem.is_padded
     slides = first.kind == "sliding" and first.out > 1
     shrink = first.stride if slides else first.size // first.out
     is_loop = first.terms <= LOOP_OVERLAP * shrink
@@ -34,4 +34,4 @@ def _build(problem: Problem, planner: Planner) -> None:
         planner.solve(stage)
 
 
-VARIANT = Variant("separable", ASSOCIATIVE, _build, _cannot)
+VARIANT = Variant("separable", associative, _build, _cannot)

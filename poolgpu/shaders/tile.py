@@ -2,9 +2,9 @@
 
 import math
 
-from poolgpu._problem import Problem
+from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._tiles import build_tile, cannot_tile, tile_columns
-from poolgpu.shaders._variant import ASSOCIATIVE, LOOP_OVERLAP, Planner, Variant
+from poolgpu.shaders._variant import LOOP_OVERLAP, Planner, Variant, associative
 from poolgpu.shaders.broadcast import lie_far_apart
 
 _MAX_FUSED = 7
@@ -43,8 +43,8 @@ def _is_heavy(problem: Problem) -> bool:
     """Whether a step has powers to take, many cells to compare, or many rows to load."""
     *upper, _ = problem.lines
     rows = math.prod(line.stride for line in upper if not line.transposed)
-    compares = problem.reducer.kind == "select" and problem.terms > 16
-    return problem.reducer.inner is not None or compares or rows > 2
+    compares = problem.reducer.picks_cell and problem.terms > 16
+    return problem.arithmetic.inner is not None or compares or rows > 2
 
 
 def _build(problem: Problem, planner: Planner) -> None:
@@ -52,4 +52,4 @@ def _build(problem: Problem, planner: Planner) -> None:
     build_tile(problem, planner, columns, planner.tuning.tile_middle)
 
 
-VARIANT = Variant("tile", ASSOCIATIVE, _build, _cannot, _loses, is_baked=True)
+VARIANT = Variant("tile", associative, _build, _cannot, _loses, is_baked=True)

@@ -68,7 +68,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
         kept{{ offset }} = slab{{ offset + first.advance }};
 {% endfor %}
         if step >= 0 {
-{% for row in unroll.results(patterns, reducer.kind, is_separable) %}
+{% for row in unroll.results(patterns, reducer.name, is_separable) %}
 {{ cells.steps(row.steps) -}}
             {
                 var row = anywhere(outer);

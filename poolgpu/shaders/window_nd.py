@@ -2,9 +2,10 @@
 
 import math
 
-from poolgpu._problem import Problem
+from poolgpu._core.reducer import Reducer
 from poolgpu.shaders._each import dispatch_each
-from poolgpu.shaders._variant import ASSOCIATIVE, MAX_CHAIN, MAX_TURNS, Planner, Variant
+from poolgpu.shaders._problem import Problem
+from poolgpu.shaders._variant import MAX_CHAIN, MAX_TURNS, Planner, Variant
 
 _MAX_LINES = 6
 """More lines, with their shares, would not fit the uniforms."""
@@ -18,7 +19,7 @@ def _cannot(problem: Problem) -> str | None:
     # A loop takes one turn more than its count, so short inner loops weigh more than their terms.
     if math.prod(line.terms + 1 for line in problem.lines) > MAX_TURNS // 4:
         return "the loops would be too long"
-    if problem.reducer.kind == "put" and problem.terms > MAX_CHAIN:
+    if problem.reducer.name == "put" and problem.terms > MAX_CHAIN:
         return f"more than {MAX_CHAIN} windows cover a cell"
     return None
 
@@ -31,4 +32,8 @@ def _build(problem: Problem, planner: Planner) -> None:
     dispatch_each(problem, planner, "window_nd.wgsl", problem.terms, baked=baked)
 
 
-VARIANT = Variant("window-nd", (*ASSOCIATIVE, "put"), _build, _cannot)
+def _serves(reducer: Reducer) -> bool:
+    return reducer.is_associative or reducer.name == "put"
+
+
+VARIANT = Variant("window-nd", _serves, _build, _cannot)

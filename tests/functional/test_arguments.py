@@ -8,7 +8,8 @@ import torch
 
 import poolgpu
 import poolgpu.functional as P
-from poolgpu import ArgumentError, _dispatch
+from poolgpu import ArgumentError
+from poolgpu._ops import autograd
 
 X1, X2, X3 = torch.zeros(2, 3, 8), torch.zeros(2, 3, 8, 8), torch.zeros(2, 3, 4, 4, 4)
 I2 = torch.zeros(2, 3, 8, 8, dtype=torch.int64)
@@ -166,8 +167,7 @@ def cases(table):
 @pytest.fixture
 def refusal(monkeypatch):
     """Gives the error of a call, which must come before the call reaches a backend."""
-    for name in ("select", "total", "norm", "unpool"):
-        monkeypatch.setattr(_dispatch, name, lambda *_, **__: pytest.fail("the call was run"))
+    monkeypatch.setattr(autograd, "call", lambda *_: pytest.fail("the call was run"))
 
     def refusal(call, start, rule):
         with pytest.raises(ArgumentError) as caught:

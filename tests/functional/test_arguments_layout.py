@@ -8,8 +8,9 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 import poolgpu.functional as P
-from poolgpu import _dispatch
+from poolgpu._ops.call import diverted
 from poolgpu.functional._operands import is_channels_last
+from tests.ops.spy import Spy
 
 
 def test_the_memory_format_is_decided_as_torch_decides_it():
@@ -41,15 +42,14 @@ def test_global_pooling_gives_the_shape_and_strides_of_a_reduction(dim, keepdim)
 
 
 @pytest.mark.parametrize("shape", [(2, 5, 3), (2, 5, 3, 4)])
-def test_pooling_an_inner_axis_transposes_nothing(shape, monkeypatch):
-    seen, total = [], _dispatch.total
-    monkeypatch.setattr(
-        _dispatch, "total", lambda *args, **kw: seen.append(args) or total(*args, **kw)
-    )
-    P.global_avg_pool(torch.randn(shape), dim=1).relu_()
-    [(view, window, _)] = seen
-    assert window.channels_last
+def test_pooling_an_inner_axis_transposes_nothing(shape):
+    spy = Spy()
+    with diverted(spy.run):
+        P.global_avg_pool(torch.randn(shape), dim=1)
+    [(op, (view, _))] = spy.calls
+    assert op.window.channels_last
     assert view.movedim(-2, -1).is_contiguous()
+    P.global_avg_pool(torch.randn(shape, requires_grad=True), dim=1).relu_().sum().backward()
 
 
 def test_gem_finds_the_channels():

@@ -12,7 +12,8 @@ from torch.utils.checkpoint import checkpoint
 
 import poolgpu
 import poolgpu.functional as P
-from poolgpu import ArgumentError, _dispatch
+from poolgpu import ArgumentError
+from poolgpu._ops import autograd
 
 TORCH = {name: function for name, function in vars(F).items() if "pool" in name}
 
@@ -134,8 +135,8 @@ def test_override_lasts_through_a_checkpointed_backward(reentrant, monkeypatch):
     x = torch.randn(1, 2, 6, 6, requires_grad=True)
     pool = Subclass(3, 2, 1)
     [expected] = torch.autograd.grad(pool(x).square().sum(), x)
-    calls, select = [], _dispatch.select
-    monkeypatch.setattr(_dispatch, "select", lambda *a, **k: calls.append(a) or select(*a, **k))
+    calls, call = [], autograd.call
+    monkeypatch.setattr(autograd, "call", lambda *given: calls.append(given) or call(*given))
     with poolgpu.override():
         checkpoint(lambda x: pool(x).square(), x, use_reentrant=reentrant).sum().backward()
     assert_close(x.grad, expected)

@@ -1,22 +1,19 @@
-"""A backend that records its calls."""
+"""An engine that records its calls."""
 
-from poolgpu._backends import torch_ops
+from poolgpu._torch import engine
 
 
 class Spy:
-    """Stands in for the shaders: lists its calls, then fails or has torch compute them."""
+    """Stands in for the shaders: lists each op and its operands, then fails or uses tensor ops."""
 
     def __init__(self):
         self.calls, self.error = [], None
 
-    def __getattr__(self, name):
-        def method(*arguments):
-            self.calls.append((name, arguments))
-            if self.error:
-                raise self.error
-            return getattr(torch_ops.BACKEND, name, lambda *_: None)(*arguments)
-
-        return method
+    def run(self, op, *operands):
+        self.calls.append((op, operands))
+        if self.error:
+            raise self.error
+        return engine.run(op, *operands)
 
     def names(self):
-        return [name for name, _ in self.calls]
+        return [type(op).__name__ for op, _ in self.calls]

@@ -12,11 +12,11 @@ import torch
 from torch.testing import assert_close
 
 import poolgpu
-from poolgpu import _dispatch
 from poolgpu import functional as P
-from poolgpu._backends import choice, torch_ops
 from poolgpu._device.faults import OutOfMemoryError
 from poolgpu._errors import UnavailableError
+from poolgpu._ops import backend as choice
+from poolgpu._ops.call import diverted
 from tests.ops.families import INDICES, each_family, sample, value_and_gradient
 from tests.ops.spy import Spy
 
@@ -24,7 +24,7 @@ from tests.ops.spy import Spy
 @pytest.fixture
 def shaders(monkeypatch):
     spy = Spy()
-    monkeypatch.setattr(choice, "_shaders", lambda: spy)
+    monkeypatch.setattr(choice, "SHADERS", spy)
     monkeypatch.setattr(choice, "_process_name", "auto")
     monkeypatch.setattr(choice, "_warned", {})
     return spy
@@ -35,7 +35,8 @@ def pool(x):
 
 
 @pytest.mark.parametrize(
-    ("name", "calls"), [("auto", ["select", "put"]), ("webgpu", ["select", "put"]), ("torch", [])]
+    ("name", "calls"),
+    [("auto", ["OrderStatistic", "Put"]), ("webgpu", ["OrderStatistic", "Put"]), ("torch", [])],
 )
 def test_the_process_setting(name, calls, shaders):
     poolgpu.set_backend(name)
@@ -66,7 +67,7 @@ def test_backward_uses_its_forwards_backend(compile_it, shaders):
     function = torch.compile(pool, backend="aot_eager", fullgraph=True) if compile_it else pool
     for forward, backward, calls in [
         ("torch", "webgpu", []),
-        ("webgpu", "torch", ["select", "put"]),
+        ("webgpu", "torch", ["OrderStatistic", "Put"]),
     ]:
         with poolgpu.backend(forward):
             y = function(sample().requires_grad_())
@@ -81,7 +82,7 @@ def test_a_compiled_function_follows_the_process_setting(shaders):
     function(sample())
     poolgpu.set_backend("torch")
     function(sample())
-    assert shaders.names() == ["select"]
+    assert shaders.names() == ["OrderStatistic"]
 
 
 def test_auto_warns_once_and_computes_with_torch(shaders):
@@ -114,12 +115,14 @@ def test_errors_that_are_not_hidden(name, error, shaders):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("device", ["cuda", "mps"])
-def test_only_webgpu_takes_a_tensor_off_its_accelerator(device, shaders):
+def test_only_webgpu_takes_a_tensor_off_its_accelerator(device, shaders, monkeypatch):
     with torch._subclasses.FakeTensorMode():
         x = torch.empty(1, device="meta")
     x.fake_device = torch.device(device, 0)
-    chosen = [choice.run(name, x, lambda backend: backend) for name in ("auto", "torch", "webgpu")]
-    assert chosen == [torch_ops.BACKEND, torch_ops.BACKEND, shaders]
+    monkeypatch.setattr(shaders, "run", lambda op, x: "shaders")
+    monkeypatch.setattr(choice.tensor_ops, "run", lambda op, x: "tensor ops")
+    chosen = [choice.run(name, None, [x]) for name in ("auto", "torch", "webgpu")]
+    assert chosen == ["tensor ops", "tensor ops", "shaders"]
 
 
 @pytest.mark.parametrize("function", [poolgpu.set_backend, poolgpu.backend])
@@ -157,15 +160,15 @@ def test_winners_are_found_only_when_needed(shaders):
         pool(x)
     pool(x)
     P.max_pool2d(x.detach(), 2, return_indices=True)
-    asked = [arguments[-1] for name, arguments in shaders.calls if name == "select"]
+    asked = [op.keeps_winners for op, _ in shaders.calls if hasattr(op, "keeps_winners")]
     assert asked == [False, False, True, True]
 
 
 def test_a_half_norms_gradient_reads_a_float32_result(shaders):
     y, _ = value_and_gradient(lambda x: P.lp_pool2d(x, 2, 2), sample(dtype=torch.float16))
     assert y.dtype == torch.float16
-    assert shaders.names() == ["norm", "weighted"]
-    assert shaders.calls[1][1][2].dtype == torch.float32
+    assert shaders.names() == ["Norm", "Weighted"]
+    assert shaders.calls[1][1][1].dtype == torch.float32
 
 
 @each_family
@@ -179,10 +182,10 @@ def test_backends_agree(pool):
 
 def test_a_diversion_holds_for_one_thread(shaders):
     spy, x = Spy(), sample().requires_grad_()
-    with _dispatch.diverted(spy), torch.no_grad():
+    with diverted(spy.run), torch.no_grad():
         P.max_unpool2d(x, INDICES, 2)
         other = threading.Thread(target=pool, args=(x,))
         other.start()
         other.join()
-    assert spy.names() == ["check_indices", "invert", "gather"]
-    assert shaders.names() == ["select"]
+    assert spy.names() == ["Invert", "Gather"]
+    assert shaders.names() == ["OrderStatistic"]

@@ -1,4 +1,6 @@
-"""The registered ops, and when a call goes through them."""
+"""The registered op, and when a call goes through it."""
+
+import json
 
 import pytest
 import torch
@@ -8,11 +10,11 @@ import poolgpu
 from poolgpu import functional as P
 from tests.ops.families import FAMILIES, each_family, sample, value_and_gradient
 
-OPS = sorted(name for name in torch._C._dispatch_get_all_op_names() if name.startswith("poolgpu::"))
+OPS = ("OrderStatistic", "Take", "Put", "Indices", "Sum", "Norm", "Weighted", "Invert", "Gather")
 
 
 class Recorder(TorchDispatchMode):
-    """Keeps each poolgpu op's first call."""
+    """Keeps the custom op's first call for each class of `Op`."""
 
     def __init__(self):
         super().__init__()
@@ -20,7 +22,7 @@ class Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         if op.namespace == "poolgpu":
-            self.calls.setdefault(op.name(), (op, args))
+            self.calls.setdefault(json.loads(args[-1])[0], (op, args))
         return op(*args, **kwargs or {})
 
 

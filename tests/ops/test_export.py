@@ -1,5 +1,6 @@
 """torch.export, torch.jit.trace and ONNX export give torch's own ops, or a clear error."""
 
+import functools
 import io
 import math
 
@@ -68,13 +69,27 @@ def namespaces(program):
     return {getattr(node.target, "namespace", None) for node in program.graph.nodes} - {None}
 
 
+def exported_for_any_size(model):
+    dynamic = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
+    return torch.export.export(model, (sample(EXAMPLE),), dynamic_shapes=(dynamic,))
+
+
+@functools.cache
+def other_size():
+    """torch 2.11 holds its own exported pooling to sizes that are odd or even as the example's."""
+    try:
+        exported_for_any_size(torch.nn.Sequential(torch.nn.MaxPool2d(2))).module()(sample(OTHER))
+    except AssertionError:
+        return (4, 3, 12, 10)
+    return OTHER
+
+
 @each(EXPRESSIBLE)
 def test_export_with_dynamic_shapes(name):
     model = Model(EXPRESSIBLE[name])
-    dynamic = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
-    program = torch.export.export(model, (sample(EXAMPLE),), dynamic_shapes=(dynamic,))
+    program, x = exported_for_any_size(model), sample(other_size())
     assert namespaces(program) == {"aten"}
-    assert_close(program.module()(sample(OTHER)), model(sample(OTHER)))
+    assert_close(program.module()(x), model(x))
 
 
 @each(["max", "max_indices", "avg", "lp", "gem"])

@@ -9,9 +9,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import poolgpu
 from poolgpu import functional as P
-from poolgpu._backends import choice
-from poolgpu._backends.torch_ops import BACKEND, native, norms, tensors, winners
-from poolgpu._window import Axis, Window
+from poolgpu._core.order import MAX, MEDIAN, OrderStatistic
+from poolgpu._core.window import Axis, Window
+from poolgpu._ops import backend as choice
+from poolgpu._torch import engine, native, norms, tensors, winners
 from tests.ops.families import each_family, sample, value_and_gradient
 from tests.ops.spy import Spy
 from tests.oracle import Knobs, check, random_call
@@ -72,12 +73,12 @@ class Results(TorchDispatchMode):
         return result
 
 
-@pytest.mark.parametrize("pick", ["max", "median"])
-def test_no_copy_of_every_window_is_held(pick, monkeypatch):
+@pytest.mark.parametrize("reducer", [MAX, MEDIAN], ids=["max", "median"])
+def test_no_copy_of_every_window_is_held(reducer, monkeypatch):
     monkeypatch.setattr(tensors, "BLOCK_CELLS", 4096)
     x, axis = sample((1, 1, 32, 32)), Axis(32, 32, 21, 1, 1, 10, 10)
     with Results() as results:
-        BACKEND.select(x, Window((axis, axis)), pick, None, None, True)
+        engine.run(OrderStatistic(Window((axis, axis)), reducer, None, True), x, None, None)
     assert max(x.untyped_storage().nbytes() for x in results.tensors) <= 8 * 4096
 
 
@@ -98,12 +99,13 @@ def test_override_does_not_reach_it(pool):
 def test_it_stays_on_the_inputs_device(pool, monkeypatch):
     """Replays the calls on meta tensors, which stand for an accelerator's and cannot be read."""
     spy = Spy()
-    monkeypatch.setattr(choice, "_shaders", lambda: spy)
+    monkeypatch.setattr(choice, "SHADERS", spy)
     with poolgpu.backend("webgpu"):
         value_and_gradient(pool, sample())
+    monkeypatch.setattr(engine, "bounds", lambda indices: (0, 0))
     with Results() as results:
-        for name, arguments in spy.calls:
-            getattr(BACKEND, name)(*[x.to("meta") if torch.is_tensor(x) else x for x in arguments])
+        for op, operands in spy.calls:
+            engine.run(op, *[x if x is None else x.to("meta") for x in operands])
     assert {x.device.type for x in results.tensors if x.dim()} == {"meta"}
 
 

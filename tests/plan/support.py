@@ -2,10 +2,11 @@
 
 import torch
 
-from poolgpu._backends.interface import winner_dtype
-from poolgpu._backends.webgpu import tasks
+from poolgpu._core.order import winner_dtype
+from poolgpu._core.records import BY_NAME
+from poolgpu._core.window import Axis, Window
 from poolgpu._limits import Limits
-from poolgpu._window import Axis, Window
+from poolgpu._webgpu.problems import Formula, Roles, pooling
 
 SOFTWARE = Limits(binding_bytes=1 << 27, workgroups=65_535, software=True, f64=True, int64=True)
 HARDWARE = SOFTWARE._replace(software=False)
@@ -21,9 +22,9 @@ def square(*arguments, **options):
 
 
 def problem(kind, window, planes=(8, 16)):
-    """`kind` is a reducer's, or `spread` for the transpose of a sum."""
+    """`kind` is a reducer's name, or `spread` for the transpose of a sum."""
     x, y, winners = ("x", torch.float32), ("y", torch.float32), ("winners", winner_dtype(window))
-    operands = tasks.Operands((x, winners) if kind == "put" else (x,), (y,))
-    pick = {"select": "max", "median": "median"}.get(kind)
-    arithmetic = tasks.Arithmetic("sum" if kind == "spread" else kind, torch.float32, pick)
-    return tasks.pooling(arithmetic, window, planes, operands, kind in ("put", "spread")).problem
+    roles = Roles((y,), (x, winners) if kind == "put" else (x,))
+    is_sum = kind in ("sum", "spread")
+    formula = Formula(BY_NAME["sum" if is_sum else kind], torch.float32, 1 if is_sum else None)
+    return pooling(formula, window, planes, roles, kind in ("put", "spread")).problem

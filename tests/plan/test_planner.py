@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from poolgpu._plan import plan
-from poolgpu._window import Window, adaptive_axis, whole_axis
+from poolgpu._core.window import Window, adaptive_axis, whole_axis
+from poolgpu.shaders._planner import plan
 from tests.plan.support import HARDWARE, SOFTWARE, axis, problem, square
 
 both_tunings = pytest.mark.parametrize("limits", [SOFTWARE, HARDWARE], ids=["software", "hardware"])
@@ -19,14 +19,14 @@ def variants(planned):
 @pytest.mark.parametrize(
     ("kind", "window", "expected"),
     [
-        ("select", square(112, 2, 2), "k2s2-vec4"),
-        ("select", square(112, 3, 2, 1), "tile"),
+        ("max", square(112, 2, 2), "k2s2-vec4"),
+        ("max", square(112, 3, 2, 1), "tile"),
         ("spread", square(112, 3, 1, 1), "tile"),
-        ("select", square(112, 3, 2, 1, channels_last=True), "channels-last"),
+        ("max", square(112, 3, 2, 1, channels_last=True), "channels-last"),
         ("sum", Window((axis(4096, 3, 2),)), "line-x4"),
         ("sum", square(256, 63, 1, 31), "scan"),
         ("spread", square(256, 63, 1, 31), "scan"),
-        ("select", Window((whole_axis(200),) * 2, channels_last=True), "reduction"),
+        ("max", Window((whole_axis(200),) * 2, channels_last=True), "reduction"),
         ("spread", Window((whole_axis(200),) * 2), "broadcast"),
         ("sum", Window((adaptive_axis(200, 7),) * 2, "adaptive"), "reduction"),
         ("median", square(112, 3, 1, 1), "median-tile"),
@@ -47,14 +47,14 @@ def test_each_kind_of_problem_has_its_variant(kind, window, expected, limits):
 
 @pytest.mark.parametrize("side", [14, 200])
 def test_only_a_gpu_shares_a_global_window_among_threads(side):
-    whole = problem("select", Window((whole_axis(side),) * 2))
+    whole = problem("max", Window((whole_axis(side),) * 2))
     assert variants(plan(whole, SOFTWARE)) == {"reduction"}
     assert plan(whole, HARDWARE).passes[0].variant == "cooperative"
 
 
 @both_tunings
 @pytest.mark.parametrize("channels_last", [False, True])
-@pytest.mark.parametrize("kind", ["sum", "select", "spread", "put"])
+@pytest.mark.parametrize("kind", ["sum", "max", "spread", "put"])
 @pytest.mark.parametrize("window", [(3, 2, 1), (3, 1, 1), (8, 8, 0), (9, 1, 4), (31, 1, 15)])
 def test_a_new_size_needs_no_new_shader(window, kind, channels_last, limits):
     def shaders(batch, size):
@@ -78,7 +78,7 @@ def test_a_forced_variant_goes_first_only_where_it_can():
 
 
 @both_tunings
-@pytest.mark.parametrize("kind", ["sum", "select", "spread", "put"])
+@pytest.mark.parametrize("kind", ["sum", "max", "spread", "put"])
 def test_cost_does_not_grow_with_the_window(kind, limits):
     def cost(kernel):
         planned = plan(problem(kind, square(1024, kernel, 1, kernel // 2), (1, 2)), limits)
@@ -103,7 +103,7 @@ def test_a_very_long_window_adds_few_passes_and_little_work(kernel, limits):
 
 def test_a_kernel_that_dwarfs_its_input_costs_what_the_input_does():
     dwarfing = Window((axis(7, 7)._replace(kernel=2560, stride=2560),) * 2)
-    planned, whole = (plan(problem("select", w), SOFTWARE) for w in (dwarfing, square(7, 7)))
+    planned, whole = (plan(problem("max", w), SOFTWARE) for w in (dwarfing, square(7, 7)))
     assert planned.passes == whole.passes
 
 

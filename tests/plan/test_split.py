@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from poolgpu import ArgumentError
-from poolgpu._plan import pieces, plan
-from poolgpu._window import Window, adaptive_axis
+from poolgpu._core.window import Window, adaptive_axis
+from poolgpu._webgpu.chunking.pieces import cut_up
+from poolgpu.shaders._planner import plan
 from tests.plan.support import SOFTWARE, axis, problem, square
 
 
 def cut(whole, limits):
-    return list(pieces(whole, {}, limits.binding_bytes, lambda part: plan(part, limits).fits))
+    return list(cut_up(whole, {}, limits.binding_bytes, lambda part: plan(part, limits).fits))
 
 
 def random_window(rng):
@@ -63,7 +64,7 @@ def test_pieces_make_each_target_once_from_the_same_sources(kind, seed):
         (Window((axis(50_000_000, 32_768),)), (1, 1)),
     ],
 )
-@pytest.mark.parametrize("kind", ["select", "put"])
+@pytest.mark.parametrize("kind", ["max", "put"])
 def test_halos_add_little_to_a_large_problem(kind, window, planes):
     whole = problem(kind, window, planes)
     parts = cut(whole, SOFTWARE)

@@ -133,7 +133,7 @@ def draw(rng, variant, knobs=None):
 
 
 def _reducers(forced):
-    return {problem.reducer.kind for problem in forced.problems()}
+    return {problem.arithmetic.shader for problem in forced.problems()}
 
 
 def _features(forced):
@@ -141,14 +141,20 @@ def _features(forced):
     options = {name for name in (*OPTIONS, *_FLAGS) if name in call.arguments}
     options |= {call.arguments.get("padding_mode"), call.layout == "channels_last"}
     for problem in forced.problems():
-        reducer = problem.reducer
+        arithmetic = problem.arithmetic
         backward = any(line.transposed for line in problem.lines)
-        traits = (reducer.pick, reducer.winners, call.dtype, forced.adapter, ("back", backward))
-        found |= {(reducer.kind, trait) for trait in traits}
+        traits = (
+            problem.reducer.name,
+            arithmetic.winners,
+            call.dtype,
+            forced.adapter,
+            ("back", backward),
+        )
+        found |= {(arithmetic.shader, trait) for trait in traits}
         found |= {("option", option) for option in options}
         found |= {("line", problem.lines[at].kind) for at in problem.active}
         # A pass across rows loads its cells in other ways than one along them.
-        form = (reducer.values.bits, len(problem.lines) > 1)
+        form = (arithmetic.values.bits, len(problem.lines) > 1)
         found |= {("operand", o.name, form) for o in problem.sources + problem.sides}
     return found
 

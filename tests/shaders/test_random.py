@@ -5,12 +5,23 @@ import torch
 import torch.nn.functional as F
 
 import poolgpu
+from poolgpu._core.records import BY_NAME
 from poolgpu.shaders import VARIANTS
 from tests.shaders.forced import KNOBS, brief
 from tests.watch import forcing, watching
 
-IN_FORWARD_MODE = {"k2s2-vec4": {"weighted"}}
-"""The reducers that a variant meets only there, which the oracle does not cover."""
+SHADERS = {
+    "max": "max",
+    "median": "median",
+    "sum": "sum",
+    "integer_sum": "sum",
+    **{name: name for name in ("count", "norm", "weighted", "put")},
+    **{name: name for name in ("indices", "invert", "gather", "copy")},
+}
+"""Each reducer's shader that the oracle's calls reach, with a reducer that has it."""
+
+IN_FORWARD_MODE = ("k2s2-vec4", "cooperative")
+"""These take no transpose, so only a tangent, which the oracle lacks, brings them `weighted`."""
 
 
 def test_every_variant_has_calls():
@@ -22,21 +33,29 @@ def test_variant(variant):
     choices = [
         c for forced in brief(variant.name) for _, ran in forced.check() for c in ran.choices
     ]
-    served = {choice.problem.reducer.kind for choice in choices if choice.taken == variant.name}
-    assert served | IN_FORWARD_MODE.get(variant.name, set()) == set(variant.kinds)
+    served = {
+        choice.problem.arithmetic.shader for choice in choices if choice.taken == variant.name
+    }
+    expected = {shader for shader, name in SHADERS.items() if variant.serves(BY_NAME[name])}
+    if variant.name in IN_FORWARD_MODE:
+        expected.remove("weighted")
+    if variant.name == "broadcast":
+        expected.remove("integer_sum")  # It takes only transposes, and integers have no gradient.
+    assert served == expected
 
 
-def test_k2s2_weighs_a_norms_tangent():
+@pytest.mark.parametrize(("variant", "kernel"), zip(IN_FORWARD_MODE, [2, (8, 16)], strict=True))
+def test_a_norms_tangent(variant, kernel):
     x, tangent = torch.rand(2, 1, 2, 8, 16, generator=torch.Generator().manual_seed(0)) + 0.5
-    with forcing("k2s2-vec4"), watching() as runs:
-        got = torch.func.jvp(lambda x: poolgpu.functional.lp_pool2d(x, 3, 2), (x,), (tangent,))
-    assert [(p.reducer.kind, ran.choices[0].taken) for p, ran in runs][-1] == (
-        "weighted",
-        "k2s2-vec4",
-    )
-    torch.testing.assert_close(
-        got, torch.func.jvp(lambda x: F.lp_pool2d(x, 3, 2), (x,), (tangent,))
-    )
+
+    def jvp(pool):
+        return torch.func.jvp(lambda x: pool(x, 3, kernel), (x,), (tangent,))
+
+    with forcing(variant), watching() as runs:
+        got = jvp(poolgpu.functional.lp_pool2d)
+    problem, ran = runs[-1]
+    assert (problem.reducer.name, ran.choices[0].taken) == ("weighted", variant)
+    torch.testing.assert_close(got, jvp(F.lp_pool2d))
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32, torch.int64])

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from poolgpu._problem import Line
+from poolgpu.shaders._problem import Line
 from poolgpu.shaders._unroll.program import Program, Step
 
 

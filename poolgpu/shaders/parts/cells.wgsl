@@ -37,7 +37,7 @@
 {% set tree = program.tree(unroll.names("part", count)) %}
 {{ steps(program.take()) -}}
 {# Regrouped with the caller's running sum, the trees would be one long chain, with its error. #}
-    let total = at_tap({{ "rounded(%s)" % tree if reducer.kind == "sum" else tree }}, (run.tap + n * {{ spacing }}) * radix);
+    let total = at_tap({{ "rounded(%s)" % tree if arithmetic.shader == "sum" else tree }}, (run.tap + n * {{ spacing }}) * radix);
 {% endmacro %}
 
 {# Concludes and stores `states` from `column` on, which is a multiple of their number. #}

@@ -24,8 +24,8 @@ fn times(a: State, b: State) -> State {
     return a * b;
 }
 
-{% for name, power in (("inner_power", reducer.inner), ("outer_power", reducer.outer)) if power %}
-{% set q = power.slope * reducer.p + power.shift %}
+{% for name, power in (("inner_power", arithmetic.inner), ("outer_power", arithmetic.outer)) if power %}
+{% set q = power.slope * arithmetic.p + power.shift %}
 fn {{ name }}(given: Real, plane: i32) -> State {
     let size = bitcast<u32>(given) & 0x7fffffffu;
 {% if power.floor is none %}
@@ -48,9 +48,9 @@ fn {{ name }}(given: Real, plane: i32) -> State {
 
 {% endfor %}
 fn root(sum: State, plane: i32) -> State {
-{% if reducer.p == 1 %}
+{% if arithmetic.p == 1 %}
     return sum;
-{% elif reducer.p == 3 %}
+{% elif arithmetic.p == 3 %}
     // Whole threes come off the exponent, and f32 finds the root of what is left.
     let bits = bitcast<u64>(sum);
     let high = halves(bits).y;
@@ -61,7 +61,7 @@ fn root(sum: State, plane: i32) -> State {
     let special = select(sqrt(sum), abs(sum), high == 0xfff00000u);
     return select(special, root, high - 1u < 0x7fefffffu);
 {% else %}
-    return {{ "sqrt(sum)" if reducer.p == 2 else "sqrt(sqrt(sum))" }};
+    return {{ "sqrt(sum)" if arithmetic.p == 2 else "sqrt(sqrt(sum))" }};
 {% endif %}
 }
 

@@ -1,7 +1,7 @@
 {% import "parts/arrays.wgsl" as arrays %}
-{% set format, pick = reducer.values, reducer.pick %}
-{% set is_float, is_descending = format.kind == "float", pick in ("min", "absmin") %}
-// Signed integer keys that order cells as `{{ pick }}` prefers them. Comparing floats would flush
+{% set format = arithmetic.values %}
+{% set is_float, is_descending = format.kind == "float", reducer.prefers_least %}
+// Signed integer keys that order cells as `{{ reducer.name }}` prefers them. Comparing floats would flush
 // denormals and drop NaN. Both zeros have one key, and every NaN has the highest.
 alias Raw = {{ arrays.raw(format) }};
 {% if format.bits == 64 %}
@@ -19,7 +19,7 @@ fn key_of(raw: Raw) -> Key {
 {% if is_float %}
     let size = vec2(raw.x, raw.y & 0x7fffffffu);
     let is_nan = (size.y | min(size.x, 1u)) > 0x7ff00000u;
-    let is_negative = {{ "false" if pick.startswith("abs") else "raw.y != size.y" }};
+    let is_negative = {{ "false" if reducer.is_absolute else "raw.y != size.y" }};
     let negated = vec2(0u - size.x, 0u - size.y - min(size.x, 1u));
     let bits = select(size, negated, is_negative != {{ is_descending | lower }});
     return select(bitcast<Key>(bits ^ vec2(0x80000000u, 0u)), HIGHEST, is_nan);
@@ -42,7 +42,7 @@ fn is_above(a: Key, b: Key) -> bool {
 fn key_of(raw: Raw) -> Key {
 {% if is_float %}
     let size = i32(raw & {{ hex(sign_bit - 1) }});
-    let sign = {{ "0" if pick.startswith("abs") else "i32(raw << %du) >> 31u" % (32 - format.bits) }};
+    let sign = {{ "0" if reducer.is_absolute else "i32(raw << %du) >> 31u" % (32 - format.bits) }};
     let key = {{ "sign - (size ^ sign)" if is_descending else "(size ^ sign) - sign" }};
     return select(key, HIGHEST, size > {{ format.infinity }});
 {% elif format.kind == "signed" %}
@@ -54,7 +54,7 @@ fn key_of(raw: Raw) -> Key {
 {% endif %}
 
 // The result of a window with no cell.
-{% set empty = empty_bits(format, pick) %}
+{% set empty = arithmetic.empty %}
 {% if format.bits == 64 %}
 const EMPTY = Raw({{ hex(empty % 2 ** 32) }}, {{ hex(empty // 2 ** 32) }});
 {% else %}
@@ -69,7 +69,7 @@ fn result_of(raw: Raw, tap: i32, is_empty: bool) -> Result {
 {% if "partial" in formats.targets %}
     return Result();
 {% else %}
-{% if pick.startswith("abs") %}
+{% if reducer.is_absolute %}
     let value = raw & {{ "Raw(0xffffffffu, 0x7fffffffu)" if format.bits == 64 else hex(2 ** (format.bits - 1) - 1) }};
 {% else %}
     let value = raw;

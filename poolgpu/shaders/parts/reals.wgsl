@@ -1,6 +1,6 @@
 // Floats of each format, to and from the type that sums are made in.
-alias Real = f{{ reducer.real.bits }};
-alias Bits = u{{ reducer.real.bits }};
+alias Real = f{{ arithmetic.real.bits }};
+alias Bits = u{{ arithmetic.real.bits }};
 
 // Under fast math, as on Metal, a compiler may regroup sums and assume that no float is NaN or
 // infinite. It cannot know that `u.zero` is 0, so it can do neither through these three.
@@ -16,7 +16,7 @@ fn rounded(value: Real) -> Real {
     return bitcast<Real>(bits_of(value));
 }
 
-{% if reducer.real.bits == 64 %}
+{% if arithmetic.real.bits == 64 %}
 fn from_float64(bits: vec2<u32>) -> Real {
     return bitcast<f64>(joined(bits));
 }

@@ -4,7 +4,7 @@
    identity()                that of no cells
    only(state, keep)         `state`, or one that acts as the identity
    combine(earlier, later)
-   merge(a, b)               the same for interleaved cells; only `select` has its own
+   merge(a, b)               the same for interleaved cells; only max has its own
    at_tap(state, tap)        `state` moved `tap` places into its window
    divided(state, count)     needed only where lines have shares
    enter(cell, plane)        a source's state; `padding(plane)` is that of constant padding
@@ -20,9 +20,9 @@
 {{ arrays.record("Cell", sources) }}
 {{ arrays.record("Side", sides) }}
 {{ arrays.record("Result", targets) }}
-{% include "reducers/" ~ reducer.kind ~ ".wgsl" %}
+{% include "reducers/" ~ arithmetic.shader ~ ".wgsl" %}
 
-{% if reducer.kind != "select" %}
+{% if arithmetic.shader != "max" %}
 fn merge(a: State, b: State) -> State {
     return combine(a, b);
 }

@@ -1,6 +1,6 @@
 // Wide floats, `fraction * 2^scale`, whose powers and sums neither overflow nor underflow. The
 // scale is a whole number. Zeros have scales below all others, and infinity and NaN above.
-{% set is_double = reducer.real.bits == 64 %}
+{% set is_double = arithmetic.real.bits == 64 %}
 {% set digits, bias = (52, 1023) if is_double else (23, 127) %}
 const DIGITS = {{ digits }}u;
 const BIAS = {{ bias }};
@@ -168,10 +168,10 @@ fn signed_power(size: State, value: Real, q: Real) -> State {
 }
 
 fn exponent(plane: i32) -> Real {
-{% if reducer.p %}
-    return {{ reducer.p }}.0;
+{% if arithmetic.p %}
+    return {{ arithmetic.p }}.0;
 {% elif "exponent" in formats.tables %}
-    return from_{{ reducer.real.name }}(exponent_at(plane, 0));
+    return from_{{ arithmetic.real.name }}(exponent_at(plane, 0));
 {% else %}
     return real_of(p_bits());
 {% endif %}
@@ -190,8 +190,8 @@ fn {{ name }}(given: Real, plane: i32) -> State {
 {% endif %}
     let q = {{ power.slope }}.0 * exponent(plane) + {{ power.shift }}.0;
     let parts = widened(value);
-{% if reducer.p %}
-{% set q = power.slope * reducer.p + power.shift %}
+{% if arithmetic.p %}
+{% set q = power.slope * arithmetic.p + power.shift %}
     let product = {{ (["parts.fraction"] * (q | abs)) | join(" * ") or "Real(1.0)" }};
     let ordinary = State({{ "1.0 / " if q < 0 else "" }}product, q * parts.scale);
 {% else %}
@@ -226,9 +226,9 @@ fn {{ name }}(given: Real, plane: i32) -> State {
 {% endif %}
 }
 {% endmacro %}
-{{ define_power("inner_power", reducer.inner, reducer.kind == "norm") }}
-{% if reducer.outer %}
-{{ define_power("outer_power", reducer.outer) }}
+{{ define_power("inner_power", arithmetic.inner, reducer.name == "norm") }}
+{% if arithmetic.outer %}
+{{ define_power("outer_power", arithmetic.outer) }}
 {% endif %}
 
 // The p-th root.
@@ -237,9 +237,9 @@ fn root(sum: State, plane: i32) -> State {
     let parts = widened(sum.fraction);
     let scale = parts.scale + sum.scale;
     let whole = floor(scale / p);
-{% if reducer.p == 1 %}
+{% if arithmetic.p == 1 %}
     let ordinary = State(parts.fraction, scale);
-{% elif reducer.p == 2 %}
+{% elif arithmetic.p == 2 %}
     let ordinary = State(sqrt(parts.fraction * two_to(scale - 2.0 * whole)), whole);
 {% else %}
     let left = rounded(rounded(scale) - whole * leading(p)) - whole * trailing(p);

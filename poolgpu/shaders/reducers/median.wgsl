@@ -35,5 +35,5 @@ fn padding(plane: i32) -> State {
 }
 
 fn is_nan(state: State) -> bool {
-    return {{ "is_above(state.key, BELOW_HIGHEST)" if reducer.values.kind == "float" else "false" }};
+    return {{ "is_above(state.key, BELOW_HIGHEST)" if arithmetic.values.kind == "float" else "false" }};
 }

@@ -34,7 +34,7 @@ fn finish(state: State, side: Side, plane: i32) -> Result {
 
 {% endif %}
 // The winner is stored plus one, so that a cleared buffer holds none.
-{% if reducer.real.bits == 64 %}
+{% if arithmetic.real.bits == 64 %}
 fn suspend(state: State) -> vec4<u32> {
     return vec4(to_float64(state.value), state.winner + 1u, 0u);
 }

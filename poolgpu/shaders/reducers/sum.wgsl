@@ -1,6 +1,6 @@
 // Sums and averages of floats, and their transposes.
 {% import "parts/arrays.wgsl" as arrays %}
-{% set real = reducer.real %}
+{% set real = arithmetic.real %}
 alias State = Real;
 
 fn identity() -> State {

@@ -1,0 +1,1 @@
+"""What a call asks for, as frozen values with their rules. No engine is known here."""

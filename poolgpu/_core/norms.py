@@ -1,0 +1,240 @@
+"""Lp norms, and the weighted sums that make up their derivatives of every order."""
+
+import functools
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from poolgpu._core.divisor import Divisor
+from poolgpu._core.op import Op, Operands, Run, Step
+from poolgpu._core.records import record
+from poolgpu._core.reducer import Reducer
+from poolgpu._core.sums import Sum
+from poolgpu._core.tensors import along, working_dtype
+from poolgpu._core.window import Window
+
+NORM = Reducer("norm", state_values=2)
+WEIGHTED = Reducer("weighted", state_values=2, is_linear=True)
+
+Side = Literal["of_input", "of_output"]
+_SIDES: tuple[Side, Side] = ("of_input", "of_output")
+_SIGN_OF_SLOPE: dict[str, Any] = {"plain": "plain", "even": "odd", "odd": "even"}
+
+
+@record
+class Power(NamedTuple):
+    """The map `u ** (slope * p + shift) * log(abs(u)) ** logs`, a factor of a norm's derivatives.
+
+    `sign` says what a negative `u` gives: `plain` is `torch.pow`, `even` takes `abs(u)`, and `odd`
+    takes `abs(u)` and restores the sign. `u` is first raised to at least `floor`.
+
+    At `u == 0` the map is 0, except that an ungated `u ** 0` that is not `odd` and has no
+    logarithm is 1. A `gated` map is also 0 wherever `u` was below `floor`.
+    """
+
+    slope: int
+    shift: int
+    sign: Literal["plain", "even", "odd"] = "plain"
+    logs: int = 0
+    floor: float | None = None
+    gated: bool = False
+
+
+def per_cell(exponent: Tensor, window: Window, like: Tensor) -> Tensor:
+    """Shapes one value per plane to broadcast over the cells of `like`."""
+    return along(exponent.to(like.device, like.dtype), -len(window.axes) - 1)
+
+
+def _per_plane(cells: Tensor, window: Window, exponent: Tensor) -> Tensor:
+    """The transpose of `per_cell`."""
+    planes = cells.sum(list(range(-len(window.axes), 0)))
+    return planes.sum_to_size(exponent.shape).to(exponent.device, exponent.dtype)
+
+
+def _sum(terms: Iterable[Tensor]) -> Tensor:
+    return functools.reduce(operator.add, terms)
+
+
+def _times(a: Tensor | None, b: Tensor) -> Tensor:
+    return b if a is None else a * b
+
+
+@dataclass(frozen=True)
+class Norm(Op):
+    """`(sum(x ** p) / divisor) ** (1 / p)` for a finite `p` other than 0.
+
+    `x` is first raised to at least `floor`, and made `abs(x)` if `absolute`. An `exponent` stands
+    in for `p`, and gets a gradient.
+    """
+
+    p: float
+    absolute: bool = False
+    divisor: Divisor = 1
+    floor: float | None = None
+    is_precise: bool = False
+    """Whether a half type gives float32. The derivatives read the result, and need its digits."""
+
+    operands = ("x", "mask", "exponent")
+    reducer = NORM
+
+    @property
+    def power(self) -> Power:
+        """What each cell adds to the sum."""
+        return Power(1, 0, "even" if self.absolute else "plain", floor=self.floor)
+
+    def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
+        return (working_dtype(dtype) if self.is_precise else dtype,)
+
+    def prepare(self, run: Run, operands: Operands, is_differentiated: bool) -> Step:
+        return replace(self, is_precise=True) if is_differentiated else self, operands
+
+    def finish(self, run: Run, operands: Operands, results: Any) -> Any:
+        return results.to(operands[0].dtype, copy=True) if self.is_precise else results
+
+    def saves(self, operands: Operands, results: Operands) -> Operands:
+        x, mask, exponent = operands
+        return x, results[0], mask, exponent
+
+    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+        x, _, _, exponent = saved
+        of_x = run(self._by_input(True, x.dtype), *saved, grad) if needs[0] else None
+        if exponent is None or not needs[2]:
+            return (of_x,)
+        return of_x, None, _per_plane(grad * self._by_exponent(run, saved), self.window, exponent)
+
+    def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
+        (of_x, _, of_exponent), y = tangents, saved[1]
+        terms = []
+        if of_x is not None:
+            terms.append(run(self._by_input(False, y.dtype), *saved, of_x))
+        if of_exponent is not None:
+            terms.append(self._by_exponent(run, saved) * per_cell(of_exponent, self.window, y))
+        return _sum(terms)
+
+    def aten_names(self) -> tuple[str, ...]:
+        return "pow.Tensor_Scalar", self.window.aten_name("avg")
+
+    def _weighted(self, of_input: Power, transposed: bool, dtype: torch.dtype) -> "Weighted":
+        of_output = Power(-1, 1, gated=True)
+        return Weighted(self.window, self.p, of_input, of_output, dtype, self.divisor, transposed)
+
+    def _by_input(self, transposed: bool, dtype: torch.dtype) -> "Weighted":
+        """`dy/dx = y ** (1 - p) * x ** (p - 1) / divisor`"""
+        sign = _SIGN_OF_SLOPE[self.power.sign]
+        slope = Power(1, -1, sign, 0, self.floor, gated=self.floor is not None)
+        return self._weighted(slope, transposed, dtype)
+
+    def _by_exponent(self, run: Run, saved: Operands) -> Tensor:
+        """`dy/dp = (y ** (1 - p) * sum(x ** p * log(x)) / divisor - y * log(y)) / p`"""
+        _, y, _, exponent = saved
+        p = per_cell(exponent, self.window, y)
+        logs = run(self._weighted(self.power._replace(logs=1), False, y.dtype), *saved, None)
+        nonzero = torch.where(y == 0, 1, y)
+        if self.window.padding_mode == "constant" and self.window.padding_value != 0:
+            logs = logs + y * self._padding_logs(run, saved, nonzero, p)
+        return (logs - y * nonzero.abs().log()) / p
+
+    def _padding_logs(self, run: Run, saved: Operands, y: Tensor, p: Tensor) -> Tensor:
+        """`sum((c / y) ** p * log(c)) / divisor` over constant padding, which `Weighted` skips."""
+        x, _, mask, _ = saved
+        value = abs(self.window.padding_value) if self.absolute else self.window.padding_value
+        padded_with_ones = self.window._replace(padding_value=1)
+        share = run(Sum(padded_with_ones, self.divisor), y.new_zeros(x.shape), mask)
+        return share * torch.where(share == 0, 1, value / y) ** p * math.log(abs(value))
+
+
+@dataclass(frozen=True)
+class Weighted(Op):
+    """The linear map `a -> of_output(y) * sum(a * of_input(x)) / divisor`, or its transpose.
+
+    Every derivative of a `Norm`, and of this map itself, is a sum of such maps. `a=None` is all
+    ones, and constant padding adds nothing. Half types and float32 may mix.
+    """
+
+    p: float
+    of_input: Power
+    of_output: Power
+    dtype: torch.dtype
+    divisor: Divisor = 1
+    transposed: bool = False
+
+    operands = ("x", "y", "mask", "exponent", "a")
+    reducer = WEIGHTED
+
+    def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
+        return (self.dtype,)
+
+    def saves(self, operands: Operands, results: Operands) -> Operands:
+        return operands
+
+    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+        *point, a = saved
+        x, y, _, exponent = point
+        # The result times `grad` is a form in one input-shaped and one output-shaped tensor.
+        cells, windows = (grad, a) if self.transposed else (a, grad)
+        to_cells, to_windows = replace(self, transposed=True), replace(self, transposed=False)
+        grads: list[Tensor | None] = [None] * 5
+        if needs[0]:
+            grads[0] = _times(cells, to_cells._slope(run, "of_input", point, windows)).to(x.dtype)
+        if needs[1]:
+            slopes = to_windows._slope(run, "of_output", point, cells)
+            grads[1] = _times(windows, slopes).to(y.dtype)
+        if exponent is not None and needs[3]:
+            slopes = to_windows._by_exponent(run, point, cells)
+            grads[3] = _per_plane(_times(windows, slopes), self.window, exponent)
+        if needs[4]:
+            transpose = replace(self, transposed=not self.transposed, dtype=a.dtype)
+            grads[4] = run(transpose, *point, grad)
+        return grads
+
+    def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
+        *point, a = saved
+        of_x, of_y, _, of_exponent, of_a = tangents
+        terms = [] if of_a is None else [run(self, *point, of_a)]
+        for side, tangent in zip(_SIDES, (of_x, of_y), strict=True):
+            if tangent is None:
+                continue
+            if (side == "of_input") == self.transposed:  # The tangent has the result's shape.
+                terms.append(self._slope(run, side, point, a) * tangent)
+            else:
+                terms.append(self._slope(run, side, point, _times(a, tangent)))
+        if of_exponent is not None:
+            slopes = self._by_exponent(run, point, a)
+            terms.append(slopes * per_cell(of_exponent, self.window, slopes))
+        return _sum(terms).to(self.dtype)
+
+    def _with(self, run: Run, side: Side, power: Power, point: Operands, a: Any) -> Tensor:
+        """Applies this map with `power` on one side, in the dtype of the norm."""
+        changes: dict[str, Any] = {side: power, "dtype": point[1].dtype}
+        return run(replace(self, **changes), *point, a)
+
+    def _slope(self, run: Run, side: Side, point: Operands, a: Tensor | None) -> Tensor:
+        """Applies this map with one side's power replaced by its derivative."""
+        power: Power = getattr(self, side)
+        _, y, _, exponent = point
+        p = self.p if exponent is None else per_cell(exponent, self.window, y)
+        lower = power._replace(
+            shift=power.shift - 1,
+            sign=_SIGN_OF_SLOPE[power.sign],
+            gated=power.gated or power.floor is not None,
+        )
+        factor = power.slope * p + power.shift
+        slope = self._with(run, side, lower, point, a)
+        # The slope of `u ** 0` is 0 even where `1 / u` overflows.
+        slope = torch.zeros_like(slope) if exponent is None and factor == 0 else slope * factor
+        if not power.logs:
+            return slope
+        fewer_logs = lower._replace(logs=power.logs - 1)
+        return slope + power.logs * self._with(run, side, fewer_logs, point, a)
+
+    def _by_exponent(self, run: Run, point: Operands, a: Tensor | None) -> Tensor:
+        """Applies the derivative of this map in `p`."""
+        return _sum(
+            power.slope * self._with(run, side, power._replace(logs=power.logs + 1), point, a)
+            for side, power in zip(_SIDES, (self.of_input, self.of_output), strict=True)
+        )

@@ -1,0 +1,159 @@
+"""Order statistics (max, min and median), and the ops that read and write at their winners.
+
+A window's *winner* is the tap that gave its result, as its row-major number in
+`window.trimmed()`, read as unsigned. All bits set means that the window held no cell. Winners are
+all that backward needs, and they take an eighth of the room of torch's indices.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from poolgpu._core.op import Op, Operands, Run, Step
+from poolgpu._core.records import record
+from poolgpu._core.reducer import ORDERED, Reducer
+from poolgpu._core.window import Window
+
+
+def _least(dtype: torch.dtype) -> float:
+    if dtype.is_floating_point:
+        return -math.inf
+    return 0 if dtype == torch.bool else torch.iinfo(dtype).min
+
+
+def _greatest(dtype: torch.dtype) -> float:
+    if dtype.is_floating_point:
+        return math.inf
+    return 1 if dtype == torch.bool else torch.iinfo(dtype).max
+
+
+def _nan(dtype: torch.dtype) -> float:
+    return math.nan if dtype.is_floating_point else 0
+
+
+_statistic = partial(Reducer, dtypes=ORDERED, picks_cell=True)
+MAX = _statistic("max", empty=_least)
+MIN = _statistic("min", empty=_greatest, shader="max", prefers_least=True)
+MEDIAN = _statistic("median", empty=_nan, is_associative=False)
+# Lp norms with an infinite p.
+ABS_MAX = _statistic("absmax", shader="max", is_absolute=True)
+ABS_MIN = _statistic("absmin", shader="max", is_absolute=True, prefers_least=True)
+
+
+def winner_dtype(window: Window) -> torch.dtype:
+    """The narrowest dtype that holds the window's winners."""
+    if window.cells <= 0xFF:
+        return torch.uint8
+    return torch.int16 if window.cells <= 0xFFFF else torch.int32
+
+
+@record
+class Numbering(NamedTuple):
+    """How winners are reported as indices. The default is torch's: int64, row-major in a plane."""
+
+    bits: Literal[32, 64] = 64
+    column_major: bool = False
+    whole_tensor: bool = False
+
+
+@dataclass(frozen=True)
+class OrderStatistic(Op):
+    """The cell that `reducer` picks in each window. `starts` places listed windows."""
+
+    reducer: Reducer = MAX
+    numbering: Numbering | None = None
+    """If given, the call also returns the cells' indices."""
+    keeps_winners: bool = False
+    """Whether the engine also returns the winners."""
+
+    operands = ("x", "mask", "starts")
+
+    def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
+        return (dtype, winner_dtype(self.window)) if self.keeps_winners else (dtype,)
+
+    def prepare(self, run: Run, operands: Operands, is_differentiated: bool) -> Step:
+        if self.numbering is None and not is_differentiated:
+            return self, operands
+        return OrderStatistic(self.window, self.reducer, self.numbering, True), operands
+
+    def finish(self, run: Run, operands: Operands, results: Any) -> Any:
+        if self.numbering is None:
+            return results[0] if self.keeps_winners else results
+        return results[0], run(Indices(self.window, self.numbering), results[1], operands[2])
+
+    def saves(self, operands: Operands, results: Operands) -> Operands:
+        x, _, starts = operands
+        winners = results[1] if self.keeps_winners else None
+        return winners, starts, x if self.reducer.is_absolute else None
+
+    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+        put = Put(self.window, self.reducer.is_associative)
+        return (run(put, self._signed(run, grad, saved), *saved[:2]),)
+
+    def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
+        take = Take(self.window, self.reducer.is_associative)
+        return self._signed(run, run(take, tangents[0], *saved[:2]), saved)
+
+    def aten_names(self) -> tuple[str, ...]:
+        name = self.window.aten_name("max")
+        return (f"{name}_with_indices" if self.numbering and name.startswith("max") else name,)
+
+    def _signed(self, run: Run, y: Tensor, saved: Operands) -> Tensor:
+        """`y` times the slope of `abs` at each winner, if the reducer takes absolute values."""
+        winners, starts, x = saved
+        if x is None:
+            return y
+        return y * run(Take(self.window), x.detach(), winners, starts).sign()
+
+
+@dataclass(frozen=True)
+class Take(Op):
+    """The cell of `x` at each winner; 0 for none and for constant padding."""
+
+    winners_advance: bool = True
+    """Whether a later window's winner never lies before an earlier one's along the last axis.
+    That is true of max and min, and lets the transpose take a shorter way."""
+
+    operands = ("x", "winners", "starts")
+
+    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+        transpose = Take if self.transposed else Put
+        return (run(transpose(self.window, self.winners_advance), grad, *saved),)
+
+    def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
+        return run(self, tangents[0], *saved)
+
+
+@dataclass(frozen=True)
+class Put(Take):
+    """The transpose of `Take`: adds each window's value to its winner's cell."""
+
+    reducer = Reducer("put", state_values=2, is_associative=False)
+    transposed = True
+
+
+@dataclass(frozen=True)
+class Indices(Op):
+    """Each winner's cell as an index; -1 for none and for constant padding."""
+
+    numbering: Numbering
+
+    operands = ("winners", "starts")
+    reducer = Reducer("indices", is_associative=False)
+
+    def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
+        return (torch.int32 if self.numbering.bits == 32 else torch.int64,)
+
+    def batched(self, run: Run, operands: Operands) -> Any:
+        indices = run(self, *operands)
+        if not self.numbering.whole_tensor:
+            return indices
+        # Each sample is a whole tensor of its own.
+        planes = indices.shape[1 : -len(self.window.axes)]
+        cells = math.prod([*planes, *self.window.sizes])
+        return torch.where(indices < 0, indices, indices % torch.sym_max(cells, 1))

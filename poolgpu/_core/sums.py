@@ -1,0 +1,47 @@
+"""Reducers that combine a window's cells into a number: the general case, and the sum."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from poolgpu._core.divisor import Divisor
+from poolgpu._core.op import Op, Operands, Run
+from poolgpu._core.reducer import SUMMABLE, Reducer
+
+SUM = Reducer(
+    "sum", dtypes=SUMMABLE, fold=lambda x: x.sum(-1), integer_shader="integer_sum", is_linear=True
+)
+COUNT = Reducer("count")
+"""How many cells a mask keeps, which is the divisor of a masked average."""
+
+
+@dataclass(frozen=True)
+class Reduce(Op):
+    """Combines the cells of each window that `mask` keeps. Both engines run any subclass.
+
+    A subclass sets `reducer`, which must be associative and have a `fold`, and its derivatives.
+    """
+
+    divisor = 1  # type: Divisor
+
+
+@dataclass(frozen=True)
+class Sum(Reduce):
+    """Each window's sum over its divisor, or the transpose of that. int64 truncates toward 0."""
+
+    divisor: Divisor = 1
+    transposed: bool = False
+
+    reducer = SUM
+
+    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+        return (run(self._linear(not self.transposed), grad, *saved),)
+
+    def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
+        return run(self._linear(self.transposed), tangents[0], *saved)
+
+    def _linear(self, transposed: bool) -> "Sum":
+        """Constant padding makes a sum affine, and has no part in its derivatives."""
+        window = self.window._replace(padding_value=0) if self.window.padding_mode else self.window
+        return Sum(window, self.divisor, transposed)

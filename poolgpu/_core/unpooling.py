@@ -1,0 +1,76 @@
+"""Unpooling, as a gather, so that nothing is written twice. Its window has one indexed axis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from poolgpu._core.op import Bounds, Op, Operands, Run, Step
+from poolgpu._core.reducer import Reducer
+from poolgpu._core.window import Window, indexed_window
+from poolgpu._errors import ArgumentError
+
+
+@dataclass(frozen=True)
+class Unpool(Op):
+    """Zeros, with each value of `x` written at its index. The last writer of a cell wins."""
+
+    operands = ("x", "indices")
+    transposed = True
+
+    def prepare(self, run: Run, operands: Operands, is_differentiated: bool) -> Step:
+        x, indices = operands
+        return _transpose(self.window), (x, run(Invert(self.window, checks_range=True), indices))
+
+    def aten_names(self) -> tuple[str, ...]:
+        return ("max_unpool2d",)
+
+
+@dataclass(frozen=True)
+class Invert(Op):
+    """For each cell, the last place in `index` that names it, or -1. `index` may hold -1 too."""
+
+    checks_range: bool = False
+
+    operands = ("index",)
+    reducer = Reducer("invert", is_associative=False)
+    transposed = True
+    initial = -1
+
+    def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
+        return (torch.int32,)
+
+    def check(self, operands: Operands, bounds: Bounds) -> None:
+        (indices,), (size,) = operands, self.window.sizes
+        if not self.checks_range or indices.numel() == 0:
+            return
+        for index in reversed(bounds(indices)):
+            if not 0 <= index < size:
+                raise ArgumentError(
+                    f"indices holds the invalid max index {index}: each must be at least 0 and "
+                    f"less than {size}, the number of output cells that it counts over"
+                )
+
+
+@dataclass(frozen=True)
+class Gather(Op):
+    """`x` at an int32 `index`, bit for bit; 0 where that is -1.
+
+    Its derivatives need an index that names no cell twice, so that the transpose is a gather too.
+    """
+
+    operands = ("x", "index")
+    reducer = Reducer("gather", is_associative=False)
+
+    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+        return (run(_transpose(self.window), grad, run(Invert(self.window), *saved)),)
+
+    def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
+        return run(self, tangents[0], *saved)
+
+
+def _transpose(window: Window) -> Gather:
+    """Given an inverted index, it writes values to the cells that the index named."""
+    (axis,) = window.axes
+    return Gather(indexed_window(axis.out, axis.size, window.channels_last))

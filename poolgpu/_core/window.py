@@ -1,0 +1,131 @@
+"""Where a pooling call's windows lie: frozen, hashable geometry that knows no tensors."""
+
+import math
+from typing import Literal, NamedTuple
+
+from poolgpu._core.records import record
+
+Placement = Literal["sliding", "adaptive", "listed", "indexed"]
+Sizing = Literal["floor", "ceil", "global"]
+PaddingMode = Literal["constant", "reflect", "replicate", "circular"]
+
+
+def ceil_div(a: int, b: int) -> int:
+    return (a + b - 1) // b
+
+
+@record
+class Axis(NamedTuple):
+    """One pooled axis of `size` cells and `out` windows.
+
+    Tap `j` of sliding window `o` is cell `o * stride - begin + j * dilation`. Cells from `-begin`
+    to 0 and from `size` to `size + end` are padding; cells past that are overhang and never count.
+
+    Under the other placements only `size`, `out` and `kernel` have a meaning, and `kernel` is at
+    least the length of the longest window.
+    """
+
+    size: int
+    out: int
+    kernel: int
+    stride: int = 1
+    dilation: int = 1
+    begin: int = 0
+    end: int = 0
+
+    @property
+    def span(self) -> int:
+        """The distance from a window's first tap to its last, both included."""
+        return (self.kernel - 1) * self.dilation + 1
+
+
+@record
+class Window(NamedTuple):
+    """The windows over a tensor's last `len(axes)` dimensions. Those before them are planes.
+
+    - `sliding` windows are described by `Axis`. Global pooling is one sliding window.
+    - `adaptive` window `o` is `[floor(o * size / out), ceil((o + 1) * size / out))`.
+    - `listed` windows have `kernel` cells and start where a `starts` tensor says: int32, of shape
+      `(*planes, sum of out)`, the axes one after another, in range and never decreasing.
+    - `indexed` windows hold the one cell that an index tensor names. Unpooling has them.
+
+    With `channels_last`, every result has the last of the plane dimensions innermost in memory.
+    Otherwise results are contiguous. Operands may have any strides either way.
+    """
+
+    axes: tuple[Axis, ...]
+    placement: Placement = "sliding"
+    padding_mode: PaddingMode | None = None
+    padding_value: float = 0
+    channels_last: bool = False
+    sizing: Sizing = "floor"
+    """How the windows follow the input's size, which an exported model must know."""
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple([axis.size for axis in self.axes])
+
+    @property
+    def outs(self) -> tuple[int, ...]:
+        return tuple([axis.out for axis in self.axes])
+
+    @property
+    def cells(self) -> int:
+        """The taps in one window."""
+        return math.prod([axis.kernel for axis in self.axes])
+
+    def real_cells(self, axis: Axis) -> tuple[int, int]:
+        """The start and the end of the cells that have a value: with a mode, the padding too."""
+        return (-axis.begin, axis.size + axis.end) if self.padding_mode else (0, axis.size)
+
+    def over_padded(self) -> "Window":
+        """The same windows over a padded copy, if the padding has a mode."""
+        if self.padding_mode is None:
+            return self
+        axes = tuple(a._replace(size=a.begin + a.size + a.end, begin=0, end=0) for a in self.axes)
+        return self._replace(axes=axes, padding_mode=None)
+
+    def aten_name(self, reducer: Literal["avg", "max"]) -> str:
+        """The op that torch has for such windows, though it need not exist at this rank."""
+        name = f"{reducer}_pool{len(self.axes)}d"
+        if self.placement == "listed":
+            return f"fractional_{name}"
+        is_adaptive = self.placement == "adaptive" or self.sizing == "global"
+        return f"adaptive_{name}" if is_adaptive else name
+
+    def trimmed(self) -> "Window":
+        """The same windows without the leading and trailing taps that never land on a cell.
+
+        A kernel may dwarf its input, and cost must follow the input. Divisors that count padding
+        need the untrimmed window. Adaptive windows that tile their input come back as sliding.
+        """
+        if self.placement == "adaptive" and all(a.out and a.size % a.out == 0 for a in self.axes):
+            tiles = [Axis(a.size, a.out, a.size // a.out, a.size // a.out) for a in self.axes]
+            return self._replace(axes=tuple(tiles), placement="sliding")
+        if self.placement != "sliding":
+            return self
+        return self._replace(axes=tuple(self._trim(axis) for axis in self.axes))
+
+    def _trim(self, axis: Axis) -> Axis:
+        low, high = self.real_cells(axis)
+        last_start = (axis.out - 1) * axis.stride - axis.begin
+        skipped = max(0, ceil_div(low - last_start, axis.dilation))
+        reached = min(axis.kernel, ceil_div(high + axis.begin, axis.dilation))
+        return axis._replace(
+            kernel=max(1, reached - skipped), begin=axis.begin - skipped * axis.dilation
+        )
+
+
+def adaptive_axis(size: int, out: int) -> Axis:
+    """The axis of `out` adaptive windows over `size` cells."""
+    return Axis(size, out, size // max(out, 1) + 2)
+
+
+def whole_axis(size: int) -> Axis:
+    """The axis of one sliding window that holds all `size` cells."""
+    return Axis(size, 1, size, size)
+
+
+def indexed_window(cells: int, indices: int, channels_last: bool) -> Window:
+    """So many `indices` into a last axis of so many `cells`."""
+    return Window((Axis(cells, indices, 1),), "indexed", channels_last=channels_last)

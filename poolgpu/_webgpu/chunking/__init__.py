@@ -1,0 +1,121 @@
+"""Runs a problem in pieces. The host only cuts operands and copies results into place."""
+
+import functools
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from poolgpu._core import padding
+from poolgpu._device import get_device
+from poolgpu._webgpu.chunking.indexed import fill_indexed
+from poolgpu._webgpu.chunking.one_window import Operands, fill_one_window
+from poolgpu._webgpu.chunking.pieces import Piece, cut_up
+from poolgpu._webgpu.tensors import FLAT, Order
+from poolgpu.shaders._planner import Plan
+from poolgpu.shaders._problem import Problem
+
+
+class Executor(Protocol):
+    has_data: bool
+    """Whether operands and results can be read, which tables always can."""
+
+    def plan(self, problem: Problem) -> Plan: ...
+
+    def execute(
+        self, problem: Problem, plan: Plan, operands: Operands, shape: tuple[int, ...], order: Order
+    ) -> list[Tensor]: ...
+
+
+def needs_padded_copy(problem: Problem) -> bool:
+    """Whether a later pass could not tell how many cells a row of constant padding stands for."""
+    if problem.padding_mode != "constant" or not problem.is_padded:
+        return False
+    reducer, value = problem.reducer, dict(problem.numbers).get("padding")
+    if not reducer.is_associative or reducer.picks_cell or (reducer.is_linear and value == 0):
+        return False
+    return any(line.start(line.out - 1) + line.span > line.high for line in problem.lines[1:])
+
+
+def run(
+    executor: Executor, problem: Problem, operands: Operands, results: list[Tensor], order: Order
+) -> None:
+    """Fill `results`, which lie densely in `order`."""
+    shaped = {
+        **{
+            o.buffer: order.physical(operands[o.buffer]).reshape(problem.source_shape)
+            for o in problem.sources
+        },
+        **{
+            o.buffer: order.physical(operands[o.buffer]).reshape(problem.target_shape)
+            for o in problem.sides
+        },
+        **{
+            o.buffer: operands[o.buffer].reshape(problem.planes, problem.channels, -1)
+            for o in problem.tables
+        },
+    }
+    views = [order.physical(result).view(problem.target_shape) for result in results]
+    if problem.reducer.name == "weighted" and problem.padding_mode == "constant":
+        # It adds nothing, and no value that a piece could be padded with says so.
+        lines = tuple(line._replace(low=0, high=line.size) for line in problem.lines)
+        problem = problem._replace(lines=lines, padding_mode=None)
+    fill = functools.partial(_fill, executor)
+    if problem.lines[0].kind == "indexed":
+        binding_bytes = get_device().limits.binding_bytes
+        fill_indexed(fill, problem, shaped, views, binding_bytes, executor.has_data)
+    else:
+        fill(problem, shaped, views)
+
+
+def _fill(executor: Executor, problem: Problem, operands: Operands, results: list[Tensor]) -> None:
+    starts = {}
+    for at, line in enumerate(problem.lines):
+        if line.kind == "listed":
+            own = operands["starts"].flatten(0, 1).narrow(1, line.skip, line.out)
+            starts[at] = (own.amin(0).tolist(), own.amax(0).tolist())
+    binding_bytes = get_device().limits.binding_bytes
+    for piece in cut_up(problem, starts, binding_bytes, lambda part: executor.plan(part).fits):
+        box = tuple(slice(extent.start, extent.stop) for extent in piece.targets)
+        own_operands = _cut(problem, piece, operands, box)
+        places = [result[box] for result in results]
+        plan = executor.plan(piece.problem)
+        if plan.fits:
+            parts = executor.execute(
+                piece.problem, plan, own_operands, piece.problem.target_shape, FLAT
+            )
+            # Popped, so that each buffer is back in the pool before the next piece takes one.
+            for place in reversed(places):
+                place.copy_(parts.pop())
+        else:
+            fill = functools.partial(_fill, executor)
+            fill_one_window(
+                fill, piece.problem, own_operands, places, binding_bytes, executor.has_data
+            )
+
+
+def _cut(
+    problem: Problem, piece: Piece, operands: Operands, box: tuple[slice, ...]
+) -> dict[str, Tensor]:
+    own = {side.buffer: operands[side.buffer][box] for side in problem.sides}
+    for source in problem.sources:
+        tensor = operands[source.buffer]
+        fill = problem.padding_value if source.name == "x" else 1
+        # Ranges that lie inside go first: they cost no copy, and leave less for the others.
+        for dim, cells in sorted(
+            enumerate(piece.sources), key=lambda d: d[1][0] < 0 or d[1].stop > tensor.shape[d[0]]
+        ):
+            tensor = padding.cut(tensor, dim, cells, problem.padding_mode, fill)
+        own[source.buffer] = tensor
+    for table in problem.tables:
+        rows = operands[table.buffer][box[0], box[-1] if problem.channels > 1 else slice(1)]
+        if table.name == "starts":
+            extents = zip(problem.lines, piece.sources[1:], piece.targets[1:], strict=True)
+            listed = [
+                (line, read if line.transposed else written)
+                for line, read, written in extents
+                if line.kind == "listed"
+            ]
+            rows = torch.cat([rows.narrow(2, line.skip + w.start, len(w)) for line, w in listed], 2)
+        own[table.buffer] = rows.flatten(0, 1)
+    return own

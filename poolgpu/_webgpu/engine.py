@@ -1,0 +1,88 @@
+"""The shader engine."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+from poolgpu._core.op import Op, Operands, packed
+from poolgpu._core.tensors import bounds
+from poolgpu._device import CompileError, Job, get_device
+from poolgpu._errors import UnavailableError
+from poolgpu._webgpu import chunking, overlap, transfer
+from poolgpu._webgpu.lowering import lower
+from poolgpu._webgpu.problems import Task
+from poolgpu._webgpu.tensors import DTYPES, Order, empty
+from poolgpu.shaders._planner import Plan, plan
+from poolgpu.shaders._problem import Problem
+
+
+class ShaderEngine:
+    """Subclasses keep results on the device, or only note the plans."""
+
+    forced: tuple[str, ...] = ()
+    """For tests: the variants to use wherever they can be."""
+    home = transfer.CPU
+    """Where the results of pieces are put together."""
+    has_data = True
+
+    def run(self, op: Op, *operands: Any) -> Any:
+        self.check(op, operands)
+        return packed(op.trivial_results(operands[0]) or lower(op, self, *operands))
+
+    def check(self, op: Op, operands: Operands) -> None:
+        op.check(operands, bounds)
+
+    def plan(self, problem: Problem) -> Plan:
+        device = get_device()
+        limits = device.limits
+        if problem.arithmetic.values.name == "float64" and not (limits.f64 and limits.int64):
+            raise UnavailableError(f"the adapter {device.info.name} has no float64 shaders")
+        return plan(problem, limits, self.forced, device.refused)
+
+    def solve(self, task: Task, operands: Mapping[str, Tensor]) -> list[Tensor]:
+        """The task's targets, on the device of its first operand."""
+        while True:
+            # Each failure rules out one more shader, until the planner has none left.
+            with contextlib.suppress(CompileError):
+                return self.attempt(task, operands)
+
+    def attempt(self, task: Task, operands: Mapping[str, Tensor]) -> list[Tensor]:
+        problem, shape, order = task
+        first = next(iter(operands.values()))
+        whole = self.plan(problem)
+        if whole.fits and not chunking.needs_padded_copy(problem):
+            results = self.execute(problem, whole, operands, shape, order)
+        else:
+            dtypes = [DTYPES[target.format.name] for target in problem.targets]
+            results = [empty(shape, order, dtype, self.home) for dtype in dtypes]
+            chunking.run(self, problem, operands, results, order)
+        return results if first.is_cpu else [result.to(first.device) for result in results]
+
+    def execute(
+        self,
+        problem: Problem,
+        plan: Plan,
+        operands: Mapping[str, Tensor],
+        shape: tuple[int, ...],
+        order: Order,
+    ) -> list[Tensor]:
+        """Run a plan that fits."""
+        if parts := overlap.parts(problem, shape, order):
+            planned = [(part, self.plan(part.problem)) for part in parts]
+            return overlap.execute(planned, operands, shape, order)
+
+        def work(job: Job) -> list[Tensor]:
+            buffers = transfer.upload_operands(job, problem, plan, operands, order)
+            results = transfer.record(job, problem, plan, buffers)
+            job.submit(*results, is_last=True)
+            return [
+                transfer.receive(job, result, transfer.layout(shape, order, plan.arrays[t.buffer]))
+                for result, t in zip(results, problem.targets, strict=True)
+            ]
+
+        return get_device().run(work)
+
+
+SHADERS = ShaderEngine()

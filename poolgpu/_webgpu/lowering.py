@@ -1,0 +1,242 @@
+"""Lowers each `Op` to problems: says which tensor the shaders read under which name."""
+
+import math
+from collections.abc import Mapping
+from functools import partial, singledispatch
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from poolgpu._core import padding
+from poolgpu._core.divisor import divisors
+from poolgpu._core.norms import Norm, Weighted
+from poolgpu._core.op import Op
+from poolgpu._core.order import ABS_MIN, Indices, Numbering, OrderStatistic, Put, Take, winner_dtype
+from poolgpu._core.sums import COUNT, Reduce, Sum
+from poolgpu._core.tensors import bits_of, rounded, working_dtype
+from poolgpu._core.unpooling import Gather, Invert
+from poolgpu._core.window import Axis, Window, indexed_window, whole_axis
+from poolgpu._webgpu import problems, tensors
+from poolgpu._webgpu.axes import reads_padding_cells
+from poolgpu._webgpu.problems import Formula, Roles, Task, Typed
+from poolgpu._webgpu.tensors import Order
+
+Named = Mapping[str, Tensor | None]
+_NONE: Named = {}
+
+
+class Engine(Protocol):
+    def run(self, op: Op, *operands: Any) -> Any: ...
+
+    def solve(self, task: Task, operands: Mapping[str, Tensor]) -> list[Tensor]: ...
+
+
+@singledispatch
+def lower(op: Op, engine: Engine, *operands: Any) -> list[Tensor]:
+    """The results of an op that has cells and windows."""
+    raise NotImplementedError(f"{type(op).__name__} has no form in shaders")
+
+
+@lower.register
+def _reduce(op: Reduce, engine: Engine, x: Tensor, mask: Tensor | None) -> list[Tensor]:
+    window, counts = op.window, None
+    mask = _for_each_cell(mask, x, window)
+    if mask is not None and op.divisor == "real":
+        counting = Formula(COUNT, torch.int32)
+        (counts,) = _pool(engine, counting, window, (("y", torch.int32),), {"mask": mask})
+    elif isinstance(op.divisor, str) and not x.is_floating_point():
+        # Truncation needs the whole divisor at once, not a factor for each axis.
+        whole = divisors(window, op.divisor, torch.int64, torch.device("cpu")).clamp(min=1)
+        counts = whole.expand(*_planes(x, window), *window.outs)
+    divisor = op.divisor if counts is None else 1
+    if op.transposed:
+        formula = Formula(op.reducer, x.dtype, divisor, 0.0)
+        return _transpose(
+            engine, formula, window, x.dtype, {"x": x, "counts": counts}, {"mask": mask}
+        )
+    formula = Formula(op.reducer, x.dtype, divisor, _padding_number(window, x.dtype))
+    return _pool(
+        engine, formula, window, (("y", x.dtype),), {"x": x, "mask": mask}, {"counts": counts}
+    )
+
+
+@lower.register
+def _order_statistic(
+    op: OrderStatistic, engine: Engine, x: Tensor, mask: Tensor | None, starts: Tensor | None
+) -> list[Tensor]:
+    window = op.window
+    formula = Formula(op.reducer, x.dtype, padding=_padding_bits(window, x.dtype))
+    # Between passes, only its winner tells an empty window from one that holds a 0.
+    needs_winners = op.keeps_winners or op.reducer is ABS_MIN
+    targets = (("y", x.dtype), ("winners", winner_dtype(window)))[: 1 + needs_winners]
+    sources = {"x": x, "mask": _for_each_cell(mask, x, window)}
+    results = _pool(engine, formula, window, targets, sources, tables=_starts(starts))
+    return results[: 1 + op.keeps_winners]
+
+
+@lower.register
+def _take(
+    op: Take, engine: Engine, x: Tensor, winners: Tensor, starts: Tensor | None
+) -> list[Tensor]:
+    window, rank = op.window, len(op.window.axes)
+    index = engine.run(Indices(window, Numbering(32)), winners, starts)
+    flat = indexed_window(math.prod(window.sizes), math.prod(window.outs), window.channels_last)
+    taken = engine.run(Gather(flat), x.flatten(-rank), index.flatten(-rank))
+    strides = tensors.dense_strides(winners.shape, Order.of(window))
+    return [taken.set_(taken.untyped_storage(), 0, winners.shape, strides)]
+
+
+@lower.register
+def _put(
+    op: Put, engine: Engine, y: Tensor, winners: Tensor, starts: Tensor | None
+) -> list[Tensor]:
+    formula = Formula(op.reducer, y.dtype, winners_advance=op.winners_advance)
+    sources = {"x": y, "winners": winners}
+    return _transpose(engine, formula, op.window, y.dtype, sources, tables=_starts(starts))
+
+
+@lower.register
+def _indices(op: Indices, engine: Engine, winners: Tensor, starts: Tensor | None) -> list[Tensor]:
+    planes, tables = _planes(winners, op.window), dict(_starts(starts))
+    if op.numbering.whole_tensor:
+        numbers = torch.arange(math.prod(planes), dtype=torch.int32, device="cpu")
+        tables["offsets"] = numbers[:, None] * math.prod(op.window.sizes)
+    roles, given = _roles(
+        (("y", op.dtypes(winners.dtype)[0]),), _NONE, {"winners": winners}, tables
+    )
+    return engine.solve(problems.numbering(op, planes, roles), given)
+
+
+@lower.register
+def _norm(
+    op: Norm, engine: Engine, x: Tensor, mask: Tensor | None, exponent: Tensor | None
+) -> list[Tensor]:
+    window, p = op.window, op.p if exponent is None else None
+    formula = Formula(
+        op.reducer, x.dtype, op.divisor, _padding_number(window, x.dtype), p, op.power
+    )
+    targets, sources = (
+        (("y", op.dtypes(x.dtype)[0]),),
+        {"x": x, "mask": _for_each_cell(mask, x, window)},
+    )
+    return _pool(engine, formula, window, targets, sources, tables=_exponents(exponent, x, window))
+
+
+@lower.register
+def _weighted(
+    op: Weighted,
+    engine: Engine,
+    x: Tensor,
+    y: Tensor,
+    mask: Tensor | None,
+    exponent: Tensor | None,
+    a: Tensor | None,
+) -> list[Tensor]:
+    window, p = op.window, op.p if exponent is None else None
+    mask, tables = _for_each_cell(mask, x, window), _exponents(exponent, x, window)
+    inner, outer = (op.of_output, op.of_input) if op.transposed else (op.of_input, op.of_output)
+    formula = Formula(op.reducer, x.dtype, op.divisor, 0.0, p, inner, outer)
+    if op.transposed:
+        sources, sides = {"base": y, "x": a}, {"factor": x, "mask": mask}
+        return _transpose(engine, formula, window, op.dtype, sources, sides, tables)
+    sources = {"base": x, "x": a, "mask": mask}
+    return _pool(engine, formula, window, (("y", op.dtype),), sources, {"factor": y}, tables)
+
+
+@lower.register
+def _invert(op: Invert, engine: Engine, index: Tensor) -> list[Tensor]:
+    roles, given = _roles((("y", torch.int32),), {"index": index})
+    return engine.solve(problems.indexing(op, _planes(index, op.window), roles), given)
+
+
+@lower.register
+def _gather(op: Gather, engine: Engine, x: Tensor, index: Tensor) -> list[Tensor]:
+    roles, given = _roles((("y", x.dtype),), {"x": x}, {"index": index})
+    return engine.solve(problems.indexing(op, _planes(x, op.window), roles), given)
+
+
+def _pool(
+    engine: Engine,
+    formula: Formula,
+    window: Window,
+    targets: Typed,
+    sources: Named,
+    sides: Named = _NONE,
+    tables: Named = _NONE,
+    is_transposed: bool = False,
+) -> list[Tensor]:
+    """Solves one problem over `window`. `Problem` says what each role is."""
+    roles, given = _roles(targets, sources, sides, tables)
+    planes = _planes(next(iter(given.values())), window)
+    return engine.solve(problems.pooling(formula, window, planes, roles, is_transposed), given)
+
+
+def _transpose(
+    engine: Engine,
+    formula: Formula,
+    window: Window,
+    dtype: torch.dtype,
+    sources: Named,
+    sides: Named = _NONE,
+    tables: Named = _NONE,
+) -> list[Tensor]:
+    """`_pool` from the windows to the cells. Padding that repeats cells is then added to them."""
+    if not reads_padding_cells(window):
+        return _pool(engine, formula, window, (("y", dtype),), sources, sides, tables, True)
+    targets = (("y", working_dtype(dtype)),)
+    sides = {name: padding.pad(side, window) for name, side in sides.items() if side is not None}
+    (padded,) = _pool(engine, formula, window, targets, sources, sides, tables, True)
+    cells = padding.fold(padded, window, partial(_sum_of_rows, engine))
+    return [tensors.empty(cells.shape, Order.of(window), dtype, cells.device).copy_(cells)]
+
+
+def _sum_of_rows(engine: Engine, rows: Tensor) -> Tensor:
+    flat = rows.flatten(1)
+    window = Window((whole_axis(len(flat)), Axis(flat.shape[1], flat.shape[1], 1)))
+    return engine.run(Sum(window), flat, None).view(rows.shape[1:])
+
+
+def _roles(
+    targets: Typed, sources: Named, sides: Named = _NONE, tables: Named = _NONE
+) -> tuple[Roles, dict[str, Tensor]]:
+    """The dtypes of the tensors that are not None, and those tensors by name."""
+    given: dict[str, Tensor] = {}
+    typed: list[Typed] = [(), (), ()]
+    for at, named in enumerate((sources, sides, tables)):
+        for name, tensor in named.items():
+            if tensor is not None:
+                given[name] = tensor
+                typed[at] += ((name, torch.bool if name == "mask" else tensor.dtype),)
+    return Roles(targets, *typed), given
+
+
+def _planes(tensor: Tensor, window: Window) -> tuple[int, ...]:
+    return tuple(tensor.shape[: -len(window.axes)])
+
+
+def _for_each_cell(mask: Tensor | None, like: Tensor, window: Window) -> Tensor | None:
+    return None if mask is None else mask.expand(*_planes(like, window), *window.sizes)
+
+
+def _starts(starts: Tensor | None) -> Named:
+    return _NONE if starts is None else {"starts": starts.reshape(-1, starts.shape[-1])}
+
+
+def _exponents(exponent: Tensor | None, x: Tensor, window: Window) -> Named:
+    if exponent is None:
+        return _NONE
+    bounded = exponent.to(working_dtype(x.dtype)).clamp(-problems.MAX_POWER, problems.MAX_POWER)
+    return {"exponent": bounded.expand(_planes(x, window)).reshape(-1, 1)}
+
+
+def _padding_bits(window: Window, dtype: torch.dtype) -> int:
+    return bits_of(window.padding_value, dtype) % 256**dtype.itemsize
+
+
+def _padding_number(window: Window, dtype: torch.dtype) -> int | float:
+    """The padding value, rounded to `dtype` as a padded copy would hold it."""
+    if not dtype.is_floating_point:
+        return _padding_bits(window, dtype)
+    value = window.padding_value
+    return float(rounded(value, dtype)) if value else float(value)

@@ -1,0 +1,100 @@
+"""Runs one plan on the device: operands in, passes, results out."""
+
+import functools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from poolgpu._device import Buffer, Job, host
+from poolgpu._device.host import Copier
+from poolgpu._webgpu import tensors
+from poolgpu._webgpu.tensors import DTYPES, Order
+from poolgpu.shaders._planner import Plan
+from poolgpu.shaders._problem import Array, Problem
+from poolgpu.shaders._render import render
+
+CPU, META = torch.device("cpu"), torch.device("meta")
+
+
+class Layout(NamedTuple):
+    """How a tensor lies in an array."""
+
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dense_strides: tuple[int, ...]
+    """The strides that it would have without the gaps that end the array's rows."""
+    rows: int
+    dense_bytes: int
+    nbytes: int
+
+    def over(self, memory: Tensor) -> Tensor:
+        return memory.view(self.dtype).as_strided(self.shape, self.strides)
+
+    def is_plain(self, tensor: Tensor) -> bool:
+        """Whether the tensor's memory holds just the array's bytes."""
+        return (
+            self.nbytes == self.dense_bytes
+            and tensor.stride() == self.strides
+            and tensor.dtype is self.dtype
+            and tensor.is_cpu
+            and tensor.data_ptr() != 0
+            and not tensor.is_neg()
+        )
+
+
+@functools.lru_cache(maxsize=1024)
+def layout(shape: tuple[int, ...], order: Order, array: Array) -> Layout:
+    dtype, dense = DTYPES[array.format.name], tensors.dense_strides(shape, order)
+    strides = tuple(s if s < array.width else s // array.width * array.pitch for s in dense)
+    dense_bytes = array.rows * array.width * dtype.itemsize
+    return Layout(dtype, shape, strides, dense, array.rows, dense_bytes, array.nbytes)
+
+
+def upload_operands(
+    job: Job, problem: Problem, plan: Plan, operands: Mapping[str, Tensor], order: Order
+) -> dict[str, Buffer]:
+    """One copy for each, which also takes care of any strides, broadcasting and mask dtype."""
+    tables, buffers = [table.buffer for table in problem.tables], {}
+    for name, tensor in operands.items():
+        form = layout(tensor.shape, tensors.FLAT if name in tables else order, plan.arrays[name])
+        buffers[name] = job.upload(form.nbytes, _source(tensor, form))
+    return buffers
+
+
+def _source(tensor: Tensor, form: Layout) -> Copier:
+    return tensor if form.is_plain(tensor) else lambda memory: form.over(memory).copy_(tensor)
+
+
+def record(job: Job, problem: Problem, plan: Plan, buffers: dict[str, Buffer]) -> list[Buffer]:
+    """Add the plan's passes to `job`, given its operands' buffers. Returns the targets' buffers."""
+    for target in problem.targets:
+        buffers[target.buffer] = job.result(plan.nbytes[target.buffer])
+    for name, nbytes in plan.nbytes.items():
+        if name not in buffers:
+            buffers[name] = job.scratch(nbytes)
+    for step in plan.passes:
+        for name in step.clears:
+            job.clear(buffers[name])
+        bound = [buffers[name] for name in step.buffers]
+        job.dispatch(render(step.shader), bound, step.uniforms, step.groups, step.work)
+    return [buffers[target.buffer] for target in problem.targets]
+
+
+def download(job: Job, buffer: Buffer, place: Tensor, form: Layout) -> None:
+    is_plain = form.is_plain(place)
+    job.drain(buffer, place if is_plain else lambda memory: place.copy_(form.over(memory)))
+
+
+def receive(job: Job, buffer: Buffer, form: Layout) -> Tensor:
+    """The buffer as a dense tensor: in its own memory, if that is lent and holds little else."""
+    if job.lends(buffer) and 8 * form.nbytes <= 9 * form.dense_bytes:
+        (storage,) = job.read(buffer)
+        if form.nbytes > form.dense_bytes:
+            storage = host.close_gaps(storage, form.rows, form.dense_bytes // form.rows)
+        return tensors.over(storage, form.dtype, form.shape, form.dense_strides)
+    result = host.empty(form.shape, form.dense_strides, form.dtype)
+    download(job, buffer, result, form)
+    return result

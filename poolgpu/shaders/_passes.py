@@ -1,0 +1,168 @@
+"""A launch's dispatches: the shader, the uniforms and the grid of each."""
+
+import math
+import struct
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from poolgpu._core.window import ceil_div
+from poolgpu._limits import Limits
+from poolgpu.shaders._problem import Array, Format, Line, Operand, Problem
+from poolgpu.shaders._render import LINE_FIELDS, PADDING_MODES, Shader, View
+from poolgpu.shaders._tuning import Tuning
+from poolgpu.shaders._variant import Launch
+
+_MAX_SLICES = 256
+"""A launch with more work than this many dispatches hold stays whole, so its plan does not fit."""
+
+
+class Pass(NamedTuple):
+    """One dispatch."""
+
+    variant: str
+    shader: Shader
+    buffers: tuple[str, ...]
+    uniforms: bytes
+    groups: tuple[int, int, int]
+    clears: tuple[str, ...]
+    work: int
+    """The most cells that it reads, writes or compares."""
+
+
+class _Share(NamedTuple):
+    kind: str
+    end: str
+
+
+def _kind(line: Line) -> str:
+    return "dense" if line.kind == "sliding" and line.dilation == 1 else line.kind
+
+
+def _line_values(line: Line | None) -> list[int]:
+    if line is None:
+        return [0] * len(LINE_FIELDS)
+    if line.transposed:
+        line = line._replace(low=0, high=line.out)
+    inverse = pow(line.stride * line.step // line.dilation, -1, line.step) if line.transposed else 0
+    return [inverse if field == "inverse" else getattr(line, field) for field in LINE_FIELDS]
+
+
+def _bits(value: int | float, real: Format) -> int:
+    if isinstance(value, int):
+        return value
+    if real.bits == 64:
+        return int.from_bytes(struct.pack("<d", value), "little")
+    # `struct` refuses what float32 would round to infinity.
+    value = math.copysign(math.inf, value) if abs(value) >= 2.0**128 - 2.0**103 else value
+    return int.from_bytes(struct.pack("<f", value), "little")
+
+
+def _views(
+    problem: Problem, launch: Launch, arrays: Mapping[str, Array]
+) -> dict[str, tuple[tuple[View, Operand], ...]]:
+    def bound(operands: tuple[Operand, ...], word_bits: int) -> tuple[tuple[View, Operand], ...]:
+        return tuple(
+            (View(o.name, o.format, max(word_bits, o.format.bits), arrays[o.buffer].band), o)
+            for o in operands
+        )
+
+    def in_groups(operands: tuple[Operand, ...]) -> tuple[tuple[View, Operand], ...]:
+        return tuple(
+            bound((o,), 32 if launch.group % o.format.per_word else 64)[0] for o in operands
+        )
+
+    return {
+        "sources": bound(problem.sources, launch.load_bits),
+        "sides": in_groups(problem.sides),
+        "targets": in_groups(problem.targets),
+        "tables": bound(problem.tables, 32),
+        "extras": bound(launch.extras, 32),
+    }
+
+
+def _slices(launch: Launch, workgroup: int, most_work: int) -> list[range]:
+    """The threads of each dispatch: whole workgroups, with `most_work` or less between them."""
+    workgroups = ceil_div(launch.threads, workgroup)
+    count = ceil_div(workgroups, max(1, most_work // (workgroup * launch.thread_work)))
+    length = ceil_div(workgroups, count if count <= _MAX_SLICES else 1) * workgroup
+    return [range(launch.threads)[at : at + length] for at in range(0, launch.threads, length)]
+
+
+def describe(
+    variant: str,
+    problem: Problem,
+    launch: Launch,
+    arrays: Mapping[str, Array],
+    limits: Limits,
+    tuning: Tuning,
+) -> Iterator[Pass]:
+    """The passes that run `launch`. Uniforms are laid out as `parts/pass.wgsl` declares them."""
+    roles = _views(problem, launch, arrays)
+    bound = [pair for pairs in roles.values() for pair in pairs]
+    workgroup = tuning.workgroup
+    fields = {
+        **dict.fromkeys(("first_thread", "threads", "grid_width", "zero"), 0),
+        "width": problem.target_shape[-1],
+        "source_rows": math.prod(problem.source_shape[:-1]) // problem.planes,
+        "target_rows": math.prod(problem.target_shape[:-1]) // problem.planes,
+        "padding_mode": PADDING_MODES.index(problem.padding_mode or "constant"),
+        "padding_cells": problem.padding_cells,
+        **{f"{view.name}_pitch": arrays[o.buffer].pitch // view.per_word for view, o in bound},
+        **{
+            f"{view.name}_band_pitch": arrays[o.buffer].band_pitch // view.per_word
+            for view, o in bound
+            if view.band
+        },
+        **launch.uniforms,
+    }
+    for name, value in problem.numbers:
+        bits = _bits(value, problem.arithmetic.real)
+        fields |= {f"{name}_low": bits, f"{name}_high": bits >> 32}
+
+    lines: list[Line | None] = list(problem.lines)
+    if any(line.share for line in problem.lines):
+        lines += [line.share for line in problem.lines]
+    line_values = [value for line in lines for value in _line_values(line)]
+
+    has_cheap_f64 = limits.software and limits.f64 and limits.int64
+    parameters = {
+        **{role: tuple(view for view, _ in pairs) for role, pairs in roles.items()},
+        "reducer": problem.reducer,
+        "arithmetic": problem.arithmetic,
+        "kinds": tuple(_kind(line) for line in problem.lines),
+        "shares": tuple(
+            line.share and _Share(_kind(line.share), "source" if line.divides_source else "target")
+            for line in problem.lines
+        ),
+        "padded": problem.is_padded,
+        "maps_columns": problem.is_padded and problem.lines[-1].is_padded,
+        "has_channels": bool(problem.tables) and problem.channels > 1,
+        "fields": tuple(fields),
+        "numbers": tuple(name for name, _ in problem.numbers),
+        # On a GPU, vectors of u32 load as fast, so u64 is for f64's bits alone.
+        "u64": limits.int64 and (limits.software or problem.arithmetic.real.bits == 64),
+        "has_cheap_f64": has_cheap_f64,
+        "doubles": has_cheap_f64 and problem.arithmetic.fits_double,
+        "workgroup": workgroup,
+        "lockstep": tuning.lockstep if launch.streams else 0,
+        "group": launch.group,
+        "atomics": (),
+        **launch.baked,
+    }
+    shader = Shader(launch.template, tuple(parameters.items()))
+    for threads in _slices(launch, workgroup, limits.work):
+        workgroups = ceil_div(len(threads), workgroup)
+        height = ceil_div(workgroups, limits.workgroups)
+        width = ceil_div(workgroups, height)
+        fields.update(first_thread=threads[0], threads=len(threads), grid_width=width * workgroup)
+        values = [*line_values, *fields.values()]
+        values += [0] * (-len(values) % 4)
+        yield Pass(
+            variant,
+            shader,
+            buffers=tuple(operand.buffer for _, operand in bound),
+            uniforms=struct.pack(f"<{len(values)}I", *(value & 0xFFFF_FFFF for value in values)),
+            groups=(width, height, 1),
+            clears=() if threads[0] else tuple(operand.buffer for operand in launch.clears),
+            work=len(threads) * launch.thread_work,
+        )

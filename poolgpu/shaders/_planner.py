@@ -1,0 +1,153 @@
+"""Picks a variant for a problem, and for each stage that the variant cuts it into."""
+
+import functools
+import math
+from typing import NamedTuple
+
+from poolgpu._errors import DeviceError
+from poolgpu._limits import Limits
+from poolgpu.shaders import VARIANTS, window_nd
+from poolgpu.shaders._passes import Pass, describe
+from poolgpu.shaders._problem import Array, Operand, Problem
+from poolgpu.shaders._render import render
+from poolgpu.shaders._tuning import HARDWARE, SOFTWARE
+from poolgpu.shaders._variant import Launch, Variant
+
+WORKSPACE_BINDINGS = 4
+"""A plan's buffers together hold at most this many full bindings."""
+
+_TINY_WORK = 1 << 14
+"""Up to this many loads, the general shaders cost less than the round trip, and need no compile."""
+_TOO_LITTLE = "there is too little work to repay a compile"
+
+
+class Choice(NamedTuple):
+    """Which variant took a problem, and why those before it did not."""
+
+    depth: int
+    problem: Problem
+    refusals: tuple[tuple[str, str], ...]
+    taken: str
+    reason: str
+
+
+class Plan(NamedTuple):
+    passes: tuple[Pass, ...]
+    arrays: dict[str, Array]
+    """Every buffer: the problem's operands, and workspace."""
+    nbytes: dict[str, int]
+    """The size of each."""
+    choices: tuple[Choice, ...]
+    fits: bool
+    """Whether it stays within the limits. If not, the problem must be cut into `pieces`."""
+
+
+Refused = frozenset[tuple[str, str]]
+"""The source of each shader that the driver would not compile, with its message."""
+
+
+class _Planner:
+    def __init__(
+        self, problem: Problem, limits: Limits, forced: tuple[str, ...], refused: Refused
+    ) -> None:
+        self.limits = limits
+        self.tuning = SOFTWARE if limits.software else HARDWARE
+        self.arrays = problem.arrays
+        self.passes: list[Pass] = []
+        self.choices: list[Choice] = []
+        self._forced = forced
+        self._refused = dict(refused)
+        self._is_tiny = not forced and math.prod(problem.target_shape) * problem.terms <= _TINY_WORK
+        self._under_way: list[str] = []
+
+    def scratch(self, name: str, array: Array) -> Operand:
+        buffer = f"scratch{len(self.arrays)}"
+        self.arrays[buffer] = array
+        return Operand(name, array.format, buffer)
+
+    def array(self, operand: Operand) -> Array:
+        return self.arrays[operand.buffer]
+
+    def solve(self, problem: Problem) -> None:
+        problem, candidates = problem.folded(), self._candidates(problem)
+        refusals: dict[str, str] = {}
+        failures: list[DeviceError] = []
+        # The second round is for when none compiles: then a slow variant will do.
+        for is_choosy in (True, False):
+            for variant in candidates:
+                reason = self._objection(variant, problem) if is_choosy else variant.cannot(problem)
+                if reason:
+                    refusals.setdefault(variant.name, reason)
+                    continue
+                others = tuple(pair for pair in refusals.items() if pair[0] != variant.name)
+                try:
+                    return self._build(variant, problem, others)
+                except DeviceError as error:
+                    failures.append(error)
+                    refusals[variant.name] = "the driver does not compile it"
+        raise failures[0] if failures else AssertionError(f"no variant takes {problem}: {refusals}")
+
+    def dispatch(self, problem: Problem, launch: Launch) -> None:
+        variant = self._under_way[-1]
+        self.passes += describe(variant, problem, launch, self.arrays, self.limits, self.tuning)
+        if self._refused and (source := render(self.passes[-1].shader)) in self._refused:
+            raise DeviceError(
+                f"the driver compiles no variant for this call; of {variant} it says: "
+                f"{self._refused[source]}"
+            )
+
+    def _build(
+        self, variant: Variant, problem: Problem, refusals: tuple[tuple[str, str], ...]
+    ) -> None:
+        """Add the variant's passes, or else raise and leave the plan as it was."""
+        passes, choices, arrays = len(self.passes), len(self.choices), dict(self.arrays)
+        depth, reason = len(self._under_way), self._reason(variant)
+        self.choices.append(Choice(depth, problem, refusals, variant.name, reason))
+        self._under_way.append(variant.name)
+        try:
+            variant.build(problem, self)
+        except DeviceError:
+            del self.passes[passes:], self.choices[choices:]
+            self.arrays = arrays
+            raise
+        finally:
+            self._under_way.pop()
+
+    def _candidates(self, problem: Problem) -> list[Variant]:
+        first = self._forced or ((window_nd.VARIANT.name,) if self._is_tiny else ())
+        able = [variant for variant in VARIANTS if variant.serves(problem.reducer)]
+        return sorted(able, key=lambda v: first.index(v.name) if v.name in first else len(first))
+
+    def _reason(self, variant: Variant) -> str:
+        if self._is_tiny:
+            return f"it is general, and {_TOO_LITTLE}"
+        return "it is the fastest that can"
+
+    def _objection(self, variant: Variant, problem: Problem) -> str | None:
+        reason = variant.cannot(problem)
+        if reason or variant.name in self._forced:
+            return reason
+        if self._is_tiny and variant.is_baked:
+            return _TOO_LITTLE
+        if variant.is_for_gpus and self.limits.software:
+            return "it gains nothing on a software adapter"
+        return variant.loses(problem)
+
+
+@functools.lru_cache(maxsize=512)
+def plan(
+    problem: Problem, limits: Limits, forced: tuple[str, ...] = (), refused: Refused = frozenset()
+) -> Plan:
+    """The passes for `problem`. Tests name `forced` variants, which go first wherever they can."""
+    nbytes = {name: array.nbytes for name, array in problem.arrays.items()}
+    if max(nbytes.values()) > limits.binding_bytes:
+        return Plan((), problem.arrays, nbytes, (), fits=False)
+    planner = _Planner(problem, limits, forced, refused)
+    planner.solve(problem)
+    nbytes = {name: array.nbytes for name, array in planner.arrays.items()}
+    fits = (
+        max(nbytes.values()) <= limits.binding_bytes
+        and sum(nbytes.values()) <= WORKSPACE_BINDINGS * limits.binding_bytes
+        and all(p.work <= limits.work and p.groups[1] <= limits.workgroups for p in planner.passes)
+    )
+    return Plan(tuple(planner.passes), planner.arrays, nbytes, tuple(planner.choices), fits)

@@ -1,0 +1,134 @@
+"""One axis of a problem."""
+
+import math
+from typing import Literal, NamedTuple
+
+from poolgpu._core.window import ceil_div
+
+
+class Line(NamedTuple):
+    """`out` windows over an axis of `size` cells. `parts/lines.wgsl` reads the same fields.
+
+    Window `o` starts `begin` cells before:
+
+    - `sliding`: `o * stride`;
+    - `classes`: `o % dilation + o // dilation * stride * dilation`, which slides within each
+      residue class of the dilation;
+    - `adaptive`: the start of window `skip + o` of `whole_out` over `whole_size` cells;
+    - `listed`: entry `skip + o` of its plane's row in `starts`.
+
+    An `indexed` line has no windows: an operand names its cells, counted from `begin`.
+
+    Only taps in `[low, high)` count. Those outside `[0, size)` follow the padding mode.
+    """
+
+    size: int
+    out: int
+    kernel: int
+    stride: int
+    dilation: int
+    begin: int
+    low: int
+    high: int
+    kind: Literal["sliding", "classes", "adaptive", "listed", "indexed"] = "sliding"
+    radix: int = 0
+    """What one tap along this axis adds to a winner's number."""
+    skip: int = 0
+    whole_size: int = 0
+    whole_out: int = 0
+    transposed: bool = False
+    """Whether each cell gathers from the windows that cover it, instead of the reverse."""
+    share: "Line | None" = None
+    """A line whose windows' tap counts divide the values, where the counts vary."""
+    divides_source: bool = False
+    """Whether `share` is indexed by the values that are read, not by those that are written."""
+    keeps_places: bool = False
+    """Whether results depend on a cell's place along the line, so that it is never plain."""
+
+    @property
+    def reads(self) -> int:
+        return self.out if self.transposed else self.size
+
+    @property
+    def writes(self) -> int:
+        return self.size if self.transposed else self.out
+
+    @property
+    def span(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    @property
+    def step(self) -> int:
+        """The distance between the sources of one target."""
+        if self.transposed:
+            return self.dilation // math.gcd(self.stride, self.dilation)
+        return self.dilation
+
+    @property
+    def terms(self) -> int:
+        """The most sources that one target can have."""
+        if not self.transposed:
+            return max(1, min(self.kernel, ceil_div(self.high - self.low, self.dilation)))
+        if self.kind == "adaptive":
+            return min(self.out, self.whole_out // self.whole_size + 2)
+        if self.kind == "listed":
+            return min(self.out, self.kernel + 1)
+        return ceil_div(min(self.out, ceil_div(self.span, self.stride)), self.step)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every cell is its own window, so that the line needs no pass."""
+        return (
+            self.kind == "sliding"
+            and (self.kernel, self.stride, self.dilation, self.begin, self.low) == (1, 1, 1, 0, 0)
+            and self.size == self.out == self.high
+            and self.share is None
+            and not self.keeps_places
+        )
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether one window holds exactly the cells."""
+        return (
+            self.kind == "sliding"
+            and (self.out, self.dilation, self.begin, self.low) == (1, 1, 0, 0)
+            and self.size == self.kernel == self.high
+            and self.share is None
+        )
+
+    @property
+    def is_padded(self) -> bool:
+        return self.low < 0 or self.high > self.size
+
+    def start(self, o: int) -> int:
+        """Tap 0 of a sliding or adaptive window."""
+        if self.kind == "adaptive":
+            return (self.skip + o) * self.whole_size // self.whole_out - self.begin
+        return o * self.stride - self.begin
+
+    def taps(self, o: int) -> range:
+        """The taps that count in a sliding or adaptive window."""
+        start, kernel = self.start(o), self.kernel
+        if self.kind == "adaptive":
+            end = ceil_div((self.skip + o + 1) * self.whole_size, self.whole_out) - self.begin
+            kernel = end - start
+        return range(
+            max(0, ceil_div(self.low - start, self.dilation)),
+            min(kernel, ceil_div(self.high - start, self.dilation)),
+        )
+
+    def shifted(self, windows: int, cells: int) -> "Line":
+        """The same windows, counted from window number `windows` and from cell number `cells`."""
+        slid = windows * self.stride if self.kind == "sliding" else 0
+        return self._replace(
+            begin=self.begin + cells - slid,
+            skip=0 if self.kind == "sliding" else self.skip + windows,
+            low=self.low - cells,
+            high=self.high - cells,
+            share=self.share and self.share.shifted(windows, 0),
+        )
+
+
+def plain_line(size: int) -> Line:
+    """An axis that is not pooled."""
+    return Line(size, size, 1, 1, 1, 0, 0, size)
