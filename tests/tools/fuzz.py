@@ -1,4 +1,4 @@
-"""`python -m tests.fuzz --calls N --seed S`: random calls, valid and not, against the oracle.
+"""`python -m tests.tools.fuzz --calls N --seed S`: random calls, valid and not, against the oracle.
 
 A call is one use of a public function on newly drawn values, with all of its results compared, or
 with its refusal checked. The backward pass that follows some calls is compared too, but is not
@@ -8,7 +8,7 @@ One function, window and dtype serve `--reuse` calls in a row, over changing sha
 values, so that compiling does not take all the time. Every other such series forces the next
 variant; the rest leave the choice to the planner. The report counts the distinct windows, and the
 calls that reached each variant. Each failure prints a line that reproduces it after
-`from tests.sweep import *`, and the run goes on.
+`from tests.tools.sweep import *`, and the run goes on.
 """
 
 import argparse
@@ -169,7 +169,7 @@ def _one(call, case, seed, backward, has_f64):
 
 def main(argv=None):
     parser = argparse.ArgumentParser(
-        "python -m tests.fuzz",
+        "python -m tests.tools.fuzz",
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -9,7 +9,7 @@ from poolgpu import ArgumentError
 from poolgpu._core.window import Window, adaptive_axis
 from poolgpu._webgpu.chunking.pieces import cut_up
 from poolgpu.shaders._planner import plan
-from tests.plan.support import SOFTWARE, axis, problem, square
+from tests.shaders.problems import SOFTWARE, axis, problem, square
 
 
 def cut(whole, limits):

@@ -1,4 +1,4 @@
-"""`python -m tests.neighbours`: poolgpu in one process with libraries that bring native code.
+"""`python -m tests.tools.neighbours`: poolgpu in one process with libraries that bring native code.
 
 Several have an LLVM or an OpenMP of their own, and whether that clashes with a driver's depends on
 which loads first. So each run starts a new process, with another subset of them ahead of poolgpu's
@@ -76,7 +76,7 @@ def orders():
 def main():
     failed = 0
     for order in orders():
-        command = [sys.executable, "-X", "faulthandler", "-m", "tests.neighbours", *order]
+        command = [sys.executable, "-X", "faulthandler", "-m", "tests.tools.neighbours", *order]
         if status := subprocess.run(command, check=False).returncode:
             failed += 1
             print(f"FAILED with exit status {status}: {' '.join(order)}", flush=True)

@@ -6,7 +6,7 @@ import pytest
 
 from poolgpu._core.window import Window, adaptive_axis, whole_axis
 from poolgpu.shaders._planner import plan
-from tests.plan.support import HARDWARE, SOFTWARE, axis, problem, square
+from tests.shaders.problems import HARDWARE, SOFTWARE, axis, problem, square
 
 both_tunings = pytest.mark.parametrize("limits", [SOFTWARE, HARDWARE], ids=["software", "hardware"])
 

@@ -1,8 +1,8 @@
-"""`python -m tests.sweep`: every variant, forced, against the oracle, forward and backward.
+"""`python -m tests.tools.sweep`: every variant, forced, against the oracle, forward and backward.
 
 Each variant gets calls that between them have every reducer, dtype and option that it takes.
 `scripts/check-driver` runs this on other drivers. A failure prints a line that reproduces it after
-`from tests.sweep import *`, and the run goes on.
+`from tests.tools.sweep import *`, and the run goes on.
 """
 
 import argparse
@@ -39,7 +39,9 @@ def sweep(variant, short, seed, shaders):
 
 
 def main(argv=None):
-    parser = argparse.ArgumentParser("python -m tests.sweep", description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(
+        "python -m tests.tools.sweep", description=__doc__.splitlines()[0]
+    )
     parser.add_argument("--variants", nargs="+", choices=KNOBS, default=list(KNOBS), metavar="NAME")
     parser.add_argument("--short", action="store_true", help="cover only each kind of reducer")
     parser.add_argument("--seed", type=int, default=0)

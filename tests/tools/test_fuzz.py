@@ -9,7 +9,7 @@ import pytest
 from poolgpu import functional as P
 from poolgpu import onnx
 from poolgpu.shaders import VARIANTS
-from tests import fuzz, oracle
+from tests.tools import fuzz, oracle
 
 
 def test_a_short_run_finds_nothing(backend):

@@ -1,6 +1,6 @@
 """torch's own samples for its pooling functions, against torch in float64.
 
-A seeded part runs by default, and `POOLGPU_TEST_FULL=1 pytest tests/test_opinfo.py` runs them all.
+A seeded part runs by default, and `POOLGPU_TEST_FULL=1 pytest tests/functional/test_opinfo.py` runs them all.
 """
 
 import subprocess
@@ -33,7 +33,7 @@ NAMES.remove("fractional_max_pool1d")
 def entries(tmp_path_factory):
     file = tmp_path_factory.mktemp("opinfo") / "entries.pt"
     command = [sys.executable, "-m", "tests.oracle.opinfo", str(file)]
-    subprocess.run(command, cwd=Path(__file__).parent.parent, check=True)
+    subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
     return torch.load(file)
 
 
