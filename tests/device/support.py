@@ -1,10 +1,8 @@
 """A small job for the device's tests, and ways to make the device fail."""
 
-import functools
 import os
 import resource
 import struct
-import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -68,36 +66,6 @@ def memory_left(nbytes):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_AS, before)
-
-
-def python(code, timeout=300, **environment):
-    """Run `code` in a new interpreter, which must end well. A variable of `None` is unset."""
-    variables = {k: v for k, v in {**os.environ, **environment}.items() if v is not None}
-    done = subprocess.run(
-        [sys.executable, "-X", "faulthandler", "-c", code],
-        env=variables,
-        cwd=Path(__file__).parents[2],
-        capture_output=True,
-        text=True,
-        timeout=timeout,
-        check=False,
-    )
-    assert done.returncode == 0, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
-    return done
-
-
-def in_new_process(timeout=300, **environment):
-    """Run a test in an interpreter of its own, where a crash or a hang is only a failure."""
-
-    def decorate(test):
-        @functools.wraps(test)
-        def launch():
-            code = f"import {test.__module__} as m; m.{test.__name__}.__wrapped__()"
-            print(python(code, timeout, **environment).stdout, end="")
-
-        return launch
-
-    return decorate
 
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's loaders or /proc")

@@ -3,7 +3,7 @@ import pytest
 import poolgpu
 from poolgpu._device import AdapterInfo, get_device, install_command, list_adapters
 from poolgpu._device.adapters import choose, rank
-from tests.device.support import python
+from tests.processes import python
 
 FOUND = [
     ("llvmpipe (LLVM 15)", "OpenGL", "software"),

@@ -14,13 +14,13 @@ from tests.device.support import (
     LARGE,
     add,
     as_words,
-    in_new_process,
     linux_only,
     lose_device,
     record_add,
     upload,
     words,
 )
+from tests.processes import in_new_process
 
 
 def interrupt_at(point):

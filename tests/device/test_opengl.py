@@ -9,7 +9,8 @@ import pytest
 
 from poolgpu._cli.bench import floors
 from poolgpu._device import instance, list_adapters, opengl
-from tests.device.support import in_new_process, linux_only
+from tests.device.support import linux_only
+from tests.processes import in_new_process
 from tests.robustness.support import assert_works
 
 pytestmark = linux_only

@@ -1,11 +1,7 @@
 """torch's own samples for its pooling functions, against torch in float64.
 
-A seeded part runs by default, and `POOLGPU_TEST_FULL=1 pytest tests/functional/test_opinfo.py` runs them all.
+A seeded part runs by default, and all with `POOLGPU_TEST_FULL=1`.
 """
-
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -13,6 +9,7 @@ import torch
 import poolgpu
 from poolgpu import functional as P
 from tests.oracle import check_given
+from tests.processes import python
 
 POSITIONS = {
     "avg_pool": (
@@ -29,11 +26,10 @@ NAMES = [f"{stem}{rank}d" for stem in POSITIONS for rank in (1, 2, 3)]
 NAMES.remove("fractional_max_pool1d")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def entries(tmp_path_factory):
     file = tmp_path_factory.mktemp("opinfo") / "entries.pt"
-    command = [sys.executable, "-m", "tests.oracle.opinfo", str(file)]
-    subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
+    python(f"from tests.oracle.opinfo import save; save({str(file)!r})")
     return torch.load(file)
 
 

@@ -1,8 +1,5 @@
 """Which backend runs a call."""
 
-import os
-import subprocess
-import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +16,7 @@ from poolgpu._ops import backend as choice
 from poolgpu._ops.call import diverted
 from tests.ops.families import INDICES, each_family, sample, value_and_gradient
 from tests.ops.spy import Spy
+from tests.processes import python
 
 
 @pytest.fixture
@@ -145,9 +143,7 @@ def test_a_mistyped_environment_variable_lists_the_choices():
         poolgpu.set_backend("torch")
         print(poolgpu.functional.max_pool1d(x, 2).item(), "torch._dynamo" in sys.modules)
     """
-    environment = os.environ | {"POOLGPU_BACKEND": "wgpu"}
-    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
-    assert printed.splitlines() == [
+    assert python(script, POOLGPU_BACKEND="wgpu").stdout.splitlines() == [
         "POOLGPU_BACKEND must be one of 'auto', 'webgpu', 'torch', got 'wgpu'",
         "1.0 False",
     ]

@@ -78,7 +78,9 @@ def test_inductor():
         loss = function(x, p)
         return loss, torch.autograd.grad(loss, (x, p))
 
-    assert_close(step(compiled(network, "inductor")), step(network))
+    # These spare the C++ compiler's probes and headers, which take longer than the kernels.
+    options = {"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False, "compile_threads": 1}
+    assert_close(step(compiled(network, "inductor", options=options)), step(network))
 
 
 def test_transforms_inside_a_compiled_function():

@@ -1,11 +1,10 @@
-"""`python -m tests.oracle.opinfo FILE` saves the pooling entries of torch's OpInfo database.
+"""Saves the pooling entries of torch's OpInfo database.
 
-It is a program because importing the database changes torch's global settings.
+Call it in a process of its own: importing the database changes torch's global settings.
 """
 
 import os
 import random
-import sys
 
 import torch
 
@@ -36,5 +35,5 @@ def read_entries(whole):
     return entries
 
 
-if __name__ == "__main__":
-    torch.save(read_entries(os.environ.get("POOLGPU_TEST_FULL") == "1"), sys.argv[1])
+def save(file):
+    torch.save(read_entries(os.environ.get("POOLGPU_TEST_FULL") == "1"), file)

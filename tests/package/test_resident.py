@@ -18,8 +18,8 @@ from poolgpu import DeviceTensor, to_device
 from poolgpu._device import Job, get_device
 from poolgpu._webgpu.engine import ShaderEngine
 from tests.calls import CALLS, SHAPE
-from tests.device.support import in_new_process
 from tests.oracle import FLOATS, INTEGERS, operands
+from tests.processes import in_new_process
 from tests.watch import limited, watching
 
 

@@ -12,7 +12,8 @@ from torch.autograd import forward_ad
 
 import poolgpu
 from poolgpu import _torch_private as private
-from tests.device.support import linux_only, python
+from tests.device.support import linux_only
+from tests.processes import python
 from tests.torchscript import needs_torchscript
 
 

@@ -8,7 +8,8 @@ import torch
 
 import poolgpu
 from poolgpu._device import get_device, install_command, instance, list_adapters
-from tests.device.support import NO_ADAPTER, in_new_process, linux_only, lose_device, memory_left
+from tests.device.support import NO_ADAPTER, linux_only, lose_device, memory_left
+from tests.processes import in_new_process
 from tests.robustness.support import assert_works, expected, image, pool
 
 

@@ -9,7 +9,7 @@ import torch
 
 import poolgpu.functional as pf
 from poolgpu._device import get_device, programs
-from tests.device.support import in_new_process
+from tests.processes import in_new_process
 
 CALLS = 20_000 if os.environ.get("POOLGPU_TEST_FULL") == "1" else 1_500
 

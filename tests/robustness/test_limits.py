@@ -15,7 +15,8 @@ from poolgpu._device import get_device, room, software
 from poolgpu._device.faults import DeviceLostError
 from poolgpu._device.gpu import Gpu
 from poolgpu._device.programs import Programs
-from tests.device.support import in_new_process, linux_only, memory_left, python
+from tests.device.support import linux_only, memory_left
+from tests.processes import in_new_process, python
 from tests.robustness.support import assert_works, expected, image, pool
 from tests.watch import watching
 

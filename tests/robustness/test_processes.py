@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 import poolgpu
 import poolgpu.functional as pf
 from poolgpu._device import get_device
-from tests.device.support import in_new_process, python
+from tests.processes import in_new_process, python
 from tests.robustness.support import assert_works, expected, image, pool
 
 # torch's own thread pool does not survive a fork either.

@@ -9,7 +9,8 @@ import pytest
 from poolgpu import functional as P
 from poolgpu import onnx
 from poolgpu.shaders import VARIANTS
-from tests.tools import fuzz, oracle
+from tests import oracle
+from tests.tools import fuzz
 
 
 def test_a_short_run_finds_nothing(backend):
