@@ -19,7 +19,7 @@ from poolgpu._cli.timing import Contender, race
 STEPS, BATCH, SIDE, CLASSES = 30, 32, 64, 4
 POOLS = ("stem", "context", "shrink", "head")
 TOLERANCE = 1e-2
-"""Far above rounding, since training magnifies it, and far below what a wrong pooling would do."""
+"""Training magnifies rounding, so this is far above it. A wrong pooling differs by far more."""
 
 
 def run() -> None:

@@ -34,8 +34,8 @@ class Block:
         self.kind = kind
         self.capacity = capacity
         self.address: int | None = None
-        """Where it lies, if its pages must be handed back by hand when it is freed."""
+        """Its host address, if the driver does not give a freed buffer's pages back by itself."""
         self.mapped = False
         """Whether a map has been asked for. A submission that uses the block then would abort."""
         self.retired = False
-        """Whether it must be freed, and not recycled, when it comes back."""
+        """Whether the pool must free it instead of using it again, as after a fork."""

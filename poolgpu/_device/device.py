@@ -1,4 +1,4 @@
-"""The process's one device: it runs jobs, and gets over their failures."""
+"""The process's one device: it runs jobs, and recovers from their failures."""
 
 from __future__ import annotations
 

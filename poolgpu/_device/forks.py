@@ -38,7 +38,7 @@ def guard(pool: Pool) -> None:
     snapshots: list[_Snapshot] = []
 
     def before() -> None:
-        LOCK.acquire()  # No job may be half done, and no result may appear, until it is over.
+        LOCK.acquire()  # No job may run, and no result appear, until the fork is over.
         if os.getpid() != parent:
             return  # A child's copies are private already.
         results = [(b, owner) for b, owner in pool.loans() if b.kind is Kind.RESULT and b.mapped]
@@ -87,7 +87,7 @@ def _private_edges() -> list[int]:
 
 
 def _snapshot(memory: Any) -> _Snapshot:
-    """Of whole pages, so that results which share one each bring the other's part along."""
+    """Copies whole pages. If two results share a page, both copies then hold all of it."""
     address = host.address(memory)
     start = address & -mmap.PAGESIZE
     nbytes = (address + len(memory) - start + mmap.PAGESIZE - 1) & -mmap.PAGESIZE

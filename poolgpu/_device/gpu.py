@@ -145,12 +145,13 @@ class Gpu:
             self._error = DeviceError(f"cannot map a buffer: {instance.text(message)}")
 
     def check(self) -> None:
-        """Raise what the callbacks have heard since the last check."""
+        """Raise any error that wgpu has reported since the last check."""
         if self._interrupt is not None or self._error is not None or self.lost is not None:
             raise self._pop_fault()
 
     def _pop_fault(self) -> BaseException:
-        # Apart from `check`, whose locals would tie the exception and the job into a cycle.
+        # Inside `check`, a local that held the exception would form a cycle with its traceback,
+        # and keep the job's memory alive.
         interrupt, error = self._interrupt, self._error
         self._interrupt = self._error = None
         if interrupt is not None:
@@ -181,7 +182,7 @@ class Gpu:
             )
         mapped = kind in HOST_WRITES
         in_file = self.limits.software and self.shares_memory and software.uses_file()
-        # Only a map tells a block's address, so even a private one must allow it then.
+        # Freeing a block in Mesa's file needs its address, which only a map tells.
         usage = _USAGES[Kind.RESULT if in_file and kind is Kind.PRIVATE else kind]
         block = Block(self, self.create_buffer(capacity, usage, mapped), kind, capacity)
         block.mapped = mapped
@@ -240,7 +241,7 @@ class Gpu:
         self.check()
 
     def settle(self) -> None:
-        """After a failure: let the queue run dry, and forget errors that the failure caused."""
+        """After a failure: wait for all submissions, and forget errors that the failure caused."""
         # A poll of a lost device frees every buffer, even those under live tensors.
         if self.lost is None:
             lib.wgpuDevicePoll(self.handle, True, NULL)

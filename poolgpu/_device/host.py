@@ -53,7 +53,7 @@ def advise(start: int, nbytes: int, advice: int) -> None:
         _libc().madvise(ctypes.c_void_p(first), ctypes.c_size_t(length), advice)
 
 
-def fill(memory: Any, source: Copier, shares_cores: bool) -> None:
+def copy_in(memory: Any, source: Copier, shares_cores: bool) -> None:
     """Copy into a Python buffer. With `shares_cores`, the adapter runs on the CPU too."""
     nbytes = len(memory)
     if isinstance(source, torch.Tensor) and nbytes <= _PLAIN_COPY_BYTES:
@@ -66,7 +66,7 @@ def fill(memory: Any, source: Copier, shares_cores: bool) -> None:
             source(view(memory))
 
 
-def pour(memory: Any, target: Copier, shares_cores: bool) -> None:
+def copy_out(memory: Any, target: Copier, shares_cores: bool) -> None:
     """Copy out of a Python buffer."""
     nbytes = len(memory)
     if isinstance(target, torch.Tensor) and nbytes <= _PLAIN_COPY_BYTES:
@@ -82,7 +82,7 @@ def pour(memory: Any, target: Copier, shares_cores: bool) -> None:
 def close_gaps(storage: torch.UntypedStorage, rows: int, width: int) -> torch.UntypedStorage:
     """Move the first `width` bytes of each row together, in place, and give that much of `storage`.
 
-    That takes a third of the time of a copy, which would have to fetch its target too.
+    That takes a third of the time of a copy, which must also bring its target into the cache.
     """
     memory, row = _bytes_at(storage.data_ptr(), storage.nbytes()), np.dtype((np.void, width))
     np.ndarray(rows, row, memory)[:] = np.ndarray(rows, row, memory, 0, (len(memory) // rows,))

@@ -61,7 +61,7 @@ def quiet() -> Iterator[None]:
 
 @contextlib.contextmanager
 def loading_drivers() -> Iterator[None]:
-    """The surroundings in which a wgpu instance must first list its adapters."""
+    """The context in which a wgpu instance must first list its adapters."""
     with software.runtime_folder() as settings, _environment(settings), quiet():
         yield
 

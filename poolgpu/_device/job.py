@@ -20,20 +20,21 @@ if TYPE_CHECKING:
     from poolgpu._device.programs import Programs
 
 ZERO_COPY_BYTES = 64 << 10
-"""A smaller result is copied, which is as quick, so that thousands of them pin no buffers."""
+"""A smaller result is copied. That is as quick, and thousands of small results pin no buffers."""
 POISON = 0x7B
 """A byte that, repeated, is a huge finite number in every dtype: no tolerance hides it."""
 
 
 class Buffer:
-    """`nbytes` of device memory. It ends with its job, or when it is read, unless it is kept."""
+    """`nbytes` of device memory, valid until it is read or its job ends. See also `Job.keep`."""
 
     __slots__ = ("__weakref__", "_block", "_fetch", "nbytes")
 
     def __init__(self, block: Block, nbytes: int) -> None:
         self.nbytes = nbytes
         self._block: Block | None = block
-        self._fetch: tuple[Block, int] | None = None  # where its bytes land, in which submission
+        # Once it is on its way to the host: the block to read, and the submission to wait for.
+        self._fetch: tuple[Block, int] | None = None
 
 
 class Job:
@@ -71,11 +72,11 @@ class Job:
         return buffer
 
     def scratch(self, nbytes: int) -> Buffer:
-        """Workspace, holding old data."""
+        """Workspace, which is not cleared."""
         return self._blank(Kind.PRIVATE, nbytes)
 
     def result(self, nbytes: int) -> Buffer:
-        """A buffer to be read or kept, holding old data."""
+        """A buffer to be read or kept, which is not cleared."""
         return self._blank(Kind.RESULT if self._gpu.shares_memory else Kind.PRIVATE, nbytes)
 
     def clear(self, buffer: Buffer) -> None:
@@ -115,25 +116,25 @@ class Job:
     def submit(self, *finished: Buffer, is_last: bool = False) -> None:
         """Send what is recorded, without waiting.
 
-        The `finished` buffers start for the host at once, and only `read` or `drain` may use them
-        after. That waits for this submission alone, while the device gets on with later ones.
-        After one that `is_last`, the job's uploads can be used no more.
+        The `finished` buffers are sent to the host, and from then on only `read` or `drain` may use
+        them. Those wait for this submission alone, while the device works on later ones. With
+        `is_last`, the job's uploads are prepared for the next job, and this one cannot use them.
         """
-        # An upload that is only kept has no commands, but the next job will want the cores.
+        # Also with no commands: after `to_device`, the next job's shaders will need the cores.
         if self._gpu.limits.software:
             openmp.free_cores(self._uploaded)
         self._uploaded = self._work = 0
         if not self._commands and not finished:
             return
-        landings = [self._landing(buffer) for buffer in finished]
+        readbacks = [self._readback(buffer) for buffer in finished]
         if self._running is None:
             self._started = time.perf_counter()
         self._running = self._gpu.submit(self._commands)
         self._commands = []
-        for buffer, block in zip(finished, landings, strict=True):
+        for buffer, block in zip(finished, readbacks, strict=True):
             self._gpu.map(block)
             buffer._fetch = block, self._running
-        # Mapped now, they are ready for the next upload without a wait of their own.
+        # Mapping the staging blocks now spares the next upload a wait for it.
         for block in self._written:
             self._gpu.map(block)
         self._written = []
@@ -143,7 +144,7 @@ class Job:
                 self._gpu.map(block)
 
     def read(self, *buffers: Buffer) -> list[torch.UntypedStorage]:
-        """Wait for the buffers, and hand their bytes over for good. A kept one gives a copy."""
+        """Wait for the buffers, and give their bytes. That ends a buffer, unless it is kept."""
         distinct = dict.fromkeys(buffers)
         self.submit(*[buffer for buffer in distinct if buffer._fetch is None])
         storages = {buffer: self._deliver(buffer) for buffer in distinct}
@@ -157,7 +158,7 @@ class Job:
     def drain(self, buffer: Buffer, take: Copier) -> None:
         """Like `read`, but the bytes are copied to `take`."""
         memory, _ = self._arrived(buffer)
-        host.pour(memory, take, self._gpu.limits.software)
+        host.copy_out(memory, take, self._gpu.limits.software)
 
     def keep(self, buffer: Buffer) -> Buffer:
         """Let the buffer outlive the job. It goes back to the pool when it dies."""
@@ -185,7 +186,7 @@ class Job:
             self._pool.give(block)
 
     def close(self) -> None:
-        """Cut the job's buffers off from their blocks, which others may now get."""
+        """Make the job's buffers invalid, since other jobs may now get their blocks."""
         for buffer in self._owned:
             buffer._block = buffer._fetch = None
         for buffers in self._borrowed:
@@ -237,15 +238,16 @@ class Job:
             host.view(self._gpu.memory(block, block.capacity)).fill_(POISON)
         memory = self._gpu.memory(block, nbytes)
         try:
-            host.fill(memory, fill, self._gpu.limits.software)
+            host.copy_in(memory, fill, self._gpu.limits.software)
         except BaseException:
-            # The traceback holds the tensor, and a debugger or a test runner will print it.
+            # The traceback holds a tensor over the block, and a debugger may print it. So the
+            # block must stay mapped for as long as that tensor lives.
             self._owned = {b: owned for b, owned in self._owned.items() if owned is not block}
             self._pool.lend(block, memory)
             raise
         self._gpu.unmap(block)
 
-    def _landing(self, buffer: Buffer) -> Block:
+    def _readback(self, buffer: Buffer) -> Block:
         """The block that the host will read the buffer's bytes from."""
         block = self._usable(buffer)
         if block.kind is Kind.RESULT and buffer in self._owned:
@@ -279,7 +281,7 @@ class Job:
         memory, block = self._arrived(buffer)
         if block.kind is not Kind.RESULT or not self.lends(buffer):
             copy = host.empty((buffer.nbytes,), (1,), torch.uint8)
-            host.pour(memory, copy, self._gpu.limits.software)
+            host.copy_out(memory, copy, self._gpu.limits.software)
             return copy.untyped_storage()
         if block in self._staging:
             del self._staging[block]

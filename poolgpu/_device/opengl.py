@@ -23,7 +23,7 @@ def is_safe() -> bool:
     """Whether the system has OpenGL drivers, and none of them is Mesa's."""
     if sys.platform != "linux":
         return sys.platform == "win32"  # A DLL's symbols are never global.
-    # As libglvnd finds them. Without it, libEGL is most likely Mesa's own.
+    # This finds the drivers as libglvnd does. A system without it most likely has Mesa's libEGL.
     if files := os.environ.get("__EGL_VENDOR_LIBRARY_FILENAMES"):
         vendors = [Path(name) for name in files.split(":")]
     else:
@@ -36,6 +36,6 @@ def is_safe() -> bool:
 
 
 def load_triton_first() -> None:
-    """Once loaded, it keeps to its own LLVM."""
+    """If triton loads before the system's LLVM, it binds to its own, and is safe."""
     with contextlib.suppress(ImportError):
         importlib.import_module("triton")

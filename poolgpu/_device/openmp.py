@@ -20,7 +20,7 @@ _SOFT_PAUSE = 1  # omp_pause_soft: the threads go, their settings stay
 _PARALLEL_BYTES = 32 << 10
 """torch copies less than this on one thread anyway."""
 _LARGE_BYTES = 16 << 20
-"""Over the number of threads, this is a large copy."""
+"""A copy is large if its bytes times the number of threads reach this."""
 _IMPORTED_BY = os.getpid()
 
 
@@ -44,9 +44,9 @@ def _one_thread(runtime: ctypes.CDLL, threads: int) -> Iterator[None]:
 
 
 def free_cores(uploaded: int) -> None:
-    """End the calling thread's team, if `uploaded` bytes promise enough work to gain by it.
+    """End the calling thread's OpenMP threads, if `uploaded` bytes mean enough work to gain by it.
 
-    With more threads a new team takes longer, while the shaders take less long: hence the square.
+    More threads take longer to restart, and finish the shaders sooner. So the bound is quadratic.
     """
     if uploaded < _PARALLEL_BYTES:
         return

@@ -36,7 +36,7 @@ def allocation_bytes(nbytes: int) -> int:
 
 
 class _Loan(weakref.ref):
-    """Watches the object whose death brings a block back. It is known by its identity."""
+    """A weak reference to a lent block's owner. Two are equal only if they are the same object."""
 
     host_bytes = 0
     __hash__ = object.__hash__
@@ -51,7 +51,7 @@ class Pool:
 
     def __init__(self) -> None:
         self._blocks: set[Block] = set()
-        self._shelves: dict[tuple[Kind, int], list[Block]] = {}
+        self._free_lists: dict[tuple[Kind, int], list[Block]] = {}
         self._idle: dict[Block, None] = {}  # oldest first
         self._loans: dict[_Loan, Block] = {}
         self._ended: deque[_Loan] = deque()
@@ -88,9 +88,9 @@ class Pool:
 
     def take(self, gpu: Gpu, kind: Kind, nbytes: int) -> Block:
         capacity = allocation_bytes(nbytes)
-        shelf = self._shelves.get((kind, capacity))
-        if shelf:
-            block = shelf.pop()
+        free_list = self._free_lists.get((kind, capacity))
+        if free_list:
+            block = free_list.pop()
             del self._idle[block]
             self._idle_bytes -= capacity
         else:
@@ -111,7 +111,7 @@ class Pool:
             return
         self._idle[block] = None
         self._idle_bytes += block.capacity
-        self._shelves.setdefault((block.kind, block.capacity), []).append(block)
+        self._free_lists.setdefault((block.kind, block.capacity), []).append(block)
         if self._idle_bytes > MAX_IDLE_BYTES or len(self._idle) > MAX_IDLE_BLOCKS:
             self._evict(MAX_IDLE_BYTES, MAX_IDLE_BLOCKS)
 
@@ -119,10 +119,11 @@ class Pool:
         return self._host_bytes + nbytes <= MAX_HOST_BYTES
 
     def lend(self, block: Block, owner: Any, host_bytes: int = 0) -> None:
-        """Leave a taken block with `owner`, until that dies. A tensor lies in `host_bytes` of it.
+        """Keep a taken block until `owner` dies. `host_bytes` of it hold a torch tensor.
 
-        The death only queues a note, and runs no Python code. It can come on any thread, in a
-        forked child or during exit, and a finalizer would swallow a pending Ctrl-C.
+        The owner's death only appends to a queue, and runs no Python code. That is because it can
+        come on any thread, in a forked child or during exit, and because a finalizer would swallow
+        a pending Ctrl-C.
         """
         loan = _Loan(owner, self._ended.append)
         loan.host_bytes = host_bytes
@@ -155,7 +156,7 @@ class Pool:
         held = {loan: block for loan, block in self._loans.items() if loan() is not None}
         self._loans = held
         self._host_bytes = sum(loan.host_bytes for loan in held)
-        self._shelves, self._idle, self._idle_bytes = {}, {}, 0
+        self._free_lists, self._idle, self._idle_bytes = {}, {}, 0
         for block in self._blocks.difference(held.values()):
             self._free(block)
         self._in_use_bytes = sum(b.capacity for b in self._blocks if b.kind not in STAGING)
@@ -163,7 +164,7 @@ class Pool:
     def _evict(self, nbytes: int, count: int) -> None:
         while self._idle_bytes > nbytes or len(self._idle) > count:
             block = next(iter(self._idle))
-            self._shelves[block.kind, block.capacity].remove(block)
+            self._free_lists[block.kind, block.capacity].remove(block)
             del self._idle[block]
             self._idle_bytes -= block.capacity
             self._free(block)

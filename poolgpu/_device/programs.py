@@ -14,11 +14,11 @@ from poolgpu._errors import DeviceError
 
 MAX_PIPELINES = 256
 MAX_BIND_GROUPS = 256
-"""More would pin more of the heap between tensors, where shapes keep changing."""
+"""With more, a program whose shapes keep changing fragments the heap and grows."""
 UNIFORM_BYTES = 1024
 _COMPUTE_STAGE = 4
 _COMPILE_BYTES = 512 << 20
-# Of wgpu's run-time checks, the other one counts every turn of every loop in 64 bits.
+# wgpu's other run-time check guards against endless loops, with a slow 64-bit counter in each.
 _BOUNDS_CHECKS_ONLY = 1
 
 

@@ -38,7 +38,7 @@ def require_memory(nbytes: int, purpose: str) -> None:
 
 
 def require_under_limits(nbytes: int, purpose: str) -> None:
-    """The same for addresses that are mostly never touched, which only a limit makes scarce."""
+    """`require_memory` for addresses that stay mostly unused, so that only a ulimit matters."""
     if _memory_limits():
         require_memory(nbytes, purpose)
 
@@ -52,6 +52,6 @@ def require_for_drivers() -> None:
 
 
 def _memory_limits() -> str:
-    """Those in force, in the shell's terms."""
+    """The limits on memory that are in force, as `ulimit` names them."""
     found = {"-v": limit("AS"), "-d": limit("DATA")}
     return ", ".join(f"ulimit {flag} is {n >> 20:,} MiB" for flag, n in found.items() if n)

@@ -25,7 +25,7 @@ _files: list[int] = []
 
 @contextlib.contextmanager
 def runtime_folder() -> Iterator[dict[str, str]]:
-    """The setting that gives the drivers a good folder while they load."""
+    """Gives the environment that points the drivers to a roomy folder, and notes their file."""
     if sys.platform != "linux":
         yield {}
         return

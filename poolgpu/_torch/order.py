@@ -54,8 +54,11 @@ def _comparable(x: Tensor) -> Tensor:
 
 
 def _largest(keys: Tensor, window: Window, kept: Tensor | None, starts: Tensor | None) -> Tensor:
-    """Among equal keys the lowest order wins. A cell's order is its place, and a NaN's the
-    complement of that, which puts NaNs first and the last of them foremost."""
+    """The place of each window's largest key: the first of equal ones, but the last NaN.
+
+    Ties go to the cell of the lowest `order`. That is its place or, for a NaN, the complement of
+    its place, which is negative and lower for a later cell.
+    """
     cells = math.prod(window.sizes)
     dtype = torch.int32 if cells < 2**31 else torch.int64
     order = torch.arange(cells, dtype=dtype, device=keys.device).view(window.sizes)

@@ -84,7 +84,7 @@ def put(op: Put, y: Tensor, winners: Tensor, starts: Tensor | None) -> Tensor:
         dtype = torch.float64
     values = y.reshape(cells.shape).to(dtype)
     sums = values.new_zeros(len(cells), size + 1)
-    # Each of these adds in a fixed order on its device, and uses atomics on the other.
+    # `scatter_add_` adds in a fixed order only on the CPU, and `index_put_` only off it.
     if y.is_cpu:
         sums.scatter_add_(1, cells, values)
     else:

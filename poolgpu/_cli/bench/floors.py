@@ -13,7 +13,7 @@ from poolgpu._cli.errors import CommandError
 from poolgpu._device import Job, get_device
 
 _COPY_BYTES = {True: 32 << 20, False: 128 << 20}
-"""On a software adapter, like a workload's; on a GPU, past its cache."""
+"""The size of the copy: a workload's on a software adapter, and larger than a GPU's cache."""
 _THREADS = 256
 _WGPU_BACKENDS = {"D3D12": "DX12", "OpenGL": "GL"}
 

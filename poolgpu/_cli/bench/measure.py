@@ -1,4 +1,4 @@
-"""Checks one workload, and times whatever got it right."""
+"""Checks one workload, and times each function whose result is right."""
 
 import statistics
 import textwrap
@@ -82,7 +82,7 @@ def _times(
         peers={name: _time(other) for name, other in others.items()},
         least_bytes=least_bytes,
     )
-    # The first call only sizes the race, unless it is so slow that it is the only one.
+    # The first call only sets the number of rounds, and counts only if it was the only one.
     times["poolgpu"]["kernel_seconds"] = statistics.median(kernel_samples[1:] or kernel_samples)
     if baseline is not None:
         times["baseline"] = _time(baseline)
@@ -91,7 +91,7 @@ def _times(
 
 def _ours(step: Step, wanted: list[Tensor]) -> Entrant:
     try:
-        # The second call is the first to take used buffers, as every timed one will.
+        # Check the second call too: like every timed one, it gets buffers that hold old data.
         step()
         check.verify(step(), wanted)
     except (WrongResultError, ArgumentError, DeviceError) as error:

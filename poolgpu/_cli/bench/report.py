@@ -109,7 +109,7 @@ def _speedups(results: Results) -> Iterator[list[str]]:
         pair = {name: sets[name] for name in ("small", "large")}
         sets = pair | {"small and large": sets["small"] + sets["large"]} | sets
     for group, entries in sets.items():
-        # The rest of a group, such as a cliff that only has a baseline, was never meant for peers.
+        # Workloads that only have a baseline have no peers, and so are not counted as left out.
         entries = [entry for entry in entries if _has_peers_or_failed(entry)]
         for peer in timed_peers(entries, "forward"):
             row = [group, peer]
