@@ -101,6 +101,8 @@ def _unpool(op: Unpool, x: Tensor, indices: Tensor) -> Tensor:
 def _sliding(pool: Callable[..., Any], x: Tensor, window: Window, *options: Any) -> Any:
     """The results of one of `aten`'s functions, if it takes such windows."""
     rank = len(window.axes)
+    if window.placement != "sliding":
+        _refuse(f"these {window.placement} windows")
     if rank > 3:
         _refuse(f"windows over {rank} axes")
     for axis in window.axes:
