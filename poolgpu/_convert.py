@@ -16,7 +16,7 @@ from poolgpu.nn._base import Masked
 
 M = TypeVar("M", bound=torch.nn.Module)
 
-_CLASSES = tuple(getattr(nn, name) for name in nn.__all__)
+_CLASSES = tuple(cls for name, cls in vars(nn).items() if not name.startswith("_"))
 _OURS = {
     getattr(torch.nn, cls.__name__): cls for cls in _CLASSES if hasattr(torch.nn, cls.__name__)
 }

@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from poolgpu import functional
 from poolgpu.functional._script import TORCH_FUNCTIONS
 
-_TORCH_NAMES = [name for name in functional.__all__ if name in TORCH_FUNCTIONS]
-_FURNACE_NAMES = [name for name in functional.__all__ if "_" not in name]
+_TORCH_NAMES = [name for name in vars(functional) if name in TORCH_FUNCTIONS]
+_FURNACE_NAMES = [name for name in vars(functional) if "_" not in name]
 
 _lock = threading.Lock()
 _active: set["Override"] = set()
@@ -25,8 +25,8 @@ class Override:
         self._apply()
 
     def _apply(self) -> None:
-        # Attributes, not a TorchFunctionMode: that is per thread, and a checkpointed backward
-        # would recompute without it.
+        # A TorchFunctionMode would not do: it holds for one thread only, and a checkpointed
+        # backward pass would recompute its forward pass without it.
         with _lock:
             if not _active:
                 for name in _TORCH_NAMES:

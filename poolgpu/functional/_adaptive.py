@@ -18,13 +18,27 @@ from poolgpu.functional._operands import (
     is_channels_last,
     shape_of,
 )
-from poolgpu.functional._public import public
+from poolgpu.functional._public import at_each_rank, at_rank
 from poolgpu.functional._reduce import Pooled
+
+__all__ = ["adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"]
+__all__ += ["adaptive_max_pool1d", "adaptive_max_pool1d_with_indices"]
+__all__ += ["adaptive_max_pool2d", "adaptive_max_pool2d_with_indices"]
+__all__ += ["adaptive_max_pool3d", "adaptive_max_pool3d_with_indices"]
+
+_DOC = """
+Args:
+    output_size: The number of windows: an int, or for each pooled axis an int, or None to keep the
+        axis's size.
+
+Shape:
+    The input is {input}. In the output, the pooled axes have `output_size`.
+"""
 
 OutputSize = SupportsIndex | Sequence[SupportsIndex | None]
 
 
-def _outs(output_size: Any, rank: int) -> list[int | None]:
+def _output_sizes(output_size: Any, rank: int) -> list[int | None]:
     output_size = listed(output_size)
     if not isinstance(output_size, SEQUENCES):
         return [as_int("output_size", output_size)] * rank
@@ -34,7 +48,7 @@ def _outs(output_size: Any, rank: int) -> list[int | None]:
 
 def _window(x: Tensor, shape: Sequence[int], rank: int, output_size: Any) -> Window:
     axes = []
-    for size, out in zip(shape[-rank:], _outs(output_size, rank), strict=True):
+    for size, out in zip(shape[-rank:], _output_sizes(output_size, rank), strict=True):
         if out is not None and out < 0:
             raise bad_value("output_size", output_size, "must be at least 0")
         axes.append(adaptive_axis(size, size if out is None else out))
@@ -43,139 +57,52 @@ def _window(x: Tensor, shape: Sequence[int], rank: int, output_size: Any) -> Win
     return window
 
 
-def _average(x: Tensor, rank: int, output_size: Any) -> Tensor:
-    shape = shape_of("input", x)
-    if rank > 1 and len(shape) > rank + 2 and _outs(output_size, rank) == [1] * rank:
-        # torch takes this as a plain mean at any rank, and models rely on it.
-        check_filled("input", x, shape[-rank:], "a pooled axis cannot be empty")
+def _adaptive_avg_pool(rank: int, input: Tensor, output_size: OutputSize) -> Tensor:
+    """The means of `output_size` windows that cover {axes}.
+
+    >>> {name}(x, {output_size}).flatten()
+    tensor([2.5000, 6.5000])
+    """
+    shape = shape_of("input", input)
+    if rank > 1 and len(shape) > rank + 2 and _output_sizes(output_size, rank) == [1] * rank:
+        # For an output of size 1, torch allows extra leading dimensions, and models rely on it.
+        check_filled("input", input, shape[-rank:], "a pooled axis cannot be empty")
     else:
-        batch_shape(x, rank, empty_channels=rank < 3 or len(shape) == rank + 1)
-    check_dtype("input", x, FLOATS)
-    return _reduce.average(x, _window(x, shape, rank, output_size))
+        batch_shape(input, rank, empty_channels=rank < 3 or len(shape) == rank + 1)
+    check_dtype("input", input, FLOATS)
+    return _reduce.average(input, _window(input, shape, rank, output_size))
 
 
-def _max(x: Tensor, rank: int, output_size: Any, return_indices: object) -> Pooled:
-    shape = batch_shape(x, rank, empty_channels=len(shape_of("input", x)) == rank + 1)
-    return _reduce.order_statistic(
-        x, _window(x, shape, rank, output_size), MAX, None, return_indices
-    )
-
-
-@public
-def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
-    """The means of `output_size` windows that cover the last axis.
-
-    >>> import torch
-    >>> x = torch.tensor([[[1.0, 4.0, 3.0, 2.0]]])
-    >>> adaptive_avg_pool1d(x, 2)
-    tensor([[[2.5000, 2.5000]]])
-    """
-    return _average(input, 1, output_size)
-
-
-@public
-def adaptive_avg_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
-    """The means of `output_size` windows that cover the last two axes.
-
-    >>> import torch
-    >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
-    >>> adaptive_avg_pool2d(x, 1)
-    tensor([[[[2.5000]]]])
-    """
-    return _average(input, 2, output_size)
-
-
-@public
-def adaptive_avg_pool3d(input: Tensor, output_size: OutputSize) -> Tensor:
-    """The means of `output_size` windows that cover the last three axes.
-
-    >>> import torch
-    >>> x = torch.arange(1.0, 9.0).view(1, 1, 2, 2, 2)
-    >>> adaptive_avg_pool3d(x, 1)
-    tensor([[[[[4.5000]]]]])
-    """
-    return _average(input, 3, output_size)
-
-
-@public
-def adaptive_max_pool1d(
-    input: Tensor, output_size: OutputSize, return_indices: bool = False
+def _adaptive_max_pool(
+    rank: int, input: Tensor, output_size: OutputSize, return_indices: bool = False
 ) -> Pooled:
-    """The largest cells of `output_size` windows that cover the last axis.
+    """The largest cells of `output_size` windows that cover {axes}.
 
-    >>> import torch
-    >>> x = torch.tensor([[[1.0, 4.0, 3.0, 2.0]]])
-    >>> adaptive_max_pool1d(x, 2)
-    tensor([[[4., 3.]]])
+    >>> {name}(x, {output_size}).flatten()
+    tensor([4., 8.])
     """
-    return _max(input, 1, output_size, return_indices)
+    shape = batch_shape(input, rank, empty_channels=len(shape_of("input", input)) == rank + 1)
+    window = _window(input, shape, rank, output_size)
+    return _reduce.order_statistic(input, window, MAX, None, return_indices)
 
 
-@public
-def adaptive_max_pool2d(
-    input: Tensor, output_size: OutputSize, return_indices: bool = False
-) -> Pooled:
-    """The largest cells of `output_size` windows that cover the last two axes.
-
-    >>> import torch
-    >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
-    >>> adaptive_max_pool2d(x, 1)
-    tensor([[[[4.]]]])
-    """
-    return _max(input, 2, output_size, return_indices)
-
-
-@public
-def adaptive_max_pool3d(
-    input: Tensor, output_size: OutputSize, return_indices: bool = False
-) -> Pooled:
-    """The largest cells of `output_size` windows that cover the last three axes.
-
-    >>> import torch
-    >>> x = torch.arange(1.0, 9.0).view(1, 1, 2, 2, 2)
-    >>> adaptive_max_pool3d(x, 1)
-    tensor([[[[[8.]]]]])
-    """
-    return _max(input, 3, output_size, return_indices)
-
-
-@public
-def adaptive_max_pool1d_with_indices(
-    input: Tensor, output_size: OutputSize, return_indices: bool = False
+def _with_indices(
+    rank: int, input: Tensor, output_size: OutputSize, return_indices: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """`adaptive_max_pool1d` with its int64 indices, whatever `return_indices` says.
+    """Adaptive max pooling over {axes}, with indices whatever `return_indices` says.
 
-    >>> import torch
-    >>> x = torch.tensor([[[1.0, 4.0, 3.0, 2.0]]])
-    >>> adaptive_max_pool1d_with_indices(x, 2)[1]
-    tensor([[[1, 2]]])
+    >>> {name}(x, {output_size})[1].flatten()
+    tensor([1, 4])
     """
-    return _max(input, 1, output_size, True)
+    return _adaptive_max_pool(rank, input, output_size, True)
 
 
-@public
-def adaptive_max_pool2d_with_indices(
-    input: Tensor, output_size: OutputSize, return_indices: bool = False
-) -> tuple[Tensor, Tensor]:
-    """`adaptive_max_pool2d` with its int64 indices, whatever `return_indices` says.
-
-    >>> import torch
-    >>> x = torch.tensor([[[[1.0, 4.0], [3.0, 2.0]]]])
-    >>> adaptive_max_pool2d_with_indices(x, 1)[1]
-    tensor([[[[1]]]])
-    """
-    return _max(input, 2, output_size, True)
-
-
-@public
-def adaptive_max_pool3d_with_indices(
-    input: Tensor, output_size: OutputSize, return_indices: bool = False
-) -> tuple[Tensor, Tensor]:
-    """`adaptive_max_pool3d` with its int64 indices, whatever `return_indices` says.
-
-    >>> import torch
-    >>> x = torch.arange(1.0, 9.0).view(1, 1, 2, 2, 2)
-    >>> adaptive_max_pool3d_with_indices(x, 1)[1]
-    tensor([[[[[7]]]]])
-    """
-    return _max(input, 3, output_size, True)
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = at_each_rank(
+    _adaptive_avg_pool, "adaptive_avg_pool{}d", _DOC
+)
+adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = at_each_rank(
+    _adaptive_max_pool, "adaptive_max_pool{}d", _DOC
+)
+adaptive_max_pool1d_with_indices = at_rank(_with_indices, "adaptive_max_pool1d_with_indices", _DOC)
+adaptive_max_pool2d_with_indices = at_rank(_with_indices, "adaptive_max_pool2d_with_indices", _DOC)
+adaptive_max_pool3d_with_indices = at_rank(_with_indices, "adaptive_max_pool3d_with_indices", _DOC)

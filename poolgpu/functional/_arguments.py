@@ -2,6 +2,7 @@
 
 import numbers
 import operator
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple, SupportsIndex
 
@@ -10,7 +11,7 @@ import torch
 from torch import SymFloat, SymInt, Tensor
 
 from poolgpu._errors import ArgumentError, ArgumentTypeError
-from poolgpu.functional._tracing import warn_if_traced
+from poolgpu._torch_private import is_tracing
 
 Ints = SupportsIndex | Sequence[SupportsIndex]
 Padding = SupportsIndex | str | Sequence[SupportsIndex | Sequence[SupportsIndex]]
@@ -37,17 +38,9 @@ class Sizes(NamedTuple):
     stride: Any
     padding: Any
     dilation: Any = 1
-    names: Names = TORCH_NAMES
-    pairs: Any = None  # `padding` as (begin, end) pairs, from a dialect that spells it otherwise
-
-
-class Edges(NamedTuple):
-    """The arguments that say what happens at the input's edges, as the caller gave them."""
-
     ceil_mode: Any = False
-    padding_mode: Any = None
-    padding_value: Any = 0
-    exact_fit: Any = False
+    names: Names = TORCH_NAMES
+    pairs: Any = None  # ONNX's `pads` as (begin, end) pairs. `padding` then serves only for errors.
 
 
 def _message(name: str, value: object, rule: str) -> str:
@@ -70,8 +63,15 @@ def bad_type(name: str, value: object, rule: str) -> ArgumentError:
     return ArgumentTypeError(_message(name, value, rule))
 
 
+def warn_if_traced(what: str) -> None:
+    """Warn that `torch.jit.trace` is about to record as a constant what depends on a size."""
+    if is_tracing():
+        message = f"poolgpu: the trace fixes {what} for this input's size, so it may not fit others"
+        warnings.warn(message, torch.jit.TracerWarning, stacklevel=2)
+
+
 def as_int(name: str, value: Any, whole: object = None) -> int:
-    """`value` as an int. `whole` is the argument that holds it, for the error."""
+    """`value` as an int. If it is an entry of the sequence `whole`, an error shows all of that."""
     if type(value) is int or isinstance(value, SymInt):
         return value  # type: ignore[return-value]
     if not isinstance(value, bool) and getattr(value, "dtype", None) is not torch.bool:
@@ -109,7 +109,7 @@ def as_flag(name: str, value: object) -> bool:
 
 
 def listed(value: Any) -> Any:
-    """A range or an array as a list, for the sizes that torch takes in any such form."""
+    """A range or a 1-d array as a list, since torch takes those too for some sizes."""
     if isinstance(value, range):
         return list(value)
     return value.tolist() if isinstance(value, np.ndarray | Tensor) and value.ndim == 1 else value

@@ -12,7 +12,7 @@ from poolgpu.functional._arguments import Sizes, bad_value
 
 MAX_RANK = 16
 MAX_AXES = 8
-# These are exclusive.
+# A size must be less than each of these.
 AXIS_LIMIT = 2**30
 STRIDE_LIMIT = 2**31
 CELL_LIMIT = 2**31
@@ -21,14 +21,15 @@ OUTPUT_LIMIT = 2**36
 
 
 class Blame(NamedTuple):
-    """The arguments, as (name, value), that an error names for a window or an output too large."""
+    """The argument, as (name, value), to name when the kernel or the output is too large."""
 
     kernel: tuple[str, Any]
     output: tuple[str, Any]
 
 
-# Unlike `min` and `max`, torch's own add no guard on a symbolic size. Dynamo turns the builtins
-# into those by itself, and on torch 2.11 it refuses them on plain ints.
+# `min` and `max` would fix which of two symbolic sizes is the larger, and `torch.sym_min` and
+# `torch.sym_max` do not. torch.compile makes that swap by itself, and on torch 2.11 it refuses
+# torch's two functions on plain ints, so it gets the builtins.
 
 
 def smaller(a: int, b: int) -> int:
@@ -61,9 +62,9 @@ def check_axis_count(name: str, argument: Any, count: int) -> None:
 
 
 def check_steps(sizes: Sizes, kernel: int, stride: int, dilation: int, span: int) -> int:
-    """Check one axis of `sizes`, and give its stride clamped to below `AXIS_LIMIT`.
+    """Check one axis's kernel, stride and dilation, and return the stride to use.
 
-    Such a stride leaves just the first window, as any longer one does.
+    A stride of `AXIS_LIMIT` or more is shortened. Either way only the first window fits.
     """
     if not _past(span + stride + dilation, AXIS_LIMIT):
         return stride
@@ -76,7 +77,7 @@ def check_steps(sizes: Sizes, kernel: int, stride: int, dilation: int, span: int
 
 
 def check_output(name: str, argument: Any, planes: Sequence[int], outs: Sequence[int]) -> None:
-    """`name` is the argument that sets the output's size."""
+    """Refuse too large an output. `name` is the argument that sets its size."""
     if is_torch_export():
         return
     cells = 1
@@ -89,7 +90,7 @@ def check_output(name: str, argument: Any, planes: Sequence[int], outs: Sequence
     for size in planes:
         cells = cells * size
     if torch.compiler.is_compiling():
-        # A batch's size may depend on data, and then cannot be guarded on.
+        # The batch's size may depend on data, and then torch.compile cannot compare it.
         from torch.fx.experimental.symbolic_shapes import statically_known_true
 
         if not statically_known_true(cells >= OUTPUT_LIMIT):
@@ -99,7 +100,7 @@ def check_output(name: str, argument: Any, planes: Sequence[int], outs: Sequence
 
 
 def check_window(source: str, x: Any, shape: Sequence[int], window: Window, blame: Blame) -> None:
-    """Hold `window` over the input `x`, which the caller knows as `source`, to the limits."""
+    """Refuse a `window` past the limits. `source` is the caller's name for the input `x`."""
     if is_torch_export():
         return
     plane = padded_plane = cells = 1

@@ -31,20 +31,35 @@ from poolgpu.functional._operands import (
     is_channels_last,
     shape_of,
 )
-from poolgpu.functional._public import public
+from poolgpu.functional._public import at_rank
 from poolgpu.functional._reduce import Pooled
 
+__all__ = ["fractional_max_pool2d", "fractional_max_pool2d_with_indices"]
+__all__ += ["fractional_max_pool3d", "fractional_max_pool3d_with_indices"]
 
-def _outs_of_ratio(ratio: Any, sizes: Sequence[int]) -> tuple[int, ...]:
+_DOC = """
+Args:
+    output_size: The number of windows: an int, or one for each pooled axis.
+    output_ratio: The output's size as a fraction of the input's, if `output_size` is not given.
+    _random_samples: The numbers in [0, 1) that place the windows, as `(batch, channels, {rank})`.
+        By default they are drawn as torch draws them.
+
+Shape:
+    The input is {input}. In the output, a pooled axis of `L` cells has `output_size` cells, or
+    `floor(L * output_ratio)`.
+"""
+
+
+def _sizes_from_ratio(ratio: Any, sizes: Sequence[int]) -> tuple[int, ...]:
     if ratio is None:
         raise bad_value("output_size", None, "give either output_size or output_ratio")
     ratio = listed(ratio)
     ratios = ratio if isinstance(ratio, SEQUENCES) else [ratio] * len(sizes)
     check_length("output_ratio", ratios, len(sizes))
-    shares = [as_real("output_ratio", share) for share in ratios]
-    if not all(0 <= share < math.inf for share in shares):
+    fractions = [as_real("output_ratio", each) for each in ratios]
+    if not all(0 <= each < math.inf for each in fractions):
         raise bad_value("output_ratio", ratio, "must be finite and at least 0")
-    return tuple(torch.sym_int(size * share) for size, share in zip(sizes, shares, strict=True))
+    return tuple(torch.sym_int(size * each) for size, each in zip(sizes, fractions, strict=True))
 
 
 def _window(
@@ -55,10 +70,10 @@ def _window(
             check_length(name, value, rank)
     sizes, kernels = shape[-rank:], per_axis("kernel_size", kernel_size, rank, 1)
     if output_size is None:
-        source, outs = ("output_ratio", ratio), _outs_of_ratio(ratio, sizes)
+        source, outs = ("output_ratio", ratio), _sizes_from_ratio(ratio, sizes)
     else:
         source, outs = ("output_size", output_size), per_axis("output_size", output_size, rank, 0)
-    spare = 1 if rank == 3 else 0  # torch asks for one cell more in 3d.
+    spare = 1 if rank == 3 else 0  # In 3d, torch asks for one cell more than the windows need.
     axes = tuple(Axis(sizes[i], outs[i], kernels[i]) for i in range(rank))
     for axis in axes:
         needed = axis.out + axis.kernel - 1 + spare
@@ -105,69 +120,37 @@ def _starts(sample: Tensor, axis: Axis) -> Tensor:
     return torch.cat([starts.clamp(0, last).int(), final], -1)
 
 
-def _pool(
-    x: Tensor,
+def _fractional_max_pool(
     rank: int,
-    kernel_size: Any,
-    output_size: Any,
-    ratio: Any,
-    return_indices: object,
-    given: Any,
+    input: Tensor,
+    kernel_size: Ints,
+    output_size: Ints | None = None,
+    output_ratio: float | Sequence[float] | None = None,
+    return_indices: bool = False,
+    _random_samples: Tensor | None = None,
 ) -> Pooled:
-    shape = batch_shape(x, rank)
-    check_dtype("input", x, ORDERED)
-    window = _window(x, shape, rank, kernel_size, output_size, ratio)
-    drawn = _samples(x, shape[:-rank], rank, given)
+    """The largest cells of windows at pseudo-random steps over {axes}.
+
+    >>> x = torch.rand(1, 1, *[9] * {rank})
+    >>> {name}(x, 2, output_size=6).shape[-1]
+    6
+    """
+    shape = batch_shape(input, rank)
+    check_dtype("input", input, ORDERED)
+    window = _window(input, shape, rank, kernel_size, output_size, output_ratio)
+    drawn = _samples(input, shape[:-rank], rank, _random_samples)
     samples = (drawn[: shape[0]] if len(shape) == rank + 2 else drawn[0]).detach()
-    # Half types cannot count the cells of a long axis.
+    # In a half type, the positions along a long axis would be rounded.
     samples = samples.to(torch.promote_types(samples.dtype, torch.float32))
-    columns = (1, 0) if rank == 2 else (0, 1, 2)  # torch's order: (W, H), but (D, H, W).
+    columns = (1, 0) if rank == 2 else (0, 1, 2)  # torch orders them (W, H) in 2d, (D, H, W) in 3d.
     starts = [_starts(samples[..., columns[i], None], window.axes[i]) for i in range(rank)]
     return _reduce.order_statistic(
-        x, window, MAX, None, return_indices, starts=torch.cat(starts, -1)
+        input, window, MAX, None, return_indices, starts=torch.cat(starts, -1)
     )
 
 
-@public
-def fractional_max_pool2d(
-    input: Tensor,
-    kernel_size: Ints,
-    output_size: Ints | None = None,
-    output_ratio: float | Sequence[float] | None = None,
-    return_indices: bool = False,
-    _random_samples: Tensor | None = None,
-) -> Pooled:
-    """The largest cells of windows at pseudo-random steps over the last two axes.
-
-    >>> import torch
-    >>> x = torch.rand(1, 1, 9, 9)
-    >>> fractional_max_pool2d(x, 2, output_size=6).shape
-    torch.Size([1, 1, 6, 6])
-    """
-    return _pool(input, 2, kernel_size, output_size, output_ratio, return_indices, _random_samples)
-
-
-@public
-def fractional_max_pool3d(
-    input: Tensor,
-    kernel_size: Ints,
-    output_size: Ints | None = None,
-    output_ratio: float | Sequence[float] | None = None,
-    return_indices: bool = False,
-    _random_samples: Tensor | None = None,
-) -> Pooled:
-    """The largest cells of windows at pseudo-random steps over the last three axes.
-
-    >>> import torch
-    >>> x = torch.rand(1, 1, 9, 9, 9)
-    >>> fractional_max_pool3d(x, 2, output_size=6).shape
-    torch.Size([1, 1, 6, 6, 6])
-    """
-    return _pool(input, 3, kernel_size, output_size, output_ratio, return_indices, _random_samples)
-
-
-@public
-def fractional_max_pool2d_with_indices(
+def _with_indices(
+    rank: int,
     input: Tensor,
     kernel_size: Ints,
     output_size: Ints | None = None,
@@ -175,32 +158,23 @@ def fractional_max_pool2d_with_indices(
     return_indices: bool = False,
     _random_samples: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """`fractional_max_pool2d` with its int64 indices, whatever `return_indices` says.
+    """Fractional max pooling over {axes}, with indices whatever `return_indices` says.
 
-    >>> import torch
-    >>> x = torch.rand(1, 1, 9, 9)
-    >>> values, indices = fractional_max_pool2d_with_indices(x, 2, output_size=6)
+    >>> x = torch.rand(1, 1, *[9] * {rank})
+    >>> values, indices = {name}(x, 2, output_size=6)
     >>> torch.equal(x.take(indices), values)
     True
     """
-    return _pool(input, 2, kernel_size, output_size, output_ratio, True, _random_samples)
+    return _fractional_max_pool(
+        rank, input, kernel_size, output_size, output_ratio, True, _random_samples
+    )
 
 
-@public
-def fractional_max_pool3d_with_indices(
-    input: Tensor,
-    kernel_size: Ints,
-    output_size: Ints | None = None,
-    output_ratio: float | Sequence[float] | None = None,
-    return_indices: bool = False,
-    _random_samples: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
-    """`fractional_max_pool3d` with its int64 indices, whatever `return_indices` says.
-
-    >>> import torch
-    >>> x = torch.rand(1, 1, 9, 9, 9)
-    >>> values, indices = fractional_max_pool3d_with_indices(x, 2, output_size=6)
-    >>> torch.equal(x.take(indices), values)
-    True
-    """
-    return _pool(input, 3, kernel_size, output_size, output_ratio, True, _random_samples)
+fractional_max_pool2d = at_rank(_fractional_max_pool, "fractional_max_pool2d", _DOC)
+fractional_max_pool3d = at_rank(_fractional_max_pool, "fractional_max_pool3d", _DOC)
+fractional_max_pool2d_with_indices = at_rank(
+    _with_indices, "fractional_max_pool2d_with_indices", _DOC
+)
+fractional_max_pool3d_with_indices = at_rank(
+    _with_indices, "fractional_max_pool3d_with_indices", _DOC
+)

@@ -23,17 +23,29 @@ from poolgpu.functional._operands import (
 )
 from poolgpu.functional._public import public
 
+__all__ = ["gem_pool", "global_avg_pool", "global_lp_pool", "global_max_pool"]
+
+_DOC = """
+Args:
+    dim: The axes to pool: an int or a sequence. None is every axis after the first two.
+    keepdim: Keep the pooled axes in the output.
+
+Shape:
+    The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the output the
+    pooled axes have size 1, or are gone if `keepdim` is false.
+"""
+
 
 class _Whole(NamedTuple):
-    """Views of the input and the mask with the pooled axes last, under one window."""
+    """Views of the input and the mask with the pooled axes last, and one window over those."""
 
     x: Tensor
     mask: Tensor | None
     window: Window
-    dims: list[int]
-    kept: list[int]
+    dims: list[int]  # The input's axes that are pooled.
+    kept: list[int]  # The others.
     keepdim: bool
-    merged: Sequence[int]
+    merged: Sequence[int]  # The sizes of the trailing axes that `x` has flattened into one, if any.
 
     def restore(self, pooled: Tensor) -> Tensor:
         """The result with its axes in the input's order."""
@@ -81,7 +93,7 @@ def _whole(x: Tensor, dim: Any, keepdim: object, mask: Tensor | None, merge: boo
     if dims[0] != len(kept):
         after = dims[-1] + 1
         if merge and after < ndim - 1 and mask is None and not exporting() and x.is_contiguous():
-            # As one axis they can be the innermost "channels", and nothing is transposed.
+            # As one axis they act as the channels of a channels_last tensor, which needs no copy.
             view, merged = x.flatten(after), shape[after:]
             kept = [each for each in kept if each <= after]
         view = view.permute(kept + dims)
@@ -109,38 +121,36 @@ def _channel_exponent(p: Tensor, x: Tensor, kept: list[int]) -> Tensor:
     return exponent.reshape([channels] + [1] * (len(kept) - 1 - kept.index(axis)))
 
 
-@public
+@public(_DOC)
 def global_avg_pool(
     input: Tensor, *, dim: Ints | None = None, keepdim: bool = True, mask: Tensor | None = None
 ) -> Tensor:
     """The mean over the axes `dim`, by default all after the first two.
 
-    >>> import torch
     >>> x = torch.tensor([[[1.0, 3.0, 8.0]]])
-    >>> global_avg_pool(x, mask=torch.tensor([1, 1, 0]))
-    tensor([[[2.]]])
+    >>> {name}(x, mask=torch.tensor([1, 1, 0])).item()
+    2.0
     """
     whole = _whole(input, dim, keepdim, mask)
     check_dtype("input", input, FLOATS)
     return whole.restore(_reduce.average(whole.x, whole.window, whole.mask))
 
 
-@public
+@public(_DOC)
 def global_max_pool(
     input: Tensor, *, dim: Ints | None = None, keepdim: bool = True, mask: Tensor | None = None
 ) -> Tensor:
     """The largest cell over the axes `dim`, by default all after the first two.
 
-    >>> import torch
     >>> x = torch.tensor([[[1.0, 4.0], [3.0, 2.0]]])
-    >>> global_max_pool(x, dim=1, keepdim=False)
-    tensor([[3., 4.]])
+    >>> {name}(x, dim=1, keepdim=False).tolist()
+    [[3.0, 4.0]]
     """
     whole = _whole(input, dim, keepdim, mask)
     return whole.restore(_reduce.order_statistic(whole.x, whole.window, MAX, whole.mask))
 
 
-@public
+@public(_DOC)
 def global_lp_pool(
     input: Tensor,
     p: float = 2,
@@ -151,15 +161,15 @@ def global_lp_pool(
 ) -> Tensor:
     """The `p`-norm over the axes `dim`, by default all after the first two.
 
-    >>> import torch
-    >>> global_lp_pool(torch.tensor([[[-3.0, 4.0]]]), 1).round(decimals=3)
+    >>> x = torch.tensor([[[-3.0, 4.0]]])
+    >>> {name}(x, 1).round(decimals=3)
     tensor([[[7.]]])
     """
     whole = _whole(input, dim, keepdim, mask)
     return whole.restore(_reduce.norm(whole.x, whole.window, "p", p, whole.mask))
 
 
-@public
+@public(_DOC)
 def gem_pool(
     input: Tensor,
     p: float | Tensor = 3.0,
@@ -170,10 +180,13 @@ def gem_pool(
 ) -> Tensor:
     """The generalized mean, `mean(clamp(x, min=eps) ** p) ** (1 / p)`, over the axes `dim`.
 
-    `p` may be a tensor of one value or of one per channel, and then gets a gradient.
+    Args:
+        p: The power, finite and not 0. It may be a tensor of one value or of one for each
+            channel, and then gets a gradient.
+        eps: The least value that a cell is taken to have.
 
-    >>> import torch
-    >>> gem_pool(torch.tensor([[[1.0, 7.0]]]), p=2).round(decimals=3)
+    >>> x = torch.tensor([[[1.0, 7.0]]])
+    >>> {name}(x, p=2).round(decimals=3)
     tensor([[[5.]]])
     """
     whole = _whole(input, dim, keepdim, None, merge=not isinstance(p, Tensor))

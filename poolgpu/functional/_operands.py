@@ -28,7 +28,7 @@ def check_dtype(name: str, x: Tensor, supported: Sequence[torch.dtype]) -> None:
 
 
 def device_beside(x: Tensor) -> torch.device:
-    """Where the tensors that go with `x` can hold data, which the meta device cannot."""
+    """The device for a new tensor that goes with `x`. The CPU stands in for the meta device."""
     return torch.device("cpu") if x.is_meta else x.device
 
 
@@ -47,6 +47,7 @@ def shape_of(name: str, x: Any) -> Sequence[int]:
 
 
 def check_filled(name: str, x: Tensor, sizes: Sequence[int], rule: str) -> None:
+    """Refuse `x`, stating `rule`, if one of these `sizes` of it is 0."""
     for size in sizes:
         if size == 0:
             raise bad_value(name, x, rule)
@@ -83,7 +84,7 @@ def check_mask(mask: Any, x: Tensor) -> None:
 
 
 def is_channels_last(x: Tensor, shape: Sequence[int], rank: int) -> bool:
-    """Whether a batch's strides rise from channels, through the axes, to the batch.
+    """Whether the channels are innermost in memory, then the pooled axes, then the batch.
 
     This is how torch picks a result's format, so a slice of a channels_last tensor counts too.
     """

@@ -20,6 +20,13 @@ def is_same(padding: Any) -> bool:
     return padding is OddCellFirst or (isinstance(padding, str) and padding == "same")
 
 
+def is_beyond_torch(value: Any) -> bool:
+    """Whether `value` is padding in a form that torch lacks: a name, or pairs."""
+    return isinstance(value, str) or (
+        isinstance(value, SEQUENCES) and any(isinstance(each, SEQUENCES) for each in value)
+    )
+
+
 def same_padding(padding: Any, size: int, span: int, stride: int) -> tuple[int, int]:
     total = larger((ceil_div(size, stride) - 1) * stride + span - size, 0)
     less, more = total // 2, total - total // 2
@@ -27,7 +34,7 @@ def same_padding(padding: Any, size: int, span: int, stride: int) -> tuple[int, 
 
 
 def padding_entries(name: str, padding: Any, rank: int) -> Any:
-    """An int or a pair for each axis, not yet checked."""
+    """`padding` as one entry for each axis, an int or a pair, which `begin_and_end` checks."""
     if isinstance(padding, str):
         if padding != "valid":
             raise bad_value(name, padding, "the named paddings are 'same' and 'valid'")
@@ -47,7 +54,7 @@ def padding_entries(name: str, padding: Any, rank: int) -> Any:
 
 
 def begin_and_end(name: str, padding: Any, entry: Any, span: int) -> tuple[int, int]:
-    """One axis's `entry` of `padding`, for a dilated kernel of `span` cells."""
+    """The cells before and after an axis, from its `entry`. The dilated kernel spans `span`."""
     if not isinstance(entry, SEQUENCES):
         begin = end = as_int(name, entry, padding)
         if begin > 0 and begin > span // 2:
@@ -66,7 +73,7 @@ def begin_and_end(name: str, padding: Any, entry: Any, span: int) -> tuple[int, 
 
 
 def check_source(name: str, padding: Any, mode: PaddingMode, size: int, cells: int) -> None:
-    """Refuse `cells` of padding that an axis of `size` cells cannot fill."""
+    """Refuse more `cells` of padding than `mode` can copy from an axis of `size` cells."""
     if mode == "reflect" and cells >= size:
         rule = f"reflect padding ({cells} here) must be less than the axis's {size} cells"
         raise bad_value(name, padding, rule)

@@ -1,8 +1,10 @@
-"""What happens to a public function's call before its arguments are checked."""
+"""Makes the public functions: their names, and what happens before their arguments are checked."""
 
 import functools
+import re
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from types import FunctionType
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
@@ -10,42 +12,55 @@ from torch.overrides import handle_torch_function, has_torch_function
 
 from poolgpu._torch.export import exporting
 from poolgpu._torch_private import is_torch_function_enabled
-from poolgpu.functional._arguments import SEQUENCES
+from poolgpu.functional import _docs
+from poolgpu.functional._options import is_default
+from poolgpu.functional._padding import is_beyond_torch
 from poolgpu.functional._script import TORCH_FUNCTIONS, make_scriptable
+from poolgpu.functional._signature import call_checker, keyword_defaults, public_signature
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def is_default(value: Any, default: Any) -> bool:
-    """Whether an option beyond torch has a `value` that changes nothing."""
-    if isinstance(value, SEQUENCES) and type(default) is int:
-        return all(is_default(each, default) for each in value)
-    return value is default or (isinstance(value, int | float) and value == default)
+def public(shared_doc: str = "") -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """A decorator for a public function. `shared_doc` gives what its docstring leaves out."""
+    return lambda function: _publish(function, function.__name__, (), shared_doc)
 
 
-def is_beyond_torch(value: Any) -> bool:
-    """Whether `value` is padding in a form that torch lacks: a name, or pairs."""
-    return isinstance(value, str) or (
-        isinstance(value, SEQUENCES) and any(isinstance(each, SEQUENCES) for each in value)
-    )
+def at_rank(
+    family: Callable[Concatenate[Any, P], R], name: str, shared_doc: str = ""
+) -> Callable[P, R]:
+    """The public function `name`, from a `family`: a function whose first argument is the rank."""
+    return _publish(family, name, (rank_in(name),), shared_doc)
 
 
-def public(function: Callable[P, R]) -> Callable[P, R]:
-    """Give `function` its public module, `__torch_function__`, and its ways out to torch.
+def at_each_rank(
+    family: Callable[Concatenate[Any, P], R], name: str, shared_doc: str = ""
+) -> tuple[Callable[P, R], Callable[P, R], Callable[P, R]]:
+    """The 1d, 2d and 3d functions of `family`, for a `name` such as "max_pool{}d"."""
+    one, two, three = (at_rank(family, name.format(rank), shared_doc) for rank in (1, 2, 3))
+    return one, two, three
 
-    A function that torch has too hands over a quantized tensor, and a call that is being exported,
-    which then keeps sizes that are traced values, such as a kernel of `x.shape[2:]`.
-    """
-    name, module = function.__name__, function.__module__.rpartition(".")[0]
+
+def rank_in(name: str) -> int | None:
+    """The number of pooled axes that a name such as "max_pool2d" states, if it states one."""
+    found = re.search(r"(\d)d", name)
+    return int(found[1]) if found else None
+
+
+def _publish(written: Any, name: str, leading: tuple, shared_doc: str) -> Any:
+    """The public function `name`, which calls `written` with `leading` before its own arguments."""
+    signature = public_signature(written, skip=len(leading))
+    checked, options = call_checker(name, signature), keyword_defaults(signature)
     original = TORCH_FUNCTIONS.get(name)
-    options = function.__kwdefaults__ or {}
+    function = _renamed(written, name)
 
-    @functools.wraps(function)
-    def entry(*args: Any, **kwargs: Any) -> Any:
+    def dispatch(*args: Any, **kwargs: Any) -> Any:
         operands = (*args, *kwargs.values())
         if has_torch_function(operands) and not _inside_compiled_subclass():
             return handle_torch_function(entry, operands, *args, **kwargs)
+        # torch's function of the same name takes a quantized tensor. It also takes a call that is
+        # being exported, as it can keep sizes that are traced, such as a kernel of `x.shape[2:]`.
         if (
             original is not None
             and (exporting() or _is_quantized(args[0] if args else kwargs.get("input")))
@@ -53,17 +68,38 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
             and all(is_default(kwargs[key], options[key]) for key in kwargs if key in options)
         ):
             return original(*args, **{key: kwargs[key] for key in kwargs if key not in options})
-        return function(*args, **kwargs)
+        return function(*leading, *args, **checked(args, kwargs))
 
-    # torch.compile counts recompilations per code object, and tracebacks show its name.
-    entry.__code__ = entry.__code__.replace(co_name=name)  # type: ignore[attr-defined]
-    entry.__module__ = module
+    # Pickles name a function by its module, so that must be the public package.
+    function.__module__ = written.__module__.rpartition(".")[0]
+    function.__signature__ = signature
+    function.__annotations__ = {key: each.annotation for key, each in signature.parameters.items()}
+    function.__annotations__["return"] = signature.return_annotation
+    if written.__doc__:  # `python -OO` removes docstrings.
+        dotted = f"{function.__module__}.{name}"
+        doc = _docs.function_doc(dotted, rank_in(name), written.__doc__, shared_doc)
+        function.__doc__ = _docs.render(doc, signature.parameters)
+    entry = functools.update_wrapper(_renamed(dispatch, name), function)
     make_scriptable(entry)
     return entry
 
 
+def _renamed(function: Any, name: str) -> Any:
+    """A copy of `function` with its own code object.
+
+    torch.compile limits the recompilations of each code object, and tracebacks show its name.
+    """
+    code = function.__code__.replace(co_name=name, co_qualname=name)
+    return FunctionType(
+        code, function.__globals__, name, function.__defaults__, function.__closure__
+    )
+
+
 def _inside_compiled_subclass() -> bool:
-    """Dynamo's `has_torch_function` stays true while a subclass's handler calls back."""
+    """Whether torch.compile is tracing a tensor subclass's `__torch_function__`.
+
+    `has_torch_function` stays true there, so asking it alone would call the subclass for ever.
+    """
     return torch.compiler.is_dynamo_compiling() and not is_torch_function_enabled()
 
 

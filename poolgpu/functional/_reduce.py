@@ -22,7 +22,7 @@ from poolgpu.functional._operands import check_dtype, check_mask
 
 TORCH_INDICES = Numbering()
 FURNACE_INDICES = Numbering(bits=32)
-# Stands in `Norm.p` where a tensor gives the exponent.
+# What `Norm.p` holds when a tensor operand gives the real exponent.
 TENSOR_P = 3.0
 
 Pooled = Any
@@ -40,7 +40,7 @@ def pool(op: Op, x: Tensor, mask: Tensor | None, *operands: Tensor | None) -> Po
 
 
 def unviewed(result: Tensor) -> Tensor:
-    """A view of an op's result as a tensor of its own, since a view refuses some in-place ops."""
+    """`result`, which autograd no longer sees as a view, since views refuse some in-place ops."""
     return result if exporting() else unsafe_view(result, result.shape)
 
 
@@ -104,7 +104,7 @@ def _must_stay_tensor(p: Tensor) -> bool:
 def norm(
     x: Tensor, window: Window, name: str, p: Any, mask: Tensor | None, absolute: object = True
 ) -> Tensor:
-    """The Lp norm, whose power the caller knows as `name`."""
+    """The Lp norm of each window. `name` is the caller's name for the power `p`."""
     check_dtype("input", x, FLOATS)
     is_absolute = as_flag("absolute", absolute)
     divisor: Divisor = "overhang" if window.sizing == "ceil" and not is_absolute else 1

@@ -1,10 +1,12 @@
 # mypy: disable-error-code="valid-type, attr-defined, arg-type, type-arg, misc"
 """What TorchScript compiles in place of a public function, so that its result needs no poolgpu.
 
-Each twin here takes its function's arguments, less the options beyond torch. It runs only as
-TorchScript, where `BroadcastingList1` turns an int or a tuple into a list. Such a list defaults
-to None: with an int, as in torch's own `max_pool2d`, the error for an unknown keyword is replaced
-by an internal assertion.
+Such a stand-in is called a twin. It takes its function's arguments, less the options beyond torch.
+TorchScript parses the annotations as text, so they cannot be shortened with an alias.
+
+A twin runs only as TorchScript, where `BroadcastingList1` turns an int or a tuple into a list. Each
+such list defaults to None. With an int as its default, a call with an unknown keyword would fail on
+an assertion inside torch, and not with a clear error.
 """
 
 from collections.abc import Callable
@@ -28,7 +30,7 @@ from poolgpu._torch_private import (
 
 Twin = Callable[..., Any]
 
-# Taken now, since `override` replaces them later.
+# torch's own pooling functions, saved at import, since `override` may replace them later.
 TORCH_FUNCTIONS: dict[str, Twin] = {
     name: function for name, function in vars(F).items() if "pool" in name and name[0] != "_"
 }

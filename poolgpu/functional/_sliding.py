@@ -1,6 +1,7 @@
-"""Sliding windows from a kernel, a stride, padding and dilation: the geometry of every dialect."""
+"""Checks a call's kernel, stride, padding and options, and makes its sliding `Window`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,61 +12,67 @@ from poolgpu._torch.export import exporting
 from poolgpu._torch_private import needs_dispatcher
 from poolgpu.functional import _bounds, _padding
 from poolgpu.functional._arguments import (
-    Edges,
     Sizes,
     as_flag,
     bad_value,
     per_axis,
     strides_or_kernel,
+    warn_if_traced,
 )
 from poolgpu.functional._operands import batch_shape, is_channels_last
-from poolgpu.functional._tracing import warn_if_traced
+from poolgpu.functional._options import Options
 
-_MAX_REMEMBERED = 512
-_PLAIN = frozenset((int, bool, str, type(None)))
-_remembered: dict[tuple, Window] = {}
+_CACHE_SIZE = 512
+_PLAIN_TYPES = frozenset((int, bool, str, type(None)))
+_cache: dict[tuple, Window] = {}
 
 
-def torch_window(x: Tensor, rank: int, sizes: Sizes, edges: Edges) -> Window:
+def torch_window(x: Tensor, rank: int, sizes: Sizes, options: Options) -> Window:
     """The windows over a batch, or one sample, with `rank` pooled axes."""
-    key = None if is_dynamo_compiling() else _key(x, rank, sizes, edges)
-    if key is not None and (known := _remembered.get(key)):
+    key = None if is_dynamo_compiling() else _cache_key(x, rank, sizes, options)
+    if key is not None and (known := _cache.get(key)):
         return known
-    window = sliding_window(x, batch_shape(x, rank), rank, sizes, edges)
+    window = sliding_window(x, batch_shape(x, rank), rank, sizes, options)
     if key is not None:
-        if len(_remembered) >= _MAX_REMEMBERED:
-            _remembered.clear()
-        _remembered[key] = window
+        if len(_cache) >= _CACHE_SIZE:
+            _cache.clear()
+        _cache[key] = window
     return window
 
 
-def _key(x: Tensor, rank: int, sizes: Sizes, edges: Edges) -> tuple | None:
-    """All that the windows depend on, if it is plain data. The types tell `True` from 1."""
+def _cache_key(x: Tensor, rank: int, sizes: Sizes, options: Options) -> tuple | None:
+    """Everything that the windows depend on, or None if some of it is not plain data."""
     if type(x) is not Tensor or x.layout is not torch.strided or x.is_nested or exporting():
         return None
-    values = (sizes.kernel, sizes.stride, sizes.padding, sizes.dilation, sizes.pairs, *edges)
-    for value in values:
-        if type(value) not in _PLAIN and (
-            type(value) is not tuple or any(type(each) is not int for each in value)
-        ):
-            return None
-    if needs_dispatcher(x):  # Its sizes may be symbols.
+    if options["mask"] is not None:
+        options = {**options, "mask": None}  # The windows do not depend on the mask.
+    kernel, stride, padding, dilation, ceil_mode, _, pairs = sizes
+    values = (kernel, stride, padding, dilation, ceil_mode, pairs, *options.values())
+    types = tuple(map(type, values))  # These are part of the key, since `True == 1`.
+    if not _PLAIN_TYPES.issuperset(types):
+        for value in values:
+            if type(value) not in _PLAIN_TYPES and (
+                type(value) is not tuple or any(type(each) is not int for each in value)
+            ):
+                return None
+    if needs_dispatcher(x):  # Such a tensor's sizes may be symbolic.
         return None
-    return x.shape, x.stride(), x.dtype, rank, values, tuple(map(type, values))
+    return x.shape, x.stride(), x.dtype, rank, values, types, *options
 
 
 def sliding_window(
-    x: Tensor, shape: Sequence[int], rank: int, sizes: Sizes, edges: Edges
+    x: Tensor, shape: Sequence[int], rank: int, sizes: Sizes, options: Options
 ) -> Window:
     """The windows over the last `rank` axes of `x`, whose `shape` has been checked."""
-    names, padding, mode = sizes.names, sizes.padding, edges.padding_mode
+    names, padding = sizes.names, sizes.padding
+    mode: Any = options["padding_mode"]
     kernels = per_axis(names.kernel, sizes.kernel, rank, 1)
     strides = strides_or_kernel(names.stride, sizes.stride, kernels)
     dilations = per_axis(names.dilation, sizes.dilation, rank, 1)
-    fill = _padding.padding_fill(mode, edges.padding_value, x.dtype)
-    exact_fit = as_flag("exact_fit", edges.exact_fit)
+    fill = _padding.padding_fill(mode, options["padding_value"], x.dtype)
+    exact_fit = as_flag("exact_fit", options["exact_fit"])
     same = _padding.is_same(padding)
-    ceil_mode = as_flag("ceil_mode", edges.ceil_mode) and not same
+    ceil_mode = as_flag("ceil_mode", sizes.ceil_mode) and not same
     entries = () if same else sizes.pairs or _padding.padding_entries(names.padding, padding, rank)
 
     axes = []
@@ -98,7 +105,8 @@ def sliding_window(
             _check_fit(len(shape) - rank + i, room, span, strides[i])
         axes.append(Axis(size, out, kernel, stride, dilation, begin, end))
 
-    # With nothing to fill, a mode only rules out the fast paths. The test would guard on sizes.
+    # Without padding a mode changes no result, so drop it and keep the fast paths open. Under
+    # torch.compile it stays, since testing the padding would tie the graph to these sizes.
     if (
         mode is not None
         and not is_dynamo_compiling()

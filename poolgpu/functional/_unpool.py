@@ -19,6 +19,7 @@ from poolgpu.functional._arguments import (
     bad_value,
     per_axis,
     strides_or_kernel,
+    warn_if_traced,
 )
 from poolgpu.functional._bounds import CELL_LIMIT, check_below, check_output
 from poolgpu.functional._operands import (
@@ -28,10 +29,25 @@ from poolgpu.functional._operands import (
     is_channels_last,
     shape_of,
 )
-from poolgpu.functional._public import public
+from poolgpu.functional._public import at_each_rank
 from poolgpu.functional._reduce import unviewed
 from poolgpu.functional._spelling import check_plurals, furnace_sizes
-from poolgpu.functional._tracing import warn_if_traced
+
+__all__ = ["max_unpool1d", "max_unpool2d", "max_unpool3d"]
+__all__ += ["maxunpool1d", "maxunpool2d", "maxunpool3d"]
+
+_DOC = """
+Args:
+    input: The values that max pooling gave.
+    indices: The indices that came with them. Where one repeats, its last value wins.
+    padding: The padding that the pooling had: an int, or one for each pooled axis.
+    output_size: The shape before pooling, or just the sizes of its pooled axes.
+    outputSize: The shape before pooling, or just the sizes of its pooled axes.
+
+Shape:
+    The input and the indices are {input}. Unless the output's size is given, a pooled axis of `L`
+    cells grows to `(L - 1) * stride + kernel - 2 * padding`.
+"""
 
 INDEX_DTYPES = (torch.int64, torch.int32)
 
@@ -51,7 +67,9 @@ def unpooled_length(size: int, kernel: int, stride: int, padding: int) -> int:
     return (size - 1) * stride + kernel - padding
 
 
-def _outs(shape: Sequence[int], rank: int, sizes: Sizes, name: str, output_size: Any) -> list[int]:
+def _output_sizes(
+    shape: Sequence[int], rank: int, sizes: Sizes, name: str, output_size: Any
+) -> list[int]:
     names = sizes.names
     kernels = per_axis(names.kernel, sizes.kernel, rank, 1)
     strides = strides_or_kernel(names.stride, sizes.stride, kernels)
@@ -91,160 +109,62 @@ def _unpool(x: Tensor, indices: Tensor, shape: Sequence[int], outs: list[int]) -
     return flat if rank == 1 else unviewed(flat.view(*shape[:-rank], *outs))
 
 
-def _torch_unpool(x: Tensor, indices: Tensor, rank: int, sizes: Sizes, output_size: Any) -> Tensor:
-    shape = batch_shape(x, rank)
-    check_operands("input", x, shape, indices, (torch.int64,))
-    return _unpool(x, indices, shape, _outs(shape, rank, sizes, "output_size", output_size))
-
-
-def _furnace_unpool(
-    x: Tensor, indices: Tensor, rank: int, sizes: Sizes, output_size: Any
+def _max_unpool(
+    rank: int,
+    input: Tensor,
+    indices: Tensor,
+    kernel_size: Ints,
+    stride: Ints | None = None,
+    padding: Ints = 0,
+    output_size: Sequence[int] | None = None,
 ) -> Tensor:
-    shape = batch_shape(x, rank)
-    check_operands("input", x, shape, indices, INDEX_DTYPES)
+    """Undoes max pooling over {axes}: zeros, with each value put back at its index.
+
+    >>> y, indices = poolgpu.functional.max_pool{rank}d(x, {kernel}, return_indices=True)
+    >>> {name}(y, indices, {kernel}).flatten()
+    tensor([0., 4., 0., 0., 8., 0., 0., 0.])
+    """
+    shape, sizes = batch_shape(input, rank), Sizes(kernel_size, stride, padding)
+    check_operands("input", input, shape, indices, (torch.int64,))
+    return _unpool(
+        input, indices, shape, _output_sizes(shape, rank, sizes, "output_size", output_size)
+    )
+
+
+max_unpool1d, max_unpool2d, max_unpool3d = at_each_rank(_max_unpool, "max_unpool{}d", _DOC)
+
+
+def _maxunpool(
+    rank: int,
+    input: Tensor,
+    indices: Tensor,
+    kernelSize: Ints | None = None,
+    stride: Ints | None = None,
+    padding: Ints | None = None,
+    kernelSizes: Ints | None = None,
+    strides: Ints | None = None,
+    paddings: Ints | None = None,
+    outputSize: Sequence[int] | None = None,
+    *,
+    kernel_size: Ints | None = None,
+) -> Tensor:
+    """Undoes `maxpool{rank}di`: zeros, with each value put back at its index.
+
+    >>> y, indices = poolgpu.functional.maxpool{rank}di(x, kernelSize={kernel})
+    >>> {name}(y, indices, kernelSize={kernel}).flatten()
+    tensor([0., 4., 0., 0., 8., 0., 0., 0.])
+    """
+    spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
+    sizes, shape = furnace_sizes(spellings), batch_shape(input, rank)
+    check_operands("input", input, shape, indices, INDEX_DTYPES)
     check_plurals(sizes, rank)
-    outs = _outs(shape, rank, sizes, "outputSize", output_size)
-    if output_size is not None and len(output_size) > rank:
-        planes = [as_int("outputSize", size, output_size) for size in output_size[:-rank]]
+    outs = _output_sizes(shape, rank, sizes, "outputSize", outputSize)
+    if outputSize is not None and len(outputSize) > rank:
+        planes = [as_int("outputSize", size, outputSize) for size in outputSize[:-rank]]
         if planes != list(shape[:-rank]):
             rule = f"must start with the input's batch and channels, {tuple(shape[:-rank])}"
-            raise bad_value("outputSize", output_size, rule)
-    return _unpool(x, indices, shape, outs)
+            raise bad_value("outputSize", outputSize, rule)
+    return _unpool(input, indices, shape, outs)
 
 
-@public
-def max_unpool1d(
-    input: Tensor,
-    indices: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    output_size: Sequence[int] | None = None,
-) -> Tensor:
-    """Zeros, with each value put back at its index from `max_pool1d`.
-
-    >>> import torch
-    >>> x, indices = torch.tensor([[[4.0]]]), torch.tensor([[[1]]])
-    >>> max_unpool1d(x, indices, 2).flatten()
-    tensor([0., 4.])
-    """
-    return _torch_unpool(input, indices, 1, Sizes(kernel_size, stride, padding), output_size)
-
-
-@public
-def max_unpool2d(
-    input: Tensor,
-    indices: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    output_size: Sequence[int] | None = None,
-) -> Tensor:
-    """Zeros, with each value put back at its index from `max_pool2d`.
-
-    >>> import torch
-    >>> x, indices = torch.tensor([[[[4.0]]]]), torch.tensor([[[[1]]]])
-    >>> max_unpool2d(x, indices, 2).flatten()
-    tensor([0., 4., 0., 0.])
-    """
-    return _torch_unpool(input, indices, 2, Sizes(kernel_size, stride, padding), output_size)
-
-
-@public
-def max_unpool3d(
-    input: Tensor,
-    indices: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Ints = 0,
-    output_size: Sequence[int] | None = None,
-) -> Tensor:
-    """Zeros, with each value put back at its index from `max_pool3d`.
-
-    >>> import torch
-    >>> x, indices = torch.tensor([[[[[4.0]]]]]), torch.tensor([[[[[1]]]]])
-    >>> max_unpool3d(x, indices, 2).flatten()
-    tensor([0., 4., 0., 0., 0., 0., 0., 0.])
-    """
-    return _torch_unpool(input, indices, 3, Sizes(kernel_size, stride, padding), output_size)
-
-
-@public
-def maxunpool1d(
-    input: Tensor,
-    indices: Tensor,
-    kernelSize: Ints | None = None,
-    stride: Ints | None = None,
-    padding: Ints | None = None,
-    kernelSizes: Ints | None = None,
-    strides: Ints | None = None,
-    paddings: Ints | None = None,
-    outputSize: Sequence[int] | None = None,
-    *,
-    kernel_size: Ints | None = None,
-) -> Tensor:
-    """Zeros, with each value put back at its index from `maxpool1di`.
-
-    >>> import torch
-    >>> x, indices = torch.tensor([[[4.0]]]), torch.tensor([[[1]]])
-    >>> maxunpool1d(x, indices, kernelSize=2).flatten()
-    tensor([0., 4.])
-    """
-    sizes = furnace_sizes(
-        (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, 1
-    )
-    return _furnace_unpool(input, indices, 1, sizes, outputSize)
-
-
-@public
-def maxunpool2d(
-    input: Tensor,
-    indices: Tensor,
-    kernelSize: Ints | None = None,
-    stride: Ints | None = None,
-    padding: Ints | None = None,
-    kernelSizes: Ints | None = None,
-    strides: Ints | None = None,
-    paddings: Ints | None = None,
-    outputSize: Sequence[int] | None = None,
-    *,
-    kernel_size: Ints | None = None,
-) -> Tensor:
-    """Zeros, with each value put back at its index from `maxpool2di`.
-
-    >>> import torch
-    >>> x, indices = torch.tensor([[[[4.0]]]]), torch.tensor([[[[1]]]])
-    >>> maxunpool2d(x, indices, kernelSize=2).flatten()
-    tensor([0., 4., 0., 0.])
-    """
-    sizes = furnace_sizes(
-        (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, 1
-    )
-    return _furnace_unpool(input, indices, 2, sizes, outputSize)
-
-
-@public
-def maxunpool3d(
-    input: Tensor,
-    indices: Tensor,
-    kernelSize: Ints | None = None,
-    stride: Ints | None = None,
-    padding: Ints | None = None,
-    kernelSizes: Ints | None = None,
-    strides: Ints | None = None,
-    paddings: Ints | None = None,
-    outputSize: Sequence[int] | None = None,
-    *,
-    kernel_size: Ints | None = None,
-) -> Tensor:
-    """Zeros, with each value put back at its index from `maxpool3di`.
-
-    >>> import torch
-    >>> x, indices = torch.tensor([[[[[4.0]]]]]), torch.tensor([[[[[1]]]]])
-    >>> maxunpool3d(x, indices, kernelSize=2).flatten()
-    tensor([0., 4., 0., 0., 0., 0., 0., 0.])
-    """
-    sizes = furnace_sizes(
-        (kernelSize, stride, padding), (kernelSizes, strides, paddings), kernel_size, 1
-    )
-    return _furnace_unpool(input, indices, 3, sizes, outputSize)
+maxunpool1d, maxunpool2d, maxunpool3d = at_each_rank(_maxunpool, "maxunpool{}d", _DOC)

@@ -4,63 +4,15 @@ A module only stores its arguments, and reads them on each call. Where it takes 
 come with the constructor or with each call: `pool(x, mask=mask)`.
 """
 
-from poolgpu.nn._extremes import MaxPool1d, MaxPool2d, MaxPool3d, MinPool1d, MinPool2d, MinPool3d
-from poolgpu.nn._global import GeM, GlobalAvgPool, GlobalLpPool, GlobalMaxPool
-from poolgpu.nn._plain import (
-    MedianPool1d,
-    MedianPool2d,
-    MedianPool3d,
-    SumPool1d,
-    SumPool2d,
-    SumPool3d,
-)
-from poolgpu.nn._sums import AvgPool1d, AvgPool2d, AvgPool3d, LPPool1d, LPPool2d, LPPool3d
-from poolgpu.nn._twins import (
-    AdaptiveAvgPool1d,
-    AdaptiveAvgPool2d,
-    AdaptiveAvgPool3d,
-    AdaptiveMaxPool1d,
-    AdaptiveMaxPool2d,
-    AdaptiveMaxPool3d,
-    FractionalMaxPool2d,
-    FractionalMaxPool3d,
-    MaxUnpool1d,
-    MaxUnpool2d,
-    MaxUnpool3d,
-)
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "AdaptiveAvgPool1d",
-    "AdaptiveAvgPool2d",
-    "AdaptiveAvgPool3d",
-    "AdaptiveMaxPool1d",
-    "AdaptiveMaxPool2d",
-    "AdaptiveMaxPool3d",
-    "AvgPool1d",
-    "AvgPool2d",
-    "AvgPool3d",
-    "FractionalMaxPool2d",
-    "FractionalMaxPool3d",
-    "GeM",
-    "GlobalAvgPool",
-    "GlobalLpPool",
-    "GlobalMaxPool",
-    "LPPool1d",
-    "LPPool2d",
-    "LPPool3d",
-    "MaxPool1d",
-    "MaxPool2d",
-    "MaxPool3d",
-    "MaxUnpool1d",
-    "MaxUnpool2d",
-    "MaxUnpool3d",
-    "MedianPool1d",
-    "MedianPool2d",
-    "MedianPool3d",
-    "MinPool1d",
-    "MinPool2d",
-    "MinPool3d",
-    "SumPool1d",
-    "SumPool2d",
-    "SumPool3d",
-]
+# ruff: noqa: F403 (each file lists its public modules in its own `__all__`)
+from poolgpu.nn._adaptive import *
+from poolgpu.nn._global import *
+from poolgpu.nn._pooling import *
+from poolgpu.nn._unpool import *
+
+# Type checkers follow the imports above, but would read a computed list as an empty one.
+if not TYPE_CHECKING:
+    del TYPE_CHECKING
+    __all__ = [name for name in dir() if not name.startswith("_")]

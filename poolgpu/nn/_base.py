@@ -1,53 +1,109 @@
-"""What the modules share: their public home, and the options beyond torch."""
+"""What the modules share: each is a public function with its arguments stored."""
 
+import functools
+import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from poolgpu._resident import DeviceTensor
+from poolgpu._torch_private import is_scripting
+from poolgpu.functional import _docs, _signature
 from poolgpu.functional._arguments import bad_value
 from poolgpu.functional._operands import check_tensor
-from poolgpu.functional._public import is_beyond_torch, is_default
-from poolgpu.functional._script import unscriptable
-
-C = TypeVar("C", bound=type)
-
-
-def public(cls: C) -> C:
-    """Pickles name a class by its module, which must outlive this package's inner layout."""
-    cls.__module__ = "poolgpu.nn"
-    return cls
+from poolgpu.functional._options import is_default
+from poolgpu.functional._padding import is_beyond_torch
+from poolgpu.functional._script import TWINS, unscriptable
 
 
-class Masked(torch.nn.Module):
-    """A module with options, of which `mask` may also come with each call.
+class Pool(torch.nn.Module):
+    """`class MaxPool2d(..., function=max_pool2d)` makes a public module of that function.
 
-    Each of `_options` has a default on the class, so that a module which lacks it (one converted
-    from torch's, or pickled before the option existed) still runs. TorchScript reads class
-    annotations, so one that it cannot parse, such as `Ints`, is left out.
+    The class gets its docstring from the function's, and its constructor's options are spelled out
+    and checked as a function's are.
     """
 
     _function: ClassVar[Callable[..., Any]]
-    _options: ClassVar[tuple[str, ...]] = ()
-    _scriptable: ClassVar[bool] = True
+    _options: ClassVar[tuple[str, ...]] = ()  # The constructor's `**options`, less `mask`.
+
+    def __init_subclass__(cls, function: Callable[..., Any] | None = None, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if function is not None:
+            _publish(cls, function)
+
+
+def _publish(cls: Any, function: Callable[..., Any]) -> None:
+    inherited = cls.__init__
+    signature = _signature.public_signature(inherited, skip=1)
+    checked = _signature.call_checker(cls.__name__, signature)
+
+    @functools.wraps(inherited)
+    def __init__(self: Pool, /, *args: Any, **kwargs: Any) -> None:
+        inherited(self, *args, **checked(args, kwargs))
+
+    __init__.__signature__ = _signature.public_signature(inherited)  # type: ignore[attr-defined]
+    cls.__init__ = __init__
+    cls.__module__ = "poolgpu.nn"  # Pickles name a class by its module, so it must be public.
+    cls._function = staticmethod(function)
+
+    options, defaults = _signature.options_of(inherited), _signature.keyword_defaults(signature)
+    cls._options = tuple(name for name in defaults if name in options and name != "mask")
+    # A module lacks an option if it was converted from torch's, or pickled before the option
+    # existed. It then finds the default on its class.
+    for name in cls._options:
+        setattr(cls, name, defaults[name])
+
+    called = inspect.signature(function)
+    cls._positional = _signature.positional_names(called)[1:]
+    cls._keywords = tuple(name for name in _signature.keyword_defaults(called) if name != "mask")
+    if function.__doc__:  # `python -OO` removes docstrings.
+        doc = _docs.module_doc(cls.__name__, cls.__doc__ or "", function)
+        inputs = list(inspect.signature(cls.forward).parameters)[1:]
+        cls.__doc__ = _docs.render(doc, signature.parameters, inputs)
+
+
+class Masked(Pool):
+    """A module with options, of which `mask` may also come with each call.
+
+    A subclass has a constructor, which stores each of the function's arguments under its name, and
+    `_scripted`, which makes the call without options in the Python that TorchScript compiles.
+    """
+
+    # The names of the function's arguments, less `input` and `mask`.
+    _positional: ClassVar[tuple[str, ...]]
+    _keywords: ClassVar[tuple[str, ...]]
     mask: Tensor | None
 
-    def _store(self, mask: Tensor | None = None, **options: Any) -> None:
+    if TYPE_CHECKING:
+        # The options are attributes too, which a type checker cannot see.
+        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: Any) -> None: ...
+
+    def _store(self, mask: Tensor | None = None, **arguments: Any) -> None:
         if mask is not None and not isinstance(mask, DeviceTensor):
             check_tensor("mask", mask)
-        # A buffer follows the module to a device. It is no weight, so the state dict omits it.
+        # As a buffer, the mask follows the module to a device. The state dict leaves it out.
         self.register_buffer("mask", mask, persistent=False)
-        for name, value in options.items():
+        for name, value in arguments.items():
             setattr(self, name, value)
 
-    def _keywords(self, mask: Tensor | None) -> dict[str, Any]:
-        if mask is not None and self.mask is not None:
+    # With no return annotation, TorchScript infers a tensor or a pair from `return_indices`.
+    def forward(self, input: Tensor, mask: Tensor | None = None):  # type: ignore[no-untyped-def]
+        if not is_scripting():
+            return self._pool(input, mask)
+        if mask is not None:
+            raise RuntimeError("a scripted pooling module takes no mask, as torch has no op for it")
+        return self._scripted(input)
+
+    def _pool(self, input: Tensor, mask: Tensor | None) -> Any:
+        stored = self.mask
+        if mask is not None and stored is not None:
             raise bad_value("mask", mask, "this module has a mask of its own; give only one")
-        keywords = {name: getattr(self, name) for name in self._options}
-        keywords["mask"] = self.mask if mask is None else mask
-        return keywords
+        args = [getattr(self, name) for name in self._positional]
+        keywords = {name: getattr(self, name) for name in self._keywords}
+        return self._function(input, *args, **keywords, mask=stored if mask is None else mask)
 
     def _changed(self) -> list[str]:
         """The options that are not at their defaults."""
@@ -68,25 +124,11 @@ class Masked(torch.nn.Module):
         ]
 
     def __prepare_scriptable__(self) -> "Masked":
-        # Any other result would replace this module in the user's own model.
         settings = self._shown(self._beyond_torch())
-        if settings or not self._scriptable:
+        if settings or self._function.__name__ not in TWINS:
             raise unscriptable(f"poolgpu.nn.{type(self).__name__}({', '.join(settings)})")
+        # torch puts the result into the user's own model, so it must be this very module.
         return self
 
     def extra_repr(self) -> str:
         return ", ".join(filter(None, [super().extra_repr(), *self._shown(self._changed())]))
-
-
-class Sliding(Masked):
-    """The options of every sliding window."""
-
-    _options: ClassVar[tuple[str, ...]] = ("padding_mode", "padding_value", "exact_fit")
-    padding_mode: str | None = None
-    padding_value: float = 0
-    exact_fit: bool = False
-
-
-def refuse_scripted_mask(mask: Tensor | None) -> None:
-    if mask is not None:
-        raise RuntimeError("a scripted pooling module takes no mask, as torch has no op for it")

@@ -1,17 +1,17 @@
 """Modules that pool whole axes."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from poolgpu import functional
-from poolgpu._torch_private import is_scripting
+from poolgpu import functional as F
 from poolgpu.functional._arguments import Ints, as_flag
 from poolgpu.functional._reduce import as_finite_power
 from poolgpu.functional._script import unscriptable
-from poolgpu.nn._base import Masked, public, refuse_scripted_mask
+from poolgpu.nn._base import Masked, Pool
+
+__all__ = ["GeM", "GlobalAvgPool", "GlobalLpPool", "GlobalMaxPool"]
 
 
 class _Global(Masked):
@@ -25,56 +25,20 @@ class _Global(Masked):
         self.keepdim = keepdim
         self._store(mask)
 
-    def forward(self, input: Tensor, mask: Tensor | None = None) -> Tensor:
-        if not is_scripting():
-            return self._pool(input, mask)
-        refuse_scripted_mask(mask)
-        return self._function(input, dim=self.dim, keepdim=self.keepdim)
-
-    def _pool(self, input: Tensor, mask: Tensor | None) -> Any:
-        return self._function(input, dim=self.dim, keepdim=self.keepdim, **self._keywords(mask))
+    def _scripted(self, x: Tensor) -> Tensor:
+        return self._function(x, dim=self.dim, keepdim=self.keepdim)
 
     def extra_repr(self) -> str:
         return ", ".join(self._shown([*self.__constants__, *self._changed()]))
 
 
-@public
-class GlobalAvgPool(_Global):
-    """`poolgpu.functional.global_avg_pool` as a module.
-
-    >>> import torch
-    >>> x = torch.rand(1, 3, 4, 4)
-    >>> GlobalAvgPool()(x).shape
-    torch.Size([1, 3, 1, 1])
-    """
-
-    _function = staticmethod(functional.global_avg_pool)
+class GlobalAvgPool(_Global, function=F.global_avg_pool): ...
 
 
-@public
-class GlobalMaxPool(_Global):
-    """`poolgpu.functional.global_max_pool` as a module.
-
-    >>> import torch
-    >>> x = torch.rand(1, 3, 4, 4)
-    >>> GlobalMaxPool()(x).shape
-    torch.Size([1, 3, 1, 1])
-    """
-
-    _function = staticmethod(functional.global_max_pool)
+class GlobalMaxPool(_Global, function=F.global_max_pool): ...
 
 
-@public
-class GlobalLpPool(_Global):
-    """`poolgpu.functional.global_lp_pool` as a module.
-
-    >>> import torch
-    >>> x = torch.rand(1, 3, 4, 4)
-    >>> GlobalLpPool(p=3)(x).shape
-    torch.Size([1, 3, 1, 1])
-    """
-
-    _function = staticmethod(functional.global_lp_pool)
+class GlobalLpPool(_Global, function=F.global_lp_pool):
     __constants__ = ("p", "dim", "keepdim")
 
     def __init__(
@@ -88,27 +52,18 @@ class GlobalLpPool(_Global):
         super().__init__(dim=dim, keepdim=keepdim, mask=mask)
         self.p = p
 
-    def forward(self, input: Tensor, mask: Tensor | None = None) -> Tensor:
-        if not is_scripting():
-            return self._pool(input, mask)
-        refuse_scripted_mask(mask)
-        return self._function(input, self.p, dim=self.dim, keepdim=self.keepdim)
-
-    def _pool(self, input: Tensor, mask: Tensor | None) -> Any:
-        return self._function(
-            input, self.p, dim=self.dim, keepdim=self.keepdim, **self._keywords(mask)
-        )
+    def _scripted(self, x: Tensor) -> Tensor:
+        return self._function(x, self.p, dim=self.dim, keepdim=self.keepdim)
 
 
-@public
-class GeM(torch.nn.Module):
-    """`poolgpu.functional.gem_pool` as a module.
+class GeM(Pool, function=F.gem_pool):
+    """
+    Args:
+        learnable: Make `p` a parameter: of shape `(1,)` from a number, or a copy of a tensor.
+            Otherwise a number stays a plain attribute, and a tensor becomes a buffer.
 
-    If `learnable`, `p` is a parameter: of shape (1,) from a number, or a copy of a tensor with one
-    value per channel. Otherwise a number stays a plain attribute, and a tensor becomes a buffer.
-
-    >>> import torch
-    >>> pool = GeM(p=3.0)
+    >>> import poolgpu, torch
+    >>> pool = poolgpu.nn.GeM(p=3.0)
     >>> pool(torch.rand(1, 3, 4, 4)).sum().backward()
     >>> pool.p.grad.shape
     torch.Size([1])
@@ -146,7 +101,7 @@ class GeM(torch.nn.Module):
         self.keepdim = keepdim
 
     def forward(self, input: Tensor) -> Tensor:
-        return functional.gem_pool(input, self.p, self.eps, dim=self.dim, keepdim=self.keepdim)
+        return F.gem_pool(input, self.p, self.eps, dim=self.dim, keepdim=self.keepdim)
 
     def __prepare_scriptable__(self) -> "GeM":
         raise unscriptable("poolgpu.nn.GeM")

@@ -1,6 +1,6 @@
 """numpy arrays in, numpy arrays out."""
 
-from typing import Any, ParamSpec
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,7 +8,6 @@ from torch import Tensor
 
 from poolgpu.functional._arguments import bad_type
 
-P = ParamSpec("P")
 Data = Any
 """A tensor or a numpy array. A result is of the same kind as `x`."""
 
@@ -20,7 +19,7 @@ def as_tensor(name: str, value: Any) -> Any:
     if not (value.flags.writeable and value.flags.aligned and value.dtype.isnative) or any(
         stride < 0 or stride % max(value.itemsize, 1) for stride in value.strides
     ):
-        # torch can share none of these.
+        # torch cannot share the memory of such an array, so copy it.
         array = np.array(value, dtype=value.dtype.newbyteorder("="), order="C")
     if array.dtype.name == "bfloat16":  # ONNX takes this dtype from ml_dtypes; torch does not.
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)

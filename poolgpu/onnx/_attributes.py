@@ -1,20 +1,14 @@
-"""ONNX's attributes as the window arguments that every dialect shares."""
+"""Checks ONNX's attributes, and makes the `Window` that they describe."""
 
 from typing import Any
 
 from torch import Tensor
 
 from poolgpu._core.window import Window
-from poolgpu.functional._arguments import (
-    Edges,
-    Names,
-    Sizes,
-    as_int,
-    bad_value,
-    check_length,
-)
+from poolgpu.functional._arguments import Names, Sizes, as_int, bad_value, check_length
 from poolgpu.functional._bounds import check_axis_count
 from poolgpu.functional._operands import check_filled, shape_of, spatial_rank
+from poolgpu.functional._options import DEFAULTS
 from poolgpu.functional._padding import OddCellFirst
 from poolgpu.functional._sliding import sliding_window
 
@@ -75,10 +69,9 @@ def onnx_window(
     if not isinstance(rule, str) or rule not in _AUTO_PADS:
         raise bad_value("auto_pad", auto_pad, f"expected one of {', '.join(_AUTO_PADS)}")
     if rule == "NOTSET":
-        sizes = Sizes(kernel, steps, pads, gaps, _NAMES, pairs)
-        return sliding_window(x, shape, rank, sizes, Edges(ceil))
+        sizes = Sizes(kernel, steps, pads, gaps, ceil, _NAMES, pairs)
+        return sliding_window(x, shape, rank, sizes, DEFAULTS)
     if any(begin != 0 or end != 0 for begin, end in pairs):
         raise bad_value("pads", pads, f"must be absent or all 0 with auto_pad={rule!r}")
-    return sliding_window(
-        x, shape, rank, Sizes(kernel, steps, _AUTO_PADS[rule], gaps, _NAMES), Edges()
-    )
+    sizes = Sizes(kernel, steps, _AUTO_PADS[rule], gaps, False, _NAMES)
+    return sliding_window(x, shape, rank, sizes, DEFAULTS)

@@ -60,9 +60,16 @@ def _attributes(node: Any, operator: _Operator) -> dict[str, Any]:
 def run_node(node: Any, inputs: Sequence[Data]) -> list[Data]:
     """The outputs of a pooling `onnx.NodeProto`, as tensors or arrays like its first input.
 
-    >>> import numpy, onnx
+    Args:
+        node: An AveragePool, MaxPool, LpPool or MaxUnpool node, or a global pooling one.
+        inputs: A tensor or a numpy array for each of the node's inputs.
+
+    Shape:
+        As for the function of this package that has the operator's name.
+
+    >>> import numpy, onnx, poolgpu
     >>> node = onnx.helper.make_node("MaxPool", ["x"], ["y", "indices"], kernel_shape=[2])
-    >>> run_node(node, [numpy.array([[[1, 3, 2]]], dtype=numpy.float32)])
+    >>> poolgpu.onnx.run_node(node, [numpy.array([[[1, 3, 2]]], dtype=numpy.float32)])
     [array([[[3., 3.]]], dtype=float32), array([[[1, 1]]])]
     """
     if not isinstance(node, _onnx().NodeProto):
@@ -92,9 +99,9 @@ def run_node(node: Any, inputs: Sequence[Data]) -> list[Data]:
 def reference_ops() -> list[type]:
     """The pooling operators, for `onnx.reference.ReferenceEvaluator(model, new_ops=...)`.
 
-    >>> import numpy, onnx, onnx.reference
+    >>> import numpy, onnx, onnx.reference, poolgpu
     >>> node = onnx.helper.make_node("GlobalMaxPool", ["x"], ["y"])
-    >>> session = onnx.reference.ReferenceEvaluator(node, new_ops=reference_ops())
+    >>> session = onnx.reference.ReferenceEvaluator(node, new_ops=poolgpu.onnx.reference_ops())
     >>> session.run(None, {"x": numpy.array([[[1, 3, 2]]], dtype=numpy.float32)})
     [array([[[3.]]], dtype=float32)]
     """
@@ -104,7 +111,7 @@ def reference_ops() -> list[type]:
     def run(self: Any, *inputs: Data, **resolved: Any) -> tuple[Data, ...]:
         node = self.onnx_node
         if any(each.ref_attr_name for each in node.attribute):
-            # Inside a function's body, whose caller gives these attributes their values.
+            # The node is in an ONNX function, whose caller gives these attributes their values.
             values = {each.name: resolved.get(each.name) for each in node.attribute}
             node = onnx.helper.make_node(node.op_type, node.input, node.output, **values)
         return tuple(run_node(node, inputs))

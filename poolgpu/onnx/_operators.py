@@ -14,19 +14,41 @@ from poolgpu._core.unpooling import Unpool
 from poolgpu._core.window import indexed_window
 from poolgpu._ops.call import call
 from poolgpu.functional import _reduce
-from poolgpu.functional._arguments import bad_value
+from poolgpu.functional._arguments import bad_value, warn_if_traced
 from poolgpu.functional._bounds import CELL_LIMIT, check_axis_count, check_below
-from poolgpu.functional._operands import (
-    check_dtype,
-    is_channels_last,
-    shape_of,
-    spatial_rank,
-)
+from poolgpu.functional._operands import check_dtype, is_channels_last, shape_of, spatial_rank
 from poolgpu.functional._public import public
-from poolgpu.functional._tracing import warn_if_traced
 from poolgpu.functional._unpool import INDEX_DTYPES, check_operands, unpooled_length
 from poolgpu.onnx._arrays import Data, as_tensor, like
 from poolgpu.onnx._attributes import as_switch, axis_values, onnx_window, pad_pairs
+
+_ARGUMENTS = """
+Args:
+    x: A tensor or a numpy array. The result is of the same kind.
+    kernel_shape: The window's size along each pooled axis.
+    strides: The step between windows along each pooled axis. None means 1.
+    pads: The padding at the start of each pooled axis, and then at the end of each.
+    auto_pad: "NOTSET" uses `pads`, and "VALID" pads nothing. "SAME_UPPER" and "SAME_LOWER" give
+        `ceil(L / stride)` outputs, with an odd cell of padding at the end or at the start.
+    dilations: The step between a window's cells along each pooled axis. None means 1.
+    storage_order: 0 counts the indices in row-major order, and 1 in column-major order.
+    return_indices: Return `(values, indices)`.
+"""
+_DOC = (
+    _ARGUMENTS
+    + """
+Shape:
+    `x` is `(batch, channels, *axes)`. In the output, a pooled axis of `L` cells has
+    `floor((L + begin + end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+"""
+)
+_GLOBAL_DOC = (
+    _ARGUMENTS
+    + """
+Shape:
+    `x` is `(batch, channels, *axes)`. In the output, each of those axes has size 1.
+"""
+)
 
 
 def _input(x: Data, dtypes: Any) -> Tensor:
@@ -37,7 +59,7 @@ def _input(x: Data, dtypes: Any) -> Tensor:
     return tensor
 
 
-@public
+@public(_DOC)
 def average_pool(
     x: Data,
     *,
@@ -51,8 +73,8 @@ def average_pool(
 ) -> Data:
     """ONNX's AveragePool. `strides` default to 1, and padding does not count.
 
-    >>> import torch
-    >>> average_pool(torch.tensor([[[2.0, 4.0, 6.0]]]), kernel_shape=[2], pads=[1, 0])
+    >>> x = torch.tensor([[[2.0, 4.0, 6.0]]])
+    >>> {name}(x, kernel_shape=[2], pads=[1, 0])
     tensor([[[2., 3., 5.]]])
     """
     tensor = _input(x, SUMMABLE)
@@ -61,7 +83,7 @@ def average_pool(
     return like(x, _reduce.average(tensor, window, None, padded))
 
 
-@public
+@public(_DOC)
 def max_pool(
     x: Data,
     *,
@@ -76,9 +98,8 @@ def max_pool(
 ) -> Data:
     """ONNX's MaxPool. Its indices are flat over the whole tensor.
 
-    >>> import torch
     >>> x = torch.tensor([[[1.0, 2.0, 3.0, 4.0, 5.0]]])
-    >>> max_pool(x, kernel_shape=[2], strides=[2], auto_pad="SAME_LOWER")
+    >>> {name}(x, kernel_shape=[2], strides=[2], auto_pad="SAME_LOWER")
     tensor([[[1., 3., 5.]]])
     """
     tensor = _input(x, ORDERED)
@@ -89,7 +110,7 @@ def max_pool(
     return like(x, _reduce.order_statistic(tensor, window, MAX, None, return_indices, numbering))
 
 
-@public
+@public(_DOC)
 def lp_pool(
     x: Data,
     *,
@@ -103,8 +124,8 @@ def lp_pool(
 ) -> Data:
     """ONNX's LpPool, the true norm of each window.
 
-    >>> import torch
-    >>> lp_pool(torch.tensor([[[-3.0, 4.0]]]), kernel_shape=[2], p=1).round(decimals=3)
+    >>> x = torch.tensor([[[-3.0, 4.0]]])
+    >>> {name}(x, kernel_shape=[2], p=1).round(decimals=3)
     tensor([[[7.]]])
     """
     tensor = _input(x, FLOATS)
@@ -112,40 +133,38 @@ def lp_pool(
     return like(x, _reduce.norm(tensor, window, "p", p, None))
 
 
-@public
+@public(_GLOBAL_DOC)
 def global_average_pool(x: Data) -> Data:
     """ONNX's GlobalAveragePool.
 
-    >>> import torch
-    >>> global_average_pool(torch.tensor([[[1.0, 3.0]]]))
-    tensor([[[2.]]])
+    >>> {name}(x)
+    tensor([[[[4.5000]]]])
     """
     return like(x, functional.global_avg_pool(_input(x, FLOATS)))
 
 
-@public
+@public(_GLOBAL_DOC)
 def global_max_pool(x: Data) -> Data:
     """ONNX's GlobalMaxPool.
 
-    >>> import torch
-    >>> global_max_pool(torch.tensor([[[1.0, 3.0]]]))
-    tensor([[[3.]]])
+    >>> {name}(x)
+    tensor([[[[8.]]]])
     """
     return like(x, functional.global_max_pool(_input(x, ORDERED)))
 
 
-@public
+@public(_GLOBAL_DOC)
 def global_lp_pool(x: Data, *, p: float = 2) -> Data:
     """ONNX's GlobalLpPool.
 
-    >>> import torch
-    >>> global_lp_pool(torch.tensor([[[-3.0, 4.0]]])).round(decimals=3)
+    >>> x = torch.tensor([[[-3.0, 4.0]]])
+    >>> {name}(x).round(decimals=3)
     tensor([[[5.]]])
     """
     return like(x, functional.global_lp_pool(_input(x, FLOATS), p))
 
 
-@public
+@public(_DOC)
 def max_unpool(
     x: Data,
     indices: Data,
@@ -155,11 +174,18 @@ def max_unpool(
     strides: Sequence[int] | None = None,
     pads: Sequence[int] | None = None,
 ) -> Data:
-    """ONNX's MaxUnpool. `indices` are flat over the whole output, and `output_shape` beats `pads`.
+    """ONNX's MaxUnpool: zeros, with each value of `x` put at its index.
 
-    >>> import torch
+    Args:
+        indices: Where each value goes, counted flat over the whole output.
+        output_shape: The output's full shape. If it is given, `pads` has no effect.
+
+    Shape:
+        `x` and `indices` are `(batch, channels, *axes)`. Without `output_shape`, a pooled axis of
+        `L` cells grows to `(L - 1) * stride + kernel - begin - end`.
+
     >>> x, indices = torch.tensor([[[1.0], [2.0]]]), torch.tensor([[[1], [2]]])
-    >>> max_unpool(x, indices, kernel_shape=[2])
+    >>> {name}(x, indices, kernel_shape=[2])
     tensor([[[0., 1.],
              [2., 0.]]])
     """
@@ -190,7 +216,7 @@ def max_unpool(
     flat = call(op, tensor.flatten()[None, None], places.flatten()[None, None])
     result = _reduce.unviewed(flat.view(full))
     if rank > 1 and is_channels_last(tensor, shape, rank):
-        # Flat indices count in row-major order, so this one result is reordered afterwards.
+        # The indices count in row-major order, so the result is made channels_last afterwards.
         result = result.movedim(1, -1).contiguous().movedim(-1, 1)
     return like(x, result)
 

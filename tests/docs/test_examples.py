@@ -24,6 +24,9 @@ MODULES = [
     "poolgpu",
     *(found.name for found in pkgutil.walk_packages(poolgpu.__path__, "poolgpu.")),
 ]
+# The docstrings in these packages are assembled at import. tests/functional/test_docstrings.py
+# runs the examples of the results.
+ASSEMBLED = ("poolgpu.functional", "poolgpu.nn", "poolgpu.onnx")
 
 
 def blocks_of(page):
@@ -71,7 +74,9 @@ def test_page(page, monkeypatch):
         exec(compile(code, str(page), "exec"), vars(module))
 
 
-@pytest.mark.parametrize("name", [name for name in MODULES if has_examples(name)])
+@pytest.mark.parametrize(
+    "name", [name for name in MODULES if has_examples(name) and not name.startswith(ASSEMBLED)]
+)
 def test_docstrings(name):
     """Finds examples by their file, as a public name may give the package as its `__module__`."""
     module = importlib.import_module(name)

@@ -1,8 +1,11 @@
 """The public names, and the signatures that they share with torch."""
 
 import inspect
+import pickle
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -25,7 +28,7 @@ def ranked(*patterns):
 
 FURNACE = ranked("avgpool{}d", "maxpool{}d", "lppool{}d", "maxpool{}di", "maxunpool{}d")
 FURNACE |= {"avgpool", "maxpool", "lppool"}
-SURFACE = {
+RELEASED = {
     P: {
         *TORCH_FUNCTIONS,
         *FURNACE,
@@ -47,14 +50,54 @@ SURFACE = {
         *("ArgumentError", "DeviceError"),
     },
 }
+REFERENCE = Path(__file__).parents[2] / "docs" / "reference.md"
+EVERY_CALLABLE = [
+    pytest.param(getattr(package, name), id=f"{package.__name__}.{name}")
+    for package in (P, poolgpu.nn, poolgpu.onnx)
+    for name in package.__all__
+]
 
 
-@pytest.mark.parametrize("package", SURFACE, ids=lambda package: package.__name__)
-def test_the_public_names(package):
-    assert set(package.__all__) == SURFACE[package]
+@pytest.mark.parametrize("package", RELEASED, ids=lambda package: package.__name__)
+def test_the_released_names_stay_and_no_name_leaks(package):
+    assert RELEASED[package] <= set(package.__all__)
     public = {name for name in vars(package) if not name.startswith("_")}
     # `shaders` is a folder of the package, which Python binds here once it is imported.
-    assert public - {"shaders"} == SURFACE[package]
+    assert public - {"shaders"} == set(package.__all__)
+
+
+@pytest.mark.parametrize("package", RELEASED, ids=lambda package: package.__name__)
+def test_every_public_name_is_in_the_reference(package):
+    """The page may write `max_poolNd` for all ranks, and has one sentence for `*_with_indices`."""
+    code = " ".join(re.findall(r"`([^`\n]+)`", REFERENCE.read_text(encoding="utf-8")))
+    words = set(re.findall(r"\w+", code))
+    names = {name.removesuffix("_with_indices") for name in package.__all__}
+    assert not [name for name in names if not {name, re.sub(r"\dd", "Nd", name)} & words]
+
+
+@pytest.mark.parametrize("thing", EVERY_CALLABLE)
+def test_a_mistyped_keyword_is_named_with_the_function_or_class(thing):
+    with pytest.raises(TypeError, match=rf"^{thing.__name__}\(\) .* argument 'padding_mod'$"):
+        thing(padding_mod="reflect")
+
+
+def test_a_wrong_number_of_arguments_names_the_function():
+    x = torch.ones(1, 1, 4)
+    with pytest.raises(TypeError, match=r"^max_pool1d\(\) missing .* 'kernel_size'"):
+        P.max_pool1d(x)
+    with pytest.raises(TypeError, match=r"^adaptive_avg_pool1d\(\) takes at most 2 .* not 3"):
+        P.adaptive_avg_pool1d(x, 2, 2)
+
+
+@pytest.mark.parametrize("name", P.__all__)
+def test_a_function_goes_by_its_public_name_alone(name):
+    function = getattr(P, name)
+    assert (function.__module__, function.__qualname__) == ("poolgpu.functional", name)
+    assert pickle.loads(pickle.dumps(function)) is function
+    # fx reads the signature of the unwrapped function.
+    assert inspect.signature(inspect.unwrap(function)) == inspect.signature(function)
+    # torch.compile limits recompilations for each code object.
+    assert function.__code__.co_name == inspect.unwrap(function).__code__.co_name == name
 
 
 def positional(function):

@@ -1,0 +1,134 @@
+"""Pooling over sliding windows, in the spelling of Furnace, the F# tensor library."""
+
+from typing import Unpack
+
+from torch import Tensor
+
+from poolgpu._core.order import MAX
+from poolgpu.functional import _reduce
+from poolgpu.functional._arguments import Ints, Padding
+from poolgpu.functional._options import DilatedOptions, LpOptions
+from poolgpu.functional._public import at_each_rank, at_rank
+from poolgpu.functional._reduce import FURNACE_INDICES, Pooled
+from poolgpu.functional._spelling import furnace_window
+
+__all__ = ["avgpool", "avgpool1d", "avgpool2d", "avgpool3d"]
+__all__ += ["lppool", "lppool1d", "lppool2d", "lppool3d"]
+__all__ += ["maxpool", "maxpool1d", "maxpool2d", "maxpool3d"]
+__all__ += ["maxpool1di", "maxpool2di", "maxpool3di"]
+
+
+def _avgpool(
+    rank: int | None,
+    input: Tensor,
+    kernelSize: Ints | None = None,
+    stride: Ints | None = None,
+    padding: Padding | None = None,
+    kernelSizes: Ints | None = None,
+    strides: Ints | None = None,
+    paddings: Padding | None = None,
+    *,
+    kernel_size: Ints | None = None,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    **options: Unpack[DilatedOptions],
+) -> Tensor:
+    """The mean of each window over {axes}.
+
+    >>> {name}(x, kernelSize={kernel}).flatten()
+    tensor([2.5000, 6.5000])
+    """
+    spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
+    window = furnace_window(input, rank, spellings, ceil_mode, options)
+    return _reduce.average(input, window, options["mask"], count_include_pad, divisor_override)
+
+
+avgpool1d, avgpool2d, avgpool3d = at_each_rank(_avgpool, "avgpool{}d")
+avgpool = at_rank(_avgpool, "avgpool")
+
+
+def _lppool(
+    rank: int | None,
+    input: Tensor,
+    p: float,
+    kernelSize: Ints | None = None,
+    stride: Ints | None = None,
+    padding: Padding | None = None,
+    kernelSizes: Ints | None = None,
+    strides: Ints | None = None,
+    paddings: Padding | None = None,
+    *,
+    kernel_size: Ints | None = None,
+    ceil_mode: bool = False,
+    **options: Unpack[LpOptions],
+) -> Tensor:
+    """`sum(x ** p) ** (1 / p)` of each window over {axes}.
+
+    >>> {name}(x, 2, kernelSize={kernel}).flatten()
+    tensor([ 5.4772, 13.1909])
+    """
+    spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
+    window = furnace_window(input, rank, spellings, ceil_mode, options)
+    return _reduce.norm(input, window, "p", p, options["mask"], options["absolute"])
+
+
+lppool1d, lppool2d, lppool3d = at_each_rank(_lppool, "lppool{}d")
+lppool = at_rank(_lppool, "lppool")
+
+
+def _maxpool(
+    rank: int | None,
+    input: Tensor,
+    kernelSize: Ints | None = None,
+    stride: Ints | None = None,
+    padding: Padding | None = None,
+    kernelSizes: Ints | None = None,
+    strides: Ints | None = None,
+    paddings: Padding | None = None,
+    *,
+    kernel_size: Ints | None = None,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+    **options: Unpack[DilatedOptions],
+) -> Pooled:
+    """The largest cell of each window over {axes}. Its indices are int32.
+
+    >>> {name}(x, kernelSize={kernel}).flatten()
+    tensor([4., 8.])
+    """
+    spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
+    window = furnace_window(input, rank, spellings, ceil_mode, options)
+    mask = options["mask"]
+    return _reduce.order_statistic(input, window, MAX, mask, return_indices, FURNACE_INDICES)
+
+
+maxpool1d, maxpool2d, maxpool3d = at_each_rank(_maxpool, "maxpool{}d")
+maxpool = at_rank(_maxpool, "maxpool")
+
+
+def _maxpooli(
+    rank: int,
+    input: Tensor,
+    kernelSize: Ints | None = None,
+    stride: Ints | None = None,
+    padding: Padding | None = None,
+    kernelSizes: Ints | None = None,
+    strides: Ints | None = None,
+    paddings: Padding | None = None,
+    *,
+    kernel_size: Ints | None = None,
+    ceil_mode: bool = False,
+    **options: Unpack[DilatedOptions],
+) -> tuple[Tensor, Tensor]:
+    """The largest cell of each window over {axes}, and its int32 index.
+
+    >>> {name}(x, kernelSize={kernel})[1].flatten()
+    tensor([1, 4], dtype=torch.int32)
+    """
+    spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
+    window = furnace_window(input, rank, spellings, ceil_mode, options)
+    return _reduce.order_statistic(input, window, MAX, options["mask"], True, FURNACE_INDICES)
+
+
+maxpool1di, maxpool2di, maxpool3di = at_each_rank(_maxpooli, "maxpool{}di")
