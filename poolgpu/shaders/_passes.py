@@ -8,8 +8,9 @@ from typing import NamedTuple
 from poolgpu._core.window import ceil_div
 from poolgpu._limits import Limits
 from poolgpu.shaders._problem import Array, Format, Line, Operand, Problem
-from poolgpu.shaders._render import LINE_FIELDS, PADDING_MODES, Shader, View
+from poolgpu.shaders._render import LINE_FIELDS, PADDING_MODES, Shader
 from poolgpu.shaders._tuning import Tuning
+from poolgpu.shaders._unroll import View
 from poolgpu.shaders._variant import Launch
 
 _MAX_SLICES = 256
@@ -147,6 +148,7 @@ def describe(
         "lockstep": tuning.lockstep if launch.streams else 0,
         "group": launch.group,
         "atomics": (),
+        "has_barriers": False,
         **launch.baked,
     }
     shader = Shader(launch.template, tuple(parameters.items()))

@@ -8,7 +8,7 @@ import jinja2
 
 from poolgpu._core.window import PaddingMode
 from poolgpu.shaders import _unroll
-from poolgpu.shaders._problem import Format
+from poolgpu.shaders._preprocess import indented, preprocess
 
 LINE_FIELDS = (
     "out", "kernel", "stride", "dilation", "begin", "low", "high", "radix",
@@ -17,27 +17,6 @@ LINE_FIELDS = (
 """The shaders' `Line`. An array of them in a uniform needs a multiple of four fields."""
 
 PADDING_MODES = get_args(PaddingMode)
-
-
-class View(NamedTuple):
-    """An operand as one shader binds it."""
-
-    name: str
-    format: Format
-    word_bits: int
-    band: int = 0
-
-    @property
-    def per_word(self) -> int:
-        return self.word_bits // self.format.bits
-
-    @property
-    def shift(self) -> int:
-        return self.per_word.bit_length() - 1
-
-    def words(self, columns: list[int], phase: int) -> list[int]:
-        """The words that hold `columns`, where column 0 lies `phase` past the start of a word."""
-        return sorted({(column + phase % self.per_word) // self.per_word for column in columns})
 
 
 class Shader(NamedTuple):
@@ -66,22 +45,17 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def _indented(source: str) -> str:
-    """A macro does not know how deep it is called, so the text is indented afterwards."""
-    lines, depth = [], 0
-    for line in map(str.strip, source.splitlines()):
-        depth -= line.startswith(("}", ")"))
-        lines.append("    " * depth + line if line else "")
-        depth += line.endswith(("{", "(")) and not line.startswith("//")
-    return "\n".join(lines) + "\n"
-
-
-@functools.lru_cache(maxsize=1024)
-def render(shader: Shader) -> str:
+def expand(shader: Shader) -> str:
+    """The template with its parts joined, before `preprocess`."""
     variables: dict = dict(shader.parameters)
     roles = ("sources", "sides", "targets", "tables", "extras")
     variables["views"] = [view for role in roles for view in variables[role]]
     variables["formats"] = SimpleNamespace(
         **{role: {view.name: view.format for view in variables[role]} for role in roles}
     )
-    return _indented(_environment().get_template(shader.template).render(variables))
+    return indented(_environment().get_template(shader.template).render(variables))
+
+
+@functools.lru_cache(maxsize=1024)
+def render(shader: Shader) -> str:
+    return preprocess(expand(shader))

@@ -66,7 +66,7 @@ def _is_too_large(problem: Problem, patterns: list[Pattern]) -> bool:
     is_separable = problem.reducer.is_associative
     sources = math.prod(len(line.offsets) for line in inner)
     targets = math.prod(len(line.taps) for line in inner)
-    kept = max(0, first.offsets[-1] + 1 - first.advance) * (targets if is_separable else sources)
+    kept = first.kept * (targets if is_separable else sources)
     loads = sources * min(first.advance, len(first.offsets))
     cells = max(loads, targets * len(first.taps)) * _code_weight(problem)
     most_kept = _MAX_KEPT * (3 if problem.reducer.name == "median" else 1)
@@ -124,10 +124,9 @@ def _work(patterns: Sequence[Pattern], compares: int) -> tuple[int, int]:
     """The cells that a thread reads to fill its kept slabs, and the work of each step after."""
     first, *inner = patterns
     slab = math.prod(len(line.offsets) for line in inner)
-    kept = max(0, first.offsets[-1] + 1 - first.advance)
-    loads = slab * sum(first.is_read(kept + offset) for offset in range(first.advance))
+    loads = slab * sum(first.is_read(first.kept + offset) for offset in range(first.advance))
     results = math.prod(len(line.taps) for line in patterns)
-    return ceil_div(kept, first.advance) * loads, loads + results * (compares + 1)
+    return first.warm_up * loads, loads + results * (compares + 1)
 
 
 def build_tile(
@@ -156,7 +155,7 @@ def build_tile(
     opening, step_work = _work(patterns, compares)
     if walks:
         # A kept slab is read again by the next segment, so segments are long.
-        shortest = tuning.min_steps * ceil_div(patterns[0].offsets[-1] + 1, 4 * patterns[0].advance)
+        shortest = tuning.min_steps * ceil_div(patterns[0].reach, 4 * patterns[0].advance)
         segments = ceil_div(blocks[0], shortest)
         if blocks[-1] <= _NARROW_BLOCKS or not planner.limits.software:
             segments = min(segments, ceil_div(tuning.min_threads, across))
@@ -186,7 +185,6 @@ def build_tile(
                 "walks": walks,
                 "is_turned": turned is not None,
                 "pools_columns": not problem.lines[-1].is_plain,
-                "is_separable": problem.reducer.is_associative,
                 **baked,
             },
         ),

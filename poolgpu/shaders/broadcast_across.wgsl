@@ -1,40 +1,43 @@
-// broadcast, across rows: a thread walks down {{ group }} columns of the cells. It adds up the windows that
-// cover a row only where they differ from those of the row before.
+// broadcast, across rows: a thread walks down GROUP columns of the cells. It adds up the windows that
+// cover a row only where they differ from those of the row before. It assumes the transpose of a
+// linear reducer, along axis 0 without dilation.
 {% import "parts/cells.wgsl" as cells with context %}
 {% include "parts/reduction.wgsl" %}
-
 {% include "parts/axis.wgsl" %}
 
-@compute @workgroup_size({{ workgroup }})
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    if !start_thread(id) {
-        return;
+{{ cells.loader("load_group", range(group), group) }}
+fn sum_of(windows: Run) -> array<State, GROUP> {
+    var states = identities();
+    for (var window = windows.first; window < windows.first + windows.count; window++) {
+        let row = row_at(u.lines[0].reads, anywhere(window));
+        let values = load_group(row, column, source_count0(window));
+        @unroll for (var c = 0; c < GROUP; c++) {
+            states[c] = combine(states[c], values[c]);
+        }
     }
-    let line = u.lines[0];
-    take_columns({{ group }});
+    return states;
+}
+
+fn identities() -> array<State, GROUP> {
+    var states: array<State, GROUP>;
+    @unroll for (var c = 0; c < GROUP; c++) {
+        states[c] = identity();
+    }
+    return states;
+}
+
+fn run_thread() {
+    take_columns();
     let first = next(u.segments) * u.steps;
     outer = i32(rest);
-{% for c in range(group) %}
-    var state{{ c }} = identity();
-{% endfor %}
-    var held = vec2(0, 0);
-    for (var place = first; place < min(first + u.steps, line.size); place++) {
-        let run = {{ kinds[0] }}_cover(line, place, 0);
-        if any(vec2(run.first, run.count) != held) {
-            held = vec2(run.first, run.count);
-{% for c in range(group) %}
-            state{{ c }} = identity();
-{% endfor %}
-            for (var window = run.first; window < run.first + run.count; window++) {
-                let source = row_at(line.reads, anywhere(window));
-                let count = source_count0(window);
-{{ cells.load("cell", "source", "column", range(group), "count", group, checked=false) -}}
-{% for c in range(group) %}
-                state{{ c }} = combine(state{{ c }}, cell{{ c }});
-{% endfor %}
-            }
+    var states = identities();
+    var summed = vec2(0, 0);
+    for (var place = first; place < min(first + u.steps, u.lines[0].size); place++) {
+        let windows = cover0(place, 0);
+        if any(vec2(windows.first, windows.count) != summed) {
+            summed = vec2(windows.first, windows.count);
+            states = sum_of(windows);
         }
-        let row = target_row(place);
-{{ cells.store(unroll.names("state", group), "row", "column", "1.0") -}}
+        store_group(states, target_row(place), column, 1.0);
     }
 }

@@ -50,7 +50,7 @@ def _build(problem: Problem, planner: Planner) -> None:
             windows * team,
             thread_work=ceil_div(terms + words, team * chunk) * chunk + team.bit_length(),
             uniforms={"team": team},
-            baked={"words": words, "chunk": chunk},
+            baked={"words": words, "chunk": chunk, "has_barriers": True},
         ),
     )
 

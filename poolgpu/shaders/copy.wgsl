@@ -1,10 +1,8 @@
 // copy: a thread reads elements of a strided view into a row, to change a resident tensor's layout.
 // A bool target gets whether the element is nonzero.
-{% import "parts/arrays.wgsl" as arrays %}
 {% set format = formats.tables.x %}
 {% include "parts/pass.wgsl" %}
 
-{{ arrays.record("Result", targets) }}
 fn result_at(row: i32, column: i32) -> Result {
     rest = u32(row * u.width + column);
     var at = u.offset_low;

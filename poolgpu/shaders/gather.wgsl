@@ -1,9 +1,7 @@
 // gather: a thread copies the cell that an index names. `x` holds the cells from `begin` on; an
 // index of any other keeps what `prior` holds, or gives 0.
-{% import "parts/arrays.wgsl" as arrays %}
 {% include "parts/pass.wgsl" %}
 
-{{ arrays.record("Result", targets) }}
 fn result_at(row: i32, column: i32) -> Result {
     let line = u.lines[0];
     let cell = i32(index_at(row, column)) - line.begin;

@@ -1,17 +1,13 @@
 // indices: a thread turns a window's winner into the index of its cell, or -1.
-{% import "parts/arrays.wgsl" as arrays %}
 {% include "parts/pass.wgsl" %}
-
 {% include "parts/lines.wgsl" %}
-
 {% include "parts/winners.wgsl" %}
 
-{{ arrays.record("Result", targets) }}
 fn result_at(row: i32, column: i32) -> Result {
     let winner = winners_at(row, column);
     let plane = target_plane(row, column);
     let cell = winner_cell(winner, places_of(row, column), plane);
-    var is_none = winner == {{ hex(2 ** formats.sides.winners.bits - 1) }};
+    var is_none = winner == NO_WINNER;
     var index = {{ "i32(offsets_at(plane, 0))" if "offsets" in formats.tables else "0" }};
 {% for at in range(kinds | length) %}
     let spot{{ at }} = spot(u.lines[{{ at }}], cell[{{ at }}]);

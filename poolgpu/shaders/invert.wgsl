@@ -3,11 +3,7 @@
 // which gives the same result in any order. `y` holds the cells from `begin` on.
 {% include "parts/pass.wgsl" %}
 
-@compute @workgroup_size({{ workgroup }})
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    if !start_thread(id) {
-        return;
-    }
+fn run_thread() {
     let line = u.lines[0];
     let column = next(u.columns);
     let row = i32(rest);

@@ -1,27 +1,23 @@
-// k2s2-vec4: a thread makes {{ group }} results from two rows of vec4 loads, with no bounds checks.
-// The windows are 2x2 with stride 2 and no padding, and rows start on 128 bits.
+// k2s2-vec4: a thread makes GROUP results from two rows of vec4 loads, with no bounds checks.
+// It assumes 2x2 windows with stride 2 and no padding, and rows that start on 128 bits.
 {% import "parts/cells.wgsl" as cells with context %}
 {% include "parts/reduction.wgsl" %}
 
+{{ cells.loader("load_row", range(2 * group), 2 * group) }}
 fn pair(a: State, b: State, radix: i32) -> State {
     return combine(a, at_tap(b, radix));
 }
 
-@compute @workgroup_size({{ workgroup }})
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    if !start_thread(id) {
-        return;
-    }
-    let column = next_columns({{ group }});
+fn run_thread() {
+    let column = next_columns();
     let row = i32(rest);
     let place = next(u.lines[0].writes);
-    let upper = anywhere(i32(rest) * u.lines[0].reads + 2 * place);
-    let lower = anywhere(upper.at + 1);
-    let origin = 2 * column;
-{{ cells.load("upper", "upper", "origin", range(2 * group), "1.0", 2 * group, checked=false) }}
-{{ cells.load("lower", "lower", "origin", range(2 * group), "1.0", 2 * group, checked=false) }}
-{% for c in range(group) %}
-    let state{{ c }} = pair(pair(upper{{ 2 * c }}, upper{{ 2 * c + 1 }}, 1), pair(lower{{ 2 * c }}, lower{{ 2 * c + 1 }}, 1), 2);
-{% endfor %}
-{{ cells.store(unroll.names("state", group), "row", "column", "1.0") -}}
+    let source_row = i32(rest) * u.lines[0].reads + 2 * place;
+    let upper = load_row(anywhere(source_row), 2 * column, 1.0);
+    let lower = load_row(anywhere(source_row + 1), 2 * column, 1.0);
+    var states: array<State, GROUP>;
+    @unroll for (var c = 0; c < GROUP; c++) {
+        states[c] = pair(pair(upper[2 * c], upper[2 * c + 1], 1), pair(lower[2 * c], lower[2 * c + 1], 1), 2);
+    }
+    store_group(states, row, column, 1.0);
 }

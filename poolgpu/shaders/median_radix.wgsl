@@ -1,61 +1,59 @@
 // median-radix: finds the median's key four bits at a time, in windows of any size. A thread counts
 // the next digits of one slice of one window, or in the last round looks for the median's first tap.
 // Integer atomics give the same result in any order.
-{% set rank, bits = kinds | length, arithmetic.values.bits %}
 {% include "parts/reduction.wgsl" %}
-
 {% include "parts/boxes.wgsl" %}
-
 {% include "parts/tally.wgsl" %}
 
-fn unsigned_key(key: Key) -> vec2<u32> {
-    return {{ "bitcast<vec2<u32>>(key) ^ vec2(0x80000000u)" if bits == 64 else "vec2(u32(key) + %s, 0u)" % hex(2 ** (bits - 1)) }};
-}
-
-@compute @workgroup_size({{ workgroup }})
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    if !start_thread(id) {
-        return;
-    }
+fn run_thread() {
     let window = next(u.windows);
     let first = i32(rest) * u.slice;
     let places = places_of(window / u.width, window % u.width);
+    var runs: array<Run, RANK>;
+{% for a in range(kinds | length) %}
+    runs[{{ a }}] = window{{ a }}(places[{{ a }}], 0);
+{% endfor %}
+    // Where the thread is within the window, along each axis.
+    var offsets: array<i32, RANK>;
     var cells = 1;
     rest = u32(first);
-{% for at in range(rank) | reverse %}
-    let run{{ at }} = {{ kinds[at] }}_window(u.lines[{{ at }}], places[{{ at }}], 0);
-    var n{{ at }} = next(max(run{{ at }}.count, 1));
-    cells *= run{{ at }}.count;
-{% endfor %}
+    @unroll for (var a = RANK - 1; a >= 0; a--) {
+        offsets[a] = next(max(runs[a].count, 1));
+        cells *= runs[a].count;
+    }
 
-    let prefix = bitcast<vec2<u32>>(vec2(tally_at(window, PREFIX), tally_at(window, PREFIX + 1)));
+    let prefix = bitcast<vec2<u32>>(vec2(get_tally(window, PREFIX), get_tally(window, PREFIX + 1)));
     let known = bitcast<vec2<u32>>(vec2(u.known_low, u.known_high));
-    let wants_nan = u.shift < 0 && tally_at(window, HAS_NAN) != 0;
+    let wants_nan = u.shift < 0 && get_tally(window, HAS_NAN) != 0;
     var counts = array<vec4<i32>, 4>();
     var has_nan = false;
     var found = 0;
     for (var n = first; n < min(cells, first + u.slice); n++) {
-        let cell = array({% for at in range(rank) %}run{{ at }}.first + n{{ at }} * u.lines[{{ at }}].step, {% endfor %});
-        let state = state_at(places[{{ rank }}], cell);
+        var cell: array<i32, RANK>;
+        var tap = 0;
+        @unroll for (var a = 0; a < RANK; a++) {
+            cell[a] = runs[a].first + offsets[a] * u.lines[a].step;
+            tap += (runs[a].tap + offsets[a]) * u.lines[a].radix;
+        }
+        let state = state_at(places[RANK], cell);
         let key = unsigned_key(state.key);
         let fits = state.counts & select(all((key & known) == prefix), is_nan(state), wants_nan);
         let digit = select(16u, (select(key.x, key.y, u.shift >= 32) >> u32(u.shift & 31)) & 15u, fits);
-{% for part in range(4) %}
-        counts[{{ part }}] += vec4<i32>(vec4(digit) == vec4(0u, 1u, 2u, 3u) + {{ 4 * part }}u);
-{% endfor %}
+        @unroll for (var part = 0; part < 4; part++) {
+            counts[part] += vec4<i32>(vec4(digit) == vec4(0u, 1u, 2u, 3u) + u32(4 * part));
+        }
         has_nan |= state.counts & is_nan(state);
-        let tap = {% for at in range(rank) %}(run{{ at }}.tap + n{{ at }}) * u.lines[{{ at }}].radix{{ ";" if loop.last else " + " }}{% endfor +%}
         found = max(found, select(0, 0x7fffffff - tap, fits));
 
         var carry = 1;
-{% for at in range(rank) | reverse %}
-        n{{ at }} += carry;
-        carry = i32(n{{ at }} == run{{ at }}.count);
-        n{{ at }} *= 1 - carry;
-{% endfor %}
+        @unroll for (var a = RANK - 1; a >= 0; a--) {
+            offsets[a] += carry;
+            carry = i32(offsets[a] == runs[a].count);
+            offsets[a] *= 1 - carry;
+        }
     }
 
-    let tally = window * {{ tally_fields }};
+    let tally = window * TALLY_FIELDS;
     if u.shift < 0 {
         atomicMax(&tally_data[tally + FOUND], found);
         return;

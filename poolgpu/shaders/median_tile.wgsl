@@ -22,7 +22,7 @@ fn median_of(cells: array<State, {{ terms }}>) -> State {
     // The median is the highest key that has no more cells below it than its rank.
     let rank = max(count - 1, 0) >> 1u;
     var found = ~HIGHEST;
-    for (var bit = {{ hex(2 ** (arithmetic.values.bits - 1)) }}; bit != 0u; bit >>= 1u) {
+    for (var bit = SIGN; bit != 0u; bit >>= 1u) {
         let trial = found + i32(bit);
         var below = 0;
 {% for c in range(terms) %}

@@ -1,138 +1,147 @@
-// reduction: a thread loops over the sources of its results along one line, wherever the windows
-// lie. Long windows go in levels: a pass reads a window's loose ends from blocks of one length, and
-// finds the rest in `core`, which the pass for longer blocks made.
-{% import "parts/arrays.wgsl" as arrays %}
+// reduction: a thread loops over the sources of LANES results that lie side by side, and so have the
+// same window along the one pooled axis. The windows may lie anywhere.
+// Long windows go in levels. Earlier passes reduce the cells in blocks, and those in longer blocks. A
+// level reads only the two ends of a window that the next longer blocks do not cover, and finds the
+// rest in `core`, which the level of those blocks made.
 {% import "parts/cells.wgsl" as cells with context %}
-{% set lanes = range(group if is_across else rows) %}
-{% set States = "array<State, %d>" % lanes | length %}
 {% include "parts/reduction.wgsl" %}
-
 {% include "parts/axis.wgsl" %}
 
-{# Adds `count` neighbours from `origin`, and moves on. #}
-{% macro add_cells(count, checked) %}
-{{ cells.load_total(count, words, "u.block", checked) -}}
-        state0 = combine(state0, total);
-        origin += {{ count }};
-{% endmacro %}
-// Adds the sources of `run` to `states`.
-fn add(states: {{ States }}, run: Run) -> {{ States }} {
-{% for lane in lanes %}
-    var state{{ lane }} = states[{{ lane }}];
-{% endfor %}
-    let radix = u.lines[0].radix;
+const LANES = {{ group if is_across else rows }};
+
 {% if words %}
+// The sources are neighbours in a row, and are loaded as whole words. LANES is 1.
+const PER_WORD = {{ words }};
+const CHUNK = {{ chunk }};
+const LAST_CHUNK = max(PER_WORD, 4);
+
+{{ cells.tree_loader("load_first", words, words, checked=true) }}
+{{ cells.tree_loader("load_chunk", chunk, words, checked=false) }}
+{{ cells.tree_loader("load_last", [words, 4] | max, words, checked=true) }}
+// Combines the sources of `run` into `before`.
+fn accumulate(before: array<State, LANES>, run: Run) -> array<State, LANES> {
+    var state = before[0];
     let row = anywhere(outer);
+    let radix = u.lines[0].radix;
     let end = run.first + run.count;
-    var origin = run.first & -{{ words }};
+    var origin = run.first & -PER_WORD;
     if origin < run.first {
-{{ add_cells(words, checked=true) -}}
+        state = combine(state, load_first(row, origin, run, u.block, radix));
+        origin += PER_WORD;
     }
-    while origin + {{ chunk }} <= end {
-{{ add_cells(chunk, checked=false) -}}
+    while origin + CHUNK <= end {
+        state = combine(state, load_chunk(row, origin, run, u.block, radix));
+        origin += CHUNK;
     }
     while origin < end {
-{{ add_cells([words, 4] | max, checked=true) -}}
+        state = combine(state, load_last(row, origin, run, u.block, radix));
+        origin += LAST_CHUNK;
     }
+    return array(state);
+}
 {% else %}
+{% if is_across %}
+{{ cells.loader("load_lanes", range(group), group) }}
+{% else %}
+// The lanes are one column of neighbouring rows.
+fn load_lanes(first_row: Spot, at: Spot, count: Real) -> array<State, LANES> {
+    var states: array<State, LANES>;
+    @unroll for (var lane = 0; lane < LANES; lane++) {
+        let row = Spot(first_row.at + lane, first_row.inside, first_row.is_constant);
+        states[lane] = admit(load_cell(row.at, at.at), row, at, count);
+    }
+    return states;
+}
+
+{% endif %}
+// Combines the sources of `run` into `before`.
+fn accumulate(before: array<State, LANES>, run: Run) -> array<State, LANES> {
+    var states = before;
+    let radix = u.lines[0].radix;
     for (var n = 0; n < run.count; n++) {
         let position = run.first + n * u.lines[0].step;
         let place = {{ "spot(u.lines[0], position)" if padded else "anywhere(position)" }};
-        let row = row_at(u.length, place);
-        let count = source_count0(position);
-{% if is_across %}
-{{ cells.load("cell", "row", "column", lanes, "count", group, checked=false) -}}
-{% else %}
-        let at = column_at(place);
-{% for lane in lanes %}
-        let row{{ lane }} = Spot(row.at + {{ lane }}, row.inside, row.is_constant);
-        let cell{{ lane }} = admit(load_cell(row{{ lane }}.at, at.at), row{{ lane }}, at, count);
-{% endfor %}
-{% endif %}
-{% for lane in lanes %}
-        state{{ lane }} = combine(state{{ lane }}, at_tap(cell{{ lane }}, (run.tap + n * u.block) * radix));
-{% endfor %}
+        let at = {{ "column" if is_across else "column_at(place)" }};
+        let sources = load_lanes(row_at(u.length, place), at, source_count0(position));
+        @unroll for (var lane = 0; lane < LANES; lane++) {
+            states[lane] = combine(states[lane], at_tap(sources[lane], (run.tap + n * u.block) * radix));
+        }
     }
-{% endif %}
-    return {{ States }}({{ unroll.names("state", lanes | length) | join(", ") }});
+    return states;
 }
+{% endif %}
 
-fn reduced(place: i32) -> {{ States }} {
+// Combines this level's part of `run` into `before`. A source stands for a block of `u.block` cells,
+// and `u.fan` blocks make one of the next level. `core` is read at `row`, from column `start`.
+fn accumulate_level(before: array<State, LANES>, run: Run, row: i32, start: i32) -> array<State, LANES> {
+    // Blocks are counted within the window's residue class, from the low end of the axis.
     let line = u.lines[0];
-    let row = target_row(place);
-    let start = target_column(place);
-    let run = {{ kinds[0] }}_{{ "cover" if transposed else "window" }}(line, place, target_plane(row, start));
-    var states = {{ States }}({{ (["identity()"] * (lanes | length)) | join(", ") }});
-{% if not is_level %}
-    return add(states, run);
-{% else %}
-    // Blocks are counted within the window's residue class, from the line's low end.
     let first = divide(run.first - line.low, line.step).x;
-    let class_start = u.origin + run.first - line.low - first * line.step;
+    let residue = u.origin + run.first - line.low - first * line.step;
     let low = ceil_div(first, u.block);
     let high = select(low, divide(first + run.count, u.block).x, run.count > 0);
 {% if "core" in formats.sides %}
     let core_low = min(ceil_div(low, u.fan) * u.fan, high);
     let core_high = max(divide(high, u.fan).x * u.fan, core_low);
+    var states = before;
+    // A loop over the two ends compiles `accumulate` once.
     for (var end = 0; end < 2; end++) {
         let bounds = select(vec2(low, core_low), vec2(core_high, high), end == 1);
         let tap = run.tap + bounds.x * u.block - first;
-        states = add(states, Run(class_start + bounds.x * line.step, max(bounds.y - bounds.x, 0), tap));
+        states = accumulate(states, Run(residue + bounds.x * line.step, max(bounds.y - bounds.x, 0), tap));
         if end == 0 {
-{% for lane in lanes %}
-            states[{{ lane }}] = combine(states[{{ lane }}], resume(core_at(row, start + {{ lane }})));
-{% endfor %}
+            @unroll for (var lane = 0; lane < LANES; lane++) {
+                states[lane] = combine(states[lane], resume(core_at(row, start + lane)));
+            }
         }
     }
     return states;
 {% else %}
     let tap = run.tap + low * u.block - first;
-    return add(states, Run(class_start + low * line.step, max(high - low, 0), tap));
-{% endif %}
+    return accumulate(before, Run(residue + low * line.step, max(high - low, 0), tap));
 {% endif %}
 }
 
-{% if is_across %}
-@compute @workgroup_size({{ workgroup }})
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    if !start_thread(id) {
-        return;
+// The states of the results at `place` along the pooled axis.
+fn reduced(place: i32) -> array<State, LANES> {
+    let row = target_row(place);
+    let start = target_column(place);
+    let run = {{ "cover0" if transposed else "window0" }}(place, target_plane(row, start));
+    var states: array<State, LANES>;
+    @unroll for (var lane = 0; lane < LANES; lane++) {
+        states[lane] = identity();
     }
-    take_columns({{ group }});
+    return {{ "accumulate_level(states, run, row, start)" if is_level else "accumulate(states, run)" }};
+}
+
+{% if is_across %}
+// The lanes are neighbouring columns.
+fn run_thread() {
+    take_columns();
     let place = next(u.lines[0].writes);
     outer = i32(rest);
-    let states = reduced(place);
-{% for lane in lanes %}
-    let state{{ lane }} = states[{{ lane }}];
-{% endfor %}
-    let row = target_row(place);
-    let count = target_count0(place);
-{{ cells.store(unroll.names("state", group), "row", "column", "count") -}}
+    store_group(reduced(place), target_row(place), column, target_count0(place));
 }
 {% elif rows > 1 %}
-@compute @workgroup_size({{ workgroup }})
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    if !start_thread(id) {
-        return;
-    }
+// The lanes are neighbouring rows. Each `u.alike` rows have the same windows.
+fn run_thread() {
     let place = next(u.width);
-    // Each run of `u.alike` rows has the same windows.
-    let first = next((u.alike + {{ rows - 1 }}) / {{ rows }}) * {{ rows }};
+    let first = next((u.alike + LANES - 1) / LANES) * LANES;
     outer = i32(rest) * u.alike + first;
     let states = reduced(place);
     let count = target_count0(place);
-{% for lane in lanes %}
-    if first + {{ lane }} < u.alike {
-        let row = outer + {{ lane }};
-        let result0 = conclude(states[{{ lane }}], load_side(row, place), row, place, count);
-{{ arrays.store_run(targets, "result", "row", "place", 1) -}}
+    @unroll for (var lane = 0; lane < LANES; lane++) {
+        if first + lane < u.alike {
+            let row = outer + lane;
+            store_results(array(conclude(states[lane], load_side(row, place), row, place, count)), row, place);
+        }
     }
-{% endfor %}
 }
 {% else %}
+// There is one lane.
 fn result_at(row: i32, at: i32) -> Result {
     let places = places_of(row, at);
-    outer = places[{{ kinds | length }}];
+    outer = places[RANK];
     middle = places[1];
     column = at;
     return conclude(reduced(places[0])[0], load_side(row, at), row, at, target_count0(places[0]));

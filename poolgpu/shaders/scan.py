@@ -6,7 +6,6 @@ from typing import NamedTuple
 from poolgpu._core.window import ceil_div
 from poolgpu.shaders._problem import Line, Operand, Problem
 from poolgpu.shaders._stages import first_stage
-from poolgpu.shaders._unroll import Block, Scan
 from poolgpu.shaders._variant import (
     LOOP_OVERLAP,
     MAX_TURNS,
@@ -24,6 +23,29 @@ _STEP_CELLS = 16
 _MAX_BLOCK = 64
 _MAX_SLOTS = 16
 """The most cores that a thread builds itself. Longer ones come from a pass of their own."""
+
+
+class _Block(NamedTuple):
+    """The head or the tail of a step."""
+
+    start: int
+    """The first of its cells that holds a source."""
+    phase: int
+    """How far that source lies past the start of a word."""
+
+
+class _Scan(NamedTuple):
+    """The constants of `scan.wgsl`, which explains them."""
+
+    is_along: bool
+    results: int
+    stride: int
+    gap: int
+    sources: int
+    head: _Block
+    tail: _Block
+    cores: int
+    core_start: int
 
 
 class _Walk(NamedTuple):
@@ -127,14 +149,18 @@ def _build(problem: Problem, planner: Planner) -> None:
     words = word_group(problem.sources) if is_along else 1
     head, head_origin = _sources(walk, -walk.begin, block)
     tail, tail_origin = _sources(walk, line.kernel * line.dilation - walk.begin, block)
-    scan = Scan(
+    # A core is whole tails, after as many last cells of one more tail as are left over.
+    left_over = 0 if extras else line.kernel - slots * block
+    scan = _Scan(
+        is_along,
         results,
         walk.stride,
-        advance=block // walk.gap,
-        head=Block(head, head_origin % words),
-        tail=Block(tail, tail_origin % words),
-        slots=slots,
-        opening=0 if extras else line.kernel - slots * block,
+        walk.gap,
+        sources=block // walk.gap,
+        head=_Block(head[0], head_origin % words),
+        tail=_Block(tail[0], tail_origin % words),
+        cores=max(slots, 1),
+        core_start=sum(cell < block - left_over for cell in tail),
     )
 
     group = results if is_along else 1
@@ -148,7 +174,7 @@ def _build(problem: Problem, planner: Planner) -> None:
     segments = max(segments, ceil_div(steps, MAX_TURNS // 4))
     # A walk from the line's start need not read the tails that lie wholly before it.
     low = 0 if line.transposed else line.low
-    reached = ceil_div(max(0, tail_origin + line.dilation - 1 - low), scan.advance * line.dilation)
+    reached = ceil_div(max(0, tail_origin + line.dilation - 1 - low), scan.sources * line.dilation)
     warm_up = slots if segments > 1 else min(slots, reached)
     own_steps = ceil_div(steps, segments)
     lane_work = warm_up * len(tail) + own_steps * (len(head) + len(tail) + results + len(extras))

@@ -1,88 +1,86 @@
-// tile: a thread makes a block of results from shared loads, unrolled, and walks down the first
-// line. It keeps in registers the slabs that the next step needs too, so it reads each row once.
-// Kernel, stride and dilation are baked; every line slides.
+// tile: a thread makes a block of results from shared loads, unrolled, and walks down axis 0. A slab
+// is what it reads at one position of that axis, already reduced along the others if the reducer is
+// associative. It keeps in registers the slabs that the next step needs too, so it reads each row once.
+// It assumes that every axis slides. Kernel, stride and dilation are compiled in.
 {% import "parts/cells.wgsl" as cells with context %}
-{% set last, first = patterns | length - 1, patterns[0] %}
-{% set slab = unroll.slab(patterns, is_separable) %}
-{% set reach = first.offsets[-1] + 1 %}
-{# The lines that count rows, as they lie in memory. #}
-{% set order = [1, 0] if is_turned else range(last) %}
-{% set kept = [reach - first.advance, 0] | max %}
 {% include "parts/reduction.wgsl" %}
+{% set first, columns = patterns[0], patterns[-1] %}
+{% set slab = unroll.slab(patterns, reducer) %}
+{# The axes that count rows, in the order of memory. #}
+{% set row_axes = [1, 0] if is_turned else range(patterns | length - 1) %}
 
-{# No alias: for Direct3D, wgpu would define the constructor of a like array twice. #}
-{% set Slab = "array<State, %d>" % slab.values | length %}
+// No alias for a slab's type: for Direct3D, wgpu would define the array's constructor twice.
+const SLAB = {{ slab.length }};
+// How far a step moves along the sources of axis 0.
+const ADVANCE = {{ first.advance }};
+
 var<private> outer: i32;
-// The block's first source along each of the later lines.
-{% for at in range(1, last + 1) %}
-var<private> origin{{ at }}: i32;
-{% endfor %}
+// The block's number along each axis, and the position of its first source.
+var<private> block: array<i32, RANK>;
+var<private> origin: array<i32, RANK>;
 
-fn load_slab(position: i32) -> {{ Slab }} {
-{% for row in slab.rows %}
-{% set name = "row%d_" % loop.index0 %}
-    var {{ name }}spot = anywhere(outer);
-    var {{ name }}count = Real(1.0);
-{% for at in order %}
-{% set line = "u.lines[%d]" % at %}
-{% set position = "origin%d + %d" % (at, row.offsets[at - 1]) if at else "position" %}
-    {{ name }}spot = within({{ name }}spot, {{ line }}.reads, spot({{ line }}, {{ position }}));
-    {{ name }}count *= source_count{{ at }}({{ position }});
+{{ cells.loader("load_columns", columns.offsets, columns.advance, phase, checked=pools_columns) }}
+// The block's sources in the row that lies at `offsets` from its first.
+fn load_row(offsets: array<i32, RANK - 1>) -> array<State, {{ columns.offsets | length }}> {
+    var row = anywhere(outer);
+    var count = Real(1.0);
+{% for a in row_axes %}
+    row = within(row, u.lines[{{ a }}].reads, spot(u.lines[{{ a }}], origin[{{ a }}] + offsets[{{ a }}]));
+    count *= source_count{{ a }}(origin[{{ a }}] + offsets[{{ a }}]);
 {% endfor %}
-{{ cells.load(name, name ~ "spot", "origin%d" % last, patterns[last].offsets, name ~ "count", patterns[last].advance, phase, pools_columns) -}}
-{{ cells.steps(row.steps) }}
-{% endfor %}
-{{ cells.steps(slab.steps) }}
-    return {{ Slab }}({{ slab.values | join(", ") }});
+    return load_columns(row, origin[RANK - 1], count);
 }
 
-@compute @workgroup_size({{ workgroup }})
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    if !start_thread(id) {
-        return;
-    }
-{% for at in range(last, 0, -1) %}
-    let block{{ at }} = next(u.blocks{{ at }});
-    origin{{ at }} = u.origin{{ at }} + block{{ at }} * {{ patterns[at].advance }};
+// Calls `load_row` for each row at `offset` along axis 0, and combines what the windows share.
+fn load_slab(offset: i32) -> array<State, SLAB> {
+    {{ slab.statements }}
+}
+
+// Stores the block's results in the row that lies at `offsets` from its first, if that row exists.
+fn store_row(states: array<State, GROUP>, offsets: array<i32, RANK - 1>) {
+    var row = anywhere(outer);
+    var count = Real(1.0);
+{% for a in row_axes %}
+    let place{{ a }} = block[{{ a }}] * {{ patterns[a].taps | length }} + offsets[{{ a }}];
+    row = within(row, u.lines[{{ a }}].writes, Spot(place{{ a }}, place{{ a }} < u.lines[{{ a }}].writes, false));
+    count *= target_count{{ a }}(place{{ a }});
 {% endfor %}
-    let column = block{{ last }} * {{ group }};
+    if row.inside {
+        store_group(states, row.at, block[RANK - 1] * GROUP, count);
+    }
+}
+
+fn run_thread() {
+{% for a in range(1, patterns | length) | reverse %}
+    block[{{ a }}] = next(u.blocks{{ a }});
+    origin[{{ a }}] = u.origin{{ a }} + block[{{ a }}] * {{ patterns[a].advance }};
+{% endfor %}
 {% if walks %}
     let segment = next(u.segments);
     outer = i32(rest);
-{% for offset in range(kept) %}
-    var kept{{ offset }} = {{ Slab }}();
+{% for offset in range(first.kept) %}
+    var kept{{ offset }} = array<State, SLAB>();
 {% endfor %}
     // The steps before 0 only fill the kept slabs.
-    for (var step = -{{ (kept + first.advance - 1) // first.advance }}; step < u.steps; step++) {
-        let block0 = segment * u.steps + step;
-{% else %}
-    let block0 = i32(rest);
-    let step = 0;
-    {
-{% endif %}
-        let origin0 = u.origin0 + block0 * {{ first.advance }};
-{% for offset in range(reach) if first.is_read(offset) %}
-        let slab{{ offset }} = {{ "kept%d" % offset if offset < kept else "load_slab(origin0 + %d)" % offset }};
+    for (var step = -{{ first.warm_up }}; step < u.steps; step++) {
+        block[0] = segment * u.steps + step;
+        origin[0] = u.origin0 + block[0] * ADVANCE;
+{% for offset in range(first.reach) if first.is_read(offset) %}
+        let slab{{ offset }} = {{ ("kept%d" if offset < first.kept else "load_slab(%d)") % offset }};
 {% endfor %}
-{% for offset in range(kept) if first.is_read(offset + first.advance) %}
+{% for offset in range(first.kept) if first.is_read(offset + first.advance) %}
         kept{{ offset }} = slab{{ offset + first.advance }};
 {% endfor %}
         if step >= 0 {
-{% for row in unroll.results(patterns, reducer.name, is_separable) %}
-{{ cells.steps(row.steps) -}}
-            {
-                var row = anywhere(outer);
-                var count = Real(1.0);
-{% for at in order %}
-                let place{{ at }} = block{{ at }} * {{ patterns[at].taps | length }} + {{ row.offsets[at] }};
-                row = within(row, u.lines[{{ at }}].writes, Spot(place{{ at }}, place{{ at }} < u.lines[{{ at }}].writes, false));
-                count *= target_count{{ at }}(place{{ at }});
-{% endfor %}
-                if row.inside {
-{{ cells.store(row.values, "row.at", "column", "count") -}}
-                }
-            }
-{% endfor %}
+            // Combines the slabs, and calls `store_row` for each row of results.
+            {{ unroll.results(patterns, reducer) }}
         }
     }
+{% else %}
+    // Only the last axis is pooled, so a thread has one row.
+    block[0] = i32(rest);
+    origin[0] = u.origin0 + block[0];
+    let slab0 = load_slab(0);
+    {{ unroll.results(patterns, reducer) }}
+{% endif %}
 }

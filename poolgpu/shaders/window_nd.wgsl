@@ -2,15 +2,15 @@
 // the window is baked, so one compile serves every kernel, stride and padding.
 {% set rank = kinds | length %}
 {% include "parts/reduction.wgsl" %}
-
 {% include "parts/boxes.wgsl" %}
 
 fn result_at(row: i32, column: i32) -> Result {
     let places = places_of(row, column);
     let plane = target_plane(row, column);
-{% for kind in kinds %}
-    let run{{ loop.index0 }} = {{ kind }}_{{ "cover" if transposed else "window" }}(u.lines[{{ loop.index0 }}], places[{{ loop.index0 }}], plane);
+{% for at in range(rank) %}
+    let run{{ at }} = {{ "cover" if transposed else "window" }}{{ at }}(places[{{ at }}], plane);
 {% endfor %}
+    // One loop for each axis, nested. Each has its own state, which keeps a sum's chains short.
     let tap = 0;
 {% for at in range(rank) %}
     var state{{ at }} = identity();
@@ -24,12 +24,15 @@ fn result_at(row: i32, column: i32) -> Result {
         let tap = tap + own * u.lines[{{ at }}].radix;
 {% endfor %}
     let cell = array({% for at in range(rank) %}source{{ at }}, {% endfor %});
-    let state{{ rank }} = at_tap(state_at(places[{{ rank }}], cell), tap);
+    let state{{ rank }} = at_tap(state_at(places[RANK], cell), tap);
 {% for at in range(rank) | reverse %}
         state{{ at }} = combine(state{{ at }}, state{{ at + 1 }});
     }
 {% endfor %}
-    let count = {% for at in range(rank) %}target_count{{ at }}(places[{{ at }}]){{ ";" if loop.last else " * " }}{% endfor +%}
+    var count = Real(1.0);
+{% for at in range(rank) %}
+    count *= target_count{{ at }}(places[{{ at }}]);
+{% endfor %}
     return conclude(state0, load_side(row, column), row, column, count);
 }
 

@@ -4,13 +4,13 @@ import re
 
 import pytest
 
-from poolgpu.shaders._render import render
+from poolgpu.shaders._render import expand, render
 from tests.oracle import Call
 from tests.shaders.forced import ONCE_WRONG, Forced
 
 
-def sources(forced):
-    return [re.sub("//.*", "", render(step.shader)) for step in forced.planned().passes]
+def sources(forced, text=render):
+    return [re.sub("//.*", "", text(step.shader)) for step in forced.planned().passes]
 
 
 def functions(source):
@@ -27,7 +27,7 @@ def test_no_shader_has_an_alias_of_an_array_or_a_branch_for_each_cell(forced):
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 def test_fast_math_cannot_see_where_nan_and_infinity_are_tested_or_made(dtype):
     call = Call("lp_pool1d", (1, 1, 8), {"norm_type": 2.5, "kernel_size": 2}, dtype)
-    for source in sources(Forced("window-nd", "hardware", call)):
+    for source in sources(Forced("window-nd", "hardware", call), expand):
         bodies = functions(source)
         assert "u.zero" in bodies["bits_of"] and "u.zero" in bodies["real_from"]
         testing = [n for n, body in bodies.items() if re.search("0x7f800000|infinity_bits", body)]
@@ -40,4 +40,5 @@ def test_fast_math_cannot_regroup_a_long_sum_into_one_chain():
     call = Call("global_avg_pool", (1, 1, 4000), {})
     forward = sources(Forced("reduction", "hardware", call))[0]
     totals = re.findall(r"let total = (.*)", forward)
-    assert totals and all(total.startswith("at_tap(rounded(") for total in totals)
+    assert totals and all(total.startswith("at_tap(pinned(") for total in totals)
+    assert functions(forward)["pinned"].strip() == "return rounded(state);"

@@ -17,6 +17,11 @@ class Format(NamedTuple):
     """The bits of positive infinity, for a float."""
 
     @property
+    def raw(self) -> str:
+        """The WGSL type that holds an element's bits."""
+        return {64: "vec2<u32>", 128: "vec4<u32>"}.get(self.bits, "u32")
+
+    @property
     def per_word(self) -> int:
         """The elements in 64 bits, the unit of loads and stores."""
         return max(1, ROW_ALIGNMENT_BITS // self.bits)

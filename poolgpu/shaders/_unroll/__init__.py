@@ -1,21 +1,19 @@
-"""Works out the straight-line code of the unrolled shaders. The templates write it down."""
+"""Writes the straight-line WGSL that is too irregular for an `@unroll` loop."""
 
 from poolgpu.shaders._unroll.networks import median_network
-from poolgpu.shaders._unroll.program import Program, names
-from poolgpu.shaders._unroll.scans import Block, Scan, scan_tails, scan_windows
+from poolgpu.shaders._unroll.program import tree
 from poolgpu.shaders._unroll.tiles import Pattern, pattern, results, slab, terms
+from poolgpu.shaders._unroll.words import View, load_records, result_words
 
 __all__ = [
-    "Block",
     "Pattern",
-    "Program",
-    "Scan",
+    "View",
+    "load_records",
     "median_network",
-    "names",
     "pattern",
+    "result_words",
     "results",
-    "scan_tails",
-    "scan_windows",
     "slab",
     "terms",
+    "tree",
 ]

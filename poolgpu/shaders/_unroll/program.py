@@ -2,15 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
-
-
-class Step(NamedTuple):
-    """`let name = function(*arguments)`."""
-
-    name: str
-    function: str
-    arguments: tuple[object, ...]
 
 
 class Program:
@@ -18,14 +9,21 @@ class Program:
 
     def __init__(self) -> None:
         self._names: dict[tuple[object, ...], str] = {}
-        self._pending: list[Step] = []
+        self._statements: list[str] = []
 
     def call(self, function: str, *arguments: object) -> str:
+        """The name of the call's result."""
         key = (function, *arguments)
         if key not in self._names:
             self._names[key] = f"v{len(self._names)}"
-            self._pending.append(Step(self._names[key], function, arguments))
+            self.add(f"let {self._names[key]} = {function}({', '.join(map(str, arguments))});")
         return self._names[key]
+
+    def add(self, statement: str) -> None:
+        self._statements.append(statement)
+
+    def __str__(self) -> str:
+        return "\n".join(self._statements)
 
     def moved(self, state: str, taps: int) -> str:
         return self.call("at_tap", state, taps) if taps else state
@@ -42,13 +40,6 @@ class Program:
             return self.call("identity")
         return functools.reduce(lambda b, a: self.call("combine", a, b), reversed(states))
 
-    def tree(self, states: Sequence[str]) -> str:
-        """Combines by halves, which keeps a sum's error small."""
-        if len(states) < 2:
-            return self.prefix(states)
-        half = len(states) // 2
-        return self.call("combine", self.tree(states[:half]), self.tree(states[half:]))
-
     def window(self, states: Sequence[str], first: int) -> str:
         """Combines `states`, the first of which is number `first` along its line.
 
@@ -60,11 +51,10 @@ class Program:
             return self.suffix(states)
         return self.call("combine", self.suffix(states[:cut]), self.prefix(states[cut:]))
 
-    def take(self) -> list[Step]:
-        """The steps since the last time."""
-        steps, self._pending = self._pending, []
-        return steps
 
-
-def names(prefix: str, count: int) -> list[str]:
-    return [f"{prefix}{at}" for at in range(count)]
+def tree(array: str, start: int, stop: int) -> str:
+    """WGSL that combines part of `array` by halves, which keeps a sum's error small."""
+    if stop - start == 1:
+        return f"{array}[{start}]"
+    middle = (start + stop) // 2
+    return f"combine({tree(array, start, middle)}, {tree(array, middle, stop)})"

@@ -3,11 +3,13 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from poolgpu._core.reducer import Reducer
+from poolgpu._core.window import ceil_div
 from poolgpu.shaders._problem import Line
-from poolgpu.shaders._unroll.program import Program, Step
+from poolgpu.shaders._unroll.program import Program
 
 
 class Pattern(NamedTuple):
@@ -23,6 +25,21 @@ class Pattern(NamedTuple):
     @property
     def offsets(self) -> list[int]:
         return sorted({offset for taps in self.taps for offset, _ in taps})
+
+    @property
+    def reach(self) -> int:
+        """The distance from the block's first source to its last, both included."""
+        return self.offsets[-1] + 1
+
+    @property
+    def kept(self) -> int:
+        """How much of that the next block reaches too."""
+        return max(0, self.reach - self.advance)
+
+    @property
+    def warm_up(self) -> int:
+        """The steps that a walk takes before its first block, to read what that keeps."""
+        return ceil_div(self.kept, self.advance)
 
     def is_read(self, offset: int) -> bool:
         """Whether this block or a later one needs the source at `offset`."""
@@ -72,21 +89,17 @@ def _cover_pattern(
     return tuple(tuple((window - first, tap) for window, tap in cover) for cover in covers), first
 
 
-class Row(NamedTuple):
-    """One row of a tile: its offsets along the middle lines, and what is computed for it."""
-
-    offsets: tuple[int, ...]
-    steps: list[Step]
-    values: list[str]
-    """The states to store, in a row of results."""
-
-
 class Slab(NamedTuple):
-    """What a tile's thread reads at one position of the first line, and keeps of it."""
+    """What a tile's thread reads at one position of the first axis, and keeps of it."""
 
-    rows: list[Row]
-    steps: list[Step]
-    values: list[str]
+    statements: str
+    """The body of `load_slab`."""
+    length: int
+    """The states that it returns."""
+
+
+def _array(elements: Iterable[object]) -> str:
+    return f"array({', '.join(map(str, elements))})"
 
 
 def _reduce(program: Program, line: Pattern, target: int, states: dict[int, str]) -> str:
@@ -95,17 +108,17 @@ def _reduce(program: Program, line: Pattern, target: int, states: dict[int, str]
     return program.window(moved, taps[0][0] // line.step if taps else 0)
 
 
-def slab(patterns: Sequence[Pattern], is_separable: bool) -> Slab:
-    """A separable reducer keeps a state for each target, and any other one for each source."""
+def slab(patterns: Sequence[Pattern], reducer: Reducer) -> Slab:
+    """An associative reducer keeps a state for each target, and any other one for each source."""
     *middles, last = patterns[1:]
-    program, rows = Program(), []
+    program, is_separable = Program(), reducer.is_associative
     states: dict[tuple[int, ...], str] = {}
-    for number, offsets in enumerate(itertools.product(*(line.offsets for line in middles))):
-        cells = {offset: f"row{number}_{offset}" for offset in last.offsets}
+    for offsets in itertools.product(*(line.offsets for line in middles)):
+        row = program.call("load_row", _array(("offset", *offsets)))
+        cells = {offset: f"{row}[{at}]" for at, offset in enumerate(last.offsets)}
         if is_separable:
             cells = {t: _reduce(program, last, t, cells) for t in range(len(last.taps))}
         states.update({(*offsets, at): name for at, name in cells.items()})
-        rows.append(Row(offsets, program.take(), []))
     for depth, line in reversed(list(enumerate(middles)) if is_separable else []):
         others = dict.fromkeys(key[:depth] + key[depth + 1 :] for key in states)
         states = {
@@ -118,11 +131,13 @@ def slab(patterns: Sequence[Pattern], is_separable: bool) -> Slab:
             for key in others
             for target in range(len(line.taps))
         }
-    return Slab(rows, program.take(), [states[key] for key in sorted(states)])
+    program.add(f"return {_array(states[key] for key in sorted(states))};")
+    return Slab(str(program), len(states))
 
 
-def results(patterns: Sequence[Pattern], kind: str, is_separable: bool) -> Iterator[Row]:
-    """The rows of results that one step of a tile makes from the slabs `slab<offset>`."""
+def results(patterns: Sequence[Pattern], reducer: Reducer) -> str:
+    """WGSL that makes and stores one step's results from the slabs called `slab<offset>`."""
+    is_separable = reducer.is_associative
     first, *inner = patterns
     keys = (range(len(line.taps)) if is_separable else line.offsets for line in inner)
     place = {key: at for at, key in enumerate(itertools.product(*keys))}
@@ -145,14 +160,15 @@ def results(patterns: Sequence[Pattern], kind: str, is_separable: bool) -> Itera
             offset, *key = (offset for offset, _ in taps)
             code = sum(tap * line.radix for line, (_, tap) in zip(patterns, taps, strict=True))
             states.append(program.call("at_tap", f"slab{offset}[{place[*key,]}]", code))
-        if kind == "median":  # A function may have only 255 parameters.
+        if reducer.name == "median":  # A function may have only 255 parameters.
             return program.call("median_of", program.call("array", *states))
         return program.prefix(states)
 
     result = separable if is_separable else direct
     for targets in itertools.product(*(range(len(line.taps)) for line in patterns[:-1])):
         values = [result((*targets, column)) for column in range(len(patterns[-1].taps))]
-        yield Row(targets, program.take(), values)
+        program.add(f"store_row({_array(values)}, {_array(targets)});")
+    return str(program)
 
 
 def terms(patterns: Sequence[Pattern]) -> int:

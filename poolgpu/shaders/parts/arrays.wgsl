@@ -1,21 +1,16 @@
-{# Bindings, and loads and stores of whole words. An element is its raw bits: a u32, or for a wider
-   one a vector of them. A word is handled as a vec4<u32> whose unused parts are 0. #}
+// The pass's arrays. An element is its raw bits: a u32, or a vector of them if it is wider. An array
+// called `x` is read with `x_at(row, column)`, or a word at a time with `x_word(row, word)`.
+{% include "parts/words.wgsl" %}
 
-{% macro raw(format) %}{{ {64: "vec2<u32>", 128: "vec4<u32>"}.get(format.bits, "u32") }}{% endmacro %}
+{% for view in views %}
+{% set name, bits = view.name, view.format.bits %}
+{% set type = "atomic<i32>" if name in atomics else "Word%d" % view.word_bits %}
+@group(0) @binding({{ loop.index }}) var<storage, read_write> {{ name }}_data: array<{{ type }}>;
 
-{% macro declare(view, binding, u64) %}
-{% set name, bits, word = view.name, view.format.bits, view.word_bits %}
-{% if word == 32 %}
-  {% set type, unpack, pack = "u32", "vec4(w, 0u, 0u, 0u)", "w.x" %}
-{% elif not u64 %}
-  {% set type, unpack, pack = ("vec2<u32>", "vec4(w, 0u, 0u)", "w.xy") if word == 64 else ("vec4<u32>", "w", "w") %}
-{% elif word == 64 %}
-  {% set type, unpack, pack = "u64", "vec4(halves(w), 0u, 0u)", "joined(w.xy)" %}
-{% else %}
-  {% set type, unpack, pack = "vec2<u64>", "vec4(halves(w.x), halves(w.y))", "vec2(joined(w.xy), joined(w.zw))" %}
+{% if name == "winners" %}
+const NO_WINNER = {{ hex(2 ** bits - 1) }};
+
 {% endif %}
-@group(0) @binding({{ binding }}) var<storage, read_write> {{ name }}_data: array<{{ type }}>;
-
 fn {{ name }}_index(row: i32, word: i32) -> u32 {
 {% if view.band %}
 {% set words = view.band // view.per_word %}
@@ -27,87 +22,53 @@ fn {{ name }}_index(row: i32, word: i32) -> u32 {
 }
 
 fn {{ name }}_word(row: i32, word: i32) -> vec4<u32> {
-    let w = {{ name }}_data[{{ name }}_index(row, word)];
-    return {{ unpack }};
+    return from_word{{ view.word_bits }}({{ name }}_data[{{ name }}_index(row, word)]);
 }
 
 fn {{ name }}_store(row: i32, word: i32, w: vec4<u32>) {
-    {{ name }}_data[{{ name }}_index(row, word)] = {{ pack }};
+    {{ name }}_data[{{ name }}_index(row, word)] = to_word{{ view.word_bits }}(w);
 }
 
-fn {{ name }}_at(row: i32, column: i32) -> {{ raw(view.format) }} {
+fn {{ name }}_at(row: i32, column: i32) -> {{ view.format.raw }} {
     let w = {{ name }}_word(row, column >> {{ view.shift }}u);
 {% if view.per_word == 1 %}
-    return {{ part(view, "w", 0) }};
+    return {{ view.element("w", 0) }};
 {% elif bits == 64 %}
     return select(w.xy, w.zw, (column & 1) == 1);
 {% else %}
     // Direct3D's FXC gets this wrong where it knows the column to be odd, so `u.zero` hides that.
     let bit = u32((column + u.zero) & {{ view.per_word - 1 }}) * {{ bits }}u;
-    return ({{ "w.x" if word == 32 else "w[bit >> 5u]" }} >> (bit & 31u)) & {{ hex(2 ** bits - 1) }};
+    return ({{ "w.x" if view.word_bits == 32 else "w[bit >> 5u]" }} >> (bit & 31u)) & {{ hex(2 ** bits - 1) }};
 {% endif %}
 }
-{% endmacro %}
 
-{# Element `at` of `word`. #}
-{% macro part(view, word, at) %}
-{% set bits = view.format.bits %}
-{% if bits == 128 %}{{ word }}
-{%- elif bits == 64 %}{{ word }}.{{ ("xy", "zw")[at] }}
-{%- elif bits == 32 %}{{ word }}.{{ "xyzw"[at] }}
-{%- else %}({{ word }}.{{ "xyzw"[at * bits // 32] }} >> {{ at * bits % 32 }}u) & {{ hex(2 ** bits - 1) }}
-{%- endif %}
-{% endmacro %}
-
-{# A struct with one element of each view. WGSL has no empty struct. #}
-{% macro record(name, views) %}
-struct {{ name }} {
-{% for view in views %}
-    {{ view.name }}: {{ raw(view.format) }},
+{% endfor %}
+// One element of each source, of each side input, and of each target. WGSL has no empty struct.
+{% for record, members in (("Cell", sources), ("Side", sides), ("Result", targets)) %}
+struct {{ record }} {
+{% for view in members %}
+    {{ view.name }}: {{ view.format.raw }},
 {% else %}
     unused: u32,
 {% endfor %}
 }
 
-fn load_{{ name | lower }}(row: i32, column: i32) -> {{ name }} {
-    return {{ name }}({% for view in views %}{{ view.name }}_at(row, column), {% endfor %});
+{% endfor %}
+fn load_cell(row: i32, column: i32) -> Cell {
+    return Cell({% for view in sources %}{{ view.name }}_at(row, column), {% endfor %});
 }
-{% endmacro %}
 
-{# Defines `<name><c>`, the record at `column + c`, for each c in `columns`. `column` is `phase`
-   past a multiple of `align`, which tells where in its words each element lies. #}
-{% macro load_run(type, views, name, row, column, columns, align, phase=0) %}
-{% for view in views if align % view.per_word == 0 %}
-{% for word in view.words(columns, phase) %}
-    let {{ name }}_{{ view.name }}{{ word }} = {{ view.name }}_word({{ row }}, ({{ column }} >> {{ view.shift }}u) + {{ word }});
-{% endfor %}
-{% endfor %}
-{% for c in columns %}
-    let {{ name }}{{ c }} = {{ type }}(
-{%- for view in views %}
-{% set at = c + phase % view.per_word %}
-{% if align % view.per_word == 0 %}{{ part(view, name ~ "_" ~ view.name ~ at // view.per_word, at % view.per_word) }}
-{%- else %}{{ view.name }}_at({{ row }}, {{ column }} + {{ c }})
-{%- endif %}{{ "" if loop.last else ", " }}
-{%- endfor %});
-{% endfor %}
-{% endmacro %}
+fn load_side(row: i32, column: i32) -> Side {
+    return Side({% for view in sides %}{{ view.name }}_at(row, column), {% endfor %});
+}
 
-{# Stores `count` results, `<name>0` and on, from `column`, which starts a word of every view. #}
-{% macro store_run(views, name, row, column, count) %}
-{% for view in views %}
-{% set bits = view.format.bits %}
-{% for word in range(count) | batch(view.per_word) %}
-    if {{ column }} + {{ word[0] }} < u.width {
-        {{ view.name }}_store({{ row }}, ({{ column }} >> {{ view.shift }}u) + {{ loop.index0 }}, vec4(
-{%- for lane in word | batch([1, 32 // bits] | max) %}
-{% for c in lane %}
-{% if loop.first %}{{ name }}{{ c }}.{{ view.name }}
-{%- else %} | ({{ name }}{{ c }}.{{ view.name }} << {{ loop.index0 * bits }}u)
-{%- endif %}
-{% endfor %}{{ "" if loop.last else ", " }}
-{%- endfor %}{{ ", 0u" * (4 - view.word_bits // 32) }}));
+// Stores whole words, so `column` must be a multiple of GROUP.
+fn store_results(results: array<Result, GROUP>, row: i32, column: i32) {
+{% for view in targets %}
+{% for word in unroll.result_words(view, group) %}
+    if column + {{ loop.index0 * view.per_word }} < u.width {
+        {{ view.name }}_store(row, (column >> {{ view.shift }}u) + {{ loop.index0 }}, {{ word }});
     }
 {% endfor %}
 {% endfor %}
-{% endmacro %}
+}

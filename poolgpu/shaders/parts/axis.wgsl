@@ -1,29 +1,32 @@
-// Places in a pass along line 0 alone. That line is the rows' own, or crosses them.
-{% set is_across = kinds | length > 1 %}
+// For a pass that pools axis 0 alone. If RANK is 1, that axis runs along the rows. Otherwise it runs
+// across them, and the thread keeps to its own `column`, and `middle` if there is an axis between.
 var<private> outer: i32;
 var<private> middle: i32;
 var<private> column: i32;
 
-// Takes the thread's place across the line, `group` columns wide.
-fn take_columns(group: i32) {
-{% if is_across %}
-    column = next_columns(group);
+// Takes the thread's coordinates on the axes that are not pooled.
+fn take_columns() {
+{% if kinds | length > 1 %}
+    column = next_columns();
 {% endif %}
 {% if kinds | length > 2 %}
     middle = next(u.lines[1].size);
 {% endif %}
 }
 
+// The row of `place` along axis 0, in an array where that axis has `length`.
 fn row_at(length: i32, place: Spot) -> Spot {
-{% if kinds | length > 2 %}
-    return within(within(anywhere(outer), length, place), u.lines[1].size, anywhere(middle));
+{% if kinds | length == 1 %}
+    return anywhere(outer);
+{% elif kinds | length == 2 %}
+    return within(anywhere(outer), length, place);
 {% else %}
-    return {{ "within(anywhere(outer), length, place)" if is_across else "anywhere(outer)" }};
+    return within(within(anywhere(outer), length, place), u.lines[1].size, anywhere(middle));
 {% endif %}
 }
 
 fn column_at(place: Spot) -> Spot {
-    return {{ "anywhere(column)" if is_across else "place" }};
+    return {{ "place" if kinds | length == 1 else "anywhere(column)" }};
 }
 
 fn target_row(position: i32) -> i32 {

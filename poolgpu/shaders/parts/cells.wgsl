@@ -1,52 +1,44 @@
-{# Loads that give states, and stores that take them. Import it with context. #}
-{% import "parts/arrays.wgsl" as arrays %}
+{# Macros that define functions to load several cells at once. Import it with context. #}
 
-{% macro steps(list) %}
-{% for step in list %}
-    let {{ step.name }} = {{ step.function }}({{ step.arguments | join(", ") }});
-{% endfor %}
-{% endmacro %}
-
-{# Defines `<name><c>`, the state at `origin + c` in the Spot `row`, for each c in `columns`. With
-   `checked` false, the caller knows that the columns exist or that their results are not stored. #}
-{% macro load(name, row, origin, columns, count, align, phase=0, checked=true) %}
+{# Defines `name(row, column, count)`, which gives the states at `offsets` from `column`. That must be
+   `phase` past a multiple of `align`. Without `checked`, the caller knows that the columns exist, or
+   that no stored result depends on them. `count` is the other axes' part of the divisor. #}
+{% macro loader(name, offsets, align, phase=0, checked=false) %}
 {% set last = kinds | length - 1 %}
-{% set is_mapped = checked and padded and maps_columns %}
-{% if not is_mapped %}
-{{ arrays.load_run("Cell", sources, name ~ "cell", row ~ ".at", origin, columns, align, phase) -}}
+{% set loads = unroll.load_records("Cell", sources, "row.at", offsets, align, phase) %}
+{# A padding mode may send a column anywhere, so then each cell is loaded on its own. #}
+{% set is_mapped = checked and maps_columns %}
+fn {{ name }}(row: Spot, column: i32, count: Real) -> array<State, {{ offsets | length }}> {
+    {{ loads.statements if not is_mapped }}
+{% for c in offsets %}
+{% set cell = "load_cell(row.at, at%d.at)" % c if is_mapped else loads.records[loop.index0] %}
+{% set factor = " * source_count%d(column + %d)" % (last, c) if shares[last] else "" %}
+{% if checked %}
+    let at{{ c }} = spot(u.lines[RANK - 1], column + {{ c }});
+{% else %}
+    let at{{ c }} = anywhere(column + {{ c }});
 {% endif %}
-{% for c in columns %}
-    let {{ name }}spot{{ c }} = {{ "spot(u.lines[%d], " % last if checked else "anywhere(" }}{{ origin }} + {{ c }});
-{% if is_mapped %}
-    let {{ name }}cell{{ c }} = load_cell({{ row }}.at, {{ name }}spot{{ c }}.at);
-{% endif %}
-    let {{ name }}{{ c }} = admit({{ name }}cell{{ c }}, {{ row }}, {{ name }}spot{{ c }}, {{ count }}
-{%- if shares[last] %} * source_count{{ last }}({{ origin }} + {{ c }}){% endif %});
+    let state{{ c }} = admit({{ cell }}, row, at{{ c }}, count{{ factor }});
 {% endfor %}
+    return array(state{{ offsets | join(", state") }});
+}
 {% endmacro %}
 
-{# Defines `total`: `count` neighbours from `origin` in the Spot `row`, combined as a tree, with their
-   taps in `run` counted `spacing` apart. Unless `checked`, all of them lie in `run`. #}
-{% macro load_total(count, align, spacing, checked=true) %}
-{% set program = unroll.Program() %}
-{{ load("cell", "row", "origin", range(count), "1.0", align, checked=false) -}}
-    let n = origin - run.first;
-{% for c in range(count) %}
-    let part{{ c }} = at_tap({{ "only(cell%d, u32(n + %d) < u32(run.count))" % (c, c) if checked else "cell%d" % c }}, {{ c }} * {{ spacing }} * radix);
-{% endfor %}
-{% set tree = program.tree(unroll.names("part", count)) %}
-{{ steps(program.take()) -}}
-{# Regrouped with the caller's running sum, the trees would be one long chain, with its error. #}
-    let total = at_tap({{ "rounded(%s)" % tree if arithmetic.shader == "sum" else tree }}, (run.tap + n * {{ spacing }}) * radix);
-{% endmacro %}
-
-{# Concludes and stores `states` from `column` on, which is a multiple of their number. #}
-{% macro store(states, row, column, count) %}
-{% set last, group = kinds | length - 1, states | length %}
-{{ arrays.load_run("Side", sides, "side", row, column, range(group), group) -}}
-{% for state in states %}
-    let result{{ loop.index0 }} = conclude({{ state }}, side{{ loop.index0 }}, {{ row }}, {{ column }} + {{ loop.index0 }}, {{ count }}
-{%- if shares[last] %} * target_count{{ last }}({{ column }} + {{ loop.index0 }}){% endif %});
-{% endfor %}
-{{ arrays.store_run(targets, "result", row, column, group) -}}
+{# Defines `name(row, column, run, spacing, radix)`, which combines `count` neighbours from `column`
+   as a tree. Their taps lie `spacing` apart. With `checked`, it leaves out those outside `run`. #}
+{% macro tree_loader(name, count, align, checked) %}
+{{ loader(name ~ "_cells", range(count), align) }}
+fn {{ name }}(row: Spot, column: i32, run: Run, spacing: i32, radix: i32) -> State {
+    var cells = {{ name }}_cells(row, column, 1.0);
+    let n = column - run.first;
+    @unroll for (var c = 0; c < {{ count }}; c++) {
+{% if checked %}
+        cells[c] = only(cells[c], u32(n + c) < u32(run.count));
+{% endif %}
+        cells[c] = at_tap(cells[c], c * spacing * radix);
+    }
+    // Regrouped with the caller's running sum, the trees would be one long chain, with its error.
+    let total = at_tap(pinned({{ unroll.tree("cells", 0, count) }}), (run.tap + n * spacing) * radix);
+    return total;
+}
 {% endmacro %}

@@ -73,10 +73,6 @@ fn is_empty(state: State) -> bool {
     return state == 0.0;
 }
 
-fn only(state: State, keep: bool) -> State {
-    return select(identity(), state, keep);
-}
-
 fn combine(a: State, b: State) -> State {
     return a + b;
 }
@@ -89,10 +85,10 @@ fn averaged(state: State) -> State {
     return state * (1.0 / f64(real_of(divisor_bits())));
 }
 
-fn suspend(state: State) -> vec2<u32> {
+fn suspend(state: State) -> Carry {
     return halves(bitcast<u64>(state));
 }
 
-fn resume(carry: vec2<u32>) -> State {
+fn resume(carry: Carry) -> State {
     return bitcast<f64>(joined(carry));
 }

@@ -1,27 +1,22 @@
-{# The entry point of a pass that makes each result on its own, with `result_at(row, column)`. A
-   thread makes `group` neighbours, which fill a word of the narrowest target. #}
-{% import "parts/arrays.wgsl" as arrays %}
-@compute @workgroup_size({{ workgroup }})
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    if !start_thread(id) {
-        return;
-    }
-    let column = next_columns({{ group }});
+// For a pass that makes each result on its own, with `result_at(row, column)`. A thread makes GROUP
+// neighbours, which fill a word of the narrowest target.
+fn run_thread() {
+    let column = next_columns();
     let row = i32(rest);
 {% if group == 1 %}
-    let result0 = result_at(row, column);
+    store_results(array(result_at(row, column)), row, column);
 {% else %}
-{% for c in range(group) %}
-    var result{{ c }} = Result();
-{% endfor %}
-    for (var c = column; c < column + {{ group }}; c++) {
-{% for c in range(group - 1) %}
-        result{{ c }} = result{{ c + 1 }};
-{% endfor %}
+    // A real loop compiles `result_at` once. Results shift down the array, which keeps its indices
+    // constant, and so keeps it in registers.
+    var results: array<Result, GROUP>;
+    for (var c = column; c < column + GROUP; c++) {
+        @unroll for (var i = 1; i < GROUP; i++) {
+            results[i - 1] = results[i];
+        }
         if c < u.width {
-            result{{ group - 1 }} = result_at(row, c);
+            results[GROUP - 1] = result_at(row, c);
         }
     }
+    store_results(results, row, column);
 {% endif %}
-{{ arrays.store_run(targets, "result", "row", "column", group) -}}
 }

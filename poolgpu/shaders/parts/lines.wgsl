@@ -8,42 +8,6 @@ struct Run {
     tap: i32,
 }
 
-// 0 for a negative `a`.
-fn ceil_div(a: i32, b: i32) -> i32 {
-    let parts = divide(max(a, 0), b);
-    return parts.x + min(parts.y, 1);
-}
-
-// The quotient and remainder of `a`, which may have wrapped, by `b`, from one that is at most 1 off.
-fn corrected(a: i32, near: i32, b: i32) -> vec2<i32> {
-    let left = a - near * b;
-    let quotient = near + i32(left >= b) - i32(left < 0);
-    return vec2(quotient, a - quotient * b);
-}
-
-{% if not has_cheap_f64 %}
-// The same from an estimate of the true `a`.
-fn divide_near(a: i32, estimate: f32, b: i32) -> vec2<i32> {
-    let inverse = 1.0 / f32(b);
-    let rough = i32(min(estimate * inverse, 2147483520.0));
-    return corrected(a, rough + i32(floor(f32(a - rough * b) * inverse)), b);
-}
-
-{% endif %}
-// a * b / c and its remainder, where the product may pass 32 bits. The rest are below 2^30.
-fn mul_div(a: i32, b: i32, c: i32) -> vec2<i32> {
-{% if has_cheap_f64 %}
-    return corrected(a * b, whole_part(f64(a) * (f64(b) / f64(c))), c);
-{% else %}
-    // In two halves of `b`, so that each estimate's error stays within 32 bits.
-    let upper = b >> 15u;
-    let lower = b & 0x7fff;
-    let high = divide_near(a * upper, f32(a) * f32(upper), c);
-    let low = divide_near((high.y << 15u) + a * lower, f32(high.y) * 32768.0 + f32(a) * f32(lower), c);
-    return vec2((high.x << 15u) + low.x, low.y);
-{% endif %}
-}
-
 // From floor(i * n / m) to ceil((i + 1) * n / m).
 fn adaptive_bounds(i: i32, n: i32, m: i32) -> vec2<i32> {
     let start = mul_div(i, n, m);
@@ -103,7 +67,6 @@ fn adaptive_cover(line: Line, i: i32, plane: i32) -> Run {
     return Run(first, max(min(bounds.y, line.out) - first, 0), 0);
 }
 
-{% if "listed" in kinds %}
 fn listed_window(line: Line, o: i32, plane: i32) -> Run {
     return Run(i32(starts_at(plane, line.skip + o)) - line.begin, line.kernel, 0);
 }
@@ -124,12 +87,20 @@ fn listed_cover(line: Line, i: i32, plane: i32) -> Run {
     return Run(first, listed_before(line, i + 1, plane) - first, 0);
 }
 
-{% endif %}
 {% for kind in kinds %}
-// Tap 0 of window `o` along line {{ loop.index0 }}.
-fn start{{ loop.index0 }}(o: i32, plane: i32) -> i32 {
-    let run = {{ kind }}_window(u.lines[{{ loop.index0 }}], o, plane);
-    return run.first - run.tap * u.lines[{{ loop.index0 }}].dilation;
+{% set a = loop.index0 %}
+fn window{{ a }}(o: i32, plane: i32) -> Run {
+    return {{ kind }}_window(u.lines[{{ a }}], o, plane);
+}
+
+fn cover{{ a }}(i: i32, plane: i32) -> Run {
+    return {{ kind }}_cover(u.lines[{{ a }}], i, plane);
+}
+
+// The position of tap 0 of window `o`, which may lie outside the cells.
+fn start{{ a }}(o: i32, plane: i32) -> i32 {
+    let run = window{{ a }}(o, plane);
+    return run.first - run.tap * u.lines[{{ a }}].dilation;
 }
 
 {% endfor %}
@@ -140,17 +111,21 @@ struct Spot {
     is_constant: bool,
 }
 
+{% for mode in modes %}
+const {{ mode | upper }} = {{ loop.index0 }};
+{% endfor %}
+
 fn spot(line: Line, position: i32) -> Spot {
     let inside = u32(position - line.low) < u32(line.high - line.low);
 {% if padded %}
     let last = line.reads - 1;
     var at = clamp(position, 0, last);
     let is_padding = at != position;
-    at = select(at, 2 * at - position, u.padding_mode == {{ modes.index("reflect") }});
+    at = select(at, 2 * at - position, u.padding_mode == REFLECT);
     let wrapped = position - sign(position - at) * line.reads;
-    at = select(at, wrapped, u.padding_mode == {{ modes.index("circular") }});
+    at = select(at, wrapped, u.padding_mode == CIRCULAR);
     // `&&` is a branch, and one for each cell of a tile takes some drivers minutes to compile.
-    return Spot(at, inside, is_padding & (u.padding_mode == {{ modes.index("constant") }}));
+    return Spot(at, inside, is_padding & (u.padding_mode == CONSTANT));
 {% else %}
     return Spot(position, inside, false);
 {% endif %}
@@ -178,12 +153,15 @@ fn plane_of(row: i32, rows_per_plane: i32, column: i32) -> i32 {
 }
 
 // Splits the target at `row` and `column` into its place along each line, and then its outer index.
-fn places_of(row: i32, column: i32) -> array<i32, {{ kinds | length + 1 }}> {
+fn places_of(row: i32, column: i32) -> array<i32, RANK + 1> {
+    var places: array<i32, RANK + 1>;
+    places[RANK - 1] = column;
     rest = u32(row);
-{% for at in range(kinds | length - 1) | reverse %}
-    let place{{ at }} = next(u.lines[{{ at }}].writes);
-{% endfor %}
-    return array({% for at in range(kinds | length - 1) %}place{{ at }}, {% endfor %}column, i32(rest));
+    @unroll for (var a = RANK - 2; a >= 0; a--) {
+        places[a] = next(u.lines[a].writes);
+    }
+    places[RANK] = i32(rest);
+    return places;
 }
 
 fn target_plane(row: i32, column: i32) -> i32 {

@@ -16,30 +16,32 @@ fn rounded(value: Real) -> Real {
     return bitcast<Real>(bits_of(value));
 }
 
+// `from_raw` and `to_raw` turn an array's element into a Real and back, and `real_of` reads a uniform.
 {% if arithmetic.real.bits == 64 %}
-fn from_float64(bits: vec2<u32>) -> Real {
+fn from_raw(bits: vec2<u32>) -> Real {
     return bitcast<f64>(joined(bits));
 }
 
-fn to_float64(value: Real) -> vec2<u32> {
+fn to_raw(value: Real) -> vec2<u32> {
     return halves(bitcast<u64>(value));
 }
 
 fn real_of(bits: vec2<u32>) -> Real {
-    return from_float64(bits);
+    return from_raw(bits);
 }
 {% else %}
-fn from_float32(bits: u32) -> Real {
+fn from_raw(bits: u32) -> Real {
     return bitcast<f32>(bits);
 }
 
-fn to_float32(value: Real) -> u32 {
+fn to_raw(value: Real) -> u32 {
     return bitcast<u32>(value);
 }
 
 fn real_of(bits: vec2<u32>) -> Real {
-    return from_float32(bits.x);
+    return from_raw(bits.x);
 }
+{% endif %}
 
 fn from_bfloat16(bits: u32) -> Real {
     return bitcast<f32>(bits << 16u);
@@ -66,4 +68,16 @@ fn to_float16(value: Real) -> u32 {
     let finite = select(normal, denormal, size < 0x38800000u);
     return select(finite, 0x7e00u, size > 0x7f800000u) | ((bits >> 16u) & 0x8000u);
 }
-{% endif %}
+
+// For an array of floats called `x`, `decode_x` gives an element's value, and `encode_x` its bits.
+{% for view in views if view.format.kind == "float" %}
+{% set format = "raw" if view.format == arithmetic.real else view.format.name %}
+fn decode_{{ view.name }}(bits: {{ view.format.raw }}) -> Real {
+    return from_{{ format }}(bits);
+}
+
+fn encode_{{ view.name }}(value: Real) -> {{ view.format.raw }} {
+    return to_{{ format }}(value);
+}
+
+{% endfor %}

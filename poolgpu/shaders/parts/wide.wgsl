@@ -171,7 +171,7 @@ fn exponent(plane: i32) -> Real {
 {% if arithmetic.p %}
     return {{ arithmetic.p }}.0;
 {% elif "exponent" in formats.tables %}
-    return from_{{ arithmetic.real.name }}(exponent_at(plane, 0));
+    return from_raw(exponent_at(plane, 0));
 {% else %}
     return real_of(p_bits());
 {% endif %}
@@ -277,20 +277,14 @@ fn averaged(state: State) -> State {
     return State(state.fraction / divisor.fraction, state.scale - divisor.scale);
 }
 
+fn suspend(state: State) -> Carry {
+    return Carry(to_raw(state.fraction), to_raw(state.scale));
+}
+
+fn resume(carry: Carry) -> State {
 {% if is_double %}
-fn suspend(state: State) -> vec4<u32> {
-    return vec4(to_float64(state.fraction), to_float64(state.scale));
-}
-
-fn resume(carry: vec4<u32>) -> State {
-    return State(from_float64(carry.xy), from_float64(carry.zw));
-}
+    return State(from_raw(carry.xy), from_raw(carry.zw));
 {% else %}
-fn suspend(state: State) -> vec2<u32> {
-    return vec2(to_float32(state.fraction), to_float32(state.scale));
-}
-
-fn resume(carry: vec2<u32>) -> State {
-    return State(from_float32(carry.x), from_float32(carry.y));
-}
+    return State(from_raw(carry.x), from_raw(carry.y));
 {% endif %}
+}

@@ -5,16 +5,8 @@ fn identity() -> State {
     return 0u;
 }
 
-fn only(state: State, keep: bool) -> State {
-    return select(0u, state, keep);
-}
-
 fn combine(a: State, b: State) -> State {
     return a + b;
-}
-
-fn at_tap(state: State, tap: i32) -> State {
-    return state;
 }
 
 fn padding(plane: i32) -> State {
@@ -29,10 +21,10 @@ fn finish(state: State, side: Side, plane: i32) -> Result {
     return Result(state);
 }
 
-fn suspend(state: State) -> u32 {
+fn suspend(state: State) -> Carry {
     return state;
 }
 
-fn resume(carry: u32) -> State {
+fn resume(carry: Carry) -> State {
     return carry;
 }

@@ -5,17 +5,9 @@ fn identity() -> State {
     return State();
 }
 
-fn only(state: State, keep: bool) -> State {
-    return select(identity(), state, keep);
-}
-
 fn combine(a: State, b: State) -> State {
     let sum = a + b;
     return vec2(sum.x, sum.y + u32(sum.x < a.x));
-}
-
-fn at_tap(state: State, tap: i32) -> State {
-    return state;
 }
 
 fn negated(a: State) -> State {
@@ -51,13 +43,10 @@ fn quotient(a: State, b: State) -> State {
     return select(bits, negated(bits), is_negative(a) != is_negative(b));
 }
 
-{% if "x" in formats.sources %}
 fn enter(cell: Cell, plane: i32) -> State {
     return cell.x;
 }
 
-{% endif %}
-{% if "y" in formats.targets %}
 fn finish(state: State, side: Side, plane: i32) -> Result {
 {% if "counts" not in formats.sides %}
     let divisor = divisor_bits();
@@ -72,11 +61,10 @@ fn finish(state: State, side: Side, plane: i32) -> Result {
     return Result(quotient(state, divisor));
 }
 
-{% endif %}
-fn suspend(state: State) -> vec2<u32> {
+fn suspend(state: State) -> Carry {
     return state;
 }
 
-fn resume(carry: vec2<u32>) -> State {
+fn resume(carry: Carry) -> State {
     return carry;
 }

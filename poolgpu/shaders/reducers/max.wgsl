@@ -24,24 +24,23 @@ fn only(state: State, keep: bool) -> State {
     return State(select(LOWEST, state.key, keep), state.raw, state.tap, select(0u, state.has_cell, keep));
 }
 
-fn combine(a: State, b: State) -> State {
+// Whether the later `b` replaces `a`. The first of equals wins, but the last NaN.
+fn wins(b: State, a: State) -> bool {
 {% if is_flagged %}
-    let wins = is_above(b.key, a.key) | is_empty(a);
+    return is_above(b.key, a.key) | is_empty(a);
 {% elif format.kind != "float" %}
-    let wins = is_above(b.key, a.key);
+    return is_above(b.key, a.key);
 {% elif format.bits == 64 %}
-    // The first of equals wins, but the last NaN.
-    let wins = is_above(b.key, a.key) | is_above(b.key, BELOW_HIGHEST);
+    return is_above(b.key, a.key) | is_above(b.key, BELOW_HIGHEST);
 {% else %}
-    // The first of equals wins, but the last NaN.
-    let wins = b.key > min(a.key, BELOW_HIGHEST);
+    return b.key > min(a.key, BELOW_HIGHEST);
 {% endif %}
-    return State(
-        {{ "select(a.key, b.key, wins)" if format.bits == 64 else "max(a.key, b.key)" }},
-        select(a.raw, b.raw, wins),
-        select(a.tap, b.tap, wins),
-        a.has_cell | b.has_cell,
-    );
+}
+
+fn combine(a: State, b: State) -> State {
+    let is_b = wins(b, a);
+    let key = {{ "select(a.key, b.key, is_b)" if format.bits == 64 else "max(a.key, b.key)" }};
+    return State(key, select(a.raw, b.raw, is_b), select(a.tap, b.tap, is_b), a.has_cell | b.has_cell);
 }
 
 fn merge(a: State, b: State) -> State {
@@ -63,36 +62,36 @@ fn padding(plane: i32) -> State {
     return state_of(padding_raw());
 }
 
-{% if "x" in formats.sources %}
 fn enter(cell: Cell, plane: i32) -> State {
     return state_of(cell.x);
 }
 
-{% endif %}
-{% if "y" in formats.targets %}
 fn finish(state: State, side: Side, plane: i32) -> Result {
     return result_of(state.raw, state.tap, is_empty(state));
 }
 
-{% endif %}
-{% if arithmetic.winners %}
-{% set carry = "vec4<u32>" if format.bits == 64 else "vec2<u32>" %}
-fn suspend(state: State) -> {{ carry }} {
-    let tap = u32(select(state.tap, -1, is_empty(state)));
-    return {{ "vec4(state.raw, tap, 0u)" if format.bits == 64 else "vec2(state.raw, tap)" }};
-}
-
-fn resume(carry: {{ carry }}) -> State {
-    let tap = i32(carry.{{ "z" if format.bits == 64 else "y" }});
-    return only(at_tap(state_of(carry.{{ "xy" if format.bits == 64 else "x" }}), tap), tap >= 0);
-}
-{% else %}
-// Without winners, no cell is as good as the worst one.
-fn suspend(state: State) -> Raw {
+{% if not arithmetic.winners %}
+// Without winners, an empty state can be stored as the worst value.
+fn suspend(state: State) -> Carry {
     return select(state.raw, EMPTY, is_empty(state));
 }
 
-fn resume(carry: Raw) -> State {
+fn resume(carry: Carry) -> State {
     return state_of(carry);
+}
+{% else %}
+// The cell's bits, and then its tap, which is -1 for an empty state.
+fn suspend(state: State) -> Carry {
+    let tap = u32(select(state.tap, -1, is_empty(state)));
+    return Carry(state.raw, tap{{ ", 0u" if format.bits == 64 }});
+}
+
+fn resume(carry: Carry) -> State {
+{% if format.bits == 64 %}
+    let state = at_tap(state_of(carry.xy), i32(carry.z));
+{% else %}
+    let state = at_tap(state_of(carry.x), i32(carry.y));
+{% endif %}
+    return only(state, state.tap >= 0);
 }
 {% endif %}

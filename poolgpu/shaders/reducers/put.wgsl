@@ -1,4 +1,4 @@
-// The transpose of a choice: a window's value goes to the cell that won it.
+// The backward of max, min and median: a window's value goes to the cell that won it.
 struct State {
     value: Real,
     winner: u32,
@@ -20,34 +20,29 @@ fn at_tap(state: State, tap: i32) -> State {
     return only(state, state.winner == u32(tap));
 }
 
-{% if "x" in formats.sources %}
 fn enter(cell: Cell, plane: i32) -> State {
-    let is_none = cell.winners == {{ hex(2 ** formats.sources.winners.bits - 1) }};
-    return State(from_{{ formats.sources.x.name }}(cell.x), select(cell.winners, 0xffffffffu, is_none));
+    return State(decode_x(cell.x), select(cell.winners, 0xffffffffu, cell.winners == NO_WINNER));
 }
 
-{% endif %}
-{% if "y" in formats.targets %}
 fn finish(state: State, side: Side, plane: i32) -> Result {
-    return Result(to_{{ formats.targets.y.name }}(state.value));
+    return Result(encode_y(state.value));
 }
 
-{% endif %}
 // The winner is stored plus one, so that a cleared buffer holds none.
 {% if arithmetic.real.bits == 64 %}
-fn suspend(state: State) -> vec4<u32> {
-    return vec4(to_float64(state.value), state.winner + 1u, 0u);
+fn suspend(state: State) -> Carry {
+    return vec4(to_raw(state.value), state.winner + 1u, 0u);
 }
 
-fn resume(carry: vec4<u32>) -> State {
-    return State(from_float64(carry.xy), carry.z - 1u);
+fn resume(carry: Carry) -> State {
+    return State(from_raw(carry.xy), carry.z - 1u);
 }
 {% else %}
-fn suspend(state: State) -> vec2<u32> {
-    return vec2(to_float32(state.value), state.winner + 1u);
+fn suspend(state: State) -> Carry {
+    return vec2(to_raw(state.value), state.winner + 1u);
 }
 
-fn resume(carry: vec2<u32>) -> State {
-    return State(from_float32(carry.x), carry.y - 1u);
+fn resume(carry: Carry) -> State {
+    return State(from_raw(carry.x), carry.y - 1u);
 }
 {% endif %}

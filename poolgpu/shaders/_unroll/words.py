@@ -1,0 +1,82 @@
+"""Which bits of which words hold a run of neighbouring elements."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from poolgpu.shaders._problem import Format
+
+
+class View(NamedTuple):
+    """An operand as one shader binds it. A word is what one load or store moves."""
+
+    name: str
+    format: Format
+    word_bits: int
+    band: int = 0
+
+    @property
+    def per_word(self) -> int:
+        return self.word_bits // self.format.bits
+
+    @property
+    def shift(self) -> int:
+        """Shifting a column right by this gives its word."""
+        return self.per_word.bit_length() - 1
+
+    def element(self, word: str, at: int) -> str:
+        """WGSL for element number `at` of `word`, which is a `vec4<u32>`."""
+        bits = self.format.bits
+        if bits == 128:
+            return word
+        lane, offset = divmod(at * bits, 32)
+        if bits >= 32:
+            return f"{word}.{'xyzw'[lane : lane + bits // 32]}"
+        return f"({word}.{'xyzw'[lane]} >> {offset}u) & {2**bits - 1:#x}u"
+
+    def word(self, elements: Sequence[str]) -> str:
+        """WGSL for the `vec4<u32>` that holds `elements`, which fill one word."""
+        bits, lanes = self.format.bits, []
+        for at, element in enumerate(elements):
+            if offset := at * bits % 32:
+                lanes[-1] += f" | ({element} << {offset}u)"
+            else:
+                lanes.append(element)
+        lanes += ["0u"] * (4 - self.word_bits // 32)
+        return f"vec4({', '.join(lanes)})"
+
+
+class Loads(NamedTuple):
+    statements: str
+    """They load each word once."""
+    records: list[str]
+    """The expression for the record at each offset."""
+
+
+def load_records(
+    record: str, views: Sequence[View], row: str, offsets: Sequence[int], align: int, phase: int = 0
+) -> Loads:
+    """WGSL that reads a `record`, with one element of each view, at each offset from `column`.
+
+    `column` must be `phase` past a multiple of `align`. If a view's words do not divide `align`,
+    an element's place in its word is unknown, and each is loaded on its own.
+    """
+    statements: dict[str, str] = {}
+
+    def element(view: View, offset: int) -> str:
+        if align % view.per_word:
+            return f"{view.name}_at({row}, column + {offset})"
+        word, at = divmod(offset + phase % view.per_word, view.per_word)
+        name = f"{view.name}{word}"
+        load = f"{view.name}_word({row}, (column >> {view.shift}u) + {word})"
+        statements[name] = f"let {name} = {load};"
+        return view.element(name, at)
+
+    fields = [[element(view, offset) for offset in offsets] for view in views]
+    records = [f"{record}({', '.join(own[at] for own in fields)})" for at in range(len(offsets))]
+    return Loads("\n".join(statements.values()), records)
+
+
+def result_words(view: View, count: int) -> list[str]:
+    """WGSL for the words that hold the view's part of `results`, an array of `count`."""
+    elements = [f"results[{at}].{view.name}" for at in range(count)]
+    return [view.word(elements[at : at + view.per_word]) for at in range(0, count, view.per_word)]
