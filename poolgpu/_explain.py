@@ -41,7 +41,7 @@ class Explanation:
 def _describe(choice: Choice) -> Iterator[str]:
     problem, indent = choice.problem, "  " * choice.depth
     reads, writes = ("x".join(map(str, s)) for s in (problem.source_shape, problem.target_shape))
-    terms = "x".join(str(problem.lines[at].terms) for at in problem.active) or "1"
+    terms = "x".join(str(problem.axes[at].terms) for at in problem.pooled) or "1"
     yield f"{indent}{problem.reducer.name} of {terms} cells, {reads} -> {writes}"
     for name, reason in choice.refusals:
         yield f"{indent}  refused {name}: {reason}"

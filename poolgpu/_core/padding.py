@@ -1,6 +1,6 @@
 """What each padding mode puts around a tensor, and the transpose of that.
 
-Shaders read padding in place, through `shaders/parts/lines.wgsl`.
+Shaders read padding in place, through `shaders/parts/windows.wgsl`.
 """
 
 from collections.abc import Callable

@@ -10,7 +10,7 @@ from poolgpu._core.op import Op, Operands
 from poolgpu._device import allocation_bytes, get_device
 from poolgpu._webgpu import overlap, tensors
 from poolgpu._webgpu.engine import ShaderEngine
-from poolgpu._webgpu.problems import Task
+from poolgpu._webgpu.problems import Lowered
 from poolgpu._webgpu.transfer import META
 from poolgpu.shaders._planner import Plan
 from poolgpu.shaders._problem import Array, Problem
@@ -47,11 +47,11 @@ class DryRun(ShaderEngine):
     def check(self, op: Op, operands: Operands) -> None:
         """A plan does not depend on the data."""
 
-    def solve(self, task: Task, operands: Mapping[str, Tensor]) -> list[Tensor]:
-        problem = task.problem
+    def solve(self, lowered: Lowered, operands: Mapping[str, Tensor]) -> list[Tensor]:
+        problem = lowered.problem
         tables = [table.buffer for table in problem.tables]
         operands = {name: x if name in tables else x.to(META) for name, x in operands.items()}
-        results = super().solve(task, operands)
+        results = super().solve(lowered, operands)
         if self.plan(problem).fits:
             arrays = [problem.arrays[target.buffer] for target in problem.targets]
             self._held += _allocated(arrays)

@@ -12,7 +12,7 @@ from poolgpu._device import CompileError, Job, get_device
 from poolgpu._errors import UnavailableError
 from poolgpu._webgpu import chunking, overlap, transfer
 from poolgpu._webgpu.lowering import lower
-from poolgpu._webgpu.problems import Task
+from poolgpu._webgpu.problems import Lowered
 from poolgpu._webgpu.tensors import DTYPES, Order, empty
 from poolgpu.shaders._planner import Plan, plan
 from poolgpu.shaders._problem import Problem
@@ -41,15 +41,15 @@ class ShaderEngine:
             raise UnavailableError(f"the adapter {device.info.name} has no float64 shaders")
         return plan(problem, limits, self.forced, device.refused)
 
-    def solve(self, task: Task, operands: Mapping[str, Tensor]) -> list[Tensor]:
-        """The task's targets, on the device of its first operand."""
+    def solve(self, lowered: Lowered, operands: Mapping[str, Tensor]) -> list[Tensor]:
+        """The problem's targets, on the device of its first operand."""
         while True:
             # Each failure rules out one more shader, until the planner has none left.
             with contextlib.suppress(CompileError):
-                return self.attempt(task, operands)
+                return self.attempt(lowered, operands)
 
-    def attempt(self, task: Task, operands: Mapping[str, Tensor]) -> list[Tensor]:
-        problem, shape, order = task
+    def attempt(self, lowered: Lowered, operands: Mapping[str, Tensor]) -> list[Tensor]:
+        problem, shape, order = lowered
         first = next(iter(operands.values()))
         whole = self.plan(problem)
         if whole.fits and not chunking.needs_padded_copy(problem):

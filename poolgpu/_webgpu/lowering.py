@@ -19,7 +19,7 @@ from poolgpu._core.unpooling import Gather, Invert
 from poolgpu._core.window import Axis, Window, indexed_window, whole_axis
 from poolgpu._webgpu import problems, tensors
 from poolgpu._webgpu.axes import reads_padding_cells
-from poolgpu._webgpu.problems import Formula, Roles, Task, Typed
+from poolgpu._webgpu.problems import Lowered, OperandTypes, ReducerArgs, Typed
 from poolgpu._webgpu.tensors import Order
 
 Named = Mapping[str, Tensor | None]
@@ -29,7 +29,7 @@ _NONE: Named = {}
 class Engine(Protocol):
     def run(self, op: Op, *operands: Any) -> Any: ...
 
-    def solve(self, task: Task, operands: Mapping[str, Tensor]) -> list[Tensor]: ...
+    def solve(self, lowered: Lowered, operands: Mapping[str, Tensor]) -> list[Tensor]: ...
 
 
 @singledispatch
@@ -43,7 +43,7 @@ def _reduce(op: Reduce, engine: Engine, x: Tensor, mask: Tensor | None) -> list[
     window, counts = op.window, None
     mask = _for_each_cell(mask, x, window)
     if mask is not None and op.divisor == "real":
-        counting = Formula(COUNT, torch.int32)
+        counting = ReducerArgs(COUNT, torch.int32)
         (counts,) = _pool(engine, counting, window, (("y", torch.int32),), {"mask": mask})
     elif isinstance(op.divisor, str) and not x.is_floating_point():
         # Truncation needs the whole divisor at once, not a factor for each axis.
@@ -51,13 +51,11 @@ def _reduce(op: Reduce, engine: Engine, x: Tensor, mask: Tensor | None) -> list[
         counts = whole.expand(*_planes(x, window), *window.outs)
     divisor = op.divisor if counts is None else 1
     if op.transposed:
-        formula = Formula(op.reducer, x.dtype, divisor, 0.0)
-        return _transpose(
-            engine, formula, window, x.dtype, {"x": x, "counts": counts}, {"mask": mask}
-        )
-    formula = Formula(op.reducer, x.dtype, divisor, _padding_number(window, x.dtype))
+        args = ReducerArgs(op.reducer, x.dtype, divisor, 0.0)
+        return _transpose(engine, args, window, x.dtype, {"x": x, "counts": counts}, {"mask": mask})
+    args = ReducerArgs(op.reducer, x.dtype, divisor, _padding_number(window, x.dtype))
     return _pool(
-        engine, formula, window, (("y", x.dtype),), {"x": x, "mask": mask}, {"counts": counts}
+        engine, args, window, (("y", x.dtype),), {"x": x, "mask": mask}, {"counts": counts}
     )
 
 
@@ -66,12 +64,12 @@ def _order_statistic(
     op: OrderStatistic, engine: Engine, x: Tensor, mask: Tensor | None, starts: Tensor | None
 ) -> list[Tensor]:
     window = op.window
-    formula = Formula(op.reducer, x.dtype, padding=_padding_bits(window, x.dtype))
+    args = ReducerArgs(op.reducer, x.dtype, padding=_padding_bits(window, x.dtype))
     # Between passes, only its winner tells an empty window from one that holds a 0.
     needs_winners = op.keeps_winners or op.reducer is ABS_MIN
     targets = (("y", x.dtype), ("winners", winner_dtype(window)))[: 1 + needs_winners]
     sources = {"x": x, "mask": _for_each_cell(mask, x, window)}
-    results = _pool(engine, formula, window, targets, sources, tables=_starts(starts))
+    results = _pool(engine, args, window, targets, sources, tables=_starts(starts))
     return results[: 1 + op.keeps_winners]
 
 
@@ -91,9 +89,9 @@ def _take(
 def _put(
     op: Put, engine: Engine, y: Tensor, winners: Tensor, starts: Tensor | None
 ) -> list[Tensor]:
-    formula = Formula(op.reducer, y.dtype, winners_advance=op.winners_advance)
+    args = ReducerArgs(op.reducer, y.dtype, winners_advance=op.winners_advance)
     sources = {"x": y, "winners": winners}
-    return _transpose(engine, formula, op.window, y.dtype, sources, tables=_starts(starts))
+    return _transpose(engine, args, op.window, y.dtype, sources, tables=_starts(starts))
 
 
 @lower.register
@@ -113,14 +111,14 @@ def _norm(
     op: Norm, engine: Engine, x: Tensor, mask: Tensor | None, exponent: Tensor | None
 ) -> list[Tensor]:
     window, p = op.window, op.p if exponent is None else None
-    formula = Formula(
+    args = ReducerArgs(
         op.reducer, x.dtype, op.divisor, _padding_number(window, x.dtype), p, op.power
     )
     targets, sources = (
         (("y", op.dtypes(x.dtype)[0]),),
         {"x": x, "mask": _for_each_cell(mask, x, window)},
     )
-    return _pool(engine, formula, window, targets, sources, tables=_exponents(exponent, x, window))
+    return _pool(engine, args, window, targets, sources, tables=_exponents(exponent, x, window))
 
 
 @lower.register
@@ -136,12 +134,12 @@ def _weighted(
     window, p = op.window, op.p if exponent is None else None
     mask, tables = _for_each_cell(mask, x, window), _exponents(exponent, x, window)
     inner, outer = (op.of_output, op.of_input) if op.transposed else (op.of_input, op.of_output)
-    formula = Formula(op.reducer, x.dtype, op.divisor, 0.0, p, inner, outer)
+    args = ReducerArgs(op.reducer, x.dtype, op.divisor, 0.0, p, inner, outer)
     if op.transposed:
         sources, sides = {"base": y, "x": a}, {"factor": x, "mask": mask}
-        return _transpose(engine, formula, window, op.dtype, sources, sides, tables)
+        return _transpose(engine, args, window, op.dtype, sources, sides, tables)
     sources = {"base": x, "x": a, "mask": mask}
-    return _pool(engine, formula, window, (("y", op.dtype),), sources, {"factor": y}, tables)
+    return _pool(engine, args, window, (("y", op.dtype),), sources, {"factor": y}, tables)
 
 
 @lower.register
@@ -158,7 +156,7 @@ def _gather(op: Gather, engine: Engine, x: Tensor, index: Tensor) -> list[Tensor
 
 def _pool(
     engine: Engine,
-    formula: Formula,
+    args: ReducerArgs,
     window: Window,
     targets: Typed,
     sources: Named,
@@ -169,12 +167,12 @@ def _pool(
     """Solves one problem over `window`. `Problem` says what each role is."""
     roles, given = _roles(targets, sources, sides, tables)
     planes = _planes(next(iter(given.values())), window)
-    return engine.solve(problems.pooling(formula, window, planes, roles, is_transposed), given)
+    return engine.solve(problems.pooling(args, window, planes, roles, is_transposed), given)
 
 
 def _transpose(
     engine: Engine,
-    formula: Formula,
+    args: ReducerArgs,
     window: Window,
     dtype: torch.dtype,
     sources: Named,
@@ -183,10 +181,10 @@ def _transpose(
 ) -> list[Tensor]:
     """`_pool` from the windows to the cells. Padding that repeats cells is then added to them."""
     if not reads_padding_cells(window):
-        return _pool(engine, formula, window, (("y", dtype),), sources, sides, tables, True)
+        return _pool(engine, args, window, (("y", dtype),), sources, sides, tables, True)
     targets = (("y", working_dtype(dtype)),)
     sides = {name: padding.pad(side, window) for name, side in sides.items() if side is not None}
-    (padded,) = _pool(engine, formula, window, targets, sources, sides, tables, True)
+    (padded,) = _pool(engine, args, window, targets, sources, sides, tables, True)
     cells = padding.fold(padded, window, partial(_sum_of_rows, engine))
     return [tensors.empty(cells.shape, Order.of(window), dtype, cells.device).copy_(cells)]
 
@@ -199,7 +197,7 @@ def _sum_of_rows(engine: Engine, rows: Tensor) -> Tensor:
 
 def _roles(
     targets: Typed, sources: Named, sides: Named = _NONE, tables: Named = _NONE
-) -> tuple[Roles, dict[str, Tensor]]:
+) -> tuple[OperandTypes, dict[str, Tensor]]:
     """The dtypes of the tensors that are not None, and those tensors by name."""
     given: dict[str, Tensor] = {}
     typed: list[Typed] = [(), (), ()]
@@ -208,7 +206,7 @@ def _roles(
             if tensor is not None:
                 given[name] = tensor
                 typed[at] += ((name, torch.bool if name == "mask" else tensor.dtype),)
-    return Roles(targets, *typed), given
+    return OperandTypes(targets, *typed), given
 
 
 def _planes(tensor: Tensor, window: Window) -> tuple[int, ...]:

@@ -15,10 +15,10 @@ from poolgpu._device import Buffer, Job, get_device
 from poolgpu._torch_private import plain_tensors
 from poolgpu._webgpu import chunking, tensors, transfer
 from poolgpu._webgpu.engine import ShaderEngine
-from poolgpu._webgpu.problems import Task
+from poolgpu._webgpu.problems import Lowered
 from poolgpu._webgpu.tensors import DTYPES, Order, format_of
 from poolgpu._webgpu.transfer import META
-from poolgpu.shaders._problem import Arithmetic, Array, Operand, Problem, plain_line
+from poolgpu.shaders._problem import Arithmetic, Array, Operand, Problem, plain_axis
 
 _COPY = Reducer("copy", is_associative=False)
 
@@ -77,7 +77,7 @@ def _copying(view: Tensor, cells: int, target: Array) -> Problem:
     return Problem(
         Arithmetic(_COPY, format_of(torch.int32)),
         target.rows,
-        (plain_line(target.width),),
+        (plain_axis(target.width),),
         sources=(),
         targets=(Operand("y", target.format, "y"),),
         tables=(Operand("x", format_of(view.dtype), "x"),),
@@ -114,8 +114,8 @@ class ResidentEngine(ShaderEngine):
         low, high = (int(self.find(end).download()) for end in ends)
         return low, high
 
-    def attempt(self, task: Task, operands: Mapping[str, Tensor]) -> list[Tensor]:
-        problem, shape, order = task
+    def attempt(self, lowered: Lowered, operands: Mapping[str, Tensor]) -> list[Tensor]:
+        problem, shape, order = lowered
         plan = self.plan(problem)
         if not plan.fits or chunking.needs_padded_copy(problem):
             raise NeedsHostError

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from poolgpu._core.window import ceil_div
 from poolgpu._limits import Limits
-from poolgpu.shaders._problem import Array, Format, Line, Operand, Problem
-from poolgpu.shaders._render import LINE_FIELDS, PADDING_MODES, Shader
+from poolgpu.shaders._problem import Array, Format, Operand, PassAxis, Problem
+from poolgpu.shaders._render import AXIS_FIELDS, PADDING_MODES, Shader
 from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._unroll import View
 from poolgpu.shaders._variant import Launch
@@ -30,22 +30,22 @@ class Pass(NamedTuple):
     """The most cells that it reads, writes or compares."""
 
 
-class _Share(NamedTuple):
+class _DivisorAxis(NamedTuple):
     kind: str
     end: str
 
 
-def _kind(line: Line) -> str:
-    return "dense" if line.kind == "sliding" and line.dilation == 1 else line.kind
+def _kind(axis: PassAxis) -> str:
+    return "dense" if axis.kind == "sliding" and axis.dilation == 1 else axis.kind
 
 
-def _line_values(line: Line | None) -> list[int]:
-    if line is None:
-        return [0] * len(LINE_FIELDS)
-    if line.transposed:
-        line = line._replace(low=0, high=line.out)
-    inverse = pow(line.stride * line.step // line.dilation, -1, line.step) if line.transposed else 0
-    return [inverse if field == "inverse" else getattr(line, field) for field in LINE_FIELDS]
+def _axis_values(axis: PassAxis | None) -> list[int]:
+    if axis is None:
+        return [0] * len(AXIS_FIELDS)
+    if axis.transposed:
+        axis = axis._replace(low=0, high=axis.out)
+    inverse = pow(axis.stride * axis.step // axis.dilation, -1, axis.step) if axis.transposed else 0
+    return [inverse if field == "inverse" else getattr(axis, field) for field in AXIS_FIELDS]
 
 
 def _bits(value: int | float, real: Format) -> int:
@@ -120,23 +120,26 @@ def describe(
         bits = _bits(value, problem.arithmetic.real)
         fields |= {f"{name}_low": bits, f"{name}_high": bits >> 32}
 
-    lines: list[Line | None] = list(problem.lines)
-    if any(line.share for line in problem.lines):
-        lines += [line.share for line in problem.lines]
-    line_values = [value for line in lines for value in _line_values(line)]
+    axes: list[PassAxis | None] = list(problem.axes)
+    if any(axis.divisor_axis for axis in problem.axes):
+        axes += [axis.divisor_axis for axis in problem.axes]
+    axis_values = [value for axis in axes for value in _axis_values(axis)]
 
     has_cheap_f64 = limits.software and limits.f64 and limits.int64
     parameters = {
         **{role: tuple(view for view, _ in pairs) for role, pairs in roles.items()},
         "reducer": problem.reducer,
         "arithmetic": problem.arithmetic,
-        "kinds": tuple(_kind(line) for line in problem.lines),
-        "shares": tuple(
-            line.share and _Share(_kind(line.share), "source" if line.divides_source else "target")
-            for line in problem.lines
+        "kinds": tuple(_kind(axis) for axis in problem.axes),
+        "divisor_axes": tuple(
+            axis.divisor_axis
+            and _DivisorAxis(
+                _kind(axis.divisor_axis), "source" if axis.divides_source else "target"
+            )
+            for axis in problem.axes
         ),
         "padded": problem.is_padded,
-        "maps_columns": problem.is_padded and problem.lines[-1].is_padded,
+        "maps_columns": problem.is_padded and problem.axes[-1].is_padded,
         "has_channels": bool(problem.tables) and problem.channels > 1,
         "fields": tuple(fields),
         "numbers": tuple(name for name, _ in problem.numbers),
@@ -157,7 +160,7 @@ def describe(
         height = ceil_div(workgroups, limits.workgroups)
         width = ceil_div(workgroups, height)
         fields.update(first_thread=threads[0], threads=len(threads), grid_width=width * workgroup)
-        values = [*line_values, *fields.values()]
+        values = [*axis_values, *fields.values()]
         values += [0] * (-len(values) % 4)
         yield Pass(
             variant,

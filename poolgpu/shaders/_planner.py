@@ -39,7 +39,7 @@ class Plan(NamedTuple):
     """The size of each."""
     choices: tuple[Choice, ...]
     fits: bool
-    """Whether it stays within the limits. If not, the problem must be cut into `pieces`."""
+    """Whether it stays within the limits. If not, `chunking` must cut the problem into pieces."""
 
 
 Refused = frozenset[tuple[str, str]]

@@ -10,11 +10,11 @@ from poolgpu._core.window import PaddingMode
 from poolgpu.shaders import _unroll
 from poolgpu.shaders._preprocess import indented, preprocess
 
-LINE_FIELDS = (
-    "out", "kernel", "stride", "dilation", "begin", "low", "high", "radix",
+AXIS_FIELDS = (
+    "out", "kernel", "stride", "dilation", "begin", "low", "high", "index_stride",
     "skip", "whole_size", "whole_out", "step", "inverse", "reads", "writes", "size",
 )  # fmt: skip
-"""The shaders' `Line`. An array of them in a uniform needs a multiple of four fields."""
+"""The shaders' `PassAxis`. An array of them in a uniform needs a multiple of four fields."""
 
 PADDING_MODES = get_args(PaddingMode)
 
@@ -38,7 +38,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(
         hex=lambda value: f"{value:#x}u",
-        line_fields=LINE_FIELDS,
+        axis_fields=AXIS_FIELDS,
         modes=PADDING_MODES,
         unroll=_unroll,
     )

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Collection, Iterator
 
 from poolgpu._core.sums import SUM
-from poolgpu.shaders._problem import FORMATS, Arithmetic, Operand, Problem, plain_line
+from poolgpu.shaders._problem import FORMATS, Arithmetic, Operand, Problem, plain_axis
 from poolgpu.shaders._variant import Planner
 
 
@@ -16,20 +16,18 @@ def first_stage(problem: Problem, planner: Planner, band: int = 0) -> tuple[Prob
     return stage._replace(targets=(target,)), target._replace(name="carry")
 
 
-def split_lines(
+def split_axes(
     problem: Problem, planner: Planner, early: Collection[int], band: int = 0
 ) -> tuple[Problem, Problem]:
-    """A stage that pools the lines at `early`, and one that pools the others."""
-    numbered = list(enumerate(problem.lines))
-    before = (line if at in early else plain_line(line.reads) for at, line in numbered)
-    after = (plain_line(line.writes) if at in early else line for at, line in numbered)
-    stage, carry = first_stage(problem._replace(lines=tuple(before)), planner, band)
+    """A stage that pools the axes at `early`, and one that pools the others."""
+    numbered = list(enumerate(problem.axes))
+    before = (axis if at in early else plain_axis(axis.reads) for at, axis in numbered)
+    after = (plain_axis(axis.writes) if at in early else axis for at, axis in numbered)
+    stage, carry = first_stage(problem._replace(axes=tuple(before)), planner, band)
     padding_cells = problem.padding_cells
     for at in early:
-        padding_cells *= problem.lines[at].kernel
-    return stage, problem._replace(
-        lines=tuple(after), sources=(carry,), padding_cells=padding_cells
-    )
+        padding_cells *= problem.axes[at].kernel
+    return stage, problem._replace(axes=tuple(after), sources=(carry,), padding_cells=padding_cells)
 
 
 @contextlib.contextmanager
@@ -49,7 +47,7 @@ def widened(problem: Problem, planner: Planner) -> Iterator[Problem]:
         Problem(
             Arithmetic(SUM, wide.format),
             array.rows,
-            (plain_line(array.width),),
+            (plain_axis(array.width),),
             sources=(wide._replace(name="x"),),
             targets=(target,),
             numbers=(("divisor", 1.0), ("padding", 0.0)),

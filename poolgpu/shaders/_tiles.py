@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from poolgpu._core.window import ceil_div
-from poolgpu.shaders._problem import Line, Problem, plain_line
+from poolgpu.shaders._problem import PassAxis, Problem, plain_axis
 from poolgpu.shaders._unroll import Pattern, pattern
 from poolgpu.shaders._variant import (
     MAX_TURNS,
@@ -29,29 +29,29 @@ def _round_up(count: int, multiple: int) -> int:
 
 
 def _columns(problem: Problem, wanted: int) -> int:
-    """The targets of a block along the last line: about `wanted`, and whole words of each array."""
-    line = problem.lines[-1]
+    """The targets of a block along the last axis: about `wanted`, and whole words of each array."""
+    axis = problem.axes[-1]
     words = word_group(problem.sources)
-    if line.transposed:
-        multiple = math.lcm(line.stride * words, word_group(problem.targets))
+    if axis.transposed:
+        multiple = math.lcm(axis.stride * words, word_group(problem.targets))
     else:
-        multiple = math.lcm(words // math.gcd(words, line.stride), word_group(problem.targets))
-    if multiple > 2 * wanted or (wanted == 1 and not line.transposed):
-        multiple = math.lcm(line.stride if line.transposed else 1, least_group(problem))
+        multiple = math.lcm(words // math.gcd(words, axis.stride), word_group(problem.targets))
+    if multiple > 2 * wanted or (wanted == 1 and not axis.transposed):
+        multiple = math.lcm(axis.stride if axis.transposed else 1, least_group(problem))
     return _round_up(wanted, multiple)
 
 
-def _rows(line: Line, wanted: int) -> int:
-    if line.is_plain:
+def _rows(axis: PassAxis, wanted: int) -> int:
+    if axis.is_plain:
         return 1
-    return _round_up(wanted, line.stride) if line.transposed else max(1, wanted // line.stride)
+    return _round_up(wanted, axis.stride) if axis.transposed else max(1, wanted // axis.stride)
 
 
 def _tiled(problem: Problem) -> Problem:
-    """The problem with a first line to walk down, apart from its last."""
-    if len(problem.lines) > 1:
+    """The problem with a first axis to walk down, apart from its last."""
+    if len(problem.axes) > 1:
         return problem
-    return problem._replace(outer=1, lines=(plain_line(problem.outer), *problem.lines))
+    return problem._replace(outer=1, axes=(plain_axis(problem.outer), *problem.axes))
 
 
 def _code_weight(problem: Problem) -> int:
@@ -64,8 +64,8 @@ def _code_weight(problem: Problem) -> int:
 def _is_too_large(problem: Problem, patterns: list[Pattern]) -> bool:
     first, *inner = patterns
     is_separable = problem.reducer.is_associative
-    sources = math.prod(len(line.offsets) for line in inner)
-    targets = math.prod(len(line.taps) for line in inner)
+    sources = math.prod(len(axis.offsets) for axis in inner)
+    targets = math.prod(len(axis.taps) for axis in inner)
     kept = first.kept * (targets if is_separable else sources)
     loads = sources * min(first.advance, len(first.offsets))
     cells = max(loads, targets * len(first.taps)) * _code_weight(problem)
@@ -74,16 +74,16 @@ def _is_too_large(problem: Problem, patterns: list[Pattern]) -> bool:
 
 
 def layout(problem: Problem, columns: int, middle: int) -> list[tuple[Pattern, int]] | None:
-    """Each line's pattern and origin, in the given block, or a smaller one if need be."""
+    """Each axis's pattern and origin, in the given block, or a smaller one if need be."""
     problem = _tiled(problem)
-    first, *middles, last = problem.lines
+    first, *middles, last = problem.axes
     if not last.transposed:
         columns = max(1, columns // last.stride)
     while True:
-        counts = [_rows(first, 1), *(_rows(line, middle) for line in middles)]
+        counts = [_rows(first, 1), *(_rows(axis, middle) for axis in middles)]
         counts.append(_columns(problem, columns))
         if max(counts) <= _MAX_LOADS:
-            found = [pattern(line, n) for line, n in zip(problem.lines, counts, strict=True)]
+            found = [pattern(axis, n) for axis, n in zip(problem.axes, counts, strict=True)]
             if not _is_too_large(problem, [p for p, _ in found]):
                 return found
         if columns == middle == 1:
@@ -96,36 +96,36 @@ def layout(problem: Problem, columns: int, middle: int) -> list[tuple[Pattern, i
 
 
 def cannot_tile(problem: Problem) -> str | None:
-    if any(line.kind != "sliding" for line in problem.lines):
+    if any(axis.kind != "sliding" for axis in problem.axes):
         return "the windows do not slide"
-    if len(problem.lines) > 4:
+    if len(problem.axes) > 4:
         return "there are more than four axes"
-    if max(line.kernel for line in problem.lines) > _MAX_KERNEL or not layout(problem, 1, 1):
+    if max(axis.kernel for axis in problem.axes) > _MAX_KERNEL or not layout(problem, 1, 1):
         return "the window is too large to unroll"
     return None
 
 
-def _turned(problem: Problem, planner: Planner) -> Problem | None:
-    """The problem with its two pooled lines swapped, where a walk along a row of pixels is better.
+def _swapped(problem: Problem, planner: Planner) -> Problem | None:
+    """The problem with its two pooled axes swapped, where a walk along a row of pixels is better.
 
     Under channels_last that is the order of memory, if the threads in lockstep span a whole pixel.
-    A choice has a rule for ties that forbids it.
+    Max and min cannot swap them, since their ties go to the first cell in row-major order.
     """
     spans_pixel = 1 < problem.channels <= planner.tuning.lockstep * planner.tuning.tile_channels
-    is_image = len(problem.lines) == 3 and problem.active == [0, 1]
+    is_image = len(problem.axes) == 3 and problem.pooled == [0, 1]
     if not (spans_pixel and is_image) or problem.reducer.picks_cell:
         return None
-    first, second, channels = problem.lines
-    turned = problem._replace(lines=(second, first, channels))
-    return None if cannot_tile(turned) else turned
+    first, second, channels = problem.axes
+    swapped = problem._replace(axes=(second, first, channels))
+    return None if cannot_tile(swapped) else swapped
 
 
 def _work(patterns: Sequence[Pattern], compares: int) -> tuple[int, int]:
     """The cells that a thread reads to fill its kept slabs, and the work of each step after."""
     first, *inner = patterns
-    slab = math.prod(len(line.offsets) for line in inner)
+    slab = math.prod(len(axis.offsets) for axis in inner)
     loads = slab * sum(first.is_read(first.kept + offset) for offset in range(first.advance))
-    results = math.prod(len(line.taps) for line in patterns)
+    results = math.prod(len(axis.taps) for axis in patterns)
     return first.warm_up * loads, loads + results * (compares + 1)
 
 
@@ -141,15 +141,15 @@ def build_tile(
 ) -> None:
     """`turns` are the loop turns of one step, `compares` the comparisons that one result takes
     beyond the loads, and `baked` further variables of `template`."""
-    tuning, walks = planner.tuning, len(problem.lines) > 1
-    turned = _turned(problem, planner)
-    problem = turned or problem
+    tuning, walks = planner.tuning, len(problem.axes) > 1
+    swapped = _swapped(problem, planner)
+    problem = swapped or problem
     found = layout(problem, columns, middle)
     assert found is not None
     problem = _tiled(problem)
     patterns, origins = zip(*found, strict=True)
     blocks = [
-        ceil_div(line.writes, len(p.taps)) for line, p in zip(problem.lines, patterns, strict=True)
+        ceil_div(axis.writes, len(p.taps)) for axis, p in zip(problem.axes, patterns, strict=True)
     ]
     across = problem.outer * math.prod(blocks[1:])
     opening, step_work = _work(patterns, compares)
@@ -160,8 +160,8 @@ def build_tile(
         if blocks[-1] <= _NARROW_BLOCKS or not planner.limits.software:
             segments = min(segments, ceil_div(tuning.min_threads, across))
         # Where steps are heavy, a submission must still hold threads enough to fill the adapter.
-        share = max(planner.limits.work // tuning.min_threads, 8 * opening, 1)
-        longest = min(MAX_TURNS // turns, ceil_div(share, step_work))
+        thread_work = max(planner.limits.work // tuning.min_threads, 8 * opening, 1)
+        longest = min(MAX_TURNS // turns, ceil_div(thread_work, step_work))
         segments = max(segments, ceil_div(blocks[0], longest))
     else:
         segments = blocks[0]
@@ -183,8 +183,8 @@ def build_tile(
                 "patterns": patterns,
                 "phase": origins[-1] % word_group(problem.sources),
                 "walks": walks,
-                "is_turned": turned is not None,
-                "pools_columns": not problem.lines[-1].is_plain,
+                "swaps_axes": swapped is not None,
+                "pools_columns": not problem.axes[-1].is_plain,
                 **baked,
             },
         ),
@@ -194,4 +194,4 @@ def build_tile(
 def tile_columns(problem: Problem, planner: Planner, is_heavy: bool) -> int:
     """Half the usual where a column takes much work, or where the rows are no longer."""
     half = planner.tuning.tile_columns // 2
-    return half if is_heavy or problem.lines[-1].size <= half else 2 * half
+    return half if is_heavy or problem.axes[-1].size <= half else 2 * half

@@ -7,7 +7,7 @@ class Tuning(NamedTuple):
     workgroup: int
     """Threads in a workgroup."""
     min_threads: int
-    """Threads that keep the adapter busy. Lines are cut into segments until there are as many."""
+    """Threads that keep the adapter busy. Axes are cut into segments until there are as many."""
     min_steps: int
     """The shortest segment that a tile's thread walks, in rows."""
     line_results: int
@@ -19,11 +19,11 @@ class Tuning(NamedTuple):
     tile_middle: int
     """Results of a tile's thread along an axis that is neither the first nor the last."""
     across: int
-    """Results that a thread makes side by side from one window's place."""
+    """Results in neighbouring columns or rows that a thread makes with one set of bounds."""
     broadcast: int
     """Neighbouring cells that a thread fills from one value."""
     run_windows: int
-    """The fewest windows whose winners one thread routes."""
+    """The fewest windows that one thread of `put-runs` reads."""
     band: int
     """The columns in a band of workspace that is walked down, or 0 for plain rows."""
     lockstep: int

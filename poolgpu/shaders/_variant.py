@@ -35,7 +35,7 @@ class Launch(NamedTuple):
     load_bits: int = 64
     """How many bits of a source it loads at a time. 32 suits single elements."""
     streams: bool = False
-    """Whether each thread reads on through memory to where the next one starts."""
+    """Whether each thread reads memory in order, and ends where the next thread starts."""
     extras: tuple[Operand, ...] = ()
     """Arrays to bind beside the problem's."""
     clears: tuple[Operand, ...] = ()
@@ -88,7 +88,7 @@ def associative(reducer: Reducer) -> bool:
     return reducer.is_associative
 
 
-def only(name: str) -> Callable[[Reducer], bool]:
+def named(name: str) -> Callable[[Reducer], bool]:
     """For a variant that serves one reducer."""
     return lambda reducer: reducer.name == name
 
@@ -106,16 +106,16 @@ def word_group(operands: tuple[Operand, ...]) -> int:
 def columns_across(problem: Problem, wanted: int) -> int:
     """The columns that a thread takes of each row: a power of two, and few for few channels."""
     if problem.channels > 1:
-        wanted = min(wanted, 1 << (problem.lines[-1].size - 1).bit_length())
+        wanted = min(wanted, 1 << (problem.axes[-1].size - 1).bit_length())
     return max(wanted, least_group(problem))
 
 
 def reads_in_order(problem: Problem) -> bool:
-    """Whether a window's sources are neighbours in memory, and each counts as it is."""
-    line = problem.lines[0]
-    is_plain = not problem.is_padded and not (line.share and line.divides_source)
-    return len(problem.lines) == line.step == 1 and is_plain
+    """Whether a window's sources are neighbours in memory, and need no padding or divisor."""
+    axis = problem.axes[0]
+    is_plain = not problem.is_padded and not (axis.divisor_axis and axis.divides_source)
+    return len(problem.axes) == axis.step == 1 and is_plain
 
 
-def needs_one_line(problem: Problem) -> str | None:
-    return None if problem.active in ([], [0]) else "more than one axis is pooled"
+def needs_one_axis(problem: Problem) -> str | None:
+    return None if problem.pooled in ([], [0]) else "more than one axis is pooled"

@@ -3,21 +3,21 @@
 {% include "parts/reduction.wgsl" %}
 
 fn window_value(row: i32, window: i32) -> State {
-    return admit(load_cell(row, window), anywhere(row), anywhere(window), source_count0(window));
+    return load(load_cell(row, window), unchecked(row), unchecked(window), source_divisor0(window));
 }
 
 // The cells of a window. Those beyond the row do no harm, since they are not stored.
-fn cells_of(line: Line, window: i32) -> Run {
+fn cells_of(axis: Axis, window: i32) -> Run {
 {% if kinds[0] == "adaptive" %}
-    return adaptive_window(line, window, 0);
+    return adaptive_window(axis, window, 0);
 {% else %}
-    return Run(window * line.stride - line.begin, line.kernel, 0);
+    return Run(window * axis.stride - axis.begin, axis.kernel, 0);
 {% endif %}
 }
 
 fn run_thread() {
     let column = next_columns();
-    let row = i32(rest);
+    let row = i32(thread_number);
     var states: array<State, GROUP>;
 {% if is_whole %}
     // One window covers the whole row.
@@ -29,15 +29,15 @@ fn run_thread() {
     @unroll for (var c = 0; c < GROUP; c++) {
         states[c] = identity();
     }
-    let line = u.lines[0];
-    let last = cover0(min(column + GROUP, line.size) - 1, 0);
-    let end = min(last.first + last.count, line.out);
+    let axis = u.axes[0];
+    let last = cover0(min(column + GROUP, axis.size) - 1, 0);
+    let end = min(last.first + last.count, axis.out);
     for (var window = cover0(column, 0).first; window < end; window++) {
         let value = window_value(row, window);
-        let run = cells_of(line, window);
+        let run = cells_of(axis, window);
         let tap = column - run.first;
         @unroll for (var c = 0; c < GROUP; c++) {
-            states[c] = combine(states[c], only(value, u32(tap + c) < u32(run.count)));
+            states[c] = combine(states[c], masked(value, u32(tap + c) < u32(run.count)));
         }
     }
 {% endif %}

@@ -10,14 +10,14 @@ _NARROW = 3
 
 
 def _cannot(problem: Problem) -> str | None:
-    if problem.channels == 1 or len(problem.lines) == 1:
+    if problem.channels == 1 or len(problem.axes) == 1:
         return "the channels are not innermost"
     return cannot_tile(problem)
 
 
 def _build(problem: Problem, planner: Planner) -> None:
     tuning = planner.tuning
-    middle = tuning.tile_middle * (2 if problem.lines[-2].terms > _NARROW else 1)
+    middle = tuning.tile_middle * (2 if problem.axes[-2].terms > _NARROW else 1)
     build_tile(problem, planner, columns_across(problem, tuning.tile_channels), middle)
 
 

@@ -23,23 +23,23 @@ _TURNS = 4
 
 
 def _cannot(problem: Problem) -> str | None:
-    line = problem.lines[0]
-    if line.transposed or not reads_in_order(problem):
+    axis = problem.axes[0]
+    if axis.transposed or not reads_in_order(problem):
         return "a window's cells are not neighbours in memory"
-    if line.out > 1 and least_group(problem) > 1:
+    if axis.out > 1 and least_group(problem) > 1:
         return "teams would share the words of a narrow result"
-    return f"a window has more than {MAX_STREAM} cells" if line.terms > MAX_STREAM else None
+    return f"a window has more than {MAX_STREAM} cells" if axis.terms > MAX_STREAM else None
 
 
 def _loses(problem: Problem) -> str | None:
-    line = problem.lines[0]
-    if line.terms * line.out > LOOP_OVERLAP * line.size:
+    axis = problem.axes[0]
+    if axis.terms * axis.out > LOOP_OVERLAP * axis.size:
         return "the windows overlap enough for a scan"
-    return "the windows are short" if line.terms < _MIN_TERMS else None
+    return "the windows are short" if axis.terms < _MIN_TERMS else None
 
 
 def _build(problem: Problem, planner: Planner) -> None:
-    terms, windows = problem.lines[0].terms, math.prod(problem.target_shape)
+    terms, windows = problem.axes[0].terms, math.prod(problem.target_shape)
     words = word_group(problem.sources)
     chunk = max(4, words)
     team = min(planner.tuning.workgroup, 1 << (ceil_div(terms, chunk * _TURNS) - 1).bit_length())

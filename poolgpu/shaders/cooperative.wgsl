@@ -11,17 +11,17 @@ var<workgroup> states: array<State, WORKGROUP>;
 
 {{ cells.tree_loader("load_chunk", chunk, words, checked=true) }}
 fn run_thread(has_work: bool, local: u32) {
-    let member = next(u.team);
-    let place = next(u.width);
-    let row = i32(rest);
+    let member = next_coord(u.team);
+    let place = next_coord(u.width);
+    let row = i32(thread_number);
     let run = window0(place, target_plane(row, place));
     let end = select(0, run.first + run.count, has_work);
     // `merge` orders cells by their taps, so those are counted even where no winner is kept.
-    let radix = max(u.lines[0].radix, 1);
+    let index_stride = max(u.axes[0].index_stride, 1);
 
     var state = identity();
     for (var origin = (run.first & -PER_WORD) + member * CHUNK; origin < end; origin += u.team * CHUNK) {
-        state = combine(state, load_chunk(anywhere(row), origin, run, 1, radix));
+        state = combine(state, load_chunk(unchecked(row), origin, run, 1, index_stride));
     }
 
     states[local] = state;

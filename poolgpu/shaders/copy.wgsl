@@ -4,10 +4,10 @@
 {% include "parts/pass.wgsl" %}
 
 fn result_at(row: i32, column: i32) -> Result {
-    rest = u32(row * u.width + column);
+    thread_number = u32(row * u.width + column);
     var at = u.offset_low;
 {% for dim in range((numbers | length) // 2) | reverse %}
-    at += next(u.size{{ dim }}_low) * u.stride{{ dim }}_low;
+    at += next_coord(u.size{{ dim }}_low) * u.stride{{ dim }}_low;
 {% endfor %}
     let raw = x_at(0, at);
 {% if formats.targets.y.name != "bool" %}

@@ -3,12 +3,12 @@
 {% include "parts/pass.wgsl" %}
 
 fn result_at(row: i32, column: i32) -> Result {
-    let line = u.lines[0];
-    let cell = i32(index_at(row, column)) - line.begin;
-    if u32(cell) >= u32(line.size) {
+    let axis = u.axes[0];
+    let cell = i32(index_at(row, column)) - axis.begin;
+    if u32(cell) >= u32(axis.size) {
         return Result({{ "prior_at(row, column)" if "prior" in formats.sides else "" }});
     }
-    return Result(x_at({{ "row, cell" if kinds | length == 1 else "row / line.out * line.size + cell, column" }}));
+    return Result(x_at({{ "row, cell" if kinds | length == 1 else "row / axis.out * axis.size + cell, column" }}));
 }
 
 {% include "parts/each.wgsl" %}

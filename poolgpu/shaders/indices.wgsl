@@ -1,6 +1,6 @@
 // indices: a thread turns a window's winner into the index of its cell, or -1.
 {% include "parts/pass.wgsl" %}
-{% include "parts/lines.wgsl" %}
+{% include "parts/windows.wgsl" %}
 {% include "parts/winners.wgsl" %}
 
 fn result_at(row: i32, column: i32) -> Result {
@@ -10,9 +10,9 @@ fn result_at(row: i32, column: i32) -> Result {
     var is_none = winner == NO_WINNER;
     var index = {{ "i32(offsets_at(plane, 0))" if "offsets" in formats.tables else "0" }};
 {% for at in range(kinds | length) %}
-    let spot{{ at }} = spot(u.lines[{{ at }}], cell[{{ at }}]);
-    is_none |= spot{{ at }}.is_constant;
-    index += spot{{ at }}.at * i32(stride{{ at }}_bits().x);
+    let coord{{ at }} = locate(u.axes[{{ at }}], cell[{{ at }}]);
+    is_none |= coord{{ at }}.is_constant;
+    index += coord{{ at }}.at * i32(stride{{ at }}_bits().x);
 {% endfor %}
     let bits = u32(select(index, -1, is_none));
     return Result({{ "vec2(bits, select(0u, bits, is_none))" if formats.targets.y.bits == 64 else "bits" }});

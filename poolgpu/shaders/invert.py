@@ -3,7 +3,7 @@
 import math
 
 from poolgpu.shaders._problem import Problem
-from poolgpu.shaders._variant import Launch, Planner, Variant, only
+from poolgpu.shaders._variant import Launch, Planner, Variant, named
 
 
 def _build(problem: Problem, planner: Planner) -> None:
@@ -21,4 +21,4 @@ def _build(problem: Problem, planner: Planner) -> None:
         )
 
 
-VARIANT = Variant("invert", only("invert"), _build)
+VARIANT = Variant("invert", named("invert"), _build)

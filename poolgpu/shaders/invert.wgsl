@@ -4,9 +4,9 @@
 {% include "parts/pass.wgsl" %}
 
 fn run_thread() {
-    let line = u.lines[0];
-    let column = next(u.columns);
-    let row = i32(rest);
+    let axis = u.axes[0];
+    let column = next_coord(u.columns);
+    let row = i32(thread_number);
     let pitch = 2 * u.y_pitch;
     if u.is_first == 1 {
         atomicStore(&y_data[row * pitch + column], {{ "i32(prior_at(row, column))" if "prior" in formats.sides else "-1" }});
@@ -14,15 +14,15 @@ fn run_thread() {
     }
     let index = index_at(row, column);
 {% if formats.sources.index.bits == 64 %}
-    let cell = select(-1, i32(index.x) - line.begin, index.y == 0u && i32(index.x) >= 0);
+    let cell = select(-1, i32(index.x) - axis.begin, index.y == 0u && i32(index.x) >= 0);
 {% else %}
-    let cell = select(-1, i32(index) - line.begin, i32(index) >= 0);
+    let cell = select(-1, i32(index) - axis.begin, i32(index) >= 0);
 {% endif %}
-    if u32(cell) < u32(line.size) {
+    if u32(cell) < u32(axis.size) {
 {% if kinds | length == 1 %}
-        atomicMax(&y_data[row * pitch + cell], line.skip + column);
+        atomicMax(&y_data[row * pitch + cell], axis.skip + column);
 {% else %}
-        atomicMax(&y_data[(row / line.out * line.size + cell) * pitch + column], line.skip + row % line.out);
+        atomicMax(&y_data[(row / axis.out * axis.size + cell) * pitch + column], axis.skip + row % axis.out);
 {% endif %}
     }
 }

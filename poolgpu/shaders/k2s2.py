@@ -6,12 +6,12 @@ from poolgpu.shaders._variant import Launch, Planner, Variant, associative, word
 
 
 def _cannot(problem: Problem) -> str | None:
-    shapes = [(line.kind, line.kernel, line.stride, line.dilation) for line in problem.lines]
-    if shapes != [("sliding", 2, 2, 1)] * 2 or problem.lines[0].transposed:
+    shapes = [(axis.kind, axis.kernel, axis.stride, axis.dilation) for axis in problem.axes]
+    if shapes != [("sliding", 2, 2, 1)] * 2 or problem.axes[0].transposed:
         return "the window is not 2x2 with stride 2 in contiguous planes"
-    if any(line.begin or line.share or 2 * line.out > line.size for line in problem.lines):
+    if any(axis.begin or axis.divisor_axis or 2 * axis.out > axis.size for axis in problem.axes):
         return "a window crosses the edge"
-    if any(problem.lines[1].size * source.format.bits % 128 for source in problem.sources):
+    if any(problem.axes[1].size * source.format.bits % 128 for source in problem.sources):
         return "a row is no whole number of vec4s"
     return None
 

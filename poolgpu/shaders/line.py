@@ -8,22 +8,22 @@ _MAX_OVERLAP = 15
 
 
 def _cannot(problem: Problem) -> str | None:
-    return "it is for one axis" if len(problem.lines) > 1 else cannot_tile(problem)
+    return "it is for one axis" if len(problem.axes) > 1 else cannot_tile(problem)
 
 
 def _loses(problem: Problem) -> str | None:
-    (line,) = problem.lines
-    if line.out == 1 and not line.is_plain:
+    (axis,) = problem.axes
+    if axis.out == 1 and not axis.is_plain:
         return "there is one window"
-    if line.terms > _MAX_OVERLAP * (1 if line.transposed else line.stride):
+    if axis.terms > _MAX_OVERLAP * (1 if axis.transposed else axis.stride):
         return "the windows overlap enough for a scan"
     return None
 
 
 def _build(problem: Problem, planner: Planner) -> None:
-    (line,) = problem.lines
+    (axis,) = problem.axes
     results = planner.tuning.line_results
-    build_tile(problem, planner, results * (1 if line.transposed else min(line.stride, 2)), 1)
+    build_tile(problem, planner, results * (1 if axis.transposed else min(axis.stride, 2)), 1)
 
 
 VARIANT = Variant("line-x4", associative, _build, _cannot, _loses, is_baked=True)

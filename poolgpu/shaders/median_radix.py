@@ -5,7 +5,7 @@ import math
 from poolgpu._core.window import ceil_div
 from poolgpu.shaders._each import dispatch_each
 from poolgpu.shaders._problem import FORMATS, Array, Problem
-from poolgpu.shaders._variant import Launch, Planner, Variant, only
+from poolgpu.shaders._variant import Launch, Planner, Variant, named
 
 _TALLY_FIELDS = 22
 _SLICE = 1024
@@ -16,9 +16,9 @@ def _build(problem: Problem, planner: Planner) -> None:
     windows, bits = math.prod(problem.target_shape), problem.arithmetic.values.bits
     tally = planner.scratch("tally", Array(FORMATS["int32"], windows, _TALLY_FIELDS))
     shared = {"tally_fields": _TALLY_FIELDS, "atomics": ("tally",)}
-    general = {**shared, "kinds": tuple(line.kind for line in problem.lines)}
+    general = {**shared, "kinds": tuple(axis.kind for axis in problem.axes)}
     bare = problem._replace(
-        lines=problem.lines[:1], sources=(), targets=(), numbers=(), padding_mode=None
+        axes=problem.axes[:1], sources=(), targets=(), numbers=(), padding_mode=None
     )
     for shift in range(bits - 4, -8, -4):
         known, is_first = -1 << (shift + 4), shift == bits - 4
@@ -58,4 +58,4 @@ def _build(problem: Problem, planner: Planner) -> None:
     )
 
 
-VARIANT = Variant("median-radix", only("median"), _build)
+VARIANT = Variant("median-radix", named("median"), _build)

@@ -6,8 +6,8 @@
 {% include "parts/tally.wgsl" %}
 
 fn run_thread() {
-    let window = next(u.windows);
-    let first = i32(rest) * u.slice;
+    let window = next_coord(u.windows);
+    let first = i32(thread_number) * u.slice;
     let places = places_of(window / u.width, window % u.width);
     var runs: array<Run, RANK>;
 {% for a in range(kinds | length) %}
@@ -16,9 +16,9 @@ fn run_thread() {
     // Where the thread is within the window, along each axis.
     var offsets: array<i32, RANK>;
     var cells = 1;
-    rest = u32(first);
+    thread_number = u32(first);
     @unroll for (var a = RANK - 1; a >= 0; a--) {
-        offsets[a] = next(max(runs[a].count, 1));
+        offsets[a] = next_coord(max(runs[a].count, 1));
         cells *= runs[a].count;
     }
 
@@ -32,8 +32,8 @@ fn run_thread() {
         var cell: array<i32, RANK>;
         var tap = 0;
         @unroll for (var a = 0; a < RANK; a++) {
-            cell[a] = runs[a].first + offsets[a] * u.lines[a].step;
-            tap += (runs[a].tap + offsets[a]) * u.lines[a].radix;
+            cell[a] = runs[a].first + offsets[a] * u.axes[a].step;
+            tap += (runs[a].tap + offsets[a]) * u.axes[a].index_stride;
         }
         let state = state_at(places[RANK], cell);
         let key = unsigned_key(state.key);

@@ -3,7 +3,7 @@
 {% include "parts/tally.wgsl" %}
 
 fn run_thread() {
-    let window = i32(rest);
+    let window = i32(thread_number);
     var rank = get_tally(window, WANTED);
     if u.is_first == 1 {
         for (var digit = 0; digit < DIGITS; digit++) {

@@ -5,7 +5,7 @@ import math
 from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._tiles import build_tile, cannot_tile
 from poolgpu.shaders._unroll import median_network
-from poolgpu.shaders._variant import Planner, Variant, least_group, only
+from poolgpu.shaders._variant import Planner, Variant, least_group, named
 
 _MAX_CELLS = 441
 _MAX_SORTED = 49
@@ -41,4 +41,4 @@ def _build(problem: Problem, planner: Planner) -> None:
     build_tile(problem, planner, columns, 1, "median_tile.wgsl", turns, compares, searches=searches)
 
 
-VARIANT = Variant("median-tile", only("median"), _build, _cannot, _loses, is_baked=True)
+VARIANT = Variant("median-tile", named("median"), _build, _cannot, _loses, is_baked=True)

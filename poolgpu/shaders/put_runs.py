@@ -4,8 +4,8 @@ import math
 
 from poolgpu._core.window import ceil_div
 from poolgpu.shaders._problem import Problem
-from poolgpu.shaders._stages import split_lines, widened
-from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant, only
+from poolgpu.shaders._stages import split_axes, widened
+from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant, named
 
 
 def _cannot(problem: Problem) -> str | None:
@@ -13,20 +13,20 @@ def _cannot(problem: Problem) -> str | None:
 
 
 def _dispatch(problem: Problem, planner: Planner) -> None:
-    line, tuning = problem.lines[0], planner.tuning
-    across = math.prod(problem.target_shape) // line.size * line.step
-    # Neighbours walk the windows between them twice, so each owns a window's length at least.
-    shortest = max(line.span, ceil_div(tuning.run_windows * line.step * line.size, line.out))
-    segments = max(ceil_div(tuning.min_threads, across), line.out // (MAX_TURNS // 4 * line.step))
-    length = min(line.size, max(shortest, ceil_div(line.size, segments)))
-    segments = ceil_div(line.size, length)
-    if line.kind == "sliding":
-        windows = ceil_div(length + line.span, line.stride)
-    elif line.kind == "adaptive":
-        windows = ceil_div(length * line.whole_out, line.whole_size) + 2
+    axis, tuning = problem.axes[0], planner.tuning
+    across = math.prod(problem.target_shape) // axis.size * axis.step
+    # Two threads both read the windows at their border, so a segment is at least a window long.
+    shortest = max(axis.span, ceil_div(tuning.run_windows * axis.step * axis.size, axis.out))
+    segments = max(ceil_div(tuning.min_threads, across), axis.out // (MAX_TURNS // 4 * axis.step))
+    length = min(axis.size, max(shortest, ceil_div(axis.size, segments)))
+    segments = ceil_div(axis.size, length)
+    if axis.kind == "sliding":
+        windows = ceil_div(length + axis.span, axis.stride)
+    elif axis.kind == "adaptive":
+        windows = ceil_div(length * axis.whole_out, axis.whole_size) + 2
     else:
-        windows = length + line.kernel + 1
-    turns = ceil_div(min(windows, line.out), line.step)
+        windows = length + axis.kernel + 1
+    turns = ceil_div(min(windows, axis.out), axis.step)
     for skipped in range(0, turns, MAX_TURNS):
         planner.dispatch(
             problem,
@@ -42,7 +42,7 @@ def _dispatch(problem: Problem, planner: Planner) -> None:
                     "skipped": skipped,
                     "turns": MAX_TURNS,
                 },
-                baked={"radix": max(1, line.radix), "is_sliced": turns > MAX_TURNS},
+                baked={"index_stride": max(1, axis.index_stride), "is_sliced": turns > MAX_TURNS},
             ),
         )
 
@@ -50,10 +50,10 @@ def _dispatch(problem: Problem, planner: Planner) -> None:
 def _build(problem: Problem, planner: Planner) -> None:
     with widened(problem, planner) as problem:
         # The forward pooled the first axis last, so it is the first to be undone.
-        while len(problem.active) > 1:
-            stage, problem = split_lines(problem, planner, problem.active[:1])
+        while len(problem.pooled) > 1:
+            stage, problem = split_axes(problem, planner, problem.pooled[:1])
             _dispatch(stage.folded(), planner)
         _dispatch(problem.folded(), planner)
 
 
-VARIANT = Variant("put-runs", only("put"), _build, _cannot)
+VARIANT = Variant("put-runs", named("put"), _build, _cannot)

@@ -1,8 +1,8 @@
-"""The backward of a choice in small windows: each cell checks the windows that cover it."""
+"""The backward of max, min and median in small windows: each cell checks those that cover it."""
 
 from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._tiles import build_tile, cannot_tile, tile_columns
-from poolgpu.shaders._variant import Planner, Variant, columns_across, only
+from poolgpu.shaders._variant import Planner, Variant, columns_across, named
 
 _MAX_TERMS = 49
 
@@ -14,7 +14,7 @@ def _cannot(problem: Problem) -> str | None:
 
 
 def _loses(problem: Problem) -> str | None:
-    if all(problem.lines[at].out == 1 for at in problem.active):
+    if all(problem.axes[at].out == 1 for at in problem.pooled):
         return "there is one window"
     return None
 
@@ -28,4 +28,4 @@ def _build(problem: Problem, planner: Planner) -> None:
     build_tile(problem, planner, columns, tuning.tile_middle, compares=problem.terms)
 
 
-VARIANT = Variant("put-tile", only("put"), _build, _cannot, _loses, is_baked=True)
+VARIANT = Variant("put-tile", named("put"), _build, _cannot, _loses, is_baked=True)

@@ -5,7 +5,7 @@
 // rest in `core`, which the level of those blocks made.
 {% import "parts/cells.wgsl" as cells with context %}
 {% include "parts/reduction.wgsl" %}
-{% include "parts/axis.wgsl" %}
+{% include "parts/one_axis.wgsl" %}
 
 const LANES = {{ group if is_across else rows }};
 
@@ -21,20 +21,20 @@ const LAST_CHUNK = max(PER_WORD, 4);
 // Combines the sources of `run` into `before`.
 fn accumulate(before: array<State, LANES>, run: Run) -> array<State, LANES> {
     var state = before[0];
-    let row = anywhere(outer);
-    let radix = u.lines[0].radix;
+    let row = unchecked(outer);
+    let index_stride = u.axes[0].index_stride;
     let end = run.first + run.count;
     var origin = run.first & -PER_WORD;
     if origin < run.first {
-        state = combine(state, load_first(row, origin, run, u.block, radix));
+        state = combine(state, load_first(row, origin, run, u.block, index_stride));
         origin += PER_WORD;
     }
     while origin + CHUNK <= end {
-        state = combine(state, load_chunk(row, origin, run, u.block, radix));
+        state = combine(state, load_chunk(row, origin, run, u.block, index_stride));
         origin += CHUNK;
     }
     while origin < end {
-        state = combine(state, load_last(row, origin, run, u.block, radix));
+        state = combine(state, load_last(row, origin, run, u.block, index_stride));
         origin += LAST_CHUNK;
     }
     return array(state);
@@ -44,11 +44,11 @@ fn accumulate(before: array<State, LANES>, run: Run) -> array<State, LANES> {
 {{ cells.loader("load_lanes", range(group), group) }}
 {% else %}
 // The lanes are one column of neighbouring rows.
-fn load_lanes(first_row: Spot, at: Spot, count: Real) -> array<State, LANES> {
+fn load_lanes(first_row: Coord, at: Coord, divisor: Real) -> array<State, LANES> {
     var states: array<State, LANES>;
     @unroll for (var lane = 0; lane < LANES; lane++) {
-        let row = Spot(first_row.at + lane, first_row.inside, first_row.is_constant);
-        states[lane] = admit(load_cell(row.at, at.at), row, at, count);
+        let row = Coord(first_row.at + lane, first_row.inside, first_row.is_constant);
+        states[lane] = load(load_cell(row.at, at.at), row, at, divisor);
     }
     return states;
 }
@@ -57,14 +57,14 @@ fn load_lanes(first_row: Spot, at: Spot, count: Real) -> array<State, LANES> {
 // Combines the sources of `run` into `before`.
 fn accumulate(before: array<State, LANES>, run: Run) -> array<State, LANES> {
     var states = before;
-    let radix = u.lines[0].radix;
+    let index_stride = u.axes[0].index_stride;
     for (var n = 0; n < run.count; n++) {
-        let position = run.first + n * u.lines[0].step;
-        let place = {{ "spot(u.lines[0], position)" if padded else "anywhere(position)" }};
+        let position = run.first + n * u.axes[0].step;
+        let place = {{ "locate(u.axes[0], position)" if padded else "unchecked(position)" }};
         let at = {{ "column" if is_across else "column_at(place)" }};
-        let sources = load_lanes(row_at(u.length, place), at, source_count0(position));
+        let sources = load_lanes(row_at(u.length, place), at, source_divisor0(position));
         @unroll for (var lane = 0; lane < LANES; lane++) {
-            states[lane] = combine(states[lane], at_tap(sources[lane], (run.tap + n * u.block) * radix));
+            states[lane] = combine(states[lane], at_tap(sources[lane], (run.tap + n * u.block) * index_stride));
         }
     }
     return states;
@@ -75,9 +75,9 @@ fn accumulate(before: array<State, LANES>, run: Run) -> array<State, LANES> {
 // and `u.fan` blocks make one of the next level. `core` is read at `row`, from column `start`.
 fn accumulate_level(before: array<State, LANES>, run: Run, row: i32, start: i32) -> array<State, LANES> {
     // Blocks are counted within the window's residue class, from the low end of the axis.
-    let line = u.lines[0];
-    let first = divide(run.first - line.low, line.step).x;
-    let residue = u.origin + run.first - line.low - first * line.step;
+    let axis = u.axes[0];
+    let first = divide(run.first - axis.low, axis.step).x;
+    let residue = u.origin + run.first - axis.low - first * axis.step;
     let low = ceil_div(first, u.block);
     let high = select(low, divide(first + run.count, u.block).x, run.count > 0);
 {% if "core" in formats.sides %}
@@ -88,17 +88,17 @@ fn accumulate_level(before: array<State, LANES>, run: Run, row: i32, start: i32)
     for (var end = 0; end < 2; end++) {
         let bounds = select(vec2(low, core_low), vec2(core_high, high), end == 1);
         let tap = run.tap + bounds.x * u.block - first;
-        states = accumulate(states, Run(residue + bounds.x * line.step, max(bounds.y - bounds.x, 0), tap));
+        states = accumulate(states, Run(residue + bounds.x * axis.step, max(bounds.y - bounds.x, 0), tap));
         if end == 0 {
             @unroll for (var lane = 0; lane < LANES; lane++) {
-                states[lane] = combine(states[lane], resume(core_at(row, start + lane)));
+                states[lane] = combine(states[lane], from_carry(core_at(row, start + lane)));
             }
         }
     }
     return states;
 {% else %}
     let tap = run.tap + low * u.block - first;
-    return accumulate(before, Run(residue + low * line.step, max(high - low, 0), tap));
+    return accumulate(before, Run(residue + low * axis.step, max(high - low, 0), tap));
 {% endif %}
 }
 
@@ -118,22 +118,22 @@ fn reduced(place: i32) -> array<State, LANES> {
 // The lanes are neighbouring columns.
 fn run_thread() {
     take_columns();
-    let place = next(u.lines[0].writes);
-    outer = i32(rest);
-    store_group(reduced(place), target_row(place), column, target_count0(place));
+    let place = next_coord(u.axes[0].writes);
+    outer = i32(thread_number);
+    store_group(reduced(place), target_row(place), column, target_divisor0(place));
 }
 {% elif rows > 1 %}
-// The lanes are neighbouring rows. Each `u.alike` rows have the same windows.
+// The lanes are neighbouring rows. Each `u.rows_alike` rows have the same windows.
 fn run_thread() {
-    let place = next(u.width);
-    let first = next((u.alike + LANES - 1) / LANES) * LANES;
-    outer = i32(rest) * u.alike + first;
+    let place = next_coord(u.width);
+    let first = next_coord((u.rows_alike + LANES - 1) / LANES) * LANES;
+    outer = i32(thread_number) * u.rows_alike + first;
     let states = reduced(place);
-    let count = target_count0(place);
+    let divisor = target_divisor0(place);
     @unroll for (var lane = 0; lane < LANES; lane++) {
-        if first + lane < u.alike {
+        if first + lane < u.rows_alike {
             let row = outer + lane;
-            store_results(array(conclude(states[lane], load_side(row, place), row, place, count)), row, place);
+            store_results(array(finalize(states[lane], load_side_inputs(row, place), row, place, divisor)), row, place);
         }
     }
 }
@@ -144,7 +144,7 @@ fn result_at(row: i32, at: i32) -> Result {
     outer = places[RANK];
     middle = places[1];
     column = at;
-    return conclude(reduced(places[0])[0], load_side(row, at), row, at, target_count0(places[0]));
+    return finalize(reduced(places[0])[0], load_side_inputs(row, at), row, at, target_divisor0(places[0]));
 }
 
 {% include "parts/each.wgsl" %}

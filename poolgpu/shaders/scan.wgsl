@@ -4,7 +4,7 @@
 // length. Nothing is subtracted, so an infinity or a NaN reaches only the windows that hold it.
 // It assumes sliding windows that are at least a block long.
 {% include "parts/reduction.wgsl" %}
-{% include "parts/axis.wgsl" %}
+{% include "parts/one_axis.wgsl" %}
 
 // The windows that start in a block, and the cells between their starts.
 const RESULTS = {{ scan.results }};
@@ -27,82 +27,86 @@ const IS_DILATED = {{ (kinds[0] != "dense") | lower }};
 var<private> dilation: i32 = 1;
 var<private> residue: i32;
 
-// A thread scans LANES columns side by side. `load_head` and `load_tail` put a block into `loaded`,
-// and `store_windows` stores `windows`.
-var<private> loaded: array<array<State, SOURCES>, LANES>;
+// A thread scans LANES columns side by side. The functions below work on these arrays in place,
+// since passing arrays of states by value makes the compile half as long again.
+var<private> head: array<array<State, SOURCES + 1>, LANES>;
+var<private> tail: array<array<State, SOURCES>, LANES>;
 var<private> windows: array<array<State, RESULTS>, LANES>;
+// cores[lane][i] is the core of the step i from now, as far as the tails have reached.
+var<private> cores: array<array<State, CORES>, LANES>;
+var<private> new_cores: array<State, LANES>;
+
+// These define LANES, `load_head`, `load_tail` and `store_windows`.
 {% include "scan_along.wgsl" if scan.is_along else "scan_across.wgsl" %}
 
-// Gives each source its tap, counted from the start of the thread's walk.
-fn with_taps(block: array<State, SOURCES>, first_tap: i32) -> array<State, SOURCES> {
-    var states = block;
-    @unroll for (var i = 0; i < SOURCES; i++) {
-        states[i] = at_tap(block[i], (first_tap + i * GAP) * u.lines[0].radix);
-    }
-    return states;
+// Gives source `i` of a block its tap, counted from the start of the thread's walk.
+fn with_tap(state: State, first_tap: i32, i: i32) -> State {
+    return at_tap(state, (first_tap + i * GAP) * u.axes[0].index_stride);
 }
 
-// Element i combines the sources from 0 to i.
-fn prefixes_of(tail: array<State, SOURCES>) -> array<State, SOURCES> {
-    var prefixes = tail;
-    @unroll for (var i = 1; i < SOURCES; i++) {
-        prefixes[i] = combine(prefixes[i - 1], tail[i]);
+// Begins a new core with the tail's last sources, if any, and turns the tail into its prefixes.
+fn scan_tail() {
+    @unroll for (var lane = 0; lane < LANES; lane++) {
+        var core = tail[lane][min(CORE_START, SOURCES - 1)];
+        @unroll for (var i = CORE_START + 1; i < SOURCES; i++) {
+            core = combine(core, tail[lane][i]);
+        }
+        new_cores[lane] = masked(core, CORE_START < SOURCES);
+        @unroll for (var i = 1; i < SOURCES; i++) {
+            tail[lane][i] = combine(tail[lane][i - 1], tail[lane][i]);
+        }
     }
-    return prefixes;
 }
 
-// The end of a tail, with which a later step's core begins. It may hold no source.
-fn new_core(tail: array<State, SOURCES>) -> State {
-    var core = tail[min(CORE_START, SOURCES - 1)];
-    @unroll for (var i = CORE_START + 1; i < SOURCES; i++) {
-        core = combine(core, tail[i]);
+// Turns the head, with the core after it, into its suffixes, and joins each to a prefix of the tail.
+// The head lies `taps` into the walk.
+fn make_windows(taps: i32) {
+    @unroll for (var lane = 0; lane < LANES; lane++) {
+        head[lane][SOURCES] = cores[lane][0];
+        @unroll for (var i = SOURCES - 1; i >= 0; i--) {
+            head[lane][i] = combine(head[lane][i], head[lane][i + 1]);
+        }
+        @unroll for (var w = 0; w < RESULTS; w++) {
+            windows[lane][w] = head[lane][(w * STRIDE - HEAD_START + GAP - 1) / GAP];
+        }
+        @unroll for (var w = FIRST_WITH_TAIL; w < RESULTS; w++) {
+            windows[lane][w] = combine(windows[lane][w], tail[lane][(w * STRIDE - TAIL_START - 1) / GAP]);
+        }
+        // A winner is counted from the start of its own window.
+        @unroll for (var w = 0; w < RESULTS; w++) {
+            windows[lane][w] = at_tap(windows[lane][w], -(taps + w * STRIDE) * u.axes[0].index_stride);
+        }
     }
-    return only(core, CORE_START < SOURCES);
 }
 
-// The windows that start in `head`, which lies `taps` into the walk.
-fn windows_of(
-    head: array<State, SOURCES>, core: State, prefixes: array<State, SOURCES>, taps: i32,
-) -> array<State, RESULTS> {
-    var suffixes: array<State, SOURCES + 1>;
-    suffixes[SOURCES] = core;
-    @unroll for (var i = SOURCES - 1; i >= 0; i--) {
-        suffixes[i] = combine(head[i], suffixes[i + 1]);
+// Each later core takes in the whole tail, and moves up one place.
+fn advance_cores() {
+    @unroll for (var lane = 0; lane < LANES; lane++) {
+        @unroll for (var i = 1; i < CORES; i++) {
+            cores[lane][i - 1] = combine(cores[lane][i], tail[lane][SOURCES - 1]);
+        }
+        cores[lane][CORES - 1] = new_cores[lane];
     }
-    var states: array<State, RESULTS>;
-    @unroll for (var w = 0; w < RESULTS; w++) {
-        states[w] = suffixes[(w * STRIDE - HEAD_START + GAP - 1) / GAP];
-    }
-    @unroll for (var w = FIRST_WITH_TAIL; w < RESULTS; w++) {
-        states[w] = combine(states[w], prefixes[(w * STRIDE - TAIL_START - 1) / GAP]);
-    }
-    // A winner is counted from the start of its own window.
-    @unroll for (var w = 0; w < RESULTS; w++) {
-        states[w] = at_tap(states[w], -(taps + w * STRIDE) * u.lines[0].radix);
-    }
-    return states;
 }
 
 // For windows so long that an earlier pass made the cores.
-fn load_core(block: i32, lane: i32, taps: i32) -> State {
-    let place = anywhere(residue + block * dilation);
-    let carry = core_at(row_at(u.cores, place).at, column_at(place).at + lane);
-    return at_tap(resume(carry), (taps + BLOCK) * u.lines[0].radix);
+fn load_cores(block: i32, taps: i32) {
+    let place = unchecked(residue + block * dilation);
+    let row = row_at(u.cores, place).at;
+    @unroll for (var lane = 0; lane < LANES; lane++) {
+        let core = from_carry(core_at(row, column_at(place).at + lane));
+        cores[lane][0] = at_tap(core, (taps + BLOCK) * u.axes[0].index_stride);
+    }
 }
 
 fn run_thread() {
     take_columns();
     if IS_DILATED {
-        dilation = u.lines[0].dilation;
-        residue = next(dilation);
+        dilation = u.axes[0].dilation;
+        residue = next_coord(dilation);
     }
-    let segment = next(u.segments);
-    outer = i32(rest);
-
-    // cores[lane][i] is the core of the step i from now, as far as the tails have reached.
-    var cores: array<array<State, CORES>, LANES>;
-    var prefixes: array<array<State, SOURCES>, LANES>;
-    var new_cores: array<State, LANES>;
+    let segment = next_coord(u.segments);
+    outer = i32(thread_number);
     @unroll for (var lane = 0; lane < LANES; lane++) {
         @unroll for (var i = 0; i < CORES; i++) {
             cores[lane][i] = identity();
@@ -113,27 +117,17 @@ fn run_thread() {
     for (var step = -u.warm_up; step < u.steps; step++) {
         let block = segment * u.steps + step;
         let taps = step * BLOCK;
-        load_tail(u.tail_origin + residue + block * SOURCES * dilation);
-        @unroll for (var lane = 0; lane < LANES; lane++) {
-            let tail = with_taps(loaded[lane], taps + u.kernel + TAIL_START);
-            prefixes[lane] = prefixes_of(tail);
-            new_cores[lane] = new_core(tail);
-        }
+        let offset = residue + block * SOURCES * dilation;
+        load_tail(u.tail_origin + offset, taps + u.kernel + TAIL_START);
+        scan_tail();
         if step >= 0 {
-            load_head(u.head_origin + residue + block * SOURCES * dilation);
-            @unroll for (var lane = 0; lane < LANES; lane++) {
-                let head = with_taps(loaded[lane], taps + HEAD_START);
-                let core = {{ "load_core(block, lane, taps)" if "core" in formats.extras else "cores[lane][0]" }};
-                windows[lane] = windows_of(head, core, prefixes[lane], taps);
-            }
+{% if "core" in formats.extras %}
+            load_cores(block, taps);
+{% endif %}
+            load_head(u.head_origin + offset, taps + HEAD_START);
+            make_windows(taps);
             store_windows(residue + block * RESULTS * dilation);
         }
-        // Each later core takes in the whole tail, and moves up one place.
-        @unroll for (var lane = 0; lane < LANES; lane++) {
-            @unroll for (var i = 1; i < CORES; i++) {
-                cores[lane][i - 1] = combine(cores[lane][i], prefixes[lane][SOURCES - 1]);
-            }
-            cores[lane][CORES - 1] = new_cores[lane];
-        }
+        advance_cores();
     }
 }

@@ -7,36 +7,34 @@ const LANES = GROUP;
 {{ cells.loader("load_lanes", range(group), group, checked=is_one_row) }}
 fn load_source(position: i32) -> array<State, LANES> {
 {% if is_one_row %}
-    return load_lanes(anywhere(outer), position, 1.0);
+    return load_lanes(unchecked(outer), position, 1.0);
 {% else %}
-    let row = row_at(u.lines[0].reads, spot(u.lines[0], position));
-    return load_lanes(row, column, source_count0(position));
+    let row = row_at(u.axes[0].reads, locate(u.axes[0], position));
+    return load_lanes(row, column, source_divisor0(position));
 {% endif %}
 }
 
-fn load_head(origin: i32) {
+{% for block in ("head", "tail") %}
+fn load_{{ block }}(origin: i32, first_tap: i32) {
     @unroll for (var i = 0; i < SOURCES; i++) {
         let states = load_source(origin + i * dilation);
         @unroll for (var lane = 0; lane < LANES; lane++) {
-            loaded[lane][i] = states[lane];
+            {{ block }}[lane][i] = with_tap(states[lane], first_tap, i);
         }
     }
 }
 
-fn load_tail(origin: i32) {
-    load_head(origin);
-}
-
+{% endfor %}
 fn store_windows(first: i32) {
     var states: array<State, LANES>;
     @unroll for (var w = 0; w < RESULTS; w++) {
         let place = first + w * dilation;
-        if place < u.lines[0].writes {
+        if place < u.axes[0].writes {
             @unroll for (var lane = 0; lane < LANES; lane++) {
                 states[lane] = windows[lane][w];
             }
-            let count = {{ "Real(1.0)" if is_one_row else "target_count0(place)" }};
-            store_group(states, target_row(place), target_column(place), count);
+            let divisor = {{ "Real(1.0)" if is_one_row else "target_divisor0(place)" }};
+            store_group(states, target_row(place), target_column(place), divisor);
         }
     }
 }

@@ -2,16 +2,16 @@
 {% import "parts/cells.wgsl" as cells with context %}
 const LANES = 1;
 
-{{ cells.loader("head_cells", range(scan.sources), scan.sources, scan.head.phase, checked=true) }}
-{{ cells.loader("tail_cells", range(scan.sources), scan.sources, scan.tail.phase, checked=true) }}
-fn load_head(origin: i32) {
-    loaded[0] = head_cells(anywhere(outer), origin, 1.0);
+{% for block, phase in (("head", scan.head.phase), ("tail", scan.tail.phase)) %}
+{{ cells.loader(block ~ "_cells", range(scan.sources), scan.sources, phase, checked=true) }}
+fn load_{{ block }}(origin: i32, first_tap: i32) {
+    let states = {{ block }}_cells(unchecked(outer), origin, 1.0);
+    @unroll for (var i = 0; i < SOURCES; i++) {
+        {{ block }}[0][i] = with_tap(states[i], first_tap, i);
+    }
 }
 
-fn load_tail(origin: i32) {
-    loaded[0] = tail_cells(anywhere(outer), origin, 1.0);
-}
-
+{% endfor %}
 fn store_windows(first: i32) {
     store_group(windows[0], outer, first, 1.0);
 }

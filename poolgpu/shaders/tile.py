@@ -15,12 +15,12 @@ _LONG_STRIDE = 5
 
 
 def _cannot(problem: Problem) -> str | None:
-    return "it is for two axes or more" if len(problem.lines) == 1 else cannot_tile(problem)
+    return "it is for two axes or more" if len(problem.axes) == 1 else cannot_tile(problem)
 
 
 def _loses(problem: Problem) -> str | None:
-    first, *middles, _ = problem.lines
-    if len(middles) > 1 and all(line.terms > 2 and line.stride == 1 for line in middles):
+    first, *middles, _ = problem.axes
+    if len(middles) > 1 and all(axis.terms > 2 and axis.stride == 1 for axis in middles):
         return "a block of pixels would be mostly halo"
     if first.writes == 1:
         return "there is one window along the first axis"
@@ -34,15 +34,15 @@ def _loses(problem: Problem) -> str | None:
         return "the windows share too little to repay so long a step"
     if first.transposed and first.dilation == 1 and lie_far_apart(problem):
         return "the windows lie far enough apart for a broadcast"
-    if len(problem.active) > 1 and problem.terms > _MAX_FUSED_TERMS:
+    if len(problem.pooled) > 1 and problem.terms > _MAX_FUSED_TERMS:
         return "a pass for each axis is faster"
     return None
 
 
 def _is_heavy(problem: Problem) -> bool:
     """Whether a step has powers to take, many cells to compare, or many rows to load."""
-    *upper, _ = problem.lines
-    rows = math.prod(line.stride for line in upper if not line.transposed)
+    *upper, _ = problem.axes
+    rows = math.prod(axis.stride for axis in upper if not axis.transposed)
     compares = problem.reducer.picks_cell and problem.terms > 16
     return problem.arithmetic.inner is not None or compares or rows > 2
 

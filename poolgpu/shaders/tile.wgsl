@@ -7,7 +7,7 @@
 {% set first, columns = patterns[0], patterns[-1] %}
 {% set slab = unroll.slab(patterns, reducer) %}
 {# The axes that count rows, in the order of memory. #}
-{% set row_axes = [1, 0] if is_turned else range(patterns | length - 1) %}
+{% set row_axes = [1, 0] if swaps_axes else range(patterns | length - 1) %}
 
 // No alias for a slab's type: for Direct3D, wgpu would define the array's constructor twice.
 const SLAB = {{ slab.length }};
@@ -22,13 +22,13 @@ var<private> origin: array<i32, RANK>;
 {{ cells.loader("load_columns", columns.offsets, columns.advance, phase, checked=pools_columns) }}
 // The block's sources in the row that lies at `offsets` from its first.
 fn load_row(offsets: array<i32, RANK - 1>) -> array<State, {{ columns.offsets | length }}> {
-    var row = anywhere(outer);
-    var count = Real(1.0);
+    var row = unchecked(outer);
+    var divisor = Real(1.0);
 {% for a in row_axes %}
-    row = within(row, u.lines[{{ a }}].reads, spot(u.lines[{{ a }}], origin[{{ a }}] + offsets[{{ a }}]));
-    count *= source_count{{ a }}(origin[{{ a }}] + offsets[{{ a }}]);
+    row = flattened(row, u.axes[{{ a }}].reads, locate(u.axes[{{ a }}], origin[{{ a }}] + offsets[{{ a }}]));
+    divisor *= source_divisor{{ a }}(origin[{{ a }}] + offsets[{{ a }}]);
 {% endfor %}
-    return load_columns(row, origin[RANK - 1], count);
+    return load_columns(row, origin[RANK - 1], divisor);
 }
 
 // Calls `load_row` for each row at `offset` along axis 0, and combines what the windows share.
@@ -38,26 +38,26 @@ fn load_slab(offset: i32) -> array<State, SLAB> {
 
 // Stores the block's results in the row that lies at `offsets` from its first, if that row exists.
 fn store_row(states: array<State, GROUP>, offsets: array<i32, RANK - 1>) {
-    var row = anywhere(outer);
-    var count = Real(1.0);
+    var row = unchecked(outer);
+    var divisor = Real(1.0);
 {% for a in row_axes %}
     let place{{ a }} = block[{{ a }}] * {{ patterns[a].taps | length }} + offsets[{{ a }}];
-    row = within(row, u.lines[{{ a }}].writes, Spot(place{{ a }}, place{{ a }} < u.lines[{{ a }}].writes, false));
-    count *= target_count{{ a }}(place{{ a }});
+    row = flattened(row, u.axes[{{ a }}].writes, Coord(place{{ a }}, place{{ a }} < u.axes[{{ a }}].writes, false));
+    divisor *= target_divisor{{ a }}(place{{ a }});
 {% endfor %}
     if row.inside {
-        store_group(states, row.at, block[RANK - 1] * GROUP, count);
+        store_group(states, row.at, block[RANK - 1] * GROUP, divisor);
     }
 }
 
 fn run_thread() {
 {% for a in range(1, patterns | length) | reverse %}
-    block[{{ a }}] = next(u.blocks{{ a }});
+    block[{{ a }}] = next_coord(u.blocks{{ a }});
     origin[{{ a }}] = u.origin{{ a }} + block[{{ a }}] * {{ patterns[a].advance }};
 {% endfor %}
 {% if walks %}
-    let segment = next(u.segments);
-    outer = i32(rest);
+    let segment = next_coord(u.segments);
+    outer = i32(thread_number);
 {% for offset in range(first.kept) %}
     var kept{{ offset }} = array<State, SLAB>();
 {% endfor %}
@@ -78,7 +78,7 @@ fn run_thread() {
     }
 {% else %}
     // Only the last axis is pooled, so a thread has one row.
-    block[0] = i32(rest);
+    block[0] = i32(thread_number);
     origin[0] = u.origin0 + block[0];
     let slab0 = load_slab(0);
     {{ unroll.results(patterns, reducer) }}

@@ -7,17 +7,17 @@ from poolgpu.shaders._each import dispatch_each
 from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._variant import MAX_CHAIN, MAX_TURNS, Planner, Variant
 
-_MAX_LINES = 6
-"""More lines, with their shares, would not fit the uniforms."""
+_MAX_AXES = 6
+"""More axes, with their divisor axes, would not fit the uniforms."""
 
 
 def _cannot(problem: Problem) -> str | None:
-    if len(problem.lines) > _MAX_LINES:
-        return f"there are more than {_MAX_LINES} axes"
-    if max(line.terms for line in problem.lines) > MAX_CHAIN:
+    if len(problem.axes) > _MAX_AXES:
+        return f"there are more than {_MAX_AXES} axes"
+    if max(axis.terms for axis in problem.axes) > MAX_CHAIN:
         return f"an axis has more than {MAX_CHAIN} terms"
     # A loop takes one turn more than its count, so short inner loops weigh more than their terms.
-    if math.prod(line.terms + 1 for line in problem.lines) > MAX_TURNS // 4:
+    if math.prod(axis.terms + 1 for axis in problem.axes) > MAX_TURNS // 4:
         return "the loops would be too long"
     if problem.reducer.name == "put" and problem.terms > MAX_CHAIN:
         return f"more than {MAX_CHAIN} windows cover a cell"
@@ -26,8 +26,8 @@ def _cannot(problem: Problem) -> str | None:
 
 def _build(problem: Problem, planner: Planner) -> None:
     baked = {
-        "transposed": any(line.transposed for line in problem.lines),
-        "kinds": tuple(line.kind for line in problem.lines),
+        "transposed": any(axis.transposed for axis in problem.axes),
+        "kinds": tuple(axis.kind for axis in problem.axes),
     }
     dispatch_each(problem, planner, "window_nd.wgsl", problem.terms, baked=baked)
 

@@ -15,13 +15,13 @@ fn result_at(row: i32, column: i32) -> Result {
 {% for at in range(rank) %}
     var state{{ at }} = identity();
     for (var n = 0; n < run{{ at }}.count; n++) {
-        let source{{ at }} = run{{ at }}.first + n * u.lines[{{ at }}].step;
+        let source{{ at }} = run{{ at }}.first + n * u.axes[{{ at }}].step;
 {% if transposed %}
-        let own = divide(places[{{ at }}] - start{{ at }}(source{{ at }}, plane), u.lines[{{ at }}].dilation).x;
+        let own = divide(places[{{ at }}] - start{{ at }}(source{{ at }}, plane), u.axes[{{ at }}].dilation).x;
 {% else %}
         let own = run{{ at }}.tap + n;
 {% endif %}
-        let tap = tap + own * u.lines[{{ at }}].radix;
+        let tap = tap + own * u.axes[{{ at }}].index_stride;
 {% endfor %}
     let cell = array({% for at in range(rank) %}source{{ at }}, {% endfor %});
     let state{{ rank }} = at_tap(state_at(places[RANK], cell), tap);
@@ -29,11 +29,11 @@ fn result_at(row: i32, column: i32) -> Result {
         state{{ at }} = combine(state{{ at }}, state{{ at + 1 }});
     }
 {% endfor %}
-    var count = Real(1.0);
+    var divisor = Real(1.0);
 {% for at in range(rank) %}
-    count *= target_count{{ at }}(places[{{ at }}]);
+    divisor *= target_divisor{{ at }}(places[{{ at }}]);
 {% endfor %}
-    return conclude(state0, load_side(row, column), row, column, count);
+    return finalize(state0, load_side_inputs(row, column), row, column, divisor);
 }
 
 {% include "parts/each.wgsl" %}

@@ -101,7 +101,7 @@ class Forced(NamedTuple):
             return []
         choices = [choice for _, ran in self.planned() for choice in ran.choices]
         taken = [choice.problem for choice in choices if choice.taken == self.variant]
-        return [problem for problem in taken if problem.active or self.variant == "copy"]
+        return [problem for problem in taken if problem.pooled or self.variant == "copy"]
 
     @property
     def trains(self):
@@ -142,7 +142,7 @@ def _features(forced):
     options |= {call.arguments.get("padding_mode"), call.layout == "channels_last"}
     for problem in forced.problems():
         arithmetic = problem.arithmetic
-        backward = any(line.transposed for line in problem.lines)
+        backward = any(line.transposed for line in problem.axes)
         traits = (
             problem.reducer.name,
             arithmetic.winners,
@@ -152,9 +152,9 @@ def _features(forced):
         )
         found |= {(arithmetic.shader, trait) for trait in traits}
         found |= {("option", option) for option in options}
-        found |= {("line", problem.lines[at].kind) for at in problem.active}
+        found |= {("line", problem.axes[at].kind) for at in problem.pooled}
         # A pass across rows loads its cells in other ways than one along them.
-        form = (arithmetic.values.bits, len(problem.lines) > 1)
+        form = (arithmetic.values.bits, len(problem.axes) > 1)
         found |= {("operand", o.name, form) for o in problem.sources + problem.sides}
     return found
 

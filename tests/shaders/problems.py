@@ -6,7 +6,7 @@ from poolgpu._core.order import winner_dtype
 from poolgpu._core.records import BY_NAME
 from poolgpu._core.window import Axis, Window
 from poolgpu._limits import Limits
-from poolgpu._webgpu.problems import Formula, Roles, pooling
+from poolgpu._webgpu.problems import OperandTypes, ReducerArgs, pooling
 
 SOFTWARE = Limits(binding_bytes=1 << 27, workgroups=65_535, software=True, f64=True, int64=True)
 HARDWARE = SOFTWARE._replace(software=False)
@@ -22,9 +22,9 @@ def square(*arguments, **options):
 
 
 def problem(kind, window, planes=(8, 16)):
-    """`kind` is a reducer's name, or `spread` for the transpose of a sum."""
+    """`kind` is a reducer's name, or `transposed sum`."""
     x, y, winners = ("x", torch.float32), ("y", torch.float32), ("winners", winner_dtype(window))
-    roles = Roles((y,), (x, winners) if kind == "put" else (x,))
-    is_sum = kind in ("sum", "spread")
-    formula = Formula(BY_NAME["sum" if is_sum else kind], torch.float32, 1 if is_sum else None)
-    return pooling(formula, window, planes, roles, kind in ("put", "spread")).problem
+    roles = OperandTypes((y,), (x, winners) if kind == "put" else (x,))
+    is_sum = kind in ("sum", "transposed sum")
+    args = ReducerArgs(BY_NAME["sum" if is_sum else kind], torch.float32, 1 if is_sum else None)
+    return pooling(args, window, planes, roles, kind in ("put", "transposed sum")).problem

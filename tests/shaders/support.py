@@ -3,7 +3,7 @@
 import random
 import struct
 
-from poolgpu.shaders._render import LINE_FIELDS
+from poolgpu.shaders._render import AXIS_FIELDS
 from tests.oracle import Knobs, check, reshaped
 from tests.watch import forcing, limited, watching
 
@@ -40,6 +40,6 @@ def baked(step):
 
 def uniforms(step):
     """A pass's uniforms after its lines, by name."""
-    lines = len(baked(step)["kinds"]) * (2 if any(baked(step)["shares"]) else 1)
+    lines = len(baked(step)["kinds"]) * (2 if any(baked(step)["divisor_axes"]) else 1)
     values = struct.unpack(f"<{len(step.uniforms) // 4}I", step.uniforms)
-    return dict(zip(baked(step)["fields"], values[lines * len(LINE_FIELDS) :], strict=False))
+    return dict(zip(baked(step)["fields"], values[lines * len(AXIS_FIELDS) :], strict=False))

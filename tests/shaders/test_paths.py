@@ -241,4 +241,4 @@ def test_a_tile_walks_along_the_rows_of_channels_last(function, options):
     call = pool(function, shape, (3, 2), (2, 1), layout=layout, padding=1, **options)
     with limited(software=True), forcing("channels-last", "put-tile"), watching() as runs:
         check(call)
-    assert any(baked(step).get("is_turned") for step in runs.passes)
+    assert any(baked(step).get("swaps_axes") for step in runs.passes)

@@ -21,20 +21,20 @@ def variants(planned):
     [
         ("max", square(112, 2, 2), "k2s2-vec4"),
         ("max", square(112, 3, 2, 1), "tile"),
-        ("spread", square(112, 3, 1, 1), "tile"),
+        ("transposed sum", square(112, 3, 1, 1), "tile"),
         ("max", square(112, 3, 2, 1, channels_last=True), "channels-last"),
         ("sum", Window((axis(4096, 3, 2),)), "line-x4"),
         ("sum", square(256, 63, 1, 31), "scan"),
-        ("spread", square(256, 63, 1, 31), "scan"),
+        ("transposed sum", square(256, 63, 1, 31), "scan"),
         ("max", Window((whole_axis(200),) * 2, channels_last=True), "reduction"),
-        ("spread", Window((whole_axis(200),) * 2), "broadcast"),
+        ("transposed sum", Window((whole_axis(200),) * 2), "broadcast"),
         ("sum", Window((adaptive_axis(200, 7),) * 2, "adaptive"), "reduction"),
         ("median", square(112, 3, 1, 1), "median-tile"),
         ("median", square(64, 15, 1, 7), "median-tile"),
         ("median", square(16, 15, 1, 7), "median-radix"),
         ("median", square(64, 23, 1, 7), "median-radix"),
-        ("spread", Window((whole_axis(14),) * 2, channels_last=True), "broadcast"),
-        ("spread", Window((adaptive_axis(200, 7),) * 2, "adaptive"), "broadcast"),
+        ("transposed sum", Window((whole_axis(14),) * 2, channels_last=True), "broadcast"),
+        ("transposed sum", Window((adaptive_axis(200, 7),) * 2, "adaptive"), "broadcast"),
         ("put", square(112, 3, 2, 1), "put-tile"),
         ("put", square(256, 63, 1, 31), "put-runs"),
     ],
@@ -54,7 +54,7 @@ def test_only_a_gpu_shares_a_global_window_among_threads(side):
 
 @both_tunings
 @pytest.mark.parametrize("channels_last", [False, True])
-@pytest.mark.parametrize("kind", ["sum", "max", "spread", "put"])
+@pytest.mark.parametrize("kind", ["sum", "max", "transposed sum", "put"])
 @pytest.mark.parametrize("window", [(3, 2, 1), (3, 1, 1), (8, 8, 0), (9, 1, 4), (31, 1, 15)])
 def test_a_new_size_needs_no_new_shader(window, kind, channels_last, limits):
     def shaders(batch, size):
@@ -78,7 +78,7 @@ def test_a_forced_variant_goes_first_only_where_it_can():
 
 
 @both_tunings
-@pytest.mark.parametrize("kind", ["sum", "max", "spread", "put"])
+@pytest.mark.parametrize("kind", ["sum", "max", "transposed sum", "put"])
 def test_cost_does_not_grow_with_the_window(kind, limits):
     def cost(kernel):
         planned = plan(problem(kind, square(1024, kernel, 1, kernel // 2), (1, 2)), limits)

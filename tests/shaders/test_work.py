@@ -17,7 +17,7 @@ from tests.shaders.support import baked, uniforms
 from tests.watch import FULL, limited
 
 # Where a shader takes in a cell, makes a result, or compares two keys of a median.
-_FUNCTIONS = re.compile(r"^fn (admit|conclude)\(.*\{$", re.MULTILINE)
+_FUNCTIONS = re.compile(r"^fn (load|finalize)\(.*\{$", re.MULTILINE)
 _MOVES = re.compile(r"^fn (\w+_word|\w+_store|get_tally|set_tally)\(.*\{$", re.MULTILINE)
 _STATEMENTS = re.compile(r"^ *(below \+=|low = min|atomic(Max|Store)\(&y_)", re.MULTILINE)
 _TICK = "atomicAdd(&ticks, 1);"

@@ -71,7 +71,7 @@ class Report:
         self.tuned += bool(runs.variants - _GENERAL)
         # Only once in a series: a global window, for one, would count anew with each shape.
         if runs and starts_series:
-            lines = [line for line in runs[0][0].lines if not line.is_plain]
+            lines = [line for line in runs[0][0].axes if not line.is_plain]
             self.windows.add(
                 tuple((n.kind, n.kernel, n.stride, n.dilation, n.begin) for n in lines)
             )

@@ -28,13 +28,17 @@ class Executor(Protocol):
 
 
 def needs_padded_copy(problem: Problem) -> bool:
-    """Whether a later pass could not tell how many cells a row of constant padding stands for."""
+    """Whether the host must apply constant padding itself.
+
+    A later pass takes a row of padding for a whole window of it along the earlier-pooled axes.
+    That is wrong for a window that `ceil_mode` lets overhang the padding.
+    """
     if problem.padding_mode != "constant" or not problem.is_padded:
         return False
     reducer, value = problem.reducer, dict(problem.numbers).get("padding")
     if not reducer.is_associative or reducer.picks_cell or (reducer.is_linear and value == 0):
         return False
-    return any(line.start(line.out - 1) + line.span > line.high for line in problem.lines[1:])
+    return any(axis.start(axis.out - 1) + axis.span > axis.high for axis in problem.axes[1:])
 
 
 def run(
@@ -57,11 +61,11 @@ def run(
     }
     views = [order.physical(result).view(problem.target_shape) for result in results]
     if problem.reducer.name == "weighted" and problem.padding_mode == "constant":
-        # It adds nothing, and no value that a piece could be padded with says so.
-        lines = tuple(line._replace(low=0, high=line.size) for line in problem.lines)
-        problem = problem._replace(lines=lines, padding_mode=None)
+        # Constant padding adds nothing here, and no cell value could stand for it in a copy.
+        axes = tuple(axis._replace(low=0, high=axis.size) for axis in problem.axes)
+        problem = problem._replace(axes=axes, padding_mode=None)
     fill = functools.partial(_fill, executor)
-    if problem.lines[0].kind == "indexed":
+    if problem.axes[0].kind == "indexed":
         binding_bytes = get_device().limits.binding_bytes
         fill_indexed(fill, problem, shaped, views, binding_bytes, executor.has_data)
     else:
@@ -70,9 +74,9 @@ def run(
 
 def _fill(executor: Executor, problem: Problem, operands: Operands, results: list[Tensor]) -> None:
     starts = {}
-    for at, line in enumerate(problem.lines):
-        if line.kind == "listed":
-            own = operands["starts"].flatten(0, 1).narrow(1, line.skip, line.out)
+    for at, axis in enumerate(problem.axes):
+        if axis.kind == "listed":
+            own = operands["starts"].flatten(0, 1).narrow(1, axis.skip, axis.out)
             starts[at] = (own.amin(0).tolist(), own.amax(0).tolist())
     binding_bytes = get_device().limits.binding_bytes
     for piece in cut_up(problem, starts, binding_bytes, lambda part: executor.plan(part).fits):
@@ -110,12 +114,12 @@ def _cut(
     for table in problem.tables:
         rows = operands[table.buffer][box[0], box[-1] if problem.channels > 1 else slice(1)]
         if table.name == "starts":
-            extents = zip(problem.lines, piece.sources[1:], piece.targets[1:], strict=True)
+            extents = zip(problem.axes, piece.sources[1:], piece.targets[1:], strict=True)
             listed = [
-                (line, read if line.transposed else written)
-                for line, read, written in extents
-                if line.kind == "listed"
+                (axis, read if axis.transposed else written)
+                for axis, read, written in extents
+                if axis.kind == "listed"
             ]
-            rows = torch.cat([rows.narrow(2, line.skip + w.start, len(w)) for line, w in listed], 2)
+            rows = torch.cat([rows.narrow(2, axis.skip + w.start, len(w)) for axis, w in listed], 2)
         own[table.buffer] = rows.flatten(0, 1)
     return own

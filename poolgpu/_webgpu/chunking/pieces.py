@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from poolgpu._core.window import ceil_div
 from poolgpu._errors import ArgumentError
-from poolgpu.shaders._problem import Line, Problem, plain_line
+from poolgpu.shaders._problem import PassAxis, Problem, plain_axis
 
-_HUGE_WINDOW_OUTPUTS = 4096
+_MAX_LONE_WINDOWS = 4096
 """How many results a plane may have if its windows are too large to share a piece."""
 
 Starts = Mapping[int, tuple[Sequence[int], Sequence[int]]]
-"""For each listed line, each window's least and greatest start among the planes."""
+"""For each listed axis, each window's least and greatest start among the planes."""
 
 
 class Piece(NamedTuple):
@@ -25,59 +25,63 @@ class Piece(NamedTuple):
     targets: tuple[range, ...]
 
 
-def _cells(line: Line, windows: range, starts: tuple[Sequence[int], Sequence[int]] | None) -> range:
+def _cells(
+    axis: PassAxis, windows: range, starts: tuple[Sequence[int], Sequence[int]] | None
+) -> range:
     """The cells that `windows` reach."""
     first, last = windows[0], windows[-1]
     if starts:
-        return range(starts[0][first], starts[1][last] + line.kernel)
-    low = max(line.low, line.start(first))
-    high = line.start(last) + (line.taps(last).stop - 1) * line.dilation + 1
+        return range(starts[0][first], starts[1][last] + axis.kernel)
+    low = max(axis.low, axis.start(first))
+    high = axis.start(last) + (axis.taps(last).stop - 1) * axis.dilation + 1
     if len(windows) > 1:
-        high = min(line.high, line.start(last) + line.span) if line.kind == "sliding" else high
-    low = min(low, line.high - 1)
+        high = min(axis.high, axis.start(last) + axis.span) if axis.kind == "sliding" else high
+    low = min(low, axis.high - 1)
     return range(low, max(high, low + 1))
 
 
-def _windows(line: Line, cells: range, starts: tuple[Sequence[int], Sequence[int]] | None) -> range:
+def _windows(
+    axis: PassAxis, cells: range, starts: tuple[Sequence[int], Sequence[int]] | None
+) -> range:
     """The windows that reach `cells`."""
     if starts:
-        low = bisect.bisect_right(starts[1], cells[0] - line.kernel)
+        low = bisect.bisect_right(starts[1], cells[0] - axis.kernel)
         high = bisect.bisect_left(starts[0], cells.stop)
-    elif line.kind == "adaptive":
-        low = cells[0] * line.out // line.size
-        high = ceil_div(cells.stop * line.out, line.size)
+    elif axis.kind == "adaptive":
+        low = cells[0] * axis.out // axis.size
+        high = ceil_div(cells.stop * axis.out, axis.size)
     else:
-        low = ceil_div(cells[0] + line.begin - line.span + 1, line.stride)
-        high = (cells[-1] + line.begin) // line.stride + 1
-    low = min(max(low, 0), line.out - 1)
-    return range(low, max(min(high, line.out), low + 1))
+        low = ceil_div(cells[0] + axis.begin - axis.span + 1, axis.stride)
+        high = (cells[-1] + axis.begin) // axis.stride + 1
+    low = min(max(low, 0), axis.out - 1)
+    return range(low, max(min(high, axis.out), low + 1))
 
 
 def narrowed(problem: Problem, targets: tuple[range, ...], starts: Starts) -> Piece:
     """The piece that makes `targets`. Padding that has a mode becomes part of its source."""
-    lines, sources, listed = [], [targets[0]], 0
-    for at, (line, written) in enumerate(zip(problem.lines, targets[1:], strict=True)):
+    axes, sources, listed = [], [targets[0]], 0
+    for at, (axis, written) in enumerate(zip(problem.axes, targets[1:], strict=True)):
         read = written
-        if line.is_plain:
-            line = plain_line(len(written))
-        elif line.kind == "indexed":
-            read = range(line.reads)
+        if axis.is_plain:
+            axis = plain_axis(len(written))
+        elif axis.kind == "indexed":
+            read = range(axis.reads)
         elif not problem.sources:
-            line = line.shifted(written[0], 0)._replace(out=len(written))
+            axis = axis.shifted(written[0], 0)._replace(out=len(written))
         else:
-            read = (_windows if line.transposed else _cells)(line, written, starts.get(at))
-            windows, cells = (read, written) if line.transposed else (written, read)
-            line = line.shifted(windows[0], cells[0])
-            line = line._replace(size=len(cells), out=len(windows), low=0, high=len(cells))
-        if line.kind == "listed":
-            line, listed = line._replace(skip=listed), listed + line.out
-        lines.append(line)
+            read = (_windows if axis.transposed else _cells)(axis, written, starts.get(at))
+            windows, cells = (read, written) if axis.transposed else (written, read)
+            axis = axis.shifted(windows[0], cells[0])
+            axis = axis._replace(size=len(cells), out=len(windows), low=0, high=len(cells))
+        if axis.kind == "listed":
+            axis, listed = axis._replace(skip=listed), listed + axis.out
+        axes.append(axis)
         sources.append(read)
     piece = problem._replace(
         outer=len(targets[0]),
         planes=len(targets[0]),
         channels=len(targets[-1]) if problem.channels > 1 else 1,
-        lines=tuple(lines),
+        axes=tuple(axes),
         table_width=listed or 1,
     )
     return Piece(piece, tuple(sources), targets)
@@ -93,7 +97,7 @@ def _best_cut(problem: Problem, piece: Piece, starts: Starts) -> int | None:
     """The first dimension whose halves share little, or else the one where they share least."""
     kept = {}
     for dim, extent in enumerate(piece.targets):
-        if len(extent) > 1 and (dim == 0 or problem.lines[dim - 1].kind != "indexed"):
+        if len(extent) > 1 and (dim == 0 or problem.axes[dim - 1].kind != "indexed"):
             half = narrowed(problem, _halves(piece.targets, dim)[1], starts)
             kept[dim] = len(half.sources[dim]) / len(piece.sources[dim])
             if kept[dim] <= 0.75:
@@ -103,20 +107,20 @@ def _best_cut(problem: Problem, piece: Piece, starts: Starts) -> int | None:
 
 def _check_extent(problem: Problem, binding_bytes: int, fits: Callable[[Problem], bool]) -> None:
     """Refuse a plane that would fall into a piece for nearly every result."""
-    pooled = [line for line in problem.lines if line.kind != "indexed" and not line.is_plain]
+    pooled = [axis for axis in problem.axes if axis.kind != "indexed" and not axis.is_plain]
     extent = math.prod(
-        min(line.reads, line.terms * line.step)
-        if line.transposed
-        else min(line.span, line.high - line.low)
-        for line in pooled
+        min(axis.reads, axis.terms * axis.step)
+        if axis.transposed
+        else min(axis.span, axis.high - axis.low)
+        for axis in pooled
     )
-    results, most = math.prod(line.writes for line in pooled), binding_bytes // 16
-    plane = problem._replace(outer=1, planes=1, channels=1, lines=tuple(pooled))
-    if problem.sources and extent > most and results > _HUGE_WINDOW_OUTPUTS and not fits(plane):
+    results, most = math.prod(axis.writes for axis in pooled), binding_bytes // 16
+    plane = problem._replace(outer=1, planes=1, channels=1, axes=tuple(pooled))
+    if problem.sources and extent > most and results > _MAX_LONE_WINDOWS and not fits(plane):
         raise ArgumentError(
             f"the kernel spans {extent:,} cells of a plane too large for the adapter to hold at "
             f"once; above {most:,} cells, such a plane may have at most "
-            f"{_HUGE_WINDOW_OUTPUTS:,} windows, not {results:,}"
+            f"{_MAX_LONE_WINDOWS:,} windows, not {results:,}"
         )
 
 

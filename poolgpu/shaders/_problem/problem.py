@@ -6,12 +6,12 @@ from typing import NamedTuple
 from poolgpu._core.norms import Power
 from poolgpu._core.reducer import Reducer
 from poolgpu._core.window import PaddingMode
+from poolgpu.shaders._problem.axis import PassAxis, plain_axis
 from poolgpu.shaders._problem.formats import FORMATS, Array, Format
-from poolgpu.shaders._problem.line import Line, plain_line
 
 
 class Arithmetic(NamedTuple):
-    """A reducer as one shader's source holds it."""
+    """A reducer, with the dtype and the options that are compiled into its shader."""
 
     reducer: Reducer
     values: Format
@@ -24,7 +24,7 @@ class Arithmetic(NamedTuple):
     inner: Power | None = None
     """The power that is taken of each source."""
     outer: Power | None = None
-    """The power of a side that multiplies each result."""
+    """The power of a side input that multiplies each result."""
 
     @property
     def shader(self) -> str:
@@ -62,16 +62,19 @@ class Operand(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """A reduction over `lines`, repeated `outer` times.
+    """A reduction over `axes`, repeated `outer` times.
 
-    `sources` have the shape `(outer, *reads)`, and `targets` and `sides` `(outer, *writes)`. The
-    last line is an array's width, and all before it count rows. A source named `carry` and a
-    target named `partial` hold partial results. `tables` have a row for each plane.
+    `sources` are the inputs that are reduced, of shape `(outer, *reads)`. `targets` are the
+    outputs, of shape `(outer, *writes)`. `sides` are side inputs of that shape too, read once for
+    each result. `tables` are inputs with a row for each plane.
+
+    The last axis is an array's width, and all before it count rows. Between two passes, a partial
+    result is written to a target named `partial`, and read from a source named `carry`.
     """
 
     arithmetic: Arithmetic
     outer: int
-    lines: tuple[Line, ...]
+    axes: tuple[PassAxis, ...]
     sources: tuple[Operand, ...]
     targets: tuple[Operand, ...]
     sides: tuple[Operand, ...] = ()
@@ -79,17 +82,17 @@ class Problem(NamedTuple):
     planes: int = 1
     """How many planes the rows are divided among, channels aside."""
     channels: int = 1
-    """Above 1, the last line is not pooled and each of its cells is a plane."""
+    """Above 1, the last axis is not pooled and each of its cells is a plane."""
     table_width: int = 1
     padding_mode: PaddingMode | None = None
     numbers: tuple[tuple[str, int | float], ...] = ()
     """Values for the reducer: floats as its real type, ints as 64 bits."""
     padding_cells: int = 1
-    """How many cells of constant padding one source in the padding stands for."""
+    """How many cells of constant padding one source stands for, after earlier axes are pooled."""
     padding_value: float = 0
     """The constant, for a padded copy. Shaders read it from `numbers`."""
     winners_advance: bool = True
-    """For a `Put`: see `Take`."""
+    """For a `Put`: whether a later window's winner never lies before an earlier window's."""
 
     @property
     def reducer(self) -> Reducer:
@@ -97,26 +100,26 @@ class Problem(NamedTuple):
 
     @property
     def source_shape(self) -> tuple[int, ...]:
-        return (self.outer, *(line.reads for line in self.lines))
+        return (self.outer, *(axis.reads for axis in self.axes))
 
     @property
     def target_shape(self) -> tuple[int, ...]:
-        return (self.outer, *(line.writes for line in self.lines))
+        return (self.outer, *(axis.writes for axis in self.axes))
 
     @property
-    def active(self) -> list[int]:
-        """The positions of the lines that are pooled."""
-        return [at for at, line in enumerate(self.lines) if not line.is_plain]
+    def pooled(self) -> list[int]:
+        """The positions of the axes that are pooled."""
+        return [at for at, axis in enumerate(self.axes) if not axis.is_plain]
 
     @property
     def cells(self) -> int:
         """The taps in one window."""
-        return math.prod(line.kernel for line in self.lines)
+        return math.prod(axis.kernel for axis in self.axes)
 
     @property
     def terms(self) -> int:
         """The most sources that one target can have."""
-        return math.prod(line.terms for line in self.lines)
+        return math.prod(axis.terms for axis in self.axes)
 
     @property
     def arrays(self) -> dict[str, Array]:
@@ -133,19 +136,19 @@ class Problem(NamedTuple):
         }
 
     def folded(self) -> "Problem":
-        """The same problem with the fewest lines that leave its arrays' widths as they are."""
-        outer, lines = self.outer, list(self.lines)
-        while len(lines) > 1 and lines[0].is_plain:
-            outer *= lines.pop(0).size
-        for at in range(len(lines) - 2, 0, -1):
-            if lines[at].is_plain and lines[at - 1].is_plain:
-                lines[at - 1 : at + 1] = [plain_line(lines[at - 1].size * lines[at].size)]
-        return self._replace(outer=outer, lines=tuple(lines))
+        """The same problem with the fewest axes that leave its arrays' widths as they are."""
+        outer, axes = self.outer, list(self.axes)
+        while len(axes) > 1 and axes[0].is_plain:
+            outer *= axes.pop(0).size
+        for at in range(len(axes) - 2, 0, -1):
+            if axes[at].is_plain and axes[at - 1].is_plain:
+                axes[at - 1 : at + 1] = [plain_axis(axes[at - 1].size * axes[at].size)]
+        return self._replace(outer=outer, axes=tuple(axes))
 
     @property
     def is_padded(self) -> bool:
         """Whether any tap reads padding that has a mode."""
-        return self.padding_mode is not None and any(line.is_padded for line in self.lines)
+        return self.padding_mode is not None and any(axis.is_padded for axis in self.axes)
 
-    def with_line(self, at: int, line: Line) -> "Problem":
-        return self._replace(lines=(*self.lines[:at], line, *self.lines[at + 1 :]))
+    def with_axis(self, at: int, axis: PassAxis) -> "Problem":
+        return self._replace(axes=(*self.axes[:at], axis, *self.axes[at + 1 :]))

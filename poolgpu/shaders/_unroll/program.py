@@ -41,7 +41,7 @@ class Program:
         return functools.reduce(lambda b, a: self.call("combine", a, b), reversed(states))
 
     def window(self, states: Sequence[str], first: int) -> str:
-        """Combines `states`, the first of which is number `first` along its line.
+        """Combines `states`, the first of which is number `first` along its axis.
 
         The window is cut at a multiple of its length, as van Herk does, so that its neighbours
         share both halves.

@@ -8,19 +8,19 @@ from typing import NamedTuple
 
 from poolgpu._core.reducer import Reducer
 from poolgpu._core.window import ceil_div
-from poolgpu.shaders._problem import Line
+from poolgpu.shaders._problem import PassAxis
 from poolgpu.shaders._unroll.program import Program
 
 
 class Pattern(NamedTuple):
-    """Which sources a block of neighbouring targets reads along one line."""
+    """Which sources a block of neighbouring targets reads along one axis."""
 
     taps: tuple[tuple[tuple[int, int], ...], ...]
     """For each target, its sources as (offset from the block's first source, tap)."""
     advance: int
     """How far the next block's sources lie beyond this one's."""
     step: int
-    radix: int
+    index_stride: int
 
     @property
     def offsets(self) -> list[int]:
@@ -47,30 +47,32 @@ class Pattern(NamedTuple):
 
     def code(self, offset: int) -> int:
         """A source's winner number, counted from the block's first source."""
-        return offset // self.step * self.radix
+        return offset // self.step * self.index_stride
 
 
-def pattern(line: Line, count: int) -> tuple[Pattern, int]:
+def pattern(axis: PassAxis, count: int) -> tuple[Pattern, int]:
     """The pattern of `count` targets, and the position of the first block's first source.
 
-    If the line is transposed, `count` must be a multiple of its stride.
+    If the axis is transposed, `count` must be a multiple of its stride.
     """
-    if not line.transposed:
+    if not axis.transposed:
         return _window_pattern(
-            line.kernel, line.stride, line.dilation, count, line.radix
-        ), -line.begin
-    whole, phase = divmod(line.begin, line.stride)
-    found, first = _cover_pattern(line.kernel, line.stride, line.dilation, phase, count)
-    return Pattern(found, count // line.stride, line.step, line.radix), whole + first
+            axis.kernel, axis.stride, axis.dilation, count, axis.index_stride
+        ), -axis.begin
+    whole, phase = divmod(axis.begin, axis.stride)
+    found, first = _cover_pattern(axis.kernel, axis.stride, axis.dilation, phase, count)
+    return Pattern(found, count // axis.stride, axis.step, axis.index_stride), whole + first
 
 
 @functools.lru_cache(maxsize=256)
-def _window_pattern(kernel: int, stride: int, dilation: int, count: int, radix: int) -> Pattern:
+def _window_pattern(
+    kernel: int, stride: int, dilation: int, count: int, index_stride: int
+) -> Pattern:
     taps = tuple(
         tuple((target * stride + tap * dilation, tap) for tap in range(kernel))
         for target in range(count)
     )
-    return Pattern(taps, count * stride, dilation, radix)
+    return Pattern(taps, count * stride, dilation, index_stride)
 
 
 @functools.lru_cache(maxsize=256)
@@ -102,10 +104,10 @@ def _array(elements: Iterable[object]) -> str:
     return f"array({', '.join(map(str, elements))})"
 
 
-def _reduce(program: Program, line: Pattern, target: int, states: dict[int, str]) -> str:
-    taps = line.taps[target]
-    moved = [program.moved(states[offset], line.code(offset)) for offset, _ in taps]
-    return program.window(moved, taps[0][0] // line.step if taps else 0)
+def _reduce(program: Program, axis: Pattern, target: int, states: dict[int, str]) -> str:
+    taps = axis.taps[target]
+    moved = [program.moved(states[offset], axis.code(offset)) for offset, _ in taps]
+    return program.window(moved, taps[0][0] // axis.step if taps else 0)
 
 
 def slab(patterns: Sequence[Pattern], reducer: Reducer) -> Slab:
@@ -113,23 +115,23 @@ def slab(patterns: Sequence[Pattern], reducer: Reducer) -> Slab:
     *middles, last = patterns[1:]
     program, is_separable = Program(), reducer.is_associative
     states: dict[tuple[int, ...], str] = {}
-    for offsets in itertools.product(*(line.offsets for line in middles)):
+    for offsets in itertools.product(*(axis.offsets for axis in middles)):
         row = program.call("load_row", _array(("offset", *offsets)))
         cells = {offset: f"{row}[{at}]" for at, offset in enumerate(last.offsets)}
         if is_separable:
             cells = {t: _reduce(program, last, t, cells) for t in range(len(last.taps))}
         states.update({(*offsets, at): name for at, name in cells.items()})
-    for depth, line in reversed(list(enumerate(middles)) if is_separable else []):
+    for depth, axis in reversed(list(enumerate(middles)) if is_separable else []):
         others = dict.fromkeys(key[:depth] + key[depth + 1 :] for key in states)
         states = {
             (*key[:depth], target, *key[depth:]): _reduce(
                 program,
-                line,
+                axis,
                 target,
-                {o: states[*key[:depth], o, *key[depth:]] for o in line.offsets},
+                {o: states[*key[:depth], o, *key[depth:]] for o in axis.offsets},
             )
             for key in others
-            for target in range(len(line.taps))
+            for target in range(len(axis.taps))
         }
     program.add(f"return {_array(states[key] for key in sorted(states))};")
     return Slab(str(program), len(states))
@@ -139,33 +141,35 @@ def results(patterns: Sequence[Pattern], reducer: Reducer) -> str:
     """WGSL that makes and stores one step's results from the slabs called `slab<offset>`."""
     is_separable = reducer.is_associative
     first, *inner = patterns
-    keys = (range(len(line.taps)) if is_separable else line.offsets for line in inner)
+    keys = (range(len(axis.taps)) if is_separable else axis.offsets for axis in inner)
     place = {key: at for at, key in enumerate(itertools.product(*keys))}
     program = Program()
 
     def separable(targets: tuple[int, ...]) -> str:
         states = {offset: f"slab{offset}[{place[targets[1:]]}]" for offset in first.offsets}
         starts = (
-            line.code(line.taps[t][0][0])
-            for line, t in zip(patterns, targets, strict=True)
-            if line.taps[t]
+            axis.code(axis.taps[t][0][0])
+            for axis, t in zip(patterns, targets, strict=True)
+            if axis.taps[t]
         )
         return program.moved(_reduce(program, first, targets[0], states), -sum(starts))
 
     def direct(targets: tuple[int, ...]) -> str:
         states = []
         for taps in itertools.product(
-            *(line.taps[t] for line, t in zip(patterns, targets, strict=True))
+            *(axis.taps[t] for axis, t in zip(patterns, targets, strict=True))
         ):
             offset, *key = (offset for offset, _ in taps)
-            code = sum(tap * line.radix for line, (_, tap) in zip(patterns, taps, strict=True))
+            code = sum(
+                tap * axis.index_stride for axis, (_, tap) in zip(patterns, taps, strict=True)
+            )
             states.append(program.call("at_tap", f"slab{offset}[{place[*key,]}]", code))
         if reducer.name == "median":  # A function may have only 255 parameters.
             return program.call("median_of", program.call("array", *states))
         return program.prefix(states)
 
     result = separable if is_separable else direct
-    for targets in itertools.product(*(range(len(line.taps)) for line in patterns[:-1])):
+    for targets in itertools.product(*(range(len(axis.taps)) for axis in patterns[:-1])):
         values = [result((*targets, column)) for column in range(len(patterns[-1].taps))]
         program.add(f"store_row({_array(values)}, {_array(targets)});")
     return str(program)
@@ -173,4 +177,4 @@ def results(patterns: Sequence[Pattern], reducer: Reducer) -> str:
 
 def terms(patterns: Sequence[Pattern]) -> int:
     """The cells in one window."""
-    return math.prod(len(line.taps[0]) for line in patterns)
+    return math.prod(len(axis.taps[0]) for axis in patterns)

@@ -35,7 +35,8 @@ class View(NamedTuple):
 
     def word(self, elements: Sequence[str]) -> str:
         """WGSL for the `vec4<u32>` that holds `elements`, which fill one word."""
-        bits, lanes = self.format.bits, []
+        bits = self.format.bits
+        lanes: list[str] = []
         for at, element in enumerate(elements):
             if offset := at * bits % 32:
                 lanes[-1] += f" | ({element} << {offset}u)"

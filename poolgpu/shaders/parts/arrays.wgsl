@@ -44,7 +44,7 @@ fn {{ name }}_at(row: i32, column: i32) -> {{ view.format.raw }} {
 
 {% endfor %}
 // One element of each source, of each side input, and of each target. WGSL has no empty struct.
-{% for record, members in (("Cell", sources), ("Side", sides), ("Result", targets)) %}
+{% for record, members in (("Cell", sources), ("SideInputs", sides), ("Result", targets)) %}
 struct {{ record }} {
 {% for view in members %}
     {{ view.name }}: {{ view.format.raw }},
@@ -58,8 +58,8 @@ fn load_cell(row: i32, column: i32) -> Cell {
     return Cell({% for view in sources %}{{ view.name }}_at(row, column), {% endfor %});
 }
 
-fn load_side(row: i32, column: i32) -> Side {
-    return Side({% for view in sides %}{{ view.name }}_at(row, column), {% endfor %});
+fn load_side_inputs(row: i32, column: i32) -> SideInputs {
+    return SideInputs({% for view in sides %}{{ view.name }}_at(row, column), {% endfor %});
 }
 
 // Stores whole words, so `column` must be a multiple of GROUP.

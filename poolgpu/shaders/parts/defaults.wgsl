@@ -9,23 +9,23 @@
     return state;
 }
 
-@default fn only(state: State, keep: bool) -> State {
+@default fn masked(state: State, keep: bool) -> State {
     return select(identity(), state, keep);
 }
 
-@default fn suspend(state: State) -> Carry {
+@default fn to_carry(state: State) -> Carry {
     return to_raw(state);
 }
 
-@default fn resume(carry: Carry) -> State {
+@default fn from_carry(carry: Carry) -> State {
     return from_raw(carry);
 }
 
-@default fn enter(cell: Cell, plane: i32) -> State {
+@default fn from_cell(cell: Cell, plane: i32) -> State {
     return from_value(decode_x(cell.x));
 }
 
-@default fn finish(state: State, side: Side, plane: i32) -> Result {
+@default fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
 {% if "counts" in formats.sides %}
     let divisor = Real(max(side.counts, 1u));
 {% else %}
@@ -54,7 +54,7 @@ fn prepare_thread() {
     padding_state = identity();
     var doubled = from_value(real_of(padding_bits()));
     for (var left = u.padding_cells; left > 0; left >>= 1u) {
-        padding_state = combine(padding_state, only(doubled, (left & 1) == 1));
+        padding_state = combine(padding_state, masked(doubled, (left & 1) == 1));
         doubled = combine(doubled, doubled);
     }
 }

@@ -41,9 +41,9 @@ fn {{ name }}(given: Real, plane: i32) -> State {
     power = select(power, -power, value < 0.0);
 {% endif %}
 {% if power.gated or q < 0 or (q == 0 and power.sign == "odd") %}
-    power = only(power, (size != 0u) | is_floored);
+    power = masked(power, (size != 0u) | is_floored);
 {% endif %}
-    return {{ "only(power, !is_floored)" if power.gated else "power" }};
+    return {{ "masked(power, !is_floored)" if power.gated else "power" }};
 }
 
 {% endfor %}
@@ -77,18 +77,18 @@ fn combine(a: State, b: State) -> State {
     return a + b;
 }
 
-fn divided(state: State, count: Real) -> State {
-    return state / f64(count);
+fn divided(state: State, divisor: Real) -> State {
+    return state / f64(divisor);
 }
 
 fn averaged(state: State) -> State {
     return state * (1.0 / f64(real_of(divisor_bits())));
 }
 
-fn suspend(state: State) -> Carry {
+fn to_carry(state: State) -> Carry {
     return halves(bitcast<u64>(state));
 }
 
-fn resume(carry: Carry) -> State {
+fn from_carry(carry: Carry) -> State {
     return bitcast<f64>(joined(carry));
 }

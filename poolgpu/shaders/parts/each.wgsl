@@ -2,7 +2,7 @@
 // neighbours, which fill a word of the narrowest target.
 fn run_thread() {
     let column = next_columns();
-    let row = i32(rest);
+    let row = i32(thread_number);
 {% if group == 1 %}
     store_results(array(result_at(row, column)), row, column);
 {% else %}

@@ -5,16 +5,16 @@ const WORKGROUP = {{ workgroup }};
 const GROUP = {{ group }};
 const RANK = {{ kinds | length }};
 
-struct Line {
-{% for field in line_fields %}
+struct Axis {
+{% for field in axis_fields %}
     {{ field }}: i32,
 {% endfor %}
 }
 
 struct Uniforms {
-    lines: array<Line, RANK>,
-{% if shares | select | list %}
-    shares: array<Line, RANK>,
+    axes: array<Axis, RANK>,
+{% if divisor_axes | select | list %}
+    divisor_axes: array<Axis, RANK>,
 {% endif %}
 {% for field in fields %}
     {{ field }}: i32,
@@ -33,19 +33,19 @@ fn {{ name }}_bits() -> vec2<u32> {
 
 {% include "parts/division.wgsl" %}
 
-// The part of the thread's number that `next` has not yet turned into coordinates.
-var<private> rest: u32;
+// The part of the thread's number that `next_coord` has not yet turned into coordinates.
+var<private> thread_number: u32;
 
 // The thread's coordinate along its next dimension, of `count`. The innermost comes first.
-fn next(count: i32) -> i32 {
-    let parts = divide(i32(rest), count);
-    rest = u32(parts.x);
+fn next_coord(count: i32) -> i32 {
+    let parts = divide(i32(thread_number), count);
+    thread_number = u32(parts.x);
     return parts.y;
 }
 
 // The first of the GROUP neighbouring columns that the thread makes.
 fn next_columns() -> i32 {
-    return next((u.width + GROUP - 1) / GROUP) * GROUP;
+    return next_coord((u.width + GROUP - 1) / GROUP) * GROUP;
 }
 
 @default fn prepare_thread() {}
@@ -53,17 +53,17 @@ fn next_columns() -> i32 {
 // Numbers the thread, and tells whether it has work. A dispatch runs `u.threads` of a pass's threads.
 fn start_thread(id: vec3<u32>) -> bool {
     prepare_thread();
-    rest = id.y * u32(u.grid_width) + id.x;
+    thread_number = id.y * u32(u.grid_width) + id.x;
 {% if lockstep %}
     // Threads in lockstep take numbers 128 apart, and those that run next go on from where they
     // end. A CPU's prefetcher then sees a few long streams instead of many short ones.
     let lanes = {{ lockstep }}u;
-    let first = rest & ~(128u * lanes - 1u);
-    let interleaved = first + rest % lanes * 128u + rest / lanes % 128u;
-    rest = select(rest, interleaved, first + 128u * lanes <= u32(u.threads));
+    let first = thread_number & ~(128u * lanes - 1u);
+    let interleaved = first + thread_number % lanes * 128u + thread_number / lanes % 128u;
+    thread_number = select(thread_number, interleaved, first + 128u * lanes <= u32(u.threads));
 {% endif %}
-    let has_work = rest < u32(u.threads);
-    rest += u32(u.first_thread);
+    let has_work = thread_number < u32(u.threads);
+    thread_number += u32(u.first_thread);
     return has_work;
 }
 

@@ -222,7 +222,7 @@ fn {{ name }}(given: Real, plane: i32) -> State {
 {% else %}
     let is_one = {{ "false" if power.gated or power.logs or power.sign == "odd" else "q == 0.0" }};
     let is_zero = ((size_bits(value) == Bits(0)) & !is_one){{ " | is_floored" if power.gated else "" }};
-    return only(power, !is_zero);
+    return masked(power, !is_zero);
 {% endif %}
 }
 {% endmacro %}
@@ -258,7 +258,7 @@ fn is_empty(state: State) -> bool {
     return state.scale <= NO_CELLS;
 }
 
-fn only(state: State, keep: bool) -> State {
+fn masked(state: State, keep: bool) -> State {
     return State(select(Real(0.0), state.fraction, keep), select(NO_CELLS, state.scale, keep));
 }
 
@@ -267,8 +267,8 @@ fn combine(a: State, b: State) -> State {
     return State(a.fraction * two_to(a.scale - scale) + b.fraction * two_to(b.scale - scale), scale);
 }
 
-fn divided(state: State, count: Real) -> State {
-    return State(state.fraction / count, state.scale);
+fn divided(state: State, divisor: Real) -> State {
+    return State(state.fraction / divisor, state.scale);
 }
 
 // The state over the problem's divisor, which may be far from 1.
@@ -277,11 +277,11 @@ fn averaged(state: State) -> State {
     return State(state.fraction / divisor.fraction, state.scale - divisor.scale);
 }
 
-fn suspend(state: State) -> Carry {
+fn to_carry(state: State) -> Carry {
     return Carry(to_raw(state.fraction), to_raw(state.scale));
 }
 
-fn resume(carry: Carry) -> State {
+fn from_carry(carry: Carry) -> State {
 {% if is_double %}
     return State(from_raw(carry.xy), from_raw(carry.zw));
 {% else %}

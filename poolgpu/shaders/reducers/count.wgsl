@@ -13,18 +13,18 @@ fn padding(plane: i32) -> State {
     return u32(u.padding_cells);
 }
 
-fn enter(cell: Cell, plane: i32) -> State {
+fn from_cell(cell: Cell, plane: i32) -> State {
     return 1u;
 }
 
-fn finish(state: State, side: Side, plane: i32) -> Result {
+fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
     return Result(state);
 }
 
-fn suspend(state: State) -> Carry {
+fn to_carry(state: State) -> Carry {
     return state;
 }
 
-fn resume(carry: Carry) -> State {
+fn from_carry(carry: Carry) -> State {
     return carry;
 }

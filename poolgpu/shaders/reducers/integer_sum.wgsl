@@ -43,11 +43,11 @@ fn quotient(a: State, b: State) -> State {
     return select(bits, negated(bits), is_negative(a) != is_negative(b));
 }
 
-fn enter(cell: Cell, plane: i32) -> State {
+fn from_cell(cell: Cell, plane: i32) -> State {
     return cell.x;
 }
 
-fn finish(state: State, side: Side, plane: i32) -> Result {
+fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
 {% if "counts" not in formats.sides %}
     let divisor = divisor_bits();
 {% elif formats.sides.counts.bits == 64 %}
@@ -61,10 +61,10 @@ fn finish(state: State, side: Side, plane: i32) -> Result {
     return Result(quotient(state, divisor));
 }
 
-fn suspend(state: State) -> Carry {
+fn to_carry(state: State) -> Carry {
     return state;
 }
 
-fn resume(carry: Carry) -> State {
+fn from_carry(carry: Carry) -> State {
     return carry;
 }

@@ -20,7 +20,7 @@ fn identity() -> State {
     return State(LOWEST, EMPTY, 0, 0u);
 }
 
-fn only(state: State, keep: bool) -> State {
+fn masked(state: State, keep: bool) -> State {
     return State(select(LOWEST, state.key, keep), state.raw, state.tap, select(0u, state.has_cell, keep));
 }
 
@@ -62,36 +62,36 @@ fn padding(plane: i32) -> State {
     return state_of(padding_raw());
 }
 
-fn enter(cell: Cell, plane: i32) -> State {
+fn from_cell(cell: Cell, plane: i32) -> State {
     return state_of(cell.x);
 }
 
-fn finish(state: State, side: Side, plane: i32) -> Result {
+fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
     return result_of(state.raw, state.tap, is_empty(state));
 }
 
 {% if not arithmetic.winners %}
 // Without winners, an empty state can be stored as the worst value.
-fn suspend(state: State) -> Carry {
+fn to_carry(state: State) -> Carry {
     return select(state.raw, EMPTY, is_empty(state));
 }
 
-fn resume(carry: Carry) -> State {
+fn from_carry(carry: Carry) -> State {
     return state_of(carry);
 }
 {% else %}
 // The cell's bits, and then its tap, which is -1 for an empty state.
-fn suspend(state: State) -> Carry {
+fn to_carry(state: State) -> Carry {
     let tap = u32(select(state.tap, -1, is_empty(state)));
     return Carry(state.raw, tap{{ ", 0u" if format.bits == 64 }});
 }
 
-fn resume(carry: Carry) -> State {
+fn from_carry(carry: Carry) -> State {
 {% if format.bits == 64 %}
     let state = at_tap(state_of(carry.xy), i32(carry.z));
 {% else %}
     let state = at_tap(state_of(carry.x), i32(carry.y));
 {% endif %}
-    return only(state, state.tap >= 0);
+    return masked(state, state.tap >= 0);
 }
 {% endif %}

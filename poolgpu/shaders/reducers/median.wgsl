@@ -8,7 +8,7 @@ struct State {
     counts: bool,
 }
 
-fn only(state: State, keep: bool) -> State {
+fn masked(state: State, keep: bool) -> State {
     return State(state.key, state.raw, state.tap, state.counts & keep);
 }
 
@@ -22,11 +22,11 @@ fn at_tap(state: State, tap: i32) -> State {
     return State(state.key, state.raw, state.tap + tap, state.counts);
 }
 
-fn finish(state: State, side: Side, plane: i32) -> Result {
+fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
     return result_of(state.raw, state.tap, !state.counts);
 }
 
-fn enter(cell: Cell, plane: i32) -> State {
+fn from_cell(cell: Cell, plane: i32) -> State {
     return State(key_of(cell.x), cell.x, 0, true);
 }
 

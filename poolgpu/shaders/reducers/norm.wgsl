@@ -5,11 +5,11 @@ fn padding(plane: i32) -> State {
     return times(inner_power(real_of(padding_bits()), plane), wide(Real(u.padding_cells)));
 }
 
-fn enter(cell: Cell, plane: i32) -> State {
+fn from_cell(cell: Cell, plane: i32) -> State {
     return inner_power(decode_x(cell.x), plane);
 }
 
-fn finish(state: State, side: Side, plane: i32) -> Result {
-    let norm = only(root(averaged(state), plane), !is_empty(state));
+fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
+    let norm = masked(root(averaged(state), plane), !is_empty(state));
     return Result(encode_y(narrowed(norm)));
 }

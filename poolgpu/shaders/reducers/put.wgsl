@@ -8,7 +8,7 @@ fn identity() -> State {
     return State();
 }
 
-fn only(state: State, keep: bool) -> State {
+fn masked(state: State, keep: bool) -> State {
     return State(select(Real(0.0), state.value, keep), state.winner);
 }
 
@@ -17,32 +17,32 @@ fn combine(a: State, b: State) -> State {
 }
 
 fn at_tap(state: State, tap: i32) -> State {
-    return only(state, state.winner == u32(tap));
+    return masked(state, state.winner == u32(tap));
 }
 
-fn enter(cell: Cell, plane: i32) -> State {
+fn from_cell(cell: Cell, plane: i32) -> State {
     return State(decode_x(cell.x), select(cell.winners, 0xffffffffu, cell.winners == NO_WINNER));
 }
 
-fn finish(state: State, side: Side, plane: i32) -> Result {
+fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
     return Result(encode_y(state.value));
 }
 
 // The winner is stored plus one, so that a cleared buffer holds none.
 {% if arithmetic.real.bits == 64 %}
-fn suspend(state: State) -> Carry {
+fn to_carry(state: State) -> Carry {
     return vec4(to_raw(state.value), state.winner + 1u, 0u);
 }
 
-fn resume(carry: Carry) -> State {
+fn from_carry(carry: Carry) -> State {
     return State(from_raw(carry.xy), carry.z - 1u);
 }
 {% else %}
-fn suspend(state: State) -> Carry {
+fn to_carry(state: State) -> Carry {
     return vec2(to_raw(state.value), state.winner + 1u);
 }
 
-fn resume(carry: Carry) -> State {
+fn from_carry(carry: Carry) -> State {
     return State(from_raw(carry.x), carry.y - 1u);
 }
 {% endif %}

@@ -11,8 +11,8 @@ fn pinned(state: State) -> State {
     return rounded(state);
 }
 
-fn divided(state: State, count: Real) -> State {
-    return state / count;
+fn divided(state: State, divisor: Real) -> State {
+    return state / divisor;
 }
 
 fn padding(plane: i32) -> State {
@@ -21,7 +21,7 @@ fn padding(plane: i32) -> State {
 
 {% if "counts" in formats.sources %}
 // In the transpose of a masked average, each window's value comes with its own divisor.
-fn enter(cell: Cell, plane: i32) -> State {
+fn from_cell(cell: Cell, plane: i32) -> State {
     return decode_x(cell.x) / Real(max(cell.counts, 1u));
 }
 {% endif %}

@@ -6,17 +6,17 @@ fn padding(plane: i32) -> State {
     return identity();
 }
 
-fn enter(cell: Cell, plane: i32) -> State {
+fn from_cell(cell: Cell, plane: i32) -> State {
     let power = inner_power(decode_base(cell.base), plane);
 {% if "x" in formats.sources %}
-    return only(times(wide(decode_x(cell.x)), power), !is_empty(power));
+    return masked(times(wide(decode_x(cell.x)), power), !is_empty(power));
 {% else %}
     return power;
 {% endif %}
 }
 
-fn finish(state: State, side: Side, plane: i32) -> Result {
+fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
     let power = outer_power(decode_factor(side.factor), plane);
-    let product = only(times(averaged(state), power), !is_empty(state) & !is_empty(power));
+    let product = masked(times(averaged(state), power), !is_empty(state) & !is_empty(power));
     return Result(encode_y(narrowed(product)));
 }

@@ -35,19 +35,19 @@ def links(line, first_source=0, first_target=0):
     return {(target + first_target, source + first_source) for target, source in pairs}
 
 
-@pytest.mark.parametrize("kind", ["sum", "spread"])
+@pytest.mark.parametrize("kind", ["sum", "transposed sum"])
 @pytest.mark.parametrize("seed", range(25))
 def test_pieces_make_each_target_once_from_the_same_sources(kind, seed):
     whole = problem(kind, random_window(random.Random(seed)), (2, 2))
     limits = SOFTWARE._replace(binding_bytes=1024)
     made, parts = np.zeros(whole.target_shape, int), cut(whole, limits)
-    all_links = [links(line) for line in whole.lines]
+    all_links = [links(line) for line in whole.axes]
     assert len(parts) > 1
     for part, sources, targets in parts:
         assert plan(part, limits).fits
         assert part.source_shape == tuple(map(len, sources))
         made[np.ix_(*targets)] += 1
-        for at, line in enumerate(part.lines):
+        for at, line in enumerate(part.axes):
             read, written = sources[at + 1], targets[at + 1]
             expected = {link for link in all_links[at] if link[0] in written}
             inside = {link for link in links(line, read[0], written[0]) if link[0] in written}

@@ -107,7 +107,7 @@ def check_in_pieces(call, binding_bytes, **options):
 
 
 def is_transposed(problem):
-    return any(line.transposed for line in problem.lines)
+    return any(line.transposed for line in problem.axes)
 
 
 @pytest.mark.parametrize("name", WINDOWED | WHOLE | UNPOOL)
@@ -148,14 +148,14 @@ def test_one_window_may_be_larger_than_a_binding(name):
 def test_a_huge_windows_blocks_may_be_larger_than_a_binding():
     call = Call("adaptive_max_pool1d", (1, 2, 3001), {"output_size": 1, "return_indices": True})
     runs, _ = check_in_pieces(call, 1024, values="normal")
-    assert any(p.sources and p.sources[0].name == "carry" and p.lines[0].out > 1 for p, _ in runs)
+    assert any(p.sources and p.sources[0].name == "carry" and p.axes[0].out > 1 for p, _ in runs)
 
 
 def test_a_huge_window_may_hold_no_cell():
     arguments = {"kernel_size": (2, 400), "dilation": (4, 1), "stride": 1, "padding": (2, 0)}
     call = Call("max_pool2d", (1, 1, 3, 400), arguments | {"return_indices": True})
     runs, _ = check_in_pieces(call, 1024)
-    assert any(not problem.lines[0].taps(0) for problem, _ in runs if problem.sources)
+    assert any(not problem.axes[0].taps(0) for problem, _ in runs if problem.sources)
 
 
 @pytest.mark.parametrize("name", [*UNPOOL, "onnx"])

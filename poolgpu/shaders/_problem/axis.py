@@ -1,4 +1,4 @@
-"""One axis of a problem."""
+"""One axis of a problem, as a shader pass sees it."""
 
 import math
 from typing import Literal, NamedTuple
@@ -6,8 +6,12 @@ from typing import Literal, NamedTuple
 from poolgpu._core.window import ceil_div
 
 
-class Line(NamedTuple):
-    """`out` windows over an axis of `size` cells. `parts/lines.wgsl` reads the same fields.
+class PassAxis(NamedTuple):
+    """`out` windows over an axis of `size` cells. `parts/windows.wgsl` reads the same fields.
+
+    Unlike a window's `Axis`, it may be merged, cut or transposed. A *tap* is one of the `kernel`
+    places in a window. A pass reads *sources* and writes *targets*: cells and windows, or the
+    reverse if it is transposed.
 
     Window `o` starts `begin` cells before:
 
@@ -17,7 +21,7 @@ class Line(NamedTuple):
     - `adaptive`: the start of window `skip + o` of `whole_out` over `whole_size` cells;
     - `listed`: entry `skip + o` of its plane's row in `starts`.
 
-    An `indexed` line has no windows: an operand names its cells, counted from `begin`.
+    An `indexed` axis has no windows: an operand names its cells, counted from `begin`.
 
     Only taps in `[low, high)` count. Those outside `[0, size)` follow the padding mode.
     """
@@ -31,19 +35,19 @@ class Line(NamedTuple):
     low: int
     high: int
     kind: Literal["sliding", "classes", "adaptive", "listed", "indexed"] = "sliding"
-    radix: int = 0
-    """What one tap along this axis adds to a winner's number."""
+    index_stride: int = 0
+    """What one tap along this axis adds to a winner's number. 0 if no winners are kept."""
     skip: int = 0
     whole_size: int = 0
     whole_out: int = 0
     transposed: bool = False
     """Whether each cell gathers from the windows that cover it, instead of the reverse."""
-    share: "Line | None" = None
-    """A line whose windows' tap counts divide the values, where the counts vary."""
+    divisor_axis: "PassAxis | None" = None
+    """For averages: the axis that gives each window's divisor. None if all have the same one."""
     divides_source: bool = False
-    """Whether `share` is indexed by the values that are read, not by those that are written."""
-    keeps_places: bool = False
-    """Whether results depend on a cell's place along the line, so that it is never plain."""
+    """True if values are divided as they are read, as in a transpose, not when stored."""
+    holds_indices: bool = False
+    """True if the result holds indices along this axis, which forbids merging it with others."""
 
     @property
     def reads(self) -> int:
@@ -77,13 +81,13 @@ class Line(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        """Whether every cell is its own window, so that the line needs no pass."""
+        """Whether every cell is its own window, so that nothing is pooled along this axis."""
         return (
             self.kind == "sliding"
             and (self.kernel, self.stride, self.dilation, self.begin, self.low) == (1, 1, 1, 0, 0)
             and self.size == self.out == self.high
-            and self.share is None
-            and not self.keeps_places
+            and self.divisor_axis is None
+            and not self.holds_indices
         )
 
     @property
@@ -93,7 +97,7 @@ class Line(NamedTuple):
             self.kind == "sliding"
             and (self.out, self.dilation, self.begin, self.low) == (1, 1, 0, 0)
             and self.size == self.kernel == self.high
-            and self.share is None
+            and self.divisor_axis is None
         )
 
     @property
@@ -117,7 +121,7 @@ class Line(NamedTuple):
             min(kernel, ceil_div(self.high - start, self.dilation)),
         )
 
-    def shifted(self, windows: int, cells: int) -> "Line":
+    def shifted(self, windows: int, cells: int) -> "PassAxis":
         """The same windows, counted from window number `windows` and from cell number `cells`."""
         slid = windows * self.stride if self.kind == "sliding" else 0
         return self._replace(
@@ -125,10 +129,10 @@ class Line(NamedTuple):
             skip=0 if self.kind == "sliding" else self.skip + windows,
             low=self.low - cells,
             high=self.high - cells,
-            share=self.share and self.share.shifted(windows, 0),
+            divisor_axis=self.divisor_axis and self.divisor_axis.shifted(windows, 0),
         )
 
 
-def plain_line(size: int) -> Line:
+def plain_axis(size: int) -> PassAxis:
     """An axis that is not pooled."""
-    return Line(size, size, 1, 1, 1, 0, 0, size)
+    return PassAxis(size, size, 1, 1, 1, 0, 0, size)

@@ -10,29 +10,29 @@ fn take_columns() {
     column = next_columns();
 {% endif %}
 {% if kinds | length > 2 %}
-    middle = next(u.lines[1].size);
+    middle = next_coord(u.axes[1].size);
 {% endif %}
 }
 
 // The row of `place` along axis 0, in an array where that axis has `length`.
-fn row_at(length: i32, place: Spot) -> Spot {
+fn row_at(length: i32, place: Coord) -> Coord {
 {% if kinds | length == 1 %}
-    return anywhere(outer);
+    return unchecked(outer);
 {% elif kinds | length == 2 %}
-    return within(anywhere(outer), length, place);
+    return flattened(unchecked(outer), length, place);
 {% else %}
-    return within(within(anywhere(outer), length, place), u.lines[1].size, anywhere(middle));
+    return flattened(flattened(unchecked(outer), length, place), u.axes[1].size, unchecked(middle));
 {% endif %}
 }
 
-fn column_at(place: Spot) -> Spot {
-    return {{ "place" if kinds | length == 1 else "anywhere(column)" }};
+fn column_at(place: Coord) -> Coord {
+    return {{ "place" if kinds | length == 1 else "unchecked(column)" }};
 }
 
 fn target_row(position: i32) -> i32 {
-    return row_at(u.lines[0].writes, anywhere(position)).at;
+    return row_at(u.axes[0].writes, unchecked(position)).at;
 }
 
 fn target_column(position: i32) -> i32 {
-    return column_at(anywhere(position)).at;
+    return column_at(unchecked(position)).at;
 }
