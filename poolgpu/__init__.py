@@ -1,13 +1,13 @@
 """Pooling for PyTorch on WebGPU."""
 
-from poolgpu import functional, nn, onnx
+from poolgpu import _moved, functional, nn, onnx  # noqa: F401 (`_moved` acts on import)
 from poolgpu._convert import convert, revert
-from poolgpu._device import adapter_info
 from poolgpu._errors import ArgumentError, DeviceError
 from poolgpu._explain import explain
 from poolgpu._ops.backend import backend, set_backend
 from poolgpu._patch import install_methods, override
 from poolgpu._resident import DeviceTensor, to_device
+from poolgpu._webgpu.device import adapter_info
 
 __all__ = [
     "ArgumentError",

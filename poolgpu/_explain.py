@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from poolgpu import _nested
-from poolgpu._device import allocation_bytes
 from poolgpu._errors import ArgumentError, ArgumentTypeError
 from poolgpu._ops.autograd import differentiated
 from poolgpu._ops.call import diverted
 from poolgpu._resident import DeviceTensor
+from poolgpu._webgpu.device import allocation_bytes
 from poolgpu._webgpu.dry_run import DryRun, Step
 from poolgpu.onnx._arrays import as_tensor
 from poolgpu.shaders._planner import Choice, Plan

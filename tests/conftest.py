@@ -37,7 +37,7 @@ settings.load_profile("ci")
 def _strict_device():
     """Fill buffers with junk, so that a cell which no shader writes shows. All shaders compile."""
     from poolgpu import DeviceError
-    from poolgpu._device import get_device
+    from poolgpu._webgpu.device import get_device
     from tests.watch import all_compiling
 
     # With no adapter, the tests that need one fail by themselves.

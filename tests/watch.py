@@ -4,8 +4,8 @@ import contextlib
 import os
 from unittest import mock
 
-from poolgpu._device import get_device
 from poolgpu._webgpu import transfer
+from poolgpu._webgpu.device import get_device
 from poolgpu._webgpu.engine import ShaderEngine
 from poolgpu.shaders._planner import plan
 

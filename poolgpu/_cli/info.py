@@ -3,7 +3,7 @@
 from poolgpu import _torch_private
 from poolgpu._cli import machine
 from poolgpu._cli.markdown import table
-from poolgpu._device import get_device, install_command, list_adapters
+from poolgpu._webgpu.device import get_device, install_command, list_adapters
 
 
 def run() -> None:

@@ -9,7 +9,7 @@ from typing import TypedDict
 
 import torch
 
-from poolgpu._device import adapter_info
+from poolgpu._webgpu.device import adapter_info
 
 _PACKAGES = ("poolgpu", "torch", "wgpu", "numpy", "onnxruntime", "onnxruntime-ep-webgpu")
 _SETTINGS = ("OMP_WAIT_POLICY", "LP_NUM_THREADS")

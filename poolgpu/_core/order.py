@@ -7,7 +7,7 @@ all that backward needs, and they take an eighth of the room of torch's indices.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -65,7 +65,7 @@ class Numbering(NamedTuple):
 class OrderStatistic(Op):
     """The cell that `reducer` picks in each window. `starts` places listed windows."""
 
-    reducer: Reducer = MAX
+    reducer: Reducer = field()  # Without `field`, it would inherit `Op.reducer` as a default.
     numbering: Numbering | None = None
     """If given, the call also returns the cells' indices."""
     keeps_winners: bool = False

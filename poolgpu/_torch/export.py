@@ -38,7 +38,7 @@ def _order_statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None, starts:
     _check_options(window, mask)
     if reducer.is_absolute:
         keys = -x.abs() if reducer.prefers_least else x.abs()
-        largest = _order_statistic(OrderStatistic(window), keys, None, None)
+        largest = _order_statistic(OrderStatistic(window, MAX), keys, None, None)
         return -largest if reducer.prefers_least else largest
     if reducer is not MAX:
         _refuse(f"{reducer.name} pooling")

@@ -1,1 +1,1 @@
-"""Runs an `Op` in shaders: lowers it to problems, cuts them to size, and moves the data."""
+"""Runs an `Op` in shaders: lowers it to problems, cuts them to size, and drives the adapter."""

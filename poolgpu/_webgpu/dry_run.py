@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from poolgpu._core.op import Op, Operands
-from poolgpu._device import allocation_bytes, get_device
 from poolgpu._webgpu import overlap, tensors
+from poolgpu._webgpu.device import allocation_bytes, get_device
 from poolgpu._webgpu.engine import ShaderEngine
 from poolgpu._webgpu.problems import Lowered
 from poolgpu._webgpu.transfer import META

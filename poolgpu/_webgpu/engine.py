@@ -8,9 +8,9 @@ from torch import Tensor
 
 from poolgpu._core.op import Op, Operands, packed
 from poolgpu._core.tensors import bounds
-from poolgpu._device import CompileError, Job, get_device
 from poolgpu._errors import UnavailableError
 from poolgpu._webgpu import chunking, overlap, transfer
+from poolgpu._webgpu.device import CompileError, Job, get_device
 from poolgpu._webgpu.lowering import lower
 from poolgpu._webgpu.problems import Lowered
 from poolgpu._webgpu.tensors import DTYPES, Order, empty

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from poolgpu._device import Buffer, Job, get_device
 from poolgpu._webgpu import tensors, transfer
+from poolgpu._webgpu.device import Buffer, Job, get_device
 from poolgpu._webgpu.tensors import DTYPES, Order
 from poolgpu.shaders._planner import Plan
 from poolgpu.shaders._problem import Problem

@@ -11,9 +11,9 @@ from poolgpu._core.order import MAX, MIN, OrderStatistic
 from poolgpu._core.reducer import Reducer
 from poolgpu._core.tensors import bounds
 from poolgpu._core.window import Window, whole_axis
-from poolgpu._device import Buffer, Job, get_device
 from poolgpu._torch_private import plain_tensors
 from poolgpu._webgpu import chunking, tensors, transfer
+from poolgpu._webgpu.device import Buffer, Job, get_device
 from poolgpu._webgpu.engine import ShaderEngine
 from poolgpu._webgpu.problems import Lowered
 from poolgpu._webgpu.tensors import DTYPES, Order, format_of

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from poolgpu._core.tensors import result_strides
 from poolgpu._core.window import Window
-from poolgpu._device import host
+from poolgpu._webgpu.device import host
 from poolgpu.shaders._problem import FORMATS, Format
 
 DTYPES: dict[str, torch.dtype] = {

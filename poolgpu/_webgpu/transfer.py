@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._device import Buffer, Job, host
-from poolgpu._device.host import Copier
 from poolgpu._webgpu import tensors
+from poolgpu._webgpu.device import Buffer, Job, host
+from poolgpu._webgpu.device.host import Copier
 from poolgpu._webgpu.tensors import DTYPES, Order
 from poolgpu.shaders._planner import Plan
 from poolgpu.shaders._problem import Array, Problem

@@ -15,7 +15,7 @@ from poolgpu._cli import demo, files, machine
 from poolgpu._cli.bench import floors
 from poolgpu._cli.errors import CommandError
 from poolgpu._cli.main import main
-from poolgpu._device import adapters, device, install_command, list_adapters
+from poolgpu._webgpu.device import adapters, device, install_command, list_adapters
 from tests.cli.conftest import TOY, start
 
 

@@ -47,7 +47,18 @@ def weighted_model():
     )
 
 
+def public_objects():
+    """Every public function and class, by its dotted name."""
+    modules = (poolgpu, poolgpu.functional, poolgpu.onnx, nn)
+    named = {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in m.__all__}
+    return {name: value for name, value in named.items() if callable(value)}
+
+
 def store(version):
+    plan = poolgpu.explain(poolgpu.functional.avgpool2d, torch.empty(16, 64, 112, 112), 2)
+    stored = public_objects(), poolgpu.adapter_info(), plan
+    (FIXTURES / f"objects-{version}.pickle").write_bytes(pickle.dumps(stored))
+
     pairs = [module_of(name) for name in nn.__all__]
     pairs.append((poolgpu.convert(torch.nn.LPPool1d(2, 2)), (torch.rand(1, 2, 4),)))
     model, x = weighted_model(), torch.rand(1, 2, 6, 6)
@@ -72,6 +83,15 @@ def test_a_stored_state_dict_still_loads(version):
     model = weighted_model()
     model.load_state_dict(state)
     assert_close(model(x), expected)
+
+
+@pytest.mark.parametrize("version", ["0.1"])
+def test_stored_functions_and_their_reports_still_load(version):
+    objects, adapter, plan = pickle.loads((FIXTURES / f"objects-{version}.pickle").read_bytes())
+    assert len(objects) > 100
+    assert objects.items() <= public_objects().items()
+    assert (type(adapter), adapter.kind) == (type(poolgpu.adapter_info()), "software")
+    assert plan.shaders == ("k2s2-vec4",) and "took k2s2-vec4" in repr(plan)
 
 
 @pytest.mark.parametrize("name", nn.__all__)

@@ -10,10 +10,10 @@ from torch.testing import assert_close
 
 import poolgpu
 from poolgpu import functional as P
-from poolgpu._device.faults import OutOfMemoryError
 from poolgpu._errors import UnavailableError
 from poolgpu._ops import backend as choice
 from poolgpu._ops.call import diverted
+from poolgpu._webgpu.device.faults import OutOfMemoryError
 from tests.ops.families import INDICES, each_family, sample, value_and_gradient
 from tests.ops.spy import Spy
 from tests.processes import python

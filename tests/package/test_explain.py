@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 import poolgpu
 import poolgpu.functional as P
-from poolgpu._device import get_device
+from poolgpu._webgpu.device import get_device
 from tests.calls import CALLS
 from tests.oracle import Call, Mask, operands
 from tests.watch import limited, watching

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 import poolgpu
 import poolgpu.functional as P
 from poolgpu import DeviceTensor, to_device
-from poolgpu._device import Job, get_device
+from poolgpu._webgpu.device import Job, get_device
 from poolgpu._webgpu.engine import ShaderEngine
 from tests.calls import CALLS, SHAPE
 from tests.oracle import FLOATS, INTEGERS, operands

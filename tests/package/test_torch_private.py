@@ -12,9 +12,9 @@ from torch.autograd import forward_ad
 
 import poolgpu
 from poolgpu import _torch_private as private
-from tests.device.support import linux_only
 from tests.processes import python
 from tests.torchscript import needs_torchscript
+from tests.webgpu.device.support import linux_only
 
 
 def test_no_other_module_names_a_private_part_of_torch():

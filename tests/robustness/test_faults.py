@@ -7,10 +7,10 @@ import pytest
 import torch
 
 import poolgpu
-from poolgpu._device import get_device, install_command, instance, list_adapters
-from tests.device.support import NO_ADAPTER, linux_only, lose_device, memory_left
+from poolgpu._webgpu.device import get_device, install_command, instance, list_adapters
 from tests.processes import in_new_process
 from tests.robustness.support import assert_works, expected, image, pool
+from tests.webgpu.device.support import NO_ADAPTER, linux_only, lose_device, memory_left
 
 
 @pytest.fixture

@@ -11,14 +11,14 @@ import torch
 
 import poolgpu
 import poolgpu.functional as pf
-from poolgpu._device import get_device, room, software
-from poolgpu._device.faults import DeviceLostError
-from poolgpu._device.gpu import Gpu
-from poolgpu._device.programs import Programs
-from tests.device.support import linux_only, memory_left
+from poolgpu._webgpu.device import get_device, room, software
+from poolgpu._webgpu.device.faults import DeviceLostError
+from poolgpu._webgpu.device.gpu import Gpu
+from poolgpu._webgpu.device.programs import Programs
 from tests.processes import in_new_process, python
 from tests.robustness.support import assert_works, expected, image, pool
 from tests.watch import watching
+from tests.webgpu.device.support import linux_only, memory_left
 
 pytestmark = linux_only
 

@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, Dataset
 
 import poolgpu
 import poolgpu.functional as pf
-from poolgpu._device import get_device
+from poolgpu._webgpu.device import get_device
 from tests.processes import in_new_process, python
 from tests.robustness.support import assert_works, expected, image, pool
 

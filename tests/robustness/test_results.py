@@ -8,7 +8,7 @@ import pickle
 import pytest
 import torch
 
-from poolgpu._device import get_device
+from poolgpu._webgpu.device import get_device
 from tests.robustness.support import expected, image, pool
 
 

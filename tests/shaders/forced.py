@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 
 import poolgpu
-from poolgpu._device import get_device
+from poolgpu._webgpu.device import get_device
 from tests.oracle import FLOATS, INTEGERS, OPTIONS, Call, Knobs, Mask, check, operands, random_call
 from tests.oracle.generate import FAMILIES, GLOBAL
 from tests.shaders.support import ADAPTERS, preferring

@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 
 import poolgpu
-from poolgpu._device import get_device
+from poolgpu._webgpu.device import get_device
 from poolgpu.shaders._render import render
 from tests.oracle import Call, Exponent, Indices, Mask, Samples  # noqa: F401
 from tests.shaders.forced import KNOBS, ONCE_WRONG, Forced, brief, thorough  # noqa: F401

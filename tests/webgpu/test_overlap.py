@@ -3,8 +3,8 @@
 import pytest
 
 import poolgpu
-from poolgpu._device import get_device
 from poolgpu._webgpu import overlap
+from poolgpu._webgpu.device import get_device
 from tests.oracle import Call, Mask, check, operands
 from tests.watch import watching
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from poolgpu._cli.bench.calls import Node
 from poolgpu._cli.bench.check import Step
-from poolgpu._device import adapter_info
+from poolgpu._webgpu.device import adapter_info
 
 _OPSET, _IR_VERSION = 19, 9  # The WebGPU provider lacks some of opset 22's pooling.
 _FATAL_ONLY = 4
@@ -34,7 +34,7 @@ def webgpu(node: Node, x: Tensor, **settings: str) -> Step:
 @functools.cache
 def _first_session(device: Any) -> Step:
     """Loads the driver as poolgpu does. The provider keeps it for as long as a session lives."""
-    from poolgpu._device.instance import loading_drivers
+    from poolgpu._webgpu.device.instance import loading_drivers
 
     with loading_drivers(), _no_stderr():
         try:

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from poolgpu._core import padding
-from poolgpu._device import get_device
 from poolgpu._webgpu.chunking.indexed import fill_indexed
 from poolgpu._webgpu.chunking.one_window import Operands, fill_one_window
 from poolgpu._webgpu.chunking.pieces import Piece, cut_up
+from poolgpu._webgpu.device import get_device
 from poolgpu._webgpu.tensors import FLAT, Order
 from poolgpu.shaders._planner import Plan
 from poolgpu.shaders._problem import Problem

@@ -10,8 +10,8 @@ import torch.nn.functional as F
 
 import poolgpu
 import poolgpu.functional as P
-from poolgpu._device import get_device
 from poolgpu._webgpu import chunking
+from poolgpu._webgpu.device import get_device
 from poolgpu.shaders import _planner as planner
 from poolgpu.shaders._planner import WORKSPACE_BINDINGS
 from tests.oracle import Call, Exponent, Indices, Mask, Samples, check

@@ -17,7 +17,7 @@ import torch.nn.functional as F
 
 import poolgpu
 import poolgpu.functional as P
-from poolgpu._device import get_device
+from poolgpu._webgpu.device import get_device
 from poolgpu.shaders._planner import WORKSPACE_BINDINGS
 from tests.watch import FULL, limited, watching
 

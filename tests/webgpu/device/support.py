@@ -11,7 +11,7 @@ import psutil
 import pytest
 import torch
 
-from poolgpu._device import get_device
+from poolgpu._webgpu.device import get_device
 
 ADD = Path(__file__).with_name("add.wgsl").read_text()
 LARGE = 50_000

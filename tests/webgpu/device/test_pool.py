@@ -7,9 +7,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from poolgpu._device import allocation_bytes, get_device, software
-from poolgpu._device import pool as pool_module
-from tests.device.support import LARGE, add, words
+from poolgpu._webgpu.device import allocation_bytes, get_device, software
+from poolgpu._webgpu.device import pool as pool_module
+from tests.webgpu.device.support import LARGE, add, words
 
 
 @pytest.fixture

@@ -3,12 +3,12 @@
 Importing this package loads no driver, and not even wgpu: `get_device` and `list_adapters` do.
 """
 
-from poolgpu._device.adapters import AdapterInfo, list_adapters
-from poolgpu._device.device import Device, adapter_info, get_device
-from poolgpu._device.drivers import install_command
-from poolgpu._device.faults import CompileError
-from poolgpu._device.job import Buffer, Job
-from poolgpu._device.pool import allocation_bytes
+from poolgpu._webgpu.device.adapters import AdapterInfo, list_adapters
+from poolgpu._webgpu.device.device import Device, adapter_info, get_device
+from poolgpu._webgpu.device.drivers import install_command
+from poolgpu._webgpu.device.faults import CompileError
+from poolgpu._webgpu.device.job import Buffer, Job
+from poolgpu._webgpu.device.pool import allocation_bytes
 
 __all__ = [
     "AdapterInfo",

@@ -10,11 +10,11 @@ import weakref
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
-from poolgpu._device.block import STAGING, Block, Kind
-from poolgpu._device.process import LOCK
+from poolgpu._webgpu.device.block import STAGING, Block, Kind
+from poolgpu._webgpu.device.process import LOCK
 
 if TYPE_CHECKING:
-    from poolgpu._device.gpu import Gpu
+    from poolgpu._webgpu.device.gpu import Gpu
 
 MAX_IDLE_BYTES = 1 << 30
 MAX_IDLE_BLOCKS = 512

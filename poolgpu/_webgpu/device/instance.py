@@ -8,7 +8,7 @@ from typing import Any
 
 from wgpu.backends.wgpu_native import ffi, lib
 
-from poolgpu._device import opengl, software
+from poolgpu._webgpu.device import opengl, software
 
 Found = tuple[tuple[str, str, str, str], Any]
 """An adapter's (name, backend, kind, driver), and its handle."""

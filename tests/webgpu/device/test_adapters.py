@@ -1,8 +1,8 @@
 import pytest
 
 import poolgpu
-from poolgpu._device import AdapterInfo, get_device, install_command, list_adapters
-from poolgpu._device.adapters import choose, rank
+from poolgpu._webgpu.device import AdapterInfo, get_device, install_command, list_adapters
+from poolgpu._webgpu.device.adapters import choose, rank
 from tests.processes import python
 
 FOUND = [
@@ -72,7 +72,7 @@ def test_import_loads_no_driver_and_first_use_prints_nothing(number, folder):
     info = list_adapters()[number]
     code = f"""
 import os, sys, poolgpu
-from tests.device.support import LARGE, add, words
+from tests.webgpu.device.support import LARGE, add, words
 assert "wgpu" not in sys.modules
 before = dict(os.environ)
 assert add(words(LARGE), 1).equal(words(LARGE) + 1)

@@ -6,11 +6,11 @@ from typing import Any
 
 from wgpu.backends.wgpu_native import ffi, lib
 
-from poolgpu._device import room
-from poolgpu._device.block import Block
-from poolgpu._device.faults import CompileError, DeviceLostError, OutOfMemoryError
-from poolgpu._device.gpu import MAP_WRITE, UNIFORM, Gpu
 from poolgpu._errors import DeviceError
+from poolgpu._webgpu.device import room
+from poolgpu._webgpu.device.block import Block
+from poolgpu._webgpu.device.faults import CompileError, DeviceLostError, OutOfMemoryError
+from poolgpu._webgpu.device.gpu import MAP_WRITE, UNIFORM, Gpu
 
 MAX_PIPELINES = 256
 MAX_BIND_GROUPS = 256

@@ -7,8 +7,8 @@ import psutil
 import pytest
 import torch
 
-from poolgpu._device import get_device
-from tests.device.support import linux_only, record_add, upload, words
+from poolgpu._webgpu.device import get_device
+from tests.webgpu.device.support import linux_only, record_add, upload, words
 
 pytestmark = linux_only
 

@@ -4,7 +4,7 @@ import mmap
 import os
 import sys
 
-from poolgpu._device.faults import OutOfMemoryError
+from poolgpu._webgpu.device.faults import OutOfMemoryError
 
 if sys.platform != "win32":
     import resource

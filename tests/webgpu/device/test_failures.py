@@ -8,9 +8,10 @@ import pytest
 import torch
 
 from poolgpu import DeviceError
-from poolgpu._device import get_device, software
-from poolgpu._device.faults import OutOfMemoryError
-from tests.device.support import (
+from poolgpu._webgpu.device import get_device, software
+from poolgpu._webgpu.device.faults import OutOfMemoryError
+from tests.processes import in_new_process
+from tests.webgpu.device.support import (
     LARGE,
     add,
     as_words,
@@ -20,7 +21,6 @@ from tests.device.support import (
     upload,
     words,
 )
-from tests.processes import in_new_process
 
 
 def interrupt_at(point):

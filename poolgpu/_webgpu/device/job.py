@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from poolgpu._device import host, openmp
-from poolgpu._device.block import HOST_WRITES, Block, Kind
-from poolgpu._device.host import Copier
 from poolgpu._errors import DeviceError
 from poolgpu._limits import Limits
+from poolgpu._webgpu.device import host, openmp
+from poolgpu._webgpu.device.block import HOST_WRITES, Block, Kind
+from poolgpu._webgpu.device.host import Copier
 
 if TYPE_CHECKING:
-    from poolgpu._device.gpu import Gpu
-    from poolgpu._device.pool import Pool
-    from poolgpu._device.programs import Programs
+    from poolgpu._webgpu.device.gpu import Gpu
+    from poolgpu._webgpu.device.pool import Pool
+    from poolgpu._webgpu.device.programs import Programs
 
 ZERO_COPY_BYTES = 64 << 10
 """A smaller result is copied. That is as quick, and thousands of small results pin no buffers."""

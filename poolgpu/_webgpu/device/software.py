@@ -15,8 +15,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from poolgpu._device import host, room
-from poolgpu._device.faults import OutOfMemoryError
+from poolgpu._webgpu.device import host, room
+from poolgpu._webgpu.device.faults import OutOfMemoryError
 
 _RAM_DISK = "/dev/shm"
 _HEADROOM = 256 << 20  # wgpu takes memory from the driver in slabs of up to this size.

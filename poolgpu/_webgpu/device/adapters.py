@@ -5,9 +5,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from poolgpu._device import process, room
-from poolgpu._device.drivers import install_command
 from poolgpu._errors import ArgumentError, DeviceError, UnavailableError
+from poolgpu._webgpu.device import process, room
+from poolgpu._webgpu.device.drivers import install_command
 
 # Best first. Some hardware drivers, OpenGL's above all, do not tell their kind.
 _KINDS = ("discrete", "integrated", "unknown", "software")
@@ -87,7 +87,7 @@ def _matches(adapter: AdapterInfo, wanted: str) -> bool:
 def _handles() -> dict[AdapterInfo, Any]:
     room.require_for_drivers()
     try:
-        from poolgpu._device import instance
+        from poolgpu._webgpu.device import instance
 
         found = instance.find_adapters()
     except (ImportError, OSError, RuntimeError) as error:

@@ -14,10 +14,10 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from poolgpu._device import host
-from poolgpu._device.block import Kind
-from poolgpu._device.pool import Pool
-from poolgpu._device.process import LOCK
+from poolgpu._webgpu.device import host
+from poolgpu._webgpu.device.block import Kind
+from poolgpu._webgpu.device.pool import Pool
+from poolgpu._webgpu.device.process import LOCK
 
 _MAP_FIXED = 0x10  # on Linux, macOS and the BSDs
 _MAP_FAILED = ctypes.c_void_p(-1).value

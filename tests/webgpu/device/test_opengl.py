@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from poolgpu._cli.bench import floors
-from poolgpu._device import instance, list_adapters, opengl
-from tests.device.support import linux_only
+from poolgpu._webgpu.device import instance, list_adapters, opengl
 from tests.processes import in_new_process
 from tests.robustness.support import assert_works
+from tests.webgpu.device.support import linux_only
 
 pytestmark = linux_only
 

@@ -14,12 +14,12 @@ from typing import Any
 
 from wgpu.backends.wgpu_native import ffi, lib
 
-from poolgpu._device import host, instance, software
-from poolgpu._device.adapters import AdapterInfo
-from poolgpu._device.block import HOST_WRITES, Block, Kind
-from poolgpu._device.faults import DeviceLostError, OutOfMemoryError
 from poolgpu._errors import DeviceError, UnavailableError
 from poolgpu._limits import Limits
+from poolgpu._webgpu.device import host, instance, software
+from poolgpu._webgpu.device.adapters import AdapterInfo
+from poolgpu._webgpu.device.block import HOST_WRITES, Block, Kind
+from poolgpu._webgpu.device.faults import DeviceLostError, OutOfMemoryError
 
 NULL = ffi.NULL
 MAP_READ, MAP_WRITE, COPY_SRC, COPY_DST, UNIFORM, STORAGE = 1, 2, 4, 8, 64, 128

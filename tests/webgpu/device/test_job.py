@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from poolgpu import DeviceError
-from poolgpu._device import allocation_bytes, get_device, programs
-from poolgpu._device.job import POISON
-from tests.device.support import (
+from poolgpu._webgpu.device import allocation_bytes, get_device, programs
+from poolgpu._webgpu.device.job import POISON
+from tests.webgpu.device.support import (
     ADD,
     LARGE,
     add,

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from poolgpu._device import openmp
-from poolgpu._device.faults import OutOfMemoryError
 from poolgpu._errors import DeviceError
+from poolgpu._webgpu.device import openmp
+from poolgpu._webgpu.device.faults import OutOfMemoryError
 
 Copier = torch.Tensor | Callable[[torch.Tensor], object]
 """The host's end of a transfer: a tensor on the CPU whose memory is just the buffer's bytes, or a

@@ -6,11 +6,11 @@ import gc
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from poolgpu._device import forks, process
-from poolgpu._device.adapters import AdapterInfo, chosen_adapter
-from poolgpu._device.faults import DeviceLostError, OutOfMemoryError
-from poolgpu._device.job import Job
-from poolgpu._device.pool import Pool
+from poolgpu._webgpu.device import forks, process
+from poolgpu._webgpu.device.adapters import AdapterInfo, chosen_adapter
+from poolgpu._webgpu.device.faults import DeviceLostError, OutOfMemoryError
+from poolgpu._webgpu.device.job import Job
+from poolgpu._webgpu.device.pool import Pool
 
 T = TypeVar("T")
 
@@ -105,8 +105,8 @@ class Device:
 
     def _open(self) -> None:
         # These import wgpu, which takes half a second.
-        from poolgpu._device.gpu import Gpu
-        from poolgpu._device.programs import Programs
+        from poolgpu._webgpu.device.gpu import Gpu
+        from poolgpu._webgpu.device.programs import Programs
 
         gpu = Gpu(self.info, self._adapter)
         self._gpu, self._programs = gpu, Programs(gpu)
