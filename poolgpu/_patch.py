@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from poolgpu import functional
+from poolgpu._torch_private import settle_compiler_rules
 from poolgpu.functional._script import TORCH_FUNCTIONS
 
 _TORCH_NAMES = [name for name in vars(functional) if name in TORCH_FUNCTIONS]
@@ -29,6 +30,7 @@ class Override:
         # backward pass would recompute its forward pass without it.
         with _lock:
             if not _active:
+                settle_compiler_rules()
                 for name in _TORCH_NAMES:
                     _replaced[name] = getattr(F, name)
                     setattr(F, name, getattr(functional, name))
@@ -53,7 +55,8 @@ def override() -> Override:
     """Replace the pooling functions of `torch.nn.functional` in the whole process, at once.
 
     The handle has `undo()`, and works in a `with`. Overrides nest. Keep one in force until the
-    backward pass has run if the model uses activation checkpointing.
+    backward pass has run if the model uses activation checkpointing. The first one imports
+    torch's compiler, which takes a second or two.
 
     >>> import poolgpu, torch
     >>> with override():

@@ -130,6 +130,17 @@ is_torch_function_enabled = _find(
     lambda: False,
 )
 
+
+def settle_compiler_rules() -> None:
+    """Has torch.compile note which functions are torch's own. It does that once, and by name.
+
+    This imports the compiler, so it is not looked for with the others. Without it, a first compile
+    under `override` takes poolgpu's functions for torch's, and later ones refuse torch's.
+    """
+    with contextlib.suppress(ImportError, AttributeError):
+        pkgutil.resolve_name("torch._dynamo.trace_rules:get_torch_obj_rule_map")()
+
+
 _HAS_EXPORT_FLAG = torch.__version__ < "2.13" and _has_all(
     "torch.compile runs torch's own pooling", "torch.compiler:_is_exporting_flag"
 )

@@ -14,6 +14,7 @@ import poolgpu
 import poolgpu.functional as P
 from poolgpu import ArgumentError
 from poolgpu._ops import autograd
+from tests.processes import python
 
 TORCH = {name: function for name, function in vars(F).items() if "pool" in name}
 
@@ -141,6 +142,21 @@ def test_override_lasts_through_a_checkpointed_backward(reentrant, monkeypatch):
         checkpoint(lambda x: pool(x).square(), x, use_reentrant=reentrant).sum().backward()
     assert_close(x.grad, expected)
     assert len(calls) == 2
+
+
+def test_a_first_compile_under_override_leaves_torchs_functions_compilable():
+    script = """if True:
+        import torch, torch.nn.functional as F, poolgpu
+        def show(graph, inputs):
+            print(any("in_graph" in getattr(n.target, "__module__", "") for n in graph.graph.nodes))
+            return graph
+        with poolgpu.override():
+            pool = torch.compile(lambda x: F.max_pool2d(x, 2), backend=show, fullgraph=True)
+            pool(torch.ones(1, 2, 2))
+        pool(torch.ones(1, 2, 2))
+    """
+    done = python(script, POOLGPU_BACKEND="torch")
+    assert done.stdout.split() == ["True", "False"], done.stderr
 
 
 @pytest.mark.filterwarnings("ignore:.*quantize")
