@@ -37,7 +37,7 @@ class Op:
 
     # Class attributes. A subclass may turn one into a field by annotating it.
     operands = ("x", "mask")  # type: tuple[str, ...]
-    reducer = Reducer("nothing")
+    reducer = Reducer("nothing", is_associative=False)
     transposed = False
     """Whether it goes from the windows to the cells, so that its result is input-shaped."""
     initial = 0

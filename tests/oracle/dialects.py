@@ -25,7 +25,7 @@ class Problem:
     """A reducer over windows. The input's `axes` are pooled, and the others make its planes."""
 
     reducer: str
-    """`max`, `min`, `median`, `sum`, `avg`, `lp`, `gem` or `unpool`."""
+    """A name in `reference.REDUCERS`, or `unpool`."""
     shape: tuple[int, ...]
     axes: tuple[int, ...]
     outs: tuple[int, ...]

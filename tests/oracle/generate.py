@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 from tests.oracle.call import Call, Exponent, Indices, Mask, Samples
 from tests.oracle.dialects import understand
 from tests.oracle.inputs import LAYOUTS
+from tests.oracle.reference import REDUCERS
 from tests.oracle.windows import Refused
 
-SLIDING = ("avg", "max", "lp", "min", "sum", "median")
+SLIDING = tuple(name for name, reducer in REDUCERS.items() if reducer.slides)
 GLOBAL = ("global_avg", "global_max", "global_lp", "gem")
 FAMILIES = (*SLIDING, "adaptive_avg", "adaptive_max", "fractional", "unpool", *GLOBAL)
 SPELLINGS = ("torch", "furnace", "onnx")

@@ -6,13 +6,9 @@ import numpy as np
 import torch
 
 from tests.oracle.call import Exponent, Indices, Mask, Samples
+from tests.oracle.reference import FOR_SELECTING, REDUCERS
 
 LAYOUTS = ("contiguous", "channels_last", "sliced", "offset", "permuted", "expanded")
-
-_FOR_SELECTING = ("normal", "ties", "specials", "denormals", "negative", "ramp", "constant")
-_FOR_SUMMING = ("normal", "ties", "positive", "specials", "spike", "huge", "tiny")
-_FOR_NORMS = ("normal", "ties", "positive", "positive", "specials", "huge", "tiny", "wide")
-_KINDS = {"sum": _FOR_SUMMING, "avg": _FOR_SUMMING, "lp": _FOR_NORMS, "gem": _FOR_NORMS}
 
 # Powers of ten near each end of the dtype's range, with room for a sum.
 _DECADES = {torch.float16: 3.5, torch.bfloat16: 30, torch.float32: 30, torch.float64: 150}
@@ -105,10 +101,11 @@ def make_input(rng, call, reducer, kind=None):
     dtype = getattr(torch, call.dtype)
     if dtype.is_complex:
         return torch.ones(call.shape, dtype=dtype)
+    kinds = REDUCERS[reducer].values if reducer in REDUCERS else FOR_SELECTING
     if dtype.is_floating_point:
-        x = _floats(rng, kind or pick(rng, _KINDS.get(reducer, _FOR_SELECTING)), call.shape, dtype)
+        x = _floats(rng, kind or pick(rng, kinds), call.shape, dtype)
     else:
-        x = _integers(rng, call.shape, call.dtype, reducer in _KINDS)
+        x = _integers(rng, call.shape, call.dtype, kinds is not FOR_SELECTING)
     return laid_out(x, call.layout, rng)
 
 

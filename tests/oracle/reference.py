@@ -56,8 +56,8 @@ class _Cells:
         rows = np.arange(len(x))[:, None, None]
         self.flat = rows * x.shape[1] + np.maximum(table, 0)
         self.values = np.where(table == CONSTANT, constant, x.ravel()[self.flat])
-        self.live = self.source != ABSENT
-        if mask is not None:
+        self.live, self.is_masked = self.source != ABSENT, mask is not None
+        if self.is_masked:
             self.live = self.live & ((table == CONSTANT) | mask.ravel()[self.flat])
         self.count = self.live.sum(axis=-1)
         self.taps = table.shape[-1]
@@ -79,14 +79,8 @@ class _Cells:
 
 def pool(problem, table, x, mask, constant, p, precision):
     """`p` is a number, or for GeM an array with one for each plane."""
-    cells = _Cells(table, x, mask, constant)
-    if problem.reducer in ("max", "min", "median"):
-        return _select(cells, problem.reducer, precision)
-    if problem.reducer in ("sum", "avg"):
-        return _total(cells, _divisor(problem, cells, mask is not None), precision)
-    if problem.reducer == "lp" and math.isinf(p):
-        return _select(cells, "max" if p > 0 else "min", precision, absolute=True)
-    return _norm(problem, cells, p, precision)
+    compute = REDUCERS[problem.reducer].compute
+    return compute(problem, _Cells(table, x, mask, constant), p, precision)
 
 
 def unpool(x, indices, size):
@@ -113,6 +107,10 @@ def _extremes(dtype):
     if dtype.kind == "b":
         return np.array([False, True])
     return np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
+
+
+def _order_statistic(problem, cells, p, precision):
+    return _select(cells, problem.reducer, precision)
 
 
 def _select(cells, reducer, precision, absolute=False):
@@ -147,18 +145,18 @@ def _select(cells, reducer, precision, absolute=False):
     return Expected(Answer(value), backward, indices)
 
 
-def _divisor(problem, cells, masked):
+def _divisor(problem, cells):
     if problem.reducer == "sum":
         return np.ones_like(cells.count)
     if problem.divisor_override is not None:
         return np.full_like(cells.count, problem.divisor_override)
-    if problem.count_include_pad and not masked:
+    if problem.count_include_pad and not cells.is_masked:
         return np.broadcast_to(problem.padded, cells.count.shape)
     return np.maximum(cells.count, 1)
 
 
-def _total(cells, divisor, precision):
-    terms = np.where(cells.live, cells.values, 0)
+def _total(problem, cells, p, precision):
+    terms, divisor = np.where(cells.live, cells.values, 0), _divisor(problem, cells)
     total = terms.sum(axis=-1)
     if total.dtype.kind == "i":
         truncated = np.abs(total) // np.abs(divisor) * np.sign(total) * np.sign(divisor)
@@ -174,6 +172,8 @@ def _total(cells, divisor, precision):
 
 def _norm(problem, cells, p, precision):
     """`(weight * sum(x ** p)) ** (1 / p)`, which is Lp or GeM."""
+    if problem.reducer == "lp" and math.isinf(p):
+        return _select(cells, "max" if p > 0 else "min", precision, absolute=True)
     live, x, learnt = cells.live, cells.values, isinstance(p, np.ndarray)
     p = p[:, None, None] if learnt else np.full((1, 1, 1), float(p))
     count = cells.count[..., None]
@@ -236,3 +236,27 @@ def _norm(problem, cells, p, precision):
         return tuple(answers)
 
     return Expected(Answer(y[..., 0], error[..., 0]), backward)
+
+
+class Reducer(NamedTuple):
+    compute: Callable[..., Expected]
+    values: tuple[str, ...]
+    """The kinds of floats to try it on. `check` lists them."""
+    slides: bool = True
+    """Whether it has the functions `<name>_pool1d` to `<name>_pool3d`."""
+
+
+FOR_SELECTING = ("normal", "ties", "specials", "denormals", "negative", "ramp", "constant")
+_FOR_SUMMING = ("normal", "ties", "positive", "specials", "spike", "huge", "tiny")
+_FOR_NORMS = ("normal", "ties", "positive", "positive", "specials", "huge", "tiny", "wide")
+
+REDUCERS = {
+    "avg": Reducer(_total, _FOR_SUMMING),
+    "max": Reducer(_order_statistic, FOR_SELECTING),
+    "lp": Reducer(_norm, _FOR_NORMS),
+    "min": Reducer(_order_statistic, FOR_SELECTING),
+    "sum": Reducer(_total, _FOR_SUMMING),
+    "median": Reducer(_order_statistic, FOR_SELECTING),
+    "gem": Reducer(_norm, _FOR_NORMS, slides=False),
+}
+"""A row here has the properties, the sweep and the fuzz try that reducer with every option."""

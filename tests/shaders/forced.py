@@ -10,12 +10,13 @@ import torch
 import poolgpu
 from poolgpu._webgpu.device import get_device
 from tests.oracle import FLOATS, INTEGERS, OPTIONS, Call, Knobs, Mask, check, operands, random_call
-from tests.oracle.generate import FAMILIES, GLOBAL
+from tests.oracle.generate import FAMILIES, GLOBAL, SLIDING
 from tests.shaders.support import ADAPTERS, preferring
 from tests.watch import all_compiling, limited, watching
 
 _ANY = Knobs(dtypes=(*FLOATS, "int64") * 4 + INTEGERS, size=(4, 24))
-_SMALL = replace(_ANY, families=("avg", "max", "lp", "min", "sum"), kernel=(1, 4), stride=(1, 3))
+_ASSOCIATIVE = tuple(family for family in SLIDING if family != "median")
+_SMALL = replace(_ANY, families=_ASSOCIATIVE, kernel=(1, 4), stride=(1, 3))
 _CHOOSING = replace(_ANY, families=("max", "min", "median", "adaptive_max", "fractional"))
 _MEDIAN = replace(_ANY, families=("median",), kernel=(1, 4))
 _SUMMING = ("global_avg", "global_lp", "gem", "adaptive_avg", "avg", "sum", "lp")

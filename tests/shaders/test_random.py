@@ -6,19 +6,18 @@ import torch.nn.functional as F
 
 import poolgpu
 from poolgpu._core.records import BY_NAME
+from poolgpu._core.reducer import Reducer
 from poolgpu.shaders import VARIANTS
 from tests.shaders.forced import KNOBS, brief
 from tests.watch import forcing, watching
 
 SHADERS = {
-    "max": "max",
-    "median": "median",
-    "sum": "sum",
-    "integer_sum": "sum",
-    **{name: name for name in ("count", "norm", "weighted", "put")},
-    **{name: name for name in ("indices", "invert", "gather", "copy")},
+    shader: reducer
+    for reducer in BY_NAME.values()
+    if isinstance(reducer, Reducer)
+    for shader in filter(None, (reducer.shader or reducer.name, reducer.integer_shader))
 }
-"""Each reducer's shader that the oracle's calls reach, with a reducer that has it."""
+"""Each reducer's shader, with a reducer that has it."""
 
 IN_FORWARD_MODE = ("k2s2-vec4", "cooperative")
 """These take no transpose, so only a tangent, which the oracle lacks, brings them `weighted`."""
@@ -36,7 +35,7 @@ def test_variant(variant):
     served = {
         choice.problem.arithmetic.shader for choice in choices if choice.taken == variant.name
     }
-    expected = {shader for shader, name in SHADERS.items() if variant.serves(BY_NAME[name])}
+    expected = {shader for shader, reducer in SHADERS.items() if variant.serves(reducer)}
     if variant.name in IN_FORWARD_MODE:
         expected.remove("weighted")
     if variant.name == "broadcast":
