@@ -25,7 +25,9 @@ def flatten(value: Any) -> Any:
     if isinstance(value, torch.dtype):
         return "dtype", str(value).removeprefix("torch.")
     if isinstance(value, tuple):
-        return type(value).__name__, *[flatten(field) for field in value]
+        # On torch 2.11, Dynamo cannot read the `__name__` of a builtin type.
+        name = "tuple" if type(value) is tuple else type(value).__name__
+        return name, *[flatten(field) for field in value]
     kind = type(value)
     if kind.__name__ not in BY_NAME:
         return "reducer", value.name
