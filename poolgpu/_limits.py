@@ -19,3 +19,8 @@ class Limits(NamedTuple):
     work: int = 1 << 29
     """The most cells that one submission may read, write or compare. Windows resets a GPU after
     2 s in one, and this takes a slow GPU a small part of that."""
+
+    @property
+    def has_cheap_f64(self) -> bool:
+        """Whether shaders should use `f64` for 32-bit work. Most GPUs are far slower at it."""
+        return self.software and self.f64 and self.int64

@@ -125,7 +125,6 @@ def describe(
         axes += [axis.divisor_axis for axis in problem.axes]
     axis_values = [value for axis in axes for value in _axis_values(axis)]
 
-    has_cheap_f64 = limits.software and limits.f64 and limits.int64
     parameters = {
         **{role: tuple(view for view, _ in pairs) for role, pairs in roles.items()},
         "reducer": problem.reducer,
@@ -145,8 +144,8 @@ def describe(
         "numbers": tuple(name for name, _ in problem.numbers),
         # On a GPU, vectors of u32 load as fast, so u64 is for f64's bits alone.
         "u64": limits.int64 and (limits.software or problem.arithmetic.real.bits == 64),
-        "has_cheap_f64": has_cheap_f64,
-        "doubles": has_cheap_f64 and problem.arithmetic.fits_double,
+        "has_cheap_f64": limits.has_cheap_f64,
+        "doubles": limits.has_cheap_f64 and problem.arithmetic.fits_double,
         "workgroup": workgroup,
         "lockstep": tuning.lockstep if launch.streams else 0,
         "group": launch.group,

@@ -54,26 +54,30 @@ def _tiled(problem: Problem) -> Problem:
     return problem._replace(outer=1, axes=(plain_axis(problem.outer), *problem.axes))
 
 
-def _code_weight(problem: Problem) -> int:
+def _code_weight(problem: Problem, has_cheap_f64: bool) -> int:
     """How much longer than a float32 maximum's the code for one cell is."""
     arithmetic = problem.arithmetic
-    has_series = arithmetic.inner is not None and not arithmetic.fits_double
-    return 1 + (arithmetic.values.bits == 64) + problem.is_padded + 2 * has_series
+    has_wide_floats = arithmetic.inner is not None and not (
+        has_cheap_f64 and arithmetic.fits_double
+    )
+    return 1 + (arithmetic.values.bits == 64) + problem.is_padded + 2 * has_wide_floats
 
 
-def _is_too_large(problem: Problem, patterns: list[Pattern]) -> bool:
+def _is_too_large(problem: Problem, patterns: list[Pattern], has_cheap_f64: bool) -> bool:
     first, *inner = patterns
     is_separable = problem.reducer.is_associative
     sources = math.prod(len(axis.offsets) for axis in inner)
     targets = math.prod(len(axis.taps) for axis in inner)
     kept = first.kept * (targets if is_separable else sources)
     loads = sources * min(first.advance, len(first.offsets))
-    cells = max(loads, targets * len(first.taps)) * _code_weight(problem)
+    cells = max(loads, targets * len(first.taps)) * _code_weight(problem, has_cheap_f64)
     most_kept = _MAX_KEPT * (3 if problem.reducer.name == "median" else 1)
     return cells > _MAX_LOADS or kept > most_kept
 
 
-def layout(problem: Problem, columns: int, middle: int) -> list[tuple[Pattern, int]] | None:
+def layout(
+    problem: Problem, columns: int, middle: int, has_cheap_f64: bool = True
+) -> list[tuple[Pattern, int]] | None:
     """Each axis's pattern and origin, in the given block, or a smaller one if need be."""
     problem = _tiled(problem)
     first, *middles, last = problem.axes
@@ -84,7 +88,7 @@ def layout(problem: Problem, columns: int, middle: int) -> list[tuple[Pattern, i
         counts.append(_columns(problem, columns))
         if max(counts) <= _MAX_LOADS:
             found = [pattern(axis, n) for axis, n in zip(problem.axes, counts, strict=True)]
-            if not _is_too_large(problem, [p for p, _ in found]):
+            if not _is_too_large(problem, [p for p, _ in found], has_cheap_f64):
                 return found
         if columns == middle == 1:
             return None
@@ -144,7 +148,7 @@ def build_tile(
     tuning, walks = planner.tuning, len(problem.axes) > 1
     swapped = _swapped(problem, planner)
     problem = swapped or problem
-    found = layout(problem, columns, middle)
+    found = layout(problem, columns, middle, planner.limits.has_cheap_f64) or layout(problem, 1, 1)
     assert found is not None
     problem = _tiled(problem)
     patterns, origins = zip(*found, strict=True)

@@ -1,5 +1,6 @@
 """The shaders keep the rules that other compilers need. `scripts/check-driver` runs on some."""
 
+import math
 import re
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from poolgpu.shaders._render import expand, render
 from tests.oracle import Call
 from tests.shaders.forced import ONCE_WRONG, Forced
+from tests.shaders.support import baked
 
 
 def sources(forced, text=render):
@@ -42,3 +44,13 @@ def test_fast_math_cannot_regroup_a_long_sum_into_one_chain():
     totals = re.findall(r"let total = (.*)", forward)
     assert totals and all(total.startswith("at_tap(pinned(") for total in totals)
     assert functions(forward)["pinned"].strip() == "return rounded(state);"
+
+
+@pytest.mark.parametrize("adapter", ["hardware", "no int64"])
+def test_tiles_of_powers_are_small_without_cheap_f64(adapter):
+    """Powers are then made of wide floats, and Direct3D's FXC takes minutes over 144 of those."""
+    arguments = {"norm_type": 3, "kernel_size": 3}
+    call = Call("lp_pool3d", (2, 13, 12, 6, 24), arguments, layout="channels_last")
+    _, backward = Forced("channels-last", adapter, call).planned()[-1]
+    (step,) = backward.passes
+    assert math.prod(len(pattern.taps) for pattern in baked(step)["patterns"]) <= 64
