@@ -74,7 +74,7 @@ def _unrolled(source: str, constants: dict[str, str]) -> str:
         start, bound, indent = value(loop["start"]), value(loop["bound"]), loop["indent"]
         turns = range(start, bound) if loop["test"] == "<" else range(start, bound - 1, -1)
         body = _COMMENT.sub("", loop["body"])
-        if re.search(rf"^{indent}    (let|var) ", body, re.MULTILINE):
+        if re.search(rf"^{indent}    (let|var|const) ", body, re.MULTILINE):
             body = f"{indent}{{\n{body}{indent}}}\n"  # Each turn declares its own names.
         else:
             body = re.sub(r"(?m)^    ", "", body)

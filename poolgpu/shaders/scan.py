@@ -191,13 +191,13 @@ def _build(problem: Problem, planner: Planner) -> None:
             streams=is_along and not planner.array(problem.targets[0]).band,
             extras=extras,
             uniforms={
-                "head_origin": head_origin,
-                "tail_origin": tail_origin,
+                "head_origin": head_origin,  # The first source of the axis's first head.
+                "tail_origin": tail_origin,  # The same for its first tail.
                 "kernel": axis.kernel,
-                "segments": segments,
-                "steps": own_steps,
-                "warm_up": warm_up,
-                "cores": steps * axis.dilation,
+                "segments": segments,  # The threads that share the axis.
+                "steps": own_steps,  # The blocks in a segment.
+                "warm_up": warm_up,  # The steps before those, which only build cores.
+                "core_count": steps * axis.dilation,  # The cores that an earlier pass made.
             },
             baked={"scan": scan},
         ),

@@ -1,8 +1,15 @@
-// scan: a thread walks along the one pooled axis in blocks, and makes the windows that start in each
-// block. A window is a suffix of that block (the head), then a core, then a prefix of the block where
-// it ends (the tail). Neighbours share those parts, so the cost does not depend on the window's
-// length. Nothing is subtracted, so an infinity or a NaN reaches only the windows that hold it.
-// It assumes sliding windows that are at least a block long.
+// scan: a thread makes the windows of one segment of the pooled axis. Each step of its loop makes
+// those that start in one block of cells. The head is that block, the tail is as many cells from a
+// window's length further on, and the core is all that lies between:
+//
+//     cells      | head |     core     | tail |
+//     window 0   [---------------------]
+//     window 1     [---------------------]
+//
+// So a window is a suffix of the head, the core, and a prefix of the tail. Neighbours share those
+// parts, and the cost does not depend on the window's length. Nothing is subtracted, so an infinity
+// or a NaN reaches only the windows that hold it.
+// It assumes sliding windows that are at least a block long. `scan.py` explains the uniforms.
 {% include "parts/reduction.wgsl" %}
 {% include "parts/one_axis.wgsl" %}
 
@@ -10,8 +17,10 @@
 const RESULTS = {{ scan.results }};
 const STRIDE = {{ scan.stride }};
 const BLOCK = RESULTS * STRIDE;
-// In the transpose of a strided sum, only every GAP-th cell holds a source. Otherwise GAP is 1.
+// A source is a value that the pass reads. Each cell holds one, but in the transpose of a strided
+// sum only every GAP-th does.
 const GAP = {{ scan.gap }};
+// The sources in a block: BLOCK / GAP.
 const SOURCES = {{ scan.sources }};
 // The cell of a head's first source, and of a tail's.
 const HEAD_START = {{ scan.head.start }};
@@ -29,6 +38,7 @@ var<private> residue: i32;
 
 // A thread scans LANES columns side by side. The functions below work on these arrays in place,
 // since passing arrays of states by value makes the compile half as long again.
+// The head's last place, after its sources, holds the core.
 var<private> head: array<array<State, SOURCES + 1>, LANES>;
 var<private> tail: array<array<State, SOURCES>, LANES>;
 var<private> windows: array<array<State, RESULTS>, LANES>;
@@ -47,6 +57,7 @@ fn with_tap(state: State, first_tap: i32, i: i32) -> State {
 // Begins a new core with the tail's last sources, if any, and turns the tail into its prefixes.
 fn scan_tail() {
     @unroll for (var lane = 0; lane < LANES; lane++) {
+        // If CORE_START is SOURCES there are none: `min` keeps the index legal, and `masked` drops it.
         var core = tail[lane][min(CORE_START, SOURCES - 1)];
         @unroll for (var i = CORE_START + 1; i < SOURCES; i++) {
             core = combine(core, tail[lane][i]);
@@ -67,10 +78,12 @@ fn make_windows(taps: i32) {
             head[lane][i] = combine(head[lane][i], head[lane][i + 1]);
         }
         @unroll for (var w = 0; w < RESULTS; w++) {
-            windows[lane][w] = head[lane][(w * STRIDE - HEAD_START + GAP - 1) / GAP];
+            const first_source = (w * STRIDE - HEAD_START + GAP - 1) / GAP;
+            windows[lane][w] = head[lane][first_source];
         }
         @unroll for (var w = FIRST_WITH_TAIL; w < RESULTS; w++) {
-            windows[lane][w] = combine(windows[lane][w], tail[lane][(w * STRIDE - TAIL_START - 1) / GAP]);
+            const last_source = (w * STRIDE - TAIL_START - 1) / GAP;
+            windows[lane][w] = combine(windows[lane][w], tail[lane][last_source]);
         }
         // A winner is counted from the start of its own window.
         @unroll for (var w = 0; w < RESULTS; w++) {
@@ -92,7 +105,7 @@ fn advance_cores() {
 // For windows so long that an earlier pass made the cores.
 fn load_cores(block: i32, taps: i32) {
     let place = unchecked(residue + block * dilation);
-    let row = row_at(u.cores, place).at;
+    let row = row_at(u.core_count, place).at;
     @unroll for (var lane = 0; lane < LANES; lane++) {
         let core = from_carry(core_at(row, column_at(place).at + lane));
         cores[lane][0] = at_tap(core, (taps + BLOCK) * u.axes[0].index_stride);
