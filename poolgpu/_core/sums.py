@@ -8,6 +8,7 @@ from torch import Tensor
 from poolgpu._core.divisor import Divisor
 from poolgpu._core.op import Op, Operands, Run
 from poolgpu._core.reducer import SUMMABLE, Reducer
+from poolgpu._core.window import Window
 
 SUM = Reducer(
     "sum", dtypes=SUMMABLE, fold=lambda x: x.sum(-1), integer_shader="integer_sum", is_linear=True
@@ -36,12 +37,13 @@ class Sum(Reduce):
     reducer = SUM
 
     def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
-        return (run(self._linear(not self.transposed), grad, *saved),)
+        return (run(linear_sum(self.window, self.divisor, not self.transposed), grad, *saved),)
 
     def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
-        return run(self._linear(self.transposed), tangents[0], *saved)
+        return run(linear_sum(self.window, self.divisor, self.transposed), tangents[0], *saved)
 
-    def _linear(self, transposed: bool) -> "Sum":
-        """Constant padding makes a sum affine, and has no part in its derivatives."""
-        window = self.window._replace(padding_value=0) if self.window.padding_mode else self.window
-        return Sum(window, self.divisor, transposed)
+
+def linear_sum(window: Window, divisor: Divisor = 1, transposed: bool = False) -> Sum:
+    """A sum as derivatives need it: constant padding has no part in them, so it adds 0."""
+    window = window._replace(padding_value=0) if window.padding_mode else window
+    return Sum(window, divisor, transposed)

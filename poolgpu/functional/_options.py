@@ -24,8 +24,8 @@ class Options(TypedDict, total=False):
         Option(
             None,
             'How to fill the padding, as `torch.nn.functional.pad` does: "constant", "reflect", '
-            '"replicate" or "circular". With None it is zeros in a sum, and max, min and median '
-            "ignore it.",
+            '"replicate" or "circular". With None it adds no cell to a window, though an average '
+            "may count it.",
         ),
     ]
     padding_value: Annotated[float, Option(0, 'The padding\'s value in the mode "constant".')]

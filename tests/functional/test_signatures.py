@@ -15,6 +15,7 @@ from torch.testing import assert_close
 
 import poolgpu
 import poolgpu.functional as P
+from tests.oracle.generate import SLIDING
 
 TORCH_FUNCTIONS = sorted(n for n in dir(F) if "pool" in n and not n.startswith("_"))
 TORCH_MODULES = sorted(n for n in dir(torch.nn) if "pool" in n.lower() and n[0].isupper())
@@ -188,7 +189,7 @@ def test_the_furnace_spellings_agree():
 def test_every_sliding_window_takes_the_options(package):
     for name in package.__all__:
         plain = name.lower()
-        if plain.startswith(("avg", "max", "min", "lp", "sum", "median")) and "unpool" not in plain:
+        if plain.startswith(SLIDING) and "unpool" not in plain:
             wanted = OPTIONS | {"absolute"} if plain.startswith("lp") else OPTIONS
             assert wanted <= set(inspect.signature(getattr(package, name)).parameters), name
 

@@ -8,8 +8,9 @@ from torch.testing import assert_close
 
 import poolgpu.functional as P
 from poolgpu import ArgumentError, nn
+from tests.oracle.generate import SLIDING
 
-FAMILIES = {"Avg": "avg", "Max": "max", "Min": "min", "Sum": "sum", "Median": "median", "LP": "lp"}
+FAMILIES = {"LP" if family == "lp" else family.title(): family for family in SLIDING}
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from poolgpu import functional as P
+from tests.oracle.generate import SLIDING
 
 SHAPE = (2, 2, 5, 4)
 _generator = torch.Generator().manual_seed(0)
@@ -24,6 +25,11 @@ class Family(NamedTuple):
 
 def _both(call):
     return Family(lambda x: call(P, x), lambda x: call(F, x))
+
+
+def _plain(reducer):
+    pool = getattr(P, f"{reducer}_pool2d")
+    return Family(lambda x: pool(x, 3, 2, 1))
 
 
 def _fractional(module, x):
@@ -56,6 +62,12 @@ FAMILIES = TORCH_FAMILIES | {
         "global_max": lambda x: P.global_max_pool(x, dim=1),
         "gem": lambda x: P.gem_pool(x, 2.5, 0.1),
     }.items()
+}
+# A reducer that has no call above gets one without options.
+FAMILIES |= {
+    reducer: _plain(reducer)
+    for reducer in SLIDING
+    if not any(name.startswith(reducer) for name in FAMILIES)
 }
 
 each_family = pytest.mark.parametrize("pool", [f.ours for f in FAMILIES.values()], ids=[*FAMILIES])

@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 from tests.oracle.call import Call, Exponent, Indices, Mask, Samples
 from tests.oracle.dialects import understand
 from tests.oracle.inputs import LAYOUTS
-from tests.oracle.reference import REDUCERS
+from tests.oracle.reference import INTEGERS, REDUCERS
 from tests.oracle.windows import Refused
 
 SLIDING = tuple(name for name, reducer in REDUCERS.items() if reducer.slides)
+ASSOCIATIVE = tuple(family for family in SLIDING if family != "median")
 GLOBAL = ("global_avg", "global_max", "global_lp", "gem")
 FAMILIES = (*SLIDING, "adaptive_avg", "adaptive_max", "fractional", "unpool", *GLOBAL)
 SPELLINGS = ("torch", "furnace", "onnx")
 FLOATS = ("float32", "float16", "bfloat16", "float64")
-INTEGERS = ("bool", "uint8", "int8", "int16", "int32", "int64", "uint16", "uint32", "uint64")
 OPTIONS = ("same", "pairs", "padding_mode", "dilation", "mask", "exact_fit", "absolute")
 
 _SPELT = {
@@ -114,8 +114,8 @@ def _exists(family, spelling, rank):
 
 
 def _dtypes(family, knobs):
-    taken = FLOATS + (INTEGERS if family in _EXACT else ("int64",) * (family in ("sum", "avg")))
-    return [dtype for dtype in knobs.dtypes if dtype in taken]
+    integers = REDUCERS[family].integers if family in SLIDING else INTEGERS * (family in _EXACT)
+    return [dtype for dtype in knobs.dtypes if dtype in FLOATS + integers]
 
 
 def _suits(call, knobs):

@@ -242,21 +242,26 @@ class Reducer(NamedTuple):
     compute: Callable[..., Expected]
     values: tuple[str, ...]
     """The kinds of floats to try it on. `check` lists them."""
+    integers: tuple[str, ...] = ()
+    """The dtypes that it takes beside the floats."""
+    needs_finite_gradient: bool = False
+    """Whether its backward is undefined for an incoming infinity or NaN."""
     slides: bool = True
     """Whether it has the functions `<name>_pool1d` to `<name>_pool3d`."""
 
 
+INTEGERS = ("bool", "uint8", "int8", "int16", "int32", "int64", "uint16", "uint32", "uint64")
 FOR_SELECTING = ("normal", "ties", "specials", "denormals", "negative", "ramp", "constant")
 _FOR_SUMMING = ("normal", "ties", "positive", "specials", "spike", "huge", "tiny")
 _FOR_NORMS = ("normal", "ties", "positive", "positive", "specials", "huge", "tiny", "wide")
 
 REDUCERS = {
-    "avg": Reducer(_total, _FOR_SUMMING),
-    "max": Reducer(_order_statistic, FOR_SELECTING),
-    "lp": Reducer(_norm, _FOR_NORMS),
-    "min": Reducer(_order_statistic, FOR_SELECTING),
-    "sum": Reducer(_total, _FOR_SUMMING),
-    "median": Reducer(_order_statistic, FOR_SELECTING),
-    "gem": Reducer(_norm, _FOR_NORMS, slides=False),
+    "avg": Reducer(_total, _FOR_SUMMING, ("int64",)),
+    "max": Reducer(_order_statistic, FOR_SELECTING, INTEGERS),
+    "lp": Reducer(_norm, _FOR_NORMS, needs_finite_gradient=True),
+    "min": Reducer(_order_statistic, FOR_SELECTING, INTEGERS),
+    "sum": Reducer(_total, _FOR_SUMMING, ("int64",)),
+    "median": Reducer(_order_statistic, FOR_SELECTING, INTEGERS),
+    "gem": Reducer(_norm, _FOR_NORMS, needs_finite_gradient=True, slides=False),
 }
-"""A row here has the properties, the sweep and the fuzz try that reducer with every option."""
+"""The tests, the sweep and the fuzz take their lists of reducers from here."""

@@ -154,7 +154,9 @@ def _verify(name, problem, function, x, arguments, rng, gradient, against):
     result = function(x, **arguments)
     output, indices = result if problem.index_dtype else (result, None)
     if leaves:
-        incoming = inputs.make_gradient(rng, output, finite=problem.reducer in ("lp", "gem"))
+        reducer = reference.REDUCERS.get(problem.reducer)
+        finite = reducer is not None and reducer.needs_finite_gradient
+        incoming = inputs.make_gradient(rng, output, finite=finite)
         gradients = torch.autograd.grad(output, leaves, incoming)
 
     # The output is read only now, so that it shows if backward has reused its memory.

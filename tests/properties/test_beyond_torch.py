@@ -1,41 +1,22 @@
 """The options, reducers and spellings that torch lacks, against the plain reference."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.oracle import check
+from tests.oracle.generate import ASSOCIATIVE, SLIDING
 from tests.strategies import bad_calls, calls, seeds
 
 
-def crowded(*families):
-    """Calls with several options at once."""
-    return calls(families=families, spellings=("torch", "furnace"), option_percent=60)
+@pytest.mark.parametrize("family", SLIDING)
+@given(st.data(), seeds)
+def test_several_options_at_once(backend, family, data, seed):
+    crowded = calls(families=(family,), spellings=("torch", "furnace"), option_percent=60)
+    check(data.draw(crowded), seed)
 
 
-@given(crowded("avg", "sum"), seeds)
-def test_sums_with_options(backend, call, seed):
-    check(call, seed)
-
-
-@given(crowded("max", "min"), seeds)
-def test_max_and_min_with_options(backend, call, seed):
-    check(call, seed)
-
-
-@given(crowded("lp"), seeds)
-def test_lp_with_options(backend, call, seed):
-    check(call, seed)
-
-
-@given(crowded("median"), seeds)
-def test_median_with_options(backend, call, seed):
-    check(call, seed)
-
-
-@given(
-    calls(families=("avg", "max", "min", "sum"), ranks=(1, 2), size=(8, 30), kernel=(6, 15)),
-    seeds,
-)
+@given(calls(families=ASSOCIATIVE, ranks=(1, 2), size=(8, 30), kernel=(6, 15)), seeds)
 def test_large_windows_with_options(backend, call, seed):
     check(call, seed)
 

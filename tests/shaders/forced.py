@@ -8,15 +8,17 @@ from typing import NamedTuple
 import torch
 
 import poolgpu
+from poolgpu._core.records import BY_NAME
+from poolgpu._core.reducer import Reducer
 from poolgpu._webgpu.device import get_device
+from poolgpu.shaders import VARIANTS
 from tests.oracle import FLOATS, INTEGERS, OPTIONS, Call, Knobs, Mask, check, operands, random_call
-from tests.oracle.generate import FAMILIES, GLOBAL, SLIDING
+from tests.oracle.generate import ASSOCIATIVE, FAMILIES, GLOBAL
 from tests.shaders.support import ADAPTERS, preferring
 from tests.watch import all_compiling, limited, watching
 
 _ANY = Knobs(dtypes=(*FLOATS, "int64") * 4 + INTEGERS, size=(4, 24))
-_ASSOCIATIVE = tuple(family for family in SLIDING if family != "median")
-_SMALL = replace(_ANY, families=_ASSOCIATIVE, kernel=(1, 4), stride=(1, 3))
+_SMALL = replace(_ANY, families=ASSOCIATIVE, kernel=(1, 4), stride=(1, 3))
 _CHOOSING = replace(_ANY, families=("max", "min", "median", "adaptive_max", "fractional"))
 _MEDIAN = replace(_ANY, families=("median",), kernel=(1, 4))
 _SUMMING = ("global_avg", "global_lp", "gem", "adaptive_avg", "avg", "sum", "lp")
@@ -58,6 +60,14 @@ KNOBS = {
     "copy": replace(_SMALL, ranks=(1, 2), options=()),
 }
 """For each variant, calls that it often takes."""
+
+FORWARD_ONLY = {"k2s2-vec4": 2, "cooperative": (8, 16)}
+"""The variants that take no transpose, each with a kernel that it takes on an 8x16 plane.
+
+Only a tangent, which the oracle lacks, brings them the `weighted` reducer. That has its own test.
+"""
+
+_MOST_CANDIDATES = 5000
 
 _FLAGS = ("ceil_mode", "count_include_pad", "divisor_override", "return_indices", "storage_order")
 
@@ -133,6 +143,22 @@ def draw(rng, variant, knobs=None):
     return Forced(variant, rng.choice(list(ADAPTERS)), random_call(rng, knobs or KNOBS[variant]))
 
 
+def served_shaders(name):
+    """The files in `shaders/reducers` that the oracle's calls can bring to that variant."""
+    (variant,) = (variant for variant in VARIANTS if variant.name == name)
+    shaders = {
+        shader
+        for reducer in BY_NAME.values()
+        if isinstance(reducer, Reducer) and variant.serves(reducer)
+        for shader in filter(None, (reducer.shader or reducer.name, reducer.integer_shader))
+    }
+    if name in FORWARD_ONLY:
+        shaders.remove("weighted")
+    if name == "broadcast":
+        shaders.remove("integer_sum")  # It takes only transposes, and integers have no gradient.
+    return shaders
+
+
 def _reducers(forced):
     return {problem.arithmetic.shader for problem in forced.problems()}
 
@@ -160,11 +186,16 @@ def _features(forced):
     return found
 
 
-def _covering(variant, traits, seed, candidates):
-    """A few out of many random calls, which between them have every trait that any has."""
-    rng = random.Random(f"{variant} {seed}")
-    pool = [(forced, traits(forced)) for forced in (draw(rng, variant) for _ in range(candidates))]
-    wanted, chosen = set().union(*(has for _, has in pool)), []
+def _covering(variant, traits, seed, candidates, needed=frozenset()):
+    """A few out of many random calls, which between them have every trait that any has.
+
+    It draws more than `candidates` if those lack a trait that is `needed`.
+    """
+    rng, pool, wanted, chosen = random.Random(f"{variant} {seed}"), [], set(), []
+    while len(pool) < (candidates if needed <= wanted else _MOST_CANDIDATES):
+        forced = draw(rng, variant)
+        pool.append((forced, traits(forced)))
+        wanted |= pool[-1][1]
     while wanted:
         forced, has = max(pool, key=lambda pair: len(pair[1] & wanted))
         chosen.append(forced)
@@ -174,7 +205,7 @@ def _covering(variant, traits, seed, candidates):
 
 def brief(variant, seed=0):
     """Calls that have each kind of reducer that the variant serves."""
-    return _covering(variant, _reducers, seed, candidates=150)
+    return _covering(variant, _reducers, seed, candidates=150, needed=served_shaders(variant))
 
 
 def thorough(variant, seed=0):

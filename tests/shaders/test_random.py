@@ -5,22 +5,9 @@ import torch
 import torch.nn.functional as F
 
 import poolgpu
-from poolgpu._core.records import BY_NAME
-from poolgpu._core.reducer import Reducer
 from poolgpu.shaders import VARIANTS
-from tests.shaders.forced import KNOBS, brief
+from tests.shaders.forced import FORWARD_ONLY, KNOBS, brief, served_shaders
 from tests.watch import forcing, watching
-
-SHADERS = {
-    shader: reducer
-    for reducer in BY_NAME.values()
-    if isinstance(reducer, Reducer)
-    for shader in filter(None, (reducer.shader or reducer.name, reducer.integer_shader))
-}
-"""Each reducer's shader, with a reducer that has it."""
-
-IN_FORWARD_MODE = ("k2s2-vec4", "cooperative")
-"""These take no transpose, so only a tangent, which the oracle lacks, brings them `weighted`."""
 
 
 def test_every_variant_has_calls():
@@ -35,15 +22,10 @@ def test_variant(variant):
     served = {
         choice.problem.arithmetic.shader for choice in choices if choice.taken == variant.name
     }
-    expected = {shader for shader, reducer in SHADERS.items() if variant.serves(reducer)}
-    if variant.name in IN_FORWARD_MODE:
-        expected.remove("weighted")
-    if variant.name == "broadcast":
-        expected.remove("integer_sum")  # It takes only transposes, and integers have no gradient.
-    assert served == expected
+    assert served == served_shaders(variant.name)
 
 
-@pytest.mark.parametrize(("variant", "kernel"), zip(IN_FORWARD_MODE, [2, (8, 16)], strict=True))
+@pytest.mark.parametrize(("variant", "kernel"), FORWARD_ONLY.items())
 def test_a_norms_tangent(variant, kernel):
     x, tangent = torch.rand(2, 1, 2, 8, 16, generator=torch.Generator().manual_seed(0)) + 0.5
 
