@@ -69,7 +69,11 @@ class Op:
         return operands[1:]
 
     def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
-        """The gradients of the leading operands, from the first result's. The others get none."""
+        """The gradients of the leading operands, from the first result's. The others get none.
+
+        Each has its operand's dtype, and the layout that `new_result` gives. A cell that is masked
+        or in no window gets 0, even if it holds NaN.
+        """
         raise NotImplementedError(f"{type(self).__name__} has no backward")
 
     def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:

@@ -21,7 +21,7 @@ COUNT = Reducer("count")
 class Reduce(Op):
     """Combines the cells of each window that `mask` keeps. Both engines run any subclass.
 
-    A subclass sets `reducer`, which must be associative and have a `fold`, and its derivatives.
+    A subclass has its derivatives, and a `reducer` that is associative, commutes and has a `fold`.
     """
 
     divisor = 1  # type: Divisor

@@ -241,7 +241,7 @@ def _norm(problem, cells, p, precision):
 class Reducer(NamedTuple):
     compute: Callable[..., Expected]
     values: tuple[str, ...]
-    """The kinds of floats to try it on. `check` lists them."""
+    """The kinds of floats to try it on. `check` in `run.py` lists them."""
     integers: tuple[str, ...] = ()
     """The dtypes that it takes beside the floats."""
     needs_finite_gradient: bool = False

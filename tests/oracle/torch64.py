@@ -25,6 +25,11 @@ def expected_by_torch(name, problem, x, arguments, reference):
     assert tuple(output.shape) == problem.output_shape, "the reference disagrees with torch"
     shape = reference.output.value.shape
 
+    # Where unpooling's indices repeat, torch's threads race to write, and it gives the overwritten
+    # values a gradient too.
+    if problem.reducer == "unpool" and _repeats(problem, arguments["indices"]):
+        return reference
+
     # torch gives a window with no real cell the index of some other cell, and a gradient there.
     empty = np.zeros(shape, bool) if reference.indices is None else reference.indices < 0
     if indices is not None:
@@ -32,9 +37,7 @@ def expected_by_torch(name, problem, x, arguments, reference):
 
     def backward(gradient):
         (ours,) = reference.backward(gradient)
-        repeated = problem.reducer == "unpool" and _repeats(problem, arguments["indices"])
-        # Where unpooling's indices repeat, torch gives the overwritten values a gradient too.
-        if empty.any() or repeated:
+        if empty.any():
             return (ours,)
         (theirs,) = torch.autograd.grad(output, x, torch.from_numpy(gradient).view(output.shape))
         theirs = problem.to_planes(to_numpy(theirs))

@@ -14,7 +14,7 @@ from poolgpu._webgpu import chunking
 from poolgpu._webgpu.device import get_device
 from poolgpu.shaders import _planner as planner
 from poolgpu.shaders._planner import WORKSPACE_BINDINGS
-from tests.oracle import Call, Exponent, Indices, Mask, Samples, check
+from tests.oracle import Call, Exponent, Indices, Mask, Samples, check, generate
 from tests.shaders.support import uniforms
 from tests.watch import forcing, limited, replanned, watching
 
@@ -71,6 +71,7 @@ HUGE = WHOLE | {
     "avg": ("avg_pool2d", WIDE | {"count_include_pad": False}),
     "avg int64": ("avg_pool2d", WIDE, "int64"),
     "sum constant": ("sum_pool2d", WIDE | {"padding_mode": "constant", "padding_value": 2}),
+    "lp": ("lp_pool2d", WIDE | {"norm_type": 2}),
     "max": ("max_pool2d", WIDE | {"return_indices": True}),
     "max dilated": ("max_pool2d", WIDE | {"kernel_size": 12, "dilation": 2}),
     "adaptive max": ("adaptive_max_pool2d", {"output_size": (1, 2), "return_indices": True}),
@@ -80,6 +81,17 @@ HUGE = WHOLE | {
         | {"_random_samples": Samples()},
     ),
 }
+
+
+def plain_rows(table, reducers, arguments):
+    """A row for each of `reducers` that has none in `table`."""
+    functions = {row[0] for row in table.values()}
+    rows = {reducer: (f"{reducer}_pool2d", arguments) for reducer in reducers}
+    return {reducer: row for reducer, row in rows.items() if row[0] not in functions}
+
+
+WINDOWED |= plain_rows(WINDOWED, generate.SLIDING, CONSTANT)
+HUGE |= plain_rows(HUGE, generate.ASSOCIATIVE, WIDE)
 
 
 def call_on(shape, function, arguments, *rest):
