@@ -19,6 +19,7 @@ from poolgpu._limits import Limits
 from poolgpu._webgpu.device import host, instance, software
 from poolgpu._webgpu.device.adapters import AdapterInfo
 from poolgpu._webgpu.device.block import HOST_WRITES, Block, Kind
+from poolgpu._webgpu.device.cores import CORES
 from poolgpu._webgpu.device.faults import DeviceLostError, OutOfMemoryError
 
 NULL = ffi.NULL
@@ -101,7 +102,7 @@ class Gpu:
                 "callback": self._callback("WGPUUncapturedErrorCallback", self._failed)
             },
         }
-        with instance.quiet():
+        with instance.quiet(), CORES.watching():
             lib.wgpuAdapterRequestDevice(
                 adapter,
                 ffi.new("WGPUDeviceDescriptor *", descriptor),

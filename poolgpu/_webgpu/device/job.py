@@ -12,6 +12,7 @@ from poolgpu._errors import DeviceError
 from poolgpu._limits import Limits
 from poolgpu._webgpu.device import host, openmp
 from poolgpu._webgpu.device.block import HOST_WRITES, Block, Kind
+from poolgpu._webgpu.device.cores import CORES
 from poolgpu._webgpu.device.host import Copier
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class Job:
         self._commands: list[tuple] = []
         self._running: int | None = None  # the last submission, until it has been waited for
         self._started = 0.0
-        self._uploaded = 0  # bytes, since the last submission
+        self._uploaded = self._bound = 0  # bytes, since the last submission
         self._work = 0  # of the dispatches since the last submission
         self.seconds = 0.0
         """The time from submitting to done, over all of the job's submissions."""
@@ -106,6 +107,7 @@ class Job:
         blocks = tuple([self._usable(buffer) for buffer in buffers])
         most = self._limits.binding_bytes
         for buffer in buffers:
+            self._bound += buffer.nbytes
             if buffer.nbytes > most:
                 raise DeviceError(f"a binding holds {most:,} bytes, not {buffer.nbytes:,}")
         self._borrowed.append(tuple(buffers))
@@ -123,7 +125,8 @@ class Job:
         # Also with no commands: after `to_device`, the next job's shaders will need the cores.
         if self._gpu.limits.software:
             openmp.free_cores(self._uploaded)
-        self._uploaded = self._work = 0
+            CORES.pin(self._bound)
+        self._uploaded = self._bound = self._work = 0
         if not self._commands and not finished:
             return
         readbacks = [self._readback(buffer) for buffer in finished]
@@ -187,6 +190,7 @@ class Job:
 
     def close(self) -> None:
         """Make the job's buffers invalid, since other jobs may now get their blocks."""
+        CORES.release()
         for buffer in self._owned:
             buffer._block = buffer._fetch = None
         for buffers in self._borrowed:

@@ -16,6 +16,8 @@ from contextlib import AbstractContextManager
 
 import torch
 
+from poolgpu._webgpu.device.cores import may_touch_threads
+
 _SOFT_PAUSE = 1  # omp_pause_soft: the threads go, their settings stay
 _PARALLEL_BYTES = 32 << 10
 """torch copies less than this on one thread anyway."""
@@ -58,7 +60,7 @@ def free_cores(uploaded: int) -> None:
 
 
 def _runtime() -> ctypes.CDLL | None:
-    return None if os.environ.get("POOLGPU_KEEP_THREADS", "0") not in ("", "0") else _library()
+    return _library() if may_touch_threads() else None
 
 
 @functools.cache
