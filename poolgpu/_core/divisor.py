@@ -1,6 +1,7 @@
 """What a window's sum is divided by."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
@@ -26,13 +27,36 @@ def counted_cells(window: Window, axis: Axis, divisor: Divisor) -> tuple[int, in
     return window.real_cells(axis) if divisor == "real" else (-axis.begin, axis.size + axis.end)
 
 
-def divisors(window: Window, divisor: Divisor, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """Each window's divisor where there is no mask. It broadcasts to the output."""
+def common_divisor(window: Window, divisor: Divisor) -> int | None:
+    """The divisor where there is no mask, if it is plain that all windows have the same one."""
     if not isinstance(divisor, str):
-        return torch.full((), divisor, dtype=dtype, device=device)
+        return divisor
+    window = window.trimmed() if window.placement == "adaptive" else window
+    for axis in window.axes:
+        low, high = counted_cells(window, axis, divisor)
+        reach = (axis.out - 1) * axis.stride + axis.span - axis.begin
+        if window.placement != "sliding" or -axis.begin < low or reach > high:
+            return None
+    return 1 if divisor == "overhang" else window.cells
+
+
+def divisors(
+    window: Window,
+    divisor: Divisor,
+    dtype: torch.dtype,
+    device: torch.device,
+    outs: Sequence[range] = (),
+) -> Tensor:
+    """Each window's divisor where there is no mask. It broadcasts to the output, or to its `outs`.
+
+    A window with nothing to divide by has a sum of 0, and gets the divisor 1.
+    """
+    if (common := common_divisor(window, divisor)) is not None:
+        return torch.full((), common, dtype=dtype, device=device)
     factors = []
     for dim, axis in enumerate(window.axes, -len(window.axes)):
-        number = along(torch.arange(axis.out, device=device), dim)
+        numbers = outs[dim] if outs else range(axis.out)
+        number = along(torch.arange(numbers.start, numbers.stop, device=device), dim)
         if window.placement == "adaptive":
             first, end = number * axis.size // axis.out, -(-(number + 1) * axis.size // axis.out)
         else:
@@ -41,6 +65,6 @@ def divisors(window: Window, divisor: Divisor, dtype: torch.dtype, device: torch
                 (-((start - bound) // axis.dilation)).clamp(0, axis.kernel)
                 for bound in counted_cells(window, axis, divisor)
             )
-        count = (end - first).to(dtype)
+        count = (end - first).clamp(min=1).to(dtype)
         factors.append(count / axis.kernel if divisor == "overhang" else count)
     return math.prod(factors[1:], start=factors[0])

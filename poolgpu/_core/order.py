@@ -70,16 +70,21 @@ class OrderStatistic(Op):
     """If given, the call also returns the cells' indices."""
     keeps_winners: bool = False
     """Whether the engine also returns the winners."""
+    has_wide_winners: bool = False
+    """Whether the winners are torch's int64 indices instead, which only tensor ops take."""
 
     operands = ("x", "mask", "starts")
 
     def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
-        return (dtype, winner_dtype(self.window)) if self.keeps_winners else (dtype,)
+        if not self.keeps_winners:
+            return (dtype,)
+        return dtype, torch.int64 if self.has_wide_winners else winner_dtype(self.window)
 
     def prepare(self, run: Run, operands: Operands, is_differentiated: bool) -> Step:
         if self.numbering is None and not is_differentiated:
             return self, operands
-        return OrderStatistic(self.window, self.reducer, self.numbering, True), operands
+        op = OrderStatistic(self.window, self.reducer, self.numbering, True, self.has_wide_winners)
+        return op, operands
 
     def finish(self, run: Run, operands: Operands, results: Any) -> Any:
         if self.numbering is None:

@@ -4,12 +4,13 @@ Shaders read padding in place, through `shaders/parts/windows.wgsl`.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from poolgpu._core.tensors import bits, constant
-from poolgpu._core.window import PaddingMode, Window
+from poolgpu._core.window import Axis, PaddingMode, Window, overlap
 
 
 def source(place: Tensor, size: int, mode: PaddingMode | None) -> Tensor:
@@ -52,6 +53,32 @@ def pad(x: Tensor, window: Window, value: float = 0) -> Tensor:
     return x
 
 
+class Border(NamedTuple):
+    """Padding at `places` that repeats `cells`: one by one or, if that is one cell, all of it."""
+
+    places: range
+    cells: range
+    is_mirrored: bool = False
+
+
+def borders(axis: Axis, mode: PaddingMode | None, cells: range) -> list[Border]:
+    """The padding, before the axis and after it, that repeats any of these `cells`."""
+    size, begin, end, last = axis.size, axis.begin, axis.end, axis.size - 1
+    found = []
+    if mode == "replicate":
+        for places, edge in (range(-begin, 0), 0), (range(size, size + end), last):
+            found.append(Border(places, overlap(cells, range(edge, edge + 1))))
+    elif mode == "reflect":
+        for mirror, sources in (0, range(1, begin + 1)), (2 * last, range(last - end, last)):
+            met = overlap(cells, sources)
+            found.append(Border(range(mirror + 1 - met.stop, mirror + 1 - met.start), met, True))
+    elif mode == "circular":
+        for shift, sources in (-size, range(size - begin, size)), (size, range(end)):
+            met = overlap(cells, sources)
+            found.append(Border(range(met.start + shift, met.stop + shift), met))
+    return [border for border in found if border.places and border.cells]
+
+
 def fold(padded: Tensor, window: Window, add_up: Callable[[Tensor], Tensor]) -> Tensor:
     """The transpose of `pad`: adds each padding cell to the cell that it repeats.
 
@@ -60,19 +87,11 @@ def fold(padded: Tensor, window: Window, add_up: Callable[[Tensor], Tensor]) -> 
     if window.padding_mode is None:
         return padded
     for dim, axis in enumerate(window.axes, -len(window.axes)):
-        size, begin, end = axis.size, axis.begin, axis.end
-        before, cells, after = padded.movedim(dim, 0).split([begin, size, end])
-        # Each pair is the cells from some place on, and rows of terms to add to them.
-        pairs = []
-        if window.padding_mode == "replicate":
-            pairs = [(0, before[:, None]), (size - 1, after[:, None])]
-        elif window.padding_mode == "reflect":
-            pairs = [(1, before.flip(0)[None]), (size - 1 - end, after.flip(0)[None])]
-        elif window.padding_mode == "circular":
-            pairs = [(size - begin, before[None]), (0, after[None])]
-        for first, terms in pairs:
-            if terms.numel():
-                target = cells.narrow(0, first, terms.shape[1])
-                target.copy_(add_up(torch.cat([target[None], terms])))
-        padded = cells.movedim(0, dim)
+        rows = padded.movedim(dim, 0)
+        for places, cells, is_mirrored in borders(axis, window.padding_mode, range(axis.size)):
+            terms = rows.narrow(0, axis.begin + places.start, len(places))
+            terms = (terms.flip(0) if is_mirrored else terms).unflatten(0, (-1, len(cells)))
+            target = rows.narrow(0, axis.begin + cells.start, len(cells))
+            target.copy_(add_up(torch.cat([target[None], terms])))
+        padded = padded.narrow(dim, axis.begin, axis.size)
     return padded

@@ -27,8 +27,10 @@ class Reducer:
     """The inputs that it takes."""
     empty: Callable[[torch.dtype], float] = lambda dtype: 0
     """The result of a window with no cell. For a `Reduce`, it is also the identity."""
-    fold: Callable[[Tensor], Tensor] | None = None
-    """For a `Reduce`, its form in tensor ops: reduces the last dimension away."""
+    combine: Callable[[Tensor, Tensor], Tensor] | None = None
+    """For a `Reduce`, its form in tensor ops: an elementwise op such as `torch.add`."""
+    fold: Callable[[Tensor, int], Tensor] | None = None
+    """The same as a reduction of one dimension, such as `torch.sum`."""
 
     shader: str = ""
     """Its file in `shaders/reducers`, if that is not called after it."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from poolgpu._core.divisor import Divisor
@@ -11,7 +12,12 @@ from poolgpu._core.reducer import SUMMABLE, Reducer
 from poolgpu._core.window import Window
 
 SUM = Reducer(
-    "sum", dtypes=SUMMABLE, fold=lambda x: x.sum(-1), integer_shader="integer_sum", is_linear=True
+    "sum",
+    dtypes=SUMMABLE,
+    combine=torch.add,
+    fold=torch.sum,
+    integer_shader="integer_sum",
+    is_linear=True,
 )
 COUNT = Reducer("count")
 """How many cells a mask keeps, which is the divisor of a masked average."""
@@ -21,7 +27,7 @@ COUNT = Reducer("count")
 class Reduce(Op):
     """Combines the cells of each window that `mask` keeps. Both engines run any subclass.
 
-    A subclass has its derivatives, and a `reducer` that is associative, commutes and has a `fold`.
+    A subclass has its derivatives, and an associative, commutative `reducer` with `combine` and `fold`.
     """
 
     divisor = 1  # type: Divisor

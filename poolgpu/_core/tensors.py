@@ -58,7 +58,8 @@ def result_strides(shape: Sequence[int], rank: int, channels_last: bool) -> list
     strides, step = [0] * len(shape), 1
     for dim in reversed(order):
         strides[dim] = step
-        step = step * torch.sym_max(shape[dim], 1)
+        size = shape[dim]
+        step = step * (size or 1 if type(size) is int else torch.sym_max(size, 1))
     return strides
 
 

@@ -14,6 +14,12 @@ def ceil_div(a: int, b: int) -> int:
     return (a + b - 1) // b
 
 
+def overlap(a: range, b: range) -> range:
+    """What `a` has in common with `b`. Even if that is nothing, it lies within the ends of `b`."""
+    start = min(max(a.start, b.start), b.stop)
+    return range(start, max(start, min(a.stop, b.stop)))
+
+
 @record
 class Axis(NamedTuple):
     """One pooled axis of `size` cells and `out` windows.
@@ -77,6 +83,16 @@ class Window(NamedTuple):
     def real_cells(self, axis: Axis) -> tuple[int, int]:
         """The start and the end of the cells that have a value: with a mode, the padding too."""
         return (-axis.begin, axis.size + axis.end) if self.padding_mode else (0, axis.size)
+
+    def may_be_empty(self) -> bool:
+        """Whether a window may hold no cell even without a mask."""
+        return self.placement == "sliding" and any(
+            (axis.kernel > 1 and axis.dilation > high - low)
+            or axis.span - axis.begin <= low
+            or (axis.out - 1) * axis.stride - axis.begin >= high
+            for axis in self.axes
+            for low, high in [self.real_cells(axis)]
+        )
 
     def over_padded(self) -> "Window":
         """The same windows over a padded copy, if the padding has a mode."""

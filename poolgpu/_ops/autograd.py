@@ -33,6 +33,8 @@ def call(name: str, op: Op, operands: Operands) -> Any:
         return export.lower(op, *operands)
     if autocast.widens(op, operands[0]):
         operands = (operands[0].float(), *operands[1:])
+    if not operands[0].is_cpu:
+        op = backend.on_accelerator(name, op, operands)
     return carry_out(partial(_run, name), op, operands, differentiated(*operands))
 
 

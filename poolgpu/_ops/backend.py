@@ -10,6 +10,7 @@ from typing import Any
 from poolgpu._core.op import Op, Operands
 from poolgpu._errors import ArgumentError, ArgumentTypeError, DeviceError, UnavailableError
 from poolgpu._torch import engine as tensor_ops
+from poolgpu._torch import native
 from poolgpu._webgpu.engine import SHADERS
 
 NAMES = ("auto", "webgpu", "torch")
@@ -63,6 +64,12 @@ def _using(name: str) -> Iterator[None]:
 def current() -> str:
     """The name of this thread's backend."""
     return _thread.name or _checked(_process_name, "POOLGPU_BACKEND")
+
+
+def on_accelerator(name: str, op: Op, operands: Operands) -> Op:
+    """The form of a user's `op` that suits its engine, for operands that are not on the CPU."""
+    is_plain = all(operand is None for operand in operands[1:])
+    return native.widened(op, operands[0]) if is_plain and name != "webgpu" else op
 
 
 def run(name: str, op: Op, operands: Operands) -> Any:

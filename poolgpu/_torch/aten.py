@@ -1,14 +1,22 @@
-"""torch's own pooling ops at any rank, for the tensor-op engine, export and TorchScript.
+"""torch's own pooling ops at any rank, for export and TorchScript.
 
 TorchScript compiles these functions, so they keep to its subset of Python. They call aten, since
 `override` replaces what `torch.nn.functional` holds. An input has one or two plane dimensions.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
+from poolgpu._core.window import Axis
+
 Geometry = tuple[list[int], list[int], list[int]]
 """The kernel, the stride and the padding, each with a value for every axis."""
+
+
+def geometry(axes: Sequence[Axis]) -> Geometry:
+    return [a.kernel for a in axes], [a.stride for a in axes], [a.begin for a in axes]
 
 
 def maximum(x: Tensor, rank: int, sizes: Geometry, dilation: list[int], ceil: bool) -> Tensor:

@@ -3,30 +3,38 @@
 from functools import singledispatch
 from typing import Any
 
-from poolgpu._core.op import Op, packed, unpacked
+from torch import Tensor
+
+from poolgpu._core.op import Op, packed
+from poolgpu._core.order import OrderStatistic
 from poolgpu._core.tensors import bounds
-from poolgpu._torch import norms, order, sums, unpooling, winners
+from poolgpu._torch import extremes, median, native, norms, put, sums, unpooling, winners
 
 
 def run(op: Op, *operands: Any) -> Any:
+    if kernel := native.chosen(op, operands):
+        return kernel.run(*operands)
     op.check(operands, bounds)
-    if trivial := op.trivial_results(operands[0]):
-        return packed(trivial)
-    pairs = zip(op.new_results(operands[0]), unpacked(_compute(op, *operands)), strict=True)
-    return packed([result.copy_(values) for result, values in pairs])
+    return packed(op.trivial_results(operands[0]) or _compute(op, *operands))
 
 
 @singledispatch
-def _compute(op: Op, *operands: Any) -> Any:
-    """The results, in any dtype and layout. A function serves the op that its annotation names."""
+def _compute(op: Op, *operands: Any) -> list[Tensor]:
+    """The op's results. A function serves the op that its annotation names."""
     raise NotImplementedError(f"{type(op).__name__} has no form in tensor ops")
+
+
+def _statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None, starts: Any) -> list[Tensor]:
+    if op.reducer.is_associative:
+        return extremes.extreme(op, x, mask, starts)
+    return median.median(op, x, mask)
 
 
 for _function in (
     sums.reduce,
-    order.statistic,
+    _statistic,
     winners.take,
-    winners.put,
+    put.put,
     winners.indices,
     norms.norm,
     norms.weighted,

@@ -17,7 +17,7 @@ from poolgpu._core.sums import Sum
 from poolgpu._core.unpooling import Unpool
 from poolgpu._core.window import Window
 from poolgpu._errors import ArgumentError
-from poolgpu._torch import aten, native
+from poolgpu._torch import aten
 from poolgpu._torch_private import is_torch_export, is_tracing
 
 
@@ -110,7 +110,7 @@ def _sliding(pool: Callable[..., Any], x: Tensor, window: Window, *options: Any)
             _refuse(f"padding of {axis.begin} at one end of an axis and {axis.end} at the other")
         if 2 * axis.begin > axis.kernel:
             _refuse(f"padding of {axis.begin}, more than half the kernel of {axis.kernel}")
-    return _on_planes(lambda x: pool(x, rank, native.geometry(window.axes), *options), x, rank)
+    return _on_planes(lambda x: pool(x, rank, aten.geometry(window.axes), *options), x, rank)
 
 
 def _on_planes(pool: Callable[[Tensor], Any], x: Tensor, rank: int) -> Any:

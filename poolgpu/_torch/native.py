@@ -1,78 +1,327 @@
-"""torch's own 2d kernels, for the windows on which they give exactly the right result."""
+"""Runs an op by torch's own kernel, where that keeps every rule of ours and is the quicker way.
 
+| torch's kernels | so |
+|---|---|
+| add in sequence | a sum has few cells |
+| on a CPU, add half types at half precision | they get float32 |
+| give an int64 for each maximum | on a CPU it becomes a winner, a part of the input at a time |
+| in 3d and channels_last, can give a window of -inf a wrong index | those give values only |
+| on CUDA, add atomically in backward, in 3d and for adaptive windows | those are never taken |
+"""
+
+import functools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from poolgpu._core.window import Axis, Window, ceil_div
-from poolgpu._torch import aten
+from poolgpu._core.divisor import common_divisor
+from poolgpu._core.op import Op, Operands, packed, unpacked
+from poolgpu._core.order import MAX, MIN, OrderStatistic, Put, winner_dtype
+from poolgpu._core.sums import Sum
+from poolgpu._core.tensors import result_strides, working_dtype
+from poolgpu._core.window import Window, ceil_div
+from poolgpu._pages import on_huge_pages
+from poolgpu._torch import chunks, costs, folds, winners
+from poolgpu._torch.kernels import Kernels, ceil_mode, form_of, kernels_for, outputs, row_maxima
+from poolgpu._torch.keys import priorities
+from poolgpu._torch.tensors import keep, look_up, new_results, part
 
-_MOST_CELLS = 256
-"""Past this the kernels lose precision in a sum, and speed to a pass per axis."""
-
-
-def geometry(axes: Sequence[Axis]) -> aten.Geometry:
-    return [a.kernel for a in axes], [a.stride for a in axes], [a.begin for a in axes]
-
-
-class Kernel(NamedTuple):
-    """`window` as two `axes`, for a tensor whose planes are taken as one batch of images."""
-
-    window: Window
-    axes: tuple[Axis, ...]
-    ceil_mode: bool
-
-    def maximum(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        values, places = aten.maximum_with_indices(
-            self._images(x), 2, geometry(self.axes), [1, 1], self.ceil_mode
-        )
-        return self._planes(values, x, self.window.outs), self._planes(places, x, self.window.outs)
-
-    def sum(self, x: Tensor) -> Tensor:
-        sums = aten.average(self._images(x), 2, geometry(self.axes), self.ceil_mode, True, 1)
-        return self._planes(sums, x, self.window.outs)
-
-    def transposed_sum(self, y: Tensor) -> Tensor:
-        images = self._images(y)
-        like = y.new_empty(*images.shape[:2], *[axis.size for axis in self.axes])
-        sums = torch.ops.aten.avg_pool2d_backward.default(
-            images, like, *geometry(self.axes), self.ceil_mode, True, 1
-        )
-        return self._planes(sums, y, self.window.sizes)
-
-    def _images(self, x: Tensor) -> Tensor:
-        rank = len(self.window.axes)
-        return x.contiguous().view(1, -1, math.prod(x.shape[-rank:-1]), x.shape[-1])
-
-    def _planes(self, images: Tensor, like: Tensor, sizes: tuple[int, ...]) -> Tensor:
-        return images.reshape(*like.shape[: -len(sizes)], *sizes)
+MOST_CELLS = 256
+"""Past this the kernels lose precision in a sum and, on an accelerator, speed."""
+MOST_BYTES = 30 << 20
+"""What a kernel's indices and copies may take on a CPU. glibc reuses blocks of up to 32 MiB."""
+_FEW_CELLS = 1 << 15
+"""Up to here, torch's backward kernel for a maximum saves enough ops to be the quicker way."""
 
 
-def kernel_for(x: Tensor, window: Window) -> Kernel | None:
-    """The kernel that can take `x` through a window with no padding mode, if there is one."""
+class Native(NamedTuple):
+    run: Callable[..., Any]
+    """Takes the op's operands, which have no mask, and gives its results."""
+    nanoseconds: float
+    spare_bytes: int = 0
+    """The memory that it takes beside the operands and the results."""
+
+
+class Operand(NamedTuple):
+    """What the choice depends on, of an op's first operand."""
+
+    planes: tuple[int, ...]
+    dtype: torch.dtype
+    is_dense: bool
+    """Whether it lies in memory just as a result would."""
+    is_cpu: bool
+    is_cuda: bool
+
+
+def widened(op: Op, x: Tensor) -> Op:
+    """`op` for a tensor on an accelerator: a small maximum keeps torch's indices as its winners.
+
+    Sizes may be symbolic here, so this asks as little of them as it can.
+    """
+    window = op.window
     if (
-        x.device.type not in ("cpu", "cuda")
-        or not x.is_floating_point()
-        or window.placement != "sliding"
-        or len(window.axes) > 2
-        or window.cells > _MOST_CELLS
-        or math.prod(x.shape[: -len(window.axes)]) * math.prod(window.sizes) >= 2**30
-        or any(a.dilation > 1 or 2 * a.begin > a.kernel or a.stride >= 2**30 for a in window.axes)
+        isinstance(op, OrderStatistic)
+        and op.reducer in (MAX, MIN)
+        and not (op.numbering and op.numbering.column_major)
+        and x.is_floating_point()
+        and window.placement == "sliding"
+        and window.padding_mode is None
+        and len(window.axes) <= 2
+        and all(type(each) is int for axis in window.axes for each in axis[2:])
+        and window.cells <= MOST_CELLS
+        and all(
+            2 * a.begin <= a.kernel
+            and a.stride < 2**30
+            and (a.dilation == 1 or a.dilation <= a.size)
+            for a in window.axes
+        )
+        and (all(a.begin == a.end for a in window.axes) or _is_static_fit(window))
+        and x.numel() < 2**30
     ):
+        return replace(op, has_wide_winners=True)
+    return op
+
+
+def _is_static_fit(window: Window) -> bool:
+    is_static = all(type(each) is int for axis in window.axes for each in axis[:2])
+    return is_static and kernels_for(window, (1,)) is not None
+
+
+def chosen(op: Op, operands: Operands) -> Native | None:
+    """torch's kernel for a call, if it should have one."""
+    x, other = operands[0], operands[1] if len(operands) > 1 else None
+    if other is not None and type(op) is not Put:
         return None
-    axes = (Axis(1, 1, 1), *window.axes)[-2:]
-    for ceil_mode in (False, True):
-        if all(axis.out == _aten_outputs(axis, ceil_mode) for axis in axes):
-            return Kernel(window, axes, ceil_mode)
+    is_wide = other is not None and other.dtype is torch.int64
+    return _chosen(op, x.shape, x.stride(), x.dtype, x.is_cpu, x.is_cuda, is_wide)
+
+
+@functools.lru_cache(maxsize=512)
+def _chosen(
+    op: Op,
+    shape: torch.Size,
+    strides: tuple[int, ...],
+    dtype: torch.dtype,
+    is_cpu: bool,
+    is_cuda: bool,
+    is_wide: bool,
+) -> Native | None:
+    window, rank = op.window, len(op.window.axes)
+    if not (dtype.is_floating_point and all(shape) and all(window.outs) and all(window.sizes)):
+        return None
+    dense = result_strides(shape, rank, window.channels_last)
+    is_dense = all(size == 1 or a == b for size, a, b in zip(shape, strides, dense, strict=True))
+    x = Operand(tuple(shape[:-rank]), dtype, is_dense, is_cpu, is_cuda)
+    native = _native(op, x, is_wide)
+    if native is None or not is_cpu:
+        return native
+    if native.nanoseconds >= costs.in_chunks(op, x.planes, dtype):
+        return None
+    return native if native.spare_bytes <= MOST_BYTES else _in_parts(op, x, native)
+
+
+def _native(op: Op, x: Operand, is_wide: bool = False) -> Native | None:
+    if type(op) is Sum and (native := _whole_sum(op, x)):
+        return native
+    kernels = kernels_for(op.window, x.planes)
+    if kernels is None:
+        return None
+    if type(op) is OrderStatistic and op.has_wide_winners:
+        return _extreme(op, x, kernels)
+    if is_wide:
+        return _put(x, kernels)
+    is_small = kernels.window.cells <= MOST_CELLS
+    if not x.is_cpu and not (is_small and math.prod(kernels.cells.shape) < 2**30):
+        return None
+    if type(op) is OrderStatistic and op.reducer in (MAX, MIN):
+        errs = op.keeps_winners and op.window.channels_last and len(kernels.axes) == 3
+        return None if errs else _extreme(op, x, kernels)
+    if type(op) is Sum:
+        return _sum(op, x, kernels)
+    if type(op) is Put and x.is_cpu and is_small and math.prod(kernels.cells.shape) <= _FEW_CELLS:
+        return _few_puts(op, x, kernels)
     return None
 
 
-def _aten_outputs(axis: Axis, ceil_mode: bool) -> int:
-    """How many windows torch's kernels make when both ends are padded as the beginning is."""
-    room = axis.size + 2 * axis.begin - axis.span
-    if not ceil_mode:
-        return room // axis.stride + 1
-    return min(ceil_div(room, axis.stride) + 1, ceil_div(axis.size + axis.begin, axis.stride))
+def _whole_sum(op: Sum, x: Operand) -> Native | None:
+    """Global pooling: one reduction, or one broadcast."""
+    window, divisor = op.window.trimmed(), common_divisor(op.window, op.divisor)
+    is_whole = all(
+        a.out == a.dilation == 1 and a.begin == 0 and a.kernel == a.size for a in window.axes
+    )
+    if divisor is None or window.placement != "sliding" or window.padding_mode or not is_whole:
+        return None
+    form, dtype = form_of(window, x.planes, op.sizes), working_dtype(x.dtype)
+    dims = list(range(-len(window.axes), 0))
+
+    def spread(y: Tensor, mask: None) -> Tensor:
+        return on_huge_pages(form.new(y)).copy_(y if divisor == 1 else y.to(dtype) / divisor)
+
+    def add_up(x: Tensor, mask: None) -> Tensor:
+        if divisor == window.cells and (x.dtype == dtype or x.is_cuda):
+            return form.result(x.mean(dims, keepdim=True))
+        return form.result(x.sum(dims, keepdim=True, dtype=dtype).div_(divisor).to(x.dtype))
+
+    if op.transposed:
+        return Native(spread, 0)
+    cells, channels = math.prod(x.planes) * window.cells, math.prod(x.planes[-1:])
+    is_steady = folds.is_steady(channels) if window.channels_last else cells > window.cells
+    is_quick = x.is_dense and x.dtype == dtype and is_steady
+    return Native(add_up, 0) if is_quick or not x.is_cpu or cells <= folds.SERIAL_TERMS else None
+
+
+def _sum(op: Sum, x: Operand, kernels: Kernels) -> Native | None:
+    division, window = kernels.division(op.divisor), kernels.window
+    is_adaptive = window.placement == "adaptive"
+    is_atomic = (is_adaptive or len(window.axes) > 2) and not x.is_cpu
+    if (
+        division is None
+        or (op.transposed and is_atomic)
+        or _terms(window, op.transposed) > MOST_CELLS
+    ):
+        return None
+    dtype = x.dtype if x.is_cuda and not op.transposed else working_dtype(x.dtype)
+
+    def average(x: Tensor, mask: None = None) -> Tensor:
+        return kernels.average(x, division)
+
+    def average_backward(y: Tensor, mask: None = None) -> Tensor:
+        return kernels.average_backward(y, division, on_huge_pages(kernels.cells.new(y)))
+
+    run = average_backward if op.transposed else average
+    time = costs.of_kernel("sum", window, x.planes, dtype)
+    cells = math.prod(kernels.cells.shape) + math.prod(kernels.windows.shape)
+    if dtype == x.dtype:
+        return Native(run, time, 0 if x.is_dense else cells * dtype.itemsize)
+    return Native(lambda x, mask: run(x.to(dtype)).to(x.dtype), time + 0.1 * cells, 4 * cells)
+
+
+def _terms(window: Window, transposed: bool) -> int:
+    """The most terms that the kernel adds in sequence."""
+    if not transposed:
+        return window.cells
+    if window.placement == "adaptive":
+        return math.prod(ceil_div(axis.out, axis.size) + 1 for axis in window.axes)
+    return math.prod(ceil_div(axis.kernel, axis.stride) for axis in window.axes)
+
+
+def _extreme(op: OrderStatistic, x: Operand, kernels: Kernels) -> Native:
+    window, is_least = kernels.window, op.reducer.prefers_least
+    cells, outs = math.prod(kernels.cells.shape), math.prod(kernels.windows.shape)
+    copied = (is_least + (not x.is_dense)) * cells
+    is_row = len(window.axes) == 1 and window.placement == "sliding" and not window.channels_last
+    if is_row and x.is_cpu and not op.keeps_winners:
+        time = costs.of_kernel("row max", window, x.planes, x.dtype) * (
+            1 + (math.prod(x.planes) == 1)
+        )
+
+        def largest(x: Tensor) -> Any:
+            return row_maxima(x, window.axes[0]), None
+
+        spare = 0
+    else:
+        time, largest = costs.of_kernel("max", window, x.planes, x.dtype), kernels.maximum
+        spare = 8 * outs + op.keeps_winners * (outs + 8 * math.prod(window.sizes))
+
+    def run(x: Tensor, mask: None, starts: None) -> Any:
+        values, indices = largest(-x if is_least else x)
+        values = values.neg_() if is_least else values
+        if not op.keeps_winners:
+            return values
+        return values, indices if op.has_wide_winners else _winners(op.window, kernels, indices)
+
+    time += 0.1 * copied + 0.5 * outs * op.keeps_winners
+    return Native(run, time, spare + copied * x.dtype.itemsize)
+
+
+def _winners(window: Window, kernels: Kernels, indices: Tensor) -> Tensor:
+    order, outs, dtype = _numbering(window)
+    cells = look_up(order.of_plane(dtype, indices.device), indices)
+    return torch.sub(
+        order.of_first_taps(outs, None, dtype, indices.device),
+        cells,
+        out=kernels.windows.new(cells),
+    )
+
+
+@functools.lru_cache(maxsize=512)
+def _numbering(window: Window) -> tuple[Any, ...]:
+    outs = tuple(map(range, window.outs))
+    return priorities(window.trimmed(), outs), outs, winner_dtype(window)
+
+
+def _put(x: Operand, kernels: Kernels) -> Native:
+    """For winners that are indices. Only CUDA's kernel adds half types in float32."""
+    dtype = x.dtype if x.is_cuda else working_dtype(x.dtype)
+
+    def run(y: Tensor, indices: Tensor, starts: None) -> Tensor:
+        if y.dtype == dtype:
+            return kernels.maximum_backward(y, indices, kernels.cells.new(y))
+        return run(y.to(dtype), indices, None).to(y.dtype)
+
+    return Native(run, 0)
+
+
+def _few_puts(op: Put, x: Operand, kernels: Kernels) -> Native | None:
+    if len(kernels.axes) > 2 or kernels.window.placement != "sliding":
+        return None
+    window, put = op.window.trimmed(), _put(x, kernels).run
+    outs, pitches = tuple(map(range, window.outs)), (window.sizes[-1], 1)[-len(window.axes) :]
+
+    def run(y: Tensor, taps: Tensor, starts: None) -> Tensor:
+        indices, found = winners.offsets(taps, window, outs, None, pitches)
+        return put(keep(y, found), keep(indices, found), None)
+
+    return Native(run, 0)
+
+
+def _in_parts(op: Op, x: Operand, whole: Native) -> Native | None:
+    """`whole` for some images at a time or, of a large image, for some of its rows."""
+    window, first = op.window, op.window.axes[0]
+    channels = x.planes[-1] if window.channels_last else 0
+    nbytes = ceil_div(whole.spare_bytes * max(channels, 1), math.prod(x.planes))
+    rows = first.out * chunks.MOST_BYTES // nbytes
+    is_cut = nbytes > MOST_BYTES
+    if is_cut and (op.transposed or window.placement != "sliding" or rows < 4 * first.span):
+        return None
+
+    def run(operand: Tensor, *others: None) -> Any:
+        results = new_results(op, operand)
+        outs = chunks.pieces(range(first.out), rows if is_cut else first.out)
+        for planes in chunks.groups(tuple(map(range, x.planes)), nbytes, channels):
+            for some in outs:
+                piece, cells, skipped = (
+                    _strip(op, some) if is_cut else (op, range(operand.shape[len(planes)]), 0)
+                )
+                given = part(operand, *planes, cells, *map(range, operand.shape[len(planes) + 1 :]))
+                native = _native(piece, x._replace(planes=tuple(map(len, planes))))
+                assert native is not None
+                for result, values in zip(
+                    results, unpacked(native.run(given, *others)), strict=True
+                ):
+                    target = part(result, *planes, *map(range, op.sizes))
+                    if is_cut:
+                        target = target.narrow(len(planes), some.start, len(some))
+                        values = values.narrow(len(planes), skipped, len(some))
+                    target.copy_(values)
+        return packed(results)
+
+    return Native(run, whole.nanoseconds)
+
+
+def _strip(op: Op, outs: range) -> tuple[Op, range, int]:
+    """An op on some rows of the input that makes these rows of the output, after so many others.
+
+    The kernels pad both ends of any input, and the rows that this spoils are the others.
+    """
+    first, *rest = op.window.axes
+    skipped = min(ceil_div(first.begin, first.stride), outs.start)
+    stop = (outs.stop - 1) * first.stride + first.span
+    cells = range((outs.start - skipped) * first.stride, min(stop, first.size))
+    axis = first._replace(size=len(cells))
+    axis = axis._replace(out=outputs(axis, bool(ceil_mode(op.window.axes))))
+    return replace(op, window=op.window._replace(axes=(axis, *rest))), cells, skipped

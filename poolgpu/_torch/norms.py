@@ -3,30 +3,69 @@
 import torch
 from torch import Tensor
 
-from poolgpu._core.norms import Norm, Power, Weighted, per_cell
-from poolgpu._core.padding import pad
-from poolgpu._core.tensors import working_dtype
-from poolgpu._torch.powers import Exponent, Scaled, add_up_scaled, product, raised, root
-from poolgpu._torch.runs import windows_of_cells
-from poolgpu._torch.sums import counts, divide, unpad
-from poolgpu._torch.tensors import has_float64, kept_cells
+from poolgpu._core.norms import Norm, Power, Weighted
+from poolgpu._torch.arithmetic import ROOM, Arithmetic, arithmetic, is_narrow, least_magnitude
+from poolgpu._torch.folds import State
+from poolgpu._torch.powers import Exponent, Scaled, from_state, product, raised, root, sum_of_powers
+from poolgpu._torch.regions import Region
+from poolgpu._torch.runs import covered
+from poolgpu._torch.sums import count, divisor_of
+from poolgpu._torch.sweep import Chunk, Sweep, sweep_for
+from poolgpu._torch.tensors import Ranges, both, keep, new_results, part, within
 
-_WIDE_ENOUGH = 5
-"""float64 holds any float32 to a power up to this, with room for one more factor."""
 
+def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> list[Tensor]:
+    window, (result,) = op.window, new_results(op, x)
+    wide = arithmetic(op, exponent, [(x, op.power)])
+    sweep = sweep_for(window, x, wide.cell_bytes)
 
-def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> Tensor:
-    window = op.window
-    kept, plain = kept_cells(mask, window, x.device), window.over_padded()
-    dtype, scaled = _arithmetic(x, exponent, [op.p])
-    u = pad(x, window, window.padding_value).to(dtype)
-    u = u if op.floor is None else u.clamp(min=op.floor)
-    p = op.p if exponent is None else per_cell(exponent, window, u)
-    sums = add_up_scaled(raised(u.abs() if op.absolute else u, p, scaled).where(kept), plain)
-    y = root(sums._replace(factor=divide(sums.factor, op.divisor, plain, kept)))
-    if exponent is None and op.p > 0:
+    def sums(sweep: Sweep, chunk: Chunk, how: Arithmetic) -> Scaled:
+        def load(region: Region) -> State:
+            u = region.cells(x, window.padding_value).to(how.dtype)
+            return _raised(op.power, u, p, how).where(region.kept(mask)).state(region)
+
+        p = how.p(chunk[0])
+        return from_state(sweep.reduce(*chunk, load, sum_of_powers(p, how.scaled, how.dtype)), p)
+
+    def roots(sums: Scaled, chunk: Chunk) -> Tensor:
+        p = sums.exponent
+        if isinstance(p, Tensor) or p > 2:
+            sums = sums._replace(factor=sums.factor.to(wide.dtype))
+        y = root(_divided(sums, op, mask, *chunk), wide.by_logs)
+        if (isinstance(p, Tensor) or p <= 0) and (mask is not None or window.may_be_empty()):
+            return keep(y, count(window, mask, *chunk, torch.float32, x.device) > 0)
         return y
-    return y.masked_fill_(counts("real", plain, kept, y) == 0, 0)
+
+    if not is_narrow(x, wide.exponent):
+        for chunk in sweep.chunks(x):
+            part(result, *chunk[0], *chunk[1]).copy_(roots(sums(sweep, chunk, wide), chunk))
+        return [result]
+    narrow, quick = wide._replace(dtype=torch.float32), sweep_for(window, x, 4)
+    for chunk in quick.chunks(x):
+        total, target = sums(quick, chunk, narrow), part(result, *chunk[0], *chunk[1])
+        target.copy_(roots(total, chunk))
+        if (is_lost := _lost(op, total, quick, chunk, x)) is not None:
+            # Only these windows change, so that no result depends on a cell outside its window.
+            for each in sweep.cut(*chunk):
+                box = (*chunk[0], *chunk[1]), (*each[0], *each[1])
+                exact, held = roots(sums(sweep, each, wide), each), within(target, *box)
+                held.copy_(torch.where(within(is_lost, *box), exact, held))
+    return [result]
+
+
+def _lost(op: Norm, total: Scaled, sweep: Sweep, chunk: Chunk, x: Tensor) -> Tensor | None:
+    """The windows whose sum float32 cannot be trusted with. None if there is none."""
+    sums, p, least = total.factor.abs(), total.exponent, 2.0 ** -ROOM[torch.float32]
+    low, high = map(float, torch.aminmax(sums))
+    if low >= least and high <= 1 / least:
+        return None
+    if high <= 1 / least and sweep.is_whole and op.window.padding_mode is None:
+        # Windows of zeros are common, and are exact unless a power underflows or terms cancel.
+        cells = part(x, *chunk[0], *sweep.entries)
+        is_unsigned = op.absolute or op.floor is not None or p % 2 == 0 or cells.amin() >= 0
+        if is_unsigned and not op.floor and (least_magnitude(cells) or 1) >= (2 * least) ** (1 / p):
+            return None
+    return ~((sums >= least) & (sums <= 1 / least))
 
 
 def weighted(
@@ -36,51 +75,79 @@ def weighted(
     mask: Tensor | None,
     exponent: Tensor | None,
     a: Tensor | None,
-) -> Tensor:
-    window = op.window
-    kept, plain = kept_cells(mask, window, x.device), window.over_padded()
-    powers = [power.slope * op.p + power.shift for power in (op.of_input, op.of_output)]
-    dtype, scaled = _arithmetic(x, exponent, powers)
-    x, y, a = x.to(dtype), y.to(dtype), None if a is None else a.to(dtype)
-    p = op.p if exponent is None else per_cell(exponent, window, x)
-    of_input, input_counts = _apply(op.of_input, pad(x, window), p, scaled)
-    of_output, output_counts = _apply(op.of_output, y, p, scaled)
-    of_output = of_output._replace(factor=divide(of_output.factor, op.divisor, plain, kept))
-    if kept is not None:
-        input_counts = input_counts & kept
+) -> list[Tensor]:
+    window, (result,) = op.window, new_results(op, x)
+    how = arithmetic(op, exponent, [(x, op.of_input), (y, op.of_output), (a, Power(0, 1))])
+    sweep = sweep_for(window, x, how.cell_bytes, op.transposed)
 
-    if op.transposed:
-        sums = add_up_scaled(of_output.times(a).where(output_counts), plain, transposed=True)
-        for runs in windows_of_cells(plain.trimmed(), x.device):
-            input_counts = input_counts & (runs.length > 0)
-        return unpad(torch.where(input_counts, product(of_input, sums), 0), window)
+    def of_cells(region: Region) -> tuple[Scaled, Tensor | None]:
+        value, counts = _apply(op.of_input, region.cells(x).to(how.dtype), region.planes, how)
+        if window.padding_mode == "constant" and not op.transposed:
+            counts = both(counts, region.cells(x.new_ones((), dtype=torch.bool).expand(x.shape)))
+        return value, both(counts, region.kept(mask))
 
-    if window.padding_mode == "constant":
-        input_counts = input_counts & pad(x.new_ones(window.sizes).bool(), window, False)
-    terms = of_input.times(None if a is None else pad(a, window)).where(input_counts)
-    return torch.where(output_counts, product(add_up_scaled(terms, plain), of_output), 0)
+    def of_windows(region: Region) -> tuple[Scaled, Tensor | None]:
+        value, counts = _apply(op.of_output, region.of(y).to(how.dtype), region.planes, how)
+        return _divided(value, op, mask, region.planes, region.real), counts
+
+    inner, outer = (of_windows, of_cells) if op.transposed else (of_cells, of_windows)
+    summed = op.of_output if op.transposed else op.of_input
+
+    def load(region: Region) -> State:
+        value, counts = inner(region)
+        weights = None if a is None else region.of(a) if op.transposed else region.cells(a)
+        return (
+            value.times(weights if weights is None else weights.to(how.dtype))
+            .where(counts)
+            .state(region)
+        )
+
+    for planes, outs in sweep.chunks(x):
+        e = summed.slope * how.p(planes) + summed.shift
+        sums = from_state(
+            sweep.reduce(planes, outs, load, sum_of_powers(e, how.scaled, how.dtype)), e
+        )
+        value, counts = outer(Region(window, planes, outs, outs))
+        if op.transposed:
+            counts = both(counts, covered(sweep.window, outs, x.device))
+        values = product(value, sums) if op.transposed else product(sums, value)
+        part(result, *planes, *outs).copy_(keep(values, counts))
+    return [result]
 
 
-def _arithmetic(
-    x: Tensor, exponent: Tensor | None, powers: list[float]
-) -> tuple[torch.dtype, bool]:
-    """The dtype to work in, and whether powers need a scale in it. A wider dtype costs less."""
-    if x.dtype == torch.float64 or not has_float64(x.device):
-        return working_dtype(x.dtype), True
-    return torch.float64, exponent is not None or max(map(abs, powers)) > _WIDE_ENOUGH
+def _divided(
+    value: Scaled, op: Norm | Weighted, mask: Tensor | None, planes: Ranges, outs: Ranges
+) -> Scaled:
+    factor = value.factor
+    if op.divisor == 1 or not factor.numel():
+        return value
+    by = divisor_of(op.divisor, op.window, mask, planes, outs, factor.dtype, factor.device)
+    return value._replace(factor=factor / by)
 
 
-def _apply(power: Power, u: Tensor, p: Exponent, scaled: bool) -> tuple[Scaled, Tensor]:
+def _raised(power: Power, u: Tensor, exponent: Exponent, how: Arithmetic) -> Scaled:
+    u = u if power.floor is None else u.clamp(min=power.floor)
+    is_even = not isinstance(exponent, Tensor) and exponent % 2 == (power.sign == "odd")
+    if power.sign == "plain" or (is_even and not how.scaled):
+        return raised(u, exponent, how.scaled, how.by_logs)
+    value = raised(u.abs(), exponent, how.scaled, how.by_logs)
+    return value.times(u.sign()) if power.sign == "odd" else value
+
+
+def _apply(
+    power: Power, u: Tensor, planes: Ranges, how: Arithmetic
+) -> tuple[Scaled, Tensor | None]:
     """The map at `u`, and where it counts: elsewhere it is 0 even against an infinity or a NaN."""
-    exponent = power.slope * p + power.shift
-    dropped = torch.zeros_like(u, dtype=torch.bool)
+    exponent = power.slope * how.p(planes) + power.shift
+    value, counts = _raised(power, u, exponent, how), None
     if power.floor is not None:
-        dropped = u < power.floor if power.gated else dropped
-        u = u.clamp(min=power.floor)
-    value = raised(u if power.sign == "plain" else u.abs(), exponent, scaled)
-    if power.sign == "odd":
-        value = value.times(u.sign())
+        counts = ~(u < power.floor) if power.gated else None
+        if power.logs or not power.floor:
+            u = u.clamp(min=power.floor)
     if power.logs:
         value = value.times(u.abs().log() ** power.logs)
-    dropped |= (u == 0) & ((exponent < 0) | (power.gated or power.logs > 0))
-    return value, ~dropped
+    if not power.floor and (power.gated or power.logs):
+        counts = both(counts, u != 0)
+    elif not power.floor and (isinstance(exponent, Tensor) or exponent < 0):
+        counts = both(counts, (u != 0) | (exponent >= 0))
+    return value, counts

@@ -6,11 +6,41 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._core.window import Window
-from poolgpu._torch.sums import combine
-from poolgpu._torch.sweep import Fold, State, sweep
+from poolgpu._core.sums import SUM
+from poolgpu._torch.folds import Fold, State, written
+from poolgpu._torch.regions import Region
+from poolgpu._torch.sums import fold_of
+from poolgpu._torch.tensors import FEW_CELLS, keep
 
 Exponent = float | Tensor
+
+_MOST_PRODUCTS = 32
+"""Whole powers up to this are products."""
+
+
+def power(u: Tensor, exponent: Exponent, by_logs: bool = False) -> Tensor:
+    """`u ** exponent`, with the same bits at any number of threads. It may be `u` itself.
+
+    `by_logs` allows a quicker way, which loses a few digits and takes no negative `u` to a tensor.
+    """
+    if not isinstance(exponent, Tensor):
+        if exponent == 1:
+            return u
+        if exponent in (0, 2, 3, -1, -2, 0.5):  # torch multiplies, divides or takes the root.
+            return u**exponent
+        if u.is_cpu and exponent % 1 == 0 and abs(exponent) <= _MOST_PRODUCTS:
+            square = power(u, abs(exponent) // 2) ** 2
+            product = square.mul_(u) if exponent % 2 else square
+            return product if exponent > 0 else product.reciprocal_()
+        by_logs = by_logs and exponent % 1 != 0
+    if not u.is_cpu:
+        return u**exponent
+    if by_logs and u.numel() > FEW_CELLS:
+        huge = torch.finfo(u.dtype).max  # With finite logarithms, 0 and infinity to the 0 give 1.
+        return u.log().clamp_(-huge, huge).mul_(exponent).exp_()
+    # torch's vector and scalar `pow` round differently, and which cells get which depends on the
+    # threads. A strided result has the scalar one throughout.
+    return torch.pow(u, exponent, out=u.new_empty(*u.shape, 2)[..., 0])
 
 
 class Scaled(NamedTuple):
@@ -27,44 +57,63 @@ class Scaled(NamedTuple):
         return self if factor is None else self._replace(factor=self.factor * factor)
 
     def where(self, kept: Tensor | None) -> "Scaled":
-        return self if kept is None else self._replace(factor=torch.where(kept, self.factor, 0))
+        return self._replace(factor=keep(self.factor, kept))
+
+    def state(self, region: Region) -> State:
+        """These terms of a `region`'s real entries, as `sum_of_powers` takes them.
+
+        A rank is a base, negated if smaller bases give larger powers. A term that scaling would
+        not change (0, an infinity, NaN) has the rank -inf.
+        """
+        factor, base, exponent = self
+        if base is None:
+            return (region.padded(factor, 0, factor.dtype),)
+        rank = torch.where(_ordinary(factor), base * (1 - 2 * (exponent < 0)), -math.inf)
+        return region.padded(factor, 0, rank.dtype), region.padded(rank, -math.inf, rank.dtype)
 
 
-def raised(u: Tensor, exponent: Exponent, scaled: bool) -> Scaled:
+def from_state(state: State, exponent: Exponent) -> Scaled:
+    base = None if len(state) == 1 else torch.where(state[1] == -math.inf, 1, state[1].abs())
+    return Scaled(state[0], base, exponent)
+
+
+def raised(u: Tensor, exponent: Exponent, scaled: bool, by_logs: bool) -> Scaled:
     """`u ** exponent`, with its magnitude held apart if `scaled`."""
     if not scaled:
-        return Scaled(u**exponent, None, exponent)
+        return Scaled(power(u, exponent, by_logs), None, exponent)
     base = torch.where(_ordinary(u), u.abs(), 1)
     return Scaled((u / base) ** exponent, base, exponent)
 
 
-def add_up_scaled(terms: Scaled, window: Window, transposed: bool = False) -> Scaled:
-    """Each window's sum, or the transpose, scaled by the base of its largest power."""
-    factor, base, exponent = terms
-    if base is None:
-        return terms._replace(factor=combine(factor, window, transposed=transposed))
-    per_tap = exponent[..., None] if isinstance(exponent, Tensor) else exponent
+def sum_of_powers(exponent: Exponent, scaled: bool, dtype: torch.dtype) -> Fold:
+    """Adds terms up. If they are `scaled`, it is by the base of the largest power."""
+    if not scaled:
+        return fold_of(SUM, dtype)
 
-    # A rank is a base, negated if smaller bases give larger powers. A term that scaling
-    # would not change (0, an infinity, NaN) has the rank -inf.
-    def add(factor: Tensor, rank: Tensor) -> State:
-        top = rank.amax(-1, keepdim=True)
-        shrunk = factor * _ratio_power(rank.abs(), top.abs(), per_tap)
-        return torch.where(rank == -math.inf, factor, shrunk).sum(-1), top.squeeze(-1)
+    def shrunk(state: State, top: Tensor) -> Tensor:
+        factor, rank = state
+        ratio = _ratio_power(rank.abs(), top.abs(), exponent)
+        return torch.where(rank == -math.inf, factor, factor * ratio)
 
-    rank = torch.where(_ordinary(factor), base * (1 - 2 * (exponent < 0)), -math.inf)
-    factor, rank = sweep((factor, rank), Fold(add, (0, -math.inf)), window, transposed)
-    return Scaled(factor, torch.where(rank == -math.inf, 1, rank.abs()), exponent)
+    def pair(a: State, b: State, out: State | None) -> State:
+        top = torch.maximum(a[1], b[1])
+        return written((shrunk(a, top) + shrunk(b, top), top), out)
+
+    def collapse(state: State, dim: int) -> State:
+        top = state[1].amax(dim, keepdim=True)
+        return shrunk(state, top).sum(dim), top.squeeze(dim)
+
+    return Fold(pair, collapse, (0, -math.inf))
 
 
-def root(power: Scaled) -> Tensor:
+def root(value: Scaled, by_logs: bool) -> Tensor:
     """The value to the power `1 / exponent`."""
-    factor, base, exponent = power
-    part = factor ** (1 / exponent)
+    factor, base, exponent = value
+    part = power(factor, 1 / exponent, by_logs)
     if base is None:
         return part
-    by_logs = (base.log() + factor.log() / exponent).exp()
-    return torch.where((factor > 0) & ~_normal(part), by_logs, base * part)
+    from_logs = (base.log() + factor.log() / exponent).exp()
+    return torch.where((factor > 0) & ~_normal(part), from_logs, base * part)
 
 
 def product(a: Scaled, b: Scaled) -> Tensor:
@@ -72,7 +121,7 @@ def product(a: Scaled, b: Scaled) -> Tensor:
     factor = a.factor * b.factor
     if a.base is None or b.base is None:
         return factor
-    scale = _ratio_power(a.base, b.base, a.exponent) * b.base ** (a.exponent + b.exponent)
+    scale = _ratio_power(a.base, b.base, a.exponent) * power(b.base, a.exponent + b.exponent)
     by_logs = (a.exponent * a.base.log() + b.exponent * b.base.log()).exp()
     scale = torch.where(_normal(scale), scale, by_logs)
     return torch.where(_ordinary(factor), factor * scale, factor)
@@ -81,7 +130,8 @@ def product(a: Scaled, b: Scaled) -> Tensor:
 def _ratio_power(a: Tensor, b: Tensor, exponent: Exponent) -> Tensor:
     """`(a / b) ** exponent`. Logarithms are less precise, so they serve only for extreme ratios."""
     ratio = a / b
-    return torch.where(_normal(ratio), ratio**exponent, (exponent * (a.log() - b.log())).exp())
+    by_logs = (exponent * (a.log() - b.log())).exp()
+    return torch.where(_normal(ratio), power(ratio, exponent), by_logs)
 
 
 def _ordinary(x: Tensor) -> Tensor:

@@ -1,88 +1,98 @@
 """Which cells each window holds, and which windows hold each cell, an axis at a time."""
 
+import functools
 import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from poolgpu._core import padding
 from poolgpu._core.tensors import along
-from poolgpu._core.window import Axis, Window, ceil_div
+from poolgpu._core.window import Axis, Window
+from poolgpu._torch.tensors import Ranges, remembered
 
 
 class Runs(NamedTuple):
-    """For each place along an axis, the `length` entries from `first` on, `step` apart.
-
-    `first` and `length` broadcast to the tensor that the runs make. No run is longer than `width`.
-    """
+    """For each place along an axis, the `length` entries from `first` on."""
 
     first: Tensor
     length: Tensor
-    step: int
-    width: int
 
 
-def window_starts(window: Window, starts: Tensor | None, device: torch.device) -> list[Tensor]:
-    """For each axis, where every window's first tap lies. Each broadcasts to the output."""
-    rank = len(window.axes)
+def numbers(places: range, device: torch.device) -> Tensor:
+    return torch.arange(places.start, places.stop, places.step, device=device)
+
+
+def window_starts(
+    window: Window, dim: int, outs: range, starts: Tensor | None, device: torch.device
+) -> Tensor:
+    """Where the first tap of these windows lies along `dim`. It broadcasts to the output."""
+    axis, rank = window.axes[dim], len(window.axes)
     if starts is not None:
-        planes = starts.shape[:-1]
-        lines = starts.to(device, torch.int64).split_with_sizes(window.outs, -1)
-        return [
-            along(line.view(*planes, *[1] * before, line.shape[-1]), before - rank)
-            for before, line in enumerate(lines)
-        ]
-    found = []
-    for dim, axis in enumerate(window.axes, -rank):
-        place = along(torch.arange(axis.out, device=device), dim)
-        if window.placement == "adaptive":
-            found.append(place * axis.size // axis.out)
-        else:
-            found.append(place * axis.stride - axis.begin)
-    return found
+        line = starts.narrow(-1, sum(window.outs[:dim]) + outs.start, len(outs))
+        firsts = line.to(device, torch.int64)[(..., *[None] * (rank + dim), slice(None))]
+    elif window.placement == "adaptive":
+        firsts = numbers(outs, device) * axis.size // axis.out
+    else:
+        first, stop = (o * axis.stride - axis.begin for o in (outs.start, outs.stop))
+        firsts = numbers(range(first, stop, axis.stride), device)
+    return along(firsts, dim)
 
 
-def cells_of_windows(window: Window, starts: Tensor | None, device: torch.device) -> list[Runs]:
-    """For each axis, the real cells of every window, so that cost follows the input."""
-    found = []
-    firsts = window_starts(window, starts, device)
-    for dim, (axis, first) in enumerate(zip(window.axes, firsts, strict=True), -len(firsts)):
-        if window.placement == "adaptive":
-            after = along(torch.arange(1, axis.out + 1, device=device), dim)
-            length = -(-after * axis.size // axis.out) - first
-            found.append(Runs(first, length, 1, min(axis.kernel, axis.size)))
-            continue
-        step = axis.dilation
-        end = (first + axis.span).clamp(max=axis.size)
-        first = torch.where(first < 0, first % step, first)
-        length = (-((first - end) // step)).clamp(min=0)
-        found.append(Runs(first, length, step, min(axis.kernel, ceil_div(axis.size, step))))
-    return found
+def shares(place: Tensor, parts: int, whole: int) -> Runs:
+    """The entries of `whole` that each of so many equal `parts` touches.
+
+    These are the cells of adaptive windows or, with the sizes swapped, the windows of cells.
+    """
+    first = place * whole // parts
+    return Runs(first, ((place + 1) * whole + (parts - 1)) // parts - first)
 
 
-def windows_of_cells(window: Window, device: torch.device) -> list[Runs]:
-    """For each axis, the windows that hold every cell: the transpose of `cells_of_windows`."""
-    found = []
-    for dim, axis in enumerate(window.axes, -len(window.axes)):
-        cell = along(torch.arange(axis.size, device=device), dim)
-        if window.placement == "adaptive":
-            first = cell * axis.out // axis.size
-            length = -(-(cell + 1) * axis.out // axis.size) - first
-            found.append(Runs(first, length, 1, min(axis.out, axis.out // axis.size + 2)))
-        else:
-            found.append(_sliding_over(cell, axis))
-    return found
+def cells_of_windows(out: Tensor, axis: Axis, low: int, high: int) -> Runs:
+    """The taps of sliding windows that lie from `low` up to `high`. They are a dilation apart."""
+    first, step = out * axis.stride - axis.begin, axis.dilation
+    end = (first + axis.span).clamp(max=high)
+    first = torch.where(first < low, (first - low) % step + low, first)
+    return Runs(first, (-((first - end) // step)).clamp(min=0))
 
 
-def _sliding_over(cell: Tensor, axis: Axis) -> Runs:
+def window_step(axis: Axis) -> int:
+    """How far apart the windows that hold one cell are."""
+    return axis.dilation // math.gcd(axis.stride, axis.dilation)
+
+
+def windows_of_cells(cell: Tensor, axis: Axis) -> Runs:
     """Solves `window * stride + tap * dilation == cell + begin` for the window."""
-    place = cell + axis.begin
-    shared = math.gcd(axis.stride, axis.dilation)
-    step = axis.dilation // shared
+    place, step = cell + axis.begin, window_step(axis)
+    shared = axis.dilation // step
     residue = place // shared % step * pow(axis.stride // shared, -1, step)
     low = ((place - axis.span) // axis.stride + 1).clamp(min=0)
     high = (place // axis.stride).clamp(max=axis.out - 1)
     first = low + (residue - low) % step
-    length = ((high - first) // step + 1).clamp(min=0) * (place % shared == 0)
-    width = min(ceil_div(axis.out, step), ceil_div(axis.span, axis.stride * step))
-    return Runs(first, length, step, width)
+    return Runs(first, ((high - first) // step + 1).clamp(min=0) * (place % shared == 0))
+
+
+def covered(window: Window, cells: Ranges, device: torch.device) -> Tensor | None:
+    """Which of these `cells` lie in a window, or are repeated in one. None if all do."""
+    if all(
+        axis.dilation == 1
+        and (axis.stride <= axis.kernel or axis.out == 1)
+        and 0 <= axis.begin <= (axis.out - 1) * axis.stride + axis.kernel - axis.size
+        for axis in window.axes
+    ):
+        return None
+    return _covered(window, cells, device)
+
+
+@remembered
+def _covered(window: Window, cells: Ranges, device: torch.device) -> Tensor:
+    lines = []
+    for dim, (axis, own) in enumerate(zip(window.axes, cells, strict=True), -len(cells)):
+        is_held = windows_of_cells(numbers(own, device), axis).length > 0
+        for places, sources, is_mirrored in padding.borders(axis, window.padding_mode, own):
+            more = windows_of_cells(numbers(places, device), axis).length > 0
+            more = (more.flip(0) if is_mirrored else more).view(-1, len(sources)).any(0)
+            is_held.narrow(0, sources.start - own.start, len(sources)).logical_or_(more)
+        lines.append(along(is_held, dim))
+    return functools.reduce(torch.logical_and, lines)

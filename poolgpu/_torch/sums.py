@@ -1,59 +1,120 @@
 """Sums and other plain reductions of windows, the transpose of a sum, and divisors."""
 
+import functools
+
 import torch
 from torch import Tensor
 
-from poolgpu._core import padding
 from poolgpu._core.divisor import Divisor, divisors
 from poolgpu._core.reducer import Reducer
 from poolgpu._core.sums import SUM, Reduce
-from poolgpu._core.tensors import working_dtype
+from poolgpu._core.tensors import new_result, working_dtype
 from poolgpu._core.window import Window
-from poolgpu._torch.native import kernel_for
-from poolgpu._torch.sweep import Fold, sweep
-from poolgpu._torch.tensors import kept_cells
+from poolgpu._torch.folds import Fold, State, plain_fold
+from poolgpu._torch.regions import Region, spread_mask
+from poolgpu._torch.sweep import sweep_for
+from poolgpu._torch.tensors import (
+    Ranges,
+    is_in_order,
+    keep,
+    new_results,
+    part,
+    remembered,
+    store,
+    within,
+)
 
 
-def reduce(op: Reduce, x: Tensor, mask: Tensor | None) -> Tensor:
-    window, plain, dtype = op.window, op.window.over_padded(), working_dtype(x.dtype)
-    kept = kept_cells(mask, window, x.device)
-    if op.transposed:
-        shares = divide(x.to(dtype), op.divisor, plain, kept)
-        return unpad(_masked(combine(shares, plain, transposed=True), kept, 0), window)
-    cells = padding.pad(x, window, window.padding_value).to(dtype)
-    totals = combine(_masked(cells, kept, op.reducer.empty(dtype)), plain, op.reducer)
-    return divide(totals, op.divisor, plain, kept)
+def reduce(op: Reduce, x: Tensor, mask: Tensor | None) -> list[Tensor]:
+    window, dtype = op.window, working_dtype(x.dtype)
+    is_copied = mask is not None or dtype != x.dtype or not is_in_order(x, window)
+    sweep = sweep_for(
+        window, x, dtype.itemsize if is_copied else _share(window, dtype), op.transposed
+    )
+    fold = fold_of(op.reducer, dtype)
+    (identity,), (result,) = fold.identity, new_results(op, x)
+
+    def load_cells(region: Region) -> State:
+        cells = keep(region.cells(x, window.padding_value), region.kept(mask), identity)
+        return (region.padded(cells, identity, dtype),)
+
+    def load_windows(region: Region) -> State:
+        shares = region.of(x)
+        if op.divisor != 1 and shares.numel():
+            by = divisor_of(op.divisor, window, mask, region.planes, region.real, dtype, x.device)
+            shares = divide(shares.to(dtype), by)
+        return (region.padded(shares, identity, dtype),)
+
+    for planes, outs in sweep.chunks(x):
+        target = part(result, *planes, *outs)
+        load = load_windows if op.transposed else load_cells
+        (totals,) = sweep.reduce(planes, outs, load, fold, target)
+        if op.transposed:
+            store(target, keep(totals, Region(window, planes, outs, outs).kept(mask)))
+        elif op.divisor == 1:
+            store(target, totals)
+        else:
+            by = divisor_of(op.divisor, window, mask, planes, outs, dtype, x.device)
+            divide(totals, by, target)
+    return [result]
 
 
-def combine(x: Tensor, window: Window, reducer: Reducer = SUM, transposed: bool = False) -> Tensor:
-    """Reduces each window or, if `transposed`, the windows that hold each cell."""
-    if reducer is SUM and (kernel := kernel_for(x, window)):
-        return kernel.transposed_sum(x) if transposed else kernel.sum(x)
-    fold = reducer.fold
-    assert fold, f"the reducer {reducer.name} needs a fold"
-    return sweep((x,), Fold(lambda x: (fold(x),), (reducer.empty(x.dtype),)), window, transposed)[0]
+def _share(window: Window, dtype: torch.dtype) -> int:
+    """The bytes for each cell that a sum's tensors take, if the cells are read where they lie."""
+    first, *_ = axes = window.trimmed().axes
+    tiles = all(a.begin == 0 and a.kernel == a.stride and a.out * a.stride <= a.size for a in axes)
+    return dtype.itemsize // 2 if tiles and first.stride > 1 else dtype.itemsize
 
 
-def unpad(padded: Tensor, window: Window) -> Tensor:
-    return padding.fold(padded, window, lambda terms: terms.sum(0))
+@functools.cache
+def fold_of(reducer: Reducer, dtype: torch.dtype) -> Fold:
+    assert reducer.combine and reducer.fold, f"the reducer {reducer.name} has no tensor ops"
+    return plain_fold(reducer.combine, reducer.fold, reducer.empty(dtype))
 
 
-def counts(divisor: Divisor, window: Window, kept: Tensor | None, like: Tensor) -> Tensor:
-    """Each window's divisor in `like`'s dtype. It broadcasts to the output."""
-    if divisor == "real" and kept is not None:
-        return combine(kept.to(like.dtype), window)
-    return divisors(window, divisor, like.dtype, like.device)
+def divide(x: Tensor, by: Tensor, out: Tensor | None = None) -> Tensor:
+    return torch.div(x, by, rounding_mode=None if x.is_floating_point() else "trunc", out=out)
 
 
-def divide(x: Tensor, divisor: Divisor, window: Window, kept: Tensor | None) -> Tensor:
-    """An output-shaped `x` over each window's divisor; 0 where there is nothing to divide by."""
-    if divisor == 1:
-        return x
-    by = counts(divisor, window, kept, x)
-    if x.is_floating_point():
-        return (x / by).masked_fill_(by == 0, 0)
-    return x.div(by.masked_fill(by == 0, 1), rounding_mode="trunc")
+def divisor_of(
+    divisor: Divisor,
+    window: Window,
+    mask: Tensor | None,
+    planes: Ranges,
+    outs: Ranges,
+    dtype: torch.dtype,
+    device: torch.device,
+) -> Tensor:
+    """The divisors of some windows, to which they broadcast. An empty window's is 1."""
+    if divisor == "real" and mask is not None:
+        return count(window, mask, planes, outs, dtype, device).clamp_(min=1)
+    return _divisors(window, divisor, dtype, device, outs)
 
 
-def _masked(x: Tensor, kept: Tensor | None, identity: float) -> Tensor:
-    return x if kept is None else torch.where(kept, x, identity)
+_divisors = remembered(divisors)
+
+
+def count(
+    window: Window,
+    mask: Tensor | None,
+    planes: Ranges,
+    outs: Ranges,
+    dtype: torch.dtype,
+    device: torch.device,
+) -> Tensor:
+    """How many real cells `mask` keeps in some windows, to which the counts broadcast."""
+    mask = torch.ones((), dtype=torch.bool, device=device) if mask is None else mask
+    ones = [range(1)] * len(outs)
+    like = part(spread_mask(mask.to(device), window, len(planes)), *planes, *ones)
+    counts = new_result(like, window, [len(each) for each in outs], dtype)
+    sweep = sweep_for(window, like, dtype.itemsize)
+
+    def load(region: Region) -> State:
+        kept = region.kept(mask)
+        assert kept is not None
+        return (region.padded(kept, 0, dtype),)
+
+    for tile in sweep.tiles(outs):
+        (found,) = sweep.reduce(planes, tile, load, fold_of(SUM, dtype))
+        within(counts, outs, tile).copy_(found)
+    return counts

@@ -1,94 +1,187 @@
-"""The one traversal: reduces windows, or their transpose, an axis at a time.
+"""The one traversal: reduces windows, or their transpose, a chunk and an axis at a time."""
 
-A state is a tuple of tensors. A `Fold`'s `combine` gets them with one more dimension, last, and
-reduces that away. It must be associative, since long runs are halved until a part fits in memory,
-which also keeps a sum's error low.
-"""
-
+import copy
+import functools
+import itertools
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
-import torch
 from torch import Tensor
 
-from poolgpu._core.padding import cut
-from poolgpu._core.tensors import along
-from poolgpu._core.window import Axis, Window
-from poolgpu._torch import tensors
-from poolgpu._torch.runs import Runs, cells_of_windows, windows_of_cells
+from poolgpu._core import padding
+from poolgpu._core.window import Window, overlap
+from poolgpu._torch import chunks
+from poolgpu._torch.folds import Fold, State, Taps, slide
+from poolgpu._torch.passes import Listed, Sliding, pass_for
+from poolgpu._torch.regions import Region
+from poolgpu._torch.tensors import Ranges, part
 
-State = tuple[Tensor, ...]
-Reader = Callable[[int, int], State]
-"""Gives the taps from one number up to another."""
-
-
-class Fold(NamedTuple):
-    combine: Callable[..., State]
-    identity: tuple[float, ...]
+Chunk = tuple[Ranges, Ranges]
+"""Some planes, and some results in each."""
+Load = Callable[[Region], State]
+"""Gives the state of all of a region's entries."""
 
 
-def sweep(
-    state: State,
-    fold: Fold,
-    window: Window,
-    transposed: bool = False,
-    starts: Tensor | None = None,
-) -> State:
-    """Reduces every window of an input-shaped `state`, or every cell's windows if `transposed`."""
-    device = state[0].device
-    window = window.trimmed()
-    if transposed:
-        all_runs = windows_of_cells(window, device)
-    else:
-        all_runs = cells_of_windows(window, starts, device)
-    # Axes that shrink go first, so that no pass is larger than both ends.
-    dims = range(-1, -len(window.axes) - 1, -1)
-    for dim in sorted(dims, key=lambda dim: all_runs[dim].first.shape[dim] > state[0].shape[dim]):
-        axis, runs = window.axes[dim], all_runs[dim]
-        shape = list(state[0].shape)
-        shape[dim] = runs.first.shape[dim]
-        if window.placement == "sliding" and not transposed and axis.span <= 2 * axis.size:
-            reader, width = _views(state, fold, axis, dim), axis.kernel
-        else:
-            reader, width = _copies(state, fold, runs, dim, shape), runs.width
-        part = max(tensors.BLOCK_CELLS // math.prod(shape), 4)
-        state = _reduce(reader, fold, 0, width, part)
-    return state
+class Sweep:
+    """The passes over one window, and the tiles in which a device takes them."""
 
-
-def _reduce(reader: Reader, fold: Fold, low: int, high: int, part: int) -> State:
-    if high - low <= part:
-        return fold.combine(*reader(low, high))
-    middle = (low + high) // 2
-    halves = [_reduce(reader, fold, *ends, part) for ends in ((low, middle), (middle, high))]
-    return fold.combine(*[torch.stack(pair).movedim(0, -1) for pair in zip(*halves, strict=True)])
-
-
-def _views(state: State, fold: Fold, axis: Axis, dim: int) -> Reader:
-    """Reads sliding windows as overlapping views of a padded copy."""
-    cells = range(-axis.begin, (axis.out - 1) * axis.stride + axis.span - axis.begin)
-    windows = [
-        cut(x, dim, cells, None, identity).unfold(dim, axis.span, axis.stride)[
-            ..., :: axis.dilation
-        ]
-        for x, identity in zip(state, fold.identity, strict=True)
-    ]
-    return lambda low, high: tuple(x[..., low:high] for x in windows)
-
-
-def _copies(state: State, fold: Fold, runs: Runs, dim: int, shape: list[int]) -> Reader:
-    """Reads any runs through a table. Taps past a run's end read an identity put after the axis."""
-    size = state[0].shape[dim]
-    pairs = zip(state, fold.identity, strict=True)
-    state = tuple(cut(x, dim, range(size + 1), None, identity) for x, identity in pairs)
-
-    def reader(low: int, high: int) -> State:
-        taps = along(torch.arange(low, high, device=runs.first.device), -len(shape) - 1)
-        table = torch.where(taps < runs.length, runs.first + taps * runs.step, size)
-        table = table.expand(high - low, *shape)
-        return tuple(
-            x.expand(high - low, *x.shape).gather(dim, table).movedim(0, -1) for x in state
+    def __init__(
+        self,
+        window: Window,
+        transposed: bool,
+        channels: int,
+        cell_bytes: int,
+        is_cpu: bool,
+        unfolds: bool,
+    ) -> None:
+        self.window = window = window.trimmed()
+        self.transposed, self.is_cpu = transposed, is_cpu
+        rank = len(window.axes)
+        is_global = (
+            not transposed
+            and window.placement == "sliding"
+            and all(a.out == a.dilation == 1 for a in window.axes)
         )
+        is_eager = is_cpu and not unfolds and not is_global
+        self.passes = [pass_for(window, dim, transposed, is_eager) for dim in range(-rank, 0)]
+        self._is_global = is_global and all(isinstance(each, Sliding) for each in self.passes)
+        cells = tuple([range(*window.real_cells(axis)) for axis in window.axes])
+        self.entries = tuple(map(range, window.outs)) if transposed else cells
+        sizes = window.sizes if transposed else window.outs
+        self.results = tuple(map(range, sizes))
+        self.terms = tuple([range(each.width) for each in self.passes])
+        if is_cpu:
+            self.tiling = chunks.tiling(self.passes, sizes, channels, cell_bytes, unfolds)
+        else:
+            self.tiling = chunks.Tiling(sizes, tuple(map(len, self.terms)), channels, 0)
+        self.is_whole = self.tiling[:3] == (sizes, tuple(map(len, self.terms)), channels)
+        """Whether no plane is cut, nor an image whose channels are innermost."""
+        # Axes that shrink go first, so that no pass is larger than both ends. A CPU is slowest
+        # at the innermost axis, which so comes when the data is smallest.
+        order = range(rank)[::-1] if transposed else range(rank)
+        self._order = sorted(order, key=lambda at: sizes[at] > len(self.entries[at]))
 
-    return reader
+    def chunks(self, x: Tensor) -> Iterable[Chunk]:
+        """The chunks for all the planes of an operand `x`."""
+        return self.cut(tuple(map(range, x.shape[: -len(self.passes)])), self.results)
+
+    def cut(self, planes: Ranges, outs: Ranges) -> Iterable[Chunk]:
+        """The chunks that make up these results of these planes."""
+        tiling = self.tiling
+        nbytes = math.prod(map(len, planes)) * tiling.nbytes // tiling.channels
+        if not self.is_cpu or (self.is_whole and nbytes <= chunks.THREAD_BYTES):
+            return [(planes, outs)]
+        channels = tiling.channels if self.window.channels_last else 0
+        return itertools.product(chunks.groups(planes, tiling.nbytes, channels), self.tiles(outs))
+
+    def tiles(self, outs: Ranges) -> Iterator[Ranges]:
+        return chunks.boxes(outs, self.tiling.outs)
+
+    def region(self, planes: Ranges, outs: Ranges, terms: Ranges) -> Region:
+        """What these `terms` of these results read."""
+        if self.window.placement == "listed":  # Remembering it would keep the starts alive.
+            return Region(self.window, planes, self.entries, self.entries)
+        return Region(self.window, planes, *_reads(self, outs, terms))
+
+    def is_dense(self, region: Region) -> bool:
+        """Whether each result that reads just this `region` has all of its terms."""
+        return region.real == region.ranges and all(isinstance(p, Sliding) for p in self.passes)
+
+    def listed(self, starts: Tensor | None, planes: Ranges) -> "Sweep":
+        """This sweep for some planes of listed windows."""
+        if starts is None:
+            return self
+        bound, starts = copy.copy(self), part(starts, *planes, range(starts.shape[-1]))
+        bound.passes = [replace(p, starts=starts) for p in self.passes if isinstance(p, Listed)]
+        return bound
+
+    def reduce(
+        self, planes: Ranges, outs: Ranges, load: Load, fold: Fold, out: Tensor | None = None
+    ) -> State:
+        """The state of each result of a chunk. It may be `out`, or a view of the loaded state."""
+        if self.transposed and self.window.padding_mode:
+            return self.folded(
+                outs, lambda box: self._blocks(planes, box, self.terms, load, fold), fold
+            )
+        return self._blocks(planes, outs, self.terms, load, fold, out)
+
+    def folded(
+        self, cells: Ranges, at: Callable[[Ranges], State], fold: Fold, dim: int = -1
+    ) -> State:
+        """The state of `cells` together with that of the padding which repeats them.
+
+        `at` gives the state of any box of cells and padding.
+        """
+        mode = self.window.padding_mode
+        if mode in (None, "constant") or -dim > len(cells):
+            return at(cells)
+
+        def inner(places: range) -> State:
+            box = list(cells)
+            box[dim] = places
+            return self.folded(tuple(box), at, fold, dim - 1)
+
+        axis, own = self.window.axes[dim], cells[dim]
+        low, high = self.window.real_cells(axis)
+        near = range(own.start or low, high if own.stop == axis.size else own.stop)
+        wide = inner(near)
+        total = tuple([x.narrow(dim, own.start - near.start, len(own)).clone() for x in wide])
+        for places, sources, is_mirrored in padding.borders(axis, mode, own):
+            if overlap(places, near) == places:
+                terms = tuple([x.narrow(dim, places.start - near.start, len(places)) for x in wide])
+            else:
+                terms = inner(places)
+            if len(sources) < len(places):
+                terms = slide(terms, fold, dim, Taps(1, len(places)))
+            elif is_mirrored:
+                terms = tuple([x.flip(dim) for x in terms])
+            targets = tuple([x.narrow(dim, sources.start - own.start, len(sources)) for x in total])
+            fold.pair(targets, terms, targets)
+        return total
+
+    def _blocks(
+        self,
+        planes: Ranges,
+        outs: Ranges,
+        terms: Ranges,
+        load: Load,
+        fold: Fold,
+        out: Tensor | None = None,
+    ) -> State:
+        """Reduces the `terms` of each result, in halves if they do not fit in a tile."""
+        for at, (each, most) in enumerate(zip(terms, self.tiling.terms, strict=True)):
+            if len(each) > most:
+                halves = each[: len(each) // 2], each[len(each) // 2 :]
+                blocks = [(*terms[:at], half, *terms[at + 1 :]) for half in halves]
+                first, second = (self._blocks(planes, outs, each, load, fold) for each in blocks)
+                return fold.pair(first, second, None)
+        state = load(self.region(planes, outs, terms))
+        if self._is_global:
+            rows = tuple(
+                [x.reshape(*x.shape[: -len(outs)], *[1] * (len(outs) - 1), -1) for x in state]
+            )
+            return slide(rows, fold, -1, Taps(1, rows[0].shape[-1]))
+        for at in self._order:
+            is_last = at == self._order[-1] and out is not None and out.dtype == state[0].dtype
+            state = self.passes[at].reduce(
+                state, fold, outs[at], terms[at], (out,) if is_last else None
+            )
+        return state
+
+
+@functools.lru_cache(maxsize=512)
+def _reads(sweep: Sweep, outs: Ranges, terms: Ranges) -> tuple[Ranges, Ranges]:
+    ranges = tuple([p.reads(*each) for p, *each in zip(sweep.passes, outs, terms, strict=True)])
+    return ranges, tuple(map(overlap, ranges, sweep.entries))
+
+
+_cached = functools.lru_cache(maxsize=512)(Sweep)
+
+
+def sweep_for(
+    window: Window, x: Tensor, cell_bytes: int, transposed: bool = False, unfolds: bool = False
+) -> Sweep:
+    """The sweep for an operand `x`, if the state of one entry takes `cell_bytes`."""
+    channels = x.shape[-len(window.axes) - 1] if window.channels_last else 1
+    return _cached(window, transposed, channels, cell_bytes, x.is_cpu, unfolds)

@@ -1,29 +1,134 @@
 """Small helpers of the tensor-op engine."""
 
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
 import torch
 from torch import Tensor
 
-from poolgpu._core import padding
-from poolgpu._core.tensors import bits, constant
+from poolgpu._core.op import Op
+from poolgpu._core.tensors import bits, bits_of, constant
 from poolgpu._core.window import Window
+from poolgpu._pages import on_huge_pages
 
-BLOCK_CELLS = 1 << 21
-"""About how many cells of windows are copied out at a time."""
+F = TypeVar("F", bound=Callable[..., Tensor])
+
+Ranges = tuple[range, ...]
+
+_TABLES, _TABLE_BYTES = 64, 128 << 10
+"""How many tables are remembered, and the size of the largest."""
+_tables: dict[tuple, Tensor] = {}
+
+FEW_CELLS = 2048
+"""Up to here, the number of ops matters more than their speed, even on a CPU."""
 
 
 def has_float64(device: torch.device) -> bool:
     return device.type != "mps"
 
 
-def read(flat: Tensor, index: Tensor, missing: float = 0) -> Tensor:
-    """`flat` at `index` along the last dimension, bit for bit; `missing` where that is negative."""
-    found = bits(flat).gather(-1, index.clamp(min=0))
-    return torch.where(index < 0, constant(missing, flat), found).view(flat.dtype)
+def remembered(make: F) -> F:
+    """A decorator for a function of a device and other hashable values, whose result is only read.
+
+    Only a CPU's tables are kept: one that is made while a CUDA graph is captured holds no values.
+    """
+
+    @functools.wraps(make)
+    def recall(*arguments: Any) -> Tensor:
+        key = make, *arguments
+        table = _tables.get(key)
+        if table is None:
+            table = make(*arguments)
+            if table.is_cpu and table.nbytes <= _TABLE_BYTES:
+                if len(_tables) >= _TABLES:
+                    _tables.clear()
+                _tables[key] = table
+        return table
+
+    return recall  # type: ignore[return-value]
 
 
-def kept_cells(mask: Tensor | None, window: Window, device: torch.device) -> Tensor | None:
-    """Which cells of `window.over_padded()` a mask keeps. Its planes still broadcast."""
-    if mask is None:
-        return None
-    planes = mask.shape[: -len(window.axes)]
-    return padding.pad(mask.bool().to(device).expand(*planes, *window.sizes), window, True)
+def new_results(op: Op, x: Tensor) -> list[Tensor]:
+    return [on_huge_pages(result) for result in op.new_results(x)]
+
+
+def part(x: Tensor, *ranges: range) -> Tensor:
+    """A view of these `ranges` of the last dimensions of `x`, which may broadcast along any."""
+    shape, strides, offset = list(x.shape), x.stride(), 0
+    for dim in range(-min(len(shape), len(ranges)), 0):
+        wanted = ranges[dim]
+        if shape[dim] != 1 or not wanted:
+            shape[dim] = len(wanted)
+            offset += wanted.start * strides[dim] if wanted else 0
+    return (
+        x if tuple(shape) == x.shape else x.as_strided(shape, strides, x.storage_offset() + offset)
+    )
+
+
+def within(x: Tensor, ranges: Ranges, wanted: Ranges) -> Tensor:
+    """The `wanted` entries of an `x` that holds those `ranges`."""
+    if ranges == wanted:
+        return x
+    pairs = zip(ranges, wanted, strict=True)
+    return part(
+        x, *[range(each.start - held.start, each.stop - held.start) for held, each in pairs]
+    )
+
+
+def store(target: Tensor, values: Tensor) -> None:
+    if values is not target:
+        target.copy_(values)
+
+
+def is_in_order(x: Tensor, window: Window) -> bool:
+    """Whether `x`, or a larger tensor of which it is a slice, lies in memory as a result does."""
+    steps = list(zip(x.shape, x.stride(), strict=True))
+    if window.channels_last:
+        steps.append(steps.pop(-len(window.axes) - 1))
+    strides = [stride for size, stride in steps if size > 1]
+    return strides[-1:] in ([], [1]) and strides == sorted(strides, reverse=True)
+
+
+def resized(shape: Sequence[int], dim: int, size: int) -> list[int]:
+    sizes = list(shape)
+    sizes[dim] = size
+    return sizes
+
+
+def empty_along(x: Tensor, dim: int, size: int) -> Tensor:
+    """A dense tensor like `x` but for its `size` along `dim`, with its dimensions in that order."""
+    order = sorted(range(x.dim()), key=x.stride().__getitem__, reverse=True)
+    return torch.empty_permuted(resized(x.shape, dim, size), order, dtype=x.dtype, device=x.device)
+
+
+def keep(x: Tensor, kept: Tensor | None, fill: float = 0) -> Tensor:
+    """`x` where `kept` is true, bit for bit, and `fill` elsewhere."""
+    if kept is None:
+        return x
+    words = bits(x)
+    if not x.is_cpu or x.numel() <= FEW_CELLS:
+        return torch.where(kept, words, constant(fill, x)).view(x.dtype)
+    # On a CPU, `where` branches at each cell, and takes five times as long as this.
+    ones, other = kept.to(words.dtype).neg_(), bits_of(fill, x.dtype)
+    words = words & ones
+    if other:
+        words |= ones.bitwise_not_().bitwise_and_(other)
+    return words.view(x.dtype)
+
+
+def both(a: Tensor | None, b: Tensor | None) -> Tensor | None:
+    """Where `a` and `b` are true. None is true everywhere."""
+    return b if a is None else a if b is None else a & b
+
+
+def look_up(table: Tensor, index: Tensor) -> Tensor:
+    """`table[index]` for a dense int64 `index`, in its layout, and on all of a CPU's threads."""
+    if index.numel() <= FEW_CELLS and index.is_contiguous():
+        return table.take(index)
+    flat, rows = index.as_strided((index.numel(),), (1,)), 1
+    # `gather` gives whole rows to each thread.
+    while rows < 64 and len(flat) % (2 * rows) == 0:
+        rows *= 2
+    found = table.expand(rows, -1).gather(1, flat.view(rows, -1))
+    return found.as_strided(index.shape, index.stride())

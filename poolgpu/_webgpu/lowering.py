@@ -47,7 +47,7 @@ def _reduce(op: Reduce, engine: Engine, x: Tensor, mask: Tensor | None) -> list[
         (counts,) = _pool(engine, counting, window, (("y", torch.int32),), {"mask": mask})
     elif isinstance(op.divisor, str) and not x.is_floating_point():
         # Truncation needs the whole divisor at once, not a factor for each axis.
-        whole = divisors(window, op.divisor, torch.int64, torch.device("cpu")).clamp(min=1)
+        whole = divisors(window, op.divisor, torch.int64, torch.device("cpu"))
         counts = whole.expand(*_planes(x, window), *window.outs)
     divisor = op.divisor if counts is None else 1
     if op.transposed:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 from torch.overrides import handle_torch_function, has_torch_function
 
 from poolgpu._torch.export import exporting
@@ -15,6 +15,7 @@ from poolgpu._torch_private import is_torch_function_enabled
 from poolgpu.functional import _docs
 from poolgpu.functional._options import is_default
 from poolgpu.functional._padding import is_beyond_torch
+from poolgpu.functional._recall import recalled
 from poolgpu.functional._script import TORCH_FUNCTIONS, make_scriptable
 from poolgpu.functional._signature import call_checker, keyword_defaults, public_signature
 
@@ -59,15 +60,22 @@ def _publish(written: Any, name: str, leading: tuple, shared_doc: str) -> Any:
         operands = (*args, *kwargs.values())
         if has_torch_function(operands) and not _inside_compiled_subclass():
             return handle_torch_function(entry, operands, *args, **kwargs)
+        x = args[0] if args else kwargs.get("input")
+        is_exported = exporting()
         # torch's function of the same name takes a quantized tensor. It also takes a call that is
         # being exported, as it can keep sizes that are traced, such as a kernel of `x.shape[2:]`.
         if (
             original is not None
-            and (exporting() or _is_quantized(args[0] if args else kwargs.get("input")))
+            and (is_exported or (isinstance(x, Tensor) and x.is_quantized))
             and not any(is_beyond_torch(operand) for operand in operands)
             and all(is_default(kwargs[key], options[key]) for key in kwargs if key in options)
         ):
             return original(*args, **{key: kwargs[key] for key in kwargs if key not in options})
+        if is_exported or is_dynamo_compiling() or not args or type(x) is not Tensor:
+            return function(*leading, *args, **checked(args, kwargs))
+        return recalled(in_full, x, args[1:], kwargs)
+
+    def in_full(*args: Any, **kwargs: Any) -> Any:
         return function(*leading, *args, **checked(args, kwargs))
 
     # Pickles name a function by its module, so that must be the public package.
@@ -100,8 +108,4 @@ def _inside_compiled_subclass() -> bool:
 
     `has_torch_function` stays true there, so asking it alone would call the subclass for ever.
     """
-    return torch.compiler.is_dynamo_compiling() and not is_torch_function_enabled()
-
-
-def _is_quantized(x: object) -> bool:
-    return isinstance(x, Tensor) and x.is_quantized
+    return is_dynamo_compiling() and not is_torch_function_enabled()

@@ -3,13 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from poolgpu._core.window import Axis, Sizing, Window, ceil_div
-from poolgpu._torch.export import exporting
-from poolgpu._torch_private import needs_dispatcher
 from poolgpu.functional import _bounds, _padding
 from poolgpu.functional._arguments import (
     Sizes,
@@ -22,42 +19,10 @@ from poolgpu.functional._arguments import (
 from poolgpu.functional._operands import batch_shape, is_channels_last
 from poolgpu.functional._options import Options
 
-_CACHE_SIZE = 512
-_PLAIN_TYPES = frozenset((int, bool, str, type(None)))
-_cache: dict[tuple, Window] = {}
-
 
 def torch_window(x: Tensor, rank: int, sizes: Sizes, options: Options) -> Window:
     """The windows over a batch, or one sample, with `rank` pooled axes."""
-    key = None if is_dynamo_compiling() else _cache_key(x, rank, sizes, options)
-    if key is not None and (known := _cache.get(key)):
-        return known
-    window = sliding_window(x, batch_shape(x, rank), rank, sizes, options)
-    if key is not None:
-        if len(_cache) >= _CACHE_SIZE:
-            _cache.clear()
-        _cache[key] = window
-    return window
-
-
-def _cache_key(x: Tensor, rank: int, sizes: Sizes, options: Options) -> tuple | None:
-    """Everything that the windows depend on, or None if some of it is not plain data."""
-    if type(x) is not Tensor or x.layout is not torch.strided or x.is_nested or exporting():
-        return None
-    if options["mask"] is not None:
-        options = {**options, "mask": None}  # The windows do not depend on the mask.
-    kernel, stride, padding, dilation, ceil_mode, _, pairs = sizes
-    values = (kernel, stride, padding, dilation, ceil_mode, pairs, *options.values())
-    types = tuple(map(type, values))  # These are part of the key, since `True == 1`.
-    if not _PLAIN_TYPES.issuperset(types):
-        for value in values:
-            if type(value) not in _PLAIN_TYPES and (
-                type(value) is not tuple or any(type(each) is not int for each in value)
-            ):
-                return None
-    if needs_dispatcher(x):  # Such a tensor's sizes may be symbolic.
-        return None
-    return x.shape, x.stride(), x.dtype, rank, values, types, *options
+    return sliding_window(x, batch_shape(x, rank), rank, sizes, options)
 
 
 def sliding_window(

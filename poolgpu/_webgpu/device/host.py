@@ -2,8 +2,6 @@
 
 import ctypes
 import functools
-import mmap
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +9,7 @@ import numpy as np
 import torch
 
 from poolgpu._errors import DeviceError
+from poolgpu._pages import on_huge_pages
 from poolgpu._webgpu.device import openmp
 from poolgpu._webgpu.device.faults import OutOfMemoryError
 
@@ -20,7 +19,6 @@ function that copies to or from a uint8 tensor over them, which it must not keep
 
 _PLAIN_COPY_BYTES = 256 << 10
 """Up to here, making the tensors for a copy by torch would take longer than the copy."""
-_HUGE_PAGES_BYTES = 4 << 20
 
 
 def view(memory: Any) -> torch.Tensor:
@@ -35,22 +33,11 @@ def address(memory: Any) -> int:
 
 
 def empty(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
-    """A dense tensor on the CPU. A large one asks for huge pages, which fill five times as fast."""
+    """A dense tensor on the CPU."""
     try:
-        tensor = torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
+        return on_huge_pages(torch.empty_strided(shape, strides, dtype=dtype, device="cpu"))
     except RuntimeError as error:
         raise OutOfMemoryError(f"the host has no memory for a result: {error}") from None
-    if tensor.nbytes >= _HUGE_PAGES_BYTES and sys.platform == "linux":
-        advise(tensor.data_ptr(), tensor.nbytes, mmap.MADV_HUGEPAGE)
-    return tensor
-
-
-def advise(start: int, nbytes: int, advice: int) -> None:
-    """`madvise` for the whole pages among these bytes."""
-    first = start + -start % mmap.PAGESIZE
-    length = (start + nbytes - first) & -mmap.PAGESIZE
-    if length > 0:
-        _libc().madvise(ctypes.c_void_p(first), ctypes.c_size_t(length), advice)
 
 
 def copy_in(memory: Any, source: Copier, shares_cores: bool) -> None:
@@ -105,8 +92,3 @@ def _ffi() -> tuple[Any, Any]:
     from wgpu.backends.wgpu_native import ffi
 
     return ffi.buffer, ffi.cast("char *", 0)
-
-
-@functools.cache
-def _libc() -> ctypes.CDLL:
-    return ctypes.CDLL(None)

@@ -15,7 +15,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from poolgpu._webgpu.device import host, room
+from poolgpu import _pages
+from poolgpu._webgpu.device import room
 from poolgpu._webgpu.device.faults import OutOfMemoryError
 
 _RAM_DISK = "/dev/shm"
@@ -45,7 +46,7 @@ def uses_file() -> bool:
 def discard(address: int, nbytes: int) -> None:
     """Give the system back the whole pages of a buffer that is about to be freed."""
     if sys.platform == "linux":
-        host.advise(address, nbytes, mmap.MADV_REMOVE)
+        _pages.advise(address, nbytes, mmap.MADV_REMOVE)
 
 
 def require_room(nbytes: int) -> None:

@@ -1,0 +1,92 @@
+"""Cuts a CPU's work into chunks, which stay in its cache and bound its memory.
+
+An accelerator wants few kernels instead, and takes everything at once.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+
+from poolgpu._core.window import ceil_div
+from poolgpu._torch.passes import Pass
+from poolgpu._torch.tensors import Ranges
+
+THREAD_BYTES = 2 << 20
+"""A thread's share of the largest tensor of a chunk. With less, Python's time shows."""
+TILE_BYTES = 4 << 20
+"""A larger plane is cut into tiles."""
+MOST_BYTES = 10 << 20
+"""The bound for any chunk's largest tensor. About five such are alive at once."""
+_FEWEST_CHANNELS = 32
+"""Innermost channels are cut below this only for want of any better way."""
+
+
+class Tiling(NamedTuple):
+    """How one plane is cut, or one image if its channels are innermost.
+
+    It does not depend on the number of threads, since it decides the order of a sum's terms.
+    """
+
+    outs: tuple[int, ...]
+    terms: tuple[int, ...]
+    channels: int
+    nbytes: int
+    """The size of the largest tensor of such a tile."""
+
+
+def tiling(
+    passes: Sequence[Pass], outs: Sequence[int], channels: int, cell_bytes: int, unfolds: bool
+) -> Tiling:
+    """Halves whatever shrinks the tile most, until it is small enough or its halo outweighs it.
+
+    With `unfolds`, each result has a copy of all its terms, and so they cannot be cut.
+    """
+    rank = len(passes)
+    sizes = [*outs, *[each.width for each in passes], channels]
+
+    def nbytes(sizes: list[int]) -> int:
+        axes = zip(passes, sizes, sizes[rank:], strict=False)
+        extents = [max(p.extent(n, t), n * t if unfolds else 0) for p, n, t in axes]
+        return math.prod(extents) * sizes[-1] * cell_bytes
+
+    # What a cut is worth beside its gain: long rows and whole windows are quicker.
+    worth = [1 - 0.02 * at for at in range(rank)] + [0 if unfolds else 0.8] * rank + [0.9]
+    while (before := nbytes(sizes)) > TILE_BYTES and passes[0].window.placement != "listed":
+        worth[-1] = 0.9 if sizes[-1] >= 2 * _FEWEST_CHANNELS else 0.6
+        halves = [[*sizes[:at], ceil_div(n, 2), *sizes[at + 1 :]] for at, n in enumerate(sizes)]
+        gains = [
+            weight * before / after if (after := nbytes(half)) < before else 0
+            for weight, half in zip(worth, halves, strict=True)
+        ]
+        if max(gains) <= (1.5 if before <= MOST_BYTES else 0):
+            break
+        sizes = halves[gains.index(max(gains))]
+    return Tiling(tuple(sizes[:rank]), tuple(sizes[rank:-1]), sizes[-1], nbytes(sizes))
+
+
+def pieces(whole: range, most: int) -> list[range]:
+    """As few ranges of about one length as will cover `whole`."""
+    if len(whole) <= most:
+        return [whole]
+    length = ceil_div(len(whole), ceil_div(len(whole), most))
+    return [range(start, min(start + length, whole.stop)) for start in whole[::length]]
+
+
+def boxes(wholes: Sequence[range], most: Sequence[int]) -> Iterator[Ranges]:
+    return itertools.product(*map(pieces, wholes, most))
+
+
+def groups(planes: Ranges, nbytes: int, channels: int = 0) -> Iterator[Ranges]:
+    """The planes, as many at a time as the threads want if each takes `nbytes`.
+
+    Innermost `channels` go so many at a time, and `nbytes` counts them all.
+    """
+    room = min(THREAD_BYTES * torch.get_num_threads(), MOST_BYTES) // nbytes
+    most = [channels] if channels else []
+    for each in reversed(planes[: len(planes) - len(most)]):
+        most.insert(0, max(room, 1))
+        room //= len(each)
+    return boxes(planes, most)

@@ -1,0 +1,135 @@
+"""About how many nanoseconds a CPU takes over an op, by chunks of tensor ops and by torch's kernels.
+
+The constants were fitted on two cores. They are never scaled by the number of threads, since the
+choices that follow from them decide a result's last bits.
+"""
+
+import math
+from functools import singledispatch
+from typing import Literal
+
+import torch
+
+from poolgpu._core.norms import Norm, Weighted
+from poolgpu._core.op import Op
+from poolgpu._core.order import OrderStatistic, Take
+from poolgpu._core.sums import Reduce
+from poolgpu._core.tensors import working_dtype
+from poolgpu._core.window import Window
+from poolgpu._torch import folds
+
+_PASS = 0.15
+"""One elementwise op on one float32 cell, with its share of the traffic to memory."""
+_OP = 13_000
+"""One op on no cells, with the Python around it."""
+_LANES = 8
+"""The channels that a channels_last kernel takes at once. It takes the rest one by one."""
+
+Kernel = Literal["max", "sum", "row max"]
+_KERNELS: dict[tuple[Kernel, bool], tuple[float, float]] = {
+    ("max", False): (10, 0.5),
+    ("max", True): (0.2, 0.07),
+    ("sum", False): (3.5, 0.3),
+    ("sum", True): (0.1, 0.06),
+    ("row max", False): (0.1, 0.05),
+    ("row max", True): (0.1, 0.14),
+}
+"""The time for each window, and for each of its cells. True is for innermost channels or, in the
+kernel for rows, a stride."""
+
+
+def of_kernel(kernel: Kernel, window: Window, planes: tuple[int, ...], dtype: torch.dtype) -> float:
+    """The time of torch's kernel."""
+    taps = math.prod(_lengths(window))
+    slow, fast = (
+        per_window + per_cell * taps
+        for per_window, per_cell in (_KERNELS[kernel, each] for each in (False, True))
+    )
+    if kernel == "row max":
+        rate = (fast if window.axes[0].stride > 1 else slow) * (1 if dtype.itemsize > 2 else 8)
+        rate += 2 * taps / window.axes[0].out  # Its vectors run across the windows.
+    elif window.channels_last:
+        channels, width = planes[-1], max(dtype.itemsize / 4, 1)
+        rate = fast * width + (0.1 * slow * (channels % _LANES) + 10 + 2 * taps) / channels
+    else:
+        rate = slow
+    return rate * math.prod(planes) * math.prod(window.outs)
+
+
+def _lengths(window: Window) -> list[float]:
+    """The mean number of cells that a window has along each axis."""
+    if window.placement == "adaptive":
+        return [a.size / a.out + 1 - math.gcd(a.size, a.out) / a.out for a in window.axes]
+    return [min(axis.kernel, axis.size) for axis in window.axes]
+
+
+def _sweep(window: Window, is_idempotent: bool) -> tuple[float, float]:
+    """The elementwise passes that reduce one plane, in cells, and the ops that make them."""
+    window = window.trimmed()
+    size, passes, ops = float(math.prod(window.sizes)), 0.0, 0.0
+    for dim, (axis, length) in enumerate(zip(window.axes, _lengths(window), strict=True), 1):
+        is_innermost = dim == len(window.axes) and not window.channels_last
+        if window.placement == "sliding":
+            reach = (axis.out - 1) * axis.stride + axis.span
+            each = folds.cost(axis.kernel, axis.stride, axis.dilation, is_innermost, is_idempotent)[
+                0
+            ]
+            passes += (
+                size * min(reach / axis.size, 4) * (each + (axis.kernel > 4 < reach - axis.size))
+            )
+        else:
+            passes += size / axis.size * axis.out * (length + 1) * (12 if is_innermost else 8)
+            ops += 4
+        size *= axis.out / axis.size
+        ops += 1.5 * math.log2(length + 1)
+    return passes, ops
+
+
+@singledispatch
+def _work(op: Op, dtype: torch.dtype) -> tuple[float, float]:
+    """The float32 passes over one plane, in cells, and the ops, that `op` takes in chunks."""
+    return 20 * (math.prod(op.window.sizes) + math.prod(op.window.outs)), 15
+
+
+@_work.register
+def _reduce(op: Reduce, dtype: torch.dtype) -> tuple[float, float]:
+    (passes, ops), width = _sweep(op.window, False), working_dtype(dtype).itemsize / 4
+    ends = math.prod(op.window.outs) + math.prod(op.window.sizes) * (
+        dtype.itemsize < 4 or op.transposed
+    )
+    return (passes + ends) * width, ops + 5
+
+
+@_work.register
+def _statistic(op: OrderStatistic, dtype: torch.dtype) -> tuple[float, float]:
+    window, width = op.window, max(dtype.itemsize / 4, 1)
+    cells, outs = math.prod(window.sizes), math.prod(window.outs)
+    if not op.reducer.is_associative:
+        taps = math.prod(_lengths(window))
+        stages = math.log2(2 * taps) ** 2 / 2
+        return outs * taps * (stages + 4) * width + 4 * cells, 20 + 3 * stages
+    passes, ops = _sweep(window, True)
+    if not op.keeps_winners:
+        return (passes + cells + outs) * width, ops + 8
+    if dtype.itemsize == 8:
+        return 25 * passes + 25 * cells + 20 * outs, 8 * ops + 25
+    return 2 * passes + 11 * cells + 10 * outs, ops + 25
+
+
+@_work.register
+def _take(op: Take, dtype: torch.dtype) -> tuple[float, float]:
+    return math.prod(op.window.sizes) + 16 * math.prod(op.window.outs), 15
+
+
+@_work.register
+def _norm(op: Norm | Weighted, dtype: torch.dtype) -> tuple[float, float]:
+    passes, ops = _sweep(op.window, False)
+    power = 2 if op.p % 1 == 0 else 30
+    ends = (6 + power) * math.prod(op.window.sizes) + (20 + power) * math.prod(op.window.outs)
+    return 2 * passes + ends, ops + 15
+
+
+def in_chunks(op: Op, planes: tuple[int, ...], dtype: torch.dtype) -> float:
+    """The time of the engine's own algorithms."""
+    passes, ops = _work(op, dtype)
+    return _PASS * passes * math.prod(planes) + _OP * ops

@@ -1,0 +1,242 @@
+"""Reduces the sliding windows of one axis, at a cost that grows with the logarithm of their length.
+
+A *state* is a tuple of tensors of one shape, which hold partial results. Terms are combined in an
+order that depends on the window alone, so that a result has the same bits in any chunk and with any
+number of threads.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from torch import Tensor
+
+from poolgpu._core.window import ceil_div, overlap
+from poolgpu._torch.tensors import empty_along
+
+State = tuple[Tensor, ...]
+
+_RADIX = 16
+"""How many terms one kernel combines on an accelerator, where a launch costs more than a load."""
+_FEW_TERMS = 8
+"""Up to here, a CPU combines terms one after another."""
+SERIAL_TERMS = 1 << 14
+"""torch never shares a reduction of so few terms among threads."""
+_STRIDED_COST = 4
+"""The time of an op on a CPU whose innermost dimension is strided, over that of a dense one."""
+
+
+class Fold(NamedTuple):
+    """An associative and commutative reducer of states."""
+
+    pair: Callable[[State, State, State | None], State]
+    """Combines two states. If it is given a third, it writes to that, which may be the first."""
+    collapse: Callable[[State, int], State]
+    """Reduces one dimension away."""
+    identity: tuple[float, ...]
+    is_idempotent: bool = False
+    """Whether a term may count twice. Then the order of the terms changes no bit either."""
+
+
+def plain_fold(
+    combine: Callable[..., Tensor], fold: Callable[[Tensor, int], Tensor], identity: float
+) -> Fold:
+    """The `Fold` of a state of one tensor."""
+    return Fold(
+        lambda a, b, out: (combine(a[0], b[0], out=out[0]) if out else combine(a[0], b[0]),),
+        lambda state, dim: (fold(state[0], dim),),
+        (identity,),
+    )
+
+
+def written(state: State, out: State | None) -> State:
+    return state if out is None else tuple(map(Tensor.copy_, out, state))
+
+
+class Taps(NamedTuple):
+    """Tap `j` of window `o`, of `out` windows, is entry `first + o * stride + j * dilation`."""
+
+    out: int
+    kernel: int
+    stride: int = 1
+    dilation: int = 1
+    first: int = 0
+
+    def tap(self, x: Tensor, dim: int, number: int) -> Tensor:
+        """A view of that tap of every window."""
+        shape, strides = list(x.shape), list(x.stride())
+        offset = x.storage_offset() + (self.first + number * self.dilation) * strides[dim]
+        shape[dim], strides[dim] = self.out, strides[dim] * self.stride
+        return x.as_strided(shape, strides, offset)
+
+    def met(self, size: int, number: int) -> range:
+        """The windows whose tap of that `number` is one of `size` entries."""
+        first = self.first + number * self.dilation
+        ends = range(ceil_div(-first, self.stride), ceil_div(size - first, self.stride))
+        return overlap(ends, range(self.out))
+
+    def only(self, outs: range) -> "Taps":
+        first = self.first + outs.start * self.stride
+        return Taps(len(outs), self.kernel, self.stride, self.dilation, first)
+
+    def unfolded(self, x: Tensor, dim: int) -> Tensor:
+        """A view of every window, with its taps in one more dimension, the first."""
+        shape, strides, step = list(x.shape), list(x.stride()), x.stride(dim)
+        shape[dim], strides[dim] = self.out, step * self.stride
+        offset = x.storage_offset() + self.first * step
+        return x.as_strided([self.kernel, *shape], [step * self.dilation, *strides], offset)
+
+
+def slide(state: State, fold: Fold, dim: int, taps: Taps, out: State | None = None) -> State:
+    """Reduces each window along the negative `dim`, from the results of shorter windows.
+
+    If `out` is given, it may hold the result.
+    """
+    count, kernel, stride, dilation, first = taps
+    x = state[0]
+    if x.is_cpu:
+        is_innermost = x.stride(dim) == 1
+        parts, is_direct = 2, cost(kernel, stride, dilation, is_innermost, fold.is_idempotent)[1]
+    else:
+        parts, is_direct = _RADIX, kernel <= max(_RADIX, 2 * stride)
+    if is_direct or count == 1:
+        return _direct(state, fold, dim, taps, out)
+    short, apart = _shorter(kernel, parts, fold.is_idempotent)
+    step = math.gcd(stride, apart * dilation)
+    needed = ((count - 1) * stride + (parts - 1) * apart * dilation) // step + 1
+    shorts = slide(state, fold, dim, Taps(needed, short, step, dilation, first))
+    joined = Taps(count, parts, stride // step, apart * dilation // step)
+    total = _direct(shorts, fold, dim, joined, out)
+    if (rest := kernel - parts * short) <= 0:
+        return total
+    last = Taps(count, rest, stride, dilation, first + parts * short * dilation)
+    return fold.pair(total, _direct(state, fold, dim, last), total)
+
+
+@functools.lru_cache(maxsize=1024)
+def clipping(taps: Taps, size: int) -> list[tuple[int, range]] | None:
+    """Each tap with the windows in which it is one of `size` entries, the most useful first.
+
+    None unless the windows are short, and one tap is an entry in all of them.
+    """
+    if not 2 <= taps.kernel <= min(2 + 2 * taps.stride, _FEW_TERMS):
+        return None
+    found = [(number, taps.met(size, number)) for number in range(taps.kernel)]
+    found.sort(key=lambda each: -len(each[1]))
+    return (
+        [each for each in found if each[1]]
+        if len(found[0][1]) == taps.out and found[1][1]
+        else None
+    )
+
+
+def slide_clipped(state: State, fold: Fold, dim: int, taps: Taps, out: State | None) -> State:
+    """As `slide`, for windows that have a `clipping`. That spares a CPU the padded copy."""
+    x = state[0]
+    (first, _), (second, both), *others = clipping(taps, x.shape[dim]) or ()
+
+    def tap(number: int, outs: range) -> State:
+        return tuple([taps.only(outs).tap(x, dim, number) for x in state])
+
+    def some(outs: range) -> State:
+        return (
+            total
+            if len(outs) == taps.out
+            else tuple([x.narrow(dim, outs.start, len(outs)) for x in total])
+        )
+
+    if len(both) == taps.out:
+        total = fold.pair(tap(first, both), tap(second, both), out)
+    else:
+        total = out or tuple([empty_along(x, dim, taps.out) for x in state])
+        fold.pair(tap(first, both), tap(second, both), some(both))
+        for rest in filter(None, (range(both.start), range(both.stop, taps.out))):
+            written(tap(first, rest), some(rest))
+    for number, outs in others:
+        sums = some(outs)
+        fold.pair(sums, tap(number, outs), sums)
+    return total
+
+
+def _shorter(kernel: int, parts: int, is_idempotent: bool) -> tuple[int, int]:
+    """The length of `parts` windows that make up most or all of one, and how far apart they are."""
+    if is_idempotent and parts == 2:
+        return ceil_div(kernel, 2), kernel // 2
+    return kernel // parts, kernel // parts
+
+
+@functools.lru_cache(maxsize=1024)
+def cost(
+    kernel: int, stride: int, dilation: int, is_innermost: bool, is_idempotent: bool
+) -> tuple[float, bool]:
+    """How many passes over the axis a CPU makes, and whether the direct way makes the fewest."""
+    one = (_STRIDED_COST if is_innermost and stride > 1 else 1) / stride
+    if kernel <= 2 or _FEW_TERMS < kernel <= 2 * stride:
+        return min((kernel - 1) * one, 2), True
+    short, apart = _shorter(kernel, 2, is_idempotent)
+    step = math.gcd(stride, apart * dilation)
+    halved = cost(short, step, dilation, is_innermost, is_idempotent)[0]
+    halved += one * (2 if kernel > 2 * short else 1)
+    if kernel <= _FEW_TERMS and (kernel - 1) * one <= halved:
+        return (kernel - 1) * one, True
+    return halved, False
+
+
+def _direct(state: State, fold: Fold, dim: int, taps: Taps, out: State | None = None) -> State:
+    """Reduces each window from its own taps."""
+    if taps.kernel > (_FEW_TERMS if state[0].is_cpu else 2):
+        return collapse(tuple([taps.unfolded(x, dim) for x in state]), fold, -state[0].dim() - 1)
+    total = tuple([taps.tap(x, dim, 0) for x in state])
+    for number in range(1, taps.kernel):
+        total = out = fold.pair(total, tuple([taps.tap(x, dim, number) for x in state]), out)
+    return total
+
+
+def collapse(state: State, fold: Fold, dim: int) -> State:
+    """Reduces the negative `dim` away."""
+    x = state[0]
+    size = x.shape[dim]
+    if size == 1:
+        return tuple([x.squeeze(dim) for x in state])
+    if not x.is_cpu:
+        return fold.collapse(state, dim)
+    # A CPU's reductions serve where they are quick, and round alike with any number of threads.
+    is_long = len(state) == 1 and size > _FEW_TERMS
+    is_row = is_long and x.stride(dim) == 1
+    if is_row and size <= SERIAL_TERMS:
+        return fold.collapse(state, dim)
+    if is_long and not is_row and (total := _across_rows(x, fold, dim)) is not None:
+        return (total,)
+    if is_row:
+        parts = Taps(size // SERIAL_TERMS, SERIAL_TERMS, SERIAL_TERMS)
+    else:
+        parts = Taps(1, size) if size <= _FEW_TERMS else Taps(size // 2, 2, 1, size // 2)
+    total, done = collapse(_direct(state, fold, dim, parts), fold, dim), parts.out * parts.kernel
+    if done == size:
+        return total
+    rest = tuple([x.narrow(dim, done, size - done) for x in state])
+    return fold.pair(total, collapse(rest, fold, dim), total)
+
+
+def _across_rows(x: Tensor, fold: Fold, dim: int) -> Tensor | None:
+    """`fold.collapse`, in the order of memory, if the rows that it adds up suit it."""
+    order = sorted(range(x.dim()), key=x.stride().__getitem__, reverse=True)
+    at, columns = order.index(dim + x.dim()), 1
+    for each in reversed(order[at + 1 :]):
+        if x.shape[each] > 1 and x.stride(each) != columns:
+            break
+        columns *= x.shape[each]
+    if columns < 4 * _FEW_TERMS or not is_steady(columns):
+        return None
+    (total,) = fold.collapse((x.permute(order),), at)
+    kept = order[:at] + order[at + 1 :]
+    return total.permute(sorted(range(len(kept)), key=kept.__getitem__))
+
+
+def is_steady(columns: int) -> bool:
+    """Whether a CPU's sum of rows of so many columns has the same bits at any number of threads.
+
+    Threads may share the columns, 32 at a time, and a last share of 4 to 7 is added up another way.
+    """
+    return columns > 1 and (columns < 32 or not 4 <= columns % 32 < 8)

@@ -1,0 +1,110 @@
+"""Adds each window's value to its winner's cell, in the windows' order."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from poolgpu._core.order import Put
+from poolgpu._core.sums import SUM
+from poolgpu._core.tensors import along, new_result, result_strides, working_dtype
+from poolgpu._core.window import Window, ceil_div
+from poolgpu._torch import chunks
+from poolgpu._torch.folds import State
+from poolgpu._torch.runs import numbers
+from poolgpu._torch.sums import fold_of
+from poolgpu._torch.sweep import Sweep, sweep_for
+from poolgpu._torch.tensors import Ranges, both, has_float64, keep, new_results, part, within
+from poolgpu._torch.winners import flat, offsets, places, starts_of
+
+_LONGEST_SUM = 256
+"""How many float32 values may be added in sequence."""
+
+
+def put(op: Put, y: Tensor, winners: Tensor, starts: Tensor | None) -> list[Tensor]:
+    window, (result,), dtype = op.window, new_results(op, y), working_dtype(y.dtype)
+    terms = math.prod(map(len, sweep_for(window, y, 8, transposed=True).terms))
+    if terms > _LONGEST_SUM and has_float64(y.device):
+        dtype = torch.float64
+    # A chunk holds an int64 for each window and, unless the result serves, a sum for each cell.
+    is_direct = dtype == y.dtype and window.padding_mode is None
+    index_bytes = min(ceil_div(8 * math.prod(window.outs), math.prod(window.sizes)), 8)
+    sweep = sweep_for(window, y, max(index_bytes, 2 if is_direct else dtype.itemsize), True)
+    for planes, cells in sweep.chunks(y):
+        target = part(result, *planes, *cells)
+        scatter = _Scatter(sweep, planes, y, winners, starts_of(starts, planes), dtype)
+        if is_direct and sweep.is_whole:
+            scatter.add(target.zero_(), cells, sweep.entries)
+        else:
+            target.copy_(sweep.folded(cells, scatter.sums, fold_of(SUM, dtype))[0])
+    return [result]
+
+
+class _Scatter:
+    """The windows of some planes."""
+
+    def __init__(
+        self,
+        sweep: Sweep,
+        planes: Ranges,
+        y: Tensor,
+        winners: Tensor,
+        starts: Tensor | None,
+        dtype: torch.dtype,
+    ) -> None:
+        self.sweep, self.planes, self.starts, self.dtype = sweep, planes, starts, dtype
+        self.y, self.winners = (part(each, *planes, *sweep.entries) for each in (y, winners))
+
+    def sums(self, box: Ranges) -> State:
+        """The sum at each place in a box of cells and padding."""
+        sweep = self.sweep
+        outs = sweep.region(self.planes, box, sweep.terms).real
+        frame = self._frame(box, outs) if all(outs) else box
+        held = frame or box
+        sums = new_result(self.y, sweep.window, list(map(len, held)), self.dtype).zero_()
+        if all(outs):
+            most = [p.extent(n, t) for p, n, t in zip(sweep.passes, *sweep.tiling[:2], strict=True)]
+            for some in chunks.boxes(outs, most) if sweep.is_cpu else [outs]:
+                self.add(sums, held, some, may_miss=frame is None)
+        return (within(sums, held, box),)
+
+    def _frame(self, box: Ranges, outs: Ranges) -> Ranges | None:
+        """A box around `box` that holds every winner of `outs`, unless it would be far larger."""
+        forward = sweep_for(self.sweep.window, self.y, 8)
+        reach = forward.region(self.planes, outs, forward.terms).real
+        pairs = zip(box, reach, strict=True)
+        frame = tuple([range(min(a.start, b.start), max(a.stop, b.stop)) for a, b in pairs])
+        return frame if math.prod(map(len, frame)) <= 2 * math.prod(map(len, box)) else None
+
+    def add(self, sums: Tensor, frame: Ranges, outs: Ranges, may_miss: bool = False) -> None:
+        """Adds the windows `outs` to the dense `sums` of a box. Their winners `may_miss` it."""
+        window, rank = self.sweep.window, len(outs)
+        winners = part(self.winners, *outs)
+        pitches = tuple(result_strides(sums.shape, rank, window.channels_last)[-rank:])
+        origin = sum([each.start * pitch for each, pitch in zip(frame, pitches, strict=True)])
+        if may_miss:
+            coordinates, found = places(winners, window, outs, self.starts)
+            for place, each in zip(coordinates, frame, strict=True):
+                found = both(found, (place >= each.start) & (place < each.stop))
+            index = flat(coordinates, pitches) - origin
+        else:
+            index, found = offsets(winners, window, outs, self.starts, pitches, origin)
+        # A window with nothing to add adds 0 to the first cell.
+        index, values = keep(index, found), keep(part(self.y, *outs).to(self.dtype), found)
+        if window.channels_last:
+            index += along(numbers(range(sums.shape[-rank - 1]), index.device), -rank - 1)
+        sums, index, values = (_rows(each, window) for each in (sums, index, values))
+        # `scatter_add_` adds in a fixed order only on the CPU, and `index_put_` only off it.
+        if sums.is_cpu:
+            sums.scatter_add_(1, index, values)
+        else:
+            rows = along(numbers(range(len(sums)), sums.device), -2)
+            sums.index_put_((rows, index), values, accumulate=True)
+
+
+def _rows(x: Tensor, window: Window) -> Tensor:
+    """A row for each plane or, if the channels are innermost, for each image."""
+    rank = len(window.axes)
+    if window.channels_last:
+        x, rank = x.movedim(-rank - 1, -1), rank + 1
+    return x.reshape(-1, math.prod(x.shape[-rank:]))
