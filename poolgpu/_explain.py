@@ -9,9 +9,12 @@ import torch
 from torch import Tensor
 
 from poolgpu import _nested
-from poolgpu._errors import ArgumentError, ArgumentTypeError
+from poolgpu._core.op import Op, packed
+from poolgpu._errors import ArgumentError, ArgumentTypeError, DeviceError
 from poolgpu._ops.autograd import differentiated
+from poolgpu._ops.backend import current
 from poolgpu._ops.call import diverted
+from poolgpu._ops.routing import Route, route
 from poolgpu._resident import DeviceTensor
 from poolgpu._webgpu.device import allocation_bytes
 from poolgpu._webgpu.dry_run import DryRun, Step
@@ -21,11 +24,13 @@ from poolgpu.shaders._planner import Choice, Plan
 
 @dataclasses.dataclass(frozen=True)
 class Explanation:
-    """What a call would do. Printing it shows why each variant was taken or refused."""
+    """What a call would do. Printing it shows why that engine, and each variant, was taken."""
 
     output_shape: torch.Size
+    backend: str
+    """`"webgpu"` or `"torch"`: the engine that the call takes under the present setting."""
     shaders: tuple[str, ...]
-    """A name for each forward pass."""
+    """A name for each forward pass under the `webgpu` backend."""
     workspace_bytes: int
     """An upper bound on the device memory that the call takes beyond its input and output."""
     _reasons: tuple[str, ...]
@@ -85,8 +90,49 @@ def _workspace(steps: list[Step], input: int, outputs: list[int], is_resident: b
     return workspace
 
 
+class _Rehearsal:
+    """Stands in for the engines: notes each op's route, and its plans while shaders can make any."""
+
+    def __init__(self, fixed: Route | None) -> None:
+        self.fixed, self.dry_run = fixed, DryRun()
+        self.routes: list[Route] = []
+        self.failure: DeviceError | None = None
+
+    def run(self, op: Op, *operands: Any) -> Any:
+        try:
+            self.routes.append(self.fixed or route(op, operands))
+            if self.failure is None:
+                return self.dry_run.run(op, *operands)
+        except DeviceError as error:
+            if self.fixed and self.fixed.backend == "webgpu":
+                raise
+            self.failure = error
+        return packed(op.new_results(operands[0]))
+
+    def verdict(self) -> tuple[Route, list[str]]:
+        """The route of the call's first op, and what there is to say of the shaders."""
+        if self.failure is None:
+            return self.routes[0], [*_reasons([step.plan for step in self.dry_run.steps])]
+        self.dry_run.steps.clear()
+        taken = self.routes[0] if self.routes else None
+        if taken is None or taken.backend == "webgpu":
+            taken = Route("torch", "shaders cannot run")
+        return taken, [f"no shaders: {self.failure}"]
+
+
+def _fixed_route(input: Any, is_resident: bool) -> Route | None:
+    """The route, if it does not depend on the op. A meta tensor stands for one on the CPU."""
+    if is_resident:
+        return Route("webgpu", "a DeviceTensor stays on the adapter")
+    if (name := current()) != "auto":
+        return Route(name, "that is the backend in force")
+    if isinstance(input, Tensor) and not (input.is_cpu or input.is_meta):
+        return Route("torch", f"a tensor on {input.device} stays there")
+    return None
+
+
 def explain(fn: Callable[..., Any], input: Any, *args: Any, **kwargs: Any) -> Explanation:
-    """The plan for `fn(input, *args, **kwargs)` on the adapter. A meta tensor will do.
+    """The engine and the shaders' plan for `fn(input, *args, **kwargs)`. A meta tensor will do.
 
     >>> import poolgpu, torch
     >>> x = torch.empty(16, 64, 112, 112, device="meta")
@@ -100,13 +146,16 @@ def explain(fn: Callable[..., Any], input: Any, *args: Any, **kwargs: Any) -> Ex
         DeviceTensor, lambda t: t._data.view, (input, args, kwargs)
     )
     meta = _without_data(input)
-    dry_run, trains = DryRun(), isinstance(input, Tensor) and differentiated(input)
-    with diverted(dry_run.run, trains), torch.random.fork_rng([]):
+    rehearsal = _Rehearsal(_fixed_route(input, is_resident))
+    trains = isinstance(input, Tensor) and differentiated(input)
+    with diverted(rehearsal.run, trains), torch.random.fork_rng([]):
         outputs = list(_nested.each(Tensor, fn(meta, *args, **kwargs)))
-    if not outputs or (not dry_run.steps and meta.numel() and outputs[0].numel()):
+    if not outputs or not (rehearsal.routes or rehearsal.failure):
         raise ArgumentError(f"fn must be a poolgpu function or module, but {fn!r} runs no shader")
 
-    plans = [step.plan for step in dry_run.steps]
-    shaders = tuple(step.variant for plan in plans for step in plan.passes)
-    workspace = _workspace(dry_run.steps, meta.nbytes, [out.nbytes for out in outputs], is_resident)
-    return Explanation(outputs[0].shape, shaders, workspace, tuple(_reasons(plans)))
+    (backend, why), reasons = rehearsal.verdict()
+    steps = rehearsal.dry_run.steps
+    shaders = tuple(each.variant for step in steps for each in step.plan.passes)
+    workspace = _workspace(steps, meta.nbytes, [out.nbytes for out in outputs], is_resident)
+    lines = (f"backend {backend}: {why}", *reasons)
+    return Explanation(outputs[0].shape, backend, shaders, workspace, lines)

@@ -36,8 +36,9 @@ def constant(value: float, like: Tensor) -> Tensor:
 
 
 def bounds(x: Tensor) -> tuple[int, int]:
-    low, high = torch.aminmax(x)
-    return int(low), int(high)
+    """The least value and the greatest, in one read on the host."""
+    low, high = torch.stack(torch.aminmax(x)).tolist()
+    return low, high
 
 
 def working_dtype(dtype: torch.dtype) -> torch.dtype:

@@ -16,7 +16,8 @@ from torch.compiler import is_dynamo_compiling
 
 from poolgpu._core.op import MAX_OPERANDS, Op, Operands, Run, packed, unpacked
 from poolgpu._ops import autocast, backend, codec
-from poolgpu._torch import export
+from poolgpu._torch import engine as tensor_ops
+from poolgpu._torch import export, tiny
 from poolgpu._torch_private import (
     forward_mode,
     is_functionalizing,
@@ -31,11 +32,27 @@ def call(name: str, op: Op, operands: Operands) -> Any:
     """A user's call, outside Dynamo."""
     if export.exporting():
         return export.lower(op, *operands)
-    if autocast.widens(op, operands[0]):
-        operands = (operands[0].float(), *operands[1:])
-    if not operands[0].is_cpu:
-        op = backend.on_accelerator(name, op, operands)
-    return carry_out(partial(_run, name), op, operands, differentiated(*operands))
+    x, is_differentiated = operands[0], differentiated(*operands)
+    if autocast.widens(op, x):
+        operands = (x := x.float(), *operands[1:])
+    if name == "auto" and _is_plain(operands, is_differentiated):
+        pool = tiny.pool_for(op, x.shape, x.dtype, is_differentiated)
+        if pool is not None:
+            return pool(x)
+    if name != "webgpu":
+        op = tensor_ops.adapted(op, operands)
+    return carry_out(partial(_run, name), op, operands, is_differentiated)
+
+
+def _is_plain(operands: Operands, is_differentiated: bool) -> bool:
+    """Whether the only operand is an ordinary CPU tensor, under no more than plain autograd."""
+    x = operands[0]
+    if not x.is_cpu or needs_dispatcher(x) or x.numel() > tiny.MOST_CELLS:
+        return False
+    for operand in operands[1:]:
+        if operand is not None:
+            return False
+    return not (is_differentiated and (may_have_tangents() or is_transforming()))
 
 
 def carry_out(run: Run, op: Op, operands: Operands, is_differentiated: bool) -> Any:

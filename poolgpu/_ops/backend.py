@@ -9,8 +9,8 @@ from typing import Any
 
 from poolgpu._core.op import Op, Operands
 from poolgpu._errors import ArgumentError, ArgumentTypeError, DeviceError, UnavailableError
+from poolgpu._ops import routing
 from poolgpu._torch import engine as tensor_ops
-from poolgpu._torch import native
 from poolgpu._webgpu.engine import SHADERS
 
 NAMES = ("auto", "webgpu", "torch")
@@ -66,19 +66,14 @@ def current() -> str:
     return _thread.name or _checked(_process_name, "POOLGPU_BACKEND")
 
 
-def on_accelerator(name: str, op: Op, operands: Operands) -> Op:
-    """The form of a user's `op` that suits its engine, for operands that are not on the CPU."""
-    is_plain = all(operand is None for operand in operands[1:])
-    return native.widened(op, operands[0]) if is_plain and name != "webgpu" else op
-
-
 def run(name: str, op: Op, operands: Operands) -> Any:
     """Runs `op` on the engine that the backend `name` means for it."""
     if name == "webgpu":
         return SHADERS.run(op, *operands)
     if name == "auto" and operands[0].is_cpu:
         try:
-            return SHADERS.run(op, *operands)
+            if routing.route(op, operands).backend == "webgpu":
+                return SHADERS.run(op, *operands)
         except DeviceError as error:
             _warn_once(error)
     return tensor_ops.run(op, *operands)

@@ -14,7 +14,7 @@ from poolgpu._core.window import ceil_div
 from poolgpu._torch.passes import Pass
 from poolgpu._torch.tensors import Ranges
 
-THREAD_BYTES = 2 << 20
+THREAD_BYTES = 3 << 20
 """A thread's share of the largest tensor of a chunk. With less, Python's time shows."""
 TILE_BYTES = 4 << 20
 """A larger plane is cut into tiles."""

@@ -4,6 +4,7 @@ The constants were fitted on two cores. They are never scaled by the number of t
 choices that follow from them decide a result's last bits.
 """
 
+import functools
 import math
 from functools import singledispatch
 from typing import Literal
@@ -22,7 +23,7 @@ _PASS = 0.15
 """One elementwise op on one float32 cell, with its share of the traffic to memory."""
 _OP = 13_000
 """One op on no cells, with the Python around it."""
-_LANES = 8
+LANES = 8
 """The channels that a channels_last kernel takes at once. It takes the rest one by one."""
 
 Kernel = Literal["max", "sum", "row max"]
@@ -50,7 +51,7 @@ def of_kernel(kernel: Kernel, window: Window, planes: tuple[int, ...], dtype: to
         rate += 2 * taps / window.axes[0].out  # Its vectors run across the windows.
     elif window.channels_last:
         channels, width = planes[-1], max(dtype.itemsize / 4, 1)
-        rate = fast * width + (0.1 * slow * (channels % _LANES) + 10 + 2 * taps) / channels
+        rate = fast * width + (0.1 * slow * (channels % LANES) + 10 + 2 * taps) / channels
     else:
         rate = slow
     return rate * math.prod(planes) * math.prod(window.outs)
@@ -111,6 +112,37 @@ def _statistic(op: OrderStatistic, dtype: torch.dtype) -> tuple[float, float]:
     passes, ops = _sweep(window, True)
     if not op.keeps_winners:
         return (passes + cells + outs) * width, ops + 8
+    if is_stacked(op, dtype):
+        return _stacked(window, dtype)
+    return _by_keys(window, dtype)
+
+
+@functools.lru_cache(maxsize=512)
+def is_stacked(op: OrderStatistic, dtype: torch.dtype) -> bool:
+    """Whether winners come quicker from `stacked` taps than from keys."""
+    window = op.window
+    if not (op.keeps_winners and dtype.is_floating_point and window.placement == "sliding"):
+        return False
+    stacked, by_keys = _stacked(window, dtype), _by_keys(window, dtype)
+    return not window.channels_last and stacked < by_keys and stacked[1] <= 2 * by_keys[1]
+
+
+def _stacked(window: Window, dtype: torch.dtype) -> tuple[float, float]:
+    first, last, outs = window.axes[0], window.axes[-1], math.prod(window.outs)
+    walked = min(first.stride / first.kernel, 1) if len(window.axes) > 1 == first.dilation else 1
+    copies = outs * window.cells * walked * (3 if last.stride > 1 else 1) * (1 + 8 / last.out)
+    rows = math.prod(window.outs[len(window.axes) > 1 :])
+    kernel = outs * (2 + window.cells / 2) * (1 + 12 / rows)
+    ops = 15 + 2 * math.prod(axis.kernel for axis in window.axes[len(window.axes) > 1 :])
+    return (math.prod(window.sizes) + copies + kernel) * max(dtype.itemsize / 4, 1), ops
+
+
+def _by_keys(window: Window, dtype: torch.dtype) -> tuple[float, float]:
+    (passes, ops), cells, outs = (
+        _sweep(window, True),
+        math.prod(window.sizes),
+        math.prod(window.outs),
+    )
     if dtype.itemsize == 8:
         return 25 * passes + 25 * cells + 20 * outs, 8 * ops + 25
     return 2 * passes + 11 * cells + 10 * outs, ops + 25

@@ -3,12 +3,14 @@
 from functools import singledispatch
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from poolgpu._core.op import Op, packed
+from poolgpu._core.op import Op, Operands, packed
 from poolgpu._core.order import OrderStatistic
 from poolgpu._core.tensors import bounds
-from poolgpu._torch import extremes, median, native, norms, put, sums, unpooling, winners
+from poolgpu._core.unpooling import Unpool
+from poolgpu._torch import costs, extremes, median, native, norms, put, sums, unpooling, winners
 
 
 def run(op: Op, *operands: Any) -> Any:
@@ -16,6 +18,26 @@ def run(op: Op, *operands: Any) -> Any:
         return kernel.run(*operands)
     op.check(operands, bounds)
     return packed(op.trivial_results(operands[0]) or _compute(op, *operands))
+
+
+def adapted(op: Op, operands: Operands) -> Op:
+    """The form of a user's `op` that suits this engine on the operands' device."""
+    x, *others = operands
+    if x.is_cpu:
+        return Unpool(op.window, scatters=True) if type(op) is Unpool else op
+    return native.widened(op, x) if all(each is None for each in others) else op
+
+
+def nanoseconds(
+    op: Op, shape: torch.Size, strides: tuple[int, ...], dtype: torch.dtype, is_masked: bool
+) -> float:
+    """About how long a CPU takes over `op`, for a first operand of that form."""
+    kernel = None if is_masked else native.for_form(op, shape, strides, dtype, True, False, False)
+    return (
+        kernel.nanoseconds
+        if kernel
+        else costs.in_chunks(op, tuple(shape[: -len(op.window.axes)]), dtype)
+    )
 
 
 @singledispatch
@@ -40,5 +62,7 @@ for _function in (
     norms.weighted,
     unpooling.invert,
     unpooling.gather,
+    unpooling.scatter,
+    unpooling.last_writers,
 ):
     _compute.register(_function)

@@ -13,7 +13,7 @@ from torch import Tensor
 from poolgpu._core.order import MAX, OrderStatistic, winner_dtype
 from poolgpu._core.tensors import bits, working_dtype
 from poolgpu._core.window import Axis
-from poolgpu._torch import kernels, winners
+from poolgpu._torch import kernels, stacked, winners
 from poolgpu._torch.folds import Fold, State, plain_fold, written
 from poolgpu._torch.keys import empty_key, keys_of, nan_key, priorities, values_of
 from poolgpu._torch.regions import Region
@@ -34,6 +34,11 @@ def extreme(
         for chunk in chunks:
             _by_keys(op, by_keys.listed(starts, chunk[0]), chunk, packing, x, mask, starts, results)
 
+    if sweep := stacked.sweep_of(op, x):
+        for chunk in sweep.chunks(x):
+            if not stacked.pool(op, sweep, chunk, x, mask, results):
+                settle(by_keys.cut(*chunk))
+        return results
     if not _values_may_do(op, x, mask):
         settle(by_keys.chunks(x))
         return results
@@ -53,7 +58,7 @@ def _after_rows(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> Sweep | N
     *others, last = window.axes
     if (
         op.reducer is not MAX
-        or x.dtype not in (torch.float32, torch.float64)
+        or not x.is_floating_point()
         or window.placement != "sliding"
         or not 1 < last.stride <= last.kernel <= 2 * last.stride <= 8
         or last.out >= last.size
@@ -64,7 +69,9 @@ def _after_rows(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> Sweep | N
     ):
         return None
     sweep = sweep_for(
-        window._replace(axes=(*others, Axis(last.out, last.out, 1))), x, x.element_size()
+        window._replace(axes=(*others, Axis(last.out, last.out, 1))),
+        x,
+        working_dtype(x.dtype).itemsize,
     )
     return sweep if sweep.tiling.outs[-1] == last.out else None
 
@@ -101,7 +108,11 @@ def _by_values(
             cells = region.cells(x, op.window.padding_value)
         else:
             rows = part(x, *region.planes, *region.real[:-1], range(last.size))
-            cells = kernels.row_maxima(rows, last) if rows.numel() else region.of(rows)
+            cells = (
+                kernels.row_maxima(rows.to(working_dtype(x.dtype)), last)
+                if rows.numel()
+                else region.of(rows)
+            )
         if not is_float:
             cells = keys_of(cells, reducer).keys
         elif reducer.is_absolute:

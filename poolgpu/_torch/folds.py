@@ -70,6 +70,11 @@ class Taps(NamedTuple):
         shape[dim], strides[dim] = self.out, strides[dim] * self.stride
         return x.as_strided(shape, strides, offset)
 
+    def slice(self, number: int) -> slice:
+        """The same as an index."""
+        first = self.first + number * self.dilation
+        return slice(first, first + (self.out - 1) * self.stride + 1, self.stride)
+
     def met(self, size: int, number: int) -> range:
         """The windows whose tap of that `number` is one of `size` entries."""
         first = self.first + number * self.dilation

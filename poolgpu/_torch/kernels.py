@@ -38,6 +38,20 @@ class Kernels(NamedTuple):
     cells: "_Form"
     windows: "_Form"
 
+    @property
+    def errs_in_indices(self) -> bool:
+        """In 3d, the CPU's channels_last kernel gives a window of -inf a cell of another depth."""
+        return self.window.channels_last and len(self.axes) == 3
+
+    def largest(self, x: Tensor) -> Tensor:
+        """The values alone, which torch has a quicker call for."""
+        if self.window.placement == "adaptive":
+            return self.maximum(x)[0]
+        pool = torch.max_pool2d if len(self.axes) == 2 else torch.max_pool3d
+        return self.windows.result(
+            pool(self.cells.images(x), *self.sizes, self.dilations, self.ceil_mode)
+        )
+
     def maximum(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The values, and their indices."""
         images, at = self.cells.images(x), len(self.axes) - 2

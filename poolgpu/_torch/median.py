@@ -7,6 +7,7 @@ from poolgpu._core.order import OrderStatistic, winner_dtype
 from poolgpu._core.window import ceil_div
 from poolgpu._torch import winners
 from poolgpu._torch.keys import keys_of, nan_key, priorities, values_of
+from poolgpu._torch.sums import count, divisor_of
 from poolgpu._torch.sweep import Chunk, Sweep, sweep_for
 from poolgpu._torch.tensors import keep, new_results, part
 
@@ -38,29 +39,29 @@ def _pool(
         dims = padded.dim()
         for each, *ranges in reversed([*zip(sweep.passes, outs, sweep.terms, strict=True)]):
             padded = each.unfolded(padded, identity, *ranges)
-        return padded.flatten(0, -dims - 1)
+        return padded.contiguous().flatten(0, -dims - 1)
 
-    order = priorities(sweep.window, outs)
-    has_gaps = kept is not None or not sweep.is_dense(region)
-    if has_gaps or op.keeps_winners or not is_exact:
-        dtype = torch.int32 if order.top < 2**31 else torch.int64
-        cells = order.of_cells(region, kept, dtype, x.device)
-        ranks = by_tap(cells.expand(*[1] * (x.dim() - cells.dim()), *cells.shape), 0)
     # Cells that do not count sort last.
     taps = by_tap(region.padded(keep(keys, kept, highest), highest, keys.dtype), highest)
     ordered = _sorted(taps.reshape(len(taps), -1))[: len(taps)].view(len(taps), *shape)
     found = None
-    if has_gaps:
-        counts = ranks.clamp(max=1).sum(0, keepdim=True, dtype=ranks.dtype).long()
-        found, last = counts[0] > 0, (counts - 1).clamp_(min=0).expand(1, *shape)
-        middle, greatest = ordered.gather(0, last >> 1)[0], ordered.gather(0, last)[0]
+    if kept is None and region.real == region.ranges and sweep.is_sliding:
+        middle, last = ordered[(len(taps) - 1) // 2], None
     else:
-        middle, greatest = ordered[(len(taps) - 1) // 2], ordered[-1]
+        last = divisor_of("real", op.window, mask, *chunk, torch.int32, x.device) - 1
+        middle = _row(ordered, last >> 1)
+        if mask is not None or op.window.may_be_empty():
+            found = count(op.window, mask, *chunk, torch.int32, x.device) > 0
     if is_nan is not None:
+        greatest = ordered[-1] if last is None else _row(ordered, last)
         middle = torch.where(greatest == nan_key(x.dtype), greatest, middle)
 
     if op.keeps_winners or not is_exact:
-        dtype = winner_dtype(op.window)
+        order, dtype = priorities(sweep.window, outs), winner_dtype(op.window)
+        cells = order.of_cells(
+            region, kept, torch.int32 if order.top < 2**31 else torch.int64, x.device
+        )
+        ranks = by_tap(cells.expand(*[1] * (x.dim() - cells.dim()), *cells.shape), 0)
         first = (torch.eq(taps, middle, out=torch.empty_like(taps)) * ranks).amax(0)
         chosen = order.of_first_taps(outs, None, dtype, x.device) - first.to(dtype)
         if found is not None:
@@ -74,18 +75,23 @@ def _pool(
     targets[0].copy_(keep(values, found, op.reducer.empty(x.dtype)))
 
 
+def _row(ordered: Tensor, rank: Tensor) -> Tensor:
+    """For each window, its key of that `rank`."""
+    return ordered.gather(0, rank.long().expand(1, *ordered.shape[1:]))[0]
+
+
 def _sorted(keys: Tensor) -> Tensor:
     """Each column in ascending order. More rows may follow."""
-    count, columns = keys.shape
+    length, columns = keys.shape
     if not keys.is_cpu or columns <= _FEW_WINDOWS:
         return keys.sort(0).values
     # A bitonic network, whose every stage is a `minimum` and a `maximum` of half the rows.
-    rows, spare = keys.new_empty(2, 1 << (count - 1).bit_length(), columns)
-    rows[:count] = keys
-    rows[count:] = spare[count:] = torch.iinfo(keys.dtype).max
+    rows, spare = keys.new_empty(2, 1 << (length - 1).bit_length(), columns)
+    rows[:length] = keys
+    rows[length:] = spare[length:] = torch.iinfo(keys.dtype).max
     for level in range(1, len(rows).bit_length()):
         for half in [1 << each for each in reversed(range(level))]:
-            used = ceil_div(count, 2 * half) * 2 * half
+            used = ceil_div(length, 2 * half) * 2 * half
             (a, b), (low, high) = (
                 t[:used].view(-1, 2, half, columns).unbind(1) for t in (rows, spare)
             )

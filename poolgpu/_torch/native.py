@@ -5,7 +5,6 @@
 | add in sequence | a sum has few cells |
 | on a CPU, add half types at half precision | they get float32 |
 | give an int64 for each maximum | on a CPU it becomes a winner, a part of the input at a time |
-| in 3d and channels_last, can give a window of -inf a wrong index | those give values only |
 | on CUDA, add atomically in backward, in 3d and for adaptive windows | those are never taken |
 """
 
@@ -97,11 +96,11 @@ def chosen(op: Op, operands: Operands) -> Native | None:
     if other is not None and type(op) is not Put:
         return None
     is_wide = other is not None and other.dtype is torch.int64
-    return _chosen(op, x.shape, x.stride(), x.dtype, x.is_cpu, x.is_cuda, is_wide)
+    return for_form(op, x.shape, x.stride(), x.dtype, x.is_cpu, x.is_cuda, is_wide)
 
 
 @functools.lru_cache(maxsize=512)
-def _chosen(
+def for_form(
     op: Op,
     shape: torch.Size,
     strides: tuple[int, ...],
@@ -138,8 +137,7 @@ def _native(op: Op, x: Operand, is_wide: bool = False) -> Native | None:
     if not x.is_cpu and not (is_small and math.prod(kernels.cells.shape) < 2**30):
         return None
     if type(op) is OrderStatistic and op.reducer in (MAX, MIN):
-        errs = op.keeps_winners and op.window.channels_last and len(kernels.axes) == 3
-        return None if errs else _extreme(op, x, kernels)
+        return None if op.keeps_winners and kernels.errs_in_indices else _extreme(op, x, kernels)
     if type(op) is Sum:
         return _sum(op, x, kernels)
     if type(op) is Put and x.is_cpu and is_small and math.prod(kernels.cells.shape) <= _FEW_CELLS:
@@ -181,7 +179,7 @@ def _sum(op: Sum, x: Operand, kernels: Kernels) -> Native | None:
     if (
         division is None
         or (op.transposed and is_atomic)
-        or _terms(window, op.transposed) > MOST_CELLS
+        or terms(window, op.transposed) > MOST_CELLS
     ):
         return None
     dtype = x.dtype if x.is_cuda and not op.transposed else working_dtype(x.dtype)
@@ -200,7 +198,7 @@ def _sum(op: Sum, x: Operand, kernels: Kernels) -> Native | None:
     return Native(lambda x, mask: run(x.to(dtype)).to(x.dtype), time + 0.1 * cells, 4 * cells)
 
 
-def _terms(window: Window, transposed: bool) -> int:
+def terms(window: Window, transposed: bool) -> int:
     """The most terms that the kernel adds in sequence."""
     if not transposed:
         return window.cells
@@ -219,19 +217,17 @@ def _extreme(op: OrderStatistic, x: Operand, kernels: Kernels) -> Native:
             1 + (math.prod(x.planes) == 1)
         )
 
-        def largest(x: Tensor) -> Any:
-            return row_maxima(x, window.axes[0]), None
-
+        largest: Callable[[Tensor], Tensor] = functools.partial(row_maxima, axis=window.axes[0])
         spare = 0
     else:
-        time, largest = costs.of_kernel("max", window, x.planes, x.dtype), kernels.maximum
+        time, largest = costs.of_kernel("max", window, x.planes, x.dtype), kernels.largest
         spare = 8 * outs + op.keeps_winners * (outs + 8 * math.prod(window.sizes))
 
     def run(x: Tensor, mask: None, starts: None) -> Any:
-        values, indices = largest(-x if is_least else x)
-        values = values.neg_() if is_least else values
         if not op.keeps_winners:
-            return values
+            return largest(-x).neg_() if is_least else largest(x)
+        values, indices = kernels.maximum(-x if is_least else x)
+        values = values.neg_() if is_least else values
         return values, indices if op.has_wide_winners else _winners(op.window, kernels, indices)
 
     time += 0.1 * copied + 0.5 * outs * op.keeps_winners

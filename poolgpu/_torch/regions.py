@@ -37,7 +37,7 @@ class Region(NamedTuple):
         found = new_result(x, window, [len(each) for each in self.real], x.dtype)
         words, source = bits(found), bits(x)
         within(words, self.real, inside).copy_(part(source, *inside))
-        for slab in _slabs(self.real, inside):
+        for slab in slabs(self.real, inside):
             if mode == "constant":
                 within(words, self.real, slab).copy_(constant(value, x))
                 continue
@@ -66,7 +66,7 @@ class Region(NamedTuple):
         return whole
 
 
-def _slabs(box: Ranges, inner: Ranges) -> Iterator[Ranges]:
+def slabs(box: Ranges, inner: Ranges) -> Iterator[Ranges]:
     """Boxes that make up what `box` has beyond `inner`."""
     if not all(inner):
         yield box

@@ -34,6 +34,7 @@ class Sweep:
         cell_bytes: int,
         is_cpu: bool,
         unfolds: bool,
+        is_padded: bool,
     ) -> None:
         self.window = window = window.trimmed()
         self.transposed, self.is_cpu = transposed, is_cpu
@@ -43,9 +44,10 @@ class Sweep:
             and window.placement == "sliding"
             and all(a.out == a.dilation == 1 for a in window.axes)
         )
-        is_eager = is_cpu and not unfolds and not is_global
+        is_eager = is_cpu and not (unfolds or is_padded or is_global)
         self.passes = [pass_for(window, dim, transposed, is_eager) for dim in range(-rank, 0)]
-        self._is_global = is_global and all(isinstance(each, Sliding) for each in self.passes)
+        self.is_sliding = all(isinstance(each, Sliding) for each in self.passes)
+        self._is_global = is_global and self.is_sliding
         cells = tuple([range(*window.real_cells(axis)) for axis in window.axes])
         self.entries = tuple(map(range, window.outs)) if transposed else cells
         sizes = window.sizes if transposed else window.outs
@@ -83,10 +85,6 @@ class Sweep:
         if self.window.placement == "listed":  # Remembering it would keep the starts alive.
             return Region(self.window, planes, self.entries, self.entries)
         return Region(self.window, planes, *_reads(self, outs, terms))
-
-    def is_dense(self, region: Region) -> bool:
-        """Whether each result that reads just this `region` has all of its terms."""
-        return region.real == region.ranges and all(isinstance(p, Sliding) for p in self.passes)
 
     def listed(self, starts: Tensor | None, planes: Ranges) -> "Sweep":
         """This sweep for some planes of listed windows."""
@@ -180,8 +178,17 @@ _cached = functools.lru_cache(maxsize=512)(Sweep)
 
 
 def sweep_for(
-    window: Window, x: Tensor, cell_bytes: int, transposed: bool = False, unfolds: bool = False
+    window: Window,
+    x: Tensor,
+    cell_bytes: int,
+    transposed: bool = False,
+    unfolds: bool = False,
+    is_padded: bool = False,
 ) -> Sweep:
-    """The sweep for an operand `x`, if the state of one entry takes `cell_bytes`."""
+    """The sweep for an operand `x`, if the state of one entry takes `cell_bytes`.
+
+    If it `is_padded`, each region holds all the taps of its windows. One that `unfolds` has room
+    for a copy of each window too.
+    """
     channels = x.shape[-len(window.axes) - 1] if window.channels_last else 1
-    return _cached(window, transposed, channels, cell_bytes, x.is_cpu, unfolds)
+    return _cached(window, transposed, channels, cell_bytes, x.is_cpu, unfolds, is_padded)

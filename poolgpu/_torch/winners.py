@@ -9,10 +9,13 @@ from torch import Tensor
 from poolgpu._core import padding
 from poolgpu._core.order import Indices, Take
 from poolgpu._core.tensors import along, bits, result_strides
-from poolgpu._core.window import Window
+from poolgpu._core.window import Window, ceil_div
 from poolgpu._torch.runs import numbers, window_starts
 from poolgpu._torch.sweep import Chunk, sweep_for
-from poolgpu._torch.tensors import Ranges, both, keep, look_up, new_results, part, remembered
+from poolgpu._torch.tensors import Ranges, both, keep, new_results, part, remembered
+
+_MOST_SHIFTED = 1 << 14
+"""Up to so many taps, a product that stands in for a division fits in 32 bits."""
 
 
 def none_of(dtype: torch.dtype) -> int:
@@ -24,27 +27,37 @@ def starts_of(starts: Tensor | None, planes: Ranges) -> Tensor | None:
     return None if starts is None else part(starts, *planes, range(starts.shape[-1]))
 
 
-def _taps(winners: Tensor, may_lack: bool) -> tuple[Tensor, Tensor | None]:
-    """The winners as int64, and which windows have one, unless all do. The others get tap 0."""
-    none, taps = none_of(winners.dtype), winners.long()
-    if winners.dtype.is_signed:
-        none = (1 << 8 * winners.element_size()) - 1
-        taps &= none
-    if not may_lack or (winners.is_cpu and int((taps if none > 0xFF else winners).max()) != none):
-        return taps, None
-    found = taps != none
-    return keep(taps, found), found
+def _taps(winners: Tensor, may_lack: bool, dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
+    """The winners in `dtype`, and which windows have one, unless all do. The others get tap 0."""
+    none, found = none_of(winners.dtype), None
+    if may_lack and not (winners.is_cpu and _lacks_none(winners)):
+        found = winners != none
+    taps = keep(winners, found).to(dtype, copy=True)
+    return taps.bitwise_and_(0xFFFF) if winners.dtype == torch.int16 else taps, found
+
+
+def _lacks_none(winners: Tensor) -> bool:
+    return bool(winners.amin() >= 0 if winners.dtype.is_signed else winners.amax() < 0xFF)
+
+
+def _over(taps: Tensor, divisor: int, window: Window) -> Tensor:
+    """`taps // divisor`. A CPU divides one by one, but multiplies and shifts whole vectors."""
+    if not taps.is_cpu or window.cells > _MOST_SHIFTED:
+        return taps.div(divisor, rounding_mode="trunc")
+    shift = (window.cells * divisor - 1).bit_length()
+    return (taps * ceil_div(1 << shift, divisor)).bitwise_right_shift_(shift)
 
 
 def places(
     winners: Tensor, window: Window, outs: Ranges, starts: Tensor | None
 ) -> tuple[list[Tensor], Tensor | None]:
-    """Each winner's place along each axis, which may be in the padding, and which windows have one."""
-    (taps, found), coordinates = _taps(winners, True), []
+    """Each winner's place along each axis, padding included, and which windows have a winner."""
+    taps, found = _taps(winners, True, torch.int64)
+    coordinates: list[Tensor] = []
     for dim in range(-1, -len(outs) - 1, -1):
         axis, tap = window.axes[dim], taps
         if -dim < len(outs):
-            taps = tap.div(axis.kernel, rounding_mode="trunc")
+            taps = _over(tap, axis.kernel, window)
             tap = tap.sub(taps, alpha=axis.kernel)
         first = window_starts(window, dim, outs[dim], starts, winners.device)
         coordinates.insert(0, first.add(tap, alpha=axis.dilation))
@@ -67,24 +80,27 @@ def offsets(
     origin: int = 0,
     may_lack: bool = True,
 ) -> tuple[Tensor, Tensor | None]:
-    """Each winner's `places` times `pitches`, less `origin`, and which windows have one."""
-    if winners.dtype == torch.int32:  # A table of such a window's taps would be too large.
-        coordinates, found = places(winners, window, outs, starts)
-        return flat(coordinates, pitches) - origin, found
-    taps, found = _taps(winners, may_lack)
-    if len(outs) > 1 or pitches[0] * window.axes[0].dilation != 1:
-        taps = look_up(_tap_offsets(window, pitches, winners.device), taps)
+    """Each winner's `places` times `pitches`, less `origin`, and which windows have a winner."""
+    steps = [axis.dilation * pitch for axis, pitch in zip(window.axes, pitches, strict=True)]
+    reach = sum([(a.begin + a.size + a.end) * p for a, p in zip(window.axes, pitches, strict=True)])
+    is_narrow = winners.is_cpu and max(reach, window.cells * max(steps)) < 2**29
+    dtype = torch.int32 if is_narrow else torch.int64
+    total, found = _taps(winners, may_lack, dtype)
+    # Taps are counted as if in one long row, and each row that has ended then adds a correction.
+    rows = total
+    corrections = []
+    for dim in range(-1, -len(outs), -1):
+        kernel = window.axes[dim].kernel
+        rows = _over(rows, kernel, window)
+        corrections.append((rows, steps[dim - 1] - kernel * steps[dim]))
+    if steps[-1] != 1:
+        total *= steps[-1]
+    for rows, correction in corrections:
+        total.add_(rows, alpha=correction)
     firsts = _first_offsets if starts is None else _first_offsets.__wrapped__
-    return taps.add_(firsts(window, outs, starts, pitches, origin, winners.device)), found
-
-
-@remembered
-def _tap_offsets(window: Window, pitches: tuple[int, ...], device: torch.device) -> Tensor:
-    taps = [
-        along(numbers(range(0, axis.span, axis.dilation), device), dim)
-        for dim, axis in enumerate(window.axes, -len(pitches))
-    ]
-    return flat(taps, pitches).flatten()
+    return total.add_(
+        firsts(window, outs, starts, pitches, origin, dtype, winners.device)
+    ).long(), found
 
 
 @remembered
@@ -94,10 +110,17 @@ def _first_offsets(
     starts: Tensor | None,
     pitches: tuple[int, ...],
     origin: int,
+    dtype: torch.dtype,
     device: torch.device,
 ) -> Tensor:
-    firsts = [window_starts(window, dim, outs[dim], starts, device) for dim in range(-len(outs), 0)]
-    return flat(firsts, pitches) - origin if origin else flat(firsts, pitches)
+    firsts = [
+        window_starts(window, dim, outs[dim], starts, device).to(dtype)
+        for dim in range(-len(outs), 0)
+    ]
+    if origin:
+        firsts[-1] = firsts[-1] * pitches[-1] - origin
+        pitches = (*pitches[:-1], 1)
+    return flat(firsts, pitches)
 
 
 def _cells(

@@ -3,7 +3,7 @@
 Importing this package loads no driver, and not even wgpu: `get_device` and `list_adapters` do.
 """
 
-from poolgpu._webgpu.device.adapters import AdapterInfo, list_adapters
+from poolgpu._webgpu.device.adapters import AdapterInfo, list_adapters, planned_adapter
 from poolgpu._webgpu.device.device import Device, adapter_info, get_device
 from poolgpu._webgpu.device.drivers import install_command
 from poolgpu._webgpu.device.faults import CompileError
@@ -21,4 +21,5 @@ __all__ = [
     "get_device",
     "install_command",
     "list_adapters",
+    "planned_adapter",
 ]

@@ -38,6 +38,15 @@ def list_adapters() -> list[AdapterInfo]:
         return list(_handles())
 
 
+def planned_adapter() -> AdapterInfo | None:
+    """The adapter that a device would be opened on, or None if there is none at all.
+
+    A forked child gets its parent's answer, though it can open no device.
+    """
+    adapters = list(_handles()) if _handles.cache_info().currsize else list_adapters()
+    return choose(adapters, os.environ) if adapters else None
+
+
 def chosen_adapter() -> tuple[AdapterInfo, Any]:
     """The adapter that the environment asks for, and its native handle."""
     info = choose(list_adapters(), os.environ)

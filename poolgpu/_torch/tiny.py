@@ -1,0 +1,82 @@
+"""Calls so small that only the number of steps counts, on torch's kernels and torch's autograd.
+
+An `autograd.Function` alone takes longer than such a call. torch's autograd keeps the input and an
+int64 for each window, which is nothing at this size, and it is given a copy, since users may
+write to their input before backward.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from poolgpu._core.norms import Norm
+from poolgpu._core.op import Op
+from poolgpu._core.order import MAX, Numbering, OrderStatistic
+from poolgpu._core.sums import Sum
+from poolgpu._torch import native
+from poolgpu._torch.kernels import Kernels, kernels_for
+
+MOST_CELLS = 4096
+
+Pool = Callable[[Tensor], Any]
+
+
+@functools.lru_cache(maxsize=512)
+def pool_for(op: Op, shape: torch.Size, dtype: torch.dtype, is_differentiated: bool) -> Pool | None:
+    """What the user gets from `op` on a CPU tensor with no mask, if torch's ops keep our rules."""
+    window, planes = op.window, tuple(shape[: -len(op.window.axes)])
+    most = math.prod(planes) * max(math.prod(window.sizes), math.prod(window.outs))
+    if not (dtype.is_floating_point and most <= MOST_CELLS and all(shape) and all(window.outs)):
+        return None
+    kernels = kernels_for(window, planes)
+    if kernels is None or (is_differentiated and window.channels_last):
+        return None
+    if type(op) is OrderStatistic and op.reducer is MAX and op.numbering in (None, Numbering()):
+        return _maximum(op, kernels, dtype, is_differentiated)
+    if (
+        type(op) not in (Sum, Norm)
+        or max(native.terms(kernels.window, each) for each in (False, True)) > native.MOST_CELLS
+    ):
+        return None
+    division = kernels.division(op.divisor)  # type: ignore[attr-defined]
+    if division is None:
+        return None
+    if type(op) is Norm:
+        return _norm(op, kernels, division, dtype, is_differentiated)
+    if dtype.itemsize < 4:
+        return lambda x: kernels.average(x.float(), division).to(dtype)
+    return lambda x: kernels.average(x.clone() if is_differentiated else x, division)
+
+
+def _maximum(
+    op: OrderStatistic, kernels: Kernels, dtype: torch.dtype, is_differentiated: bool
+) -> Pool | None:
+    if op.numbering and kernels.errs_in_indices:
+        return None
+    if not is_differentiated:
+        return kernels.maximum if op.numbering else kernels.largest
+
+    def pool(x: Tensor) -> Any:
+        values, indices = kernels.maximum(x.clone() if dtype.itemsize > 2 else x.float())
+        values = values if dtype.itemsize > 2 else values.to(dtype)
+        return (values, indices.clone()) if op.numbering else values
+
+    return pool
+
+
+def _norm(
+    op: Norm, kernels: Kernels, division: tuple, dtype: torch.dtype, is_differentiated: bool
+) -> Pool | None:
+    """float64 holds these powers of any narrower float."""
+    if is_differentiated or dtype == torch.float64 or not 1 <= op.p <= 6 or op.floor is not None:
+        return None
+
+    def pool(x: Tensor) -> Tensor:
+        u = x.double().abs_() if op.absolute else x.double()
+        return kernels.average(u.pow_(op.p), division).pow_(1 / op.p).to(dtype)
+
+    return pool
