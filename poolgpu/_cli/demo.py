@@ -2,10 +2,9 @@
 
 import copy
 import math
-import statistics
-import time
 from collections import OrderedDict
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -68,29 +67,50 @@ def _train(ours: nn.Module, theirs: nn.Module) -> None:
         "step  poolgpu's loss  torch's loss"
     )
     models = ours, theirs
-    optimizers = [torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.8) for model in models]
-    losses: list[list[float]] = [[], []]
-    seconds: list[list[float]] = [[], []]
+    trainers = [_trainer(model) for model in models]
+    losses = []
     for step in range(1, STEPS + 1):
-        images, labels = _batch()
-        for i, (model, optimizer) in enumerate(zip(models, optimizers, strict=True)):
-            start = time.perf_counter()
-            optimizer.zero_grad()
-            loss = nn.functional.cross_entropy(model(images), labels)
-            loss.backward()
-            optimizer.step()
-            seconds[i].append(time.perf_counter() - start)
-            losses[i].append(loss.item())
+        batch = _batch()
+        our_loss, their_loss = (train(*batch) for train in trainers)
+        losses.append((our_loss, their_loss))
         if step == 1 or step % 5 == 0:
-            print(f"{step:4}  {losses[0][-1]:14.6f}  {losses[1][-1]:12.6f}", flush=True)
+            print(f"{step:4}  {our_loss:14.6f}  {their_loss:12.6f}", flush=True)
 
-    loss_gap = _gap(*torch.tensor(losses, dtype=torch.float64))
+    loss_gap = _gap(*torch.tensor(losses, dtype=torch.float64).T)
     weight_gap = _gap(*(nn.utils.parameters_to_vector(model.parameters()) for model in models))
-    our_ms, their_ms = (figure(1e3 * statistics.median(each)) for each in seconds)
     print(f"\nThe losses differ by at most {loss_gap:.1e}, and the weights by {weight_gap:.1e}.")
-    print(f"A step takes {our_ms} ms with poolgpu and {their_ms} ms with torch.\n", flush=True)
     if not (loss_gap < TOLERANCE and weight_gap < TOLERANCE):
         raise CommandError("poolgpu and torch disagree")
+    shaders, default, plain = _milliseconds(*(partial(train, *batch) for train in trainers))
+    print(
+        f"A step takes {shaders} ms with poolgpu's shaders, {default} ms with its default "
+        f"backend,\nand {plain} ms with torch.\n",
+        flush=True,
+    )
+
+
+def _trainer(model: nn.Module) -> Callable[[Tensor, Tensor], float]:
+    """A function that trains `model` on one batch, and gives the loss."""
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.8)
+
+    def train(images: Tensor, labels: Tensor) -> float:
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(model(images), labels)
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    return train
+
+
+def _milliseconds(ours: Callable[[], object], theirs: Callable[[], object]) -> list[str]:
+    """The times of the shaders, of the default backend and of torch."""
+    default = Contender(ours, partial(poolgpu.backend, "auto"))
+    with default.setting():
+        ours()
+    contenders = Contender(ours), default, Contender(theirs)
+    race(contenders)
+    return [figure(1e3 * contender.seconds) for contender in contenders]
 
 
 def _show_layers(ours: nn.Sequential, theirs: nn.Sequential) -> None:
@@ -103,15 +123,13 @@ def _show_layers(ours: nn.Sequential, theirs: nn.Sequential) -> None:
             gradient = torch.randn_like(y)
             steps = _step(our_layer, x, gradient), _step(their_layer, x, gradient)
             gap = max(map(_gap, steps[0](), steps[1]()))
-            pair = Contender(steps[0]), Contender(steps[1], spins=True)
-            race(pair)
             shape, shaders = "x".join(map(str, x.shape)), ", ".join(plans[name].shaders)
-            times = [figure(1e3 * contender.seconds) for contender in pair]
+            times = _milliseconds(*steps)
             rows.append([name, type(our_layer).__name__, shape, shaders, f"{gap:.1e}", *times])
         x = y
-    print("Each pooling layer alone, forward and backward, transfers included:\n")
-    header = ["layer", "module", "input", "forward shaders", "difference", "poolgpu ms", "torch ms"]
-    print(table(header, rows, text_columns=4))
+    print("Each pooling layer alone, forward and backward, in ms with transfers:\n")
+    header = ["layer", "module", "input", "forward shaders", "difference"]
+    print(table([*header, "shaders", "default", "torch"], rows, text_columns=4))
     print(f"\npoolgpu.explain(model.context, x) says why:\n\n{plans['context']}")
 
 

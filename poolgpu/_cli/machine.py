@@ -9,9 +9,13 @@ from typing import TypedDict
 
 import torch
 
-from poolgpu._webgpu.device import adapter_info
+from poolgpu._errors import DeviceError
+from poolgpu._webgpu.device import adapter_info, install_command, list_adapters
 
-_PACKAGES = ("poolgpu", "torch", "wgpu", "numpy", "onnxruntime", "onnxruntime-ep-webgpu")
+_PACKAGES = (
+    *("poolgpu", "torch", "wgpu", "numpy", "onnxruntime", "onnxruntime-ep-webgpu"),
+    *("opencv-python", "opencv-python-headless", "scipy"),
+)
 _SETTINGS = ("OMP_WAIT_POLICY", "LP_NUM_THREADS")
 """Environment variables that move the times on a software adapter."""
 
@@ -21,6 +25,9 @@ class Adapter(TypedDict):
     backend: str
     kind: str
     driver: str
+
+
+NO_ADAPTER = Adapter(name="none", backend="", kind="none", driver="")
 
 
 class Host(TypedDict):
@@ -38,12 +45,18 @@ class Machine(TypedDict):
     versions: dict[str, str]
 
 
-def describe() -> Machine:
-    """Opens the device."""
-    info = adapter_info()
+def describe(needs_adapter: bool = True) -> Machine:
+    """Opens the device. An adapter that is there but cannot be had is always an error."""
+    try:
+        info = adapter_info()
+        adapter = Adapter(name=info.name, backend=info.backend, kind=info.kind, driver=info.driver)
+    except DeviceError:
+        if needs_adapter or list_adapters():
+            raise
+        adapter = NO_ADAPTER
     affinity = getattr(os, "sched_getaffinity", None)
     return Machine(
-        adapter=Adapter(name=info.name, backend=info.backend, kind=info.kind, driver=info.driver),
+        adapter=adapter,
         host=Host(
             system=f"{platform.system()} {platform.machine()}",
             cpu=_cpu(),
@@ -78,7 +91,9 @@ def summary(machine: Machine) -> str:
     facts = [host["cpu"], f"{host['cores']} cores", f"{host['torch_threads']} torch threads"]
     facts += [host["system"], *(f"{name}={value}" for name, value in host["environment"].items())]
     lines = [f"- Adapter: {adapter['name']}; {details}"]
-    if adapter["kind"] == "software":
+    if adapter == NO_ADAPTER:
+        lines = [f"- No adapter, so the shaders are not timed. To get one: {install_command()}"]
+    elif adapter["kind"] == "software":
         lines.append("- This is a software adapter: the shaders run on the CPU, and not on a GPU.")
     lines.append(f"- Host: {', '.join(facts)}")
     if host["cuda_device"]:

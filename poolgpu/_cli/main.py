@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
         if arguments.command == "bench":
-            bench.run(arguments.filters, arguments.json, arguments.plot)
+            bench.run(arguments.filters, arguments.json, arguments.plot, arguments.default_malloc)
         elif arguments.command == "demo":
             demo.run()
         else:
@@ -51,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
 
     command("info", "list the adapters and limits, or say how to get a driver")
     command("demo", "train a small network through poolgpu, beside torch")
-    options = command("bench", "check and time the workloads against torch and ONNX Runtime")
+    options = command("bench", "check and time each backend against torch and other peers")
     options.add_argument(
         "filters",
         nargs="*",
@@ -62,5 +62,10 @@ def _parser() -> argparse.ArgumentParser:
     options.add_argument("--json", type=Path, metavar="FILE", help="write the figures as JSON")
     options.add_argument(
         "--plot", type=Path, metavar="FILE", help="draw the ratios and the sweep (needs matplotlib)"
+    )
+    options.add_argument(
+        "--default-malloc",
+        action="store_true",
+        help="let glibc hand freed memory back, so that torch and tensor ops pay for page faults",
     )
     return parser

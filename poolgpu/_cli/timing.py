@@ -1,16 +1,29 @@
-"""Times several functions in turns, so that a machine's drift slows them all alike."""
+"""Times several functions in turns, so that a machine's drift slows them all alike.
 
+A turn must not depend on whose turn came before. torch's threads spin after a call, and would take
+cores from the next in turn. The shaders end those threads, and for the first milliseconds after
+their restart they may share one core. So each turn waits until the process is idle, and then warms
+up.
+"""
+
+import contextlib
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
-SECONDS_EACH = 0.25
-"""About how long one function is timed for."""
-ROUNDS = (9, 41)
-"""The fewest and the most rounds."""
-SHORTEST_RUN = 0.003
-"""A quicker function is called several times in a run, as a lone call would time a cold core."""
+Setting = Callable[[], AbstractContextManager[object]]
+"""Makes the context that a function runs in, such as a backend. Entering it is not timed."""
+
+SECONDS_EACH = 0.5
+"""About how long one function's turns take together."""
+ROUNDS = (3, 9)
+"""The fewest and the most turns that a function gets."""
+WARM_UP, TIMED = 0.02, 0.015
+"""How long a turn calls its function before the calls count, and how long after."""
+LONG_CALL = 0.2
+"""A call that takes longer is a whole turn, since a cold start adds little to it."""
 
 
 @dataclass(eq=False)
@@ -18,50 +31,64 @@ class Contender:
     """A function that has been called once, so that it has compiled what it needs."""
 
     function: Callable[[], object]
-    spins: bool = False
-    """Whether it leaves threads spinning, which would take cores from the next in turn."""
+    setting: Setting = contextlib.nullcontext
     samples: list[float] = field(default_factory=list)
+    """The median call of each turn."""
 
     @property
     def seconds(self) -> float:
         return statistics.median(self.samples)
 
-    def run(self, calls: int = 1) -> float:
-        start = time.perf_counter()
-        for _ in range(calls):
-            self.function()
-        seconds = (time.perf_counter() - start) / calls
-        if self.spins:
-            _wait_until_idle()
-        return seconds
+    @property
+    def noise(self) -> float:
+        """Half the samples' interquartile range, as a share of their median."""
+        low, middle, high = statistics.quantiles(self.samples, method="inclusive")
+        return (high - low) / 2 / middle
+
+    def turn(self) -> list[float]:
+        """The seconds of each call that counts."""
+        _wait_until_idle()
+        with self.setting():
+            warm_up = self._calls(WARM_UP)
+            return warm_up[:1] if warm_up[0] > LONG_CALL else self._calls(TIMED)
+
+    def _calls(self, seconds: float) -> list[float]:
+        """Calls the function in a tight loop for so long, and at least once."""
+        function, clock = self.function, time.perf_counter
+        durations = []
+        end = clock() + seconds
+        while True:
+            start = clock()
+            function()
+            stop = clock()
+            durations.append(stop - start)
+            if stop >= end:
+                return durations
 
 
-def race(contenders: Sequence[Contender]) -> None:
-    """Fills each contender's `samples`.
+def race(contenders: Sequence[Contender], fewest: int = 1) -> None:
+    """Fills each contender's `samples`, with at least the `fewest` however slow it is.
 
-    The first two set the number of rounds. One that cannot afford them all runs in evenly spaced
-    rounds. One that takes over twice its allowance in a single call has that as its only sample.
+    One that cannot afford every round runs in evenly spaced ones. One whose single call outlasts
+    its whole allowance has no second turn. Every other round goes in reverse.
     """
-    _wait_until_idle()
-    costs = [contender.run() for contender in contenders]
-    fewest, most = ROUNDS
-    rounds = min(most, max(fewest, int(SECONDS_EACH / max(costs[:2]))))
+    least, most = (max(fewest, rounds) for rounds in ROUNDS)
     schedule = []
-    for contender, cost in zip(contenders, costs, strict=True):
-        if cost > 2 * SECONDS_EACH:
-            contender.samples.append(cost)
-            continue
-        runs = min(rounds, max(3, round(SECONDS_EACH / cost)))
-        turns = {(2 * i + 1) * rounds // (2 * runs) for i in range(runs)}
-        schedule.append((contender, turns, max(1, int(SHORTEST_RUN / cost))))
-    for turn in range(rounds):
-        for contender, turns, calls in schedule:
-            if turn in turns:
-                contender.samples.append(contender.run(calls))
+    for contender in contenders:
+        contender.samples.append(statistics.median(contender.turn()))
+        one_turn = sum(max(part, contender.seconds) for part in (WARM_UP, TIMED))
+        affordable = round(SECONDS_EACH / one_turn)
+        turns = fewest if contender.seconds > SECONDS_EACH else min(most, max(least, affordable))
+        schedule.append((contender, {i * (most - 1) // (turns - 1) for i in range(1, turns)}))
+    for number in range(1, most):
+        schedule.reverse()
+        for contender, rounds in schedule:
+            if number in rounds:
+                contender.samples.append(statistics.median(contender.turn()))
 
 
 def _wait_until_idle() -> None:
-    """Waits for torch's OpenMP threads to sleep, which no setting can force once it is imported."""
+    """Waits for spinning threads to sleep, which no setting can force once torch is imported."""
     nap = 0.005  # Other threads' CPU time is only counted on the kernel's ticks.
     for _ in range(50):
         before = time.process_time()

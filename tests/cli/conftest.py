@@ -2,29 +2,76 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from torch import nn
 
 import poolgpu
 from poolgpu._cli import timing
-from poolgpu._cli.bench import floors, workloads
+from poolgpu._cli.bench import allocator, floors, measure_models, ways, workloads
 from poolgpu._cli.bench.calls import sliding
+from poolgpu._cli.bench.models import Model
 from poolgpu._cli.bench.workloads import Workload
+from poolgpu._webgpu.device import adapters, device
 
 TOY = Workload("small", "toy", sliding("max", 2, 3, 2, 1), (2, 3, 10, 10))
+TOY_MODEL = Model(
+    "toy model", lambda: nn.Sequential(nn.Conv2d(3, 3, 1), nn.MaxPool2d(3, 2, 1)), TOY.shape
+)
 
 
 @pytest.fixture(autouse=True)
 def _few_rounds(monkeypatch):
     """No test looks at how long anything took."""
-    monkeypatch.setattr(timing, "ROUNDS", (3, 3))
+    monkeypatch.setattr(timing, "ROUNDS", (2, 2))
+    monkeypatch.setattr(timing, "WARM_UP", 0)
+    monkeypatch.setattr(timing, "TIMED", 0)
+    monkeypatch.setattr(timing, "_wait_until_idle", lambda: None)
+    monkeypatch.setattr(measure_models, "ROUNDS", 2)
     monkeypatch.setattr(floors, "_COPY_BYTES", {True: 1 << 20, False: 1 << 20})
+
+
+@pytest.fixture(autouse=True)
+def _malloc_untouched(monkeypatch):
+    """The setting cannot be undone, and other tests measure this process's memory."""
+    monkeypatch.setattr(allocator, "keep_freed_memory", lambda: True)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """A clock that moves only when a test adds to its `now`."""
+    clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
+    monkeypatch.setattr(timing, "time", clock)
+    monkeypatch.setattr(ways, "time", clock)
+    return clock
+
+
+@pytest.fixture
+def no_adapter(monkeypatch):
+    monkeypatch.setattr(adapters, "_handles", dict)
+    monkeypatch.setattr(device, "_device", None)
 
 
 @pytest.fixture
 def only(monkeypatch):
     """Makes the benchmark run the given workloads in place of its own."""
     return lambda *chosen: monkeypatch.setattr(workloads, "WORKLOADS", list(chosen))
+
+
+def rows(text):
+    """The cells of every Markdown table's rows."""
+    lines = [line for line in text.splitlines() if line.startswith("|")]
+    return [[cell.strip() for cell in line.strip("|").split("|")] for line in lines]
+
+
+def row(text, name):
+    """The first row that starts with `name`, by its table's headings."""
+    for table in map(rows, text.split("\n\n")):
+        for cells in table:
+            if cells[0] == name:
+                return dict(zip(table[0], cells, strict=True))
+    pytest.fail(f"no row starts with {name}")
 
 
 def start(*arguments, **environment):

@@ -12,11 +12,11 @@ import torch
 
 import poolgpu
 from poolgpu._cli import demo, files, machine
-from poolgpu._cli.bench import floors
+from poolgpu._cli.bench import allocator, floors
 from poolgpu._cli.errors import CommandError
 from poolgpu._cli.main import main
-from poolgpu._webgpu.device import adapters, device, install_command, list_adapters
-from tests.cli.conftest import TOY, start
+from poolgpu._webgpu.device import device, install_command, list_adapters
+from tests.cli.conftest import TOY, TOY_MODEL, row, start
 
 
 def test_info_lists_every_adapter_and_the_limits(capsys):
@@ -28,12 +28,28 @@ def test_info_lists_every_adapter_and_the_limits(capsys):
     assert ("software adapter" in out) == (poolgpu.adapter_info().kind == "software")
 
 
-@pytest.mark.parametrize("command", ["info", "demo", "bench"])
-def test_no_adapter_gives_the_install_command(command, monkeypatch, capsys):
-    monkeypatch.setattr(adapters, "_handles", dict)
-    monkeypatch.setattr(device, "_device", None)
+@pytest.mark.parametrize("command", ["info", "demo"])
+def test_no_adapter_gives_the_install_command(command, no_adapter, capsys):
     assert main([command]) == 1
     assert install_command() in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore:poolgpu is computing with torch ops")
+def test_with_no_adapter_bench_times_all_but_the_shaders(no_adapter, tmp_path, capsys):
+    assert main(["bench", "tiny", "--plot", str(tmp_path / "a.svg")]) == 0
+    out = capsys.readouterr().out
+    assert install_command() in out and "Failures" not in out
+    cells = row(out, "call overhead")
+    assert cells["shaders"] == "missing"
+    assert all(re.fullmatch(r"[\d.]+ / [\d.]+", cells[who]) for who in ("auto", "tensor ops"))
+    assert "with no adapter" in (tmp_path / "a.svg").read_text()
+
+
+def test_bench_refuses_a_mistyped_adapter(monkeypatch, capsys):
+    monkeypatch.setenv("POOLGPU_ADAPTER", "no such thing")
+    monkeypatch.setattr(device, "_device", None)
+    assert main(["bench", "tiny"]) == 1
+    assert "POOLGPU_ADAPTER" in capsys.readouterr().err
 
 
 def test_a_mistyped_adapter_lists_the_choices_without_a_traceback():
@@ -62,6 +78,8 @@ def test_the_demo_learns_and_shows_tuned_shaders(monkeypatch, capsys):
         shaders = poolgpu.explain(poolgpu.nn.MaxPool2d(3, 2, 1), torch.empty(32, 8, 64, 64)).shaders
         general = poolgpu.explain(poolgpu.nn.MaxPool2d(3, 2, 1), torch.empty(1, 1, 4, 4)).shaders
     assert shaders != general
+    assert all(float(row(out, "stem")[who]) > 0 for who in ("shaders", "default", "torch"))
+    assert re.search(r"ms with poolgpu's shaders, [\d.]+ ms with its default backend", out)
     assert re.search(rf"\| stem .*\| {re.escape(', '.join(shaders))} +\|", out)
 
 
@@ -82,7 +100,7 @@ def test_bench_prints_tables_and_writes_both_files(tmp_path, capsys):
     assert ("software adapter" in out) == (poolgpu.adapter_info().kind == "software")
 
     results = json.loads(figures.read_text())
-    assert results["format"] == 1
+    assert results["format"] == 1 and results["keeps_freed_memory"]
     assert results["adapter"]["name"] == poolgpu.adapter_info().name
     assert results["versions"]["torch"] == torch.__version__
     [entry] = results["workloads"]
@@ -91,6 +109,13 @@ def test_bench_prints_tables_and_writes_both_files(tmp_path, capsys):
     assert forward["poolgpu"]["kernel_seconds"] > 0 and forward["baseline"]["seconds"] > 0
     assert picture.read_bytes().startswith(b"\x89PNG")
     assert sorted(tmp_path.iterdir()) == [figures, picture]
+
+
+def test_default_malloc_leaves_the_allocator_alone(only, monkeypatch, capsys):
+    only(TOY_MODEL)
+    monkeypatch.setattr(allocator, "keep_freed_memory", lambda: pytest.fail("malloc was set"))
+    assert main(["bench", "--default-malloc"]) == 0
+    assert "malloc" not in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -109,7 +134,7 @@ def test_bad_bench_arguments_are_refused_before_any_work(
     arguments, message, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(machine, "describe", lambda: pytest.fail("the run began"))
+    monkeypatch.setattr(machine, "describe", lambda **_: pytest.fail("the run began"))
     assert main(["bench", *arguments]) == 1
     assert re.search(message, capsys.readouterr().err)
     assert not list(tmp_path.iterdir())
@@ -117,7 +142,7 @@ def test_bad_bench_arguments_are_refused_before_any_work(
 
 def test_a_plot_without_matplotlib_is_refused_before_any_work(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "matplotlib.backend_bases", None)
-    monkeypatch.setattr(machine, "describe", lambda: pytest.fail("the run began"))
+    monkeypatch.setattr(machine, "describe", lambda **_: pytest.fail("the run began"))
     assert main(["bench", "--plot", str(tmp_path / "a.png")]) == 1
     assert "pip install matplotlib" in capsys.readouterr().err
 

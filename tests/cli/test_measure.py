@@ -2,23 +2,19 @@
 
 import json
 import sys
+from collections import Counter
 from dataclasses import replace
 
 import pytest
 import torch
 import torch.nn.functional as F
 
-import poolgpu
 from poolgpu._cli.bench import calls, check
 from poolgpu._cli.bench.measure import Judge
+from poolgpu._cli.bench.results import ENGINES
 from poolgpu._cli.main import main
-from tests.cli.conftest import TOY
-
-
-@pytest.fixture(autouse=True)
-def _webgpu():
-    with poolgpu.backend("webgpu"):
-        yield
+from poolgpu._ops import backend
+from tests.cli.conftest import TOY, row
 
 
 def spoiled(workload, who, spoil):
@@ -41,16 +37,48 @@ def one_cell(value):
 def test_a_wrong_result_is_not_timed(spoil):
     wrong = replace(spoiled(TOY, "ours", spoil), backward=False)
     times = Judge().measure(wrong)["times"]["forward"]
-    assert list(times["poolgpu"]) == ["missing"] and not times["peers"]
-    assert times["poolgpu"]["missing"].startswith("wrong result")
+    assert not times["peers"]
+    for engine in ENGINES:
+        assert list(times[engine]) == ["missing"]
+        assert times[engine]["missing"].startswith("wrong result")
+
+
+@pytest.mark.parametrize(
+    ("key", "name"), [("auto", "auto"), ("poolgpu", "webgpu"), ("tensor_ops", "torch")]
+)
+def test_each_backend_is_checked_and_fails_alone(key, name):
+    wrong = spoiled(replace(TOY, peers="torch"), "ours", lambda y: y + (backend.current() == name))
+    for times in Judge().measure(wrong)["times"].values():
+        assert [engine for engine in ENGINES if "seconds" not in times[engine]] == [key]
+        assert "seconds" in times["peers"]["torch"]
+
+
+def test_each_backend_is_timed_under_its_own_setting():
+    seen = Counter()
+    counting = spoiled(TOY, "ours", lambda y: seen.update([backend.current()]) or y)
+    Judge().measure(replace(counting, peers="none", backward=False))
+    assert seen["auto"] == seen["webgpu"] == seen["torch"] > 2
+
+
+def test_only_the_shaders_keep_a_chain_on_the_device():
+    plain = replace(TOY, call=calls.chain(TOY.call, 2), backward=False, peers="none")
+    seen = set()
+    resident = spoiled(
+        replace(plain, call=calls.resident(plain.call), baseline=plain),
+        "resident",
+        lambda levels: seen.add(backend.current()) or levels,
+    )
+    times = Judge().measure(resident)["times"]["forward"]
+    assert seen == {"webgpu"}
+    assert "seconds" in times["baseline"] and "auto_baseline" not in times
 
 
 def test_a_wrong_gradient_is_not_timed_and_fails_the_run(only, tmp_path, capsys):
     only(spoiled(replace(TOY, peers="torch"), "ours", lambda y: 2 * y - y.detach()), TOY)
     assert main(["bench", "--json", str(tmp_path / "a.json")]) == 1
     out, err = capsys.readouterr()
-    assert "small/toy, with backward: wrong result" in err
-    assert "failed" in out and "(1 of 2)" in out
+    assert "small/toy, with backward, shaders: wrong result" in err
+    assert "failed" in out and ", 1 of 2)" in out
     wrong, right = json.loads((tmp_path / "a.json").read_text())["workloads"]
     assert "seconds" in wrong["times"]["forward"]["poolgpu"]
     assert "seconds" not in wrong["times"]["with_backward"]["poolgpu"]
@@ -61,8 +89,9 @@ def test_a_wrong_baseline_is_never_timed():
     judge = Judge()
     workload = replace(TOY, peers="none", baseline=spoiled(TOY, "ours", one_cell(1)))
     for _ in range(2):
-        baseline = judge.measure(workload)["times"]["forward"]["baseline"]
-        assert baseline["missing"].startswith("wrong result")
+        times = judge.measure(workload)["times"]["forward"]
+        assert times["baseline"]["missing"].startswith("wrong result")
+        assert times["auto_baseline"]["missing"].startswith("wrong result")
 
 
 def test_a_wrong_peer_is_missing():
@@ -72,13 +101,16 @@ def test_a_wrong_peer_is_missing():
 
 
 def test_peers_that_are_not_installed_show_as_missing(only, monkeypatch, capsys):
-    only(TOY)
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    only(replace(TOY, call=calls.sliding("max", 2, 3, 1, 1), backward=False))
+    for module in ("onnxruntime", "cv2", "scipy.ndimage"):
+        monkeypatch.setitem(sys.modules, module, None)
     assert main(["bench"]) == 0
     out = capsys.readouterr().out
-    row = next(line for line in out.splitlines() if line.startswith("| toy"))
-    assert row.count("missing") == 3
+    missing = {peer for peer, cell in row(out, "toy").items() if cell == "missing"}
+    assert missing == {"ORT CPU", "ORT WebGPU", "OpenCV", "scipy"}
     assert "- ORT CPU, on toy: not installed (pip install onnxruntime)" in out
+    assert "- OpenCV, on toy: not installed (pip install opencv-python-headless)" in out
+    assert "- scipy, on toy: not installed (pip install scipy)" in out
 
 
 def test_an_unaffordable_peer_is_never_run():
@@ -92,7 +124,10 @@ def test_an_unaffordable_peer_is_never_run():
 
 
 def test_a_node_that_the_webgpu_provider_lacks_is_not_timed_on_the_cpu():
-    peers = Judge().measure(replace(TOY, call=calls.lp(2, 3, 2)))["times"]["forward"]["peers"]
+    call = calls.lp(2, 3, 2)
+    workload = replace(TOY, call=replace(call, graphs=call.graphs[:1]), backward=False)
+    peers = Judge().measure(workload)["times"]["forward"]["peers"]
+    assert peers["ORT CPU"]["way"].startswith("LpPool, opset")
     assert "seconds" in peers["ORT CPU"]
     assert "seconds" not in peers["ORT WebGPU"]
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 
 import poolgpu
-from poolgpu._cli.bench import check, onnx_peers
-from poolgpu._cli.bench.workloads import GROUPS, WORKLOADS, select
+from poolgpu._cli.bench import check
+from poolgpu._cli.bench.peers import peers
+from poolgpu._cli.bench.workloads import GROUPS, WORKLOADS, Workload, select
 
 
 def shrunken(workload):
@@ -17,8 +18,11 @@ def shrunken(workload):
     return replace(workload, shape=(1, 2, *sides))
 
 
+LACKING = {f"GlobalLpPool, opset 22, {level} optimisations" for level in ("all", "basic")}
 DISTINCT = {
-    (w.call, w.dtype, w.channels_last): w for w in reversed(WORKLOADS) if w.peers != "too slow"
+    (w.call, w.dtype, w.channels_last): w
+    for w in reversed(WORKLOADS)
+    if isinstance(w, Workload) and w.peers != "too slow"
 }
 
 
@@ -29,12 +33,15 @@ def test_every_spelling_agrees_with_the_reference(workload):
     wanted = check.expected(workload, problems)
     for problem, results in zip(problems, wanted, strict=True):
         with poolgpu.backend("webgpu"):
-            check.verify(problem.step(workload.call.ours)(), results)
+            check.verify(problem.step(workload.call.resident or workload.call.ours)(), results)
     # In float64, so that the bar can be poolgpu's and not the looser one for peers.
     direct = replace(workload, call=replace(workload.call, reference=workload.call.theirs))
     check.verify(check.expected(direct, problems)[-1], wanted[-1])
-    if workload.peers == "all" and workload.call.node:
-        check.verify(onnx_peers.cpu(workload.call.node, *problems[0].inputs)(), wanted[0])
+    for peer, ways in peers(workload, problems[0]).items():
+        for name, prepare in ways.items():
+            # `theirs` is checked above. The WebGPU provider is slow, and has the CPU's graphs.
+            if name != "torch.nn.functional" and peer != "ORT WebGPU" and name not in LACKING:
+                check.verify(prepare()(), wanted[0])
 
 
 def labels(*filters):

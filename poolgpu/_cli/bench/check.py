@@ -1,5 +1,6 @@
 """What a function must give on a workload before it may be timed."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -75,6 +76,12 @@ def verify(results: Sequence[Tensor], wanted: Sequence[Tensor], peer: bool = Fal
         if not excess <= noise * scale:  # A NaN fails too.
             worst = error.max().item()
             raise WrongResultError(f"{what} is off by {worst:.2g}, on values up to {scale:.2g}")
+
+
+def reason(error: Exception) -> str:
+    """Why a function that raised `error` is not timed."""
+    text = textwrap.shorten(str(error), 400) or type(error).__name__
+    return f"wrong result: {text}" if isinstance(error, WrongResultError) else text
 
 
 def _listed(result: Tensor | list[Tensor]) -> list[Tensor]:

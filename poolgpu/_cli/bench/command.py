@@ -6,15 +6,17 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import poolgpu
 from poolgpu._cli import files, machine
-from poolgpu._cli.bench import floors, plot, report, workloads
+from poolgpu._cli.bench import allocator, floors, measure_models, plot, report, workloads
 from poolgpu._cli.bench.measure import Judge
-from poolgpu._cli.bench.results import FORMAT, Entry, Results, failures
+from poolgpu._cli.bench.models import Model
+from poolgpu._cli.bench.results import FORMAT, Results, failures
 from poolgpu._cli.errors import CommandError
 
 
-def run(filters: Sequence[str], json_file: Path | None, plot_file: Path | None) -> None:
+def run(
+    filters: Sequence[str], json_file: Path | None, plot_file: Path | None, default_malloc: bool
+) -> None:
     """Prints the report to stdout and the progress to stderr."""
     chosen = workloads.select(filters)
     image_format = plot.image_format(plot_file) if plot_file else ""
@@ -24,15 +26,9 @@ def run(filters: Sequence[str], json_file: Path | None, plot_file: Path | None) 
     for path in paths:
         files.check_writable(path)
 
-    described = machine.describe()
+    described = machine.describe(needs_adapter=False)
     print(machine.summary(described), end="\n\n", flush=True)
-    with poolgpu.backend("webgpu"):
-        results = Results(
-            format=FORMAT,
-            **described,
-            copy_bytes_per_second=floors.copy_bandwidth(),
-            workloads=_measure(chosen),
-        )
+    results = _measure(chosen, described, default_malloc)
     # The files go first, so that a closed pipe cannot cost the run, nor a full disk the report.
     try:
         if json_file:
@@ -47,11 +43,26 @@ def run(filters: Sequence[str], json_file: Path | None, plot_file: Path | None) 
         )
 
 
-def _measure(chosen: list[workloads.Workload]) -> list[Entry]:
-    judge, entries = Judge(), []
+def _measure(
+    chosen: list[workloads.Workload | Model], described: machine.Machine, default_malloc: bool
+) -> Results:
+    has_adapter = described["adapter"] != machine.NO_ADAPTER
+    results = Results(
+        format=FORMAT,
+        **described,
+        keeps_freed_memory=not default_malloc and allocator.keep_freed_memory(),
+        copy_bytes_per_second=floors.copy_bandwidth() if has_adapter else 0.0,
+        workloads=[],
+        models=[],
+    )
+    judge = Judge(has_adapter)
     for number, workload in enumerate(chosen, 1):
         print(f"[{number}/{len(chosen)}] {workload.label}: ", end="", file=sys.stderr, flush=True)
-        entries.append(judge.measure(workload))
-        print(report.one_line(entries[-1]), file=sys.stderr)
+        if isinstance(workload, Model):
+            results["models"].append(measure_models.measure(workload))
+            print(report.model_line(results["models"][-1]), file=sys.stderr)
+        else:
+            results["workloads"].append(judge.measure(workload))
+            print(report.one_line(results["workloads"][-1]), file=sys.stderr)
     print(file=sys.stderr)
-    return entries
+    return results

@@ -1,27 +1,41 @@
 """Checks one workload, and times each function whose result is right."""
 
 import statistics
-import textwrap
-from collections.abc import Sequence
+from functools import partial
 
 from torch import Tensor
 
-from poolgpu._cli.bench import check, floors
-from poolgpu._cli.bench.check import Problem, Step, WrongResultError
-from poolgpu._cli.bench.peers import Peer, peers
-from poolgpu._cli.bench.results import MODES, Entry, Time, Times
+import poolgpu
+from poolgpu._cli.bench import check, floors, ways
+from poolgpu._cli.bench.calls import Call
+from poolgpu._cli.bench.check import Problem, WrongResultError
+from poolgpu._cli.bench.peers import peers
+from poolgpu._cli.bench.results import (
+    BASELINES,
+    ENGINES,
+    MODES,
+    NEEDS_ADAPTER,
+    Engine,
+    Entry,
+    Times,
+    time_of,
+)
 from poolgpu._cli.bench.workloads import Workload
 from poolgpu._cli.timing import Contender, race
 from poolgpu._errors import ArgumentError, DeviceError
 
 Entrant = Contender | str
 """What will be timed, or the reason why not."""
+Entrants = dict[Engine, Entrant]
+
+_BACKENDS: dict[Engine, str] = {"auto": "auto", "poolgpu": "webgpu", "tensor_ops": "torch"}
 
 
 class Judge:
     """Measures workloads one after another. It checks a baseline that many share only once."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_adapter: bool = True) -> None:
+        self._has_adapter = has_adapter
         self._passed: set[Workload] = set()
 
     def measure(self, workload: Workload) -> Entry:
@@ -35,85 +49,83 @@ class Judge:
         )
         if workload.series:
             entry["series"] = {"op": workload.series[0], "kernel_size": workload.series[1]}
-        baselines: Sequence[Entrant | None] = [None] * len(MODES)
+        baselines: list[Entrants] = [{} for _ in MODES]
         if isinstance(baseline := workload.baseline, Workload):
             entry["baseline"] = {"name": baseline.name, "shape": list(baseline.shape)}
-            baselines = self._baselines(baseline)
-        elif baseline:
+            # Only the shaders keep tensors on the device, so only their call differs from this one.
+            baselines = self._baselines(baseline, only_shaders=bool(workload.call.resident))
+        elif baseline and self._has_adapter:
             entry["baseline"] = {"name": baseline, "shape": entry["shape"]}
-            baselines = [Contender(floors.empty_round_trip()), None]
+            baselines[0]["poolgpu"] = Contender(floors.empty_round_trip())
         problems = check.problems(workload)
         wanted = check.expected(workload, problems)
-        for i, mode in enumerate(list(MODES)[: len(problems)]):
-            entry["times"][mode] = _times(workload, problems[i], wanted[i], baselines[i])
-        if all("seconds" in times["poolgpu"] for times in entry["times"].values()):
-            self._passed.add(workload)
+        entrants = []
+        for mode, problem, results, bases in zip(MODES, problems, wanted, baselines, strict=False):
+            ours = {each: self._enter(each, workload.call, problem, results) for each in ENGINES}
+            entry["times"][mode] = _times(workload, problem, results, ours, bases)
+            entrants.append(ours)
+        self._note(workload, entrants)
         return entry
 
-    def _baselines(self, workload: Workload) -> list[Entrant]:
+    def _baselines(self, workload: Workload, only_shaders: bool) -> list[Entrants]:
         problems = check.problems(workload)
-        steps = [problem.step(workload.call.ours) for problem in problems]
-        if workload in self._passed:
-            return [Contender(step) for step in steps]
-        wanted = check.expected(workload, problems)
-        entrants = [_ours(*pair) for pair in zip(steps, wanted, strict=True)]
-        if all(isinstance(entrant, Contender) for entrant in entrants):
-            self._passed.add(workload)
+        is_checked = workload in self._passed
+        wanted = [None] * len(problems) if is_checked else check.expected(workload, problems)
+        engines: list[Engine] = ["poolgpu"] if only_shaders else list(BASELINES)
+        entrants = [
+            {engine: self._enter(engine, workload.call, problem, results) for engine in engines}
+            for problem, results in zip(problems, wanted, strict=True)
+        ]
+        if not only_shaders:
+            self._note(workload, entrants)
         return entrants
+
+    def _note(self, workload: Workload, entrants: list[Entrants]) -> None:
+        everyone = [entrant for each in entrants for entrant in each.values()]
+        if all(isinstance(each, Contender) or each == NEEDS_ADAPTER for each in everyone):
+            self._passed.add(workload)
+
+    def _enter(
+        self, engine: Engine, call: Call, problem: Problem, wanted: list[Tensor] | None
+    ) -> Entrant:
+        if engine == "poolgpu" and not self._has_adapter:
+            return NEEDS_ADAPTER
+        step = problem.step(call.resident if engine == "poolgpu" and call.resident else call.ours)
+        setting = partial(poolgpu.backend, _BACKENDS[engine])
+        try:
+            with setting():
+                # Check the second call: like every timed one, it gets buffers that hold old data.
+                step()
+                if wanted is not None:
+                    check.verify(step(), wanted)
+        except (WrongResultError, ArgumentError, DeviceError) as error:
+            return check.reason(error)
+        return Contender(step, setting)
 
 
 def _times(
-    workload: Workload, problem: Problem, wanted: list[Tensor], baseline: Entrant | None
+    workload: Workload, problem: Problem, wanted: list[Tensor], ours: Entrants, baselines: Entrants
 ) -> Times:
-    cells = sum(x.numel() for x in [*wanted, problem.gradient] if x is not None)
-    least_bytes = sum(x.nbytes for x in problem.inputs) + cells * workload.dtype.itemsize
-    step = problem.step(workload.call.ours)
-    ours = _ours(step, wanted)
-    if isinstance(ours, str):
-        return Times(poolgpu=_time(ours), peers={}, least_bytes=least_bytes)
-
     kernel_samples: list[float] = []
-    ours.function = lambda: kernel_samples.append(floors.kernel_seconds(step))
-    others = {peer.name: _theirs(peer, wanted) for peer in peers(workload, problem)}
-    race([each for each in (ours, baseline, *others.values()) if isinstance(each, Contender)])
+    if isinstance(shaders := ours["poolgpu"], Contender):
+        step = shaders.function
+        shaders.function = lambda: kernel_samples.append(floors.kernel_seconds(step))
+    any_is_right = any(isinstance(entrant, Contender) for entrant in ours.values())
+    entered = peers(workload, problem) if any_is_right else {}
+    others = {name: ways.fastest(each, wanted) for name, each in entered.items()}
+    everyone = [*ours.values(), *baselines.values(), *(peer for peer, _ in others.values())]
+    race([entrant for entrant in everyone if isinstance(entrant, Contender)])
 
+    cells = sum(x.numel() for x in [*wanted, problem.gradient] if x is not None)
     times = Times(
-        poolgpu=_time(ours),
-        peers={name: _time(other) for name, other in others.items()},
-        least_bytes=least_bytes,
+        auto=time_of(ours["auto"]),
+        poolgpu=time_of(shaders),
+        tensor_ops=time_of(ours["tensor_ops"]),
+        peers={name: time_of(peer) | choice for name, (peer, choice) in others.items()},
+        least_bytes=sum(x.nbytes for x in problem.inputs) + cells * workload.dtype.itemsize,
     )
-    # The first call only sets the number of rounds, and counts only if it was the only one.
-    times["poolgpu"]["kernel_seconds"] = statistics.median(kernel_samples[1:] or kernel_samples)
-    if baseline is not None:
-        times["baseline"] = _time(baseline)
+    if kernel_samples:
+        times["poolgpu"]["kernel_seconds"] = statistics.median(kernel_samples)
+    for engine, baseline in baselines.items():
+        times[BASELINES[engine]] = time_of(baseline)
     return times
-
-
-def _ours(step: Step, wanted: list[Tensor]) -> Entrant:
-    try:
-        # Check the second call too: like every timed one, it gets buffers that hold old data.
-        step()
-        check.verify(step(), wanted)
-    except (WrongResultError, ArgumentError, DeviceError) as error:
-        return _reason(error)
-    return Contender(step)
-
-
-def _theirs(peer: Peer, wanted: list[Tensor]) -> Entrant:
-    try:
-        step = peer.prepare()
-        check.verify(step(), wanted, peer=True)
-    except Exception as error:  # Each library has its own exceptions, and none may end the run.
-        return _reason(error)
-    return Contender(step, peer.spins)
-
-
-def _reason(error: Exception) -> str:
-    text = textwrap.shorten(str(error), 400) or type(error).__name__
-    return f"wrong result: {text}" if isinstance(error, WrongResultError) else text
-
-
-def _time(entrant: Entrant) -> Time:
-    if isinstance(entrant, str):
-        return Time(missing=entrant)
-    return Time(seconds=entrant.seconds, runs=len(entrant.samples))

@@ -1,34 +1,68 @@
 """ONNX Runtime's providers as peers. They are optional, so nothing is imported until needed."""
 
 import functools
-import importlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from poolgpu._cli.bench.calls import Node
+from poolgpu._cli.bench.calls import Graph, Node
 from poolgpu._cli.bench.check import Step
+from poolgpu._cli.bench.ways import Ways, imported
 from poolgpu._webgpu.device import adapter_info
 
-_OPSET, _IR_VERSION = 19, 9  # The WebGPU provider lacks some of opset 22's pooling.
+_OPSETS = (18, 22)
+"""The CPU provider has other kernels from opset 19 on, and large averages take far longer there.
+
+The WebGPU provider gets only the first, since it lacks some of the second's pooling.
+"""
+_LEVELS = {"all optimisations": "ORT_ENABLE_ALL", "basic optimisations": "ORT_ENABLE_BASIC"}
+_LAYOUTS = ("NCHW", "NHWC")
+"""Like the highest level, NHWC reorders the data and back, which one node seldom repays."""
+_IR_VERSION = 10
 _FATAL_ONLY = 4
 
 
-def cpu(node: Node, x: Tensor) -> Step:
-    return _step(node, x, _options(), providers=["CPUExecutionProvider"])
+def cpu(graphs: Sequence[Graph], x: Tensor) -> Ways:
+    return {
+        f"{_name(graph)}, opset {opset}, {name}": partial(_cpu, graph, x, opset, level)
+        for graph in graphs
+        for opset in _OPSETS
+        for name, level in _LEVELS.items()
+    }
 
 
-def webgpu(node: Node, x: Tensor, **settings: str) -> Step:
-    device = _webgpu_device(_imported("onnxruntime_ep_webgpu"))
+def webgpu(graphs: Sequence[Graph], x: Tensor) -> Ways:
+    return {
+        f"{_name(graph)}, {layout}": partial(_webgpu, graph, x, layout)
+        for graph in graphs
+        for layout in _LAYOUTS
+    }
+
+
+def _name(graph: Graph) -> str:
+    return " + ".join(node.op_type for node in graph)
+
+
+def _cpu(graph: Graph, x: Tensor, opset: int, level: str) -> Step:
+    options = _options()
+    levels = imported("onnxruntime").GraphOptimizationLevel
+    options.graph_optimization_level = getattr(levels, level)
+    return _step(graph, x, opset, options, providers=["CPUExecutionProvider"])
+
+
+def _webgpu(graph: Graph, x: Tensor, layout: str) -> Step:
+    device = _webgpu_device(imported("onnxruntime_ep_webgpu"))
     _first_session(device)
     try:
-        return _webgpu_step(device, node, x, settings)
-    except _imported("onnxruntime.capi.onnxruntime_pybind11_state").Fail as error:
-        raise NotImplementedError(f"the provider has no {node.op_type}") from error
+        return _webgpu_step(device, graph, x, {"preferredLayout": layout})
+    except imported("onnxruntime.capi.onnxruntime_pybind11_state").Fail as error:
+        raise NotImplementedError(f"the provider has no {_name(graph)}") from error
 
 
 @functools.cache
@@ -38,17 +72,17 @@ def _first_session(device: Any) -> Step:
 
     with loading_drivers(), _no_stderr():
         try:
-            return _webgpu_step(device, Node("GlobalMaxPool", {}), torch.zeros(1, 1, 1, 1), {})
+            return _webgpu_step(device, (Node("GlobalMaxPool", {}),), torch.zeros(1, 1, 1, 1), {})
         except Exception as error:  # The provider has this node, so it is the adapter that failed.
             raise LookupError("the provider does not support this driver") from error
 
 
-def _webgpu_step(device: Any, node: Node, x: Tensor, settings: dict[str, str]) -> Step:
+def _webgpu_step(device: Any, graph: Graph, x: Tensor, settings: dict[str, str]) -> Step:
     options = _options()
     # Otherwise a node that the provider lacks would run on the CPU, and be timed as WebGPU.
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     options.add_provider_for_devices([device], settings)
-    return _step(node, x, options)
+    return _step(graph, x, _OPSETS[0], options)
 
 
 @contextmanager
@@ -64,21 +98,11 @@ def _no_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-def _imported(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        package = name.replace("_", "-")
-        raise ImportError(f"not installed (pip install {package})") from error
-
-
 def _options() -> Any:
-    runtime = _imported("onnxruntime")
+    runtime = imported("onnxruntime")
     options = runtime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = torch.get_num_threads()
-    # Its threads may spin during a run, but not while another peer has its turn.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
     return options
 
 
@@ -90,7 +114,7 @@ def _webgpu_device(plugin: Any) -> Any:
         raise LookupError("it would not run on the same adapter")
     if adapter.kind == "software":
         os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
-    runtime = _imported("onnxruntime")
+    runtime = imported("onnxruntime")
     runtime.set_default_logger_severity(_FATAL_ONLY)
     name = plugin.get_ep_name()
     if all(device.ep_name != name for device in runtime.get_ep_devices()):
@@ -101,19 +125,29 @@ def _webgpu_device(plugin: Any) -> Any:
     raise LookupError("the provider found no adapter")
 
 
-def _step(node: Node, x: Tensor, options: Any, **arguments: Any) -> Step:
-    onnx = _imported("onnx")
-    helper, element = onnx.helper, onnx.TensorProto.FLOAT
-    graph = helper.make_graph(
-        [helper.make_node(node.op_type, ["x"], ["y"], **node.attributes)],
-        "pool",
-        [helper.make_tensor_value_info("x", element, list(x.shape))],
-        [helper.make_tensor_value_info("y", element, None)],
+def _step(graph: Graph, x: Tensor, opset: int, options: Any, **arguments: Any) -> Step:
+    session = imported("onnxruntime").InferenceSession(
+        _model(graph, list(x.shape), opset), options, enable_fallback=False, **arguments
     )
-    opset = helper.make_opsetid("", _OPSET)
-    model = helper.make_model(graph, opset_imports=[opset], ir_version=_IR_VERSION)
-    session = _imported("onnxruntime").InferenceSession(
-        model.SerializeToString(), options, enable_fallback=False, **arguments
-    )
-    feed = {"x": x.numpy()}
+    feed = {"x0": x.numpy()}
     return lambda: [torch.from_numpy(y) for y in session.run(None, feed)]
+
+
+def _model(graph: Graph, shape: list[int], opset: int) -> bytes:
+    onnx = imported("onnx")
+    helper, element = onnx.helper, onnx.TensorProto.FLOAT
+    nodes, constants = [], []
+    for i, (op_type, attributes, constant) in enumerate(graph):
+        inputs = [f"x{i}"]
+        if constant is not None:
+            inputs.append(f"c{i}")
+            array = np.array(constant, np.float32 if isinstance(constant, float) else np.int64)
+            constants.append(onnx.numpy_helper.from_array(array, inputs[-1]))
+        nodes.append(helper.make_node(op_type, inputs, [f"x{i + 1}"], **attributes))
+    x = helper.make_tensor_value_info("x0", element, shape)
+    y = helper.make_tensor_value_info(f"x{len(graph)}", element, None)
+    return helper.make_model(
+        helper.make_graph(nodes, "pool", [x], [y], constants),
+        opset_imports=[helper.make_opsetid("", opset)],
+        ir_version=_IR_VERSION,
+    ).SerializeToString()

@@ -1,61 +1,61 @@
 """What poolgpu is timed against."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from poolgpu._cli.bench import onnx_peers
+from poolgpu._cli.bench import filter_peers, onnx_peers
+from poolgpu._cli.bench.calls import Function
 from poolgpu._cli.bench.check import Problem, Step
+from poolgpu._cli.bench.ways import Ways
 from poolgpu._cli.bench.workloads import Workload
 
 
-class Peer(NamedTuple):
-    """`prepare` does all that need not be timed. Whatever it or its step raises is reported."""
-
-    name: str
-    prepare: Callable[[], Step]
-    spins: bool = False
-
-
-def peers(workload: Workload, problem: Problem) -> Iterator[Peer]:
+def peers(workload: Workload, problem: Problem) -> dict[str, Ways]:
     """Every peer that has a way to express the problem, installed or not."""
     if workload.peers == "none":
-        return
-    yield Peer("torch", partial(_torch, workload, problem), spins=True)
+        return {}
+    call, x = workload.call, problem.inputs[0]
+
+    def in_torch(prepare: Callable[[Problem, Function], Step]) -> Ways:
+        functions = {"torch.nn.functional": call.theirs} | call.rewrites
+        return {name: partial(prepare, problem, function) for name, function in functions.items()}
+
+    found = {"torch": in_torch(_too_slow if workload.peers == "too slow" else Problem.step)}
     if torch.cuda.is_available():
-        yield Peer("torch CUDA", partial(_cuda, workload, problem))
-        yield Peer("torch CUDA, no transfers", partial(_cuda_resident, workload, problem))
-    node = workload.call.node
-    if workload.peers == "all" and node and problem.gradient is None:
-        x = problem.inputs[0]
-        yield Peer("ORT WebGPU", partial(onnx_peers.webgpu, node, x))
-        # By default the provider transposes to NHWC and back, which a whole network would do once.
-        yield Peer("ORT WebGPU NCHW", partial(onnx_peers.webgpu, node, x, preferredLayout="NCHW"))
-        yield Peer("ORT CPU", partial(onnx_peers.cpu, node, x))
+        found["torch CUDA"] = in_torch(_cuda)
+        found["torch CUDA, no transfers"] = in_torch(_cuda_resident)
+    if problem.gradient is not None:
+        return found
+    if workload.peers == "all" and call.graphs:
+        found["ORT CPU"] = onnx_peers.cpu(call.graphs, x)
+        found["ORT WebGPU"] = onnx_peers.webgpu(call.graphs, x)
+    if call.filter and x.is_contiguous() and x.dtype in (torch.float32, torch.bool):
+        if call.filter.rank < 3:
+            found["OpenCV"] = filter_peers.opencv(call.filter, x)
+        found["scipy"] = filter_peers.scipy(call.filter, x)
+    return found
 
 
-def _torch(workload: Workload, problem: Problem) -> Step:
-    if workload.peers == "too slow":
-        raise TimeoutError("not timed, as it would take too long")
-    return problem.step(workload.call.theirs)
+def _too_slow(problem: Problem, function: Function) -> Step:
+    raise TimeoutError("not timed, as it would take too long")
 
 
-def _cuda(workload: Workload, problem: Problem) -> Step:
+def _cuda(problem: Problem, function: Function) -> Step:
     """From a CPU tensor to a CPU tensor, as poolgpu is timed."""
 
     def there_and_back(*inputs: Tensor) -> Tensor | list[Tensor]:
-        result = workload.call.theirs(*(x.cuda() for x in inputs))
+        result = function(*(x.cuda() for x in inputs))
         return [y.cpu() for y in result] if isinstance(result, list) else result.cpu()
 
     return problem.step(there_and_back)
 
 
-def _cuda_resident(workload: Workload, problem: Problem) -> Step:
+def _cuda_resident(problem: Problem, function: Function) -> Step:
     """With every tensor on the GPU already, as in a model that lives there."""
-    step = problem.map(Tensor.cuda).step(workload.call.theirs)
+    step = problem.map(Tensor.cuda).step(function)
 
     def finished() -> list[Tensor]:
         results = list(step())

@@ -1,4 +1,4 @@
-"""The benchmark's results as a picture: speed against peers, and the sweep."""
+"""The benchmark's results as a picture: speed against torch, whole models, and the sweep."""
 
 import io
 import itertools
@@ -7,15 +7,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from poolgpu._cli.bench.results import (
+    ADOPTIONS,
+    ENGINES,
     MODES,
+    PHASES,
+    Engine,
     Entry,
     Mode,
+    ModelEntry,
     Results,
+    baseline,
+    engines,
+    find,
     groups,
+    model_speedup,
+    peer_names,
     speedup,
-    timed_peers,
 )
 from poolgpu._cli.errors import CommandError
+from poolgpu._cli.machine import NO_ADAPTER
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,8 +34,17 @@ _HEADLINE = ("small", "large", "reduce", "layout", "beyond")
 """The groups that are drawn, unless the run has none of them."""
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_BLUE, _ORANGE, _GREEN, _PINK, _RED = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00"
-_PEER_STYLES = [(_RED, "o"), (_GREEN, "s"), (_PINK, "D"), (_ORANGE, "^"), ("0.3", "v"), ("k", "P")]
+_BLUE, _SKY, _ORANGE = "#0072B2", "#56B4E9", "#E69F00"
+_GREEN, _PINK, _RED = "#009E73", "#CC79A7", "#D55E00"
+_ENGINE_STYLES: dict[Engine, dict[str, Any]] = {
+    "auto": {"color": _BLUE, "marker": "o", "ms": 7, "zorder": 3},
+    "poolgpu": {"color": _ORANGE, "marker": "s", "ms": 5, "zorder": 4},
+    "tensor_ops": {"color": _SKY, "marker": "|", "ms": 11, "mew": 2},
+}
+_PEER_STYLES = [
+    {"color": colour, "marker": marker, "ms": 5, "fillstyle": "none"}
+    for colour, marker in zip((_GREEN, _PINK, _RED, "0.3", "k", "0.6"), "D^vxP*", strict=True)
+]
 
 
 def image_format(path: Path) -> str:
@@ -47,36 +66,40 @@ def plot(results: Results, file_format: str) -> bytes:
     entries = [entry for entry in results["workloads"] if "series" not in entry]
     entries = [entry for entry in entries if entry["group"] in _HEADLINE] or entries
     sweep = [entry for entry in results["workloads"] if "series" in entry]
-    heights = [1.3 + 0.2 * len(entries)] * bool(entries) + [3.0] * bool(sweep)
+    models = results.get("models", [])
+    parts: list[tuple[Any, list[Any], float]] = [
+        (_speedups, entries, 1.3 + 0.2 * len(entries)),
+        (_models, models, 1.2 + 0.22 * len(models)),
+        (_sweep, sweep, 3.0),
+    ]
+    parts = [part for part in parts if part[1]]
+    heights = [height for *_, height in parts]
     figure = Figure(figsize=(10, 0.5 + sum(heights)), layout="constrained")
-    panels = iter(figure.subfigures(len(heights), height_ratios=heights, squeeze=False).flat)
-    if entries:
-        _speedups(next(panels), entries)
-    if sweep:
-        _sweep(next(panels), sweep)
+    panels = figure.subfigures(len(heights), height_ratios=heights, squeeze=False).flat
+    for panel, (draw, data, _) in zip(panels, parts, strict=True):
+        draw(panel, data)
     adapter = results["adapter"]
     kind = "a software adapter" if adapter["kind"] == "software" else adapter["backend"]
-    figure.suptitle(
-        f"poolgpu on {adapter['name']}, {kind}; {results['host']['cores']} cores; "
-        "transfers included",
-        fontweight="bold",
-    )
+    where = "with no adapter" if adapter == NO_ADAPTER else f"on {adapter['name']}, {kind}"
+    title = f"poolgpu {where}; {results['host']['cores']} cores; transfers included"
+    figure.suptitle(title, fontweight="bold")
     image = io.BytesIO()
     figure.savefig(image, format=file_format, dpi=130)
     return image.getvalue()
 
 
 def _speedups(panel: Any, entries: list[Entry]) -> None:
-    styles = dict(zip(timed_peers(entries, "forward"), itertools.cycle(_PEER_STYLES)))
+    styles: dict[str, dict[str, Any]] = {e: _ENGINE_STYLES[e] for e in engines(entries)}
+    others = [peer for peer in peer_names(entries) if peer != "torch"]
+    styles |= zip(others, itertools.cycle(_PEER_STYLES))
     left, right = panel.subplots(1, 2, sharex=True, sharey=True)
     for axes, mode in zip((left, right), MODES, strict=True):
-        for peer, (colour, marker) in styles.items():
-            ratios = [speedup(entry, mode, peer) for entry in entries]
-            rows = [row for row, ratio in enumerate(ratios) if ratio]
-            axes.plot([ratios[row] for row in rows], rows, marker, ms=5, color=colour, label=peer)
+        for who, style in styles.items():
+            ratios = [speedup(entry, mode, who, "torch") for entry in entries]
+            if rows := [row for row, ratio in enumerate(ratios) if ratio]:
+                axes.plot([ratios[row] for row in rows], rows, ls="", label=_title(who), **style)
         axes.axvline(1, color="black", linewidth=1)
-        axes.set(xscale="log", title=MODES[mode])
-        axes.set_xlabel("peer time / poolgpu time\n(right of 1x, poolgpu is faster)")
+        axes.set(xscale="log", title=MODES[mode], xlabel="speed over torch's")
         axes.tick_params(labelsize=9)
         _tidy(axes, axes.xaxis, "{x:g}x")
     start = 0
@@ -90,10 +113,28 @@ def _speedups(panel: Any, entries: list[Entry]) -> None:
         start += len(members)
     left.set_yticks(range(len(entries)), [entry["name"] for entry in entries])
     left.set_ylim(len(entries) - 0.5, -0.5)
-    if styles:
-        handles, labels = left.get_legend_handles_labels()
-        labels = [label.replace("ORT", "ONNX Runtime") for label in labels]
-        panel.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
+    _legend(panel, left)
+
+
+def _models(panel: Any, models: list[ModelEntry]) -> None:
+    left, right = panel.subplots(1, 2, sharex=True, sharey=True)
+    for axes, phase in zip((left, right), PHASES, strict=True):
+        for adoption, colour, shift in zip(ADOPTIONS, (_BLUE, _GREEN), (-0.15, 0.15), strict=True):
+            points = [
+                (found[0], row + shift, found[0] * found[1])
+                for row, model in enumerate(models)
+                if (found := model_speedup(model["times"][phase], adoption))
+            ]
+            if points:
+                ratios, rows, noise = zip(*points, strict=True)
+                axes.errorbar(ratios, rows, xerr=noise, fmt="o", ms=4, color=colour, label=adoption)
+        axes.axvline(1, color="black", linewidth=1)
+        axes.set(title=phase, xlabel="speed over the plain model's")
+        axes.tick_params(labelsize=9)
+        _tidy(axes, axes.xaxis, "{x:g}x")
+    left.set_yticks(range(len(models)), [model["name"] for model in models])
+    left.set_ylim(len(models) - 0.5, -0.5)
+    _legend(panel, left)
 
 
 def _sweep(panel: Any, entries: list[Entry]) -> None:
@@ -102,10 +143,11 @@ def _sweep(panel: Any, entries: list[Entry]) -> None:
         panel.subplots(1, len(ops), sharey=True, squeeze=False).flat, ops, strict=True
     ):
         points = [entry for entry in entries if entry["series"]["op"] == op]
-        for who, colour in (("torch", _RED), ("poolgpu", _BLUE)):
+        for who, colour in (("torch", _RED), ("poolgpu", _ORANGE), ("auto", _BLUE)):
             for mode, line in zip(MODES, ("-", "--"), strict=True):
                 if curve := _curve(points, mode, who):
-                    style = {"color": colour, "marker": ".", "label": f"{who}, {MODES[mode]}"}
+                    label = f"{_title(who)}, {MODES[mode]}"
+                    style = {"color": colour, "marker": ".", "label": label}
                     axes.plot(list(curve), list(curve.values()), line, **style)
         shape = "x".join(map(str, points[0]["shape"]))
         axes.set(xscale="log", yscale="log", xlabel="kernel size", ylabel="ms, drift removed")
@@ -114,20 +156,18 @@ def _sweep(panel: Any, entries: list[Entry]) -> None:
         axes.set_xticks(sizes, map(str, sizes), fontsize=8)
         axes.set_xticks([], minor=True)
         _tidy(axes, axes.yaxis, "{x:g}")
-        if axes.lines:
-            axes.legend(frameon=False, fontsize=8, loc="upper right")
+    _legend(panel, axes)
 
 
 def _curve(points: list[Entry], mode: Mode, who: str) -> dict[int, float]:
     """Milliseconds by kernel size, scaled as if the common baseline had always taken as long."""
+    engine: Engine = "poolgpu" if who == "poolgpu" else engines(points)[0]
     seconds, baselines = {}, {}
     for entry in points:
-        times = entry["times"].get(mode)
-        if times and "seconds" in times.get("baseline", {}):
+        if "seconds" in (common := baseline(entry, mode, engine)):
             size = entry["series"]["kernel_size"]
-            baselines[size] = times["baseline"]["seconds"]
-            time = times["poolgpu"] if who == "poolgpu" else times["peers"].get(who, {})
-            if "seconds" in time:
+            baselines[size] = common["seconds"]
+            if "seconds" in (time := find(entry, mode, who)):
                 seconds[size] = time["seconds"]
     if not seconds:
         return {}
@@ -135,11 +175,24 @@ def _curve(points: list[Entry], mode: Mode, who: str) -> dict[int, float]:
     return {size: 1e3 * seconds[size] * usual / baselines[size] for size in seconds}
 
 
-def _tidy(axes: "Axes", logarithmic: Any, label: str) -> None:
+def _title(who: str) -> str:
+    return ENGINES[who] if who in ENGINES else who.replace("ORT", "ONNX Runtime")
+
+
+def _legend(panel: Any, axes: "Axes") -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    if handles:
+        panel.legend(
+            handles, labels, loc="outside lower center", ncols=7, frameon=False, fontsize=8
+        )
+
+
+def _tidy(axes: "Axes", axis: Any, label: str) -> None:
     from matplotlib.ticker import LogLocator, NullFormatter
 
-    logarithmic.set_major_locator(LogLocator(subs=(1, 3)))
-    logarithmic.set_major_formatter(label)
-    logarithmic.set_minor_formatter(NullFormatter())
+    if axis.get_scale() == "log":
+        axis.set_major_locator(LogLocator(subs=(1, 3)))
+    axis.set_major_formatter(label)
+    axis.set_minor_formatter(NullFormatter())
     axes.grid(color="0.85", linewidth=0.5)
     axes.spines[["top", "right"]].set_visible(False)

@@ -1,92 +1,139 @@
-"""The benchmark's results as Markdown."""
+"""The benchmark's results as Markdown: a table for each group, and then the summary."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 
+from poolgpu._cli.bench import cells
 from poolgpu._cli.bench.results import (
+    ADOPTIONS,
+    BASELINES,
+    ENGINES,
+    FASTER_ENGINE,
     MODES,
+    Engine,
     Entry,
     Mode,
+    ModelEntry,
     Results,
-    Time,
     copy_share,
+    engines,
     failures,
+    find,
     groups,
-    mean,
+    peer_names,
     relative_cost,
     speedup,
-    timed_peers,
 )
+from poolgpu._cli.bench.summary import TINY, summary
 from poolgpu._cli.markdown import figure, table
 
 _LEGEND = """\
-Times are medians in ms, from torch tensor to torch tensor with all transfers.
+Times are medians in ms, from torch tensor to torch tensor with all transfers. `a / b` is forward,
+and forward with backward. ORT is ONNX Runtime.
 
-- A peer's column has its time and, in brackets, that time over poolgpu's: above 1x, poolgpu wins.
-- `kernel` is the shaders' time alone. `of copy` is one read of the inputs and one write of the
-  results in that time, as a share of a copy shader's {bandwidth} GB/s.
-- `cost` is poolgpu's time per input cell over the baseline's: lower is better.
-- ORT is ONNX Runtime, which has no backward. NCHW is its WebGPU provider without the transposes
-  that it adds by default."""
+- `over` is the other's time over poolgpu's: above 1x, poolgpu wins. The faster engine is whichever
+  of the shaders and tensor ops took less time.
+- `cost` is the time per input cell over the baseline's: lower is better."""
+_COPY_LEGEND = """
+- `of copy` is one read of the inputs and one write of the results in the time of the shaders
+  alone, as a share of a copy shader's {} GB/s."""
+_MEMORY_LEGEND = """
+- malloc was set to keep freed memory, so no call pays for page faults."""
+_MODELS_LEGEND = """\
+On the default backend. A ratio is the plain model's time over the time with poolgpu. Its noise is
+half the interquartile range of each one's runs, added. `convert` leaves functional calls alone."""
+
+_Column = Callable[[Entry, Mode], str]
 
 
 def report(results: Results) -> str:
-    parts = [_LEGEND.format(bandwidth=figure(results["copy_bytes_per_second"] / 1e9))]
+    parts = [_LEGEND]
+    if bandwidth := results["copy_bytes_per_second"]:
+        parts[0] += _COPY_LEGEND.format(figure(bandwidth / 1e9))
+    if results.get("keeps_freed_memory"):
+        parts[0] += _MEMORY_LEGEND
     for group, entries in groups(results["workloads"]).items():
-        for mode, title in MODES.items():
-            if rows := [entry for entry in entries if mode in entry["times"]]:
-                parts += [f"### {group}, {title}", _details(results, rows, mode)]
+        unit = cells.MICROSECONDS if group == TINY else cells.MILLISECONDS
+        title = f"{group}, in microseconds" if group == TINY else group
+        parts += [f"### {title}", _group(results, entries, unit)]
+    if models := results.get("models"):
+        parts += ["### models", _MODELS_LEGEND, _models(models)]
     for title, notes in (("Missing peers", _missing(results)), ("Failures", failures(results))):
         if notes:
             parts += [f"### {title}", "\n".join(f"- {note}" for note in notes)]
-    for title, labels, extreme, summary in (
-        ("Peer time over poolgpu's", ["group", "peer"], "least", list(_speedups(results))),
-        ("poolgpu's time over its baseline's", ["group"], "most", list(_costs(results))),
-    ):
-        if summary:
-            header = [*labels, "forward", extreme, "with backward", extreme]
-            heading = f"### {title}: geometric mean and {extreme}"
-            parts += [heading, table(header, summary, len(labels))]
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, *summary(results)])
 
 
 def one_line(entry: Entry) -> str:
     """The gist of one workload, for the progress display."""
-    parts = []
-    for mode, times in entry["times"].items():
-        if "missing" in times["poolgpu"]:
-            parts.append(f"{MODES[mode]} FAILED")
-            continue
-        ratio = speedup(entry, mode, "torch")
-        against = f" ({_times(ratio)} torch's speed)" if ratio else ""
-        parts.append(f"{MODES[mode]} {_ms(times['poolgpu'])} ms{against}")
-    return ", ".join(parts)
+    line = ", ".join(
+        f"{title} {_cell(partial(_duration, engine, cells.MILLISECONDS), entry)}"
+        for engine, title in ENGINES.items()
+    )
+    against = _cell(partial(_speedup, "auto", "torch"), entry)
+    return f"{line} ms" + (f"; auto over torch {against}" if against else "")
 
 
-def _details(results: Results, entries: list[Entry], mode: Mode) -> str:
-    peers = list(dict.fromkeys(name for e in entries for name in e["times"][mode]["peers"]))
-    has_baseline = any("baseline" in entry["times"][mode] for entry in entries)
-    header = ["workload", "call", "shape", "poolgpu", "kernel", "of copy", *peers]
-    rows = []
-    for entry in entries:
-        times = entry["times"][mode]
-        ours, share = times["poolgpu"], copy_share(results, times)
-        row = [entry["name"], entry["call"], "x".join(map(str, entry["shape"]))]
-        if "missing" in ours:
-            row += ["failed", "", ""]
-        else:
-            row += [
-                _ms(ours),
-                figure(1e3 * ours["kernel_seconds"]),
-                f"{share:.0%}" if share else "",
-            ]
-        for peer in peers:
-            ratio = speedup(entry, mode, peer)
-            row.append(_ms(times["peers"].get(peer)) + (f" ({_times(ratio)})" if ratio else ""))
-        if has_baseline:
-            name = entry["baseline"]["name"] if "baseline" in times else ""
-            row += [name, _ms(times.get("baseline")), _times(relative_cost(entry, mode))]
-        rows.append(row)
-    return table(header + ["baseline", "its time", "cost"] * has_baseline, rows, text_columns=3)
+def model_line(model: ModelEntry) -> str:
+    """The gist of one model, for the progress display."""
+    return "; ".join(
+        f"{phase} " + ", ".join(f"{each} {cells.model_ratio(times, each)}" for each in ADOPTIONS)
+        for phase, times in model["times"].items()
+    )
+
+
+def _group(results: Results, entries: list[Entry], unit: float) -> str:
+    """A row for each workload. A column that would be empty is left out."""
+    ours = engines(entries)
+    head = ours[0]
+    columns: dict[str, _Column] = {ENGINES[each]: partial(_duration, each, unit) for each in ours}
+    columns |= {peer: partial(_duration, peer, unit) for peer in peer_names(entries)}
+    columns[f"{ENGINES[head]} over torch"] = partial(_speedup, head, "torch")
+    columns["over faster engine"] = partial(_speedup, "auto", FASTER_ENGINE)
+    columns |= {f"cost, {ENGINES[each]}": partial(_cost, each) for each in BASELINES}
+    columns["of copy"] = partial(_of_copy, results)
+    text = {
+        "workload": [entry["name"] for entry in entries],
+        "call": [f"{entry['call']} on {cells.shape(entry['shape'])}" for entry in entries],
+    }
+    if any("baseline" in entry for entry in entries):
+        text["baseline"] = [e["baseline"]["name"] if "baseline" in e else "" for e in entries]
+    figures = {title: [_cell(column, e) for e in entries] for title, column in columns.items()}
+    shown = text | {title: column for title, column in figures.items() if any(column)}
+    return table(list(shown), list(zip(*shown.values(), strict=True)), len(text))
+
+
+def _cell(column: _Column, entry: Entry) -> str:
+    return cells.pair(column(entry, mode) for mode in MODES)
+
+
+def _duration(who: str, unit: float, entry: Entry, mode: Mode) -> str:
+    return cells.duration(find(entry, mode, who), unit, is_ours=who in ENGINES)
+
+
+def _speedup(who: str, against: str, entry: Entry, mode: Mode) -> str:
+    return cells.ratio(speedup(entry, mode, who, against))
+
+
+def _cost(engine: Engine, entry: Entry, mode: Mode) -> str:
+    return cells.ratio(relative_cost(entry, mode, engine))
+
+
+def _of_copy(results: Results, entry: Entry, mode: Mode) -> str:
+    share = copy_share(results, entry, mode)
+    return f"{share:.0%}" if share else ""
+
+
+def _models(models: list[ModelEntry]) -> str:
+    rows = [
+        [
+            *(model["name"], cells.shape(model["shape"]), phase, cells.duration(times["plain"])),
+            *(cells.model_ratio(times, adoption) for adoption in ADOPTIONS),
+        ]
+        for model in models
+        for phase, times in model["times"].items()
+    ]
+    return table(["model", "input", "step", "plain", *ADOPTIONS], rows, text_columns=3)
 
 
 def _missing(results: Results) -> list[str]:
@@ -101,51 +148,3 @@ def _missing(results: Results) -> list[str]:
         f"{peer}, on {'; '.join(names) if len(names) <= 3 else f'{len(names)} workloads'}: {reason}"
         for (peer, reason), names in where.items()
     ]
-
-
-def _speedups(results: Results) -> Iterator[list[str]]:
-    sets = groups(results["workloads"])
-    if "small" in sets and "large" in sets:
-        pair = {name: sets[name] for name in ("small", "large")}
-        sets = pair | {"small and large": sets["small"] + sets["large"]} | sets
-    for group, entries in sets.items():
-        # Workloads that only have a baseline have no peers, and so are not counted as left out.
-        entries = [entry for entry in entries if _has_peers_or_failed(entry)]
-        for peer in timed_peers(entries, "forward"):
-            row = [group, peer]
-            for mode in MODES:
-                row += _summary([speedup(entry, mode, peer) for entry in entries], worst=0)
-            yield row
-
-
-def _costs(results: Results) -> Iterator[list[str]]:
-    for group, entries in groups(results["workloads"]).items():
-        if entries := [entry for entry in entries if "baseline" in entry]:
-            row = [group]
-            for mode in MODES:
-                row += _summary([relative_cost(entry, mode) for entry in entries], worst=-1)
-            yield row
-
-
-def _has_peers_or_failed(entry: Entry) -> bool:
-    times = entry["times"]["forward"]
-    return bool(times["peers"]) or "missing" in times["poolgpu"]
-
-
-def _summary(ratios: list[float | None], worst: int) -> list[str]:
-    """The mean, which says so if it leaves workloads out, and the ratio at the `worst` end."""
-    known = sorted(ratio for ratio in ratios if ratio)
-    if not known:
-        return ["", ""]
-    count = f" ({len(known)} of {len(ratios)})" if len(known) < len(ratios) else ""
-    return [_times(mean(known)) + count, _times(known[worst])]
-
-
-def _ms(time: Time | None) -> str:
-    if time is None:
-        return ""
-    return figure(1e3 * time["seconds"]) if "seconds" in time else "missing"
-
-
-def _times(ratio: float | None) -> str:
-    return f"{figure(ratio)}x" if ratio else ""

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from poolgpu._cli.bench import calls
-from poolgpu._cli.bench.calls import Call, Node, adaptive, lp, sliding
+from poolgpu._cli.bench.calls import Call, adaptive, lp, sliding
+from poolgpu._cli.bench.models import MODELS, Model
 from poolgpu._cli.errors import CommandError
 
 ROUND_TRIP: Literal["empty round trip"] = "empty round trip"
@@ -32,6 +33,7 @@ class Workload:
     masked: bool = False
     backward: bool = True
     peers: Literal["all", "torch", "too slow", "none"] = "all"
+    """Whether ONNX Runtime joins torch. OpenCV and scipy join unless it is "none"."""
     baseline: "Workload | Literal['empty round trip'] | None" = None
     """What poolgpu's time is set against, timed in turns with it so that drift cancels."""
     series: tuple[str, int] | None = None
@@ -83,16 +85,15 @@ _LARGE = _group(
 
 
 def _reduce() -> Iterator[Workload]:
-    mean = adaptive("avg", 1, Node("GlobalAveragePool", {}))
-    sixths = Node("AveragePool", {"kernel_shape": [10, 10], "strides": [10, 10]})
     yield from _group(
         "reduce",
-        ("classifier head", mean, (64, 2048, 7, 7)),
-        ("squeeze-excite", mean, (16, 64, 112, 112)),
-        ("PSPNet", adaptive("avg", 6, sixths), (2, 2048, 60, 60)),
-        ("CBAM", adaptive("max", 1, Node("GlobalMaxPool", {})), (16, 256, 56, 56)),
+        ("classifier head", adaptive("avg", 1, 7), (64, 2048, 7, 7)),
+        ("squeeze-excite", adaptive("avg", 1, 112), (16, 64, 112, 112)),
+        ("PSPNet", adaptive("avg", 6, 60), (2, 2048, 60, 60)),
+        ("CBAM", adaptive("max", 1, 56), (16, 256, 56, 56)),
     ).values()
-    yield Workload("reduce", "retrieval", lp(3, 14, 14), (32, 2048, 14, 14), positive=True)
+    call = lp(3, 14, 14, whole=True)
+    yield Workload("reduce", "retrieval", call, (32, 2048, 14, 14), positive=True)
 
 
 def _variant(original: Workload, group: str, change: str) -> Workload:
@@ -172,7 +173,7 @@ def _cliffs() -> Iterator[Workload]:
         yield replace(odd, peers="torch")
 
 
-WORKLOADS = [
+WORKLOADS: list[Workload | Model] = [
     *_SMALL.values(),
     *_LARGE.values(),
     *_reduce(),
@@ -182,16 +183,17 @@ WORKLOADS = [
     *_chain(),
     *_sweep(),
     *_cliffs(),
+    *MODELS,
 ]
 GROUPS = list(dict.fromkeys(workload.group for workload in WORKLOADS))
 
 
-def select(filters: Sequence[str]) -> list[Workload]:
+def select(filters: Sequence[str]) -> list[Workload | Model]:
     """The workloads that any filter matches, or all of them if there is no filter.
 
     A group's name matches that group alone. Anything else matches a part of `group/name`.
     """
-    chosen: set[Workload] = set()
+    chosen: set[Workload | Model] = set()
     for text in filters:
         key = text.lower()
         if key in GROUPS:
