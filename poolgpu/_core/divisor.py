@@ -27,15 +27,15 @@ def counted_cells(window: Window, axis: Axis, divisor: Divisor) -> tuple[int, in
     return window.real_cells(axis) if divisor == "real" else (-axis.begin, axis.size + axis.end)
 
 
-def common_divisor(window: Window, divisor: Divisor) -> int | None:
-    """The divisor where there is no mask, if it is plain that all windows have the same one."""
+def common_divisor(window: Window, divisor: Divisor, outs: Sequence[range] = ()) -> int | None:
+    """The divisor where there is no mask, if it is plain that all windows, or `outs`, share it."""
     if not isinstance(divisor, str):
         return divisor
     window = window.trimmed() if window.placement == "adaptive" else window
-    for axis in window.axes:
+    for axis, some in zip(window.axes, outs or map(range, window.outs), strict=True):
         low, high = counted_cells(window, axis, divisor)
-        reach = (axis.out - 1) * axis.stride + axis.span - axis.begin
-        if window.placement != "sliding" or -axis.begin < low or reach > high:
+        first, last = (o * axis.stride - axis.begin for o in (some.start, some.stop - 1))
+        if window.placement != "sliding" or first < low or last + axis.span > high:
             return None
     return 1 if divisor == "overhang" else window.cells
 
@@ -51,20 +51,25 @@ def divisors(
 
     A window with nothing to divide by has a sum of 0, and gets the divisor 1.
     """
-    if (common := common_divisor(window, divisor)) is not None:
+    if (common := common_divisor(window, divisor, outs)) is not None:
         return torch.full((), common, dtype=dtype, device=device)
     factors = []
     for dim, axis in enumerate(window.axes, -len(window.axes)):
-        numbers = outs[dim] if outs else range(axis.out)
-        number = along(torch.arange(numbers.start, numbers.stop, device=device), dim)
+        some = outs[dim] if outs else range(axis.out)
         if window.placement == "adaptive":
-            first, end = number * axis.size // axis.out, -(-(number + 1) * axis.size // axis.out)
+            number = torch.arange(some.start, some.stop, device=device)
+            count = -(-(number + 1) * axis.size // axis.out) - number * axis.size // axis.out
         else:
-            start = number * axis.stride - axis.begin
-            first, end = (
-                (-((start - bound) // axis.dilation)).clamp(0, axis.kernel)
-                for bound in counted_cells(window, axis, divisor)
-            )
-        count = (end - first).clamp(min=1).to(dtype)
+            first, stop = (o * axis.stride - axis.begin for o in (some.start, some.stop))
+            start, step = torch.arange(first, stop, axis.stride, device=device), axis.dilation
+            low, high = counted_cells(window, axis, divisor)
+            if step == 1:
+                count = (start + axis.kernel).clamp_(max=high) - start.clamp(min=low)
+            else:  # The taps before `high`, less those before `low`.
+                before = [
+                    ((end + step - 1 - start) // step).clamp_(0, axis.kernel) for end in (high, low)
+                ]
+                count = before[0] - before[1]
+        count = along(count.clamp_(min=1).to(dtype), dim)
         factors.append(count / axis.kernel if divisor == "overhang" else count)
     return math.prod(factors[1:], start=factors[0])

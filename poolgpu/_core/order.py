@@ -89,6 +89,8 @@ class OrderStatistic(Op):
     def finish(self, run: Run, operands: Operands, results: Any) -> Any:
         if self.numbering is None:
             return results[0] if self.keeps_winners else results
+        if self.has_wide_winners and self.numbering == Numbering() and not results[0].requires_grad:
+            return results
         return results[0], run(Indices(self.window, self.numbering), results[1], operands[2])
 
     def saves(self, operands: Operands, results: Operands) -> Operands:

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +15,12 @@ _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 def bits(x: Tensor) -> Tensor:
     """`x` viewed as signed integers, which every op moves unchanged. Few take uint16 and wider."""
-    return x.resolve_neg().view(_INTEGERS[x.element_size()])
+    dtype = bits_dtype(x.dtype)
+    return x.resolve_neg() if x.dtype == dtype else x.resolve_neg().view(dtype)
+
+
+def bits_dtype(dtype: torch.dtype) -> torch.dtype:
+    return _INTEGERS[dtype.itemsize]
 
 
 def rounded(value: float, dtype: torch.dtype) -> Tensor:
@@ -23,15 +30,23 @@ def rounded(value: float, dtype: torch.dtype) -> Tensor:
 
 
 def bits_of(value: float, dtype: torch.dtype) -> int:
-    """The bits of `value` in `dtype`, as a signed integer."""
-    if value == 0 and math.copysign(1, value) > 0:
-        return 0
-    return int(bits(rounded(value, dtype)))
+    """The bits of `rounded(value, dtype)` as a signed integer. It takes no op of torch's."""
+    if not dtype.is_floating_point:
+        half = 1 << 8 * dtype.itemsize - 1
+        return (int(value) + half) % (2 * half) - half
+    if value == 0:
+        return -(1 << 8 * dtype.itemsize - 1) if math.copysign(1, value) < 0 else 0
+    with np.errstate(over="ignore"):
+        number: Any = np.float64(value) if dtype == torch.float64 else np.float32(value)
+        number = np.float16(number) if dtype == torch.float16 else number
+    word = int(number.view(f"i{number.itemsize}"))
+    # bfloat16 is the upper half of a float32, rounded to the nearest even.
+    return (word + 0x7FFF + (word >> 16 & 1)) >> 16 if dtype == torch.bfloat16 else word
 
 
 def constant(value: float, like: Tensor) -> Tensor:
     """The bits of `value` in `like`'s dtype, as a 0-d tensor on its device."""
-    integers = _INTEGERS[like.element_size()]
+    integers = bits_dtype(like.dtype)
     return torch.full((), bits_of(value, like.dtype), dtype=integers, device=like.device)
 
 
@@ -48,7 +63,7 @@ def working_dtype(dtype: torch.dtype) -> torch.dtype:
 
 def along(values: Tensor, dim: int) -> Tensor:
     """`values`, shaped so that their last dimension broadcasts at the negative `dim`."""
-    return values[(..., *[None] * (-dim - 1))]
+    return values if dim == -1 else values[(..., *[None] * (-dim - 1))]
 
 
 def result_strides(shape: Sequence[int], rank: int, channels_last: bool) -> list[int]:

@@ -40,7 +40,7 @@ def call(name: str, op: Op, operands: Operands) -> Any:
         if pool is not None:
             return pool(x)
     if name != "webgpu":
-        op = tensor_ops.adapted(op, operands)
+        op = tensor_ops.adapted(op, operands, is_differentiated)
     return carry_out(partial(_run, name), op, operands, is_differentiated)
 
 

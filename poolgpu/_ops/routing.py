@@ -44,7 +44,7 @@ def _route(
         or not shape.numel()
     ):
         return _TOO_SMALL
-    if dtype.itemsize == 8 or window.placement == "indexed" or isinstance(op, Indices):
+    if dtype.itemsize == 8 or window.placement == "indexed" or _has_indices(op):
         return Route("torch", "shaders have no quick way with 64-bit values or with indices")
     ours = tensor_ops.nanoseconds(op, shape, strides, dtype, is_masked)
     if all(ours <= _in_shaders(op, planes, dtype, speed) for speed in SPEEDS.values()):
@@ -55,6 +55,10 @@ def _route(
     theirs = _in_shaders(op, planes, dtype, _speed_of(adapter))
     times = f"about {theirs / 1e6:.2g} ms on {adapter.name}, against {ours / 1e6:.2g} in tensor ops"
     return Route("webgpu" if theirs < ours else "torch", f"shaders would take {times}")
+
+
+def _has_indices(op: Op) -> bool:
+    return isinstance(op, Indices) or (isinstance(op, OrderStatistic) and op.has_wide_winners)
 
 
 def _speed_of(adapter: AdapterInfo) -> Speed:

@@ -18,7 +18,7 @@ THREAD_BYTES = 3 << 20
 """A thread's share of the largest tensor of a chunk. With less, Python's time shows."""
 TILE_BYTES = 4 << 20
 """A larger plane is cut into tiles."""
-MOST_BYTES = 10 << 20
+MOST_BYTES = 9 << 20
 """The bound for any chunk's largest tensor. About five such are alive at once."""
 _FEWEST_CHANNELS = 32
 """Innermost channels are cut below this only for want of any better way."""
@@ -44,8 +44,8 @@ def tiling(
 
     With `unfolds`, each result has a copy of all its terms, and so they cannot be cut.
     """
-    rank = len(passes)
-    sizes = [*outs, *[each.width for each in passes], channels]
+    rank, widths = len(passes), [each.width for each in passes]
+    sizes = [*outs, *widths, channels]
 
     def nbytes(sizes: list[int]) -> int:
         axes = zip(passes, sizes, sizes[rank:], strict=False)
@@ -61,7 +61,9 @@ def tiling(
             weight * before / after if (after := nbytes(half)) < before else 0
             for weight, half in zip(worth, halves, strict=True)
         ]
-        if max(gains) <= (1.5 if before <= MOST_BYTES else 0):
+        # Beside a tile lie the results of a cut window's other parts, or tables as long as a row.
+        may_stay = before <= MOST_BYTES and rank > 1 and sizes[rank:-1] == widths
+        if max(gains) <= (1.5 if may_stay else 0):
             break
         sizes = halves[gains.index(max(gains))]
     return Tiling(tuple(sizes[:rank]), tuple(sizes[rank:-1]), sizes[-1], nbytes(sizes))

@@ -1,5 +1,6 @@
 """The tensor-op engine, which computes on the tensors' own device."""
 
+from dataclasses import replace
 from functools import singledispatch
 from typing import Any
 
@@ -7,10 +8,11 @@ import torch
 from torch import Tensor
 
 from poolgpu._core.op import Op, Operands, packed
-from poolgpu._core.order import OrderStatistic
+from poolgpu._core.order import Numbering, OrderStatistic
 from poolgpu._core.tensors import bounds
 from poolgpu._core.unpooling import Unpool
 from poolgpu._torch import costs, extremes, median, native, norms, put, sums, unpooling, winners
+from poolgpu._torch_private import needs_dispatcher
 
 
 def run(op: Op, *operands: Any) -> Any:
@@ -20,12 +22,20 @@ def run(op: Op, *operands: Any) -> Any:
     return packed(op.trivial_results(operands[0]) or _compute(op, *operands))
 
 
-def adapted(op: Op, operands: Operands) -> Op:
+def adapted(op: Op, operands: Operands, is_differentiated: bool) -> Op:
     """The form of a user's `op` that suits this engine on the operands' device."""
     x, *others = operands
-    if x.is_cpu:
-        return Unpool(op.window, scatters=True) if type(op) is Unpool else op
-    return native.widened(op, x) if all(each is None for each in others) else op
+    if type(op) is Unpool:
+        return Unpool(op.window, scatters=x.is_cpu)
+    if type(op) is not OrderStatistic or any(each is not None for each in others):
+        return op
+    if not x.is_cpu:
+        return native.widened(op, x)
+    # Indices that nothing else needs are best left as torch's kernel gives them.
+    if op.numbering == Numbering() and not (is_differentiated or needs_dispatcher(x)):
+        wide = replace(op, keeps_winners=True, has_wide_winners=True)
+        return wide if native.chosen(wide, operands) else op
+    return op
 
 
 def nanoseconds(

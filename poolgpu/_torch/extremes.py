@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._core.order import MAX, OrderStatistic, winner_dtype
-from poolgpu._core.tensors import bits, working_dtype
+from poolgpu._core.tensors import bits, bits_dtype, working_dtype
 from poolgpu._core.window import Axis
 from poolgpu._torch import kernels, stacked, winners
 from poolgpu._torch.folds import Fold, State, plain_fold, written
@@ -20,11 +20,17 @@ from poolgpu._torch.regions import Region
 from poolgpu._torch.sweep import Chunk, Sweep, sweep_for
 from poolgpu._torch.tensors import keep, new_results, part, store, within
 
+_MOST_GATHERED = 64
+"""Up to so many taps, listed windows are quickest gathered whole."""
+
 
 def extreme(
     op: OrderStatistic, x: Tensor, mask: Tensor | None, starts: Tensor | None
 ) -> list[Tensor]:
     window, results = op.window, new_results(op, x)
+    if starts is not None and x.is_cpu and x.is_floating_point() and window.cells <= _MOST_GATHERED:
+        stacked.pool_listed(op, x, starts, results)
+        return results
     packing = _packing(
         x.element_size(), priorities(window.trimmed(), tuple(map(range, window.outs))).top
     )
@@ -162,7 +168,7 @@ def _by_keys(
 ) -> None:
     """Writes a chunk's values, and its winners if they are wanted."""
     (planes, outs), reducer, window = chunk, op.reducer, sweep.window
-    order, key_dtype = priorities(window, outs), bits(x).dtype
+    order, key_dtype = priorities(window, outs), bits_dtype(x.dtype)
     lowest, shift = torch.iinfo(key_dtype).min, 4 * packing.itemsize if packing else 63
     priority_bits, has_nan, is_exact = (1 << shift) - 1, False, True
 

@@ -17,8 +17,8 @@ from poolgpu._torch.tensors import empty_along
 
 State = tuple[Tensor, ...]
 
-_RADIX = 16
-"""How many terms one kernel combines on an accelerator, where a launch costs more than a load."""
+_RADIX = 20
+"""The most terms that one kernel combines on an accelerator, where a launch costs more than a load."""
 _FEW_TERMS = 8
 """Up to here, a CPU combines terms one after another."""
 SERIAL_TERMS = 1 << 14
@@ -104,7 +104,8 @@ def slide(state: State, fold: Fold, dim: int, taps: Taps, out: State | None = No
         is_innermost = x.stride(dim) == 1
         parts, is_direct = 2, cost(kernel, stride, dilation, is_innermost, fold.is_idempotent)[1]
     else:
-        parts, is_direct = _RADIX, kernel <= max(_RADIX, 2 * stride)
+        parts = min(range(_RADIX, _RADIX // 2, -1), key=lambda parts: kernel % parts)
+        is_direct = kernel <= max(_RADIX, 2 * stride)
     if is_direct or count == 1:
         return _direct(state, fold, dim, taps, out)
     short, apart = _shorter(kernel, parts, fold.is_idempotent)

@@ -12,7 +12,9 @@ from torch import Tensor
 from poolgpu._core.divisor import Divisor, common_divisor
 from poolgpu._core.tensors import result_strides
 from poolgpu._core.window import Axis, Window, ceil_div
+from poolgpu._pages import on_huge_pages
 from poolgpu._torch import aten
+from poolgpu._torch.tensors import remembered
 from poolgpu._torch_private import unsafe_view
 
 _aten = torch.ops.aten
@@ -35,13 +37,9 @@ class Kernels(NamedTuple):
     sizes: aten.Geometry
     dilations: list[int]
     ceil_mode: bool
+    outs: list[int]
     cells: "_Form"
     windows: "_Form"
-
-    @property
-    def errs_in_indices(self) -> bool:
-        """In 3d, the CPU's channels_last kernel gives a window of -inf a cell of another depth."""
-        return self.window.channels_last and len(self.axes) == 3
 
     def largest(self, x: Tensor) -> Tensor:
         """The values alone, which torch has a quicker call for."""
@@ -56,14 +54,12 @@ class Kernels(NamedTuple):
         """The values, and their indices."""
         images, at = self.cells.images(x), len(self.axes) - 2
         if self.window.placement == "adaptive":
-            values, indices = _ADAPTIVE_MAXIMUM[at](images, self.windows.image[2:])
+            values, indices = _ADAPTIVE_MAXIMUM[at](images, self.outs)
             return self.windows.result(values), self.windows.result(indices)
-        options = *self.sizes, self.dilations, self.ceil_mode
-        values, indices = _MAXIMUM[at](images, *options)
-        if self.window.channels_last and not x.is_cpu:
-            # That CUDA kernel gives a window of -inf the index 0, and not its first cell's.
-            flat = images.new_zeros(1, 1, *images.shape[2:])
-            indices.clamp_(min=_MAXIMUM[at](flat, *options)[1])
+        values, indices = _MAXIMUM[at](images, *self.sizes, self.dilations, self.ceil_mode)
+        if self.window.channels_last and (at or x.is_cuda):
+            # On CUDA, and in 3d, these kernels give a window of -inf too low an index.
+            indices.clamp_(min=_first_cells(self.axes, self.ceil_mode, x.device))
         return self.windows.result(values), self.windows.result(indices)
 
     def maximum_backward(self, y: Tensor, indices: Tensor, out: Tensor) -> Tensor:
@@ -77,10 +73,24 @@ class Kernels(NamedTuple):
         )
         return out
 
+    def added_at(self, y: Tensor, indices: Tensor) -> Tensor:
+        """Zeros, with each of `y` added at its index, in a fixed order on a CPU."""
+        out = on_huge_pages(self.cells.new(y))
+        y, indices, images = (
+            each if each.dim() < 5 else each.flatten(2, 3)
+            for each in (
+                self.windows.images(y),
+                self.windows.images(indices),
+                self.cells.images(out),
+            )
+        )
+        _aten.adaptive_max_pool2d_backward.grad_input(y, images, indices, grad_input=images)
+        return out
+
     def average(self, x: Tensor, division: tuple[Any, ...]) -> Tensor:
         images, at = self.cells.images(x), len(self.axes) - 2
         if self.window.placement == "adaptive":
-            return self.windows.result(_ADAPTIVE_AVERAGE[at](images, self.windows.image[2:]))
+            return self.windows.result(_ADAPTIVE_AVERAGE[at](images, self.outs))
         return self.windows.result(_AVERAGE[at](images, *self.sizes, self.ceil_mode, *division))
 
     def average_backward(self, y: Tensor, division: tuple[Any, ...], out: Tensor) -> Tensor:
@@ -107,6 +117,14 @@ class Kernels(NamedTuple):
         return (False, None) if divisor == "real" else None
 
 
+@remembered
+def _first_cells(axes: tuple[Axis, ...], ceil: bool, device: torch.device) -> Tensor:
+    """The index of each window's first cell, which is the one that wins on a flat plane."""
+    flat = torch.zeros(1, 1, *[axis.size for axis in axes], dtype=torch.float32, device=device)
+    dilations = [axis.dilation for axis in axes]
+    return _MAXIMUM[len(axes) - 2](flat, *aten.geometry(axes), dilations, ceil)[1]
+
+
 class _Form(NamedTuple):
     """The shape and strides of an operand or a result, and its shape as a batch of images."""
 
@@ -129,6 +147,8 @@ class _Form(NamedTuple):
 def form_of(window: Window, planes: Sequence[int], sizes: Sequence[int]) -> _Form:
     shape = (*planes, *sizes)
     image = (math.prod(planes[:-1]), math.prod(planes[-1:]), *[1] * (2 - len(sizes)), *sizes)
+    if len(planes) == 1 and len(sizes) == 2 and not window.channels_last:
+        image = shape  # The 2d kernels need no batch.
     strides = result_strides(shape, len(sizes), window.channels_last)
     return _Form(shape, tuple(strides), image, image == shape)
 
@@ -149,7 +169,15 @@ def kernels_for(window: Window, planes: tuple[int, ...]) -> Kernels | None:
     ):
         return None
     forms = (form_of(window, planes, sizes) for sizes in (window.sizes, window.outs))
-    return Kernels(window, axes, aten.geometry(axes), [a.dilation for a in axes], ceil, *forms)
+    return Kernels(
+        window,
+        axes,
+        aten.geometry(axes),
+        [a.dilation for a in axes],
+        ceil,
+        [a.out for a in axes],
+        *forms,
+    )
 
 
 def ceil_mode(axes: Sequence[Axis]) -> bool | None:

@@ -7,13 +7,13 @@ window's winner is its first tap's priority less the winning cell's.
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from poolgpu._core.reducer import Reducer
-from poolgpu._core.tensors import along, bits, bits_of
+from poolgpu._core.tensors import along, bits, bits_of, result_strides
 from poolgpu._core.window import Window
 from poolgpu._torch.regions import Region
 from poolgpu._torch.runs import numbers, window_starts
@@ -108,13 +108,18 @@ class Priorities(NamedTuple):
 
     def _at(self, places: list[Tensor]) -> Tensor:
         """`top` less each place's row-major number, in rows as long as the kernel's."""
-        total, radix = self.top, 1
-        for dim in range(-1, -len(places) - 1, -1):
-            axis, place = self.window.axes[dim], places[dim]
-            steps = place - self.origins[dim] if self.origins[dim] else place
-            steps = steps if axis.dilation == 1 else steps // axis.dilation
-            total = torch.rsub(along(steps, dim) if steps.dim() == 1 else steps, total, alpha=radix)
-            radix *= axis.kernel
+        axes = self.window.axes
+        radixes = result_strides([axis.kernel for axis in axes], 1, False)
+        shifts = zip(axes, self.origins, radixes, strict=True)
+        total: Any = self.top + sum(
+            origin * radix for a, origin, radix in shifts if a.dilation == 1
+        )
+        for dim in range(-1, -len(axes) - 1, -1):
+            steps, dilation = places[dim], axes[dim].dilation
+            steps = steps if dilation == 1 else (steps - self.origins[dim]) // dilation
+            total = torch.rsub(
+                along(steps, dim) if steps.dim() == 1 else steps, total, alpha=radixes[dim]
+            )
         return total
 
 

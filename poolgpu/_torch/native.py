@@ -3,7 +3,7 @@
 | torch's kernels | so |
 |---|---|
 | add in sequence | a sum has few cells |
-| on a CPU, add half types at half precision | they get float32 |
+| in backward, add half types at half precision | they get float32 where windows overlap |
 | give an int64 for each maximum | on a CPU it becomes a winner, a part of the input at a time |
 | on CUDA, add atomically in backward, in 3d and for adaptive windows | those are never taken |
 """
@@ -33,7 +33,7 @@ MOST_CELLS = 256
 """Past this the kernels lose precision in a sum and, on an accelerator, speed."""
 MOST_BYTES = 30 << 20
 """What a kernel's indices and copies may take on a CPU. glibc reuses blocks of up to 32 MiB."""
-_FEW_CELLS = 1 << 15
+_FEW_CELLS = 1 << 20
 """Up to here, torch's backward kernel for a maximum saves enough ops to be the quicker way."""
 
 
@@ -56,15 +56,16 @@ class Operand(NamedTuple):
     is_cuda: bool
 
 
-def widened(op: Op, x: Tensor) -> Op:
+def widened(op: OrderStatistic, x: Tensor) -> Op:
     """`op` for a tensor on an accelerator: a small maximum keeps torch's indices as its winners.
 
     Sizes may be symbolic here, so this asks as little of them as it can.
     """
     window = op.window
+    if window.placement == "adaptive" and _is_static(window):
+        window = window.trimmed()
     if (
-        isinstance(op, OrderStatistic)
-        and op.reducer in (MAX, MIN)
+        op.reducer in (MAX, MIN)
         and not (op.numbering and op.numbering.column_major)
         and x.is_floating_point()
         and window.placement == "sliding"
@@ -78,16 +79,18 @@ def widened(op: Op, x: Tensor) -> Op:
             and (a.dilation == 1 or a.dilation <= a.size)
             for a in window.axes
         )
-        and (all(a.begin == a.end for a in window.axes) or _is_static_fit(window))
+        and (
+            all(a.begin == a.end for a in window.axes)
+            or (_is_static(window) and kernels_for(window, (1,)))
+        )
         and x.numel() < 2**30
     ):
         return replace(op, has_wide_winners=True)
     return op
 
 
-def _is_static_fit(window: Window) -> bool:
-    is_static = all(type(each) is int for axis in window.axes for each in axis[:2])
-    return is_static and kernels_for(window, (1,)) is not None
+def _is_static(window: Window) -> bool:
+    return all(type(each) is int for axis in window.axes for each in axis)
 
 
 def chosen(op: Op, operands: Operands) -> Native | None:
@@ -129,7 +132,7 @@ def _native(op: Op, x: Operand, is_wide: bool = False) -> Native | None:
     kernels = kernels_for(op.window, x.planes)
     if kernels is None:
         return None
-    if type(op) is OrderStatistic and op.has_wide_winners:
+    if type(op) is OrderStatistic and op.has_wide_winners and not x.is_cpu:
         return _extreme(op, x, kernels)
     if is_wide:
         return _put(x, kernels)
@@ -137,21 +140,26 @@ def _native(op: Op, x: Operand, is_wide: bool = False) -> Native | None:
     if not x.is_cpu and not (is_small and math.prod(kernels.cells.shape) < 2**30):
         return None
     if type(op) is OrderStatistic and op.reducer in (MAX, MIN):
-        return None if op.keeps_winners and kernels.errs_in_indices else _extreme(op, x, kernels)
+        return _extreme(op, x, kernels)
     if type(op) is Sum:
         return _sum(op, x, kernels)
-    if type(op) is Put and x.is_cpu and is_small and math.prod(kernels.cells.shape) <= _FEW_CELLS:
-        return _few_puts(op, x, kernels)
+    if type(op) is Put and x.is_cpu:
+        return _put_at_taps(op, x, kernels)
     return None
+
+
+def _is_whole(window: Window) -> bool:
+    """Whether one window holds each cell of a plane, and nothing else."""
+    is_plain = window.placement == "sliding" and window.padding_mode is None
+    return is_plain and all(
+        a.out == a.dilation == 1 and a.begin == 0 and a.kernel == a.size for a in window.axes
+    )
 
 
 def _whole_sum(op: Sum, x: Operand) -> Native | None:
     """Global pooling: one reduction, or one broadcast."""
     window, divisor = op.window.trimmed(), common_divisor(op.window, op.divisor)
-    is_whole = all(
-        a.out == a.dilation == 1 and a.begin == 0 and a.kernel == a.size for a in window.axes
-    )
-    if divisor is None or window.placement != "sliding" or window.padding_mode or not is_whole:
+    if divisor is None or not _is_whole(window):
         return None
     form, dtype = form_of(window, x.planes, op.sizes), working_dtype(x.dtype)
     dims = list(range(-len(window.axes), 0))
@@ -168,7 +176,7 @@ def _whole_sum(op: Sum, x: Operand) -> Native | None:
         return Native(spread, 0)
     cells, channels = math.prod(x.planes) * window.cells, math.prod(x.planes[-1:])
     is_steady = folds.is_steady(channels) if window.channels_last else cells > window.cells
-    is_quick = x.is_dense and x.dtype == dtype and is_steady
+    is_quick = x.is_dense and is_steady and (x.dtype == dtype or 4 * cells <= MOST_BYTES)
     return Native(add_up, 0) if is_quick or not x.is_cpu or cells <= folds.SERIAL_TERMS else None
 
 
@@ -182,7 +190,11 @@ def _sum(op: Sum, x: Operand, kernels: Kernels) -> Native | None:
         or terms(window, op.transposed) > MOST_CELLS
     ):
         return None
-    dtype = x.dtype if x.is_cuda and not op.transposed else working_dtype(x.dtype)
+    # Forward kernels add half types in float32. Backward ones round each term, and its divisor.
+    has_halves = x.is_cuda or (x.is_cpu and len(window.axes) < 3)
+    is_one_term = not is_adaptive and terms(window, True) == 1 and window.cells <= MOST_CELLS
+    rounds_once = not op.transposed or (is_one_term and op.divisor in (1, "padded", "real"))
+    dtype = x.dtype if has_halves and rounds_once else working_dtype(x.dtype)
 
     def average(x: Tensor, mask: None = None) -> Tensor:
         return kernels.average(x, division)
@@ -194,7 +206,9 @@ def _sum(op: Sum, x: Operand, kernels: Kernels) -> Native | None:
     time = costs.of_kernel("sum", window, x.planes, dtype)
     cells = math.prod(kernels.cells.shape) + math.prod(kernels.windows.shape)
     if dtype == x.dtype:
-        return Native(run, time, 0 if x.is_dense else cells * dtype.itemsize)
+        # Only the plain 2d kernel writes to a result that it is given.
+        is_copied = not x.is_dense or (op.transposed and (is_adaptive or len(window.axes) > 2))
+        return Native(run, time, is_copied * cells * dtype.itemsize)
     return Native(lambda x, mask: run(x.to(dtype)).to(x.dtype), time + 0.1 * cells, 4 * cells)
 
 
@@ -204,13 +218,14 @@ def terms(window: Window, transposed: bool) -> int:
         return window.cells
     if window.placement == "adaptive":
         return math.prod(ceil_div(axis.out, axis.size) + 1 for axis in window.axes)
-    return math.prod(ceil_div(axis.kernel, axis.stride) for axis in window.axes)
+    return math.prod(min(axis.kernel, ceil_div(axis.span, axis.stride)) for axis in window.axes)
 
 
 def _extreme(op: OrderStatistic, x: Operand, kernels: Kernels) -> Native:
     window, is_least = kernels.window, op.reducer.prefers_least
     cells, outs = math.prod(kernels.cells.shape), math.prod(kernels.windows.shape)
     copied = (is_least + (not x.is_dense)) * cells
+    compacts = op.keeps_winners and not op.has_wide_winners
     is_row = len(window.axes) == 1 and window.placement == "sliding" and not window.channels_last
     if is_row and x.is_cpu and not op.keeps_winners:
         time = costs.of_kernel("row max", window, x.planes, x.dtype) * (
@@ -221,7 +236,9 @@ def _extreme(op: OrderStatistic, x: Operand, kernels: Kernels) -> Native:
         spare = 0
     else:
         time, largest = costs.of_kernel("max", window, x.planes, x.dtype), kernels.largest
-        spare = 8 * outs + op.keeps_winners * (outs + 8 * math.prod(window.sizes))
+        spare = (
+            0 if op.has_wide_winners else 8 * outs + compacts * (outs + 8 * math.prod(window.sizes))
+        )
 
     def run(x: Tensor, mask: None, starts: None) -> Any:
         if not op.keeps_winners:
@@ -230,12 +247,14 @@ def _extreme(op: OrderStatistic, x: Operand, kernels: Kernels) -> Native:
         values = values.neg_() if is_least else values
         return values, indices if op.has_wide_winners else _winners(op.window, kernels, indices)
 
-    time += 0.1 * copied + 0.5 * outs * op.keeps_winners
+    time += 0.1 * copied + 0.5 * outs * compacts
     return Native(run, time, spare + copied * x.dtype.itemsize)
 
 
 def _winners(window: Window, kernels: Kernels, indices: Tensor) -> Tensor:
     order, outs, dtype = _numbering(window)
+    if _is_whole(order.window):
+        return indices.to(dtype)
     cells = look_up(order.of_plane(dtype, indices.device), indices)
     return torch.sub(
         order.of_first_taps(outs, None, dtype, indices.device),
@@ -262,15 +281,25 @@ def _put(x: Operand, kernels: Kernels) -> Native:
     return Native(run, 0)
 
 
-def _few_puts(op: Put, x: Operand, kernels: Kernels) -> Native | None:
-    if len(kernels.axes) > 2 or kernels.window.placement != "sliding":
+def _put_at_taps(op: Put, x: Operand, kernels: Kernels) -> Native | None:
+    """By the adaptive kernel, which asks nothing of the windows. It is the quicker way with few
+    cells, and with innermost channels."""
+    window, count = op.window.trimmed(), terms(kernels.window, True)
+    cells, outs = math.prod(kernels.cells.shape), math.prod(kernels.windows.shape)
+    dtype = x.dtype if count == 1 else working_dtype(x.dtype)
+    spare = 20 * outs + 4 * cells * (dtype != x.dtype)
+    if (
+        count > MOST_CELLS
+        or spare > MOST_BYTES
+        or not (window.channels_last or cells <= _FEW_CELLS)
+    ):
         return None
-    window, put = op.window.trimmed(), _put(x, kernels).run
-    outs, pitches = tuple(map(range, window.outs)), (window.sizes[-1], 1)[-len(window.axes) :]
+    ranges, pitches = tuple(map(range, window.outs)), tuple(result_strides(window.sizes, 1, False))
 
     def run(y: Tensor, taps: Tensor, starts: None) -> Tensor:
-        indices, found = winners.offsets(taps, window, outs, None, pitches)
-        return put(keep(y, found), keep(indices, found), None)
+        indices, found = winners.offsets(taps, window, ranges, None, pitches)
+        sums = kernels.added_at(keep(y.to(dtype), found), keep(indices, found))
+        return sums.to(y.dtype)
 
     return Native(run, 0)
 
@@ -282,7 +311,10 @@ def _in_parts(op: Op, x: Operand, whole: Native) -> Native | None:
     nbytes = ceil_div(whole.spare_bytes * max(channels, 1), math.prod(x.planes))
     rows = first.out * chunks.MOST_BYTES // nbytes
     is_cut = nbytes > MOST_BYTES
-    if is_cut and (op.transposed or window.placement != "sliding" or rows < 4 * first.span):
+    is_indexed = type(op) is OrderStatistic and op.has_wide_winners
+    if is_cut and (
+        is_indexed or op.transposed or window.placement != "sliding" or rows < 4 * first.span
+    ):
         return None
 
     def run(operand: Tensor, *others: None) -> Any:

@@ -78,7 +78,7 @@ def weighted(
 ) -> list[Tensor]:
     window, (result,) = op.window, new_results(op, x)
     how = arithmetic(op, exponent, [(x, op.of_input), (y, op.of_output), (a, Power(0, 1))])
-    sweep = sweep_for(window, x, how.cell_bytes, op.transposed)
+    sweep = sweep_for(window, x, 2 * how.cell_bytes, op.transposed)
 
     def of_cells(region: Region) -> tuple[Scaled, Tensor | None]:
         value, counts = _apply(op.of_input, region.cells(x).to(how.dtype), region.planes, how)

@@ -73,16 +73,19 @@ def windows_of_cells(cell: Tensor, axis: Axis) -> Runs:
     return Runs(first, ((high - first) // step + 1).clamp(min=0) * (place % shared == 0))
 
 
-def covered(window: Window, cells: Ranges, device: torch.device) -> Tensor | None:
-    """Which of these `cells` lie in a window, or are repeated in one. None if all do."""
-    if all(
+def covers_all(window: Window) -> bool:
+    """Whether it is plain that each cell lies in some sliding window."""
+    return all(
         axis.dilation == 1
         and (axis.stride <= axis.kernel or axis.out == 1)
         and 0 <= axis.begin <= (axis.out - 1) * axis.stride + axis.kernel - axis.size
         for axis in window.axes
-    ):
-        return None
-    return _covered(window, cells, device)
+    )
+
+
+def covered(window: Window, cells: Ranges, device: torch.device) -> Tensor | None:
+    """Which of these `cells` lie in a window, or are repeated in one. None if all do."""
+    return None if covers_all(window) else _covered(window, cells, device)
 
 
 @remembered

@@ -8,6 +8,7 @@ image, whose channels are the windows. An index in that image is a winner but fo
 import functools
 import itertools
 import math
+import operator
 import sys
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,11 +19,13 @@ from torch import Tensor
 from poolgpu._core.order import OrderStatistic
 from poolgpu._core.tensors import along, bits, result_strides, working_dtype
 from poolgpu._core.window import Window, ceil_div
-from poolgpu._torch import costs
+from poolgpu._torch import chunks, costs
 from poolgpu._torch.folds import Taps
 from poolgpu._torch.regions import slabs
+from poolgpu._torch.runs import window_starts
 from poolgpu._torch.sweep import Chunk, Sweep, sweep_for
 from poolgpu._torch.tensors import Ranges, keep, part, remembered
+from poolgpu._torch.winners import flat, starts_of
 
 _MAXIMUM = torch.ops.aten.max_pool2d_with_indices.default
 
@@ -85,6 +88,29 @@ def pool(
     if kept is None and region.real == region.ranges:
         return True
     return bool(values.amax() < math.inf if is_least else values.amin() > -math.inf)
+
+
+def pool_listed(op: OrderStatistic, x: Tensor, starts: Tensor, results: list[Tensor]) -> None:
+    """Writes the results of listed windows, whose taps are gathered."""
+    window, rank = op.window, len(op.window.axes)
+    outs, pitches = tuple(map(range, window.outs)), result_strides(window.sizes, 1, False)
+    taps = itertools.product(*[range(axis.kernel) for axis in window.axes])
+    offsets = [sum(map(operator.mul, tap, pitches)) for tap in taps]
+    nbytes = 4 * max(math.prod(window.sizes), math.prod(window.outs) * (window.cells + 4))
+    for planes in chunks.groups(tuple(map(range, x.shape[:-rank])), nbytes):
+        cells = part(x, *planes, *map(range, window.sizes)).reshape(-1, math.prod(window.sizes))
+        listed = starts_of(starts, planes)
+        firsts = [
+            window_starts(window, dim, outs[dim], listed, x.device) for dim in range(-rank, 0)
+        ]
+        index = flat(firsts, pitches).reshape(len(cells), -1)
+        pixels = x.new_empty(len(offsets), *index.shape)
+        for pixel, offset in zip(pixels, offsets, strict=True):
+            torch.gather(cells[:, offset:], 1, index, out=pixel)
+        image = pixels.view(1, 1, len(offsets), -1).permute(0, 3, 1, 2)
+        for result, found in zip(results, _MAXIMUM(image, (1, len(offsets))), strict=False):
+            target = part(result, *planes, *outs)
+            target.copy_(found.view(target.shape))
 
 
 class _View(NamedTuple):

@@ -106,15 +106,16 @@ def keep(x: Tensor, kept: Tensor | None, fill: float = 0) -> Tensor:
     """`x` where `kept` is true, bit for bit, and `fill` elsewhere."""
     if kept is None:
         return x
-    words = bits(x)
-    if not x.is_cpu or x.numel() <= FEW_CELLS:
-        return torch.where(kept, words, constant(fill, x)).view(x.dtype)
-    # On a CPU, `where` branches at each cell, and takes five times as long as this.
-    ones, other = kept.to(words.dtype).neg_(), bits_of(fill, x.dtype)
-    words = words & ones
-    if other:
-        words |= ones.bitwise_not_().bitwise_and_(other)
-    return words.view(x.dtype)
+    words, other = bits(x), bits_of(fill, x.dtype)
+    if x.is_cpu and x.numel() > FEW_CELLS:
+        # On a CPU, `where` branches at each cell, and takes five times as long as this.
+        ones = kept.to(words.dtype).neg_()
+        words = words & ones
+        if other:
+            words |= ones.bitwise_not_().bitwise_and_(other)
+    else:
+        words = torch.where(kept, words, constant(fill, x)) if other else words * kept
+    return words if words.dtype == x.dtype else words.view(x.dtype)
 
 
 def both(a: Tensor | None, b: Tensor | None) -> Tensor | None:

@@ -17,8 +17,10 @@ from poolgpu._core.norms import Norm
 from poolgpu._core.op import Op
 from poolgpu._core.order import MAX, Numbering, OrderStatistic
 from poolgpu._core.sums import Sum
-from poolgpu._torch import native
-from poolgpu._torch.kernels import Kernels, kernels_for
+from poolgpu._core.window import Axis
+from poolgpu._torch import aten, native
+from poolgpu._torch.kernels import Kernels, kernels_for, row_maxima
+from poolgpu._torch.runs import covers_all
 
 MOST_CELLS = 4096
 
@@ -32,10 +34,17 @@ def pool_for(op: Op, shape: torch.Size, dtype: torch.dtype, is_differentiated: b
     most = math.prod(planes) * max(math.prod(window.sizes), math.prod(window.outs))
     if not (dtype.is_floating_point and most <= MOST_CELLS and all(shape) and all(window.outs)):
         return None
+    is_row = len(window.axes) == 1 and window.placement == "sliding" and not window.channels_last
+    if is_row and len(planes) == 2 and type(op) is not OrderStatistic:
+        # As images of one row for each channel, they take no view on either side.
+        rows = Axis(planes[1], planes[1], 1)
+        window, planes = window._replace(axes=(rows, *window.axes)), planes[:1]
     kernels = kernels_for(window, planes)
     if kernels is None or (is_differentiated and window.channels_last):
         return None
     if type(op) is OrderStatistic and op.reducer is MAX and op.numbering in (None, Numbering()):
+        if is_row and not (is_differentiated or op.numbering):
+            return functools.partial(row_maxima, axis=window.axes[0])
         return _maximum(op, kernels, dtype, is_differentiated)
     if (
         type(op) not in (Sum, Norm)
@@ -54,9 +63,7 @@ def pool_for(op: Op, shape: torch.Size, dtype: torch.dtype, is_differentiated: b
 
 def _maximum(
     op: OrderStatistic, kernels: Kernels, dtype: torch.dtype, is_differentiated: bool
-) -> Pool | None:
-    if op.numbering and kernels.errs_in_indices:
-        return None
+) -> Pool:
     if not is_differentiated:
         return kernels.maximum if op.numbering else kernels.largest
 
@@ -72,11 +79,14 @@ def _norm(
     op: Norm, kernels: Kernels, division: tuple, dtype: torch.dtype, is_differentiated: bool
 ) -> Pool | None:
     """float64 holds these powers of any narrower float."""
-    if is_differentiated or dtype == torch.float64 or not 1 <= op.p <= 6 or op.floor is not None:
+    if dtype == torch.float64 or not 1 <= op.p <= 6 or op.floor is not None:
+        return None
+    if is_differentiated and not covers_all(op.window):  # A NaN in no window has no gradient.
         return None
 
     def pool(x: Tensor) -> Tensor:
-        u = x.double().abs_() if op.absolute else x.double()
-        return kernels.average(u.pow_(op.p), division).pow_(1 / op.p).to(dtype)
+        u = x.double().abs() if op.absolute else x.double()
+        sums = kernels.average(u**op.p, division)
+        return ((aten.before_root(sums) if is_differentiated else sums) ** (1 / op.p)).to(dtype)
 
     return pool

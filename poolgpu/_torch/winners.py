@@ -28,11 +28,11 @@ def starts_of(starts: Tensor | None, planes: Ranges) -> Tensor | None:
 
 
 def _taps(winners: Tensor, may_lack: bool, dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
-    """The winners in `dtype`, and which windows have one, unless all do. The others get tap 0."""
+    """The winners in `dtype`, and which windows have one, unless all do."""
     none, found = none_of(winners.dtype), None
     if may_lack and not (winners.is_cpu and _lacks_none(winners)):
         found = winners != none
-    taps = keep(winners, found).to(dtype, copy=True)
+    taps = winners.to(dtype, copy=True)
     return taps.bitwise_and_(0xFFFF) if winners.dtype == torch.int16 else taps, found
 
 

@@ -57,7 +57,9 @@ def _publish(cls: Any, function: Callable[..., Any]) -> None:
 
     called = inspect.signature(function)
     cls._positional = _signature.positional_names(called)[1:]
-    cls._keywords = tuple(name for name in _signature.keyword_defaults(called) if name != "mask")
+    cls._keywords = tuple(
+        each for each in _signature.keyword_defaults(called).items() if each[0] != "mask"
+    )
     if function.__doc__:  # `python -OO` removes docstrings.
         doc = _docs.module_doc(cls.__name__, cls.__doc__ or "", function)
         inputs = list(inspect.signature(cls.forward).parameters)[1:]
@@ -73,7 +75,7 @@ class Masked(Pool):
 
     # The names of the function's arguments, less `input` and `mask`.
     _positional: ClassVar[tuple[str, ...]]
-    _keywords: ClassVar[tuple[str, ...]]
+    _keywords: ClassVar[tuple[tuple[str, Any], ...]]  # Each with its default.
     mask: Tensor | None
 
     if TYPE_CHECKING:
@@ -102,8 +104,14 @@ class Masked(Pool):
         if mask is not None and stored is not None:
             raise bad_value("mask", mask, "this module has a mask of its own; give only one")
         args = [getattr(self, name) for name in self._positional]
-        keywords = {name: getattr(self, name) for name in self._keywords}
-        return self._function(input, *args, **keywords, mask=stored if mask is None else mask)
+        keywords = (
+            {} if stored is None and mask is None else {"mask": mask if stored is None else stored}
+        )
+        # Each keyword that is passed costs a tiny call some time.
+        for name, default in self._keywords:
+            if (value := getattr(self, name)) is not default:
+                keywords[name] = value
+        return self._function(input, *args, **keywords)
 
     def _changed(self) -> list[str]:
         """The options that are not at their defaults."""

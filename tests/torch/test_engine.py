@@ -1,47 +1,94 @@
-"""The paths of the torch backend that small calls on a CPU do not take."""
+"""The paths of the tensor-op engine on a CPU that small calls do not take."""
 
+import math
 import random
 
 import pytest
 import torch
 from torch.testing import assert_close
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import poolgpu
 from poolgpu import functional as P
-from poolgpu._core.order import MAX, MEDIAN, OrderStatistic
-from poolgpu._core.window import Axis, Window
-from poolgpu._ops import backend as choice
-from poolgpu._torch import engine, native, norms, tensors, winners
+from poolgpu._core.tensors import bits, bits_of, rounded
+from poolgpu._torch import arithmetic, chunks, costs, native, put
 from tests.ops.families import each_family, sample, value_and_gradient
-from tests.ops.spy import Spy
-from tests.oracle import Knobs, check, random_call
+from tests.oracle import Call, Knobs, check, random_call
+from tests.oracle.generate import ASSOCIATIVE
+from tests.torch.support import (
+    AS_IF_LARGE,
+    DTYPES,
+    NO_KERNELS,
+    SMALL_CHUNKS,
+    changed,
+    check_random_calls,
+    engine_ops,
+)
+
+pytestmark = pytest.mark.usefixtures("on_tensor_ops")
+
+KINDS = {
+    "any": {"size": (1, 10), "kernel": (1, 4), "work": 4000},
+    "plain": {"size": (6, 30), "channels": (1, 9), "option_percent": 5, "work": 8000},
+    "options": {"families": (*ASSOCIATIVE, "median"), "option_percent": 60, "work": 3000},
+    "long windows": {"ranks": (1,), "size": (30, 300), "kernel": (7, 130), "work": 8000},
+    "wide windows": {"ranks": (2,), "size": (4, 26), "kernel": (5, 21), "work": 20_000},
+}
+each_kind = pytest.mark.parametrize("knobs", KINDS.values(), ids=[*KINDS])
 
 
-@pytest.fixture(autouse=True)
-def _on_torch():
-    with poolgpu.backend("torch"):
-        yield
+@each_kind
+def test_its_own_algorithms(knobs):
+    with changed(*NO_KERNELS, *AS_IF_LARGE):
+        check_random_calls(250, dtypes=DTYPES, **knobs)
 
 
-def check_random_calls(count, **knobs):
-    rng = random.Random(0)
-    for seed in range(count):
-        check(random_call(rng, Knobs(**knobs)), seed)
+@each_kind
+def test_planes_and_windows_cut_into_chunks(knobs):
+    with changed(*NO_KERNELS, *AS_IF_LARGE, *SMALL_CHUNKS):
+        check_random_calls(80, dtypes=DTYPES, **knobs)
 
 
-def test_windows_read_a_few_cells_at_a_time(monkeypatch):
-    monkeypatch.setattr(tensors, "BLOCK_CELLS", 64)
-    monkeypatch.setattr(native, "_MOST_CELLS", 0)
-    check_random_calls(
-        150, spellings=("torch",), ranks=(1, 2), kernel=(1, 20), size=(1, 30), work=20_000
-    )
+@pytest.mark.parametrize("most_bytes", [native.MOST_BYTES, 2000], ids=["whole", "in parts"])
+def test_torchs_kernels_wherever_they_may_be_taken(most_bytes):
+    limits = (native, "MOST_BYTES", most_bytes), (chunks, "MOST_BYTES", most_bytes)
+    with changed((costs, "_OP", math.inf), *limits):
+        families = ("avg", "max", "min", "sum", "adaptive_avg", "adaptive_max", "global_avg")
+        knobs = {"size": (4, 40), "channels": (1, 9), "options": ("dilation", "same"), "work": 9000}
+        check_random_calls(400, families=families, dtypes=DTYPES[:14], **knobs)
 
 
-def test_a_device_without_float64(monkeypatch):
-    for module in (norms, winners):
-        monkeypatch.setattr(module, "has_float64", lambda device: False)
-    check_random_calls(150, families=("lp", "global_lp", "max"), dtypes=("float32", "float16"))
+@pytest.mark.parametrize("values", ["ties", "negative", "specials", "constant"])
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+@pytest.mark.parametrize("changes", [(), NO_KERNELS], ids=["kernels", "own"])
+def test_ties_zeros_nan_and_infinities_at_each_rank(values, layout, changes):
+    window = {"kernel_size": 3, "stride": 2, "padding": 1}
+    with changed(*changes, *AS_IF_LARGE):
+        for seed, rank in enumerate((1, 2, 3) * 4):
+            for name in ("max", "min"):
+                call = Call(f"{name}_pool{rank}d", (2, 9, *[6] * rank), window, layout=layout)
+                check(call, seed, values=values, gradient=seed % 2 == 0)
+
+
+@pytest.mark.parametrize("values", ["huge", "tiny", "wide", "ties"])
+def test_a_norm_leaves_float32_where_that_is_too_narrow(values):
+    rng, knobs = random.Random(0), Knobs(families=("lp", "gem"), ranks=(2,), work=3000)
+    with changed(*AS_IF_LARGE):
+        for seed in range(60):
+            check(random_call(rng, knobs), seed, values=values)
+
+
+def test_a_far_spike_changes_no_bit_of_a_norm():
+    x = sample((1, 4, 160, 160))
+    spiked = x.clone()
+    spiked[0, 0, 0, 0] = 1e30
+    plain, found = (P.lp_pool2d(each, 2, 3, 2).flatten() for each in (x, spiked))
+    assert found[0] == spiked.max()
+    assert torch.equal(found[1:], plain[1:])
+
+
+def test_a_device_without_float64():
+    with changed(*[(module, "has_float64", lambda device: False) for module in (arithmetic, put)]):
+        check_random_calls(150, families=("lp", "global_lp", "max"), dtypes=("float32", "float16"))
 
 
 @pytest.mark.parametrize("pool", [P.max_pool2d, P.avg_pool2d, P.median_pool2d])
@@ -60,26 +107,14 @@ def test_cost_follows_the_clipped_window(pool):
     assert_close(value_and_gradient(huge, x), value_and_gradient(clipped, x))
 
 
-class Results(TorchDispatchMode):
-    """Keeps every tensor that an op returns."""
+@pytest.mark.parametrize("pool", [P.max_pool2d, P.avg_pool2d, P.sum_pool2d, P.min_pool2d])
+def test_work_grows_with_the_logarithm_of_the_window(pool):
+    def cells_written(kernel):
+        with changed(*NO_KERNELS), engine_ops() as mode:
+            value_and_gradient(lambda x: pool(x, kernel, 1, kernel // 2), sample((1, 1, 512, 512)))
+        return mode.cells
 
-    def __init__(self):
-        super().__init__()
-        self.tensors = []
-
-    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        result = op(*args, **kwargs or {})
-        self.tensors += filter(torch.is_tensor, torch.utils._pytree.tree_leaves(result))
-        return result
-
-
-@pytest.mark.parametrize("reducer", [MAX, MEDIAN], ids=["max", "median"])
-def test_no_copy_of_every_window_is_held(reducer, monkeypatch):
-    monkeypatch.setattr(tensors, "BLOCK_CELLS", 4096)
-    x, axis = sample((1, 1, 32, 32)), Axis(32, 32, 21, 1, 1, 10, 10)
-    with Results() as results:
-        engine.run(OrderStatistic(Window((axis, axis)), reducer, None, True), x, None, None)
-    assert max(x.untyped_storage().nbytes() for x in results.tensors) <= 8 * 4096
+    assert cells_written(127) < cells_written(15) * math.log(127) / math.log(15) * 1.25
 
 
 def test_a_long_sum_keeps_its_precision():
@@ -95,25 +130,12 @@ def test_override_does_not_reach_it(pool):
         assert_close(value_and_gradient(pool, sample()), expected)
 
 
-@each_family
-def test_it_stays_on_the_inputs_device(pool, monkeypatch):
-    """Replays the calls on meta tensors, which stand for an accelerator's and cannot be read."""
-    spy = Spy()
-    monkeypatch.setattr(choice, "SHADERS", spy)
-    with poolgpu.backend("webgpu"):
-        value_and_gradient(pool, sample())
-    monkeypatch.setattr(engine, "bounds", lambda indices: (0, 0))
-    with Results() as results:
-        for op, operands in spy.calls:
-            engine.run(op, *[x if x is None else x.to("meta") for x in operands])
-    assert {x.device.type for x in results.tensors if x.dim()} == {"meta"}
-
-
-def test_the_sum_that_accelerators_use_for_max_backward(monkeypatch):
-    def pool(x):
-        return P.max_pool2d(x, 3, 1, 1)
-
-    expected = value_and_gradient(pool, sample())
-    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
-    monkeypatch.setattr(torch.Tensor, "scatter_add_", None, raising=False)
-    assert_close(value_and_gradient(pool, sample()), expected)
+@pytest.mark.parametrize("dtype", DTYPES[6:], ids=str)
+def test_constants_have_the_bits_that_torch_gives_them(dtype):
+    dtype = getattr(torch, dtype)
+    values = [0, 1]
+    if dtype.is_floating_point:
+        values += [-0.0, 0.1, -2.5, 1.00390625, 1.01171875, 65520.0, 1e-40, 1e39, -math.inf]
+    elif dtype != torch.bool:
+        values += [torch.iinfo(dtype).min, torch.iinfo(dtype).max]
+    assert [bits_of(each, dtype) for each in values] == [bits(rounded(v, dtype)) for v in values]
