@@ -11,6 +11,10 @@ class ArgumentTypeError(ArgumentError, TypeError):
     """An argument has the wrong type or dtype."""
 
 
+class TooLargeError(ArgumentError):
+    """A call is past a limit that only the shaders have."""
+
+
 class DeviceError(RuntimeError):
     """The shaders cannot run: no adapter, a lost device, or no memory."""
 

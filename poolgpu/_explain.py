@@ -91,7 +91,7 @@ def _workspace(steps: list[Step], input: int, outputs: list[int], is_resident: b
 
 
 class _Rehearsal:
-    """Stands in for the engines: notes each op's route, and its plans while shaders can make any."""
+    """Stands in for the engines: notes each op's route and, if shaders can run, its plans."""
 
     def __init__(self, fixed: Route | None) -> None:
         self.fixed, self.dry_run = fixed, DryRun()

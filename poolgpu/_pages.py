@@ -11,7 +11,7 @@ _HUGE_PAGES_BYTES = 4 << 20
 
 
 def on_huge_pages(tensor: Tensor) -> Tensor:
-    """A new, dense `tensor`. If it is large it asks for huge pages, which fill five times as fast."""
+    """A new, dense `tensor`. A large one asks for huge pages, which fill five times as fast."""
     if (
         tensor.nbytes >= _HUGE_PAGES_BYTES
         and tensor.device.type == "cpu"

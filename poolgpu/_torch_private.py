@@ -84,6 +84,12 @@ unsafe_view = _find(
 )
 """`x.view(shape)`, which autograd does not know to be a view."""
 
+adaptive_average_backward = [
+    _find(f"torch:ops.aten._adaptive_avg_pool{rank}d_backward", "adaptive averages train slower")
+    for rank in (2, 3)
+]
+"""torch's kernels for two pooled axes and for three, or None."""
+
 _SWITCHES = [
     _find(f"torch._C:{name}", "no DeviceTensor under a mode or a transform", contextlib.nullcontext)
     for name in ("_DisableTorchDispatch", "_DisableFuncTorch")

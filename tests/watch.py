@@ -4,12 +4,27 @@ import contextlib
 import os
 from unittest import mock
 
+from poolgpu._ops import routing
+from poolgpu._torch import tiny
 from poolgpu._webgpu import transfer
 from poolgpu._webgpu.device import get_device
 from poolgpu._webgpu.engine import ShaderEngine
 from poolgpu.shaders._planner import plan
+from poolgpu.shaders._tuning import Speed
 
 FULL = os.environ.get("POOLGPU_TEST_FULL") == "1"
+
+
+@contextlib.contextmanager
+def shaders_winning():
+    """`auto` gives every call to the shaders, as if it were large and the adapter took no time."""
+    with (
+        mock.patch.dict(routing.SPEEDS, dict.fromkeys(routing.SPEEDS, Speed(-1, 0, 0))),
+        mock.patch.object(routing, "FEW_CELLS", 0),
+        mock.patch.object(routing, "_route", routing._route.__wrapped__),
+        mock.patch.object(tiny, "MOST_CELLS", 0),
+    ):
+        yield
 
 
 class Runs(list):

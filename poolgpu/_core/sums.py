@@ -27,7 +27,7 @@ COUNT = Reducer("count")
 class Reduce(Op):
     """Combines the cells of each window that `mask` keeps. Both engines run any subclass.
 
-    A subclass has its derivatives, and a `reducer` that is associative, commutes and has tensor ops.
+    A subclass has its derivatives, and a `reducer` that is associative and commutative.
     """
 
     divisor = 1  # type: Divisor

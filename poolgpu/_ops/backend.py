@@ -8,7 +8,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from poolgpu._core.op import Op, Operands
-from poolgpu._errors import ArgumentError, ArgumentTypeError, DeviceError, UnavailableError
+from poolgpu._errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    DeviceError,
+    TooLargeError,
+    UnavailableError,
+)
 from poolgpu._ops import routing
 from poolgpu._torch import engine as tensor_ops
 from poolgpu._webgpu.engine import SHADERS
@@ -74,7 +80,7 @@ def run(name: str, op: Op, operands: Operands) -> Any:
         try:
             if routing.route(op, operands).backend == "webgpu":
                 return SHADERS.run(op, *operands)
-        except DeviceError as error:
+        except (DeviceError, TooLargeError) as error:
             _warn_once(error)
     return tensor_ops.run(op, *operands)
 
@@ -86,7 +92,7 @@ def _checked(name: str, spelling: str) -> str:
     raise error(f"{spelling} must be one of {', '.join(map(repr, NAMES))}, got {name!r}")
 
 
-def _warn_once(error: DeviceError) -> None:
+def _warn_once(error: Exception) -> None:
     # The text of any other failure holds sizes, and so would differ from call to call.
     cause = str(error) if isinstance(error, UnavailableError) else type(error)
     claim = object()

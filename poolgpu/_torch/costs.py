@@ -1,4 +1,4 @@
-"""About how many nanoseconds a CPU takes over an op, by chunks of tensor ops and by torch's kernels.
+"""About how many nanoseconds a CPU takes over an op, in chunks and by torch's kernels.
 
 The constants were fitted on two cores. They are never scaled by the number of threads, since the
 choices that follow from them decide a result's last bits.

@@ -18,7 +18,7 @@ from poolgpu._torch.tensors import empty_along
 State = tuple[Tensor, ...]
 
 _RADIX = 20
-"""The most terms that one kernel combines on an accelerator, where a launch costs more than a load."""
+"""The most terms that one kernel combines on an accelerator, where launches cost the most."""
 _FEW_TERMS = 8
 """Up to here, a CPU combines terms one after another."""
 SERIAL_TERMS = 1 << 14
@@ -140,7 +140,9 @@ def clipping(taps: Taps, size: int) -> list[tuple[int, range]] | None:
 def slide_clipped(state: State, fold: Fold, dim: int, taps: Taps, out: State | None) -> State:
     """As `slide`, for windows that have a `clipping`. That spares a CPU the padded copy."""
     x = state[0]
-    (first, _), (second, both), *others = clipping(taps, x.shape[dim]) or ()
+    order = clipping(taps, x.shape[dim])
+    assert order is not None
+    (first, _), (second, both), *others = order
 
     def tap(number: int, outs: range) -> State:
         return tuple([taps.only(outs).tap(x, dim, number) for x in state])
@@ -212,8 +214,8 @@ def collapse(state: State, fold: Fold, dim: int) -> State:
     is_row = is_long and x.stride(dim) == 1
     if is_row and size <= SERIAL_TERMS:
         return fold.collapse(state, dim)
-    if is_long and not is_row and (total := _across_rows(x, fold, dim)) is not None:
-        return (total,)
+    if is_long and not is_row and (across := _across_rows(x, fold, dim)) is not None:
+        return (across,)
     if is_row:
         parts = Taps(size // SERIAL_TERMS, SERIAL_TERMS, SERIAL_TERMS)
     else:

@@ -15,17 +15,13 @@ from poolgpu._core.window import Axis, Window, ceil_div
 from poolgpu._pages import on_huge_pages
 from poolgpu._torch import aten
 from poolgpu._torch.tensors import remembered
-from poolgpu._torch_private import unsafe_view
+from poolgpu._torch_private import adaptive_average_backward, unsafe_view
 
 _aten = torch.ops.aten
 # For two pooled axes and for three. `override` has not yet replaced what `F` holds.
 _AVERAGE = F.avg_pool2d, F.avg_pool3d
 _MAXIMUM = _aten.max_pool2d_with_indices.default, _aten.max_pool3d_with_indices.default
 _ADAPTIVE_AVERAGE = F.adaptive_avg_pool2d, F.adaptive_avg_pool3d
-_ADAPTIVE_AVERAGE_BACKWARD = (
-    _aten._adaptive_avg_pool2d_backward.default,
-    _aten._adaptive_avg_pool3d_backward.default,
-)
 _ADAPTIVE_MAXIMUM = _aten.adaptive_max_pool2d.default, _aten.adaptive_max_pool3d.default
 
 
@@ -37,7 +33,7 @@ class Kernels(NamedTuple):
     sizes: aten.Geometry
     dilations: list[int]
     ceil_mode: bool
-    outs: list[int]
+    outs: Any
     cells: "_Form"
     windows: "_Form"
 
@@ -97,7 +93,7 @@ class Kernels(NamedTuple):
         """`out` gives the shape and the layout, and may hold the result."""
         windows, images, at = self.windows.images(y), self.cells.images(out), len(self.axes) - 2
         if self.window.placement == "adaptive":
-            return self.cells.result(_ADAPTIVE_AVERAGE_BACKWARD[at](windows, images))
+            return self.cells.result(adaptive_average_backward[at](windows, images))
         options = *self.sizes, self.ceil_mode, *division
         if at:  # In 3d, the kernel ignores the strides of a tensor that it is given to write to.
             return self.cells.result(_aten.avg_pool3d_backward.default(windows, images, *options))
@@ -175,7 +171,7 @@ def kernels_for(window: Window, planes: tuple[int, ...]) -> Kernels | None:
         aten.geometry(axes),
         [a.dilation for a in axes],
         ceil,
-        [a.out for a in axes],
+        tuple([a.out for a in axes]),
         *forms,
     )
 

@@ -99,8 +99,7 @@ class Priorities(NamedTuple):
         self, outs: Ranges, starts: Tensor | None, dtype: torch.dtype, device: torch.device
     ) -> Tensor:
         """For some windows, modulo the range of `dtype`. They broadcast to the windows."""
-        find = _first_taps if starts is None else _first_taps.__wrapped__
-        return find(self, outs, starts, dtype, device)
+        return _first_taps(self, outs, starts, dtype, device)
 
     def of_plane(self, dtype: torch.dtype, device: torch.device) -> Tensor:
         """For each cell of a plane, in a row, modulo the range of `dtype`."""

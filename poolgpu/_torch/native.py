@@ -28,6 +28,7 @@ from poolgpu._torch import chunks, costs, folds, winners
 from poolgpu._torch.kernels import Kernels, ceil_mode, form_of, kernels_for, outputs, row_maxima
 from poolgpu._torch.keys import priorities
 from poolgpu._torch.tensors import keep, look_up, new_results, part
+from poolgpu._torch_private import adaptive_average_backward
 
 MOST_CELLS = 256
 """Past this the kernels lose precision in a sum and, on an accelerator, speed."""
@@ -184,9 +185,10 @@ def _sum(op: Sum, x: Operand, kernels: Kernels) -> Native | None:
     division, window = kernels.division(op.divisor), kernels.window
     is_adaptive = window.placement == "adaptive"
     is_atomic = (is_adaptive or len(window.axes) > 2) and not x.is_cpu
+    has_backward = not is_atomic and (not is_adaptive or all(adaptive_average_backward))
     if (
         division is None
-        or (op.transposed and is_atomic)
+        or (op.transposed and not has_backward)
         or terms(window, op.transposed) > MOST_CELLS
     ):
         return None

@@ -146,8 +146,8 @@ class Phased(Pass):
             for phase in range(stride):
                 first, sums = (phase - skipped) % stride, longer if phase < early else shorter
                 if repeats := len(range(first, len(outs), stride)):
-                    periods = Taps(repeats, 1, first=int(phase < skipped)).tap(sums, dim, 0)
-                    Taps(repeats, 1, stride, first=first).tap(cells, dim, 0).copy_(periods)
+                    some = Taps(repeats, 1, first=int(phase < skipped)).tap(sums, dim, 0)
+                    Taps(repeats, 1, stride, first=first).tap(cells, dim, 0).copy_(some)
             return cells
         # Only the first period and the last can lack some of their cells.
         whole = range(skipped > 0, (skipped + len(outs)) // stride)
@@ -287,7 +287,7 @@ def _gathered(x: Tensor, dim: int, index: Tensor) -> Tensor:
 
 
 def pass_for(window: Window, dim: int, transposed: bool, is_eager: bool) -> Pass:
-    """The pass along `dim` of a trimmed `window`. If it `is_eager`, it spends ops to spare copies."""
+    """The pass along `dim` of a trimmed `window`. One that `is_eager` spares copies."""
     axis = window.axes[dim]
     if window.placement == "listed":
         return Listed(window, dim, axis.kernel)

@@ -1,7 +1,7 @@
 """Reads what a chunk needs of an operand: its cells, their padding and their mask."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -41,7 +41,7 @@ class Region(NamedTuple):
             if mode == "constant":
                 within(words, self.real, slab).copy_(constant(value, x))
                 continue
-            grid = [
+            grid: list[Any] = [
                 along(padding.source(numbers(places, x.device), window.sizes[dim], mode), dim)
                 for dim, places in enumerate(slab, -len(slab))
             ]

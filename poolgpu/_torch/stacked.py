@@ -11,7 +11,7 @@ import math
 import operator
 import sys
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -135,7 +135,7 @@ class _Plan(NamedTuple):
     """The height, width and channels of a plane's image."""
     kernel: tuple[int, int]
     stride: int
-    copies: list[tuple[_View, list[slice]]]
+    copies: list[tuple[_View, list[Any]]]
     """For each pixel of a row: where its taps go, and which real cells they are."""
     gaps: list[_View]
     results: _View

@@ -160,11 +160,10 @@ class Sweep:
                 [x.reshape(*x.shape[: -len(outs)], *[1] * (len(outs) - 1), -1) for x in state]
             )
             return slide(rows, fold, -1, Taps(1, rows[0].shape[-1]))
+        target = (out,) if out is not None and out.dtype == state[0].dtype else None
         for at in self._order:
-            is_last = at == self._order[-1] and out is not None and out.dtype == state[0].dtype
-            state = self.passes[at].reduce(
-                state, fold, outs[at], terms[at], (out,) if is_last else None
-            )
+            into = target if at == self._order[-1] else None
+            state = self.passes[at].reduce(state, fold, outs[at], terms[at], into)
         return state
 
 

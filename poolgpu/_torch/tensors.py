@@ -29,13 +29,15 @@ def has_float64(device: torch.device) -> bool:
 
 
 def remembered(make: F) -> F:
-    """A decorator for a function of a device and other hashable values, whose result is only read.
+    """A decorator for a function whose result is only read. It recalls calls that have no tensor.
 
     Only a CPU's tables are kept: one that is made while a CUDA graph is captured holds no values.
     """
 
     @functools.wraps(make)
     def recall(*arguments: Any) -> Tensor:
+        if Tensor in map(type, arguments):
+            return make(*arguments)
         key = make, *arguments
         table = _tables.get(key)
         if table is None:

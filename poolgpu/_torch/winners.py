@@ -97,10 +97,8 @@ def offsets(
         total *= steps[-1]
     for rows, correction in corrections:
         total.add_(rows, alpha=correction)
-    firsts = _first_offsets if starts is None else _first_offsets.__wrapped__
-    return total.add_(
-        firsts(window, outs, starts, pitches, origin, dtype, winners.device)
-    ).long(), found
+    firsts = _first_offsets(window, outs, starts, pitches, origin, dtype, winners.device)
+    return total.add_(firsts).long(), found
 
 
 @remembered
@@ -151,7 +149,7 @@ def cells_at(
     otherwise: float = 0,
     may_lack: bool = True,
 ) -> Tensor:
-    """The cell of `x` at each of a chunk's `winners`, bit for bit, or `otherwise` if there is none."""
+    """The cell of `x` at each of a chunk's `winners`, bit for bit, or else `otherwise`."""
     (planes, outs), rank = chunk, len(window.axes)
     words = bits(part(x, *planes, *map(range, window.sizes)))
     pitches = words.stride()[-rank:]

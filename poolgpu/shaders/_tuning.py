@@ -65,7 +65,7 @@ HARDWARE = Tuning(
 
 
 class Speed(NamedTuple):
-    """What shaders cost on a kind of adapter, in nanoseconds. `auto` chooses its engine by these."""
+    """What shaders cost on a kind of adapter, in nanoseconds. `auto` chooses by these."""
 
     call: float
     """A call that does nothing. On a CPU that includes what torch's threads lose by it."""
@@ -75,8 +75,8 @@ class Speed(NamedTuple):
     """Loading and combining one cell."""
 
 
-# Only the first was measured, on llvmpipe. The others suppose a copy on the host and, for a discrete
-# GPU, another over PCIe at 12 GB/s.
+# Only the first was measured, on llvmpipe. The others suppose a copy on the host and, for a
+# discrete GPU, another over PCIe at 12 GB/s.
 SPEEDS = {
     "software": Speed(call=2e6, byte=0.15, load=0.5),
     "integrated": Speed(call=5e5, byte=0.1, load=0.05),

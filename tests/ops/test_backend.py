@@ -10,13 +10,14 @@ from torch.testing import assert_close
 
 import poolgpu
 from poolgpu import functional as P
-from poolgpu._errors import UnavailableError
+from poolgpu._errors import TooLargeError, UnavailableError
 from poolgpu._ops import backend as choice
 from poolgpu._ops.call import diverted
 from poolgpu._webgpu.device.faults import OutOfMemoryError
 from tests.ops.families import INDICES, each_family, sample, value_and_gradient
 from tests.ops.spy import Spy
 from tests.processes import python
+from tests.watch import shaders_winning
 
 
 @pytest.fixture
@@ -25,7 +26,8 @@ def shaders(monkeypatch):
     monkeypatch.setattr(choice, "SHADERS", spy)
     monkeypatch.setattr(choice, "_process_name", "auto")
     monkeypatch.setattr(choice, "_warned", {})
-    return spy
+    with shaders_winning():
+        yield spy
 
 
 def pool(x):
@@ -101,9 +103,15 @@ def test_auto_warns_once_of_a_failure_whose_sizes_change(shaders):
     assert len(caught) == 1
 
 
+def test_auto_computes_with_torch_what_is_too_large_for_the_shaders(shaders):
+    shaders.error = TooLargeError("it must fit in a binding")
+    with pytest.warns(UserWarning, match="torch ops: it must fit"):
+        assert torch.equal(pool(sample()), torch.max_pool2d(sample(), 2))
+
+
 @pytest.mark.parametrize(
     ("name", "error"),
-    [("webgpu", UnavailableError("no adapter")), ("auto", poolgpu.ArgumentError("too large"))],
+    [("webgpu", UnavailableError("no adapter")), ("auto", poolgpu.ArgumentError("a mistake"))],
 )
 def test_errors_that_are_not_hidden(name, error, shaders):
     shaders.error = error
@@ -150,6 +158,7 @@ def test_a_mistyped_environment_variable_lists_the_choices():
 
 
 def test_winners_are_found_only_when_needed(shaders):
+    poolgpu.set_backend("webgpu")
     x = sample().requires_grad_()
     pool(x.detach())
     with torch.no_grad():

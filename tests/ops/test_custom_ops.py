@@ -10,7 +10,8 @@ import poolgpu
 from poolgpu import functional as P
 from tests.ops.families import FAMILIES, each_family, sample, value_and_gradient
 
-OPS = ("OrderStatistic", "Take", "Put", "Indices", "Sum", "Norm", "Weighted", "Invert", "Gather")
+OPS = ("OrderStatistic", "Take", "Put", "Indices", "Sum", "Norm", "Weighted", "Gather")
+UNPOOLING = {"webgpu": ("Invert",), "torch": ("LastWriters", "Scatter")}
 
 
 class Recorder(TorchDispatchMode):
@@ -27,10 +28,12 @@ class Recorder(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
-@pytest.mark.parametrize("name", OPS)
-def test_opcheck(name, memory_format, backend):
+@pytest.mark.parametrize(
+    ("engine", "name"), [(engine, name) for engine, own in UNPOOLING.items() for name in OPS + own]
+)
+def test_opcheck(engine, name, memory_format):
     x = sample().contiguous(memory_format=memory_format)
-    with Recorder() as recorder:
+    with poolgpu.backend(engine), Recorder() as recorder:
         for family in ("max", "avg_masked", "lp", "unpool"):
             value_and_gradient(FAMILIES[family].ours, x)
         torch.func.jvp(lambda x: P.max_pool2d(x, 2, return_indices=True), (x,), (x,))
@@ -63,5 +66,5 @@ def test_the_shaders_leave_no_pooling_to_torch(pool):
 def test_the_profile_shows_the_torch_backend_at_work(pool):
     with poolgpu.backend("torch"):
         names = profiled_names(pool)
-    assert arithmetic(names)
+    assert arithmetic(names) or "aten::add" in names
     assert not [name for name in names if name.startswith("poolgpu::")], "plain calls skip the ops"

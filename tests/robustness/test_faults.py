@@ -10,6 +10,7 @@ import poolgpu
 from poolgpu._webgpu.device import get_device, install_command, instance, list_adapters
 from tests.processes import in_new_process
 from tests.robustness.support import assert_works, expected, image, pool
+from tests.watch import shaders_winning
 from tests.webgpu.device.support import NO_ADAPTER, linux_only, lose_device, memory_left
 
 
@@ -51,16 +52,18 @@ def test_a_device_lost_between_forward_and_backward_is_opened_anew():
 
 @linux_only
 @in_new_process(**NO_ADAPTER)
-def test_with_no_adapter_webgpu_raises_and_auto_warns_once():
+def test_with_no_adapter_webgpu_raises_and_auto_is_silent():
     assert list_adapters() == []
     with poolgpu.backend("webgpu"), pytest.raises(poolgpu.DeviceError) as raised:
         pool(image())
     assert install_command() in str(raised.value)
-    with poolgpu.backend("auto"), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        assert_works(0)
-        assert_works(1)
-    assert ["no WebGPU adapter" in str(warning.message) for warning in caught] == [True]
+    with pytest.raises(poolgpu.DeviceError):
+        poolgpu.explain(pool, image())
+    with poolgpu.backend("auto"), shaders_winning(), warnings.catch_warnings(action="error"):
+        assert_works()
+        plan = poolgpu.explain(pool, image())
+    assert (plan.backend, plan.shaders, plan.output_shape) == ("torch", (), (2, 4, 64, 64))
+    assert "there is no adapter" in str(plan)
 
 
 @in_new_process(POOLGPU_BACKEND="wegbpu", POOLGPU_ADAPTER="nvidea")
@@ -69,7 +72,10 @@ def test_mistyped_settings_list_the_choices():
         pool(image())
     assert all(name in str(raised.value) for name in ("wegbpu", "auto", "webgpu", "torch"))
     poolgpu.set_backend("auto")
-    with pytest.raises(poolgpu.ArgumentError, match="POOLGPU_ADAPTER='nvidea'") as raised:
+    with (
+        shaders_winning(),
+        pytest.raises(poolgpu.ArgumentError, match="POOLGPU_ADAPTER='nvidea'") as raised,
+    ):
         pool(image())
     assert f"0: {list_adapters()[0]}" in str(raised.value)
     del os.environ["POOLGPU_ADAPTER"]

@@ -17,7 +17,7 @@ from poolgpu._webgpu.device.gpu import Gpu
 from poolgpu._webgpu.device.programs import Programs
 from tests.processes import in_new_process, python
 from tests.robustness.support import assert_works, expected, image, pool
-from tests.watch import watching
+from tests.watch import shaders_winning, watching
 from tests.webgpu.device.support import linux_only, memory_left
 
 pytestmark = linux_only
@@ -27,7 +27,7 @@ pytestmark = linux_only
 def under_auto():
     """Gives a list that ends up with the text of each warning."""
     messages = []
-    with poolgpu.backend("auto"), warnings.catch_warnings(record=True) as caught:
+    with poolgpu.backend("auto"), shaders_winning(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         yield messages
     messages += [str(warning.message) for warning in caught]

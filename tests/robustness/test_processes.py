@@ -19,6 +19,7 @@ import poolgpu.functional as pf
 from poolgpu._webgpu.device import get_device
 from tests.processes import in_new_process, python
 from tests.robustness.support import assert_works, expected, image, pool
+from tests.watch import shaders_winning
 
 # torch's own thread pool does not survive a fork either.
 forks = in_new_process(OMP_NUM_THREADS="1")
@@ -64,7 +65,9 @@ def test_data_loaders_before_and_after_the_parent_uses_the_device():
     assert load("fork", "webgpu", workers=2) == []
     assert_works()
     assert load("spawn", "webgpu") == []
-    (warning,) = load("fork", "auto")
+    assert load("fork", "auto") == []
+    with shaders_winning():
+        (warning,) = load("fork", "auto")
     assert "forked" in warning
     with pytest.raises(poolgpu.DeviceError, match="spawn"):
         load("fork", "webgpu")

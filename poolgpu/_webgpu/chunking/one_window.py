@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._core.window import ceil_div
-from poolgpu._errors import ArgumentError
+from poolgpu._errors import TooLargeError
 from poolgpu._webgpu.tensors import DTYPES
 from poolgpu.shaders._problem import Operand, PassAxis, Problem
 
@@ -66,12 +66,12 @@ def fill_one_window(
 def _check_divisible(problem: Problem, binding_bytes: int) -> None:
     limit = f"must fit in one of the adapter's bindings, of {binding_bytes:,} bytes"
     if problem.reducer.name == "median":
-        raise ArgumentError(
+        raise TooLargeError(
             f"kernel_size gives windows that span {math.prod(problem.source_shape):,} cells, but a "
             f"median's window {limit}"
         )
     if any(axis.transposed for axis in problem.axes):
-        raise ArgumentError(
+        raise TooLargeError(
             f"kernel_size or output_size lets {math.prod(problem.source_shape):,} windows cover "
             f"one cell, but for a gradient their values {limit}"
         )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from poolgpu._core.window import ceil_div
-from poolgpu._errors import ArgumentError
+from poolgpu._errors import TooLargeError
 from poolgpu.shaders._problem import PassAxis, Problem, plain_axis
 
 _MAX_LONE_WINDOWS = 4096
@@ -117,7 +117,7 @@ def _check_extent(problem: Problem, binding_bytes: int, fits: Callable[[Problem]
     results, most = math.prod(axis.writes for axis in pooled), binding_bytes // 16
     plane = problem._replace(outer=1, planes=1, channels=1, axes=tuple(pooled))
     if problem.sources and extent > most and results > _MAX_LONE_WINDOWS and not fits(plane):
-        raise ArgumentError(
+        raise TooLargeError(
             f"the kernel spans {extent:,} cells of a plane too large for the adapter to hold at "
             f"once; above {most:,} cells, such a plane may have at most "
             f"{_MAX_LONE_WINDOWS:,} windows, not {results:,}"
