@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
         if arguments.command == "bench":
-            bench.run(arguments.filters, arguments.json, arguments.plot, arguments.default_malloc)
+            bench.run(arguments.filters, arguments.json, arguments.plot, arguments.keep_memory)
         elif arguments.command == "demo":
             demo.run()
         else:
@@ -64,8 +64,8 @@ def _parser() -> argparse.ArgumentParser:
         "--plot", type=Path, metavar="FILE", help="draw the ratios and the sweep (needs matplotlib)"
     )
     options.add_argument(
-        "--default-malloc",
+        "--keep-memory",
         action="store_true",
-        help="let glibc hand freed memory back, so that torch and tensor ops pay for page faults",
+        help="make glibc keep freed memory, so that no call pays for page faults",
     )
     return parser

@@ -111,6 +111,8 @@ def _statistic(op: OrderStatistic, dtype: torch.dtype) -> tuple[float, float]:
         return outs * taps * (stages + 4) * width + 4 * cells, 20 + 3 * stages
     passes, ops = _sweep(window, True)
     if not op.keeps_winners:
+        if dtype.itemsize < 4:
+            return (passes + 4 * (cells + outs)) / 2, ops + 12
         return (passes + cells + outs) * width, ops + 8
     if is_stacked(op, dtype):
         return _stacked(window, dtype)
@@ -134,7 +136,7 @@ def _stacked(window: Window, dtype: torch.dtype) -> tuple[float, float]:
     rows = math.prod(window.outs[len(window.axes) > 1 :])
     kernel = outs * (2 + window.cells / 2) * (1 + 12 / rows)
     ops = 15 + 2 * math.prod(axis.kernel for axis in window.axes[len(window.axes) > 1 :])
-    return (math.prod(window.sizes) + copies + kernel) * max(dtype.itemsize / 4, 1), ops
+    return (math.prod(window.sizes) + copies * ops / 20 + kernel) * max(dtype.itemsize / 4, 1), ops
 
 
 def _by_keys(window: Window, dtype: torch.dtype) -> tuple[float, float]:

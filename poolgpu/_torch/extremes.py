@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._core.order import MAX, OrderStatistic, winner_dtype
-from poolgpu._core.tensors import bits, bits_dtype, working_dtype
+from poolgpu._core.tensors import bits, bits_dtype
 from poolgpu._core.window import Axis
 from poolgpu._torch import kernels, stacked, winners
 from poolgpu._torch.folds import Fold, State, plain_fold, written
@@ -20,6 +20,8 @@ from poolgpu._torch.regions import Region
 from poolgpu._torch.sweep import Chunk, Sweep, sweep_for
 from poolgpu._torch.tensors import keep, new_results, part, store, within
 
+_COMPARED = (torch.float32, torch.float64)
+"""The dtypes whose values are compared as they are. Others are quicker as keys."""
 _MOST_GATHERED = 64
 """Up to so many taps, listed windows are quickest gathered whole."""
 
@@ -48,7 +50,7 @@ def extreme(
     if not _values_may_do(op, x, mask):
         settle(by_keys.chunks(x))
         return results
-    sweep = _after_rows(op, x, mask) or sweep_for(window, x, working_dtype(x.dtype).itemsize)
+    sweep = _after_rows(op, x, mask) or sweep_for(window, x, x.element_size())
     for chunk in sweep.chunks(x):
         if not _by_values(op, sweep.listed(starts, chunk[0]), chunk, x, mask, results[0]):
             settle(by_keys.cut(*chunk))
@@ -64,7 +66,7 @@ def _after_rows(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> Sweep | N
     *others, last = window.axes
     if (
         op.reducer is not MAX
-        or not x.is_floating_point()
+        or x.dtype not in _COMPARED
         or window.placement != "sliding"
         or not 1 < last.stride <= last.kernel <= 2 * last.stride <= 8
         or last.out >= last.size
@@ -77,7 +79,7 @@ def _after_rows(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> Sweep | N
     sweep = sweep_for(
         window._replace(axes=(*others, Axis(last.out, last.out, 1))),
         x,
-        working_dtype(x.dtype).itemsize,
+        x.element_size(),
     )
     return sweep if sweep.tiling.outs[-1] == last.out else None
 
@@ -99,7 +101,8 @@ def _by_values(
     op: OrderStatistic, sweep: Sweep, chunk: Chunk, x: Tensor, mask: Tensor | None, result: Tensor
 ) -> bool:
     """Writes a chunk's values, and returns whether they are exact."""
-    reducer, is_float, has_negative_zero = op.reducer, x.is_floating_point(), False
+    reducer, is_float, has_negative_zero = op.reducer, x.dtype in _COMPARED, False
+    are_keys_exact = True
     if is_float:
         fold = _extreme_fold(
             torch.inf if reducer.prefers_least else -torch.inf, reducer.prefers_least
@@ -108,32 +111,29 @@ def _by_values(
         fold = _extreme_fold(empty_key(reducer, x.dtype))
 
     def load(region: Region) -> State:
-        nonlocal has_negative_zero
+        nonlocal has_negative_zero, are_keys_exact
         last = op.window.axes[-1]
         if sweep.window.axes[-1].size == last.size:
             cells = region.cells(x, op.window.padding_value)
         else:
             rows = part(x, *region.planes, *region.real[:-1], range(last.size))
-            cells = (
-                kernels.row_maxima(rows.to(working_dtype(x.dtype)), last)
-                if rows.numel()
-                else region.of(rows)
-            )
+            cells = kernels.row_maxima(rows, last) if rows.numel() else region.of(rows)
         if not is_float:
-            cells = keys_of(cells, reducer).keys
+            cells, _, is_exact = keys_of(cells, reducer)
+            are_keys_exact &= is_exact
         elif reducer.is_absolute:
             cells = cells.abs()
         elif cells.numel():
             words = bits(cells)
             has_negative_zero |= int(words.amin()) == torch.iinfo(words.dtype).min
         cells = keep(cells, region.kept(mask), fold.identity[0])
-        return (region.padded(cells, fold.identity[0], working_dtype(cells.dtype)),)
+        return (region.padded(cells, fold.identity[0], cells.dtype),)
 
     target = part(result, *chunk[0], *chunk[1])
     (values,) = sweep.reduce(*chunk, load, fold, target if is_float else None)
     store(target, values if is_float else values_of(values, reducer, x.dtype))
     if not is_float:
-        return True
+        return are_keys_exact
     return bool(target.abs().amin() > 0 if has_negative_zero else not target.amax().isnan())
 
 

@@ -68,7 +68,9 @@ def values_of(keys: Tensor, reducer: Reducer, dtype: torch.dtype) -> Tensor:
 
 
 def empty_key(reducer: Reducer, dtype: torch.dtype) -> int:
-    """The key of what an empty window of integers gives."""
+    """The key of what an empty window gives, unless the reducer takes absolute values."""
+    if dtype.is_floating_point:
+        return 1 - nan_key(dtype)
     return bits_of(reducer.empty(dtype), dtype) ^ _flips(dtype, reducer)
 
 

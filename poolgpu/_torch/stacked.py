@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._core.order import OrderStatistic
-from poolgpu._core.tensors import along, bits, result_strides, working_dtype
+from poolgpu._core.tensors import along, bits, result_strides
 from poolgpu._core.window import Window, ceil_div
 from poolgpu._torch import chunks, costs
 from poolgpu._torch.folds import Taps
@@ -36,7 +36,7 @@ def sweep_of(op: OrderStatistic, x: Tensor) -> Sweep | None:
     if not (x.is_cpu and costs.is_stacked(op, x.dtype)):
         return None
     copies = math.prod(max(axis.kernel / axis.stride, 1) for axis in window.axes[_walks(window) :])
-    sweep = sweep_for(window, x, int(working_dtype(x.dtype).itemsize * copies), is_padded=True)
+    sweep = sweep_for(window, x, int(x.element_size() * copies), is_padded=True)
     return (
         sweep if sweep.is_sliding and sweep.tiling.terms == tuple(map(len, sweep.terms)) else None
     )
@@ -63,7 +63,7 @@ def pool(
     cells = keep(-cells if is_least else cells, kept, -math.inf)
 
     shape = cells.shape[: len(planes)]
-    images = x.new_empty((*shape, *plan.image), dtype=working_dtype(x.dtype))
+    images = x.new_empty((*shape, *plan.image), dtype=x.dtype)
     for gap in plan.gaps:
         gap.of(images, shape).fill_(-math.inf)
     phases = _phases(cells) if window.axes[-1].stride == 2 else None
@@ -121,13 +121,18 @@ class _View(NamedTuple):
     offset: int
     pitch: int
 
-    def of(self, x: Tensor, planes: Sequence[int]) -> Tensor:
-        apart = result_strides((*planes, self.pitch), 1, False)[:-1]
+    def of(self, x: Tensor, planes: tuple[int, ...]) -> Tensor:
+        apart = _apart(planes, self.pitch)
         return x.as_strided((*planes, *self.shape), (*apart, *self.strides), self.offset)
 
     def only(self, box: Sequence[range]) -> "_View":
         offset = sum(each.start * stride for each, stride in zip(box, self.strides, strict=True))
         return self._replace(shape=tuple(map(len, box)), offset=self.offset + offset)
+
+
+@functools.lru_cache(maxsize=256)
+def _apart(planes: tuple[int, ...], pitch: int) -> list[int]:
+    return result_strides((*planes, pitch), 1, False)[:-1]
 
 
 class _Plan(NamedTuple):

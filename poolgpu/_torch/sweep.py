@@ -10,7 +10,7 @@ from dataclasses import replace
 from torch import Tensor
 
 from poolgpu._core import padding
-from poolgpu._core.window import Window, overlap
+from poolgpu._core.window import Axis, Window, overlap
 from poolgpu._torch import chunks
 from poolgpu._torch.folds import Fold, State, Taps, slide
 from poolgpu._torch.passes import Listed, Sliding, pass_for
@@ -61,7 +61,12 @@ class Sweep:
         """Whether no plane is cut, nor an image whose channels are innermost."""
         # Axes that shrink go first, so that no pass is larger than both ends. A CPU is slowest
         # at the innermost axis, which so comes when the data is smallest.
-        order = range(rank)[::-1] if transposed else range(rank)
+        order = [*range(rank)][:: -1 if transposed else 1]
+        order = [
+            at
+            for at in order
+            if window.axes[at] != Axis(sizes[at], sizes[at], 1) or window.placement != "sliding"
+        ]
         self._order = sorted(order, key=lambda at: sizes[at] > len(self.entries[at]))
 
     def chunks(self, x: Tensor) -> Iterable[Chunk]:

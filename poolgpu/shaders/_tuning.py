@@ -68,17 +68,17 @@ class Speed(NamedTuple):
     """What shaders cost on a kind of adapter, in nanoseconds. `auto` chooses by these."""
 
     call: float
-    """A call that does nothing. On a CPU that includes what torch's threads lose by it."""
+    """A call that does nothing."""
     byte: float
     """Sending or fetching one byte."""
     load: float
     """Loading and combining one cell."""
 
 
-# Only the first was measured, on llvmpipe. The others suppose a copy on the host and, for a
-# discrete GPU, another over PCIe at 12 GB/s.
+# Only llvmpipe was measured, and its figures are doubled: it fights torch's threads for the cores.
+# The others suppose a copy on the host and, for a discrete GPU, another over PCIe.
 SPEEDS = {
-    "software": Speed(call=2e6, byte=0.15, load=0.5),
+    "software": Speed(call=2e6, byte=0.35, load=0.9),
     "integrated": Speed(call=5e5, byte=0.1, load=0.05),
     "discrete": Speed(call=5e5, byte=0.17, load=0.01),
 }

@@ -100,7 +100,7 @@ def test_bench_prints_tables_and_writes_both_files(tmp_path, capsys):
     assert ("software adapter" in out) == (poolgpu.adapter_info().kind == "software")
 
     results = json.loads(figures.read_text())
-    assert results["format"] == 1 and results["keeps_freed_memory"]
+    assert results["format"] == 1 and not results["keeps_freed_memory"]
     assert results["adapter"]["name"] == poolgpu.adapter_info().name
     assert results["versions"]["torch"] == torch.__version__
     [entry] = results["workloads"]
@@ -111,10 +111,12 @@ def test_bench_prints_tables_and_writes_both_files(tmp_path, capsys):
     assert sorted(tmp_path.iterdir()) == [figures, picture]
 
 
-def test_default_malloc_leaves_the_allocator_alone(only, monkeypatch, capsys):
+def test_the_allocator_is_left_alone_unless_asked(only, monkeypatch, capsys):
     only(TOY_MODEL)
+    assert main(["bench", "--keep-memory"]) == 0
+    assert "malloc" in capsys.readouterr().out
     monkeypatch.setattr(allocator, "keep_freed_memory", lambda: pytest.fail("malloc was set"))
-    assert main(["bench", "--default-malloc"]) == 0
+    assert main(["bench"]) == 0
     assert "malloc" not in capsys.readouterr().out
 
 

@@ -15,7 +15,7 @@ from poolgpu._cli.errors import CommandError
 
 
 def run(
-    filters: Sequence[str], json_file: Path | None, plot_file: Path | None, default_malloc: bool
+    filters: Sequence[str], json_file: Path | None, plot_file: Path | None, keeps_memory: bool
 ) -> None:
     """Prints the report to stdout and the progress to stderr."""
     chosen = workloads.select(filters)
@@ -28,7 +28,7 @@ def run(
 
     described = machine.describe(needs_adapter=False)
     print(machine.summary(described), end="\n\n", flush=True)
-    results = _measure(chosen, described, default_malloc)
+    results = _measure(chosen, described, keeps_memory)
     # The files go first, so that a closed pipe cannot cost the run, nor a full disk the report.
     try:
         if json_file:
@@ -44,13 +44,13 @@ def run(
 
 
 def _measure(
-    chosen: list[workloads.Workload | Model], described: machine.Machine, default_malloc: bool
+    chosen: list[workloads.Workload | Model], described: machine.Machine, keeps_memory: bool
 ) -> Results:
     has_adapter = described["adapter"] != machine.NO_ADAPTER
     results = Results(
         format=FORMAT,
         **described,
-        keeps_freed_memory=not default_malloc and allocator.keep_freed_memory(),
+        keeps_freed_memory=keeps_memory and allocator.keep_freed_memory(),
         copy_bytes_per_second=floors.copy_bandwidth() if has_adapter else 0.0,
         workloads=[],
         models=[],
