@@ -1,4 +1,4 @@
-"""Advice to Linux about the pages of host memory."""
+"""Spares host memory its page faults, on Linux."""
 
 import ctypes
 import functools
@@ -8,6 +8,7 @@ import sys
 from torch import Tensor
 
 _HUGE_PAGES_BYTES = 4 << 20
+_LARGEST_REUSED = 31 << 20
 
 
 def on_huge_pages(tensor: Tensor) -> Tensor:
@@ -19,6 +20,19 @@ def on_huge_pages(tensor: Tensor) -> Tensor:
     ):
         advise(tensor.data_ptr(), tensor.nbytes, mmap.MADV_HUGEPAGE)
     return tensor
+
+
+@functools.cache
+def reuse_freed_blocks() -> None:
+    """Has glibc keep freed blocks of some MiB, as it does once a process has freed a large one.
+
+    Until then it gives them back to Linux at once, and a loop that makes and frees such blocks runs
+    up to four times slower for the page faults. The block that is freed here is never touched.
+    """
+    if sys.platform == "linux":
+        libc = _libc()
+        libc.malloc.restype = ctypes.c_void_p
+        libc.free(ctypes.c_void_p(libc.malloc(ctypes.c_size_t(_LARGEST_REUSED))))
 
 
 def advise(start: int, nbytes: int, advice: int) -> None:

@@ -1,6 +1,6 @@
 """Which engine `auto` gives an op on CPU tensors: the one that a small model expects to be faster.
 
-Nothing is timed. The choice follows from the op, its operand's form and the adapter alone.
+Nothing is timed. The choice follows from the op, its operand's shape and dtype, and the adapter.
 """
 
 import functools
@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import torch
 
+from poolgpu._core.norms import Norm, Weighted
 from poolgpu._core.op import Op, Operands
-from poolgpu._core.order import Indices, OrderStatistic
+from poolgpu._core.order import MAX, Indices, OrderStatistic, Put
+from poolgpu._core.sums import Sum
 from poolgpu._torch import engine as tensor_ops
 from poolgpu._webgpu.device import AdapterInfo, planned_adapter
 from poolgpu.shaders._tuning import SPEEDS, Speed
@@ -30,31 +32,51 @@ _TOO_SMALL = Route("torch", "no adapter could win back its round trip and transf
 
 def route(op: Op, operands: Operands) -> Route:
     """It lists the adapters only if one of them might win, and opens none."""
-    x, is_masked = operands[0], op.operands[1:2] == ("mask",) and operands[1] is not None
-    return _route(op, x.shape, x.stride(), x.dtype, is_masked)
+    return _route(op, operands[0].shape, operands[0].dtype)
 
 
 @functools.lru_cache(maxsize=512)
-def _route(
-    op: Op, shape: torch.Size, strides: tuple[int, ...], dtype: torch.dtype, is_masked: bool
-) -> Route:
-    planes, window = math.prod(shape[: -len(op.window.axes)]), op.window
-    if (
-        planes * max(math.prod(window.sizes), math.prod(window.outs)) <= FEW_CELLS
-        or not shape.numel()
-    ):
+def _route(op: Op, shape: torch.Size, dtype: torch.dtype) -> Route:
+    window, planes = op.window, tuple(shape[: -len(op.window.axes)])
+    cells, outs = (math.prod((*planes, *sizes)) for sizes in (window.sizes, window.outs))
+    if max(cells, outs) <= FEW_CELLS or not (cells and outs):
         return _TOO_SMALL
     if dtype.itemsize == 8 or window.placement == "indexed" or _has_indices(op):
         return Route("torch", "shaders have no quick way with 64-bit values or with indices")
-    ours = tensor_ops.nanoseconds(op, shape, strides, dtype, is_masked)
-    if all(ours <= _in_shaders(op, planes, dtype, speed) for speed in SPEEDS.values()):
+    step = _step(op, dtype)
+    ours = sum(tensor_ops.nanoseconds(each, planes, dtype) for each in step)
+
+    def theirs(speed: Speed) -> float:
+        return sum(_in_shaders(each, cells, outs, dtype, speed) for each in step)
+
+    if all(ours <= theirs(speed) for speed in SPEEDS.values()):
         return _TOO_SMALL
     adapter = planned_adapter()
     if adapter is None:
         return Route("torch", "there is no adapter")
-    theirs = _in_shaders(op, planes, dtype, _speed_of(adapter))
-    times = f"about {theirs / 1e6:.2g} ms on {adapter.name}, against {ours / 1e6:.2g} in tensor ops"
-    return Route("webgpu" if theirs < ours else "torch", f"shaders would take {times}")
+    time = theirs(_speed_of(adapter))
+    times = f"{time / 1e6:.2g} ms on {adapter.name}, against {ours / 1e6:.2g} in tensor ops"
+    return Route("webgpu" if time < ours else "torch", f"shaders would take about {times}")
+
+
+def _step(op: Op, dtype: torch.dtype) -> list[Op]:
+    """What to weigh for `op`, so that a backward goes where its forward went.
+
+    A change of engine costs milliseconds on a software adapter, whose threads and torch's each spin
+    on the cores that the other needs.
+    """
+    window = op.window
+    if isinstance(op, Sum):
+        return [Sum(window, op.divisor)]
+    finds_winners = (
+        isinstance(op, OrderStatistic) and op.keeps_winners and op.reducer.is_associative
+    )
+    if finds_winners or (isinstance(op, Put) and op.winners_advance):
+        return [OrderStatistic(window, MAX, keeps_winners=True), Put(window)]
+    if (isinstance(op, Norm) and op.is_precise) or isinstance(op, Weighted):
+        norm = Norm(window, op.p)
+        return [norm, Weighted(window, op.p, norm.power, norm.power, dtype, transposed=True)]
+    return [op]
 
 
 def _has_indices(op: Op) -> bool:
@@ -65,21 +87,18 @@ def _speed_of(adapter: AdapterInfo) -> Speed:
     return SPEEDS.get(adapter.kind, SPEEDS["integrated"])
 
 
-def _in_shaders(op: Op, planes: int, dtype: torch.dtype, speed: Speed) -> float:
-    """The nanoseconds of a call, transfers included."""
-    window = op.window.trimmed()
-    cells, outs = planes * math.prod(window.sizes), planes * math.prod(window.outs)
-    # Beside the cells, winners travel too, and both ends of a norm's gradient.
-    nbytes = (cells + outs) * dtype.itemsize * (2 if "y" in op.operands else 1)
-    nbytes += outs * ("winners" in op.operands or len(op.dtypes(dtype)) > 1)
+def _in_shaders(op: Op, cells: int, outs: int, dtype: torch.dtype, speed: Speed) -> float:
+    """The nanoseconds of a call on so many `cells` and windows, transfers included."""
+    window, finds_winners = op.window.trimmed(), len(op.dtypes(dtype)) > 1
+    # A norm's gradient reads both the input and the result.
+    nbytes = (cells + outs) * dtype.itemsize * (2 if isinstance(op, Weighted) else 1)
+    nbytes += outs * (finds_winners or "winners" in op.operands)
     if isinstance(op, OrderStatistic) and not op.reducer.is_associative:
-        loads = (
-            outs
-            * window.cells
-            * (1.5 if window.cells <= MAX_SORTED else 3 if window.cells <= MAX_CELLS else 36)
-        )
+        # A sorting network, a search for the median's bits, or a count of each digit.
+        rounds = 1.5 if window.cells <= MAX_SORTED else 3 if window.cells <= MAX_CELLS else 36
+        loads = outs * window.cells * rounds
     else:
         # A scan loads a cell a few times on each axis, however long its windows are.
         loads = max(cells, outs) * sum(min(a.kernel / a.stride, 4) / 2 for a in window.axes)
-        loads *= op.reducer.state_values + (len(op.dtypes(dtype)) > 1)
+        loads *= op.reducer.state_values + finds_winners
     return speed.call + speed.byte * nbytes + speed.load * loads

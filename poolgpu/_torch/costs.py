@@ -132,9 +132,9 @@ def is_stacked(op: OrderStatistic, dtype: torch.dtype) -> bool:
 def _stacked(window: Window, dtype: torch.dtype) -> tuple[float, float]:
     first, last, outs = window.axes[0], window.axes[-1], math.prod(window.outs)
     walked = min(first.stride / first.kernel, 1) if len(window.axes) > 1 == first.dilation else 1
-    copies = outs * window.cells * walked * (3 if last.stride > 1 else 1) * (1 + 8 / last.out)
+    copies = outs * window.cells * walked * (3 if last.stride > 1 else 1) * (1 + 16 / last.out)
     rows = math.prod(window.outs[len(window.axes) > 1 :])
-    kernel = outs * (2 + window.cells / 2) * (1 + 12 / rows)
+    kernel = outs * (2 + window.cells / 2) * (1 + 24 / rows)
     ops = 15 + 2 * math.prod(axis.kernel for axis in window.axes[len(window.axes) > 1 :])
     return (math.prod(window.sizes) + copies * ops / 20 + kernel) * max(dtype.itemsize / 4, 1), ops
 
@@ -158,9 +158,11 @@ def _take(op: Take, dtype: torch.dtype) -> tuple[float, float]:
 @_work.register
 def _norm(op: Norm | Weighted, dtype: torch.dtype) -> tuple[float, float]:
     passes, ops = _sweep(op.window, False)
+    cells, outs = math.prod(op.window.sizes), math.prod(op.window.outs)
+    if op.p in (1, 2, 3, 4) and (type(op) is Norm or op.p <= 2):  # in float32
+        return passes + 2 * cells + 8 * outs, ops + 15
     power = 2 if op.p % 1 == 0 else 30
-    ends = (6 + power) * math.prod(op.window.sizes) + (20 + power) * math.prod(op.window.outs)
-    return 2 * passes + ends, ops + 15
+    return 2 * passes + (6 + power) * cells + (20 + power) * outs, ops + 15
 
 
 def in_chunks(op: Op, planes: tuple[int, ...], dtype: torch.dtype) -> float:

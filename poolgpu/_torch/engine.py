@@ -38,16 +38,10 @@ def adapted(op: Op, operands: Operands, is_differentiated: bool) -> Op:
     return op
 
 
-def nanoseconds(
-    op: Op, shape: torch.Size, strides: tuple[int, ...], dtype: torch.dtype, is_masked: bool
-) -> float:
-    """About how long a CPU takes over `op`, for a first operand of that form."""
-    kernel = None if is_masked else native.for_form(op, shape, strides, dtype, True, False, False)
-    return (
-        kernel.nanoseconds
-        if kernel
-        else costs.in_chunks(op, tuple(shape[: -len(op.window.axes)]), dtype)
-    )
+def nanoseconds(op: Op, planes: tuple[int, ...], dtype: torch.dtype) -> float:
+    """About how long a CPU takes over `op`, on so many dense `planes`."""
+    kernel = native.for_operand(op, native.Operand(planes, dtype))
+    return kernel.nanoseconds if kernel else costs.in_chunks(op, planes, dtype)
 
 
 @singledispatch

@@ -75,6 +75,11 @@ class Taps(NamedTuple):
         first = self.first + number * self.dilation
         return slice(first, first + (self.out - 1) * self.stride + 1, self.stride)
 
+    def reach(self) -> range:
+        """From the first window's first tap to the last one's last."""
+        length = (self.out - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
+        return range(self.first, self.first + length)
+
     def met(self, size: int, number: int) -> range:
         """The windows whose tap of that `number` is one of `size` entries."""
         first = self.first + number * self.dilation
@@ -101,12 +106,12 @@ def slide(state: State, fold: Fold, dim: int, taps: Taps, out: State | None = No
     count, kernel, stride, dilation, first = taps
     x = state[0]
     if x.is_cpu:
-        is_innermost = x.stride(dim) == 1
-        parts, is_direct = 2, cost(kernel, stride, dilation, is_innermost, fold.is_idempotent)[1]
+        parts = cost(kernel, stride, dilation, x.stride(dim) == 1, fold.is_idempotent)[1]
+    elif kernel <= max(_RADIX, 2 * stride):
+        parts = 1
     else:
         parts = min(range(_RADIX, _RADIX // 2, -1), key=lambda parts: kernel % parts)
-        is_direct = kernel <= max(_RADIX, 2 * stride)
-    if is_direct or count == 1:
+    if parts == 1 or count == 1:
         return _direct(state, fold, dim, taps, out)
     short, apart = _shorter(kernel, parts, fold.is_idempotent)
     step = math.gcd(stride, apart * dilation)
@@ -177,18 +182,20 @@ def _shorter(kernel: int, parts: int, is_idempotent: bool) -> tuple[int, int]:
 @functools.lru_cache(maxsize=1024)
 def cost(
     kernel: int, stride: int, dilation: int, is_innermost: bool, is_idempotent: bool
-) -> tuple[float, bool]:
-    """How many passes over the axis a CPU makes, and whether the direct way makes the fewest."""
+) -> tuple[float, int]:
+    """The fewest passes that a CPU can make over the axis, and a window's parts for that."""
     one = (_STRIDED_COST if is_innermost and stride > 1 else 1) / stride
     if kernel <= 2 or _FEW_TERMS < kernel <= 2 * stride:
-        return min((kernel - 1) * one, 2), True
-    short, apart = _shorter(kernel, 2, is_idempotent)
-    step = math.gcd(stride, apart * dilation)
-    halved = cost(short, step, dilation, is_innermost, is_idempotent)[0]
-    halved += one * (2 if kernel > 2 * short else 1)
-    if kernel <= _FEW_TERMS and (kernel - 1) * one <= halved:
-        return (kernel - 1) * one, True
-    return halved, False
+        return min((kernel - 1) * one, 2), 1
+    ways = [((kernel - 1) * one, 1)] if kernel <= _FEW_TERMS else []
+    for parts in (2,) if is_idempotent else (2, 3):
+        short, apart = _shorter(kernel, parts, is_idempotent)
+        step = math.gcd(stride, apart * dilation)
+        ops = parts - 1 + max(kernel - parts * short, 0)
+        ways.append(
+            (cost(short, step, dilation, is_innermost, is_idempotent)[0] + ops * one, parts)
+        )
+    return min(ways)
 
 
 def _direct(state: State, fold: Fold, dim: int, taps: Taps, out: State | None = None) -> State:

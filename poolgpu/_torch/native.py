@@ -51,10 +51,10 @@ class Operand(NamedTuple):
 
     planes: tuple[int, ...]
     dtype: torch.dtype
-    is_dense: bool
+    is_dense: bool = True
     """Whether it lies in memory just as a result would."""
-    is_cpu: bool
-    is_cuda: bool
+    is_cpu: bool = True
+    is_cuda: bool = False
 
 
 def widened(op: OrderStatistic, x: Tensor) -> Op:
@@ -100,11 +100,11 @@ def chosen(op: Op, operands: Operands) -> Native | None:
     if other is not None and type(op) is not Put:
         return None
     is_wide = other is not None and other.dtype is torch.int64
-    return for_form(op, x.shape, x.stride(), x.dtype, x.is_cpu, x.is_cuda, is_wide)
+    return _for_form(op, x.shape, x.stride(), x.dtype, x.is_cpu, x.is_cuda, is_wide)
 
 
 @functools.lru_cache(maxsize=512)
-def for_form(
+def _for_form(
     op: Op,
     shape: torch.Size,
     strides: tuple[int, ...],
@@ -113,16 +113,20 @@ def for_form(
     is_cuda: bool,
     is_wide: bool,
 ) -> Native | None:
-    window, rank = op.window, len(op.window.axes)
-    if not (dtype.is_floating_point and all(shape) and all(window.outs) and all(window.sizes)):
-        return None
-    dense = result_strides(shape, rank, window.channels_last)
+    rank = len(op.window.axes)
+    dense = result_strides(shape, rank, op.window.channels_last)
     is_dense = all(size == 1 or a == b for size, a, b in zip(shape, strides, dense, strict=True))
-    x = Operand(tuple(shape[:-rank]), dtype, is_dense, is_cpu, is_cuda)
+    return for_operand(op, Operand(tuple(shape[:-rank]), dtype, is_dense, is_cpu, is_cuda), is_wide)
+
+
+def for_operand(op: Op, x: Operand, is_wide: bool = False) -> Native | None:
+    """`is_wide` says that the winners which `op` is given are torch's indices."""
+    if not (x.dtype.is_floating_point and all((*x.planes, *op.window.outs, *op.window.sizes))):
+        return None
     native = _native(op, x, is_wide)
-    if native is None or not is_cpu:
+    if native is None or not x.is_cpu:
         return native
-    if native.nanoseconds >= costs.in_chunks(op, x.planes, dtype):
+    if native.nanoseconds >= costs.in_chunks(op, x.planes, x.dtype):
         return None
     return native if native.spare_bytes <= MOST_BYTES else _in_parts(op, x, native)
 
@@ -230,9 +234,8 @@ def _extreme(op: OrderStatistic, x: Operand, kernels: Kernels) -> Native:
     compacts = op.keeps_winners and not op.has_wide_winners
     is_row = len(window.axes) == 1 and window.placement == "sliding" and not window.channels_last
     if is_row and x.is_cpu and not op.keeps_winners:
-        time = costs.of_kernel("row max", window, x.planes, x.dtype) * (
-            1 + (math.prod(x.planes) == 1)
-        )
+        is_serial = math.prod(x.planes) == 1
+        time = costs.of_kernel("row max", window, x.planes, x.dtype) * (1.3 if is_serial else 1)
 
         largest: Callable[[Tensor], Tensor] = functools.partial(row_maxima, axis=window.axes[0])
         spare = 0
@@ -303,7 +306,7 @@ def _put_at_taps(op: Put, x: Operand, kernels: Kernels) -> Native | None:
         sums = kernels.added_at(keep(y.to(dtype), found), keep(indices, found))
         return sums.to(y.dtype)
 
-    return Native(run, 0)
+    return Native(run, costs.in_chunks(op, x.planes, x.dtype) / 2)
 
 
 def _in_parts(op: Op, x: Operand, whole: Native) -> Native | None:

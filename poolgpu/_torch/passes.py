@@ -30,6 +30,8 @@ from poolgpu._torch.tensors import keep, remembered, resized
 Out = State | None
 
 _CPU = torch.device("cpu")
+_MUCH_PADDING = 1.2
+"""A padded axis that is so many times as long is worth a copy of its own."""
 _FEW_WINDOWS = 8
 _FEW_PHASES = 8
 """Up to this stride, a CPU repeats a row's entries quicker by a strided copy for each phase."""
@@ -73,16 +75,30 @@ class Sliding(Pass):
     begin: int
     entries: range | None = None
     """If these are given, short windows read nothing beyond them."""
+    pads_itself: bool = False
+    """Whether long windows read nothing beyond them either, which spares the passes before."""
 
     def reads(self, outs: range, terms: range) -> range:
         return _placed(self, outs, terms)[0]
 
     def reduce(self, state: State, fold: Fold, outs: range, terms: range, out: Out) -> State:
-        _, taps, is_clipped = _placed(self, outs, terms)
+        reads, taps, is_clipped = _placed(self, outs, terms)
+        if not is_clipped and (reach := taps.reach()) != range(len(reads)):
+            pairs = zip(state, fold.identity, strict=True)
+            state = tuple([self._padded(x, identity, reach) for x, identity in pairs])
+            taps = taps._replace(first=0)
         return (slide_clipped if is_clipped else slide)(state, fold, self.dim, taps, out)
 
     def unfolded(self, x: Tensor, identity: float, outs: range, terms: range) -> Tensor:
         return _placed(self, outs, terms)[1].unfolded(x, self.dim)
+
+    def extent(self, outs: int, terms: int) -> int:
+        return max(outs, (outs - 1) * self.stride + (terms - 1) * self.dilation + 1)
+
+    def _padded(self, x: Tensor, identity: float, reach: range) -> Tensor:
+        padded = self._new(x, len(reach)).fill_(identity)
+        padded.narrow(self.dim, -reach.start, x.shape[self.dim]).copy_(x)
+        return padded
 
 
 @lru_cache(maxsize=1024)
@@ -95,6 +111,8 @@ def _placed(of: Sliding, outs: range, terms: range) -> tuple[range, Taps, bool]:
         clipped = taps._replace(first=first - real.start)
         if clipping(clipped, len(real)):
             return real, clipped, True
+        if of.pads_itself and len(reads) > _MUCH_PADDING * len(real) > 0:
+            return real, clipped, False
     return reads, taps, False
 
 

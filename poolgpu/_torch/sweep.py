@@ -11,6 +11,7 @@ from torch import Tensor
 
 from poolgpu._core import padding
 from poolgpu._core.window import Axis, Window, overlap
+from poolgpu._pages import reuse_freed_blocks
 from poolgpu._torch import chunks
 from poolgpu._torch.folds import Fold, State, Taps, slide
 from poolgpu._torch.passes import Listed, Sliding, pass_for
@@ -54,6 +55,7 @@ class Sweep:
         self.results = tuple(map(range, sizes))
         self.terms = tuple([range(each.width) for each in self.passes])
         if is_cpu:
+            reuse_freed_blocks()
             self.tiling = chunks.tiling(self.passes, sizes, channels, cell_bytes, unfolds)
         else:
             self.tiling = chunks.Tiling(sizes, tuple(map(len, self.terms)), channels, 0)
@@ -61,13 +63,15 @@ class Sweep:
         """Whether no plane is cut, nor an image whose channels are innermost."""
         # Axes that shrink go first, so that no pass is larger than both ends. A CPU is slowest
         # at the innermost axis, which so comes when the data is smallest.
-        order = [*range(rank)][:: -1 if transposed else 1]
-        order = [
-            at
-            for at in order
-            if window.axes[at] != Axis(sizes[at], sizes[at], 1) or window.placement != "sliding"
+        is_idle = [
+            isinstance(p, Sliding) and a == Axis(a.size, a.size, 1)
+            for p, a in zip(self.passes, window.axes, strict=True)
         ]
+        order = [at for at in range(rank) if not is_idle[at]][:: -1 if transposed else 1]
         self._order = sorted(order, key=lambda at: sizes[at] > len(self.entries[at]))
+        for at in self._order[1:]:
+            if isinstance(later := self.passes[at], Sliding):
+                self.passes[at] = replace(later, pads_itself=True)
 
     def chunks(self, x: Tensor) -> Iterable[Chunk]:
         """The chunks for all the planes of an operand `x`."""

@@ -75,10 +75,10 @@ class Speed(NamedTuple):
     """Loading and combining one cell."""
 
 
-# Only llvmpipe was measured, and its figures are doubled: it fights torch's threads for the cores.
-# The others suppose a copy on the host and, for a discrete GPU, another over PCIe.
+# Only llvmpipe was measured. Its figures are raised by a third, as it fights torch's threads for
+# the cores. The others suppose a copy on the host and, for a discrete GPU, one over PCIe.
 SPEEDS = {
-    "software": Speed(call=2e6, byte=0.35, load=0.9),
+    "software": Speed(call=6e5, byte=0.22, load=0.55),
     "integrated": Speed(call=5e5, byte=0.1, load=0.05),
     "discrete": Speed(call=5e5, byte=0.17, load=0.01),
 }

@@ -22,7 +22,7 @@ def check_random_calls(count, **knobs):
 
 def _forget():
     sweep._cached.cache_clear()
-    native.for_form.cache_clear()
+    native._for_form.cache_clear()
     tensors._tables.clear()
 
 
