@@ -61,8 +61,7 @@ def arithmetic(op: Norm | Weighted, exponent: Tensor | None, factors: list[Facto
             for operand, power in factors
             if operand is not None
         ]
-        # The output's side and the weights meet before any sum.
-        return all(term <= ROOM[dtype] for term in terms) and sum(terms[1:]) <= ROOM[dtype]
+        return sum(terms) <= ROOM[dtype]
 
     scaled = dtype != torch.float64 or not (
         fits(dtype, lambda operand: _reach_of(operand.dtype), factors)
@@ -72,10 +71,10 @@ def arithmetic(op: Norm | Weighted, exponent: Tensor | None, factors: list[Facto
     if (
         op.transposed
         and is_narrow(x, p)
-        and of_input.slope * p + of_input.shift in (0, 1)
+        and 0 <= (of_x := of_input.slope * ends[0] + of_input.shift) <= 3
         and not any(power.logs for _, power in factors)
         and 2 * math.prod(window.outs) <= math.prod(window.sizes)
-        and fits(torch.float32, _measured_reach, factors[1:])
+        and fits(torch.float32, _measured_reach, factors[1:] if of_x <= 1 else factors)
     ):
         dtype, scaled = torch.float32, False
     is_unsigned = of_input.floor is not None or of_input.sign != "plain"

@@ -54,14 +54,16 @@ def tiling(
 
     # What a cut is worth beside its gain: long rows and whole windows are quicker.
     worth = [1 - 0.02 * at for at in range(rank)] + [0 if unfolds else 0.8] * rank + [0.9]
-    while (before := nbytes(sizes)) > TILE_BYTES and passes[0].window.placement != "listed":
+    # The tables of a single axis, in int64, are as long as the tile.
+    most = TILE_BYTES if rank > 1 or cell_bytes >= 8 else TILE_BYTES // 2
+    while (before := nbytes(sizes)) > most and passes[0].window.placement != "listed":
         worth[-1] = 0.9 if sizes[-1] >= 2 * _FEWEST_CHANNELS else 0.6
         halves = [[*sizes[:at], ceil_div(n, 2), *sizes[at + 1 :]] for at, n in enumerate(sizes)]
         gains = [
             weight * before / after if (after := nbytes(half)) < before else 0
             for weight, half in zip(worth, halves, strict=True)
         ]
-        # Beside a tile lie the results of a cut window's other parts, or tables as long as a row.
+        # Beside a tile lie the results of a cut window's other parts.
         may_stay = before <= MOST_BYTES and rank > 1 and sizes[rank:-1] == widths
         if max(gains) <= (1.5 if may_stay else 0):
             break

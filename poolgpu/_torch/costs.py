@@ -159,7 +159,7 @@ def _take(op: Take, dtype: torch.dtype) -> tuple[float, float]:
 def _norm(op: Norm | Weighted, dtype: torch.dtype) -> tuple[float, float]:
     passes, ops = _sweep(op.window, False)
     cells, outs = math.prod(op.window.sizes), math.prod(op.window.outs)
-    if op.p in (1, 2, 3, 4) and (type(op) is Norm or op.p <= 2):  # in float32
+    if op.p in (1, 2, 3, 4):  # in float32
         return passes + 2 * cells + 8 * outs, ops + 15
     power = 2 if op.p % 1 == 0 else 30
     return 2 * passes + (6 + power) * cells + (20 + power) * outs, ops + 15

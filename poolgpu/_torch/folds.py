@@ -13,7 +13,8 @@ from typing import NamedTuple
 from torch import Tensor
 
 from poolgpu._core.window import ceil_div, overlap
-from poolgpu._torch.tensors import empty_along
+from poolgpu._torch import scratch
+from poolgpu._torch.tensors import resized
 
 State = tuple[Tensor, ...]
 
@@ -44,7 +45,7 @@ def plain_fold(
 ) -> Fold:
     """The `Fold` of a state of one tensor."""
     return Fold(
-        lambda a, b, out: (combine(a[0], b[0], out=out[0]) if out else combine(a[0], b[0]),),
+        lambda a, b, out: (combine(a[0], b[0], out=out[0] if out else scratch.out(a[0])),),
         lambda state, dim: (fold(state[0], dim),),
         (identity,),
     )
@@ -162,7 +163,7 @@ def slide_clipped(state: State, fold: Fold, dim: int, taps: Taps, out: State | N
     if len(both) == taps.out:
         total = fold.pair(tap(first, both), tap(second, both), out)
     else:
-        total = out or tuple([empty_along(x, dim, taps.out) for x in state])
+        total = out or tuple([scratch.like(x, resized(x.shape, dim, taps.out)) for x in state])
         fold.pair(tap(first, both), tap(second, both), some(both))
         for rest in filter(None, (range(both.start), range(both.stop, taps.out))):
             written(tap(first, rest), some(rest))

@@ -15,6 +15,7 @@ from torch import Tensor
 from poolgpu._core.reducer import Reducer
 from poolgpu._core.tensors import along, bits, bits_of, result_strides
 from poolgpu._core.window import Window
+from poolgpu._torch import scratch
 from poolgpu._torch.regions import Region
 from poolgpu._torch.runs import numbers, window_starts
 from poolgpu._torch.tensors import Ranges, remembered
@@ -44,10 +45,10 @@ def keys_of(x: Tensor, reducer: Reducer) -> Keys:
     if x.is_cpu and x.numel():
         # Reading the cells on the host spares most of the work, for most data.
         low, high = map(int, torch.aminmax(words))
-        keys = words if low >= 0 else words & limits.max
+        keys = words if low >= 0 else torch.bitwise_and(words, limits.max, out=scratch.out(words))
         if (high if low >= 0 else int(keys.amax())) < nan_key(x.dtype):
             if low < 0 and not reducer.is_absolute:
-                keys.mul_(words.sign())
+                keys.mul_(torch.sign(words, out=scratch.out(words)))
             is_exact = reducer.is_absolute or low != limits.min
             return Keys(-keys if reducer.prefers_least else keys, None, is_exact)
     keys, is_nan = words & limits.max, x.isnan()

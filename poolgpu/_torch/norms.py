@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._core.norms import Norm, Power, Weighted
+from poolgpu._torch import scratch
 from poolgpu._torch.arithmetic import ROOM, Arithmetic, arithmetic, is_narrow, least_magnitude
 from poolgpu._torch.folds import State
 from poolgpu._torch.powers import Exponent, Scaled, from_state, product, raised, root, sum_of_powers
@@ -21,7 +22,7 @@ def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> l
 
     def sums(sweep: Sweep, chunk: Chunk, how: Arithmetic) -> Scaled:
         def load(region: Region) -> State:
-            u = region.cells(x, window.padding_value).to(how.dtype)
+            u = scratch.converted(region.cells(x, window.padding_value), how.dtype)
             return _raised(op.power, u, p, how).where(region.kept(mask)).state(region)
 
         p = how.p(chunk[0])
@@ -29,8 +30,8 @@ def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> l
 
     def roots(sums: Scaled, chunk: Chunk) -> Tensor:
         p = sums.exponent
-        if isinstance(p, Tensor) or p > 2:
-            sums = sums._replace(factor=sums.factor.to(wide.dtype))
+        if isinstance(p, Tensor) or p > 2:  # Other roots take float64's logarithms.
+            sums = sums._replace(factor=scratch.converted(sums.factor, wide.dtype))
         y = root(_divided(sums, op, mask, *chunk), wide.by_logs)
         if (isinstance(p, Tensor) or p <= 0) and (mask is not None or window.may_be_empty()):
             return keep(y, count(window, mask, *chunk, torch.float32, x.device) > 0)
@@ -40,7 +41,10 @@ def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> l
         for chunk in sweep.chunks(x):
             part(result, *chunk[0], *chunk[1]).copy_(roots(sums(sweep, chunk, wide), chunk))
         return [result]
-    narrow, quick = wide._replace(dtype=torch.float32), sweep_for(window, x, 4)
+    narrow, quick = (
+        wide._replace(dtype=torch.float32),
+        sweep_for(window, x, 8 if 2 * result.numel() > x.numel() else 4),
+    )
     for chunk in quick.chunks(x):
         total, target = sums(quick, chunk, narrow), part(result, *chunk[0], *chunk[1])
         target.copy_(roots(total, chunk))
@@ -55,7 +59,11 @@ def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> l
 
 def _lost(op: Norm, total: Scaled, sweep: Sweep, chunk: Chunk, x: Tensor) -> Tensor | None:
     """The windows whose sum float32 cannot be trusted with. None if there is none."""
-    sums, p, least = total.factor.abs(), total.exponent, 2.0 ** -ROOM[torch.float32]
+    sums, p, least = (
+        torch.abs(total.factor, out=scratch.out(total.factor)),
+        total.exponent,
+        2.0 ** -ROOM[torch.float32],
+    )
     low, high = map(float, torch.aminmax(sums))
     if low >= least and high <= 1 / least:
         return None
@@ -81,13 +89,17 @@ def weighted(
     sweep = sweep_for(window, x, 2 * how.cell_bytes, op.transposed)
 
     def of_cells(region: Region) -> tuple[Scaled, Tensor | None]:
-        value, counts = _apply(op.of_input, region.cells(x).to(how.dtype), region.planes, how)
+        value, counts = _apply(
+            op.of_input, scratch.converted(region.cells(x), how.dtype), region.planes, how
+        )
         if window.padding_mode == "constant" and not op.transposed:
             counts = both(counts, region.cells(x.new_ones((), dtype=torch.bool).expand(x.shape)))
         return value, both(counts, region.kept(mask))
 
     def of_windows(region: Region) -> tuple[Scaled, Tensor | None]:
-        value, counts = _apply(op.of_output, region.of(y).to(how.dtype), region.planes, how)
+        value, counts = _apply(
+            op.of_output, scratch.converted(region.of(y), how.dtype), region.planes, how
+        )
         return _divided(value, op, mask, region.planes, region.real), counts
 
     inner, outer = (of_windows, of_cells) if op.transposed else (of_cells, of_windows)
@@ -97,7 +109,7 @@ def weighted(
         value, counts = inner(region)
         weights = None if a is None else region.of(a) if op.transposed else region.cells(a)
         return (
-            value.times(weights if weights is None else weights.to(how.dtype))
+            value.times(weights if weights is None else scratch.converted(weights, how.dtype))
             .where(counts)
             .state(region)
         )

@@ -12,9 +12,9 @@ from functools import lru_cache, partial
 import torch
 from torch import Tensor
 
-from poolgpu._core.tensors import along, new_result
+from poolgpu._core.tensors import along
 from poolgpu._core.window import Window, ceil_div, overlap
-from poolgpu._torch import runs
+from poolgpu._torch import runs, scratch
 from poolgpu._torch.folds import (
     Fold,
     State,
@@ -63,7 +63,7 @@ class Pass(ABC):
 
     def _new(self, like: Tensor, size: int) -> Tensor:
         sizes = resized(like.shape[-len(self.window.axes) :], self.dim, size)
-        return new_result(like, self.window, sizes, like.dtype)
+        return scratch.as_result(like, self.window, sizes, like.dtype)
 
 
 @dataclass(frozen=True, eq=False)

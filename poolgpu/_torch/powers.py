@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._core.sums import SUM
+from poolgpu._torch import scratch
 from poolgpu._torch.folds import Fold, State, written
 from poolgpu._torch.regions import Region
 from poolgpu._torch.sums import fold_of
@@ -27,9 +28,9 @@ def power(u: Tensor, exponent: Exponent, by_logs: bool = False) -> Tensor:
         if exponent == 1:
             return u
         if exponent in (0, 2, 3, -1, -2, 0.5):  # torch multiplies, divides or takes the root.
-            return u**exponent
+            return torch.pow(u, exponent, out=scratch.out(u))
         if u.is_cpu and exponent % 1 == 0 and abs(exponent) <= _MOST_PRODUCTS:
-            square = power(u, abs(exponent) // 2) ** 2
+            square = power(power(u, abs(exponent) // 2), 2)
             product = square.mul_(u) if exponent % 2 else square
             return product if exponent > 0 else product.reciprocal_()
         by_logs = by_logs and exponent % 1 != 0
@@ -37,7 +38,7 @@ def power(u: Tensor, exponent: Exponent, by_logs: bool = False) -> Tensor:
         return u**exponent
     if by_logs and u.numel() > FEW_CELLS:
         huge = torch.finfo(u.dtype).max  # With finite logarithms, 0 and infinity to the 0 give 1.
-        return u.log().clamp_(-huge, huge).mul_(exponent).exp_()
+        return torch.log(u, out=scratch.out(u)).clamp_(-huge, huge).mul_(exponent).exp_()
     # torch's vector and scalar `pow` round differently, and which cells get which depends on the
     # threads. A strided result has the scalar one throughout.
     return torch.pow(u, exponent, out=u.new_empty(*u.shape, 2)[..., 0])
@@ -54,7 +55,9 @@ class Scaled(NamedTuple):
     exponent: Exponent
 
     def times(self, factor: Tensor | None) -> "Scaled":
-        return self if factor is None else self._replace(factor=self.factor * factor)
+        if factor is None:
+            return self
+        return self._replace(factor=torch.mul(self.factor, factor, out=scratch.out(self.factor)))
 
     def where(self, kept: Tensor | None) -> "Scaled":
         return self._replace(factor=keep(self.factor, kept))
@@ -118,7 +121,7 @@ def root(value: Scaled, by_logs: bool) -> Tensor:
 
 def product(a: Scaled, b: Scaled) -> Tensor:
     """The product of two values whose exponents nearly cancel."""
-    factor = a.factor * b.factor
+    factor = torch.mul(a.factor, b.factor, out=scratch.out(a.factor))
     if a.base is None or b.base is None:
         return factor
     scale = _ratio_power(a.base, b.base, a.exponent) * power(b.base, a.exponent + b.exponent)

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from poolgpu._core.order import Put
 from poolgpu._core.sums import SUM
-from poolgpu._core.tensors import along, new_result, result_strides, working_dtype
+from poolgpu._core.tensors import along, result_strides, working_dtype
 from poolgpu._core.window import Window, ceil_div
-from poolgpu._torch import chunks
+from poolgpu._torch import chunks, scratch
 from poolgpu._torch.folds import State
 from poolgpu._torch.runs import numbers
 from poolgpu._torch.sums import fold_of
@@ -29,7 +29,9 @@ def put(op: Put, y: Tensor, winners: Tensor, starts: Tensor | None) -> list[Tens
     # A chunk holds an int64 for each window and, unless the result serves, a sum for each cell.
     is_direct = dtype == y.dtype and window.padding_mode is None
     index_bytes = min(ceil_div(8 * math.prod(window.outs), math.prod(window.sizes)), 8)
-    sweep = sweep_for(window, y, max(index_bytes, 2 if is_direct else dtype.itemsize), True)
+    sweep = sweep_for(
+        window, y, max(index_bytes, 2) if is_direct else index_bytes + dtype.itemsize, True
+    )
     for planes, cells in sweep.chunks(y):
         target = part(result, *planes, *cells)
         scatter = _Scatter(sweep, planes, y, winners, starts_of(starts, planes), dtype)
@@ -61,7 +63,7 @@ class _Scatter:
         outs = sweep.region(self.planes, box, sweep.terms).real
         frame = self._frame(box, outs) if all(outs) else box
         held = frame or box
-        sums = new_result(self.y, sweep.window, list(map(len, held)), self.dtype).zero_()
+        sums = scratch.as_result(self.y, sweep.window, list(map(len, held)), self.dtype).zero_()
         if all(outs):
             most = [p.extent(n, t) for p, n, t in zip(sweep.passes, *sweep.tiling[:2], strict=True)]
             for some in chunks.boxes(outs, most) if sweep.is_cpu else [outs]:

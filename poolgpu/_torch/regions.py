@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from poolgpu._core import padding
-from poolgpu._core.tensors import along, bits, constant, new_result
+from poolgpu._core.tensors import along, bits, constant
 from poolgpu._core.window import Window, overlap
+from poolgpu._torch import scratch
 from poolgpu._torch.runs import numbers
 from poolgpu._torch.tensors import Ranges, is_in_order, part, within
 
@@ -34,7 +35,7 @@ class Region(NamedTuple):
         if inside == self.real:
             return self.of(x)
         x = part(x, *self.planes, *map(range, window.sizes))
-        found = new_result(x, window, [len(each) for each in self.real], x.dtype)
+        found = scratch.as_result(x, window, [len(each) for each in self.real], x.dtype)
         words, source = bits(found), bits(x)
         within(words, self.real, inside).copy_(part(source, *inside))
         for slab in slabs(self.real, inside):
@@ -58,7 +59,7 @@ class Region(NamedTuple):
         """The real entries `x` in `dtype`, with `identity` at the others, laid out as a result."""
         if self.real == self.ranges and x.dtype == dtype and is_in_order(x, self.window):
             return x
-        whole = new_result(x, self.window, [len(each) for each in self.ranges], dtype)
+        whole = scratch.as_result(x, self.window, [len(each) for each in self.ranges], dtype)
         if self.real != self.ranges:
             whole.fill_(identity)
         if x.numel():

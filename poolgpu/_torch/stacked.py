@@ -19,7 +19,7 @@ from torch import Tensor
 from poolgpu._core.order import OrderStatistic
 from poolgpu._core.tensors import along, bits, result_strides
 from poolgpu._core.window import Window, ceil_div
-from poolgpu._torch import chunks, costs
+from poolgpu._torch import chunks, costs, scratch
 from poolgpu._torch.folds import Taps
 from poolgpu._torch.regions import slabs
 from poolgpu._torch.runs import window_starts
@@ -63,7 +63,7 @@ def pool(
     cells = keep(-cells if is_least else cells, kept, -math.inf)
 
     shape = cells.shape[: len(planes)]
-    images = x.new_empty((*shape, *plan.image), dtype=x.dtype)
+    images = scratch.dense(x, (math.prod((*shape, *plan.image)),), (1,), x.dtype)
     for gap in plan.gaps:
         gap.of(images, shape).fill_(-math.inf)
     phases = _phases(cells) if window.axes[-1].stride == 2 else None
@@ -123,7 +123,9 @@ class _View(NamedTuple):
 
     def of(self, x: Tensor, planes: tuple[int, ...]) -> Tensor:
         apart = _apart(planes, self.pitch)
-        return x.as_strided((*planes, *self.shape), (*apart, *self.strides), self.offset)
+        return x.as_strided(
+            (*planes, *self.shape), (*apart, *self.strides), x.storage_offset() + self.offset
+        )
 
     def only(self, box: Sequence[range]) -> "_View":
         offset = sum(each.start * stride for each, stride in zip(box, self.strides, strict=True))

@@ -8,8 +8,9 @@ from torch import Tensor
 from poolgpu._core.divisor import Divisor, divisors
 from poolgpu._core.reducer import Reducer
 from poolgpu._core.sums import SUM, Reduce
-from poolgpu._core.tensors import new_result, working_dtype
+from poolgpu._core.tensors import working_dtype
 from poolgpu._core.window import Window
+from poolgpu._torch import scratch
 from poolgpu._torch.folds import Fold, State, plain_fold
 from poolgpu._torch.regions import Region, spread_mask
 from poolgpu._torch.sweep import sweep_for
@@ -42,7 +43,8 @@ def reduce(op: Reduce, x: Tensor, mask: Tensor | None) -> list[Tensor]:
         shares = region.of(x)
         if op.divisor != 1 and shares.numel():
             by = divisor_of(op.divisor, window, mask, region.planes, region.real, dtype, x.device)
-            shares = divide(shares.to(dtype), by)
+            shares = scratch.converted(shares, dtype)
+            shares = divide(shares, by, scratch.out(shares))
         return (region.padded(shares, identity, dtype),)
 
     for planes, outs in sweep.chunks(x):
@@ -106,7 +108,7 @@ def count(
     mask = torch.ones((), dtype=torch.bool, device=device) if mask is None else mask
     ones = [range(1)] * len(outs)
     like = part(spread_mask(mask.to(device), window, len(planes)), *planes, *ones)
-    counts = new_result(like, window, [len(each) for each in outs], dtype)
+    counts = scratch.as_result(like, window, [len(each) for each in outs], dtype)
     sweep = sweep_for(window, like, dtype.itemsize)
 
     def load(region: Region) -> State:

@@ -12,7 +12,7 @@ from torch import Tensor
 from poolgpu._core import padding
 from poolgpu._core.window import Axis, Window, overlap
 from poolgpu._pages import reuse_freed_blocks
-from poolgpu._torch import chunks
+from poolgpu._torch import chunks, scratch
 from poolgpu._torch.folds import Fold, State, Taps, slide
 from poolgpu._torch.passes import Listed, Sliding, pass_for
 from poolgpu._torch.regions import Region
@@ -133,8 +133,10 @@ class Sweep:
         low, high = self.window.real_cells(axis)
         near = range(own.start or low, high if own.stop == axis.size else own.stop)
         wide = inner(near)
-        total = tuple([x.narrow(dim, own.start - near.start, len(own)).clone() for x in wide])
-        for places, sources, is_mirrored in padding.borders(axis, mode, own):
+        total = tuple([x.narrow(dim, own.start - near.start, len(own)) for x in wide])
+        if borders := padding.borders(axis, mode, own):
+            total = tuple([scratch.like(x).copy_(x) for x in total])
+        for places, sources, is_mirrored in borders:
             if overlap(places, near) == places:
                 terms = tuple([x.narrow(dim, places.start - near.start, len(places)) for x in wide])
             else:

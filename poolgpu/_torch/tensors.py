@@ -11,6 +11,7 @@ from poolgpu._core.op import Op
 from poolgpu._core.tensors import bits, bits_of, constant
 from poolgpu._core.window import Window
 from poolgpu._pages import on_huge_pages
+from poolgpu._torch import scratch
 
 F = TypeVar("F", bound=Callable[..., Tensor])
 
@@ -98,12 +99,6 @@ def resized(shape: Sequence[int], dim: int, size: int) -> list[int]:
     return sizes
 
 
-def empty_along(x: Tensor, dim: int, size: int) -> Tensor:
-    """A dense tensor like `x` but for its `size` along `dim`, with its dimensions in that order."""
-    order = sorted(range(x.dim()), key=x.stride().__getitem__, reverse=True)
-    return torch.empty_permuted(resized(x.shape, dim, size), order, dtype=x.dtype, device=x.device)
-
-
 def keep(x: Tensor, kept: Tensor | None, fill: float = 0) -> Tensor:
     """`x` where `kept` is true, bit for bit, and `fill` elsewhere."""
     if kept is None:
@@ -111,8 +106,8 @@ def keep(x: Tensor, kept: Tensor | None, fill: float = 0) -> Tensor:
     words, other = bits(x), bits_of(fill, x.dtype)
     if x.is_cpu and x.numel() > FEW_CELLS:
         # On a CPU, `where` branches at each cell, and takes five times as long as this.
-        ones = kept.to(words.dtype).neg_()
-        words = words & ones
+        ones = scratch.converted(kept, words.dtype).neg_()
+        words = torch.bitwise_and(words, ones, out=scratch.out(words))
         if other:
             words |= ones.bitwise_not_().bitwise_and_(other)
     else:

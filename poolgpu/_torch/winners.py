@@ -10,6 +10,7 @@ from poolgpu._core import padding
 from poolgpu._core.order import Indices, Take
 from poolgpu._core.tensors import along, bits, result_strides
 from poolgpu._core.window import Window, ceil_div
+from poolgpu._torch import scratch
 from poolgpu._torch.runs import numbers, window_starts
 from poolgpu._torch.sweep import Chunk, sweep_for
 from poolgpu._torch.tensors import Ranges, both, keep, new_results, part, remembered
@@ -98,7 +99,7 @@ def offsets(
     for rows, correction in corrections:
         total.add_(rows, alpha=correction)
     firsts = _first_offsets(window, outs, starts, pitches, origin, dtype, winners.device)
-    return total.add_(firsts).long(), found
+    return scratch.converted(total.add_(firsts), torch.int64), found
 
 
 @remembered

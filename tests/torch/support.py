@@ -7,7 +7,18 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from poolgpu._torch import arithmetic, chunks, engine, folds, median, native, powers, sweep, tensors
+from poolgpu._torch import (
+    arithmetic,
+    chunks,
+    engine,
+    folds,
+    median,
+    native,
+    powers,
+    scratch,
+    sweep,
+    tensors,
+)
 from tests.oracle import FLOATS, INTEGERS, Knobs, check, random_call
 
 DTYPES = ("float32",) * 6 + FLOATS * 2 + INTEGERS
@@ -47,6 +58,7 @@ SMALL_CHUNKS = (
 )
 AS_IF_LARGE = (
     (tensors, "FEW_CELLS", 0),
+    (scratch, "LEAST_BYTES", 1),
     (powers, "FEW_CELLS", 0),
     (folds, "SERIAL_TERMS", 16),
     (median, "_FEW_WINDOWS", 1),

@@ -1,6 +1,7 @@
 """On a CPU, the tensor-op engine needs little memory beside what it is given and gives."""
 
 import itertools
+import math
 import os
 
 import pytest
@@ -8,7 +9,7 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 from poolgpu import functional as P
-from poolgpu._torch import chunks, native, tensors
+from poolgpu._torch import chunks, native, scratch, tensors
 from tests.torch.support import changed
 
 pytestmark = pytest.mark.usefixtures("on_tensor_ops")
@@ -56,6 +57,7 @@ def shrunken():
     names = ("THREAD_BYTES", "TILE_BYTES", "MOST_BYTES")
     limits = [(chunks, name, getattr(chunks, name) // SCALE) for name in names]
     limits.append((tensors, "_TABLE_BYTES", tensors._TABLE_BYTES // SCALE))
+    limits.append((scratch, "LEAST_BYTES", math.inf))  # The profiler sees only torch's blocks.
     many_threads = (torch, "get_num_threads", lambda: 64)
     return changed(*limits, (native, "MOST_BYTES", native.MOST_BYTES // SCALE), many_threads)
 
