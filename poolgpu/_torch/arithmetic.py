@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._core.norms import Norm, Power, Weighted, per_cell
+from poolgpu._core.overflow import magnitude
 from poolgpu._core.tensors import bits, working_dtype
 from poolgpu._torch import chunks
 from poolgpu._torch.powers import Exponent
@@ -97,10 +98,8 @@ def least_magnitude(x: Tensor) -> float:
 
 
 def _reach(magnitudes: list[float]) -> float:
-    """The largest binary exponent, up or down, among `magnitudes`. An infinity or NaN has any."""
-    return max(
-        [abs(math.log2(each)) if each == each else math.inf for each in magnitudes if each] + [1]
-    )
+    """The largest binary exponent, up or down, among the finite `magnitudes`."""
+    return max([1, *[abs(math.log2(each)) for each in magnitudes if 0 < each < math.inf]])
 
 
 @functools.cache
@@ -110,17 +109,7 @@ def _reach_of(dtype: torch.dtype) -> float:
 
 
 def _measured_reach(x: Tensor) -> float:
-    magnitudes = []
-    for box in chunks.groups(tuple(map(range, x.shape)), x.element_size()):
-        cells = part(x, *box)
-        magnitudes += [least_magnitude(cells), *[abs(float(end)) for end in torch.aminmax(cells)]]
-    return min(
-        _reach(
-            [
-                max(magnitudes),
-                *filter(math.isnan, magnitudes),
-                min(filter(None, magnitudes), default=0),
-            ]
-        ),
-        _reach_of(x.dtype),
-    )
+    """Infinities and NaN stay what they are in any arithmetic, and do not count."""
+    boxes = chunks.groups(tuple(map(range, x.shape)), x.element_size())
+    ends = [end(part(x, *box)) for box in boxes for end in (least_magnitude, magnitude)]
+    return _reach(ends)

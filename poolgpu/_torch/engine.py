@@ -7,15 +7,29 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from poolgpu._core import overflow
 from poolgpu._core.op import Op, Operands, packed
 from poolgpu._core.order import Numbering, OrderStatistic
 from poolgpu._core.tensors import bounds
 from poolgpu._core.unpooling import Unpool
 from poolgpu._torch import costs, extremes, median, native, norms, put, sums, unpooling, winners
+from poolgpu._torch.native.base import Operand
+from poolgpu._torch.native.extremes import widened
 from poolgpu._torch_private import needs_dispatcher
 
 
 def run(op: Op, *operands: Any) -> Any:
+    x = operands[0]
+    # The transpose divides first.
+    if op.transposed or not overflow.may_overflow(op, x.dtype):
+        return _run(op, *operands)
+    if not x.is_cpu:
+        return overflow.scaled(_run, op, *operands)
+    y = _run(op, *operands)
+    return y if overflow.looks_finite(y) else overflow.mended(_run, op, y, *operands)
+
+
+def _run(op: Op, *operands: Any) -> Any:
     if kernel := native.chosen(op, operands):
         return kernel.run(*operands)
     op.check(operands, bounds)
@@ -30,7 +44,7 @@ def adapted(op: Op, operands: Operands, is_differentiated: bool) -> Op:
     if type(op) is not OrderStatistic or any(each is not None for each in others):
         return op
     if not x.is_cpu:
-        return native.widened(op, x)
+        return widened(op, x)
     # Indices that nothing else needs are best left as torch's kernel gives them.
     if op.numbering == Numbering() and not (is_differentiated or needs_dispatcher(x)):
         wide = replace(op, keeps_winners=True, has_wide_winners=True)
@@ -40,7 +54,7 @@ def adapted(op: Op, operands: Operands, is_differentiated: bool) -> Op:
 
 def nanoseconds(op: Op, planes: tuple[int, ...], dtype: torch.dtype) -> float:
     """About how long a CPU takes over `op`, on so many dense `planes`."""
-    kernel = native.for_operand(op, native.Operand(planes, dtype))
+    kernel = native.for_operand(op, Operand(planes, dtype))
     return kernel.nanoseconds if kernel else costs.in_chunks(op, planes, dtype)
 
 

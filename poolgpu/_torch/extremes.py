@@ -13,9 +13,10 @@ from torch import Tensor
 from poolgpu._core.order import MAX, OrderStatistic, winner_dtype
 from poolgpu._core.tensors import bits, bits_dtype
 from poolgpu._core.window import Axis
-from poolgpu._torch import kernels, stacked, winners
+from poolgpu._torch import stacked, winners
 from poolgpu._torch.folds import Fold, State, plain_fold, written
 from poolgpu._torch.keys import empty_key, keys_of, nan_key, priorities, values_of
+from poolgpu._torch.native import kernels
 from poolgpu._torch.regions import Region
 from poolgpu._torch.sweep import Chunk, Sweep, sweep_for
 from poolgpu._torch.tensors import keep, new_results, part, store, within

@@ -13,13 +13,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from poolgpu._core import overflow
 from poolgpu._core.norms import Norm
 from poolgpu._core.op import Op
 from poolgpu._core.order import MAX, Numbering, OrderStatistic
 from poolgpu._core.sums import Sum
 from poolgpu._core.window import Axis
-from poolgpu._torch import aten, native
-from poolgpu._torch.kernels import Kernels, kernels_for, row_maxima
+from poolgpu._torch import aten
+from poolgpu._torch.native import base
+from poolgpu._torch.native.kernels import Kernels, kernels_for, row_maxima
 from poolgpu._torch.runs import covers_all
 
 MOST_CELLS = 4096
@@ -46,19 +48,30 @@ def pool_for(op: Op, shape: torch.Size, dtype: torch.dtype, is_differentiated: b
         if is_row and not (is_differentiated or op.numbering):
             return functools.partial(row_maxima, axis=window.axes[0])
         return _maximum(op, kernels, dtype, is_differentiated)
-    if (
-        type(op) not in (Sum, Norm)
-        or max(native.terms(kernels.window, each) for each in (False, True)) > native.MOST_CELLS
-    ):
+    most_terms = max(base.terms(kernels.window, transposed) for transposed in (False, True))
+    if not (type(op) is Sum or type(op) is Norm) or most_terms > base.MOST_CELLS:
         return None
-    division = kernels.division(op.divisor)  # type: ignore[attr-defined]
+    division = kernels.division(op.divisor)
     if division is None:
         return None
     if type(op) is Norm:
         return _norm(op, kernels, division, dtype, is_differentiated)
-    if dtype.itemsize < 4:
-        return lambda x: kernels.average(x.float(), division).to(dtype)
-    return lambda x: kernels.average(x.clone() if is_differentiated else x, division)
+    return _average(op, kernels, division, dtype, is_differentiated)
+
+
+def _average(
+    op: Op, kernels: Kernels, division: tuple, dtype: torch.dtype, is_differentiated: bool
+) -> Pool:
+    may_overflow, room = overflow.may_overflow(op, dtype), overflow.headroom(op)
+
+    def pool(x: Tensor) -> Tensor:
+        u = x.float() if dtype.itemsize < 4 else x.clone() if is_differentiated else x
+        y = kernels.average(u, division)
+        if may_overflow and not overflow.looks_finite(y):
+            y = torch.where(y.isfinite(), y, kernels.average(u / room, division) * room)
+        return y if dtype.itemsize > 2 else y.to(dtype)
+
+    return pool
 
 
 def _maximum(

@@ -1,19 +1,22 @@
 """Runs problems on tensors that stay on the device. A meta tensor stands for each of them."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from poolgpu._core import overflow
+from poolgpu._core.norms import Norm
 from poolgpu._core.op import Op, Operands
 from poolgpu._core.order import MAX, MIN, OrderStatistic
 from poolgpu._core.reducer import Reducer
+from poolgpu._core.sums import Reduce
 from poolgpu._core.tensors import bounds
 from poolgpu._core.window import Window, whole_axis
 from poolgpu._torch_private import plain_tensors
 from poolgpu._webgpu import chunking, tensors, transfer
-from poolgpu._webgpu.device import Buffer, Job, get_device
+from poolgpu._webgpu.device import Buffer, Job, get_device, openmp
 from poolgpu._webgpu.engine import ShaderEngine
 from poolgpu._webgpu.problems import Lowered
 from poolgpu._webgpu.tensors import DTYPES, Order, format_of
@@ -32,9 +35,11 @@ class Resident(NamedTuple):
 
     view: Tensor
     memory: Buffer | torch.UntypedStorage
+    magnitude: float
+    """No finite value in it is larger. That spares most averages the check for an overflow."""
 
     def download(self) -> Tensor:
-        view, memory = self
+        view, memory, _ = self
         with plain_tensors():
             if isinstance(memory, Buffer):
                 (storage,) = get_device().run(lambda job: job.read(memory))
@@ -47,13 +52,19 @@ def upload(x: Tensor) -> Resident:
     """A copy of `x` in its memory format."""
     view, device = torch.empty_like(x, device=META), get_device()
     array = Array(format_of(x.dtype), 1, x.numel())
+    with openmp.copying(x.nbytes):
+        magnitude = overflow.magnitude(x) if x.is_floating_point() else 0
     if not 0 < array.nbytes <= device.limits.binding_bytes:
-        return Resident(view, torch.empty_like(view, device="cpu").copy_(x).untyped_storage())
+        return Resident(
+            view, torch.empty_like(view, device="cpu").copy_(x).untyped_storage(), magnitude
+        )
 
     def fill(memory: Tensor) -> None:
         memory.view(x.dtype).as_strided(view.shape, view.stride()).copy_(x)
 
-    return Resident(view, device.run(lambda job: job.keep(job.upload(array.nbytes, fill))))
+    return Resident(
+        view, device.run(lambda job: job.keep(job.upload(array.nbytes, fill))), magnitude
+    )
 
 
 def _lies_in(view: Tensor, order: Order, array: Array) -> bool:
@@ -86,21 +97,42 @@ def _copying(view: Tensor, cells: int, target: Array) -> Problem:
     )
 
 
+def _growth(op: Op) -> float:
+    """How many times larger than the largest cell a result may be."""
+    if isinstance(op, Norm):
+        return op.window.cells if op.p >= 1 and op.floor is None else torch.finfo(torch.float64).max
+    return op.window.cells if isinstance(op, Reduce) and op.divisor not in ("padded", "real") else 1
+
+
 class ResidentEngine(ShaderEngine):
     """Serves one call, and knows the memory behind each meta tensor in it."""
 
     def __init__(self) -> None:
         self._known: dict[torch.UntypedStorage, Resident] = {}
+        self._magnitude = 0.0
 
     def add(self, resident: Resident) -> Tensor:
         self._known[resident.view.untyped_storage()] = resident
+        self._magnitude = max(self._magnitude, resident.magnitude)
         return resident.view
 
     def find(self, view: Tensor) -> Resident:
         known = self._known.get(view.untyped_storage())
         if known is None:
             raise NeedsHostError
-        return Resident(view, known.memory)
+        return known._replace(view=view)
+
+    def run(self, op: Op, *operands: Any) -> Any:
+        x = operands[0]
+        if overflow.may_overflow(op, x.dtype) and not overflow.is_safe(
+            op, self._magnitude, x.dtype
+        ):
+            raise NeedsHostError
+        self._magnitude = max(self._magnitude, abs(op.window.padding_value)) * _growth(op)
+        return super().run(op, *operands)
+
+    def mended(self, op: Op, y: Tensor, x: Tensor, mask: Tensor | None) -> Tensor:
+        return y
 
     def check(self, op: Op, operands: Operands) -> None:
         op.check(operands, self._bounds)
@@ -133,7 +165,13 @@ class ResidentEngine(ShaderEngine):
             ]
 
         return [
-            self.add(Resident(tensors.empty(shape, order, DTYPES[target.format.name], META), kept))
+            self.add(
+                Resident(
+                    tensors.empty(shape, order, DTYPES[target.format.name], META),
+                    kept,
+                    self._magnitude,
+                )
+            )
             for kept, target in zip(get_device().run(work), problem.targets, strict=True)
         ]
 

@@ -69,7 +69,7 @@ def test_it_stays_on_the_inputs_device(pool, monkeypatch):
     assert mode.devices == {"meta"}
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
 @pytest.mark.parametrize(
     ("pool", "kernel"),
@@ -88,7 +88,7 @@ def test_it_stays_on_the_inputs_device(pool, monkeypatch):
 )
 def test_a_small_window_takes_torchs_kernel_each_way(pool, kernel, layout, dtype):
     kernels = step(pool, sample((2, 4, 12, 12), dtype).to(memory_format=layout)).kernels()
-    others = [name for name in kernels if name in ("_to_copy", "copy_")]
+    others = [name for name in kernels if name in ("_to_copy", "copy_", "mul", "mul_")]
     assert [name for name in kernels if name not in others] == [kernel, f"{kernel}_backward"]
     assert len(others) <= 4
 

@@ -10,7 +10,8 @@ from torch.testing import assert_close
 import poolgpu
 from poolgpu import functional as P
 from poolgpu._core.tensors import bits, bits_of, rounded
-from poolgpu._torch import arithmetic, chunks, costs, native, put
+from poolgpu._torch import arithmetic, chunks, costs, put
+from poolgpu._torch.native import base
 from tests.ops.families import each_family, sample, value_and_gradient
 from tests.oracle import Call, Knobs, check, random_call
 from tests.oracle.generate import ASSOCIATIVE
@@ -48,9 +49,9 @@ def test_planes_and_windows_cut_into_chunks(knobs):
         check_random_calls(80, dtypes=DTYPES, **knobs)
 
 
-@pytest.mark.parametrize("most_bytes", [native.MOST_BYTES, 2000], ids=["whole", "in parts"])
+@pytest.mark.parametrize("most_bytes", [base.MOST_BYTES, 2000], ids=["whole", "in parts"])
 def test_torchs_kernels_wherever_they_may_be_taken(most_bytes):
-    limits = (native, "MOST_BYTES", most_bytes), (chunks, "MOST_BYTES", most_bytes)
+    limits = (base, "MOST_BYTES", most_bytes), (chunks, "MOST_BYTES", most_bytes)
     with changed((costs, "_OP", math.inf), *limits):
         families = ("avg", "max", "min", "sum", "adaptive_avg", "adaptive_max", "global_avg")
         knobs = {"size": (4, 40), "channels": (1, 9), "options": ("dilation", "same"), "work": 9000}

@@ -9,7 +9,8 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 from poolgpu import functional as P
-from poolgpu._torch import chunks, native, scratch, tensors
+from poolgpu._torch import chunks, scratch, tensors
+from poolgpu._torch.native import base
 from tests.torch.support import changed
 
 pytestmark = pytest.mark.usefixtures("on_tensor_ops")
@@ -59,7 +60,7 @@ def shrunken():
     limits.append((tensors, "_TABLE_BYTES", tensors._TABLE_BYTES // SCALE))
     limits.append((scratch, "LEAST_BYTES", math.inf))  # The profiler sees only torch's blocks.
     many_threads = (torch, "get_num_threads", lambda: 64)
-    return changed(*limits, (native, "MOST_BYTES", native.MOST_BYTES // SCALE), many_threads)
+    return changed(*limits, (base, "MOST_BYTES", base.MOST_BYTES // SCALE), many_threads)
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -87,7 +87,9 @@ class Kernels(NamedTuple):
         images, at = self.cells.images(x), len(self.axes) - 2
         if self.window.placement == "adaptive":
             return self.windows.result(_ADAPTIVE_AVERAGE[at](images, self.outs))
-        return self.windows.result(_AVERAGE[at](images, *self.sizes, self.ceil_mode, *division))
+        kernel, stride, padding = self.sizes
+        y = _AVERAGE[at](images, kernel, stride, padding, self.ceil_mode, *division)
+        return self.windows.result(y)
 
     def average_backward(self, y: Tensor, division: tuple[Any, ...], out: Tensor) -> Tensor:
         """`out` gives the shape and the layout, and may hold the result."""

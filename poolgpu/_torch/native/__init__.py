@@ -1,0 +1,85 @@
+"""Runs an op by torch's own kernel, where that keeps every rule of ours and is the quicker way.
+
+| torch's kernels | so |
+|---|---|
+| add in sequence | a sum has few cells |
+| in backward, add half types at half precision | they get float32 where windows overlap |
+| give an int64 for each maximum | on a CPU it becomes a winner, a part of the input at a time |
+| on CUDA, add atomically in backward, in 3d and for adaptive windows | those are never taken |
+"""
+
+import functools
+import math
+
+import torch
+
+from poolgpu._core.op import Op, Operands
+from poolgpu._core.order import MAX, MIN, OrderStatistic, Put
+from poolgpu._core.sums import Sum
+from poolgpu._core.tensors import result_strides
+from poolgpu._torch import costs
+from poolgpu._torch.native import base
+from poolgpu._torch.native.base import MOST_CELLS, Native, Operand
+from poolgpu._torch.native.extremes import extreme, put_at_indices, put_at_taps
+from poolgpu._torch.native.kernels import kernels_for
+from poolgpu._torch.native.parts import in_parts
+from poolgpu._torch.native.sums import whole_sum, window_sum
+
+
+def chosen(op: Op, operands: Operands) -> Native | None:
+    """torch's kernel for a call, if it should have one."""
+    x, other = operands[0], operands[1] if len(operands) > 1 else None
+    if other is not None and type(op) is not Put:
+        return None
+    is_wide = other is not None and other.dtype is torch.int64
+    return _for_form(op, x.shape, x.stride(), x.dtype, x.is_cpu, x.device.type, is_wide)
+
+
+@functools.lru_cache(maxsize=512)
+def _for_form(
+    op: Op,
+    shape: torch.Size,
+    strides: tuple[int, ...],
+    dtype: torch.dtype,
+    is_cpu: bool,
+    device: str,
+    is_wide: bool,
+) -> Native | None:
+    rank = len(op.window.axes)
+    dense = result_strides(shape, rank, op.window.channels_last)
+    is_dense = all(size == 1 or a == b for size, a, b in zip(shape, strides, dense, strict=True))
+    return for_operand(op, Operand(tuple(shape[:-rank]), dtype, is_dense, is_cpu, device), is_wide)
+
+
+def for_operand(op: Op, x: Operand, is_wide: bool = False) -> Native | None:
+    """`is_wide` says that the winners which `op` is given are torch's indices."""
+    if not (x.dtype.is_floating_point and all((*x.planes, *op.window.outs, *op.window.sizes))):
+        return None
+    native = _native(op, x, is_wide)
+    if native is None or not x.is_cpu:
+        return native
+    if native.nanoseconds >= costs.in_chunks(op, x.planes, x.dtype):
+        return None
+    return native if native.spare_bytes <= base.MOST_BYTES else in_parts(op, x, native, _native)
+
+
+def _native(op: Op, x: Operand, is_wide: bool = False) -> Native | None:
+    if type(op) is Sum and (native := whole_sum(op, x)):
+        return native
+    kernels = kernels_for(op.window, x.planes)
+    if kernels is None:
+        return None
+    if type(op) is OrderStatistic and op.has_wide_winners and not x.is_cpu:
+        return extreme(op, x, kernels)
+    if is_wide:
+        return put_at_indices(x, kernels)
+    is_small = kernels.window.cells <= MOST_CELLS
+    if not x.is_cpu and not (is_small and math.prod(kernels.cells.shape) < 2**30):
+        return None
+    if type(op) is OrderStatistic and op.reducer in (MAX, MIN):
+        return extreme(op, x, kernels)
+    if type(op) is Sum:
+        return window_sum(op, x, kernels)
+    if type(op) is Put and x.is_cpu:
+        return put_at_taps(op, x, kernels)
+    return None

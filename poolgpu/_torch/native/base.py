@@ -1,0 +1,50 @@
+"""What the choice of a kernel depends on, and what comes of it."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from poolgpu._core.window import Window, ceil_div
+
+MOST_CELLS = 256
+"""Past this the kernels lose precision in a sum and, on an accelerator, speed."""
+MOST_BYTES = 30 << 20
+"""What a kernel's indices and copies may take on a CPU. glibc reuses blocks of up to 32 MiB."""
+
+
+class Native(NamedTuple):
+    run: Callable[..., Any]
+    """Takes the op's operands, which have no mask, and gives its results."""
+    nanoseconds: float
+    spare_bytes: int = 0
+    """The memory that it takes beside the operands and the results."""
+
+
+class Operand(NamedTuple):
+    """What the choice depends on, of an op's first operand."""
+
+    planes: tuple[int, ...]
+    dtype: torch.dtype
+    is_dense: bool = True
+    """Whether it lies in memory just as a result would."""
+    is_cpu: bool = True
+    device: str = "cpu"
+
+
+def is_whole(window: Window) -> bool:
+    """Whether one window holds each cell of a plane, and nothing else."""
+    is_plain = window.placement == "sliding" and window.padding_mode is None
+    return is_plain and all(
+        a.out == a.dilation == 1 and a.begin == 0 and a.kernel == a.size for a in window.axes
+    )
+
+
+def terms(window: Window, transposed: bool) -> int:
+    """The most terms that the kernel adds in sequence."""
+    if not transposed:
+        return window.cells
+    if window.placement == "adaptive":
+        return math.prod(ceil_div(axis.out, axis.size) + 1 for axis in window.axes)
+    return math.prod(min(axis.kernel, ceil_div(axis.span, axis.stride)) for axis in window.axes)

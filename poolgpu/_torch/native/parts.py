@@ -1,0 +1,70 @@
+"""Gives a kernel a large input in parts, which bounds its indices and copies."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from poolgpu._core.op import Op, packed, unpacked
+from poolgpu._core.order import OrderStatistic
+from poolgpu._core.window import ceil_div
+from poolgpu._torch import chunks
+from poolgpu._torch.native import base
+from poolgpu._torch.native.base import Native, Operand
+from poolgpu._torch.native.kernels import ceil_mode, outputs
+from poolgpu._torch.tensors import new_results, part
+
+
+def in_parts(
+    op: Op, x: Operand, whole: Native, find: Callable[[Op, Operand], Native | None]
+) -> Native | None:
+    """`whole` for some images at a time or, of a large image, for some of its rows.
+
+    `find` gives the kernel for a part.
+    """
+    first, channels = op.window.axes[0], x.planes[-1] if op.window.channels_last else 0
+    nbytes = ceil_div(whole.spare_bytes * max(channels, 1), math.prod(x.planes))
+    strips = [_Strip(op, range(first.out if op.transposed else first.size), range(op.sizes[0]), 0)]
+    if nbytes > base.MOST_BYTES:
+        rows = first.out * chunks.MOST_BYTES // nbytes
+        is_indexed = type(op) is OrderStatistic and op.has_wide_winners
+        if is_indexed or op.transposed or op.window.placement != "sliding" or rows < 4 * first.span:
+            return None
+        strips = [_strip(op, outs) for outs in chunks.pieces(range(first.out), rows)]
+
+    def run(operand: Tensor, *others: None) -> Any:
+        results, dim = new_results(op, operand), len(x.planes)
+        groups = chunks.groups(tuple(map(range, x.planes)), nbytes, channels)
+        for planes, (piece, read, written, skipped) in itertools.product(groups, strips):
+            kernel = find(piece, x._replace(planes=tuple(map(len, planes))))
+            assert kernel is not None
+            given = part(operand, *planes, read, *map(range, operand.shape[dim + 1 :]))
+            for result, values in zip(results, unpacked(kernel.run(given, *others)), strict=True):
+                target = part(result, *planes, written, *map(range, op.sizes[1:]))
+                target.copy_(values.narrow(dim, skipped, len(written)))
+        return packed(results)
+
+    return Native(run, whole.nanoseconds)
+
+
+class _Strip(NamedTuple):
+    """An op on the rows `read` that makes the rows `written`, after so many others."""
+
+    op: Op
+    read: range
+    written: range
+    skipped: int
+
+
+def _strip(op: Op, outs: range) -> _Strip:
+    """The kernels pad both ends of any input, and the rows that this spoils are skipped."""
+    first, *rest = op.window.axes
+    skipped = min(ceil_div(first.begin, first.stride), outs.start)
+    stop = (outs.stop - 1) * first.stride + first.span
+    cells = range((outs.start - skipped) * first.stride, min(stop, first.size))
+    axis = first._replace(size=len(cells))
+    axis = axis._replace(out=outputs(axis, bool(ceil_mode(op.window.axes))))
+    return _Strip(replace(op, window=op.window._replace(axes=(axis, *rest))), cells, outs, skipped)

@@ -1,0 +1,89 @@
+"""An average that fits its dtype does not overflow on the way, nor lose its smallest numbers."""
+
+import contextlib
+import math
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import poolgpu
+from poolgpu import functional as P
+from tests.torch.support import ACCELERATOR, changed
+
+AVERAGES = {
+    "small": lambda x: P.avg_pool2d(x, 2),
+    "uneven": lambda x: P.avg_pool2d(x, 3, 2, 1, True, False),
+    "wide": lambda x: P.avg_pool2d(x, 21, 1, 10),
+    "row": lambda x: P.avg_pool2d(x, (1, 19), (1, 2)),
+    "divisor": lambda x: P.avg_pool2d(x, 3, divisor_override=11),
+    "masked": lambda x: P.avg_pool2d(x, 5, 1, mask=torch.arange(x.shape[-1]) % 3 > 0),
+    "reflected": lambda x: P.avg_pool2d(x, 5, 1, 2, padding_mode="reflect"),
+    "adaptive": lambda x: P.adaptive_avg_pool2d(x, 5),
+    "global": P.global_avg_pool,
+}
+each_average = pytest.mark.parametrize("pool", AVERAGES.values(), ids=[*AVERAGES])
+
+
+@pytest.fixture(params=["webgpu", "torch", "auto", "accelerator"])
+def engine(request):
+    is_cpu = request.param != "accelerator"
+    with (
+        poolgpu.backend(request.param if is_cpu else "torch"),
+        contextlib.nullcontext() if is_cpu else changed(*ACCELERATOR),
+    ):
+        yield
+
+
+def cells(dtype, planes=1):
+    return (torch.rand(1, planes, 24, 24, generator=torch.Generator().manual_seed(0)) + 0.9).to(
+        dtype
+    )
+
+
+def top(dtype):
+    return 2.0 ** (math.frexp(torch.finfo(dtype).max)[1] - 1)
+
+
+def test_four_of_the_largest_power_of_two(engine):
+    assert P.avg_pool1d(torch.full((1, 4), 2.0**127), 4).tolist() == [[2.0**127]]
+
+
+@each_average
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64], ids=str)
+def test_near_the_top_of_the_dtype(pool, dtype, engine):
+    x = cells(dtype).requires_grad_()
+    y = pool(x)
+    huge = pool(x * top(dtype))
+    assert_close(huge / top(dtype), y)
+    gradient = torch.ones_like(y)
+    (wanted,) = torch.autograd.grad(y, x, gradient, retain_graph=True)
+    (found,) = torch.autograd.grad(y, x, gradient * top(dtype) / 4)
+    assert_close(found / top(dtype) * 4, wanted)
+
+
+@each_average
+@pytest.mark.parametrize("name", ["webgpu", "torch", "auto"])
+def test_an_overflow_changes_no_other_window(pool, name):
+    x = cells(torch.float32, planes=4)
+    x[0, 0] *= 2.0**-120
+    x[0, 2, 5, 5] = math.nan
+    x[0, 3, 5, 5] = math.inf
+    with poolgpu.backend(name):
+        wanted = pool(x)
+        x[0, 1] *= 2.0**127
+        found = pool(x)
+    assert_close(found[0, 1] / 2.0**127, wanted[0, 1])
+    assert_close(found[0, [0, 2, 3]], wanted[0, [0, 2, 3]], rtol=0, atol=0, equal_nan=True)
+
+
+def test_constant_padding_near_the_top(engine):
+    y = P.avg_pool1d(torch.zeros(1, 1), 5, 1, 2, padding_mode="constant", padding_value=2.0**127)
+    assert_close(y, torch.tensor([[0.8 * 2.0**127]]))
+
+
+@each_average
+def test_on_the_device(pool):
+    x = cells(torch.float32)
+    grown = P.sum_pool2d(poolgpu.to_device(x * 2.0**125), (1, 3), 1, "same")
+    assert_close(pool(grown).to_torch() / 2.0**125, pool(P.sum_pool2d(x, (1, 3), 1, "same")))
