@@ -34,9 +34,8 @@ def extreme(
     if starts is not None and x.is_cpu and x.is_floating_point() and window.cells <= _MOST_GATHERED:
         stacked.pool_listed(op, x, starts, results)
         return results
-    packing = _packing(
-        x.element_size(), priorities(window.trimmed(), tuple(map(range, window.outs))).top
-    )
+    top = priorities(window.trimmed(), tuple(map(range, window.outs))).top
+    packing = _packing(x.element_size(), top)
     by_keys = sweep_for(window, x, packing.itemsize if packing else 16)
 
     def settle(chunks: Iterable[Chunk]) -> None:
@@ -77,11 +76,8 @@ def _after_rows(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> Sweep | N
         or kernels.ceil_mode([last]) is None
     ):
         return None
-    sweep = sweep_for(
-        window._replace(axes=(*others, Axis(last.out, last.out, 1))),
-        x,
-        x.element_size(),
-    )
+    pooled = window._replace(axes=(*others, Axis(last.out, last.out, 1)))
+    sweep = sweep_for(pooled, x, x.element_size())
     return sweep if sweep.tiling.outs[-1] == last.out else None
 
 
@@ -102,11 +98,11 @@ def _by_values(
     op: OrderStatistic, sweep: Sweep, chunk: Chunk, x: Tensor, mask: Tensor | None, result: Tensor
 ) -> bool:
     """Writes a chunk's values, and returns whether they are exact."""
-    reducer, is_float, has_negative_zero = op.reducer, x.dtype in _COMPARED, False
-    are_keys_exact = True
-    if is_float:
-        fold = _extreme_fold(
-            torch.inf if reducer.prefers_least else -torch.inf, reducer.prefers_least
+    reducer, is_compared = op.reducer, x.dtype in _COMPARED
+    has_negative_zero, are_keys_exact = False, True
+    if is_compared:
+        fold = (
+            _extreme_fold(torch.inf, True) if reducer.prefers_least else _extreme_fold(-torch.inf)
         )
     else:
         fold = _extreme_fold(empty_key(reducer, x.dtype))
@@ -116,10 +112,10 @@ def _by_values(
         last = op.window.axes[-1]
         if sweep.window.axes[-1].size == last.size:
             cells = region.cells(x, op.window.padding_value)
-        else:
+        else:  # The sweep is `_after_rows`.
             rows = part(x, *region.planes, *region.real[:-1], range(last.size))
             cells = kernels.row_maxima(rows, last) if rows.numel() else region.of(rows)
-        if not is_float:
+        if not is_compared:
             cells, _, is_exact = keys_of(cells, reducer)
             are_keys_exact &= is_exact
         elif reducer.is_absolute:
@@ -131,9 +127,9 @@ def _by_values(
         return (region.padded(cells, fold.identity[0], cells.dtype),)
 
     target = part(result, *chunk[0], *chunk[1])
-    (values,) = sweep.reduce(*chunk, load, fold, target if is_float else None)
-    store(target, values if is_float else values_of(values, reducer, x.dtype))
-    if not is_float:
+    (values,) = sweep.reduce(*chunk, load, fold, target if is_compared else None)
+    store(target, values if is_compared else values_of(values, reducer, x.dtype))
+    if not is_compared:
         return are_keys_exact
     return bool(target.abs().amin() > 0 if has_negative_zero else not target.amax().isnan())
 

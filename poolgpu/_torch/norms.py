@@ -41,10 +41,9 @@ def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> l
         for chunk in sweep.chunks(x):
             part(result, *chunk[0], *chunk[1]).copy_(roots(sums(sweep, chunk, wide), chunk))
         return [result]
-    narrow, quick = (
-        wide._replace(dtype=torch.float32),
-        sweep_for(window, x, 8 if 2 * result.numel() > x.numel() else 4),
-    )
+    narrow = wide._replace(dtype=torch.float32)
+    # The roots may be taken in float64, which matters where windows are as many as cells.
+    quick = sweep_for(window, x, 8 if 2 * result.numel() > x.numel() else 4)
     for chunk in quick.chunks(x):
         total, target = sums(quick, chunk, narrow), part(result, *chunk[0], *chunk[1])
         target.copy_(roots(total, chunk))
@@ -59,11 +58,8 @@ def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> l
 
 def _lost(op: Norm, total: Scaled, sweep: Sweep, chunk: Chunk, x: Tensor) -> Tensor | None:
     """The windows whose sum float32 cannot be trusted with. None if there is none."""
-    sums, p, least = (
-        torch.abs(total.factor, out=scratch.out(total.factor)),
-        total.exponent,
-        2.0 ** -ROOM[torch.float32],
-    )
+    sums = torch.abs(total.factor, out=scratch.out(total.factor))
+    p, least = total.exponent, 2.0 ** -ROOM[torch.float32]
     low, high = map(float, torch.aminmax(sums))
     if low >= least and high <= 1 / least:
         return None
@@ -88,18 +84,17 @@ def weighted(
     how = arithmetic(op, exponent, [(x, op.of_input), (y, op.of_output), (a, Power(0, 1))])
     sweep = sweep_for(window, x, 2 * how.cell_bytes, op.transposed)
 
+    def wide(values: Tensor) -> Tensor:
+        return scratch.converted(values, how.dtype)
+
     def of_cells(region: Region) -> tuple[Scaled, Tensor | None]:
-        value, counts = _apply(
-            op.of_input, scratch.converted(region.cells(x), how.dtype), region.planes, how
-        )
+        value, counts = _apply(op.of_input, wide(region.cells(x)), region.planes, how)
         if window.padding_mode == "constant" and not op.transposed:
             counts = both(counts, region.cells(x.new_ones((), dtype=torch.bool).expand(x.shape)))
         return value, both(counts, region.kept(mask))
 
     def of_windows(region: Region) -> tuple[Scaled, Tensor | None]:
-        value, counts = _apply(
-            op.of_output, scratch.converted(region.of(y), how.dtype), region.planes, how
-        )
+        value, counts = _apply(op.of_output, wide(region.of(y)), region.planes, how)
         return _divided(value, op, mask, region.planes, region.real), counts
 
     inner, outer = (of_windows, of_cells) if op.transposed else (of_cells, of_windows)
@@ -107,18 +102,14 @@ def weighted(
 
     def load(region: Region) -> State:
         value, counts = inner(region)
-        weights = None if a is None else region.of(a) if op.transposed else region.cells(a)
-        return (
-            value.times(weights if weights is None else scratch.converted(weights, how.dtype))
-            .where(counts)
-            .state(region)
-        )
+        if a is not None:
+            value = value.times(wide(region.of(a) if op.transposed else region.cells(a)))
+        return value.where(counts).state(region)
 
     for planes, outs in sweep.chunks(x):
-        e = summed.slope * how.p(planes) + summed.shift
-        sums = from_state(
-            sweep.reduce(planes, outs, load, sum_of_powers(e, how.scaled, how.dtype)), e
-        )
+        power = summed.slope * how.p(planes) + summed.shift
+        fold = sum_of_powers(power, how.scaled, how.dtype)
+        sums = from_state(sweep.reduce(planes, outs, load, fold), power)
         value, counts = outer(Region(window, planes, outs, outs))
         if op.transposed:
             counts = both(counts, covered(sweep.window, outs, x.device))
@@ -139,8 +130,9 @@ def _divided(
 
 def _raised(power: Power, u: Tensor, exponent: Exponent, how: Arithmetic) -> Scaled:
     u = u if power.floor is None else u.clamp(min=power.floor)
-    is_even = not isinstance(exponent, Tensor) and exponent % 2 == (power.sign == "odd")
-    if power.sign == "plain" or (is_even and not how.scaled):
+    # An even power needs no `abs`, and an odd one keeps the sign by itself.
+    is_plain = not isinstance(exponent, Tensor) and exponent % 2 == (power.sign == "odd")
+    if power.sign == "plain" or (is_plain and not how.scaled):
         return raised(u, exponent, how.scaled, how.by_logs)
     value = raised(u.abs(), exponent, how.scaled, how.by_logs)
     return value.times(u.sign()) if power.sign == "odd" else value

@@ -66,7 +66,7 @@ class _Scatter:
         sums = scratch.as_result(self.y, sweep.window, list(map(len, held)), self.dtype).zero_()
         if all(outs):
             most = [p.extent(n, t) for p, n, t in zip(sweep.passes, *sweep.tiling[:2], strict=True)]
-            for some in chunks.boxes(outs, most) if sweep.is_cpu else [outs]:
+            for some in chunks.boxes(outs, most) if sweep.is_chunked else [outs]:
                 self.add(sums, held, some, may_miss=frame is None)
         return (within(sums, held, box),)
 

@@ -38,7 +38,9 @@ class Sweep:
         is_padded: bool,
     ) -> None:
         self.window = window = window.trimmed()
-        self.transposed, self.is_cpu = transposed, is_cpu
+        self.transposed = transposed
+        self.is_chunked = is_cpu or unfolds
+        """A copy of every window would outgrow an accelerator's memory too."""
         rank = len(window.axes)
         is_global = (
             not transposed
@@ -56,6 +58,7 @@ class Sweep:
         self.terms = tuple([range(each.width) for each in self.passes])
         if is_cpu:
             reuse_freed_blocks()
+        if self.is_chunked:
             self.tiling = chunks.tiling(self.passes, sizes, channels, cell_bytes, unfolds)
         else:
             self.tiling = chunks.Tiling(sizes, tuple(map(len, self.terms)), channels, 0)
@@ -81,7 +84,7 @@ class Sweep:
         """The chunks that make up these results of these planes."""
         tiling = self.tiling
         nbytes = math.prod(map(len, planes)) * tiling.nbytes // tiling.channels
-        if not self.is_cpu or (self.is_whole and nbytes <= chunks.THREAD_BYTES):
+        if not self.is_chunked or (self.is_whole and nbytes <= chunks.THREAD_BYTES):
             return [(planes, outs)]
         channels = tiling.channels if self.window.channels_last else 0
         return itertools.product(chunks.groups(planes, tiling.nbytes, channels), self.tiles(outs))

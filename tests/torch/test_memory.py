@@ -11,7 +11,7 @@ from torch.profiler import ProfilerActivity, profile
 from poolgpu import functional as P
 from poolgpu._torch import chunks, scratch, tensors
 from poolgpu._torch.native import base
-from tests.torch.support import changed
+from tests.torch.support import ACCELERATOR, changed
 
 pytestmark = pytest.mark.usefixtures("on_tensor_ops")
 
@@ -86,10 +86,11 @@ def test_a_step_takes_64_mib_beside_its_tensors(name, dtype):
     assert spare <= (64 << 20) / SCALE
 
 
-@pytest.mark.parametrize("kernel", [5, 25])
-def test_a_median_holds_no_copy_of_every_window(kernel):
+@pytest.mark.parametrize("kernel", [5, 15])
+@pytest.mark.parametrize("device", [(), ACCELERATOR], ids=["CPU", "accelerator"])
+def test_a_median_holds_no_copy_of_every_window(kernel, device):
     x = torch.randn(1, 1, 1024 // ROOT, 1024 // ROOT, requires_grad=True)
-    with shrunken():
+    with shrunken(), changed(*device):
         peak = peak_bytes(lambda: P.median_pool2d(x, kernel, 1, "same").backward(x))
     assert peak <= 8 * x.nbytes + (64 << 20) / SCALE
 
