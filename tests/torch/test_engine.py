@@ -70,6 +70,15 @@ def test_ties_zeros_nan_and_infinities_at_each_rank(values, layout, changes):
                 check(call, seed, values=values, gradient=seed % 2 == 0)
 
 
+@pytest.mark.parametrize("name", ["torch", "auto"])
+def test_an_unbatched_volume_with_its_channels_innermost(name):
+    x = torch.full((4, 2, 2, 3), -math.inf).permute(3, 0, 1, 2).requires_grad_()
+    with poolgpu.backend(name):
+        y, indices = P.max_pool3d(x, 2, return_indices=True)
+    assert indices.flatten(1).tolist() == [[0, 8]] * 3
+    assert torch.autograd.grad(y.sum(), x)[0].flatten(1).nonzero()[:, 1].tolist() == [0, 8] * 3
+
+
 @pytest.mark.parametrize("values", ["huge", "tiny", "wide", "ties"])
 def test_a_norm_leaves_float32_where_that_is_too_narrow(values):
     rng, knobs = random.Random(0), Knobs(families=("lp", "gem"), ranks=(2,), work=3000)

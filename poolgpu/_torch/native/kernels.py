@@ -48,6 +48,7 @@ class Kernels(NamedTuple):
 
     def maximum(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The values, and their indices."""
+        x = x if self.window.channels_last else x.contiguous()  # torch goes by the strides.
         images, at = self.cells.images(x), len(self.axes) - 2
         if self.window.placement == "adaptive":
             values, indices = _ADAPTIVE_MAXIMUM[at](images, self.outs)
