@@ -6,6 +6,7 @@ Each has a stand-in, so that its loss costs a feature or some speed, and not the
 
 import contextlib
 import pkgutil
+import sys
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
@@ -145,6 +146,16 @@ def settle_compiler_rules() -> None:
     """
     with contextlib.suppress(ImportError, AttributeError):
         pkgutil.resolve_name("torch._dynamo.trace_rules:get_torch_obj_rule_map")()
+
+
+def in_compiled_autograd() -> bool:
+    """Whether compiled autograd is running a backward pass.
+
+    Its module is the compiler's, so it is not looked for with the others. Without its flag, our
+    backward breaks the graph.
+    """
+    module = sys.modules.get("torch._dynamo.compiled_autograd")
+    return getattr(module, "in_compiled_autograd_region", False)
 
 
 _HAS_EXPORT_FLAG = torch.__version__ < "2.13" and _has_all(

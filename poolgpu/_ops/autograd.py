@@ -15,11 +15,13 @@ from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from poolgpu._core.op import MAX_OPERANDS, Op, Operands, Run, packed, unpacked
+from poolgpu._core.records import flatten
 from poolgpu._ops import autocast, backend, codec
 from poolgpu._torch import engine as tensor_ops
 from poolgpu._torch import export, tiny
 from poolgpu._torch_private import (
     forward_mode,
+    in_compiled_autograd,
     is_functionalizing,
     is_transforming,
     may_have_tangents,
@@ -99,7 +101,7 @@ def _compute(name: str, op: Op, operands: Operands) -> Any:
 
 
 def _remember(ctx: Any, name: str, op: Op, operands: Operands, results: Operands) -> None:
-    ctx.run, ctx.op, ctx.result_count = partial(_run, name), op, len(results)
+    ctx.backend, ctx.op, ctx.result_count = name, op, len(results)
     saved = op.saves(operands, results)
     ctx.save_for_backward(*saved)
     ctx.save_for_forward(*saved)
@@ -107,8 +109,19 @@ def _remember(ctx: Any, name: str, op: Op, operands: Operands, results: Operands
 
 
 def _gradients(ctx: Any, needs: Sequence[bool], grad: Tensor | None) -> tuple[Tensor | None, ...]:
-    grads = () if grad is None else ctx.op.backward(ctx.run, ctx.saved_tensors, needs, grad)
+    if grad is None:
+        grads: Operands = ()
+    elif is_dynamo_compiling() and in_compiled_autograd():
+        from poolgpu._ops import in_graph  # It imports the compiler.
+
+        grads = in_graph.backward(ctx.backend, flatten(ctx.op), ctx.saved_tensors, needs, grad)
+    else:
+        grads = backward(ctx.backend, ctx.op, ctx.saved_tensors, needs, grad)
     return (*grads, *[None] * (len(needs) - len(grads)))
+
+
+def backward(name: str, op: Op, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+    return op.backward(partial(_run, name), saved, needs, grad)
 
 
 class _Pooling(torch.autograd.Function):
@@ -130,7 +143,7 @@ class _Pooling(torch.autograd.Function):
         # saved tensors must shed this level's tangents, and keep those of the outer levels.
         with forward_mode(True):
             saved = [x if x is None else forward_ad.unpack_dual(x)[0] for x in ctx.saved_tensors]
-            tangent = ctx.op.jvp(ctx.run, saved, tangents[2:])
+            tangent = ctx.op.jvp(partial(_run, ctx.backend), saved, tangents[2:])
         return tangent if ctx.result_count == 1 else (tangent, None)
 
 
