@@ -57,6 +57,15 @@ def backend(request):
         yield request.param
 
 
+@pytest.fixture(params=["webgpu", "torch", "auto"])
+def any_backend(request):
+    """As `backend`, and once more under `auto`."""
+    import poolgpu
+
+    with poolgpu.backend(request.param):
+        yield request.param
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
     """Count the examples that a property passes; rejected ones do not count."""
