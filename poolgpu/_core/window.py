@@ -126,6 +126,7 @@ class Window(NamedTuple):
         low, high = self.real_cells(axis)
         last_start = (axis.out - 1) * axis.stride - axis.begin
         skipped = max(0, ceil_div(low - last_start, axis.dilation))
+        skipped = min(skipped, axis.kernel - 1)  # Every window may lie before the first cell.
         reached = min(axis.kernel, ceil_div(high + axis.begin, axis.dilation))
         return axis._replace(
             kernel=max(1, reached - skipped), begin=axis.begin - skipped * axis.dilation
