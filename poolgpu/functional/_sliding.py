@@ -49,6 +49,8 @@ def sliding_window(
             if stride != 1:
                 warn_if_traced("the padding")
             begin, end = _padding.same_padding(padding, size, span, stride)
+        elif sizes.pairs:  # ONNX puts no limit on its `pads`.
+            begin, end = entries[i]
         else:
             begin, end = _padding.begin_and_end(names.padding, padding, entries[i], span)
         if mode is not None:
@@ -58,6 +60,8 @@ def sliding_window(
             # No window starts in the end padding, unless a mode has made its cells real.
             last_start = size + begin - 1 + (0 if mode is None else end)
             out = _bounds.smaller(ceil_div(room, stride), last_start // stride) + 1
+            if sizes.pairs and end >= span:  # Of many windows that start there, ONNX drops one.
+                out = _bounds.larger(out, ceil_div(room, stride))
         else:
             out = room // stride + 1
         if out < 1:
