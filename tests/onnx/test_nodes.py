@@ -72,7 +72,7 @@ def test_overhang_never_counts_in_a_divisor():
         ("MaxPool", {"kernel_shape": [2, 2], "strides": [1]}, r"strides=\[1\].*2 in all"),
         ("LpPool", {"kernel_shape": [2, 2], "dilations": [1, 0]}, "dilations=.*at least 1"),
         ("MaxPool", {"kernel_shape": [2, 2], "pads": [1, 1]}, r"pads=\[1, 1\].*4 in all"),
-        ("MaxPool", {"kernel_shape": [2, 2], "pads": [2, 0, 0, 0]}, r"pads=\[2, 0, 0, 0\].*less"),
+        ("MaxPool", {"kernel_shape": [2, 2], "pads": [-1, 0, 0, 0]}, r"pads=\[-1, 0, .*least 0"),
         ("MaxPool", {"kernel_shape": [2, 2], "auto_pad": "SAME"}, "auto_pad=.*SAME_UPPER"),
         (
             "LpPool",

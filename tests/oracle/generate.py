@@ -20,6 +20,7 @@ FAMILIES = (*SLIDING, "adaptive_avg", "adaptive_max", "fractional", "unpool", *G
 SPELLINGS = ("torch", "furnace", "onnx")
 FLOATS = ("float32", "float16", "bfloat16", "float64")
 OPTIONS = ("same", "pairs", "padding_mode", "dilation", "mask", "exact_fit", "absolute")
+OPTIONS += ("wide_pads",)  # ONNX's `pads`, as large as the dilated kernel or larger.
 
 _SPELT = {
     "torch": FAMILIES,
@@ -219,6 +220,9 @@ class _Draw:
     def padding(self, kernel, spans):
         if self.option("same"):
             return self.rng.choice(("same", "same", "same", "valid"))
+        if self.spelling == "onnx" and self.family != "unpool" and self.option("wide_pads"):
+            most = [self.rng.choice((span, 2 * span + 1, span + 20)) for span in spans]
+            return tuple((self.rng.randint(0, n), self.rng.randint(0, n)) for n in most)
         torch_has_none = self.family == "lp" and self.spelling == "torch" and not self.knobs.options
         if torch_has_none or not self.chance(70):
             return (0,) * self.rank

@@ -64,7 +64,7 @@ def _flaws(call, problem):
     longer = tuple(size + 1 for size in problem.sizes)
     yield f"{kernel_name}|window", unpadded | {kernel_name: longer}
     if onnx:
-        yield "pads", unpadded | {"pads": list(problem.kernel) * 2}
+        yield "pads", unpadded | {"pads": [-1] + [0] * (2 * rank - 1)}
         yield "pads", unpadded | {"pads": [0] * (2 * rank + 1)}
         yield "pads", {"pads": [1] * 2 * rank, "auto_pad": "SAME_UPPER"}
         yield "auto_pad", unpadded | {"auto_pad": "SAME"}
