@@ -11,6 +11,7 @@ import torch
 
 from poolgpu import nn
 from poolgpu._errors import ArgumentError
+from poolgpu._torch_calls import pooling_calls
 from poolgpu.functional._arguments import bad_type
 from poolgpu.nn._base import Masked
 
@@ -38,11 +39,43 @@ def _would_clash(module: torch.nn.Module) -> bool:
     return issubclass(ours, Masked) and any(hasattr(module, n) for n in ("mask", *ours._options))
 
 
+def _gaps(model: torch.nn.Module, found: bool, skipped: list[str]) -> list[str]:
+    """What `convert` left to torch, each with its cure."""
+    replaceable, bound = pooling_calls(model)
+    gaps = []
+    if skipped:
+        gaps.append(
+            f"skipped {', '.join(skipped)}, since it changes neither a subclass nor a module with "
+            "an attribute named as one of its options. Use poolgpu.override()"
+        )
+    if replaceable:
+        gaps.append(
+            "cannot change the calls of torch.nn.functional's pooling in "
+            f"{', '.join(replaceable)}. Use poolgpu.override()"
+        )
+    if bound:
+        gaps.append(
+            f"cannot change the calls of torch's pooling in {', '.join(bound)}. Nor can "
+            "poolgpu.override(), which reaches only names that are looked up in "
+            "torch.nn.functional at each call. Call poolgpu.functional there"
+        )
+    if not (gaps or found):
+        gaps.append(
+            "found no pooling module. If the model calls torch.nn.functional, "
+            "use poolgpu.override()"
+        )
+    return gaps
+
+
 def convert(model: M) -> M:
     """Turn each of torch's pooling modules in `model` into poolgpu's, in place, and return `model`.
 
-    It warns when it leaves a subclass alone or finds no pooling module. `override` reaches those,
-    and calls of `torch.nn.functional`.
+    It warns when it leaves a subclass alone, when a module's code calls torch's pooling functions,
+    and when it finds no pooling. `override` reaches subclasses and calls of `torch.nn.functional`.
+
+    A tool that looks a module up by its exact type no longer knows a converted one: Captum's
+    `DeepLift` gives other attributions, and fx quantization leaves the pooling in floats. With such
+    a tool, use `override` in place of this, or `revert` first.
 
     >>> import torch
     >>> model = convert(torch.nn.Sequential(torch.nn.MaxPool2d(2)))
@@ -59,18 +92,8 @@ def convert(model: M) -> M:
             found = True
         elif isinstance(module, tuple(_OURS)):
             skipped.append(label)
-    if skipped:
-        warnings.warn(
-            f"poolgpu.convert skipped {', '.join(skipped)}, since it changes neither a subclass "
-            "nor a module with an attribute named as one of its options. Use poolgpu.override()",
-            stacklevel=2,
-        )
-    elif not found:
-        warnings.warn(
-            "poolgpu.convert found no pooling module. If the model calls torch.nn.functional, "
-            "use poolgpu.override()",
-            stacklevel=2,
-        )
+    if gaps := _gaps(model, found, skipped):
+        warnings.warn(f"poolgpu.convert {'. It '.join(gaps)}", stacklevel=2)
     return model
 
 

@@ -1,12 +1,14 @@
 """`convert`, `revert`, `override` and `install_methods`."""
 
 import copy
+import functools
 import pickle
 import warnings
 
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.nn.functional import avg_pool2d
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
@@ -73,6 +75,124 @@ def test_convert_does_not_take_a_users_attribute_for_an_option():
         assert type(poolgpu.convert(pool)) is torch.nn.AvgPool2d
 
 
+class Branch(torch.nn.Module):
+    """As in Inception: the pooling is a call, in a method that `forward` calls."""
+
+    def branches(self, x):
+        return [F.avg_pool2d(x, size, 1, size // 2) for size in (1, 3)]
+
+    def forward(self, x):
+        return torch.cat(self.branches(x), 1)
+
+
+class Inherited(Branch):
+    pass
+
+
+def halved(x, times=1):
+    return halved(torch.nn.functional.max_pool2d(x, 2), times - 1) if times else x
+
+
+def block(forward):
+    return type("Block", (torch.nn.Module,), {"forward": forward})()
+
+
+def holding(pool):
+    module = block(lambda self, x: self.pool(x, 2))
+    module.pool = pool
+    return module
+
+
+def enclosing(functional):
+    return block(lambda self, x: functional.max_pool2d(x, 2))
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The calls that reach poolgpu."""
+    seen, call = [], autograd.call
+    monkeypatch.setattr(autograd, "call", lambda *given: seen.append(given) or call(*given))
+    return seen
+
+
+def test_convert_names_each_class_that_calls_torchs_functions_once():
+    model = torch.nn.Sequential(Branch(), torch.nn.MaxPool2d(2), Branch(), Inherited())
+    with pytest.warns(UserWarning, match=r"in Branch, Inherited\. Use poolgpu.override") as caught:
+        poolgpu.convert(model)
+    assert [each.filename for each in caught] == [__file__]
+    assert type(model[1]) is poolgpu.nn.MaxPool2d
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        block(lambda self, x: halved(x)),
+        block(torch.no_grad()(lambda self, x: F.adaptive_avg_pool2d(x, 1))),
+        enclosing(F),
+        block(lambda self, x: avg_pool2d(x, 2)),
+        block(lambda self, x: torch.max_pool2d(x, 2)),
+        block(lambda self, x: torch.ops.aten.avg_pool2d.default(x, [2, 2])),
+        block(lambda self, x, pool=F.max_pool2d: pool(x, 2)),
+        holding(F.max_pool2d),
+        holding(functools.partial(F.avg_pool2d, stride=1)),
+        holding(lambda x, size: F.max_pool2d(x, size)),
+    ],
+)
+def test_convert_points_to_override_only_where_that_reaches(module, calls):
+    with poolgpu.override():
+        module(torch.ones(1, 1, 4, 4))
+    cure = "Use poolgpu.override" if calls else "Nor can poolgpu.override"
+    with pytest.warns(UserWarning, match=rf"^[^.]*\.convert cannot change .* in Block\. {cure}"):
+        poolgpu.convert(module)
+
+
+def test_convert_is_silent_where_nothing_is_left():
+    ours = block(lambda self, x: F.relu(P.max_pool2d(self.max_pool2d(x), 2)))
+    ours.max_pool2d = torch.nn.MaxPool2d(2)
+    with warnings.catch_warnings(action="error"):
+        poolgpu.convert(torch.nn.Sequential(ours, network(), poolgpu.nn.GeM()))
+        with poolgpu.override():
+            poolgpu.convert(torch.nn.Sequential(Branch(), torch.nn.MaxPool2d(2)))
+
+
+@pytest.mark.filterwarnings("ignore:Setting forward, backward hooks")
+def test_deeplift_is_right_under_override_and_after_revert(any_backend, calls):
+    from captum.attr import DeepLift
+
+    def attributions(model):
+        x = torch.tensor([[[[4.0, 1.0], [0.0, 0.0]]]], requires_grad=True)
+        baseline = torch.tensor([[[[0.0, 3.0], [0.0, 0.0]]]])
+        return DeepLift(model).attribute(x, baseline, target=0).flatten().tolist()
+
+    model = torch.nn.Sequential(torch.nn.MaxPool2d(2), torch.nn.Flatten())
+    with poolgpu.override():
+        assert attributions(model) == [1, 0, 0, 0]
+    assert calls
+    assert attributions(poolgpu.revert(poolgpu.convert(model))) == [1, 0, 0, 0]
+
+
+@pytest.mark.filterwarnings("ignore:.*(quantiz|reduce_range)")
+def test_fx_quantization_keeps_pooling_in_integers_under_override_and_after_revert(any_backend):
+    from torch.ao.quantization import get_default_qconfig_mapping, quantize_fx
+
+    def quantized(model):
+        mapping = get_default_qconfig_mapping(torch.backends.quantized.engine)
+        observed = quantize_fx.prepare_fx(copy.deepcopy(model), mapping, (x,))
+        observed(x)
+        graph = quantize_fx.convert_fx(observed)
+        assert [node.target for node in graph.graph.nodes].count("dequantize") == 1
+        return graph(x)
+
+    torch.manual_seed(0)
+    x, conv = torch.randn(2, 2, 12, 12), functools.partial(torch.nn.Conv2d, 2, 2, 1)
+    pools = torch.nn.MaxPool2d(2), torch.nn.AvgPool2d(2), torch.nn.AdaptiveAvgPool2d(2)
+    model = torch.nn.Sequential(conv(), *pools, conv()).eval()
+    expected = quantized(model)
+    with poolgpu.override():
+        assert_close(quantized(model), expected)
+    assert_close(quantized(poolgpu.revert(poolgpu.convert(model))), expected)
+
+
 def test_revert_leaves_no_trace():
     original = network().append(torch.nn.LPPool2d(2, 1))
     model = poolgpu.convert(copy.deepcopy(original))
@@ -132,12 +252,10 @@ def test_override_ends_with_its_block_even_on_an_error():
 
 
 @pytest.mark.parametrize("reentrant", [False, True])
-def test_override_lasts_through_a_checkpointed_backward(reentrant, monkeypatch):
+def test_override_lasts_through_a_checkpointed_backward(reentrant, calls):
     x = torch.randn(1, 2, 6, 6, requires_grad=True)
     pool = Subclass(3, 2, 1)
     [expected] = torch.autograd.grad(pool(x).square().sum(), x)
-    calls, call = [], autograd.call
-    monkeypatch.setattr(autograd, "call", lambda *given: calls.append(given) or call(*given))
     with poolgpu.override():
         checkpoint(lambda x: pool(x).square(), x, use_reentrant=reentrant).sum().backward()
     assert_close(x.grad, expected)
