@@ -114,3 +114,39 @@ def test_an_eager_backward_inside_compiled_code(backend):
     torch.compile(lambda y, grad: y.backward(grad), backend=record)(y, sample(y.shape, seed=1))
     assert_close(x.grad, value_and_gradient(pool, x)[1])
     assert not graphs, "the compiler went into the backend"
+
+
+def by_compiled_autograd(loss):
+    """Runs backward, and says how many graphs that took."""
+    graphs = []
+
+    def compile_whole(graph):
+        graphs.append(graph)
+        return compiled(graph)
+
+    with torch._dynamo.compiled_autograd._enable(compile_whole, dynamic=False):
+        loss.backward()
+    return len(graphs)
+
+
+def test_compiled_autograd_takes_each_familys_backward(any_backend):
+    def step():
+        x, p = sample().requires_grad_(), torch.tensor([2.0, 3.0], requires_grad=True)
+        results = [P.gem_pool(x, p), *(family.ours(x) for family in FAMILIES.values())]
+        return torch.cat([y.flatten() for y in results]).square().sum(), (x, p)
+
+    loss, leaves = step()
+    assert by_compiled_autograd(loss) == 1
+    assert_close([leaf.grad for leaf in leaves], torch.autograd.grad(*step()))
+
+
+@pytest.mark.parametrize("compiles_forward", [False, True])
+def test_compiled_autograd_at_new_sizes(compiles_forward):
+    def pool(x):
+        return P.max_pool2d(x, 3, 2, "same")
+
+    forward = compiled(pool) if compiles_forward else pool
+    for shape in (2, 3, 9, 8), (4, 3, 12, 11), (3, 2, 7, 14):
+        x = sample(shape).requires_grad_()
+        by_compiled_autograd(forward(x).sum())
+        assert_close(x.grad, torch.autograd.grad(pool(x).sum(), x)[0])
