@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
+from torch.autograd import forward_ad, profiler
 
 COSTS: dict[str, str] = {}
 """For each part's name, what it costs to be without it."""
@@ -166,6 +166,25 @@ _HAS_EXPORT_FLAG = torch.__version__ < "2.13" and _has_all(
 def is_torch_export() -> bool:
     """On torch 2.11, `torch.compiler.is_exporting()` is true under torch.compile too."""
     return torch.compiler._is_exporting_flag if _HAS_EXPORT_FLAG else torch.compiler.is_exporting()
+
+
+# The profiler
+
+_SEES_PROFILER = _has_all(
+    "the profiler does not name poolgpu's calls", "torch.autograd.profiler:_is_profiler_enabled"
+)
+
+
+def is_profiling() -> bool:
+    return _SEES_PROFILER and profiler._is_profiler_enabled
+
+
+profiler_event = _find(
+    "torch._C:_profiler._RecordFunctionFast",
+    "calls take longer under the profiler",
+    profiler.record_function,
+)
+"""Given a name, a context that the profiler shows."""
 
 
 # TorchScript

@@ -16,13 +16,14 @@ from torch.compiler import is_dynamo_compiling
 
 from poolgpu._core.op import MAX_OPERANDS, Op, Operands, Run, packed, unpacked
 from poolgpu._core.records import flatten
-from poolgpu._ops import autocast, backend, codec
+from poolgpu._ops import autocast, backend, codec, profiler
 from poolgpu._torch import engine as tensor_ops
 from poolgpu._torch import export, tiny
 from poolgpu._torch_private import (
     forward_mode,
     in_compiled_autograd,
     is_functionalizing,
+    is_profiling,
     is_transforming,
     may_have_tangents,
     needs_dispatcher,
@@ -40,7 +41,7 @@ def call(name: str, op: Op, operands: Operands) -> Any:
     if name == "auto" and _is_plain(operands, is_differentiated):
         pool = tiny.pool_for(op, x.shape, x.dtype, is_differentiated)
         if pool is not None:
-            return pool(x)
+            return profiler.through_torch(pool, op, x) if is_profiling() else pool(x)
     if name != "webgpu":
         op = tensor_ops.adapted(op, operands, is_differentiated)
     return carry_out(partial(_run, name), op, operands, is_differentiated)
@@ -102,6 +103,7 @@ def _compute(name: str, op: Op, operands: Operands) -> Any:
 
 def _remember(ctx: Any, name: str, op: Op, operands: Operands, results: Operands) -> None:
     ctx.backend, ctx.op, ctx.result_count = name, op, len(results)
+    ctx.function = profiler.thread.function
     saved = op.saves(operands, results)
     ctx.save_for_backward(*saved)
     ctx.save_for_forward(*saved)
@@ -115,6 +117,9 @@ def _gradients(ctx: Any, needs: Sequence[bool], grad: Tensor | None) -> tuple[Te
         from poolgpu._ops import in_graph  # It imports the compiler.
 
         grads = in_graph.backward(ctx.backend, flatten(ctx.op), ctx.saved_tensors, needs, grad)
+    elif not is_dynamo_compiling() and is_profiling():
+        with profiler.calling(profiler.backward_of(ctx.function)):
+            grads = backward(ctx.backend, ctx.op, ctx.saved_tensors, needs, grad)
     else:
         grads = backward(ctx.backend, ctx.op, ctx.saved_tensors, needs, grad)
     return (*grads, *[None] * (len(needs) - len(grads)))

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from poolgpu._core.op import Op, Operands
+from poolgpu._core.op import Op, Operands, Run
 from poolgpu._errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -15,8 +15,9 @@ from poolgpu._errors import (
     TooLargeError,
     UnavailableError,
 )
-from poolgpu._ops import routing
+from poolgpu._ops import profiler, routing
 from poolgpu._torch import engine as tensor_ops
+from poolgpu._torch_private import is_profiling
 from poolgpu._webgpu.engine import SHADERS
 
 NAMES = ("auto", "webgpu", "torch")
@@ -75,14 +76,21 @@ def current() -> str:
 def run(name: str, op: Op, operands: Operands) -> Any:
     """Runs `op` on the engine that the backend `name` means for it."""
     if name == "webgpu":
-        return SHADERS.run(op, *operands)
+        return _run_on("webgpu", SHADERS.run, op, operands)
     if name == "auto" and operands[0].is_cpu:
         try:
             if routing.route(op, operands).backend == "webgpu":
-                return SHADERS.run(op, *operands)
+                return _run_on("webgpu", SHADERS.run, op, operands)
         except (DeviceError, TooLargeError) as error:
             _warn_once(error)
-    return tensor_ops.run(op, *operands)
+    return _run_on("torch", tensor_ops.run, op, operands)
+
+
+def _run_on(engine: str, run: Run, op: Op, operands: Operands) -> Any:
+    if not is_profiling():
+        return run(op, *operands)
+    with profiler.on_engine(engine, op):
+        return run(op, *operands)
 
 
 def _checked(name: str, spelling: str) -> str:

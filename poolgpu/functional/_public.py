@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 from torch.overrides import handle_torch_function, has_torch_function
 
+from poolgpu._ops import profiler
 from poolgpu._torch.export import exporting
-from poolgpu._torch_private import is_torch_function_enabled
+from poolgpu._torch_private import is_profiling, is_torch_function_enabled
 from poolgpu.functional import _docs
 from poolgpu.functional._options import is_default
 from poolgpu.functional._padding import is_beyond_torch
@@ -71,15 +72,19 @@ def _publish(written: Any, name: str, leading: tuple, shared_doc: str) -> Any:
             and all(is_default(kwargs[key], options[key]) for key in kwargs if key in options)
         ):
             return original(*args, **{key: kwargs[key] for key in kwargs if key not in options})
-        if is_exported or is_dynamo_compiling() or not args or type(x) is not Tensor:
+        if is_exported or is_dynamo_compiling():
             return function(*leading, *args, **checked(args, kwargs))
-        return recalled(in_full, x, args[1:], kwargs)
+        if is_profiling():
+            with profiler.calling(shown):
+                return recalled(in_full, args, kwargs)
+        return recalled(in_full, args, kwargs)
 
     def in_full(*args: Any, **kwargs: Any) -> Any:
         return function(*leading, *args, **checked(args, kwargs))
 
     # Pickles name a function by its module, so that must be the public package.
     function.__module__ = written.__module__.rpartition(".")[0]
+    shown = f"{function.__module__}.{name}".removeprefix("poolgpu.").removeprefix("functional.")
     function.__signature__ = signature
     function.__annotations__ = {key: each.annotation for key, each in signature.parameters.items()}
     function.__annotations__["return"] = signature.return_annotation

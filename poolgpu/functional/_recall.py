@@ -16,8 +16,11 @@ _PLAIN = (int, float, bool, str, type(None))
 _ops: dict[tuple, tuple[Op, tuple[None, ...]]] = {}
 
 
-def recalled(function: Callable[..., Any], x: Tensor, args: tuple, kwargs: dict) -> Any:
-    """`function(x, *args, **kwargs)`, for a plain tensor `x` and outside any tracing."""
+def recalled(function: Callable[..., Any], given: tuple, kwargs: dict) -> Any:
+    """`function(*given, **kwargs)`, outside any tracing."""
+    if not given or type(x := given[0]) is not Tensor:
+        return function(*given, **kwargs)
+    args = given[1:]
     if x.is_nested or x.layout is not torch.strided or needs_dispatcher(x):
         return function(x, *args, **kwargs)  # Its sizes may be symbolic.
     key = function, x.shape, x.stride(), x.dtype, _spelling(args, kwargs)

@@ -67,4 +67,4 @@ def test_the_profile_shows_the_torch_backend_at_work(pool):
     with poolgpu.backend("torch"):
         names = profiled_names(pool)
     assert arithmetic(names) or "aten::add" in names
-    assert not [name for name in names if name.startswith("poolgpu::")], "plain calls skip the ops"
+    assert "poolgpu::pool" not in names, "plain calls skip the custom op"

@@ -108,6 +108,13 @@ def test_export_is_told_from_compile_and_untraced_code_from_traced():
     assert torch.compile(lambda x: x + is_traced(), backend="eager")(x) == 0
 
 
+def test_the_profiler_is_seen():
+    with torch.profiler.profile() as profile, private.profiler_event("ours"):
+        assert private.is_profiling()
+    assert not private.is_profiling()
+    assert "ours" in [event.name for event in profile.events()]
+
+
 @needs_torchscript
 def test_torchscript_takes_each_kind_of_twin():
     def model(x):
