@@ -16,7 +16,7 @@ from torch.compiler import is_dynamo_compiling
 
 from poolgpu._core.op import MAX_OPERANDS, Op, Operands, Run, packed, unpacked
 from poolgpu._core.records import flatten
-from poolgpu._ops import autocast, backend, codec, profiler
+from poolgpu._ops import autocast, backend, codec, profiler, sharded
 from poolgpu._torch import engine as tensor_ops
 from poolgpu._torch import export, tiny
 from poolgpu._torch_private import (
@@ -42,6 +42,8 @@ def call(name: str, op: Op, operands: Operands) -> Any:
         pool = tiny.pool_for(op, x.shape, x.dtype, is_differentiated)
         if pool is not None:
             return profiler.through_torch(pool, op, x) if is_profiling() else pool(x)
+    if (mesh := sharded.mesh_of(operands)) is not None:
+        return sharded.call(partial(call, name), mesh, op, operands)
     if name != "webgpu":
         op = tensor_ops.adapted(op, operands, is_differentiated)
     return carry_out(partial(_run, name), op, operands, is_differentiated)

@@ -13,6 +13,7 @@ from poolgpu._core.reducer import FLOATS, ORDERED, SUMMABLE
 from poolgpu._core.unpooling import Unpool
 from poolgpu._core.window import indexed_window
 from poolgpu._ops.call import call
+from poolgpu._ops.sharded import flattened
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import bad_value, warn_if_traced
 from poolgpu.functional._bounds import CELL_LIMIT, check_axis_count, check_below
@@ -213,7 +214,7 @@ def max_unpool(
         cells = _check_flat("output_shape", listed, full)
     op = Unpool(indexed_window(cells, _check_flat("x", tensor, shape), channels_last=False))
     warn_if_traced("the unpooled size")
-    flat = call(op, tensor.flatten()[None, None], places.flatten()[None, None])
+    flat = call(op, flattened(tensor, 0)[None, None], flattened(places, 0)[None, None])
     result = _reduce.unviewed(flat.view(full))
     if rank > 1 and is_channels_last(tensor, shape, rank):
         # The indices count in row-major order, so the result is made channels_last afterwards.
