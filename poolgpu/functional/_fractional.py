@@ -10,7 +10,7 @@ from torch import Tensor
 from poolgpu._core.order import MAX
 from poolgpu._core.reducer import FLOATS, ORDERED
 from poolgpu._core.window import Axis, Window
-from poolgpu._ops import autocast
+from poolgpu._ops import autocast, sharded
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import (
     SEQUENCES,
@@ -103,7 +103,7 @@ def _samples(x: Tensor, planes: Sequence[int], rank: int, given: Any) -> Tensor:
         if len(shape) != 3 or shape[0] < batch or shape[1] != channels or shape[2] != rank:
             rule = f"must have the shape (batch, channels, axes) = {(batch, channels, rank)}"
             raise bad_value("_random_samples", given, rule)
-    return given
+    return sharded.whole(given)
 
 
 def _starts(sample: Tensor, axis: Axis) -> Tensor:

@@ -10,6 +10,7 @@ from poolgpu._core.norms import Norm
 from poolgpu._core.order import MAX
 from poolgpu._core.reducer import FLOATS
 from poolgpu._core.window import Window, whole_axis
+from poolgpu._ops.sharded import is_distributed
 from poolgpu._torch.export import exporting
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import SEQUENCES, Ints, as_flag, as_int, as_real, bad_value
@@ -92,6 +93,7 @@ def _whole(x: Tensor, dim: Any, keepdim: object, mask: Tensor | None, merge: boo
     view, merged = x, shape[:0]
     if dims[0] != len(kept):
         after = dims[-1] + 1
+        merge = merge and not is_distributed(x)
         if merge and after < ndim - 1 and mask is None and not exporting() and x.is_contiguous():
             # As one axis they act as the channels of a channels_last tensor, which needs no copy.
             view, merged = x.flatten(after), shape[after:]

@@ -13,6 +13,7 @@ from poolgpu._core.order import ABS_MAX, ABS_MIN, Numbering, OrderStatistic
 from poolgpu._core.reducer import FLOATS, Reducer
 from poolgpu._core.sums import Sum
 from poolgpu._core.window import Window
+from poolgpu._ops import sharded
 from poolgpu._ops.autograd import differentiated
 from poolgpu._ops.call import call
 from poolgpu._torch.export import exporting
@@ -93,7 +94,7 @@ def as_finite_power(name: str, p: Any) -> float:
 
 def as_exponent(name: str, p: Tensor) -> Tensor:
     check_dtype(name, p, (*FLOATS, torch.int64, torch.int32))
-    return p if p.is_floating_point() else p.float()
+    return sharded.whole(p if p.is_floating_point() else p.float())
 
 
 def _must_stay_tensor(p: Tensor) -> bool:

@@ -10,6 +10,7 @@ from poolgpu._core.reducer import ORDERED
 from poolgpu._core.unpooling import Unpool
 from poolgpu._core.window import indexed_window
 from poolgpu._ops.call import call
+from poolgpu._ops.sharded import flattened
 from poolgpu.functional._arguments import (
     SEQUENCES,
     Ints,
@@ -105,7 +106,7 @@ def _unpool(x: Tensor, indices: Tensor, shape: Sequence[int], outs: list[int]) -
     warn_if_traced("the unpooled size")
     channels_last = rank > 1 and is_channels_last(x, shape, rank)
     op = Unpool(indexed_window(cells, values, channels_last))
-    flat = call(op, x.flatten(-rank), indices.flatten(-rank))
+    flat = call(op, flattened(x, -rank), flattened(indices, -rank))
     return flat if rank == 1 else unviewed(flat.view(*shape[:-rank], *outs))
 
 
