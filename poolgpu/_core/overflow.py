@@ -16,7 +16,7 @@ from torch import Tensor
 from poolgpu._core.op import Op, Run
 from poolgpu._core.sums import Sum
 
-_FEW_CELLS = 4096
+_FEW_BYTES = 16 << 10
 _BLOCK_CELLS = 1 << 20
 
 
@@ -55,11 +55,11 @@ def is_safe(op: Op, magnitude: float, dtype: torch.dtype) -> bool:
 
 def looks_finite(y: Tensor) -> bool:
     """True only if all of a dense `y` is finite. Near the dtype's top it may be false anyway."""
-    if not (0 < y.numel() <= _FEW_CELLS and y.is_cpu):
+    nbytes, size = y.nbytes, y.itemsize
+    if not (0 < nbytes <= _FEW_BYTES and y.is_cpu):
         return math.isfinite(y.sum())
     # A tiny call has no time for a further op. Each number's top byte has 7 bits of its exponent.
-    size = y.element_size()
-    tops = ctypes.string_at(y.data_ptr(), y.nbytes)[
+    tops = ctypes.string_at(y.data_ptr(), nbytes)[
         size - 1 if sys.byteorder == "little" else 0 :: size
     ]
     return 0x7F not in tops and 0xFF not in tops

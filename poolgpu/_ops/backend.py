@@ -70,7 +70,8 @@ def _using(name: str) -> Iterator[None]:
 
 def current() -> str:
     """The name of this thread's backend."""
-    return _thread.name or _checked(_process_name, "POOLGPU_BACKEND")
+    name = _thread.name or _process_name
+    return name if name in NAMES else _checked(name, "POOLGPU_BACKEND")
 
 
 def run(name: str, op: Op, operands: Operands) -> Any:

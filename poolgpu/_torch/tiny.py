@@ -55,21 +55,20 @@ def pool_for(op: Op, shape: torch.Size, dtype: torch.dtype, is_differentiated: b
     if division is None:
         return None
     if type(op) is Norm:
-        return _norm(op, kernels, division, dtype, is_differentiated)
-    return _average(op, kernels, division, dtype, is_differentiated)
+        return _norm(op, kernels.averaging(division), dtype, is_differentiated)
+    return _average(op, kernels.averaging(division), dtype, is_differentiated)
 
 
-def _average(
-    op: Op, kernels: Kernels, division: tuple, dtype: torch.dtype, is_differentiated: bool
-) -> Pool:
+def _average(op: Op, average: Pool, dtype: torch.dtype, is_differentiated: bool) -> Pool:
     may_overflow, room = overflow.may_overflow(op, dtype), overflow.headroom(op)
+    is_half = dtype.itemsize < 4
 
     def pool(x: Tensor) -> Tensor:
-        u = x.float() if dtype.itemsize < 4 else x.clone() if is_differentiated else x
-        y = kernels.average(u, division)
+        u = x.float() if is_half else x.clone() if is_differentiated else x
+        y = average(u)
         if may_overflow and not overflow.looks_finite(y):
-            y = torch.where(y.isfinite(), y, kernels.average(u / room, division) * room)
-        return y if dtype.itemsize > 2 else y.to(dtype)
+            y = torch.where(y.isfinite(), y, average(u / room) * room)
+        return y.to(dtype) if is_half else y
 
     return pool
 
@@ -88,9 +87,7 @@ def _maximum(
     return pool
 
 
-def _norm(
-    op: Norm, kernels: Kernels, division: tuple, dtype: torch.dtype, is_differentiated: bool
-) -> Pool | None:
+def _norm(op: Norm, average: Pool, dtype: torch.dtype, is_differentiated: bool) -> Pool | None:
     """float64 holds these powers of any narrower float."""
     if dtype == torch.float64 or not 1 <= op.p <= 6 or op.floor is not None:
         return None
@@ -99,7 +96,7 @@ def _norm(
 
     def pool(x: Tensor) -> Tensor:
         u = x.double().abs() if op.absolute else x.double()
-        sums = kernels.average(u**op.p, division)
+        sums = average(u**op.p)
         return ((aten.before_root(sums) if is_differentiated else sums) ** (1 / op.p)).to(dtype)
 
     return pool

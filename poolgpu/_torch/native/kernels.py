@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -84,13 +84,16 @@ class Kernels(NamedTuple):
         _aten.adaptive_max_pool2d_backward.grad_input(y, images, indices, grad_input=images)
         return out
 
-    def average(self, x: Tensor, division: tuple[Any, ...]) -> Tensor:
-        images, at = self.cells.images(x), len(self.axes) - 2
+    def averaging(self, division: tuple[Any, ...]) -> Callable[[Tensor], Tensor]:
+        """The function that averages an input. It has all else at hand, for a tiny call's sake."""
+        at, cells, windows = len(self.axes) - 2, self.cells, self.windows
+        kernel: Callable[..., Tensor] = _AVERAGE[at]
+        options = (*map(tuple, self.sizes), self.ceil_mode, *division)
         if self.window.placement == "adaptive":
-            return self.windows.result(_ADAPTIVE_AVERAGE[at](images, self.outs))
-        kernel, stride, padding = self.sizes
-        y = _AVERAGE[at](images, kernel, stride, padding, self.ceil_mode, *division)
-        return self.windows.result(y)
+            kernel, options = _ADAPTIVE_AVERAGE[at], (self.outs,)
+        if cells.is_image and not self.window.channels_last:
+            return lambda x: kernel(x, *options)
+        return lambda x: windows.result(kernel(cells.images(x), *options))
 
     def average_backward(self, y: Tensor, division: tuple[Any, ...], out: Tensor) -> Tensor:
         """`out` gives the shape and the layout, and may hold the result."""

@@ -56,8 +56,10 @@ def window_sum(op: Sum, x: Operand, kernels: Kernels) -> Native | None:
     rounds_once = not op.transposed or (is_one_term and op.divisor in (1, "padded", "real"))
     dtype = x.dtype if has_halves and rounds_once else working_dtype(x.dtype)
 
+    averaged = kernels.averaging(division)
+
     def average(x: Tensor, mask: None = None) -> Tensor:
-        return kernels.average(x, division)
+        return averaged(x)
 
     def average_backward(y: Tensor, mask: None = None) -> Tensor:
         return kernels.average_backward(y, division, on_huge_pages(kernels.cells.new(y)))
