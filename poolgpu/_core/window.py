@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from poolgpu._core.records import record
 
 Placement = Literal["sliding", "adaptive", "listed", "indexed"]
-Sizing = Literal["floor", "ceil", "global"]
+Sizing = Literal["floor", "ceil", "same", "same_lower", "global"]
 PaddingMode = Literal["constant", "reflect", "replicate", "circular"]
 
 
@@ -65,7 +65,8 @@ class Window(NamedTuple):
     padding_value: float = 0
     channels_last: bool = False
     sizing: Sizing = "floor"
-    """How the windows follow the input's size, which an exported model must know."""
+    """How the windows follow the input's size, which an exported model must know. The padding
+    of `same` has its odd cell at the end, and that of `same_lower` at the start."""
 
     @property
     def sizes(self) -> tuple[int, ...]:

@@ -44,20 +44,30 @@ def maximum_with_indices(
     return torch.ops.aten.max_pool3d_with_indices(x, kernel, stride, padding, dilation, ceil)
 
 
-def average(
-    x: Tensor, rank: int, sizes: Geometry, ceil: bool, counts_padding: bool, divisor: int | None
-) -> Tensor:
+def average(x: Tensor, rank: int, sizes: Geometry, ceil: bool, counts_padding: bool) -> Tensor:
     kernel, stride, padding = sizes
-    if rank == 3:
-        return torch.ops.aten.avg_pool3d(x, kernel, stride, padding, ceil, counts_padding, divisor)
-    if rank == 2:
-        return torch.ops.aten.avg_pool2d(x, kernel, stride, padding, ceil, counts_padding, divisor)
-    if divisor is None:
+    if rank == 1:
         return torch.avg_pool1d(x, kernel, stride, padding, ceil, counts_padding)
-    kernel, stride, padding = _as_row(sizes)
-    row = x.unsqueeze(-2)
-    row = torch.ops.aten.avg_pool2d(row, kernel, stride, padding, ceil, counts_padding, divisor)
-    return row.squeeze(-2)
+    if rank == 2:
+        return torch.ops.aten.avg_pool2d(x, kernel, stride, padding, ceil, counts_padding)
+    return torch.ops.aten.avg_pool3d(x, kernel, stride, padding, ceil, counts_padding)
+
+
+def adaptive_maximum(x: Tensor, outs: list[int]) -> tuple[Tensor, Tensor]:
+    if len(outs) == 1:
+        values, indices = torch.ops.aten.adaptive_max_pool2d(x.unsqueeze(-2), [1, outs[0]])
+        return values.squeeze(-2), indices.squeeze(-2)
+    if len(outs) == 2:
+        return torch.ops.aten.adaptive_max_pool2d(x, outs)
+    return torch.ops.aten.adaptive_max_pool3d(x, outs)
+
+
+def adaptive_average(x: Tensor, outs: list[int]) -> Tensor:
+    if len(outs) == 1:
+        return torch.ops.aten.adaptive_avg_pool2d(x.unsqueeze(-2), [1, outs[0]]).squeeze(-2)
+    if len(outs) == 2:
+        return torch.ops.aten.adaptive_avg_pool2d(x, outs)
+    return torch.ops.aten.adaptive_avg_pool3d(x, outs)
 
 
 def before_root(sums: Tensor) -> Tensor:
@@ -66,5 +76,5 @@ def before_root(sums: Tensor) -> Tensor:
 
 
 def _as_row(sizes: Geometry) -> Geometry:
-    """1d windows as 2d ones: `max_pool1d` fixes a dynamic length; `avg_pool1d` has no divisor."""
+    """1d windows as 2d ones, since `max_pool1d` fixes a dynamic length."""
     return [1, sizes[0][0]], [1, sizes[1][0]], [0, sizes[2][0]]

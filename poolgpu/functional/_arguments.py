@@ -11,6 +11,7 @@ import torch
 from torch import SymFloat, SymInt, Tensor
 
 from poolgpu._errors import ArgumentError, ArgumentTypeError
+from poolgpu._torch.export.recorders import TracedSize
 from poolgpu._torch_private import is_tracing
 
 Ints = SupportsIndex | Sequence[SupportsIndex]
@@ -72,7 +73,7 @@ def warn_if_traced(what: str) -> None:
 
 def as_int(name: str, value: Any, whole: object = None) -> int:
     """`value` as an int. If it is an entry of the sequence `whole`, an error shows all of that."""
-    if type(value) is int or isinstance(value, SymInt):
+    if type(value) is int or isinstance(value, (SymInt, TracedSize)):
         return value  # type: ignore[return-value]
     if not isinstance(value, bool) and getattr(value, "dtype", None) is not torch.bool:
         try:
@@ -80,9 +81,8 @@ def as_int(name: str, value: Any, whole: object = None) -> int:
         except TypeError:
             pass
         else:
-            if isinstance(value, Tensor):
-                warn_if_traced(name)
-            return number
+            is_traced = isinstance(value, Tensor) and is_tracing()
+            return TracedSize(value.reshape(()).long()) if is_traced else number
     shown = value if whole is None else whole
     raise bad_type(name, shown, f"expected an int, not {type(value).__name__}")
 

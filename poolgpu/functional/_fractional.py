@@ -11,6 +11,8 @@ from poolgpu._core.order import MAX
 from poolgpu._core.reducer import FLOATS, ORDERED
 from poolgpu._core.window import Axis, Window
 from poolgpu._ops import autocast
+from poolgpu._torch.export import fractional
+from poolgpu._torch.export.recorders import TracedSize, exporting, live
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import (
     SEQUENCES,
@@ -49,6 +51,9 @@ Shape:
     `floor(L * output_ratio)`.
 """
 
+_FINEST = 2**20
+"""With a ratio that is a whole number of such parts, a size's product is exact."""
+
 
 def _sizes_from_ratio(ratio: Any, sizes: Sequence[int]) -> tuple[int, ...]:
     if ratio is None:
@@ -59,7 +64,16 @@ def _sizes_from_ratio(ratio: Any, sizes: Sequence[int]) -> tuple[int, ...]:
     fractions = [as_real("output_ratio", each) for each in ratios]
     if not all(0 <= each < math.inf for each in fractions):
         raise bad_value("output_ratio", ratio, "must be finite and at least 0")
-    return tuple(torch.sym_int(size * each) for size, each in zip(sizes, fractions, strict=True))
+    return tuple(_scaled(size, each) for size, each in zip(sizes, fractions, strict=True))
+
+
+def _scaled(size: int, ratio: float) -> int:
+    """`floor(size * ratio)`, where the product is a float64."""
+    if type(size) is TracedSize:
+        return TracedSize((size.tensor.double() * ratio).long())
+    if exporting() and (ratio * _FINEST) % 1 == 0:  # ONNX would multiply in float32.
+        return size * int(ratio * _FINEST) // _FINEST
+    return torch.sym_int(size * ratio)
 
 
 def _window(
@@ -93,7 +107,7 @@ def _samples(x: Tensor, planes: Sequence[int], rank: int, given: Any) -> Tensor:
     batch, channels = planes[0] if len(planes) == 2 else 1, planes[-1]
     if given is None:
         dtype = x.dtype if x.is_floating_point() else torch.float32
-        given = torch.rand(batch, channels, rank, dtype=dtype, device=device_beside(x))
+        given = torch.rand(live(batch), live(channels), rank, dtype=dtype, device=device_beside(x))
     else:
         shape = shape_of("_random_samples", given)
         check_dtype("_random_samples", given, FLOATS)
@@ -112,12 +126,14 @@ def _starts(sample: Tensor, axis: Axis) -> Tensor:
     final = torch.full_like(sample, last, dtype=torch.int32)
     if axis.out <= 1:
         return final[..., : axis.out]
-    step = last / (axis.out - 1)
     counts = torch.arange(axis.out - 1, dtype=sample.dtype, device=sample.device)
-    # A sample outside [0, 1), or NaN, must still give starts that lie within the axis.
-    sample = sample.nan_to_num(0.0).clamp(-(2**30), 2**30)
-    starts = ((counts + sample) * step).long() - (sample * step).long()
+    step: Any = last / (axis.out - 1)
+    starts = fractional.offsets(sample, counts, step)
     return torch.cat([starts.clamp(0, last).int(), final], -1)
+
+
+def _exported_starts(sample: Tensor, axis: Axis) -> Tensor:
+    return fractional.starts(sample, Axis(live(axis.size), live(axis.out), live(axis.kernel)))
 
 
 def _fractional_max_pool(
@@ -139,11 +155,12 @@ def _fractional_max_pool(
     check_dtype("input", input, ORDERED)
     window = _window(input, shape, rank, kernel_size, output_size, output_ratio)
     drawn = _samples(input, shape[:-rank], rank, _random_samples)
-    samples = (drawn[: shape[0]] if len(shape) == rank + 2 else drawn[0]).detach()
+    samples = (drawn[: live(shape[0])] if len(shape) == rank + 2 else drawn[0]).detach()
     # In a half type, the positions along a long axis would be rounded.
     samples = samples.to(torch.promote_types(samples.dtype, torch.float32))
-    columns = (1, 0) if rank == 2 else (0, 1, 2)  # torch orders them (W, H) in 2d, (D, H, W) in 3d.
-    starts = [_starts(samples[..., columns[i], None], window.axes[i]) for i in range(rank)]
+    columns = fractional.columns(rank)
+    place = _exported_starts if exporting() else _starts
+    starts = [place(samples[..., columns[i], None], window.axes[i]) for i in range(rank)]
     return _reduce.order_statistic(
         input, window, MAX, None, return_indices, starts=torch.cat(starts, -1)
     )

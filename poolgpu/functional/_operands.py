@@ -1,6 +1,5 @@
 """The rules for tensor arguments: layout, dtype, rank, broadcasting and memory format."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._core.reducer import ORDERED
+from poolgpu._torch.export.recorders import TracedSize
 from poolgpu._torch_private import is_tracing
 from poolgpu.functional._arguments import bad_type, bad_value
 from poolgpu.functional._bounds import check_rank
@@ -43,7 +43,7 @@ def shape_of(name: str, x: Any) -> Sequence[int]:
     shape = x.shape
     check_rank(name, x, len(shape))
     # torch.jit.trace gives each size as a tensor.
-    return [operator.index(size) for size in shape] if is_tracing() else shape
+    return [TracedSize(size) for size in shape] if is_tracing() else shape
 
 
 def check_filled(name: str, x: Tensor, sizes: Sequence[int], rule: str) -> None:

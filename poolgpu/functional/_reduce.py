@@ -16,7 +16,8 @@ from poolgpu._core.window import Window
 from poolgpu._ops.autograd import differentiated
 from poolgpu._ops.call import call
 from poolgpu._torch.export import exporting
-from poolgpu._torch_private import unsafe_view
+from poolgpu._torch.export.recorders import live
+from poolgpu._torch_private import is_tracing, unsafe_view
 from poolgpu.functional._arguments import as_flag, as_int, as_real, bad_type, bad_value
 from poolgpu.functional._operands import check_dtype, check_mask
 
@@ -42,6 +43,13 @@ def pool(op: Op, x: Tensor, mask: Tensor | None, *operands: Tensor | None) -> Po
 def unviewed(result: Tensor) -> Tensor:
     """`result`, which autograd no longer sees as a view, since views refuse some in-place ops."""
     return result if exporting() else unsafe_view(result, result.shape)
+
+
+def reshaped(result: Tensor, shape: list[int]) -> Tensor:
+    """`result` in another `shape`, and `unviewed`."""
+    if exporting():
+        return result.reshape([live(size) for size in shape])
+    return unsafe_view(result, shape)
 
 
 def order_statistic(
@@ -98,7 +106,7 @@ def as_exponent(name: str, p: Tensor) -> Tensor:
 
 def _must_stay_tensor(p: Tensor) -> bool:
     """Whether reading `p` as a number would lose a derivative or break a graph."""
-    return p.requires_grad or torch.compiler.is_compiling() or differentiated(p)
+    return p.requires_grad or torch.compiler.is_compiling() or is_tracing() or differentiated(p)
 
 
 def norm(

@@ -1,32 +1,24 @@
-# mypy: disable-error-code="valid-type, attr-defined, arg-type, type-arg, misc"
-"""What TorchScript compiles in place of a public function, so that its result needs no poolgpu.
+"""Writes what TorchScript compiles in place of a public function, so that it needs no poolgpu.
 
-Such a stand-in is called a twin. It takes its function's arguments, less the options beyond torch.
-TorchScript parses the annotations as text, so they cannot be shortened with an alias.
-
-A twin runs only as TorchScript, where `BroadcastingList1` turns an int or a tuple into a list. Each
-such list defaults to None. With an int as its default, a call with an unknown keyword would fail on
-an assertion inside torch, and not with a clear error.
+Such a stand-in is called a twin. TorchScript has no `**options` and reads source text, so a twin is
+written from its function's signature and from the line in `_RESULTS` that gives its result.
 """
 
-from collections.abc import Callable
+import functools
+import inspect
+import linecache
+import re
+from collections.abc import Callable, Sequence
 from typing import Any, Optional
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
 
 from poolgpu._errors import ArgumentError
-from poolgpu._torch.aten import Geometry, average, before_root, maximum, maximum_with_indices
-from poolgpu._torch_private import (
-    CAN_SCRIPT,
-    BroadcastingList1,
-    boolean_dispatch,
-    boolean_dispatched,
-    register_builtin,
-)
-
-# ruff: noqa: UP045 (TorchScript reads a broadcasting list only inside `Optional`)
+from poolgpu._torch.export import order
+from poolgpu._torch_private import CAN_SCRIPT, boolean_dispatch, boolean_dispatched
+from poolgpu.functional import _scripted, _scripted_arguments
+from poolgpu.functional._signature import positional_names
 
 Twin = Callable[..., Any]
 
@@ -35,245 +27,160 @@ TORCH_FUNCTIONS: dict[str, Twin] = {
     name: function for name, function in vars(F).items() if "pool" in name and name[0] != "_"
 }
 
-
-def _either(first: list[int] | None, second: list[int] | None) -> list[int] | None:
-    if first is not None and second is not None:
-        raise RuntimeError("two spellings of one argument were given; give only one")
-    return first if first is not None else second
-
-
-def _sizes(
-    kernel: list[int] | None, stride: list[int] | None, padding: list[int] | None, rank: int
-) -> Geometry:
-    if kernel is None:
-        raise RuntimeError("give one of kernelSize, kernelSizes, kernel_size")
-    steps = kernel if stride is None or len(stride) == 0 else stride
-    sizes = [kernel, steps, [0] if padding is None else padding]
-    full = [size * rank if len(size) == 1 else size for size in sizes]
-    return full[0], full[1], full[2]
-
-
-def _dilation(dilation: list[int] | None, rank: int) -> list[int]:
-    given = [1] if dilation is None else dilation
-    return given * rank if len(given) == 1 else given
-
-
-def _twins_of_rank(rank: int) -> dict[str, Twin]:
-    """TorchScript cannot close over an int, so each twin takes `rank` as a last default."""
-    max_unpool = TORCH_FUNCTIONS[f"max_unpool{rank}d"]
-
-    def max_values(
-        input: Tensor,
-        kernel_size: BroadcastingList1[int],
-        stride: Optional[BroadcastingList1[int]] = None,
-        padding: Optional[BroadcastingList1[int]] = None,
-        dilation: Optional[BroadcastingList1[int]] = None,
-        ceil_mode: bool = False,
-        return_indices: bool = False,
-        rank: int = rank,
-    ) -> Tensor:
-        sizes = _sizes(kernel_size, stride, padding, rank)
-        return maximum(input, rank, sizes, _dilation(dilation, rank), ceil_mode)
-
-    def max_pair(
-        input: Tensor,
-        kernel_size: BroadcastingList1[int],
-        stride: Optional[BroadcastingList1[int]] = None,
-        padding: Optional[BroadcastingList1[int]] = None,
-        dilation: Optional[BroadcastingList1[int]] = None,
-        ceil_mode: bool = False,
-        return_indices: bool = False,
-        rank: int = rank,
-    ) -> tuple[Tensor, Tensor]:
-        sizes = _sizes(kernel_size, stride, padding, rank)
-        return maximum_with_indices(input, rank, sizes, _dilation(dilation, rank), ceil_mode)
-
-    def avgpool(
-        input: Tensor,
-        kernelSize: Optional[BroadcastingList1[int]] = None,
-        stride: Optional[BroadcastingList1[int]] = None,
-        padding: Optional[BroadcastingList1[int]] = None,
-        kernelSizes: Optional[BroadcastingList1[int]] = None,
-        strides: Optional[BroadcastingList1[int]] = None,
-        paddings: Optional[BroadcastingList1[int]] = None,
-        kernel_size: Optional[BroadcastingList1[int]] = None,
-        ceil_mode: bool = False,
-        count_include_pad: bool = True,
-        divisor_override: int | None = None,
-        rank: int = rank,
-    ) -> Tensor:
-        kernel = _either(_either(kernelSize, kernel_size), kernelSizes)
-        k, s, p = _sizes(kernel, _either(stride, strides), _either(padding, paddings), rank)
-        return average(input, rank, (k, s, p), ceil_mode, count_include_pad, divisor_override)
-
-    def maxpool(
-        input: Tensor,
-        kernelSize: Optional[BroadcastingList1[int]] = None,
-        stride: Optional[BroadcastingList1[int]] = None,
-        padding: Optional[BroadcastingList1[int]] = None,
-        kernelSizes: Optional[BroadcastingList1[int]] = None,
-        strides: Optional[BroadcastingList1[int]] = None,
-        paddings: Optional[BroadcastingList1[int]] = None,
-        kernel_size: Optional[BroadcastingList1[int]] = None,
-        dilation: Optional[BroadcastingList1[int]] = None,
-        ceil_mode: bool = False,
-        rank: int = rank,
-    ) -> Tensor:
-        kernel = _either(_either(kernelSize, kernel_size), kernelSizes)
-        k, s, p = _sizes(kernel, _either(stride, strides), _either(padding, paddings), rank)
-        return max_values(input, k, s, p, dilation, ceil_mode)
-
-    def maxpooli(
-        input: Tensor,
-        kernelSize: Optional[BroadcastingList1[int]] = None,
-        stride: Optional[BroadcastingList1[int]] = None,
-        padding: Optional[BroadcastingList1[int]] = None,
-        kernelSizes: Optional[BroadcastingList1[int]] = None,
-        strides: Optional[BroadcastingList1[int]] = None,
-        paddings: Optional[BroadcastingList1[int]] = None,
-        kernel_size: Optional[BroadcastingList1[int]] = None,
-        dilation: Optional[BroadcastingList1[int]] = None,
-        ceil_mode: bool = False,
-        rank: int = rank,
-    ) -> tuple[Tensor, Tensor]:
-        kernel = _either(_either(kernelSize, kernel_size), kernelSizes)
-        k, s, p = _sizes(kernel, _either(stride, strides), _either(padding, paddings), rank)
-        values, indices = max_pair(input, k, s, p, dilation, ceil_mode)
-        return values, indices.int()
-
-    def lppool(
-        input: Tensor,
-        p: int | float,
-        kernelSize: Optional[BroadcastingList1[int]] = None,
-        stride: Optional[BroadcastingList1[int]] = None,
-        padding: Optional[BroadcastingList1[int]] = None,
-        kernelSizes: Optional[BroadcastingList1[int]] = None,
-        strides: Optional[BroadcastingList1[int]] = None,
-        paddings: Optional[BroadcastingList1[int]] = None,
-        kernel_size: Optional[BroadcastingList1[int]] = None,
-        ceil_mode: bool = False,
-        rank: int = rank,
-    ) -> Tensor:
-        kernel = _either(_either(kernelSize, kernel_size), kernelSizes)
-        k, s, pads = _sizes(kernel, _either(stride, strides), _either(padding, paddings), rank)
-        power = float(p) if isinstance(p, int) else p
-        if power == float("inf") or power == -float("inf"):
-            sign = 1.0 if power > 0 else -1.0
-            return maximum(input.abs() * sign, rank, (k, s, pads), [1] * rank, ceil_mode) * sign
-        cells = 1
-        for size in k:
-            cells *= size
-        mean = average(input.pow(power), rank, (k, s, pads), ceil_mode, True, None)
-        return before_root(mean * cells).pow(1.0 / power)
-
-    def maxunpool(
-        input: Tensor,
-        indices: Tensor,
-        kernelSize: Optional[BroadcastingList1[int]] = None,
-        stride: Optional[BroadcastingList1[int]] = None,
-        padding: Optional[BroadcastingList1[int]] = None,
-        kernelSizes: Optional[BroadcastingList1[int]] = None,
-        strides: Optional[BroadcastingList1[int]] = None,
-        paddings: Optional[BroadcastingList1[int]] = None,
-        outputSize: list[int] | None = None,
-        kernel_size: Optional[BroadcastingList1[int]] = None,
-        rank: int = rank,
-    ) -> Tensor:
-        kernel = _either(_either(kernelSize, kernel_size), kernelSizes)
-        k, s, p = _sizes(kernel, _either(stride, strides), _either(padding, paddings), rank)
-        size = None if outputSize is None else outputSize[-rank:]
-        return max_unpool(input, indices.long(), k, s, p, size)
-
-    def sum_pool(
-        input: Tensor,
-        kernel_size: BroadcastingList1[int],
-        stride: Optional[BroadcastingList1[int]] = None,
-        padding: Optional[BroadcastingList1[int]] = None,
-        ceil_mode: bool = False,
-        rank: int = rank,
-    ) -> Tensor:
-        return average(input, rank, _sizes(kernel_size, stride, padding, rank), ceil_mode, True, 1)
-
-    return {
-        f"max_pool{rank}d": boolean_dispatch(
-            "return_indices", 6, False, max_pair, max_values, None, None
-        ),
-        f"max_pool{rank}d_with_indices": max_pair,
-        f"avgpool{rank}d": avgpool,
-        f"maxpool{rank}d": maxpool,
-        f"maxpool{rank}di": maxpooli,
-        f"lppool{rank}d": lppool,
-        f"maxunpool{rank}d": maxunpool,
-        f"sum_pool{rank}d": sum_pool,
-    }
-
-
-def _dims(x: Tensor, dim: list[int] | None) -> list[int]:
-    dims = list(range(2, x.dim())) if dim is None else [each % x.dim() for each in dim]
-    if len(dims) == 0:
-        raise RuntimeError("global pooling needs at least one axis to pool")
-    return sorted(dims)
-
-
-def _global_avg(
-    input: Tensor, dim: Optional[BroadcastingList1[int]] = None, keepdim: bool = True
-) -> Tensor:
-    return input.mean(_dims(input, dim), keepdim)
-
-
-def _global_max(
-    input: Tensor, dim: Optional[BroadcastingList1[int]] = None, keepdim: bool = True
-) -> Tensor:
-    # Last axis first, so that the first of equal cells gets the gradient, which `amax` would share.
-    for each in _dims(input, dim)[::-1]:
-        input = input.max(each, keepdim)[0]
-    return input
-
-
-def _global_lp(
-    input: Tensor,
-    p: int | float = 2,
-    dim: Optional[BroadcastingList1[int]] = None,
-    keepdim: bool = True,
-) -> Tensor:
-    power = float(p) if isinstance(p, int) else p
-    return torch.linalg.vector_norm(input, power, _dims(input, dim), keepdim)
-
-
-TWINS: dict[str, Twin] = {
-    **TORCH_FUNCTIONS,
-    **_twins_of_rank(1),
-    **_twins_of_rank(2),
-    **_twins_of_rank(3),
-    "global_avg_pool": _global_avg,
-    "global_max_pool": _global_max,
-    "global_lp_pool": _global_lp,
+# A name in braces is an argument, or one of `_ABSENT` or `_PHRASES`.
+_RESULTS = {
+    "avg": "run.average({cells}, {count_include_pad}, {divisor_override})",
+    "sum": "run.average({cells}, True, 1)",
+    "lp": "run.lp({cells}, {p}, {absolute})",
+    "max": "order.extreme{with_indices}({cells}, False)",
+    "min": "order.extreme{with_indices}({cells}, True)",
+    "median": "order.median({cells})",
+    "adaptiveavg": "run.average({adaptive}, True, None)",
+    "adaptivemax": "order.extreme{with_indices}({adaptive}, False)",
+    "fractionalmax": "order.extreme{with_indices}({fractional}, False)",
+    "maxun": "run.unpool(input, indices, {rank}, {kernel}, {stride}, {padding}, {output_size})",
+    "globalavg": 'run.whole(input, dim, keepdim, mask, "avg", 0)',
+    "globalmax": 'run.whole(input, dim, keepdim, mask, "max", 0)',
+    "globallp": 'run.whole(input, dim, keepdim, mask, "lp", p)',
+    "gem": "run.gem(input, p, eps, dim, keepdim)",
 }
+_PHRASES = {
+    "cells": (
+        "input, read.windows(input, {rank}, {kernel}, {stride}, {padding}, {dilation}, {ceil_mode},"
+        " {padding_mode}, {padding_value}, {exact_fit}), read.kept(mask)"
+    ),
+    "adaptive": "input, read.adaptive_windows(input, {rank}, output_size), None",
+    "fractional": (
+        "input, read.fractional_windows(input, {rank}, kernel_size, output_size, output_ratio,"
+        " _random_samples), None"
+    ),
+}
+_ABSENT = {"divisor_override": "None"}
+_SPELLINGS = {
+    "kernel": ("kernelSize", "kernelSizes", "kernel_size"),
+    "stride": ("stride", "strides"),
+    "padding": ("padding", "paddings"),
+    "output_size": ("output_size", "outputSize"),
+    "p": ("p", "norm_type"),
+}
+# Any other argument takes several types, which `_scripted_arguments` tells apart.
+_TYPES = {
+    "input": "Tensor",
+    "indices": "Tensor",
+    "mask": "Optional[Tensor]",
+    "_random_samples": "Optional[Tensor]",
+    "padding_mode": "Optional[str]",
+    "divisor_override": "Optional[int]",
+}
+_SCOPE: dict[str, Any] = {
+    "__name__": __name__,
+    **{"Any": Any, "Optional": Optional, "Tensor": torch.Tensor},
+    **{"read": _scripted_arguments, "run": _scripted, "order": order},
+}
+
+
+def _family(name: str) -> str:
+    """The key of `_RESULTS` for a function's name, in either spelling."""
+    return name.partition("pool")[0].replace("_", "")
+
+
+def has_twin(name: str) -> bool:
+    return _family(name) in _RESULTS
+
+
+def _source(name: str, signature: inspect.Signature, with_indices: bool) -> str:
+    heads, words = [], _ABSENT | {each: each for each in signature.parameters}
+    for each, parameter in signature.parameters.items():
+        kind = "bool" if isinstance(parameter.default, bool) else _TYPES.get(each, "Any")
+        default = "" if parameter.default is parameter.empty else f" = {parameter.default!r}"
+        heads.append(f"{each}: {kind}{default}")
+    for meaning, spellings in _SPELLINGS.items():
+        if given := [each for each in spellings if each in signature.parameters]:
+            words[meaning] = functools.reduce("read.either({}, {})".format, given)
+    rank = re.search(r"(\d)d", name)
+    words["rank"] = rank[1] if rank else "0"
+    words["with_indices"] = "_with_indices" * with_indices
+
+    result = _RESULTS[_family(name)]
+    for phrase, text in _PHRASES.items():
+        result = result.replace(f"{{{phrase}}}", text)
+    if with_indices and "kernelSize" in signature.parameters:
+        result = f"run.with_int32_indices({result})"
+    lines = [f"def {name}({', '.join(heads)}):"]
+    # A bare op, as in `scripted_method`. In 3d, torch would sum half types in their own precision.
+    if name in ("adaptive_avg_pool1d", "adaptive_avg_pool2d"):
+        for kind in ("int", f"tuple[{', '.join(['int'] * int(words['rank']))}]"):
+            lines.append(f"if isinstance(output_size, {kind}): return torchs(input, output_size)")
+    return "\n    ".join([*lines, f"return {result.format_map(words)}\n"])
+
+
+def _defined(name: str, title: str, source: str, torchs: Twin | None) -> Twin:
+    """The function `name` that `source` defines, in a form whose text `inspect` can find."""
+    file = f"<poolgpu: {title} for TorchScript>"
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    scope: dict[str, Any] = _SCOPE | {"torchs": torchs}
+    exec(compile(source, file, "exec"), scope)
+    return scope[name]
+
+
+@functools.cache
+def _twin(function: Any, with_indices: bool) -> Twin:
+    name = function.__name__ + "_and_indices" * with_indices
+    source = _source(name, inspect.signature(function), with_indices)
+    return _defined(name, name, source, TORCH_FUNCTIONS.get(name))
+
+
+def scripted_method(name: str, positional: Sequence[str], keywords: Sequence[str]) -> Twin:
+    """A method that passes a module's attributes of these names to the function `name`.
+
+    Where torch's function will do, it calls that. The script then has a bare op, as TorchScript's
+    freezing, quantization and ONNX export need.
+    """
+    plain = ", ".join(f"self.{each}" for each in positional)
+    options = "".join(f"{each}=self.{each}, " for each in keywords)
+    source = (
+        "def _scripted(self, x: Tensor, mask: Optional[Tensor]):\n"
+        "    if self._scripts_as_torch:\n"
+        f"        if mask is None: return torchs(x, {plain})\n"
+        "    if mask is not None and self.mask is not None:\n"
+        "        raise RuntimeError('mask: this module has a mask of its own; give only one')\n"
+        "    given = self.mask if mask is None else mask\n"
+        f"    return self._function(x, {plain}{', ' * bool(plain)}{options}mask=given)\n"
+    )
+    return _defined("_scripted", f"the module of {name}", source, TORCH_FUNCTIONS.get(name))
 
 
 def unscriptable(what: str) -> ArgumentError:
     return ArgumentError(
-        f"{what} cannot be scripted: a scripted model runs without poolgpu, and torch has no op "
-        "for this call. Use torch.compile instead"
+        f"{what} cannot be scripted, as it has no form in TorchScript. Use torch.jit.trace or "
+        "torch.export instead"
     )
 
 
-def make_scriptable(function: Any) -> None:
-    """Have TorchScript compile the twin wherever it meets `function`, or say that it has none."""
-    has_twins = CAN_SCRIPT and function.__module__ == "poolgpu.functional"
-    twin = TWINS.get(function.__name__) if has_twins else None
+def _preparing(target: Any, function: Any, with_indices: bool) -> Any:
+    """`target`, which TorchScript now replaces with a twin of `function`."""
 
     def prepare() -> Twin:
         if not CAN_SCRIPT:
             raise NotImplementedError(f"poolgpu has no TorchScript on torch {torch.__version__}")
-        if twin is None:
-            raise unscriptable(f"{function.__module__}.{function.__name__}")
-        return twin
+        name = function.__name__
+        if function.__module__ != "poolgpu.functional" or not has_twin(name):
+            raise unscriptable(f"{function.__module__}.{name}")
+        return _twin(function, with_indices)
 
-    if twin is not None and not hasattr(twin, "__code__"):
-        register_builtin(function, f"aten::{twin.__name__}")
-    elif twin is not None and twin in boolean_dispatched:
-        # Its return type depends on `return_indices`, which TorchScript resolves by this table.
-        boolean_dispatched[function] = boolean_dispatched[twin]
-    else:
-        function.__prepare_scriptable__ = prepare
+    target.__prepare_scriptable__ = prepare
+    return target
+
+
+def make_scriptable(function: Any) -> None:
+    """Have TorchScript compile the twin wherever it meets `function`, or say that it has none."""
+    name, signature = function.__name__, inspect.signature(function)
+    has_indices = name.endswith(("di", "_with_indices"))
+    if has_indices or "return_indices" not in signature.parameters or not CAN_SCRIPT:
+        _preparing(function, function, has_indices)
+        return
+    # Its return type depends on `return_indices`, which TorchScript resolves by this table.
+    place = (*positional_names(signature), "return_indices").index("return_indices")
+    pair, values = (_preparing(lambda: None, function, each) for each in (True, False))
+    either = boolean_dispatch("return_indices", place, False, pair, values, None, None)
+    boolean_dispatched[function] = boolean_dispatched[either]

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from poolgpu._core.window import Axis, Sizing, Window, ceil_div
+from poolgpu._torch.export import exporting
 from poolgpu.functional import _bounds, _padding
 from poolgpu.functional._arguments import (
     Sizes,
@@ -14,7 +15,6 @@ from poolgpu.functional._arguments import (
     bad_value,
     per_axis,
     strides_or_kernel,
-    warn_if_traced,
 )
 from poolgpu.functional._operands import batch_shape, is_channels_last
 from poolgpu.functional._options import Options
@@ -46,13 +46,14 @@ def sliding_window(
         span = (kernel - 1) * dilation + 1
         stride = _bounds.check_steps(sizes, kernel, stride, dilation, span)
         if same:
-            if stride != 1:
-                warn_if_traced("the padding")
             begin, end = _padding.same_padding(padding, size, span, stride)
         else:
             begin, end = _padding.begin_and_end(names.padding, padding, entries[i], span)
         if mode is not None:
-            _padding.check_source(names.padding, padding, mode, size, _bounds.larger(begin, end))
+            # An exported "same" must suit every size, and it never pads more than half the span.
+            is_bounded = same and exporting() and span // 2 < size
+            cells = span // 2 if is_bounded else _bounds.larger(begin, end)
+            _padding.check_source(names.padding, padding, mode, size, cells)
         room = size + begin + end - span
         if ceil_mode:
             # No window starts in the end padding, unless a mode has made its cells real.
@@ -70,15 +71,18 @@ def sliding_window(
             _check_fit(len(shape) - rank + i, room, span, strides[i])
         axes.append(Axis(size, out, kernel, stride, dilation, begin, end))
 
-    # Without padding a mode changes no result, so drop it and keep the fast paths open. Under
-    # torch.compile it stays, since testing the padding would tie the graph to these sizes.
+    # Without padding a mode changes no result, so drop it and keep the fast paths open. In a
+    # graph it stays, since testing the padding would tie the graph to these sizes.
     if (
         mode is not None
         and not is_dynamo_compiling()
+        and not exporting()
         and all(axis.begin == 0 and axis.end == 0 for axis in axes)
     ):
         mode, fill = None, 0
     sizing: Sizing = "ceil" if ceil_mode else "floor"
+    if same:
+        sizing = "same_lower" if padding is _padding.OddCellFirst else "same"
     window = Window(tuple(axes), "sliding", mode, fill, is_channels_last(x, shape, rank), sizing)
     blame = _bounds.Blame((names.kernel, sizes.kernel), (names.padding, padding))
     _bounds.check_window(names.input, x, shape, window, blame)

@@ -19,7 +19,6 @@ from poolgpu.functional._arguments import (
     bad_value,
     per_axis,
     strides_or_kernel,
-    warn_if_traced,
 )
 from poolgpu.functional._bounds import CELL_LIMIT, check_below, check_output
 from poolgpu.functional._operands import (
@@ -30,7 +29,7 @@ from poolgpu.functional._operands import (
     shape_of,
 )
 from poolgpu.functional._public import at_each_rank
-from poolgpu.functional._reduce import unviewed
+from poolgpu.functional._reduce import reshaped
 from poolgpu.functional._spelling import check_plurals, furnace_sizes
 
 __all__ = ["max_unpool1d", "max_unpool2d", "max_unpool3d"]
@@ -102,11 +101,10 @@ def _unpool(x: Tensor, indices: Tensor, shape: Sequence[int], outs: list[int]) -
     for i in range(rank):
         cells, values = cells * outs[i], values * shape[i - rank]
     check_below("input", x, "the size of one plane", values, CELL_LIMIT)
-    warn_if_traced("the unpooled size")
     channels_last = rank > 1 and is_channels_last(x, shape, rank)
     op = Unpool(indexed_window(cells, values, channels_last))
     flat = call(op, x.flatten(-rank), indices.flatten(-rank))
-    return flat if rank == 1 else unviewed(flat.view(*shape[:-rank], *outs))
+    return flat if rank == 1 else reshaped(flat, [*shape[:-rank], *outs])
 
 
 def _max_unpool(

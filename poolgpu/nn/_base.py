@@ -15,7 +15,7 @@ from poolgpu.functional._arguments import bad_value
 from poolgpu.functional._operands import check_tensor
 from poolgpu.functional._options import is_default
 from poolgpu.functional._padding import is_beyond_torch
-from poolgpu.functional._script import TWINS, unscriptable
+from poolgpu.functional._script import has_twin, scripted_method, unscriptable
 
 
 class Pool(torch.nn.Module):
@@ -60,6 +60,11 @@ def _publish(cls: Any, function: Callable[..., Any]) -> None:
     cls._keywords = tuple(
         each for each in _signature.keyword_defaults(called).items() if each[0] != "mask"
     )
+    if issubclass(cls, Masked):
+        keywords = [name for name, _ in cls._keywords]
+        # As constants, TorchScript finds them on the class too, and they may decide a return type.
+        cls.__constants__ = [*cls._positional, *keywords, "_scripts_as_torch"]
+        cls._scripted = scripted_method(function.__name__, cls._positional, keywords)
     if function.__doc__:  # `python -OO` removes docstrings.
         doc = _docs.module_doc(cls.__name__, cls.__doc__ or "", function)
         inputs = list(inspect.signature(cls.forward).parameters)[1:]
@@ -69,14 +74,15 @@ def _publish(cls: Any, function: Callable[..., Any]) -> None:
 class Masked(Pool):
     """A module with options, of which `mask` may also come with each call.
 
-    A subclass has a constructor, which stores each of the function's arguments under its name, and
-    `_scripted`, which makes the call without options in the Python that TorchScript compiles.
+    A subclass has a constructor, which stores each of the function's arguments under its name.
     """
 
     # The names of the function's arguments, less `input` and `mask`.
     _positional: ClassVar[tuple[str, ...]]
     _keywords: ClassVar[tuple[tuple[str, Any], ...]]  # Each with its default.
     mask: Tensor | None
+
+    __jit_unused_properties__ = ("_scripts_as_torch",)
 
     if TYPE_CHECKING:
         # The options are attributes too, which a type checker cannot see.
@@ -95,9 +101,7 @@ class Masked(Pool):
     def forward(self, input: Tensor, mask: Tensor | None = None):  # type: ignore[no-untyped-def]
         if not is_scripting():
             return self._pool(input, mask)
-        if mask is not None:
-            raise RuntimeError("a scripted pooling module takes no mask, as torch has no op for it")
-        return self._scripted(input)
+        return self._scripted(input, mask)
 
     def _pool(self, input: Tensor, mask: Tensor | None) -> Any:
         stored = self.mask
@@ -126,15 +130,19 @@ class Masked(Pool):
             names.append("padding")
         return names
 
+    @property
+    def _scripts_as_torch(self) -> bool:
+        """Whether torch's function gives this module's results at every size, in ONNX too."""
+        return False
+
     def _shown(self, names: list[str]) -> list[str]:
         return [
             f"{name}={'...' if name == 'mask' else repr(getattr(self, name))}" for name in names
         ]
 
     def __prepare_scriptable__(self) -> "Masked":
-        settings = self._shown(self._beyond_torch())
-        if settings or self._function.__name__ not in TWINS:
-            raise unscriptable(f"poolgpu.nn.{type(self).__name__}({', '.join(settings)})")
+        if not has_twin(self._function.__name__):
+            raise unscriptable(f"poolgpu.nn.{type(self).__name__}")
         # torch puts the result into the user's own model, so it must be this very module.
         return self
 

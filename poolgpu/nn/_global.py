@@ -1,6 +1,7 @@
 """Modules that pool whole axes."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -8,14 +9,13 @@ from torch import Tensor
 from poolgpu import functional as F
 from poolgpu.functional._arguments import Ints, as_flag
 from poolgpu.functional._reduce import as_finite_power
-from poolgpu.functional._script import unscriptable
 from poolgpu.nn._base import Masked, Pool
 
 __all__ = ["GeM", "GlobalAvgPool", "GlobalLpPool", "GlobalMaxPool"]
 
 
 class _Global(Masked):
-    __constants__: Sequence[str] = ("dim", "keepdim")
+    _printed: Sequence[str] = ("dim", "keepdim")
 
     def __init__(
         self, *, dim: Ints | None = None, keepdim: bool = True, mask: Tensor | None = None
@@ -25,11 +25,8 @@ class _Global(Masked):
         self.keepdim = keepdim
         self._store(mask)
 
-    def _scripted(self, x: Tensor) -> Tensor:
-        return self._function(x, dim=self.dim, keepdim=self.keepdim)
-
     def extra_repr(self) -> str:
-        return ", ".join(self._shown([*self.__constants__, *self._changed()]))
+        return ", ".join(self._shown([*self._printed, *self._changed()]))
 
 
 class GlobalAvgPool(_Global, function=F.global_avg_pool): ...
@@ -39,7 +36,7 @@ class GlobalMaxPool(_Global, function=F.global_max_pool): ...
 
 
 class GlobalLpPool(_Global, function=F.global_lp_pool):
-    __constants__ = ("p", "dim", "keepdim")
+    _printed = ("p", "dim", "keepdim")
 
     def __init__(
         self,
@@ -51,9 +48,6 @@ class GlobalLpPool(_Global, function=F.global_lp_pool):
     ) -> None:
         super().__init__(dim=dim, keepdim=keepdim, mask=mask)
         self.p = p
-
-    def _scripted(self, x: Tensor) -> Tensor:
-        return self._function(x, self.p, dim=self.dim, keepdim=self.keepdim)
 
 
 class GeM(Pool, function=F.gem_pool):
@@ -69,7 +63,10 @@ class GeM(Pool, function=F.gem_pool):
     torch.Size([1])
     """
 
-    p: float | Tensor
+    __constants__ = ("eps", "dim", "keepdim")
+
+    if TYPE_CHECKING:  # TorchScript would take `p` for a union, which a parameter cannot be.
+        p: float | Tensor
     dim: Ints | None = None
     keepdim: bool = True
 
@@ -102,9 +99,6 @@ class GeM(Pool, function=F.gem_pool):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.gem_pool(input, self.p, self.eps, dim=self.dim, keepdim=self.keepdim)
-
-    def __prepare_scriptable__(self) -> "GeM":
-        raise unscriptable("poolgpu.nn.GeM")
 
     def extra_repr(self) -> str:
         p = f"<shape {tuple(self.p.shape)}>" if isinstance(self.p, Tensor) else self.p

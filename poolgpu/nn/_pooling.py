@@ -3,11 +3,10 @@
 from typing import Unpack
 
 import torch
-from torch import Tensor
 
 from poolgpu import functional as F
 from poolgpu.functional._arguments import Ints, Padding, per_axis
-from poolgpu.functional._options import DilatedOptions, Options, TorchLpOptions
+from poolgpu.functional._options import DilatedOptions, Options, TorchLpOptions, is_default
 from poolgpu.functional._public import rank_in
 from poolgpu.nn._base import Masked
 
@@ -19,7 +18,17 @@ __all__ += ["SumPool1d", "SumPool2d", "SumPool3d"]
 __all__ += ["MedianPool1d", "MedianPool2d", "MedianPool3d"]
 
 
-class AvgPool1d(Masked, torch.nn.AvgPool1d, function=F.avg_pool1d):
+class _Average(Masked):
+    @property
+    def _scripts_as_torch(self) -> bool:
+        # ONNX drops a fixed divisor, and in 3d torch refuses an axis shorter than the kernel.
+        may_be_short = self.ceil_mode or not is_default(self.padding, 0)
+        is_3d = rank_in(self._function.__name__) == 3
+        has_divisor = getattr(self, "divisor_override", None) is not None
+        return not (self._beyond_torch() or has_divisor or (is_3d and may_be_short))
+
+
+class AvgPool1d(_Average, torch.nn.AvgPool1d, function=F.avg_pool1d):
     def __init__(
         self,
         kernel_size: Ints,
@@ -34,13 +43,8 @@ class AvgPool1d(Masked, torch.nn.AvgPool1d, function=F.avg_pool1d):
             self.padding = padding  # type: ignore[assignment]
         self._store(**options)
 
-    def _scripted(self, x: Tensor) -> Tensor:
-        return self._function(
-            x, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad
-        )
 
-
-class _Avg(Masked):
+class _Avg(_Average):
     def __init__(
         self,
         kernel_size: Ints,
@@ -55,17 +59,6 @@ class _Avg(Masked):
             kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
         )
         self._store(**options)
-
-    def _scripted(self, x: Tensor) -> Tensor:
-        return self._function(
-            x,
-            self.kernel_size,
-            self.stride,
-            self.padding,
-            self.ceil_mode,
-            self.count_include_pad,
-            self.divisor_override,
-        )
 
 
 class AvgPool2d(_Avg, torch.nn.AvgPool2d, function=F.avg_pool2d): ...
@@ -85,10 +78,6 @@ class _Lp(Masked):
     ) -> None:
         super().__init__(norm_type, kernel_size, stride, ceil_mode)
         self._store(**options)
-
-    def _scripted(self, x: Tensor) -> Tensor:
-        power = float(self.norm_type)
-        return self._function(x, power, self.kernel_size, self.stride, self.ceil_mode)
 
 
 class LPPool1d(_Lp, torch.nn.LPPool1d, function=F.lp_pool1d): ...
@@ -116,17 +105,6 @@ class _Extreme(Masked):
         super().__init__(kernel_size, stride, padding, dilation, return_indices, ceil_mode)
         self._store(**options)
 
-    def _scripted(self, x: Tensor):  # type: ignore[no-untyped-def]
-        return self._function(
-            x,
-            self.kernel_size,
-            self.stride,
-            self.padding,
-            self.dilation,
-            self.ceil_mode,
-            self.return_indices,
-        )
-
     def _beyond_torch(self) -> list[str]:
         names, rank = super()._beyond_torch(), rank_in(self._function.__name__)
         if rank is not None and "padding" not in names:
@@ -138,13 +116,20 @@ class _Extreme(Masked):
         return names
 
 
-class MaxPool1d(_Extreme, torch.nn.MaxPool1d, function=F.max_pool1d): ...
+class _Max(_Extreme):
+    @property
+    def _scripts_as_torch(self) -> bool:
+        # Dilation can empty a window, whose index torch gets wrong.
+        return not self._beyond_torch() and is_default(self.dilation, 1)
 
 
-class MaxPool2d(_Extreme, torch.nn.MaxPool2d, function=F.max_pool2d): ...
+class MaxPool1d(_Max, torch.nn.MaxPool1d, function=F.max_pool1d): ...
 
 
-class MaxPool3d(_Extreme, torch.nn.MaxPool3d, function=F.max_pool3d): ...
+class MaxPool2d(_Max, torch.nn.MaxPool2d, function=F.max_pool2d): ...
+
+
+class MaxPool3d(_Max, torch.nn.MaxPool3d, function=F.max_pool3d): ...
 
 
 class _MaxArguments(torch.nn.Module):
@@ -184,7 +169,7 @@ class MinPool3d(_Extreme, _MaxArguments, function=F.min_pool3d): ...
 class _Plain(Masked):
     """A pooling that torch lacks, and whose reducer has no arguments of its own."""
 
-    __constants__ = ("kernel_size", "stride", "padding", "ceil_mode")
+    _printed = ("kernel_size", "stride", "padding", "ceil_mode")
 
     def __init__(
         self,
@@ -201,11 +186,8 @@ class _Plain(Masked):
         self.ceil_mode = ceil_mode
         self._store(**options)
 
-    def _scripted(self, x: Tensor) -> Tensor:
-        return self._function(x, self.kernel_size, self.stride, self.padding, self.ceil_mode)
-
     def extra_repr(self) -> str:
-        return ", ".join(self._shown([*self.__constants__, *self._changed()]))
+        return ", ".join(self._shown([*self._printed, *self._changed()]))
 
 
 class SumPool1d(_Plain, function=F.sum_pool1d): ...

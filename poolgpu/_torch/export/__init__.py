@@ -1,0 +1,16 @@
+"""Rewrites an `Op` as torch's own ops, so that an exported model needs no poolgpu.
+
+`lowering.py` maps each op to a function of `order.py`, `sums.py`, `norms.py` or `unpooling.py`.
+Those, and `windows.py` below them, serve every tool, which sets their rules:
+
+- TorchScript compiles them, so they keep to its subset of Python.
+- A size may be symbolic, or a tensor of `torch.jit.trace`. They branch on it only if `is_fixed`,
+  and never divide a negative one, which the older ONNX exporter would round toward 0.
+- A program may go on to ONNX later. So they use no argument that an exporter drops, such as
+  `divisor_override`.
+"""
+
+from poolgpu._torch.export.lowering import lower
+from poolgpu._torch.export.recorders import exporting
+
+__all__ = ["exporting", "lower"]

@@ -1,0 +1,28 @@
+"""Where fractional windows start."""
+
+import torch
+from torch import Tensor
+
+from poolgpu._core.window import Axis
+from poolgpu._torch.export.windows import counted
+
+
+def offsets(sample: Tensor, counts: Tensor, step: Tensor) -> Tensor:
+    """How far the windows of these `counts` start from the first. Eager calls share this rule."""
+    # A sample outside [0, 1), or NaN, must still give starts that lie within the axis.
+    sample = sample.nan_to_num(0.0).clamp(-(1 << 30), 1 << 30)
+    return ((counts + sample) * step).long() - (sample * step).long()
+
+
+def columns(rank: int) -> list[int]:
+    """Each axis's place among the samples: torch orders them (W, H) in 2d, (D, H, W) in 3d."""
+    return [1, 0] if rank == 2 else [0, 1, 2]
+
+
+def starts(sample: Tensor, axis: Axis) -> Tensor:
+    """Where each plane's windows start on `axis`, from its `sample` of shape (*planes, 1)."""
+    last, gaps = counted(axis.size - axis.kernel, sample), counted(axis.out - 1, sample)
+    counts = torch.arange(axis.out, device=sample.device)
+    step = last.to(sample.dtype) / gaps.clamp(min=1).to(sample.dtype)
+    found = offsets(sample, counts.to(sample.dtype), step).clamp(min=0)
+    return torch.where((counts < gaps) & (found < last), found, last)

@@ -1,0 +1,174 @@
+"""Gives each `Op` its form in torch's own ops."""
+
+from functools import singledispatch
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from poolgpu._core.norms import Norm
+from poolgpu._core.op import Op, Operands, packed
+from poolgpu._core.order import MAX, MEDIAN, MIN, Numbering, OrderStatistic
+from poolgpu._core.sums import Reduce, Sum
+from poolgpu._core.unpooling import Unpool
+from poolgpu._core.window import Axis, Window
+from poolgpu._errors import ArgumentError
+from poolgpu._torch.export import norms, order, sums, unpooling
+from poolgpu._torch.export.recorders import is_fixed, is_for_onnx, live
+from poolgpu._torch.export.windows import Windows, along, number, padded, sliding, taps
+from poolgpu._torch_private import is_tracing
+
+_WIDE_UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
+_NO_FORM = "it has no form in torch's own ops. torch.compile takes every call"
+
+
+def lower(op: Op, *operands: Any) -> Any:
+    """What the user gets from `op`."""
+    x = operands[0]
+    if is_for_onnx() and (why := _onnx_objection(op, operands)):
+        return _refuse(op, x, why)
+    if any(is_fixed(out) and out == 0 for out in op.sizes):
+        return _without_values(op, x)
+    return _lower(op, *operands)
+
+
+def _onnx_objection(op: Op, operands: Operands) -> str | None:
+    for operand in operands if is_tracing() else ():
+        if operand is not None and operand.dtype in _WIDE_UNSIGNED:
+            return f"the ONNX exporter with dynamo=False has no {operand.dtype}. Use dynamo=True"
+    if op.window.placement == "listed" and any("Float" in str(out) for out in op.sizes):
+        return (
+            "ONNX would scale a dynamic size by this output_ratio in float32, which can give "
+            "another size. Give output_size, or a ratio such as 0.75 that float32 holds"
+        )
+    return None
+
+
+def _without_values(op: Op, x: Tensor) -> Any:
+    shape = [*x.shape[: -len(op.sizes)], *map(live, op.sizes)]
+    results = [x.new_zeros(shape)]
+    if isinstance(op, OrderStatistic) and op.numbering is not None:
+        results.append(_numbered(results[0].long(), x, op.window, op.numbering))
+    return packed(results)
+
+
+def _refuse(op: Op, x: Tensor, why: str = _NO_FORM) -> Any:
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    if not is_tracing() and get_proxy_mode() is None:
+        # Strict export first asks only for shapes, in Dynamo, which would wrap an error in its own.
+        return _without_values(op, x)
+    name = "unpooling" if isinstance(op, Unpool) else f"{op.reducer.name} pooling"
+    name = f"fractional {name}" if op.window.placement == "listed" else name
+    raise ArgumentError(f"poolgpu cannot export {name} of {x.dtype} over {_shown(op)}: {why}")
+
+
+def _shown(op: Op) -> str:
+    if op.window.placement in ("adaptive", "indexed") or op.window.sizing == "global":
+        return f"axes of {op.window.sizes} cells"
+    return f"windows of {tuple(axis.kernel for axis in op.window.axes)} cells"
+
+
+def _is_whole(window: Window) -> bool:
+    return window.placement == "adaptive" and all(is_fixed(n) and n == 1 for n in window.outs)
+
+
+def _windows(window: Window, x: Tensor, starts: Tensor | None = None) -> Windows:
+    sizes = x.shape[-len(window.axes) :]
+    axes = [Axis(size, *map(live, a[1:])) for size, a in zip(sizes, window.axes, strict=True)]
+    if window.sizing == "global":
+        return Windows([Axis(size, 1, size) for size in sizes], "global", "", None, None)
+    if window.placement == "listed":
+        return Windows(axes, "listed", "", None, None if starts is None else starts.long())
+    if window.placement == "adaptive":
+        if _is_whole(window) or not all(
+            is_fixed(a.size + a.out) and a.size % a.out == 0 for a in axes
+        ):
+            axes = [a._replace(kernel=a.size // a.out + 2) for a in axes]
+            return Windows(axes, "adaptive", "", None, None)
+        axes = list(window.trimmed().axes)
+    value = number(window.padding_value, x) if window.padding_mode == "constant" else None
+    return sliding(axes, window.sizing, window.padding_mode or "", value)
+
+
+def _kept(mask: Tensor | None) -> Tensor | None:
+    return mask if mask is None or mask.dtype == torch.bool else mask.bool()
+
+
+@singledispatch
+def _lower(op: Op, *operands: Any) -> Any:
+    return _refuse(op, operands[0])
+
+
+@_lower.register
+def _reduce(op: Reduce, x: Tensor, mask: Tensor | None) -> Tensor:
+    """Any reducer that has a `fold`, an axis at a time."""
+    if op.reducer.fold is None:
+        return _refuse(op, x)
+    w, u, kept = _windows(op.window, x), sums.widened(x), _kept(mask)
+    identity = number(op.reducer.empty(u.dtype), u)
+    u = padded(u if kept is None else torch.where(kept, u, identity), w, identity, w.value)
+    for i in reversed(range(len(w.axes))):
+        dim = x.dim() - len(w.axes) + i
+        u = op.reducer.fold(taps(u, w, i, dim, identity), dim)
+    return sums.narrowed(u, x)
+
+
+@_lower.register
+def _sum(op: Sum, x: Tensor, mask: Tensor | None) -> Tensor:
+    w = _windows(op.window, x)
+    if isinstance(op.divisor, str):
+        return sums.average(x, w, _kept(mask), op.divisor == "padded")
+    return sums.total(x, w, _kept(mask), live(op.divisor))
+
+
+@_lower.register
+def _norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> Tensor:
+    p = number(op.p, sums.widened(x)) if exponent is None else exponent
+    divisor = op.divisor if isinstance(op.divisor, str) else ""
+    return norms.norm(x, _windows(op.window, x), _kept(mask), p, op.absolute, divisor, op.floor)
+
+
+@_lower.register
+def _order_statistic(
+    op: OrderStatistic, x: Tensor, mask: Tensor | None, starts: Tensor | None
+) -> Any:
+    # Unlike an adaptive max, a reduction of whole axes converts to every format.
+    window = op.window._replace(sizing="global") if _is_whole(op.window) else op.window
+    w, reducer, mask = _windows(window, x, starts), op.reducer, _kept(mask)
+    if reducer.is_absolute:
+        return order.absolute_extreme(x, w, mask, reducer.prefers_least)
+    if reducer is MEDIAN and op.numbering is None:
+        return order.median(x, w, mask)
+    if reducer not in (MAX, MIN):
+        return _refuse(op, x)
+    if op.numbering is None:
+        return order.extreme(x, w, mask, reducer.prefers_least)
+    values, indices = order.extreme_with_indices(x, w, mask, reducer.prefers_least)
+    return values, _numbered(indices, x, op.window, op.numbering)
+
+
+def _numbered(indices: Tensor, x: Tensor, window: Window, numbering: Numbering) -> Tensor:
+    """Row-major `indices` within a plane, as `numbering` counts them."""
+    rank = len(window.axes)
+    numbers, sizes = indices, x.shape[-rank:]
+    if numbering.column_major:
+        rest, numbers = indices.clamp(min=0), torch.zeros_like(indices)
+        for size in reversed(sizes):
+            ahead = rest // size
+            rest, numbers = ahead, numbers * size + (rest - ahead * size)
+    if numbering.whole_tensor:
+        first = torch.zeros((), dtype=torch.int64, device=x.device)
+        for size in x.shape[:-rank]:
+            first = first.unsqueeze(-1) * size + torch.arange(size, device=x.device)
+        for size in sizes:
+            first = first * size
+        numbers = numbers + along(first, rank)
+    if numbers is not indices:
+        numbers = torch.where(indices < 0, indices, numbers)
+    return numbers.int() if numbering.bits == 32 else numbers
+
+
+@_lower.register
+def _unpool(op: Unpool, x: Tensor, indices: Tensor) -> Tensor:
+    return unpooling.unpool(x, indices, live(op.sizes[0]))

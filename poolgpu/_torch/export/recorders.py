@@ -1,0 +1,65 @@
+"""Which tool is recording a call, and what a size is under each."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from poolgpu._torch_private import is_scripting, is_torch_export, is_tracing
+
+
+def exporting() -> bool:
+    """Whether `torch.export`, `torch.jit.trace` or ONNX export, which uses them, is recording."""
+    return is_torch_export() or is_tracing()
+
+
+def is_for_onnx() -> bool:
+    if not is_scripting():
+        return torch.onnx.is_in_onnx_export()
+    return False
+
+
+def is_fixed(size: int) -> bool:
+    """Whether code may branch on `size`. A script keeps both branches, so there it always may."""
+    if not is_scripting():
+        return type(size) is int
+    return True
+
+
+def is_symbolic(size: int) -> bool:
+    """Whether `size` is a dynamic one of `torch.export`."""
+    if not is_scripting():
+        return isinstance(size, torch.SymInt)
+    return False
+
+
+def _traced(operation: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def method(self: "TracedSize", other: Any) -> Any:
+        if not isinstance(other, int):
+            return operation(int(self), other)
+        return TracedSize(operation(self.tensor, live(other)))
+
+    return method
+
+
+class TracedSize(int):
+    """An int for the checks of arguments, with the tensor by which a trace follows that size."""
+
+    tensor: Tensor
+
+    def __new__(cls, tensor: Any) -> "TracedSize":
+        size = super().__new__(cls, operator.index(tensor))
+        size.tensor = tensor
+        return size
+
+    __add__ = __radd__ = _traced(operator.add)
+    __mul__ = __rmul__ = _traced(operator.mul)
+    __sub__ = _traced(operator.sub)
+    __rsub__ = _traced(lambda size, other: other - size)
+
+
+def live(size: int) -> Any:
+    """`size` in the form that an op must get for a trace to follow it."""
+    return size.tensor if type(size) is TracedSize else size
