@@ -2,7 +2,6 @@
 
 import numbers
 import operator
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple, SupportsIndex
 
@@ -62,13 +61,6 @@ def bad_value(name: str, value: object, rule: str) -> ArgumentError:
 
 def bad_type(name: str, value: object, rule: str) -> ArgumentError:
     return ArgumentTypeError(_message(name, value, rule))
-
-
-def warn_if_traced(what: str) -> None:
-    """Warn that `torch.jit.trace` is about to record as a constant what depends on a size."""
-    if is_tracing():
-        message = f"poolgpu: the trace fixes {what} for this input's size, so it may not fit others"
-        warnings.warn(message, torch.jit.TracerWarning, stacklevel=2)
 
 
 def as_int(name: str, value: Any, whole: object = None) -> int:

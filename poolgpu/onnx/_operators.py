@@ -14,7 +14,7 @@ from poolgpu._core.unpooling import Unpool
 from poolgpu._core.window import indexed_window
 from poolgpu._ops.call import call
 from poolgpu.functional import _reduce
-from poolgpu.functional._arguments import bad_value, warn_if_traced
+from poolgpu.functional._arguments import bad_value
 from poolgpu.functional._bounds import CELL_LIMIT, check_axis_count, check_below
 from poolgpu.functional._operands import check_dtype, is_channels_last, shape_of, spatial_rank
 from poolgpu.functional._public import public
@@ -212,9 +212,8 @@ def max_unpool(
         full = axis_values("output_shape", listed, len(shape), 0)
         cells = _check_flat("output_shape", listed, full)
     op = Unpool(indexed_window(cells, _check_flat("x", tensor, shape), channels_last=False))
-    warn_if_traced("the unpooled size")
     flat = call(op, tensor.flatten()[None, None], places.flatten()[None, None])
-    result = _reduce.unviewed(flat.view(full))
+    result = _reduce.reshaped(flat, full)
     if rank > 1 and is_channels_last(tensor, shape, rank):
         # The indices count in row-major order, so the result is made channels_last afterwards.
         result = result.movedim(1, -1).contiguous().movedim(-1, 1)
