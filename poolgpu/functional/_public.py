@@ -61,17 +61,15 @@ def _publish(written: Any, name: str, leading: tuple, shared_doc: str) -> Any:
         if has_torch_function(operands) and not _inside_compiled_subclass():
             return handle_torch_function(entry, operands, *args, **kwargs)
         x = args[0] if args else kwargs.get("input")
-        is_exported = exporting()
-        # torch's function of the same name takes a quantized tensor. It also takes a call that is
-        # being exported, as it can keep sizes that are traced, such as a kernel of `x.shape[2:]`.
+        # torch's function of the same name takes a quantized tensor.
         if (
             original is not None
-            and (is_exported or (isinstance(x, Tensor) and x.is_quantized))
+            and (isinstance(x, Tensor) and x.is_quantized)
             and not any(is_beyond_torch(operand) for operand in operands)
             and all(is_default(kwargs[key], options[key]) for key in kwargs if key in options)
         ):
             return original(*args, **{key: kwargs[key] for key in kwargs if key not in options})
-        if is_exported or is_dynamo_compiling() or not args or type(x) is not Tensor:
+        if exporting() or is_dynamo_compiling() or not args or type(x) is not Tensor:
             return function(*leading, *args, **checked(args, kwargs))
         return recalled(in_full, x, args[1:], kwargs)
 
