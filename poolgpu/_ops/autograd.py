@@ -30,11 +30,11 @@ from poolgpu._torch_private import (
 
 def call(name: str, op: Op, operands: Operands) -> Any:
     """A user's call, outside Dynamo."""
-    if export.exporting():
-        return export.lower(op, *operands)
     x, is_differentiated = operands[0], differentiated(*operands)
     if autocast.widens(op, x):
         operands = (x := x.float(), *operands[1:])
+    if export.exporting():
+        return export.lower(op, *operands)
     if name == "auto" and _is_plain(operands, is_differentiated):
         pool = tiny.pool_for(op, x.shape, x.dtype, is_differentiated)
         if pool is not None:
