@@ -1,7 +1,6 @@
 """TorchScript, by scripting or by tracing, gets torch's own ops, or a clear error."""
 
 import contextlib
-import io
 
 import pytest
 import torch
@@ -11,19 +10,11 @@ from torch.testing import assert_close
 import poolgpu
 import poolgpu.functional as P
 from poolgpu import ArgumentError, nn
+from poolgpu.functional._script import has_twin
+from tests.recorders import scripted, scripted_after_fx, to_onnx_by_tracing, traced
 from tests.torchscript import needs_torchscript
 
 pytestmark = [needs_torchscript, pytest.mark.filterwarnings("ignore:.*torch.jit")]
-
-
-def scripted(thing):
-    """`thing` scripted, saved and loaded, which fails if any Python is left in it."""
-    stored = io.BytesIO()
-    torch.jit.save(torch.jit.script(thing), stored)
-    stored.seek(0)
-    loaded = torch.jit.load(stored)
-    assert not any("poolgpu::" in node.kind() for node in loaded.inlined_graph.nodes())
-    return loaded
 
 
 MODULES = [
@@ -44,6 +35,14 @@ MODULES = [
     (nn.GlobalAvgPool(), 2),
     (nn.GlobalMaxPool(dim=(1, -1), keepdim=False), 2),
     (nn.GlobalLpPool(3, dim=1), 1),
+    (nn.MaxPool2d(3, 2, 1, padding_mode="reflect"), 2),
+    (nn.AvgPool2d(3, padding="same"), 2),
+    (nn.AdaptiveAvgPool2d((None, 3)), 2),
+    (nn.MinPool2d(3, 2, ((1, 2), 1), return_indices=True), 2),
+    (nn.GlobalAvgPool(mask=torch.arange(7) % 2), 1),
+    (nn.MedianPool2d(3, dilation=2), 2),
+    (nn.GeM(torch.tensor([2.0, 20.0])), 2),
+    (nn.GeM(2.5, learnable=False, dim=1), 2),
 ]
 
 
@@ -51,6 +50,7 @@ MODULES = [
 def test_a_module(module, rank):
     x = torch.rand(1, 2, *[7] * rank)
     assert_close(scripted(module)(x), module(x))
+    assert_close(scripted_after_fx(torch.nn.Sequential(module))(x), module(x))
 
 
 class Net(torch.nn.Module):
@@ -89,6 +89,9 @@ def calls(x):
         indices,
         P.maxunpool2d(values, indices, 2, outputSize=x.shape),
         P.global_avg_pool(x),
+        P.median_pool2d(x, [3, 3], [], [[1, 2], [0, 1]], padding_mode="circular"),
+        P.maxpool(x, 2, return_indices=True, mask=x > 0.5)[1],
+        P.avg_pool2d(x, x.shape[2:]),
     ]
 
 
@@ -97,39 +100,55 @@ def test_functions():
     assert_close(scripted(calls)(x), calls(x))
 
 
+def test_every_public_function_has_a_twin():
+    assert [name for name in P.__all__ if not has_twin(name)] == []
+
+
+def test_a_mask_comes_with_the_call_or_the_module():
+    x, mask = torch.tensor([[1.0, 2.0]]), torch.tensor([1, 0])
+    assert scripted(nn.MaxPool1d(2))(x, mask).item() == 1
+    with pytest.raises(torch.jit.Error, match="has a mask of its own"):
+        scripted(nn.MaxPool1d(2, mask=mask))(x, mask)
+
+
 @pytest.mark.parametrize(
-    ("module", "reason"),
+    ("module", "message"),
     [
-        (nn.MaxPool2d(3, padding_mode="reflect"), "padding_mode='reflect'"),
-        (nn.AvgPool2d(3, padding="same"), "padding='same'"),
-        (nn.GlobalAvgPool(mask=torch.ones(3)), "mask"),
-        (nn.MedianPool2d(3), "MedianPool2d"),
-        (nn.GeM(), "GeM"),
+        (nn.MinPool1d(5), "leaves no output"),
+        (nn.MinPool1d(3, 2, exact_fit=True), "do not tile"),
+        (nn.MinPool1d(2, padding="full"), "named paddings"),
+        (nn.MinPool1d(2, padding_mode="mirror"), "no mode 'mirror'"),
+        (nn.MinPool1d(9, padding=4, padding_mode="reflect"), "too much for reflect"),
+        (nn.MinPool2d((2, 2, 2)), "one for each of 2"),
+        (nn.GlobalAvgPool(dim=(1, -2)), "each once"),
     ],
 )
-def test_a_module_that_torch_cannot_express(module, reason):
-    with pytest.raises(ArgumentError, match=f"{reason}.* cannot be scripted"):
-        torch.jit.script(torch.nn.Sequential(module))
+def test_a_script_refuses_what_eager_refuses(module, message):
+    x = torch.ones(1, 1, 4)
+    with pytest.raises(ArgumentError):
+        module(x)
+    with pytest.raises(torch.jit.Error, match=message):
+        torch.jit.script(module)(x)
 
 
-def test_a_call_that_torch_cannot_express():
-    def median(x):
-        return P.median_pool2d(x, 3)
+def test_an_onnx_operator_says_that_it_cannot_be_scripted():
+    def pool(x):
+        return poolgpu.onnx.max_pool(x, kernel_shape=[2])
 
-    def reflected(x):
-        return P.max_pool2d(x, 3, padding_mode="reflect")
-
-    with pytest.raises(RuntimeError, match="median_pool2d cannot be scripted"):
-        torch.jit.script(median)
-    with pytest.raises(RuntimeError, match="padding_mode"):
-        torch.jit.script(reflected)
-    with pytest.raises(torch.jit.Error, match="takes no mask"):
-        torch.jit.script(nn.MaxPool1d(2))(torch.ones(1, 2), torch.ones(2))
+    with pytest.raises(RuntimeError, match=r"onnx.max_pool cannot be scripted"):
+        torch.jit.script(pool)
 
 
-def test_a_traced_kernel_follows_the_input_or_warns():
+def test_the_script_of_a_converted_model_holds_bare_ops():
+    layers = torch.nn.MaxPool2d(3, 2, 1), torch.nn.AvgPool2d(2), torch.nn.AdaptiveAvgPool2d(1)
+    model, x = poolgpu.convert(torch.nn.Sequential(*layers)), torch.rand(1, 2, 8, 8)
+    shipped = to_onnx_by_tracing(torch.jit.script(model), (x,), [()])
+    assert shipped.op_types == ["MaxPool", "AveragePool", "GlobalAveragePool"]
+    assert_close(shipped(x), model(x))
+
+
+@pytest.mark.parametrize("pool", [P.avg_pool2d, P.avgpool2d])
+def test_a_traced_kernel_follows_the_input(pool):
     x, other = torch.rand(1, 2, 4, 4), torch.rand(1, 2, 6, 5)
-    traced = torch.jit.trace(lambda x: P.avg_pool2d(x, x.shape[2:]), x)
-    assert_close(traced(other), other.mean((2, 3), keepdim=True))
-    with pytest.warns(torch.jit.TracerWarning, match="fixes kernelSize"):
-        torch.jit.trace(lambda x: P.avgpool2d(x, x.shape[2:]), x)
+    trace = traced(lambda x: pool(x, x.shape[2:]), x)
+    assert_close(trace(other), other.mean((2, 3), keepdim=True))
