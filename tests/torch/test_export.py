@@ -242,6 +242,13 @@ def test_a_trace_under_autocast_has_eagers_dtype():
         assert_close(traced(model, (x,))(x), model(x))
 
 
+@each_recorder(to_onnx, to_onnx_by_tracing)
+def test_an_integer_average_keeps_every_bit(record):
+    x = torch.tensor([[[2**61 + 1, 2**61 + 2, 3, -(2**61), -5, -2]]])
+    expected = [[[(2**62 + 6) // 3, -((2**61 + 7) // 3)]]]
+    assert record(Model(nn.AvgPool1d(3)), (x,), [()])(x).tolist() == expected
+
+
 def reduction(reducer):
     """A pooling of windows of 2 by 2 cells, by a reducer that the lowering has never seen."""
     op_type = dataclass(frozen=True)(type("Novel", (Reduce,), {"reducer": reducer}))

@@ -74,7 +74,9 @@ def _totals(cells: Tensor, w: Windows) -> Tensor:
     rank = len(w.axes)
     for i in range(rank - 1, -1, -1):
         dim = cells.dim() - rank + i
-        cells = taps(cells, w, i, dim, number(0, cells)).sum(dim)
+        cells = taps(cells, w, i, dim, number(0, cells))
+        # ONNX Runtime's ReduceSum adds integers up in float64.
+        cells = cells.sum(dim) if cells.is_floating_point() else cells.cumsum(dim).select(dim, -1)
     return cells
 
 
