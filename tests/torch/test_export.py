@@ -249,6 +249,13 @@ def test_an_integer_average_keeps_every_bit(record):
     assert record(Model(nn.AvgPool1d(3)), (x,), [()])(x).tolist() == expected
 
 
+@each_recorder(to_onnx, strictly_exported)
+def test_a_float64_constant_keeps_every_bit(record):
+    module = nn.MaxPool1d(2, 2, 1, padding_mode="constant", padding_value=0.1)
+    x = torch.zeros(1, 1, 2, dtype=torch.float64)
+    assert record(Model(module), (x,), [()])(x).tolist() == [[[0.1, 0.1]]]
+
+
 def reduction(reducer):
     """A pooling of windows of 2 by 2 cells, by a reducer that the lowering has never seen."""
     op_type = dataclass(frozen=True)(type("Novel", (Reduce,), {"reducer": reducer}))

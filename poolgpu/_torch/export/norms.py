@@ -78,7 +78,9 @@ def norm(
     zero, one, lowest = number(0, u), number(1, u), number(-math.inf, u)
     p = p.to(u.dtype)
     u = padded(u, w, one, w.value)
-    u = u if floor is None else torch.where(u < floor, number(floor, u), u)
+    if floor is not None:
+        least = number(floor, u)
+        u = torch.where(u < least, least, u)
     u = u.abs() if absolute else u
     is_real = presence(u, w, mask, False) > 0
     u = torch.where(is_real, u, one)

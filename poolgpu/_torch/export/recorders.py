@@ -15,6 +15,13 @@ def exporting() -> bool:
     return is_torch_export() or is_tracing()
 
 
+def is_for_program() -> bool:
+    """Whether `torch.export` is recording. TorchScript skips a branch only in just this form."""
+    if not is_scripting():
+        return is_torch_export()
+    return False
+
+
 def is_for_onnx() -> bool:
     if not is_scripting():
         return torch.onnx.is_in_onnx_export()

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from poolgpu._core.window import Axis
 from poolgpu._torch.aten import Geometry
-from poolgpu._torch.export.recorders import is_fixed, is_for_onnx, is_symbolic
+from poolgpu._torch.export.recorders import is_fixed, is_for_onnx, is_for_program, is_symbolic
 
 
 class Windows(NamedTuple):
@@ -139,6 +139,9 @@ def number(value: int | float, like: Tensor) -> Tensor:
     It has one dimension, since the older ONNX exporter computes on 0-d tensors in float32.
     """
     if isinstance(value, float):
+        if is_for_program() and like.dtype == torch.float64:
+            # The newer ONNX exporter would round the argument of `full` to float32.
+            return torch.tensor([value], dtype=like.dtype, device=like.device)
         return torch.full([1], value, dtype=like.dtype, device=like.device)
     return torch.full([1], value, dtype=like.dtype, device=like.device)
 
