@@ -2,7 +2,6 @@
 
 import numbers
 import operator
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple, SupportsIndex
 
@@ -11,6 +10,7 @@ import torch
 from torch import SymFloat, SymInt, Tensor
 
 from poolgpu._errors import ArgumentError, ArgumentTypeError
+from poolgpu._torch.export.recorders import TracedSize
 from poolgpu._torch_private import is_tracing
 
 Ints = SupportsIndex | Sequence[SupportsIndex]
@@ -63,16 +63,9 @@ def bad_type(name: str, value: object, rule: str) -> ArgumentError:
     return ArgumentTypeError(_message(name, value, rule))
 
 
-def warn_if_traced(what: str) -> None:
-    """Warn that `torch.jit.trace` is about to record as a constant what depends on a size."""
-    if is_tracing():
-        message = f"poolgpu: the trace fixes {what} for this input's size, so it may not fit others"
-        warnings.warn(message, torch.jit.TracerWarning, stacklevel=2)
-
-
 def as_int(name: str, value: Any, whole: object = None) -> int:
     """`value` as an int. If it is an entry of the sequence `whole`, an error shows all of that."""
-    if type(value) is int or isinstance(value, SymInt):
+    if type(value) is int or isinstance(value, (SymInt, TracedSize)):
         return value  # type: ignore[return-value]
     if not isinstance(value, bool) and getattr(value, "dtype", None) is not torch.bool:
         try:
@@ -80,9 +73,8 @@ def as_int(name: str, value: Any, whole: object = None) -> int:
         except TypeError:
             pass
         else:
-            if isinstance(value, Tensor):
-                warn_if_traced(name)
-            return number
+            is_traced = isinstance(value, Tensor) and is_tracing()
+            return TracedSize(value.reshape(()).long()) if is_traced else number
     shown = value if whole is None else whole
     raise bad_type(name, shown, f"expected an int, not {type(value).__name__}")
 
