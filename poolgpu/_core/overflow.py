@@ -57,7 +57,7 @@ def looks_finite(y: Tensor) -> bool:
     """True only if all of a dense `y` is finite. Near the dtype's top it may be false anyway."""
     nbytes, size = y.nbytes, y.itemsize
     if not (0 < nbytes <= _FEW_BYTES and y.is_cpu):
-        return math.isfinite(y.sum())
+        return math.isfinite(y.sum().item())
     # A tiny call has no time for a further op. Each number's top byte has 7 bits of its exponent.
     tops = ctypes.string_at(y.data_ptr(), nbytes)[
         size - 1 if sys.byteorder == "little" else 0 :: size

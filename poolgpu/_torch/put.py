@@ -23,15 +23,20 @@ _LONGEST_SUM = 256
 
 def put(op: Put, y: Tensor, winners: Tensor, starts: Tensor | None) -> list[Tensor]:
     window, (result,), dtype = op.window, new_results(op, y), working_dtype(y.dtype)
-    terms = math.prod(map(len, sweep_for(window, y, 8, transposed=True).terms))
+    plain = sweep_for(window, y, 8, transposed=True)
+    terms = math.prod(map(len, plain.terms))
     if terms > _LONGEST_SUM and has_float64(y.device):
         dtype = torch.float64
     # A chunk holds an int64 for each window and, unless the result serves, a sum for each cell.
     is_direct = dtype == y.dtype and window.padding_mode is None
     index_bytes = min(ceil_div(8 * math.prod(window.outs), math.prod(window.sizes)), 8)
-    sweep = sweep_for(
-        window, y, max(index_bytes, 2) if is_direct else index_bytes + dtype.itemsize, True
-    )
+    cell_bytes = max(index_bytes, 2) if is_direct else index_bytes + dtype.itemsize
+    if (plane_bytes := cell_bytes * math.prod(window.sizes)) <= chunks.MOST_BYTES:
+        # A sweep counts a halo around its tile, but a whole plane needs none here.
+        passes = zip(plain.passes, window.sizes, strict=True)
+        extent = math.prod([each.extent(size, each.width) for each, size in passes])
+        cell_bytes = ceil_div(plane_bytes, extent)
+    sweep = sweep_for(window, y, cell_bytes, transposed=True)
     for planes, cells in sweep.chunks(y):
         target = part(result, *planes, *cells)
         scatter = _Scatter(sweep, planes, y, winners, starts_of(starts, planes), dtype)

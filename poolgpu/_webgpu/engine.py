@@ -40,7 +40,7 @@ class ShaderEngine:
 
     def mended(self, op: Op, y: Tensor, x: Tensor, mask: Tensor | None) -> Tensor:
         """An average's result `y`, with no overflow. The smaller end is checked."""
-        with openmp.copying(min(x.nbytes, y.nbytes)):
+        with openmp.checking(min(x.nbytes, y.nbytes)):
             if x.numel() < y.numel():
                 is_safe = overflow.is_safe(op, overflow.magnitude(x), x.dtype)
             else:

@@ -52,7 +52,7 @@ def upload(x: Tensor) -> Resident:
     """A copy of `x` in its memory format."""
     view, device = torch.empty_like(x, device=META), get_device()
     array = Array(format_of(x.dtype), 1, x.numel())
-    with openmp.copying(x.nbytes):
+    with openmp.checking(x.nbytes):
         magnitude = overflow.magnitude(x) if x.is_floating_point() else 0
     if not 0 < array.nbytes <= device.limits.binding_bytes:
         return Resident(

@@ -35,6 +35,11 @@ def copying(nbytes: int) -> AbstractContextManager[None]:
     return contextlib.nullcontext()
 
 
+def checking(nbytes: int) -> AbstractContextManager[None]:
+    """The context for reading `nbytes` once, which is never worth waking the other threads."""
+    return copying(min(nbytes, _PARALLEL_BYTES))
+
+
 @contextlib.contextmanager
 def _one_thread(runtime: ctypes.CDLL, threads: int) -> Iterator[None]:
     # Unlike `torch.set_num_threads`, this is quick, and holds for the calling thread alone.
