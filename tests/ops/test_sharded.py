@@ -122,14 +122,25 @@ def check_random_windows(mesh, place):
 
 
 def check_second_derivative(mesh, place):
-    from torch.distributed.tensor import Shard
+    from torch.distributed.tensor import DTensor, Shard
 
-    def curvature(x):
-        y = FAMILIES["lp"].ours(x.requires_grad_())
+    def curvature(pool, x):
+        y = pool(x.requires_grad_())
         (slope,) = torch.autograd.grad(y.square().sum(), x, create_graph=True)
         return torch.autograd.grad(slope.square().sum(), x)
 
-    assert_close(whole(curvature(place(sample(), Shard(0)))), list(curvature(sample())))
+    def without_poolgpu(x):
+        return DTensor.from_local(x.to_local().sin(), mesh, x.placements)
+
+    pool, x = FAMILIES["lp"].ours, place(sample(), Shard(0))
+    try:
+        curvature(without_poolgpu, x)
+    except RuntimeError:  # On torch 2.11 no second derivative passes through a shard.
+        assert torch.__version__ < "2.13"
+        with pytest.raises(RuntimeError, match="not have been used in the graph"):
+            curvature(pool, x)
+    else:
+        assert_close(whole(curvature(pool, x)), list(curvature(pool, sample())))
 
 
 def check_compiled(mesh, place):
