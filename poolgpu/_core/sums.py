@@ -27,7 +27,8 @@ COUNT = Reducer("count")
 class Reduce(Op):
     """Combines the cells of each window that `mask` keeps. Both engines run any subclass.
 
-    A subclass has its derivatives, and a `reducer` that is associative and commutative.
+    A subclass has its derivatives, and a `reducer` that is associative and commutative, and has
+    `combine` and `fold`.
     """
 
     divisor = 1  # type: Divisor

@@ -75,7 +75,7 @@ def result_strides(shape: Sequence[int], rank: int, channels_last: bool) -> list
     for dim in reversed(order):
         strides[dim] = step
         size = shape[dim]
-        step = step * (size or 1 if type(size) is int else torch.sym_max(size, 1))
+        step = step * (max(size, 1) if type(size) is int else torch.sym_max(size, 1))
     return strides
 
 
