@@ -7,6 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from poolgpu._core.footprint import running_totals
 from poolgpu._core.tensors import along
 from poolgpu._core.window import Axis, Window
 
@@ -18,7 +19,7 @@ Divisor = Literal["padded", "real", "overhang"] | int
   mode is real;
 - `overhang`: `padded` over the kernel's cells, which is how torch's Lp scales a partial window.
 
-A window with nothing to divide by gives 0.
+Only the taps of a footprint count. A window with nothing to divide by gives 0.
 """
 
 
@@ -37,7 +38,7 @@ def common_divisor(window: Window, divisor: Divisor, outs: Sequence[range] = ())
         first, last = (o * axis.stride - axis.begin for o in (some.start, some.stop - 1))
         if window.placement != "sliding" or first < low or last + axis.span > high:
             return None
-    return 1 if divisor == "overhang" else window.cells
+    return 1 if divisor == "overhang" else window.taps
 
 
 def divisors(
@@ -53,6 +54,9 @@ def divisors(
     """
     if (common := common_divisor(window, divisor, outs)) is not None:
         return torch.full((), common, dtype=dtype, device=device)
+    if window.footprint is not None:
+        count = _taps_of_footprint(window, divisor, device, outs).clamp_(min=1).to(dtype)
+        return count / window.taps if divisor == "overhang" else count
     factors = []
     for dim, axis in enumerate(window.axes, -len(window.axes)):
         some = outs[dim] if outs else range(axis.out)
@@ -60,16 +64,29 @@ def divisors(
             number = torch.arange(some.start, some.stop, device=device)
             count = -(-(number + 1) * axis.size // axis.out) - number * axis.size // axis.out
         else:
-            first, stop = (o * axis.stride - axis.begin for o in (some.start, some.stop))
-            start, step = torch.arange(first, stop, axis.stride, device=device), axis.dilation
-            low, high = counted_cells(window, axis, divisor)
-            if step == 1:
-                count = (start + axis.kernel).clamp_(max=high) - start.clamp(min=low)
-            else:  # The taps before `high`, less those before `low`.
-                before = [
-                    ((end + step - 1 - start) // step).clamp_(0, axis.kernel) for end in (high, low)
-                ]
-                count = before[0] - before[1]
+            first, stop = _counted_taps(window, axis, divisor, some, device)
+            count = stop - first
         count = along(count.clamp_(min=1).to(dtype), dim)
         factors.append(count / axis.kernel if divisor == "overhang" else count)
     return math.prod(factors[1:], start=factors[0])
+
+
+def _counted_taps(
+    window: Window, axis: Axis, divisor: Divisor, outs: range, device: torch.device
+) -> list[Tensor]:
+    """For some sliding windows: the first tap that `divisor` counts, and the end of those."""
+    first, stop = (o * axis.stride - axis.begin for o in (outs.start, outs.stop))
+    start, step = torch.arange(first, stop, axis.stride, device=device), axis.dilation
+    cells = [end + step - 1 - start for end in counted_cells(window, axis, divisor)]
+    return [(each if step == 1 else each // step).clamp_(0, axis.kernel) for each in cells]
+
+
+def _taps_of_footprint(
+    window: Window, divisor: Divisor, device: torch.device, outs: Sequence[range]
+) -> Tensor:
+    count = torch.as_tensor(running_totals(window.footprint, window.kernel), device=device)
+    for dim, axis in enumerate(window.axes):
+        some = outs[dim] if outs else range(axis.out)
+        first, stop = _counted_taps(window, axis, divisor, some, device)
+        count = count.index_select(dim, stop) - count.index_select(dim, first)
+    return count

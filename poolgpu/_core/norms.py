@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 
 from poolgpu._core.divisor import Divisor
+from poolgpu._core.empties import Enough, Fill
 from poolgpu._core.op import Op, Operands, Run, Step
 from poolgpu._core.records import record
 from poolgpu._core.reducer import Reducer
-from poolgpu._core.sums import Sum
+from poolgpu._core.sums import Sum, linear_sum
 from poolgpu._core.tensors import along, working_dtype
-from poolgpu._core.window import Window
+from poolgpu._core.window import Window, cell_by_cell
 
 NORM = Reducer("norm", state_values=2)
 WEIGHTED = Reducer("weighted", state_values=2, is_linear=True)
@@ -78,6 +79,8 @@ class Norm(Op):
     floor: float | None = None
     is_precise: bool = False
     """Whether a half type gives float32. The derivatives read the result, and need its digits."""
+    min_count: int = 1
+    """Windows of fewer cells pass no gradient, not even a NaN. The caller replaces their values."""
 
     operands = ("x", "mask", "exponent")
     reducer = NORM
@@ -101,6 +104,7 @@ class Norm(Op):
         return x, results[0], mask, exponent
 
     def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+        saved = self._without_short_windows(run, saved)
         x, _, _, exponent = saved
         of_x = run(self._by_input(True, x.dtype), *saved, grad) if needs[0] else None
         if exponent is None or not needs[2]:
@@ -118,6 +122,16 @@ class Norm(Op):
 
     def aten_names(self) -> tuple[str, ...]:
         return "pow.Tensor_Scalar", self.window.aten_name("avg")
+
+    def _without_short_windows(self, run: Run, saved: Operands) -> Operands:
+        """Their norm becomes 0, which has no gradient, and cells that only they hold are masked."""
+        if self.min_count == 1:
+            return saved
+        (x, y, mask, exponent), window = saved, self.window
+        kept = x.new_ones((), dtype=torch.bool) if mask is None else mask
+        is_full = run(Enough(window, self.min_count), kept.expand(x.shape))
+        y = run(Fill(cell_by_cell(window.outs, window.channels_last), 0), y, is_full)
+        return x, y, run(linear_sum(window, transposed=True), is_full.float(), mask), exponent
 
     def _weighted(self, of_input: Power, transposed: bool, dtype: torch.dtype) -> "Weighted":
         of_output = Power(-1, 1, gated=True)

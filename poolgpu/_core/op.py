@@ -22,6 +22,7 @@ Bounds = Callable[[Tensor], tuple[int, int]]
 """Gives the least and the greatest value of an operand that holds integers."""
 
 MAX_OPERANDS = 5
+MAX_RESULTS = 4
 
 
 @dataclass(frozen=True)

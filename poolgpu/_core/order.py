@@ -1,4 +1,4 @@
-"""Order statistics (max, min and median), and the ops that read and write at their winners.
+"""Order statistics (max, min, quantiles, mode), and the ops that read and write at their winners.
 
 A window's *winner* is the tap that gave its result, as its row-major number in
 `window.trimmed()`, read as unsigned. All bits set means that the window held no cell. Winners are
@@ -15,8 +15,10 @@ import torch
 from torch import Tensor
 
 from poolgpu._core.op import Op, Operands, Run, Step
+from poolgpu._core.ranks import MIDDLE, Rank
 from poolgpu._core.records import record
-from poolgpu._core.reducer import ORDERED, Reducer
+from poolgpu._core.reducer import ORDERED, Reducer, nan_or_zero
+from poolgpu._core.tensors import working_dtype
 from poolgpu._core.window import Window
 
 
@@ -32,14 +34,11 @@ def _greatest(dtype: torch.dtype) -> float:
     return 1 if dtype == torch.bool else torch.iinfo(dtype).max
 
 
-def _nan(dtype: torch.dtype) -> float:
-    return math.nan if dtype.is_floating_point else 0
-
-
 _statistic = partial(Reducer, dtypes=ORDERED, picks_cell=True)
 MAX = _statistic("max", empty=_least)
 MIN = _statistic("min", empty=_greatest, shader="max", prefers_least=True)
-MEDIAN = _statistic("median", empty=_nan, is_associative=False)
+_of_sorted = partial(_statistic, empty=nan_or_zero, is_associative=False, shader="sorted")
+MEDIAN, QUANTILE, MODE = map(_of_sorted, ("median", "quantile", "mode"))
 # Lp norms with an infinite p.
 ABS_MAX = _statistic("absmax", shader="max", is_absolute=True)
 ABS_MIN = _statistic("absmin", shader="max", is_absolute=True, prefers_least=True)
@@ -72,8 +71,14 @@ class OrderStatistic(Op):
     """Whether the engine also returns the winners."""
     has_wide_winners: bool = False
     """Whether the winners are torch's int64 indices instead, which only tensor ops take."""
+    rank: Rank = MIDDLE
+    """For a median or a quantile."""
 
     operands = ("x", "mask", "starts")
+
+    @property
+    def winners_advance(self) -> bool:
+        return self.reducer.is_associative and self.window.footprint is None
 
     def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
         if not self.keeps_winners:
@@ -83,8 +88,8 @@ class OrderStatistic(Op):
     def prepare(self, run: Run, operands: Operands, is_differentiated: bool) -> Step:
         if self.numbering is None and not is_differentiated:
             return self, operands
-        op = OrderStatistic(self.window, self.reducer, self.numbering, True, self.has_wide_winners)
-        return op, operands
+        fields = self.window, self.reducer, self.numbering, True, self.has_wide_winners, self.rank
+        return type(self)(*fields), operands
 
     def finish(self, run: Run, operands: Operands, results: Any) -> Any:
         if self.numbering is None:
@@ -99,11 +104,11 @@ class OrderStatistic(Op):
         return winners, starts, x if self.reducer.is_absolute else None
 
     def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
-        put = Put(self.window, self.reducer.is_associative)
+        put = Put(self.window, self.winners_advance)
         return (run(put, self._signed(run, grad, saved), *saved[:2]),)
 
     def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
-        take = Take(self.window, self.reducer.is_associative)
+        take = Take(self.window, self.winners_advance)
         return self._signed(run, run(take, tangents[0], *saved[:2]), saved)
 
     def aten_names(self) -> tuple[str, ...]:
@@ -119,12 +124,38 @@ class OrderStatistic(Op):
 
 
 @dataclass(frozen=True)
+class Blend(OrderStatistic):
+    """A quantile whose `rank` may lie between two cells.
+
+    Beside the lower cell's winner it keeps the upper one's, and the weight of the upper one. Where
+    that is 0, there is no upper winner.
+    """
+
+    def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
+        winner = winner_dtype(self.window)
+        return (dtype, winner, winner, working_dtype(dtype)) if self.keeps_winners else (dtype,)
+
+    def saves(self, operands: Operands, results: Operands) -> Operands:
+        return results[1:]
+
+    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+        (lower, upper, weight), put = saved, Put(self.window, winners_advance=False)
+        shares = run(put, grad * (1 - weight), lower, None), run(put, grad * weight, upper, None)
+        return (torch.add(*shares).to(grad.dtype),)
+
+    def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
+        (*winners, weight), take = saved, Take(self.window, winners_advance=False)
+        lower, upper = (run(take, tangents[0], each, None) for each in winners)
+        return (lower * (1 - weight) + upper * weight).to(lower.dtype)
+
+
+@dataclass(frozen=True)
 class Take(Op):
     """The cell of `x` at each winner; 0 for none and for constant padding."""
 
     winners_advance: bool = True
     """Whether a later window's winner never lies before an earlier one's along the last axis.
-    That is true of max and min, and lets the transpose take a shorter way."""
+    That is true of max and min in a box, and lets the transpose take a shorter way."""
 
     operands = ("x", "winners", "starts")
 

@@ -21,6 +21,9 @@ def source(place: Tensor, size: int, mode: PaddingMode | None) -> Tensor:
         return place % size
     if mode == "reflect":
         return size - 1 - (size - 1 - place.abs()).abs()
+    if mode == "symmetric":
+        place = place % (2 * size)
+        return torch.minimum(place, 2 * size - 1 - place)
     return place
 
 
@@ -76,6 +79,14 @@ def borders(axis: Axis, mode: PaddingMode | None, cells: range) -> list[Border]:
         for shift, sources in (-size, range(size - begin, size)), (size, range(end)):
             met = overlap(cells, sources)
             found.append(Border(range(met.start + shift, met.stop + shift), met))
+    elif mode == "symmetric":
+        # Copies of the axis lie end to end, and every other one is mirrored.
+        for copy in filter(None, range(-begin // size, (last + end) // size + 1)):
+            start, is_mirrored = copy * size, copy % 2 == 1
+            own = range(size - cells.stop, size - cells.start) if is_mirrored else cells
+            met = overlap(own, range(-begin - start, size + end - start))
+            sources = range(size - met.stop, size - met.start) if is_mirrored else met
+            found.append(Border(range(start + met.start, start + met.stop), sources, is_mirrored))
     return [border for border in found if border.places and border.cells]
 
 

@@ -6,7 +6,7 @@ import torch
 
 T = TypeVar("T", bound=type)
 
-_PLAIN = (str, int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
+_PLAIN = (str, int, float, torch.SymInt, torch.SymFloat, torch.SymBool, torch.Tensor)
 
 BY_NAME: dict[str, Any] = {}
 """Each class of record, and each reducer."""

@@ -1,5 +1,6 @@
 """The facts about a reducer that the engines need."""
 
+import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 
@@ -15,6 +16,11 @@ ORDERED = (
     *(torch.int32, torch.int16, torch.int8),
     *(torch.uint64, torch.uint32, torch.uint16, torch.uint8, torch.bool),
 )
+
+
+def nan_or_zero(dtype: torch.dtype) -> float:
+    """What an empty window gives for a statistic that has no identity."""
+    return math.nan if dtype.is_floating_point else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +55,11 @@ class Reducer:
     """Of those that pick a cell: whether it is the least and not the greatest."""
     is_absolute: bool = False
     """Of those that pick a cell: whether it compares and gives absolute values."""
+
+    @property
+    def sorts(self) -> bool:
+        """Whether its choice needs the order of all the window's cells, as a median's does."""
+        return self.picks_cell and not self.is_associative
 
     def __post_init__(self) -> None:
         BY_NAME[self.name] = self

@@ -8,12 +8,12 @@ from torch import Tensor
 
 from poolgpu._core.divisor import Divisor
 from poolgpu._core.op import Op, Operands, Run
-from poolgpu._core.reducer import SUMMABLE, Reducer
+from poolgpu._core.reducer import ORDERED, Reducer
 from poolgpu._core.window import Window
 
 SUM = Reducer(
     "sum",
-    dtypes=SUMMABLE,
+    dtypes=ORDERED,
     combine=torch.add,
     fold=torch.sum,
     integer_shader="integer_sum",
@@ -36,12 +36,18 @@ class Reduce(Op):
 
 @dataclass(frozen=True)
 class Sum(Reduce):
-    """Each window's sum over its divisor, or the transpose of that. int64 truncates toward 0."""
+    """Each window's sum over its divisor, or the transpose of that.
+
+    Integers and bool give int64, and their quotient is truncated toward 0.
+    """
 
     divisor: Divisor = 1
     transposed: bool = False
 
     reducer = SUM
+
+    def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
+        return (dtype if dtype.is_floating_point else torch.int64,)
 
     def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
         return (run(linear_sum(self.window, self.divisor, not self.transposed), grad, *saved),)

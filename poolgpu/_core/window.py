@@ -1,13 +1,16 @@
 """Where a pooling call's windows lie: frozen, hashable geometry that knows no tensors."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from poolgpu._core.records import record
 
 Placement = Literal["sliding", "adaptive", "listed", "indexed"]
 Sizing = Literal["floor", "ceil", "same", "same_lower", "global"]
-PaddingMode = Literal["constant", "reflect", "replicate", "circular"]
+PaddingMode = Literal["constant", "reflect", "replicate", "circular", "symmetric"]
+
+MAX_BINOMIAL = 256
+"""The longest kernel of a binomial window."""
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -67,6 +70,10 @@ class Window(NamedTuple):
     sizing: Sizing = "floor"
     """How the windows follow the input's size, which an exported model must know. The padding
     of `same` has its odd cell at the end, and that of `same_lower` at the start."""
+    footprint: Any = None
+    """Which taps of a sliding window count, unless all do. `footprint.py` gives its two forms."""
+    is_binomial: bool = False
+    """Whether a sum weighs the taps of each axis by `binomial_weights`."""
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -77,9 +84,31 @@ class Window(NamedTuple):
         return tuple([axis.out for axis in self.axes])
 
     @property
+    def kernel(self) -> tuple[int, ...]:
+        return tuple([axis.kernel for axis in self.axes])
+
+    @property
     def cells(self) -> int:
-        """The taps in one window."""
+        """The taps in one window, whether or not a footprint keeps them."""
         return math.prod([axis.kernel for axis in self.axes])
+
+    @property
+    def taps(self) -> int:
+        """Those of them that count."""
+        return self.cells if self.footprint is None else self.footprint.count("1")
+
+    @property
+    def is_box(self) -> bool:
+        """Whether all the taps count, and count alike."""
+        return self.footprint is None and not self.is_binomial
+
+    def is_inside(self) -> bool:
+        """Whether every tap of every sliding window lands on a cell that has a value."""
+        return self.placement == "sliding" and all(
+            low <= -axis.begin and (axis.out - 1) * axis.stride - axis.begin + axis.span <= high
+            for axis in self.axes
+            for low, high in [self.real_cells(axis)]
+        )
 
     def real_cells(self, axis: Axis) -> tuple[int, int]:
         """The start and the end of the cells that have a value: with a mode, the padding too."""
@@ -87,6 +116,8 @@ class Window(NamedTuple):
 
     def may_be_empty(self) -> bool:
         """Whether a window may hold no cell even without a mask."""
+        if self.footprint is not None:
+            return not self.is_inside()
         return self.placement == "sliding" and any(
             (axis.kernel > 1 and axis.dilation > high - low)
             or axis.span - axis.begin <= low
@@ -119,7 +150,7 @@ class Window(NamedTuple):
         if self.placement == "adaptive" and all(a.out and a.size % a.out == 0 for a in self.axes):
             tiles = [Axis(a.size, a.out, a.size // a.out, a.size // a.out) for a in self.axes]
             return self._replace(axes=tuple(tiles), placement="sliding")
-        if self.placement != "sliding":
+        if self.placement != "sliding" or not self.is_box:
             return self
         return self._replace(axes=tuple(self._trim(axis) for axis in self.axes))
 
@@ -134,6 +165,11 @@ class Window(NamedTuple):
         )
 
 
+def binomial_weights(kernel: int) -> list[float]:
+    """A row of Pascal's triangle, scaled so that it adds up to 1."""
+    return [math.comb(kernel - 1, tap) / 2 ** (kernel - 1) for tap in range(kernel)]
+
+
 def adaptive_axis(size: int, out: int) -> Axis:
     """The axis of `out` adaptive windows over `size` cells."""
     return Axis(size, out, size // max(out, 1) + 2)
@@ -142,6 +178,11 @@ def adaptive_axis(size: int, out: int) -> Axis:
 def whole_axis(size: int) -> Axis:
     """The axis of one sliding window that holds all `size` cells."""
     return Axis(size, 1, size, size)
+
+
+def cell_by_cell(sizes: tuple[int, ...], channels_last: bool) -> Window:
+    """Each cell as a window of its own."""
+    return Window(tuple([Axis(size, size, 1) for size in sizes]), channels_last=channels_last)
 
 
 def indexed_window(cells: int, indices: int, channels_last: bool) -> Window:

@@ -14,7 +14,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
-from poolgpu._core.op import MAX_OPERANDS, Op, Operands, Run, packed, unpacked
+from poolgpu._core.footprint import as_text
+from poolgpu._core.op import MAX_OPERANDS, MAX_RESULTS, Op, Operands, Run, packed, unpacked
 from poolgpu._core.records import flatten
 from poolgpu._ops import autocast, backend, codec, profiler, sharded
 from poolgpu._torch import engine as tensor_ops
@@ -97,6 +98,8 @@ def _compute(name: str, op: Op, operands: Operands) -> Any:
     for operand in operands:
         if operand is not None and needs_dispatcher(operand):
             return _through_custom_op(name, op, operands)
+    if op.window.footprint is not None and isinstance(op.window.footprint, Tensor):
+        return _through_custom_op(name, op, operands)
     return backend.run(name, op, operands)
 
 
@@ -106,6 +109,8 @@ def _compute(name: str, op: Op, operands: Operands) -> Any:
 def _remember(ctx: Any, name: str, op: Op, operands: Operands, results: Operands) -> None:
     ctx.backend, ctx.op, ctx.result_count = name, op, len(results)
     ctx.function = profiler.thread.function
+    if len(results) > 2:  # Only the first has derivatives, and a second is never a float.
+        ctx.mark_non_differentiable(*results[1:])
     saved = op.saves(operands, results)
     ctx.save_for_backward(*saved)
     ctx.save_for_forward(*saved)
@@ -151,7 +156,7 @@ class _Pooling(torch.autograd.Function):
         with forward_mode(True):
             saved = [x if x is None else forward_ad.unpack_dual(x)[0] for x in ctx.saved_tensors]
             tangent = ctx.op.jvp(partial(_run, ctx.backend), saved, tangents[2:])
-        return tangent if ctx.result_count == 1 else (tangent, None)
+        return tangent if ctx.result_count == 1 else (tangent, *[None] * (ctx.result_count - 1))
 
 
 class _Transformable(_Pooling):
@@ -187,7 +192,8 @@ class _Transformable(_Pooling):
 _LIBRARY = torch.library.Library("poolgpu", "DEF")
 _OPTIONAL = "".join(f"Tensor? operand{at}, " for at in range(1, MAX_OPERANDS))
 _LIBRARY.define(
-    f"pool(Tensor x, {_OPTIONAL}str backend, SymInt[] symbols, str op) -> (Tensor, Tensor)"
+    f"pool(Tensor x, {_OPTIONAL}str backend, SymInt[] symbols, str op, Tensor? footprint) "
+    f"-> ({', '.join(['Tensor'] * MAX_RESULTS)})"
 )
 _POOL = torch.ops.poolgpu.pool.default
 
@@ -198,30 +204,31 @@ def _through_custom_op(name: str, op: Op, operands: Operands) -> Any:
 
 
 def _decoded(arguments: Operands) -> tuple[str, Op, Operands]:
-    name, symbols, text = arguments[MAX_OPERANDS:]
-    op = codec.decode(symbols, text)
+    name, *encoded = arguments[MAX_OPERANDS:]
+    op = codec.decode(*encoded)
     return name, op, arguments[: len(op.operands)]
 
 
-def _pair(results: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    first = results[0]
-    return first, results[1] if len(results) > 1 else first.new_empty(0, dtype=torch.uint8)
+def _with_spares(results: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    spares = range(len(results), MAX_RESULTS)
+    return *results, *[results[0].new_empty(0, dtype=torch.uint8) for _ in spares]
 
 
 def _real(*arguments: Any) -> Any:
-    return _pair(unpacked(backend.run(*_decoded(arguments))))
+    footprint = None if arguments[-1] is None else as_text(arguments[-1])
+    return _with_spares(unpacked(backend.run(*_decoded((*arguments[:-1], footprint)))))
 
 
 def _fake(*arguments: Any) -> Any:
     _, op, operands = _decoded(arguments)
-    return _pair(op.new_results(operands[0]))
+    return _with_spares(op.new_results(operands[0]))
 
 
 _LIBRARY.impl("pool", _real, "CompositeExplicitAutograd")
 torch.library.register_fake(_POOL, _fake, lib=_LIBRARY)
 torch.library.register_autograd(
     _POOL,
-    lambda ctx, grad, _: _gradients(ctx, ctx.needs_input_grad, grad),
+    lambda ctx, grad, *_: _gradients(ctx, ctx.needs_input_grad, grad),
     setup_context=lambda ctx, inputs, output: _remember(ctx, *_decoded(inputs), output),
     lib=_LIBRARY,
 )

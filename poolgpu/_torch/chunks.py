@@ -37,23 +37,18 @@ class Tiling(NamedTuple):
     """The size of the largest tensor of such a tile."""
 
 
-def tiling(
-    passes: Sequence[Pass], outs: Sequence[int], channels: int, cell_bytes: int, unfolds: bool
-) -> Tiling:
-    """Halves whatever shrinks the tile most, until it is small enough or its halo outweighs it.
-
-    With `unfolds`, each result has a copy of all its terms, and so they cannot be cut.
-    """
+def tiling(passes: Sequence[Pass], outs: Sequence[int], channels: int, cell_bytes: int) -> Tiling:
+    """Halves whatever shrinks the tile most, until it is small enough or its halo outweighs it."""
     rank, widths = len(passes), [each.width for each in passes]
     sizes = [*outs, *widths, channels]
 
     def nbytes(sizes: list[int]) -> int:
         axes = zip(passes, sizes, sizes[rank:], strict=False)
-        extents = [max(p.extent(n, t), n * t if unfolds else 0) for p, n, t in axes]
+        extents = [p.extent(n, t) for p, n, t in axes]
         return math.prod(extents) * sizes[-1] * cell_bytes
 
     # What a cut is worth beside its gain: long rows and whole windows are quicker.
-    worth = [1 - 0.02 * at for at in range(rank)] + [0 if unfolds else 0.8] * rank + [0.9]
+    worth = [1 - 0.02 * at for at in range(rank)] + [0.8] * rank + [0.9]
     # The tables of a single axis, in int64, are as long as the tile.
     most = TILE_BYTES if rank > 1 or cell_bytes >= 8 else TILE_BYTES // 2
     while (before := nbytes(sizes)) > most and passes[0].window.placement != "listed":
@@ -89,8 +84,15 @@ def groups(planes: Ranges, nbytes: int, channels: int = 0) -> Iterator[Ranges]:
     Innermost `channels` go so many at a time, and `nbytes` counts them all.
     """
     room = min(THREAD_BYTES * torch.get_num_threads(), MOST_BYTES) // nbytes
-    most = [channels] if channels else []
-    for each in reversed(planes[: len(planes) - len(most)]):
-        most.insert(0, max(room, 1))
+    if channels:
+        return boxes(planes, [*fitting(planes[:-1], room), channels])
+    return boxes(planes, fitting(planes, room))
+
+
+def fitting(wholes: Sequence[range], room: int) -> list[int]:
+    """The sizes of a box of at most `room` entries, but at least one. The last is filled first."""
+    most = []
+    for each in reversed(wholes):
+        most.append(max(room, 1))
         room //= len(each)
-    return boxes(planes, most)
+    return most[::-1]

@@ -12,7 +12,19 @@ from poolgpu._core.op import Op, Operands, packed
 from poolgpu._core.order import Numbering, OrderStatistic
 from poolgpu._core.tensors import bounds
 from poolgpu._core.unpooling import Unpool
-from poolgpu._torch import costs, extremes, median, native, norms, put, sums, unpooling, winners
+from poolgpu._torch import (
+    costs,
+    empties,
+    extremes,
+    native,
+    norms,
+    put,
+    smooth,
+    sorting,
+    sums,
+    unpooling,
+    winners,
+)
 from poolgpu._torch.native.base import Operand
 from poolgpu._torch.native.extremes import widened
 from poolgpu._torch_private import needs_dispatcher
@@ -67,7 +79,7 @@ def _compute(op: Op, *operands: Any) -> list[Tensor]:
 def _statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None, starts: Any) -> list[Tensor]:
     if op.reducer.is_associative:
         return extremes.extreme(op, x, mask, starts)
-    return median.median(op, x, mask)
+    return sorting.statistic(op, x, mask)
 
 
 for _function in (
@@ -78,6 +90,11 @@ for _function in (
     winners.indices,
     norms.norm,
     norms.weighted,
+    smooth.statistic,
+    smooth.gradient,
+    smooth.softmax_sum,
+    empties.enough,
+    empties.fill,
     unpooling.invert,
     unpooling.gather,
     unpooling.scatter,

@@ -72,6 +72,7 @@ def _after_rows(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> Sweep | N
         or last.out >= last.size
         or mask is not None
         or window.padding_mode
+        or not window.is_box
         or not x.is_contiguous()
         or kernels.ceil_mode([last]) is None
     ):

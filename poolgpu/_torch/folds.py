@@ -33,8 +33,8 @@ class Fold(NamedTuple):
 
     pair: Callable[[State, State, State | None], State]
     """Combines two states. If it is given a third, it writes to that, which may be the first."""
-    collapse: Callable[[State, int], State]
-    """Reduces one dimension away."""
+    collapse: Callable[[State, int], State] | None
+    """Reduces one dimension away. Without it, every device combines pairs, as a CPU does."""
     identity: tuple[float, ...]
     is_idempotent: bool = False
     """Whether a term may count twice. Then the order of the terms changes no bit either."""
@@ -49,6 +49,20 @@ def plain_fold(
         lambda state, dim: (fold(state[0], dim),),
         (identity,),
     )
+
+
+def each_alone(combine: Callable[..., Tensor], identity: tuple[float, ...]) -> Fold:
+    """The `Fold` that combines each tensor of a state on its own."""
+
+    def pair(a: State, b: State, out: State | None) -> State:
+        outs = out or map(scratch.out, a)
+        return tuple([combine(*both, out=into) for *both, into in zip(a, b, outs, strict=True)])
+
+    return Fold(pair, None, identity)
+
+
+def _in_pairs(x: Tensor, fold: Fold) -> bool:
+    return x.is_cpu or fold.collapse is None
 
 
 def written(state: State, out: State | None) -> State:
@@ -106,7 +120,7 @@ def slide(state: State, fold: Fold, dim: int, taps: Taps, out: State | None = No
     """
     count, kernel, stride, dilation, first = taps
     x = state[0]
-    if x.is_cpu:
+    if _in_pairs(x, fold):
         parts = cost(kernel, stride, dilation, x.stride(dim) == 1, fold.is_idempotent)[1]
     elif kernel <= max(_RADIX, 2 * stride):
         parts = 1
@@ -201,7 +215,7 @@ def cost(
 
 def _direct(state: State, fold: Fold, dim: int, taps: Taps, out: State | None = None) -> State:
     """Reduces each window from its own taps."""
-    if taps.kernel > (_FEW_TERMS if state[0].is_cpu else 2):
+    if taps.kernel > (_FEW_TERMS if _in_pairs(state[0], fold) else 2):
         return collapse(tuple([taps.unfolded(x, dim) for x in state]), fold, -state[0].dim() - 1)
     total = tuple([taps.tap(x, dim, 0) for x in state])
     for number in range(1, taps.kernel):
@@ -215,12 +229,12 @@ def collapse(state: State, fold: Fold, dim: int) -> State:
     size = x.shape[dim]
     if size == 1:
         return tuple([x.squeeze(dim) for x in state])
-    if not x.is_cpu:
+    if fold.collapse and not x.is_cpu:
         return fold.collapse(state, dim)
     # A CPU's reductions serve where they are quick, and round alike with any number of threads.
-    is_long = len(state) == 1 and size > _FEW_TERMS
+    is_long = fold.collapse is not None and len(state) == 1 and size > _FEW_TERMS
     is_row = is_long and x.stride(dim) == 1
-    if is_row and size <= SERIAL_TERMS:
+    if fold.collapse and is_row and size <= SERIAL_TERMS:
         return fold.collapse(state, dim)
     if is_long and not is_row and (across := _across_rows(x, fold, dim)) is not None:
         return (across,)
@@ -243,7 +257,7 @@ def _across_rows(x: Tensor, fold: Fold, dim: int) -> Tensor | None:
         if x.shape[each] > 1 and x.stride(each) != columns:
             break
         columns *= x.shape[each]
-    if columns < 4 * _FEW_TERMS or not is_steady(columns):
+    if columns < 4 * _FEW_TERMS or not is_steady(columns) or fold.collapse is None:
         return None
     (total,) = fold.collapse((x.permute(order),), at)
     kept = order[:at] + order[at + 1 :]

@@ -6,13 +6,15 @@ from torch import Tensor
 from poolgpu._core.norms import Norm, Power, Weighted
 from poolgpu._torch import scratch
 from poolgpu._torch.arithmetic import ROOM, Arithmetic, arithmetic, is_narrow, least_magnitude
-from poolgpu._torch.folds import State
+from poolgpu._torch.folds import State, plain_fold
 from poolgpu._torch.powers import Exponent, Scaled, from_state, product, raised, root, sum_of_powers
 from poolgpu._torch.regions import Region
 from poolgpu._torch.runs import covered
 from poolgpu._torch.sums import count, divisor_of
 from poolgpu._torch.sweep import Chunk, Sweep, sweep_for
 from poolgpu._torch.tensors import Ranges, both, keep, new_results, part, within
+
+_ANY = plain_fold(torch.maximum, torch.amax, 0)._replace(is_idempotent=True)
 
 
 def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> list[Tensor]:
@@ -106,13 +108,19 @@ def weighted(
             value = value.times(wide(region.of(a) if op.transposed else region.cells(a)))
         return value.where(counts).state(region)
 
+    def ones(region: Region) -> State:
+        sizes = [1] * len(region.planes) + [len(each) for each in region.real]
+        return (region.padded(x.new_ones(sizes, dtype=torch.uint8), 0, torch.uint8),)
+
     for planes, outs in sweep.chunks(x):
         power = summed.slope * how.p(planes) + summed.shift
         fold = sum_of_powers(power, how.scaled, how.dtype)
         sums = from_state(sweep.reduce(planes, outs, load, fold), power)
         value, counts = outer(Region(window, planes, outs, outs))
-        if op.transposed:
+        if op.transposed and window.footprint is None:
             counts = both(counts, covered(sweep.window, outs, x.device))
+        elif op.transposed:
+            counts = both(counts, sweep.reduce(planes, outs, ones, _ANY)[0] > 0)
         values = product(value, sums) if op.transposed else product(sums, value)
         part(result, *planes, *outs).copy_(keep(values, counts))
     return [result]

@@ -75,7 +75,7 @@ def windows_of_cells(cell: Tensor, axis: Axis) -> Runs:
 
 def covers_all(window: Window) -> bool:
     """Whether it is plain that each cell lies in some sliding window."""
-    return all(
+    return window.footprint is None and all(
         axis.dilation == 1
         and (axis.stride <= axis.kernel or axis.out == 1)
         and 0 <= axis.begin <= (axis.out - 1) * axis.stride + axis.kernel - axis.size

@@ -27,7 +27,7 @@ from poolgpu._torch.tensors import (
 
 
 def reduce(op: Reduce, x: Tensor, mask: Tensor | None) -> list[Tensor]:
-    window, dtype = op.window, working_dtype(x.dtype)
+    window, dtype = op.window, working_dtype(op.dtypes(x.dtype)[0])
     is_copied = mask is not None or dtype != x.dtype or not is_in_order(x, window)
     sweep = sweep_for(
         window, x, dtype.itemsize if is_copied else _share(window, dtype), op.transposed
@@ -94,6 +94,20 @@ def divisor_of(
 
 
 _divisors = remembered(divisors)
+
+
+def cells_in(
+    window: Window,
+    mask: Tensor | None,
+    planes: Ranges,
+    outs: Ranges,
+    dtype: torch.dtype,
+    device: torch.device,
+) -> Tensor:
+    """As `count`, but from the windows' bounds where that is enough. It must only be read."""
+    if mask is None and not window.may_be_empty():
+        return _divisors(window, "real", dtype, device, outs)
+    return count(window, mask, planes, outs, dtype, device)
 
 
 def count(

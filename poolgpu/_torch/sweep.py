@@ -12,9 +12,9 @@ from torch import Tensor
 from poolgpu._core import padding
 from poolgpu._core.window import Axis, Window, overlap
 from poolgpu._pages import reuse_freed_blocks
-from poolgpu._torch import chunks, scratch
+from poolgpu._torch import chunks, footprints, scratch
 from poolgpu._torch.folds import Fold, State, Taps, slide
-from poolgpu._torch.passes import Listed, Sliding, pass_for
+from poolgpu._torch.passes import Listed, Sliding, Stuffed, pass_for
 from poolgpu._torch.regions import Region
 from poolgpu._torch.tensors import Ranges, part
 
@@ -34,20 +34,19 @@ class Sweep:
         channels: int,
         cell_bytes: int,
         is_cpu: bool,
-        unfolds: bool,
         is_padded: bool,
     ) -> None:
         self.window = window = window.trimmed()
         self.transposed = transposed
-        self.is_chunked = is_cpu or unfolds
-        """A copy of every window would outgrow an accelerator's memory too."""
+        self.is_chunked = is_cpu
         rank = len(window.axes)
         is_global = (
             not transposed
             and window.placement == "sliding"
+            and window.is_box
             and all(a.out == a.dilation == 1 for a in window.axes)
         )
-        is_eager = is_cpu and not (unfolds or is_padded or is_global)
+        is_eager = is_cpu and not (is_padded or is_global)
         self.passes = [pass_for(window, dim, transposed, is_eager) for dim in range(-rank, 0)]
         self.is_sliding = all(isinstance(each, Sliding) for each in self.passes)
         self._is_global = is_global and self.is_sliding
@@ -59,7 +58,7 @@ class Sweep:
         if is_cpu:
             reuse_freed_blocks()
         if self.is_chunked:
-            self.tiling = chunks.tiling(self.passes, sizes, channels, cell_bytes, unfolds)
+            self.tiling = chunks.tiling(self.passes, sizes, channels, cell_bytes)
         else:
             self.tiling = chunks.Tiling(sizes, tuple(map(len, self.terms)), channels, 0)
         self.is_whole = self.tiling[:3] == (sizes, tuple(map(len, self.terms)), channels)
@@ -169,6 +168,8 @@ class Sweep:
                 first, second = (self._blocks(planes, outs, each, load, fold) for each in blocks)
                 return fold.pair(first, second, None)
         state = load(self.region(planes, outs, terms))
+        if self.window.footprint is not None:
+            return self._in_footprint(state, fold, outs, terms)
         if self._is_global:
             rows = tuple(
                 [x.reshape(*x.shape[: -len(outs)], *[1] * (len(outs) - 1), -1) for x in state]
@@ -179,6 +180,17 @@ class Sweep:
             into = target if at == self._order[-1] else None
             state = self.passes[at].reduce(state, fold, outs[at], terms[at], into)
         return state
+
+    def _in_footprint(self, state: State, fold: Fold, outs: Ranges, terms: Ranges) -> State:
+        """Reduces all the axes at once. The transpose has the mirrored footprint, at stride 1."""
+        window, taps = self.window, []
+        for each, axis, *ranges in zip(self.passes, window.axes, outs, terms, strict=True):
+            if isinstance(each, Stuffed):
+                state = each.stuffed(state, fold, *ranges)
+            stride = 1 if self.transposed else axis.stride
+            taps.append(Taps(len(ranges[0]), len(ranges[1]), stride, axis.dilation))
+        boxes = footprints.boxes_of(window.footprint, window.kernel, terms, self.transposed)
+        return footprints.reduce(state, fold, boxes, taps)
 
 
 @functools.lru_cache(maxsize=512)
@@ -195,13 +207,11 @@ def sweep_for(
     x: Tensor,
     cell_bytes: int,
     transposed: bool = False,
-    unfolds: bool = False,
     is_padded: bool = False,
 ) -> Sweep:
     """The sweep for an operand `x`, if the state of one entry takes `cell_bytes`.
 
-    If it `is_padded`, each region holds all the taps of its windows. One that `unfolds` has room
-    for a copy of each window too.
+    If it `is_padded`, each region holds all the taps of its windows.
     """
     channels = x.shape[-len(window.axes) - 1] if window.channels_last else 1
-    return _cached(window, transposed, channels, cell_bytes, x.is_cpu, unfolds, is_padded)
+    return _cached(window, transposed, channels, cell_bytes, x.is_cpu, is_padded)

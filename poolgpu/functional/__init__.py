@@ -4,10 +4,12 @@ from typing import TYPE_CHECKING
 
 # ruff: noqa: F403 (each file lists its public functions in its own `__all__`)
 from poolgpu.functional._adaptive import *
+from poolgpu.functional._blur import *
 from poolgpu.functional._fractional import *
 from poolgpu.functional._furnace import *
 from poolgpu.functional._global import *
 from poolgpu.functional._pooling import *
+from poolgpu.functional._statistics import *
 from poolgpu.functional._unpool import *
 
 # Type checkers follow the imports above, but would read a computed list as an empty one.

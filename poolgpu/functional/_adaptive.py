@@ -6,14 +6,12 @@ from typing import Any, SupportsIndex
 from torch import Tensor
 
 from poolgpu._core.order import MAX
-from poolgpu._core.reducer import FLOATS
 from poolgpu._core.window import Window, adaptive_axis
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import SEQUENCES, as_int, bad_value, check_length, listed
 from poolgpu.functional._bounds import Blame, check_window
 from poolgpu.functional._operands import (
     batch_shape,
-    check_dtype,
     check_filled,
     is_channels_last,
     shape_of,
@@ -57,7 +55,9 @@ def _window(x: Tensor, shape: Sequence[int], rank: int, output_size: Any) -> Win
     return window
 
 
-def _adaptive_avg_pool(rank: int, input: Tensor, output_size: OutputSize) -> Tensor:
+def _adaptive_avg_pool(
+    rank: int, input: Tensor, output_size: OutputSize, *, mask: Tensor | None = None
+) -> Tensor:
     """The means of `output_size` windows that cover {axes}.
 
     >>> {name}(x, {output_size}).flatten()
@@ -69,12 +69,17 @@ def _adaptive_avg_pool(rank: int, input: Tensor, output_size: OutputSize) -> Ten
         check_filled("input", input, shape[-rank:], "a pooled axis cannot be empty")
     else:
         batch_shape(input, rank, empty_channels=rank < 3 or len(shape) == rank + 1)
-    check_dtype("input", input, FLOATS)
-    return _reduce.average(input, _window(input, shape, rank, output_size))
+    _reduce.check_averaged(input)
+    return _reduce.average(input, _window(input, shape, rank, output_size), _reduce.masked(mask))
 
 
 def _adaptive_max_pool(
-    rank: int, input: Tensor, output_size: OutputSize, return_indices: bool = False
+    rank: int,
+    input: Tensor,
+    output_size: OutputSize,
+    return_indices: bool = False,
+    *,
+    mask: Tensor | None = None,
 ) -> Pooled:
     """The largest cells of `output_size` windows that cover {axes}.
 
@@ -83,18 +88,23 @@ def _adaptive_max_pool(
     """
     shape = batch_shape(input, rank, empty_channels=len(shape_of("input", input)) == rank + 1)
     window = _window(input, shape, rank, output_size)
-    return _reduce.order_statistic(input, window, MAX, None, return_indices)
+    return _reduce.order_statistic(input, window, MAX, _reduce.masked(mask), return_indices)
 
 
 def _with_indices(
-    rank: int, input: Tensor, output_size: OutputSize, return_indices: bool = False
+    rank: int,
+    input: Tensor,
+    output_size: OutputSize,
+    return_indices: bool = False,
+    *,
+    mask: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Adaptive max pooling over {axes}, with indices whatever `return_indices` says.
 
     >>> {name}(x, {output_size})[1].flatten()
     tensor([1, 4])
     """
-    return _adaptive_max_pool(rank, input, output_size, True)
+    return _adaptive_max_pool(rank, input, output_size, True, mask=mask)
 
 
 adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = at_each_rank(

@@ -1,5 +1,6 @@
 """Turn what a caller passed into plain ints, floats and per-axis tuples, or say what is wrong."""
 
+import math
 import numbers
 import operator
 from collections.abc import Sequence
@@ -40,7 +41,10 @@ class Sizes(NamedTuple):
     dilation: Any = 1
     ceil_mode: Any = False
     names: Names = TORCH_NAMES
-    pairs: Any = None  # ONNX's `pads` as (begin, end) pairs. `padding` then serves only for errors.
+    pairs: Any = (
+        None  # (begin, end) pairs that have no limit. `padding` then serves only for errors.
+    )
+    origin: Any = None  # For errors: the caller's shape and pooled axes, if those were moved.
 
 
 def _message(name: str, value: object, rule: str) -> str:
@@ -90,6 +94,22 @@ def as_real(name: str, value: Any) -> float:
     if isinstance(value, numbers.Real):
         return float(value)
     raise bad_type(name, value, "expected a real number")
+
+
+def as_value(name: str, value: Any, dtype: torch.dtype) -> float:
+    """`value` as a number that `dtype` can hold."""
+    number = bool(value) if isinstance(value, np.bool_) else as_real(name, value)
+    if dtype.is_floating_point or dtype.is_complex:
+        if number != number:
+            return math.nan  # Always the same object, so that equal ops compare equal.
+        if abs(number) <= torch.finfo(dtype).max or abs(number) == math.inf:
+            return float(number)
+    elif dtype is torch.bool:
+        if number in (0, 1):
+            return int(number)
+    elif torch.iinfo(dtype).min <= number <= torch.iinfo(dtype).max and number == int(number):
+        return int(number)
+    raise bad_value(name, value, f"must be a value that {dtype} can hold")
 
 
 def as_flag(name: str, value: object) -> bool:

@@ -23,6 +23,7 @@ Args:
     kernelSizes: `kernelSize` as a sequence, with one value for each pooled axis.
     strides: `stride` as a sequence, with one value for each pooled axis.
     paddings: `padding` as a sequence, with one value for each pooled axis.
+    dim: The axes to pool, in the order of the other arguments' values: an int or a sequence.
     ceil_mode: Round the output's size up, which keeps a last window that is only partly filled.
     count_include_pad: Count the padding in an average's divisor.
     divisor_override: Divide each sum by this, and not by the number of cells.
@@ -46,8 +47,8 @@ _BY_RANK = {
     3: ("the last three axes", _BATCH.format("D, H, W"), (1, 1, 2, 2, 2), (1, 2, 2), (2, 1, 1)),
     None: (
         "any number of axes",
-        "`(batch, channels, *axes)` if the kernel is an int, and any tensor if it is a sequence of "
-        "n values, which pools the last n axes",
+        "any tensor. Without `dim`, a kernel of n values pools the last n axes, and an int every "
+        "axis after the first two, or the only one",
         *((1, 1, 4, 2), 2, (2, 1)),
     ),
 }

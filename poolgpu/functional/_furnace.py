@@ -8,9 +8,9 @@ from poolgpu._core.order import MAX
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import Ints, Padding
 from poolgpu.functional._options import DilatedOptions, LpOptions
-from poolgpu.functional._public import at_each_rank, at_rank
+from poolgpu.functional._public import at_each_rank, public
 from poolgpu.functional._reduce import FURNACE_INDICES, Pooled
-from poolgpu.functional._spelling import furnace_window
+from poolgpu.functional._spelling import furnace_placed, furnace_window
 
 __all__ = ["avgpool", "avgpool1d", "avgpool2d", "avgpool3d"]
 __all__ += ["lppool", "lppool1d", "lppool2d", "lppool3d"]
@@ -19,7 +19,7 @@ __all__ += ["maxpool1di", "maxpool2di", "maxpool3di"]
 
 
 def _avgpool(
-    rank: int | None,
+    rank: int,
     input: Tensor,
     kernelSize: Ints | None = None,
     stride: Ints | None = None,
@@ -41,15 +41,37 @@ def _avgpool(
     """
     spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
     window = furnace_window(input, rank, spellings, ceil_mode, options)
-    return _reduce.average(input, window, options["mask"], count_include_pad, divisor_override)
+    return _reduce.average(input, window, options, count_include_pad, divisor_override)
 
 
 avgpool1d, avgpool2d, avgpool3d = at_each_rank(_avgpool, "avgpool{}d")
-avgpool = at_rank(_avgpool, "avgpool")
+
+
+@public(_avgpool.__doc__ or "")
+def avgpool(
+    input: Tensor,
+    kernelSize: Ints | None = None,
+    stride: Ints | None = None,
+    padding: Padding | None = None,
+    kernelSizes: Ints | None = None,
+    strides: Ints | None = None,
+    paddings: Padding | None = None,
+    *,
+    kernel_size: Ints | None = None,
+    dim: Ints | None = None,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    **options: Unpack[DilatedOptions],
+) -> Tensor:
+    """The mean of each window over any axes."""
+    spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
+    x, window, options, view = furnace_placed(input, spellings, dim, ceil_mode, options)
+    return view.restore(_reduce.average(x, window, options, count_include_pad, divisor_override))
 
 
 def _lppool(
-    rank: int | None,
+    rank: int,
     input: Tensor,
     p: float,
     kernelSize: Ints | None = None,
@@ -70,15 +92,36 @@ def _lppool(
     """
     spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
     window = furnace_window(input, rank, spellings, ceil_mode, options)
-    return _reduce.norm(input, window, "p", p, options["mask"], options["absolute"])
+    return _reduce.norm(input, window, "p", p, options, options["absolute"])
 
 
 lppool1d, lppool2d, lppool3d = at_each_rank(_lppool, "lppool{}d")
-lppool = at_rank(_lppool, "lppool")
+
+
+@public(_lppool.__doc__ or "")
+def lppool(
+    input: Tensor,
+    p: float,
+    kernelSize: Ints | None = None,
+    stride: Ints | None = None,
+    padding: Padding | None = None,
+    kernelSizes: Ints | None = None,
+    strides: Ints | None = None,
+    paddings: Padding | None = None,
+    *,
+    kernel_size: Ints | None = None,
+    dim: Ints | None = None,
+    ceil_mode: bool = False,
+    **options: Unpack[LpOptions],
+) -> Tensor:
+    """`sum(x ** p) ** (1 / p)` of each window over any axes."""
+    spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
+    x, window, options, view = furnace_placed(input, spellings, dim, ceil_mode, options)
+    return view.restore(_reduce.norm(x, window, "p", p, options, options["absolute"]))
 
 
 def _maxpool(
-    rank: int | None,
+    rank: int,
     input: Tensor,
     kernelSize: Ints | None = None,
     stride: Ints | None = None,
@@ -99,12 +142,34 @@ def _maxpool(
     """
     spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
     window = furnace_window(input, rank, spellings, ceil_mode, options)
-    mask = options["mask"]
-    return _reduce.order_statistic(input, window, MAX, mask, return_indices, FURNACE_INDICES)
+    return _reduce.order_statistic(input, window, MAX, options, return_indices, FURNACE_INDICES)
 
 
 maxpool1d, maxpool2d, maxpool3d = at_each_rank(_maxpool, "maxpool{}d")
-maxpool = at_rank(_maxpool, "maxpool")
+
+
+@public(_maxpool.__doc__ or "")
+def maxpool(
+    input: Tensor,
+    kernelSize: Ints | None = None,
+    stride: Ints | None = None,
+    padding: Padding | None = None,
+    kernelSizes: Ints | None = None,
+    strides: Ints | None = None,
+    paddings: Padding | None = None,
+    *,
+    kernel_size: Ints | None = None,
+    dim: Ints | None = None,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+    **options: Unpack[DilatedOptions],
+) -> Pooled:
+    """The largest cell of each window over any axes. Its indices are int32."""
+    spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
+    x, window, options, view = furnace_placed(input, spellings, dim, ceil_mode, options)
+    return view.restore(
+        _reduce.order_statistic(x, window, MAX, options, return_indices, FURNACE_INDICES)
+    )
 
 
 def _maxpooli(
@@ -128,7 +193,7 @@ def _maxpooli(
     """
     spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
     window = furnace_window(input, rank, spellings, ceil_mode, options)
-    return _reduce.order_statistic(input, window, MAX, options["mask"], True, FURNACE_INDICES)
+    return _reduce.order_statistic(input, window, MAX, options, True, FURNACE_INDICES)
 
 
 maxpool1di, maxpool2di, maxpool3di = at_each_rank(_maxpooli, "maxpool{}di")

@@ -1,30 +1,24 @@
 """Pooling of whole axes."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from torch import Tensor
 
 from poolgpu._core.norms import Norm
-from poolgpu._core.order import MAX
-from poolgpu._core.reducer import FLOATS
-from poolgpu._core.window import Window, whole_axis
-from poolgpu._ops.sharded import is_distributed
-from poolgpu._torch.export import exporting
-from poolgpu.functional import _reduce
-from poolgpu.functional._arguments import SEQUENCES, Ints, as_flag, as_int, as_real, bad_value
-from poolgpu.functional._bounds import Blame, check_axis_count, check_window
-from poolgpu.functional._operands import (
-    check_dtype,
-    check_filled,
-    check_mask,
-    shape_of,
-    spatial_rank,
-)
+from poolgpu._core.order import MAX, MIN
+from poolgpu._core.reducer import FLOATS, Reducer
+from poolgpu._core.sums import Sum
+from poolgpu._core.window import Window
+from poolgpu.functional import _axes, _reduce
+from poolgpu.functional._arguments import Ints, as_flag, as_real, bad_value
+from poolgpu.functional._bounds import check_axis_count
+from poolgpu.functional._operands import check_dtype, shape_of, spatial_rank
 from poolgpu.functional._public import public
+from poolgpu.functional._reduce import Pooled, masked
 
-__all__ = ["gem_pool", "global_avg_pool", "global_lp_pool", "global_max_pool"]
+__all__ = ["gem_pool", "global_avg_pool", "global_lp_pool"]
+__all__ += ["global_max_pool", "global_min_pool", "global_sum_pool"]
 
 _DOC = """
 Args:
@@ -37,76 +31,32 @@ Shape:
 """
 
 
-class _Whole(NamedTuple):
-    """Views of the input and the mask with the pooled axes last, and one window over those."""
-
-    x: Tensor
-    mask: Tensor | None
-    window: Window
-    dims: list[int]  # The input's axes that are pooled.
-    kept: list[int]  # The others.
-    keepdim: bool
-    merged: Sequence[int]  # The sizes of the trailing axes that `x` has flattened into one, if any.
-
-    def restore(self, pooled: Tensor) -> Tensor:
-        """The result with its axes in the input's order."""
-        if self.keepdim and self.dims[0] == len(self.kept):
-            return pooled
-        for _ in self.dims:
-            pooled = pooled.squeeze(-1)
-        if self.merged:
-            pooled = pooled.unflatten(-1, self.merged)
-        if self.keepdim:
-            for dim in self.dims:
-                pooled = pooled.unsqueeze(dim)
-        return _reduce.unviewed(pooled)
-
-
-def _pooled_dims(x: Tensor, ndim: int, dim: Any) -> list[int]:
-    given = [as_int("dim", each, dim) for each in (dim if isinstance(dim, SEQUENCES) else [dim])]
-    if not given or not all(-ndim <= each < ndim for each in given):
-        rule = (
-            f"expected one or more axes of the input {tuple(x.shape)}, from {-ndim} to {ndim - 1}"
-        )
-        raise bad_value("dim", dim, rule)
-    dims = [each for each in range(ndim) if each in given or each - ndim in given]
-    if len(dims) != len(given):
-        raise bad_value("dim", dim, "names an axis twice")
-    return dims
-
-
-def _whole(x: Tensor, dim: Any, keepdim: object, mask: Tensor | None, merge: bool = True) -> _Whole:
-    """`merge` lets the axes that follow the pooled ones become a single axis."""
+def _whole(
+    x: Tensor,
+    dim: Any,
+    keepdim: object,
+    mask: Tensor | None,
+    is_ordered: bool = False,
+    may_merge: bool = True,
+) -> tuple[_axes.Moved, Window, bool]:
+    """The view, its one window, and `keepdim`. The axes' order counts only if it `is_ordered`."""
     shape = shape_of("input", x)
     ndim = len(shape)
     if dim is None:
         dims = list(range(ndim - spatial_rank("input", x, shape), ndim))
         check_axis_count("input", x, len(dims))
     else:
-        dims = _pooled_dims(x, ndim, dim)
-        check_axis_count("dim", dim, len(dims))
-    sizes = [shape[each] for each in dims]
-    check_filled("input", x, sizes, "a pooled axis cannot be empty")
-    check_mask(mask, x)
-    kept = [each for each in range(ndim) if each not in dims]
-    planes = [shape[each] for each in kept]
-    view, merged = x, shape[:0]
-    if dims[0] != len(kept):
-        after = dims[-1] + 1
-        merge = merge and not is_distributed(x)
-        if merge and after < ndim - 1 and mask is None and not exporting() and x.is_contiguous():
-            # As one axis they act as the channels of a channels_last tensor, which needs no copy.
-            view, merged = x.flatten(after), shape[after:]
-            kept = [each for each in kept if each <= after]
-        view = view.permute(kept + dims)
-        if mask is not None:
-            mask = mask[(None,) * (ndim - mask.dim())].permute(kept + dims)
-    strides = view.stride()
-    channels_last = len(kept) > 0 and bool(0 < strides[len(kept) - 1] < strides[-1])
-    axes = tuple(whole_axis(size) for size in sizes)
-    window = Window(axes, channels_last=channels_last, sizing="global")
-    check_window("input", x, planes + sizes, window, Blame(("input", x), ("input", x)))
-    return _Whole(view, mask, window, dims, kept, as_flag("keepdim", keepdim), merged)
+        dims = _axes.named_dims(x, ndim, dim)
+    view = _axes.moved(x, dims if is_ordered else sorted(dims), mask, may_merge)
+    return view, view.whole_window([shape[each] for each in view.dims]), as_flag("keepdim", keepdim)
+
+
+def _extreme(
+    reducer: Reducer, x: Tensor, dim: Any, keepdim: bool, mask: Tensor | None, return_indices: bool
+) -> Pooled:
+    view, window, keepdim = _whole(x, dim, keepdim, mask, is_ordered=True)
+    pooled = _reduce.order_statistic(view.x, window, reducer, masked(view.mask), return_indices)
+    return view.restore(pooled, keepdim)
 
 
 def _channel_exponent(p: Tensor, x: Tensor, kept: list[int]) -> Tensor:
@@ -133,23 +83,59 @@ def global_avg_pool(
     >>> {name}(x, mask=torch.tensor([1, 1, 0])).item()
     2.0
     """
-    whole = _whole(input, dim, keepdim, mask)
-    check_dtype("input", input, FLOATS)
-    return whole.restore(_reduce.average(whole.x, whole.window, whole.mask))
+    view, window, keepdim = _whole(input, dim, keepdim, mask)
+    _reduce.check_averaged(input)
+    return view.restore(_reduce.average(view.x, window, masked(view.mask)), keepdim)
+
+
+@public(_DOC)
+def global_sum_pool(
+    input: Tensor, *, dim: Ints | None = None, keepdim: bool = True, mask: Tensor | None = None
+) -> Tensor:
+    """The sum over the axes `dim`, by default all after the first two. Integers give int64.
+
+    >>> x = torch.tensor([[[True, False, True]]])
+    >>> {name}(x).item()
+    2
+    """
+    view, window, keepdim = _whole(input, dim, keepdim, mask)
+    return view.restore(_reduce.pool(Sum(window), view.x, masked(view.mask)), keepdim)
 
 
 @public(_DOC)
 def global_max_pool(
-    input: Tensor, *, dim: Ints | None = None, keepdim: bool = True, mask: Tensor | None = None
-) -> Tensor:
+    input: Tensor,
+    *,
+    dim: Ints | None = None,
+    keepdim: bool = True,
+    mask: Tensor | None = None,
+    return_indices: bool = False,
+) -> Pooled:
     """The largest cell over the axes `dim`, by default all after the first two.
 
     >>> x = torch.tensor([[[1.0, 4.0], [3.0, 2.0]]])
     >>> {name}(x, dim=1, keepdim=False).tolist()
     [[3.0, 4.0]]
     """
-    whole = _whole(input, dim, keepdim, mask)
-    return whole.restore(_reduce.order_statistic(whole.x, whole.window, MAX, whole.mask))
+    return _extreme(MAX, input, dim, keepdim, mask, return_indices)
+
+
+@public(_DOC)
+def global_min_pool(
+    input: Tensor,
+    *,
+    dim: Ints | None = None,
+    keepdim: bool = True,
+    mask: Tensor | None = None,
+    return_indices: bool = False,
+) -> Pooled:
+    """The smallest cell over the axes `dim`, by default all after the first two.
+
+    >>> x = torch.tensor([[[1.0, 4.0], [3.0, 2.0]]])
+    >>> {name}(x, dim=1, keepdim=False).tolist()
+    [[1.0, 2.0]]
+    """
+    return _extreme(MIN, input, dim, keepdim, mask, return_indices)
 
 
 @public(_DOC)
@@ -167,8 +153,8 @@ def global_lp_pool(
     >>> {name}(x, 1).round(decimals=3)
     tensor([[[7.]]])
     """
-    whole = _whole(input, dim, keepdim, mask)
-    return whole.restore(_reduce.norm(whole.x, whole.window, "p", p, whole.mask))
+    view, window, keepdim = _whole(input, dim, keepdim, mask)
+    return view.restore(_reduce.norm(view.x, window, "p", p, masked(view.mask)), keepdim)
 
 
 @public(_DOC)
@@ -179,6 +165,7 @@ def gem_pool(
     *,
     dim: Ints | None = None,
     keepdim: bool = True,
+    mask: Tensor | None = None,
 ) -> Tensor:
     """The generalized mean, `mean(clamp(x, min=eps) ** p) ** (1 / p)`, over the axes `dim`.
 
@@ -191,14 +178,14 @@ def gem_pool(
     >>> {name}(x, p=2).round(decimals=3)
     tensor([[[5.]]])
     """
-    whole = _whole(input, dim, keepdim, None, merge=not isinstance(p, Tensor))
+    view, window, keepdim = _whole(input, dim, keepdim, mask, may_merge=not isinstance(p, Tensor))
     check_dtype("input", input, FLOATS)
     floor = as_real("eps", eps)
     if not 0 <= floor < math.inf:
         raise bad_value("eps", eps, "must be finite and at least 0")
     if isinstance(p, Tensor):
-        power, exponent = _reduce.TENSOR_P, _channel_exponent(p, input, whole.kept)
+        power, exponent = _reduce.TENSOR_P, _channel_exponent(p, input, view.kept)
     else:
         power, exponent = _reduce.as_finite_power("p", p), None
-    op = Norm(whole.window, power, divisor="padded", floor=float(floor))
-    return whole.restore(_reduce.pool(op, whole.x, None, exponent))
+    op = Norm(window, power, divisor="real", floor=float(floor))
+    return view.restore(_reduce.pool(op, view.x, masked(view.mask), exponent), keepdim)

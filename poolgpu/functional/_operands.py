@@ -21,10 +21,10 @@ def check_tensor(name: str, value: Any) -> None:
         raise bad_type(name, value, f"the supported layout is torch.strided (dense), not {layout}")
 
 
-def check_dtype(name: str, x: Tensor, supported: Sequence[torch.dtype]) -> None:
+def check_dtype(name: str, x: Tensor, supported: Sequence[torch.dtype], hint: str = "") -> None:
     if x.dtype not in supported:
         listed = ", ".join(str(dtype).removeprefix("torch.") for dtype in supported)
-        raise bad_type(name, x, f"the supported dtypes are {listed}, not {x.dtype}")
+        raise bad_type(name, x, f"the supported dtypes are {listed}, not {x.dtype}{hint}")
 
 
 def device_beside(x: Tensor) -> torch.device:

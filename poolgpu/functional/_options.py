@@ -6,6 +6,7 @@ signature and its docstring, and its body finds every one in `options`, given or
 
 from typing import Annotated, Any, NamedTuple, TypedDict
 
+import numpy as np
 from torch import Tensor
 
 from poolgpu.functional._arguments import SEQUENCES, Ints, Padding
@@ -24,8 +25,9 @@ class Options(TypedDict, total=False):
         Option(
             None,
             'How to fill the padding, as `torch.nn.functional.pad` does: "constant", "reflect", '
-            '"replicate" or "circular". With None it adds no cell to a window, though an average '
-            "may count it.",
+            '"replicate" or "circular". "symmetric" reflects and repeats the edge, and "zeros" is '
+            '"constant" with 0. With None it adds no cell to a window, though an average may '
+            "count it.",
         ),
     ]
     padding_value: Annotated[float, Option(0, 'The padding\'s value in the mode "constant".')]
@@ -34,6 +36,14 @@ class Options(TypedDict, total=False):
         Option(None, "Broadcasts to the input. Only the cells where it is nonzero count."),
     ]
     exact_fit: Annotated[bool, Option(False, "Refuse windows that do not tile the padded input.")]
+    footprint: Annotated[
+        Tensor | np.ndarray | None,
+        Option(None, "Bool, in the kernel's shape. Only the taps where it is true count."),
+    ]
+    min_count: Annotated[int, Option(1, "A window in which fewer real cells count is empty.")]
+    fill_value: Annotated[
+        float | None, Option(None, "What an empty window gives. None is the reducer's own value.")
+    ]
 
 
 class DilatedOptions(Options, total=False):
@@ -54,7 +64,8 @@ class TorchLpOptions(LpOptions, total=False):
         Option(
             0,
             "The cells to add at both ends of each axis: an int, or for each axis an int or a "
-            '(begin, end) pair. "same" gives `ceil(L / stride)` outputs, and "valid" adds none.',
+            '(begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds none, and '
+            '"causal" adds all of it at the start, so that a window ends at its own cell.',
         ),
     ]
 

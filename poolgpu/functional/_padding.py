@@ -1,15 +1,14 @@
 """Padding: how much of it each axis gets, and what its cells hold."""
 
-import math
-from typing import Any
+from typing import Any, get_args
 
 import torch
 
 from poolgpu._core.window import PaddingMode, ceil_div
-from poolgpu.functional._arguments import SEQUENCES, as_int, as_real, bad_type, bad_value
+from poolgpu.functional._arguments import SEQUENCES, as_int, as_real, as_value, bad_type, bad_value
 from poolgpu.functional._bounds import larger
 
-MODES = ("constant", "reflect", "replicate", "circular")
+MODES = (*get_args(PaddingMode), "zeros")
 
 
 class OddCellFirst:
@@ -36,9 +35,9 @@ def same_padding(padding: Any, size: int, span: int, stride: int) -> tuple[int, 
 def padding_entries(name: str, padding: Any, rank: int) -> Any:
     """`padding` as one entry for each axis, an int or a pair, which `begin_and_end` checks."""
     if isinstance(padding, str):
-        if padding != "valid":
-            raise bad_value(name, padding, "the named paddings are 'same' and 'valid'")
-        return (0,) * rank
+        if padding not in ("valid", "causal"):
+            raise bad_value(name, padding, "the named paddings are 'same', 'valid' and 'causal'")
+        return (0 if padding == "valid" else padding,) * rank
     if not isinstance(padding, SEQUENCES):
         return (padding,) * rank
     if len(padding) == rank:
@@ -55,6 +54,8 @@ def padding_entries(name: str, padding: Any, rank: int) -> Any:
 
 def begin_and_end(name: str, padding: Any, entry: Any, span: int) -> tuple[int, int]:
     """The cells before and after an axis, from its `entry`. The dilated kernel spans `span`."""
+    if isinstance(padding, str) and padding == "causal":
+        return span - 1, 0
     if not isinstance(entry, SEQUENCES):
         begin = end = as_int(name, entry, padding)
         if begin > 0 and begin > span // 2:
@@ -82,26 +83,15 @@ def check_source(name: str, padding: Any, mode: PaddingMode, size: int, cells: i
         raise bad_value(name, padding, rule)
 
 
-def padding_fill(mode: Any, value: Any, dtype: torch.dtype) -> float:
-    """Check `padding_mode`, and give `padding_value` as a number that `dtype` can hold."""
+def mode_and_value(mode: Any, value: Any, dtype: torch.dtype) -> tuple[PaddingMode | None, float]:
+    """Checks `padding_mode`, and gives `padding_value` as a number that `dtype` can hold."""
     if mode is None and type(value) is int and value == 0:
-        return 0
+        return None, 0
     if mode is not None and not (isinstance(mode, str) and mode in MODES):
         refusal = bad_value if isinstance(mode, str) else bad_type
         raise refusal("padding_mode", mode, f"expected None or one of {MODES}")
-    fill = as_real("padding_value", value)
-    if mode != "constant":
-        if fill != 0:
-            raise bad_value("padding_value", value, "needs padding_mode='constant'")
-        return 0
-    if dtype.is_floating_point or dtype.is_complex:
-        if fill != fill:
-            return math.nan  # Always the same object, so that equal windows compare equal.
-        if abs(fill) <= torch.finfo(dtype).max or abs(fill) == math.inf:
-            return float(fill)
-    elif dtype is torch.bool:
-        if fill in (0, 1):
-            return int(fill)
-    elif torch.iinfo(dtype).min <= fill <= torch.iinfo(dtype).max and fill == int(fill):
-        return int(fill)
-    raise bad_value("padding_value", value, f"must be a value that {dtype} can hold")
+    if mode != "constant" and as_real("padding_value", value) != 0:
+        raise bad_value("padding_value", value, "needs padding_mode='constant'")
+    if mode in ("constant", "zeros"):
+        return "constant", as_value("padding_value", value if mode == "constant" else 0, dtype)
+    return mode, 0

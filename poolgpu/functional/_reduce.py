@@ -1,6 +1,7 @@
 """Checks a reducer's own arguments, and makes the `Op` that runs it over a `Window`."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,8 +11,8 @@ from poolgpu._core.divisor import Divisor
 from poolgpu._core.norms import Norm
 from poolgpu._core.op import Op
 from poolgpu._core.order import ABS_MAX, ABS_MIN, Numbering, OrderStatistic
-from poolgpu._core.reducer import FLOATS, Reducer
-from poolgpu._core.sums import Sum
+from poolgpu._core.reducer import FLOATS, SUMMABLE, Reducer
+from poolgpu._core.sums import SUM, Sum
 from poolgpu._core.window import Window
 from poolgpu._ops import sharded
 from poolgpu._ops.autograd import differentiated
@@ -19,6 +20,7 @@ from poolgpu._ops.call import call
 from poolgpu._torch.export import exporting
 from poolgpu._torch.export.recorders import live
 from poolgpu._torch_private import is_tracing, unsafe_view
+from poolgpu.functional import _empty
 from poolgpu.functional._arguments import as_flag, as_int, as_real, bad_type, bad_value
 from poolgpu.functional._operands import check_dtype, check_mask
 
@@ -29,16 +31,27 @@ TENSOR_P = 3.0
 
 Pooled = Any
 """A tensor, or `(values, indices)` when indices are asked for."""
+Counting = Mapping[str, Any] | None
+"""The options that say which cells and windows count: `mask`, `min_count` and `fill_value`."""
 
 
-def pool(op: Op, x: Tensor, mask: Tensor | None, *operands: Tensor | None) -> Pooled:
+def masked(mask: Tensor | None) -> Counting:
+    """For a function whose only option is the mask."""
+    return {"mask": mask, "min_count": 1, "fill_value": None}
+
+
+def pool(op: Op, x: Tensor, options: Counting, *operands: Tensor | None) -> Pooled:
     """Checks the input and the mask, and runs `op` on them and on its further `operands`."""
     check_dtype("input", x, op.reducer.dtypes)
-    if mask is not None:
+    if options is None:
+        return call(op, x, None, *operands)
+    if (mask := options["mask"]) is not None:
         check_mask(mask, x)
         # A mask is not a weight, so no derivative passes through it.
         mask = mask.detach() if mask.is_floating_point() else mask
-    return call(op, x, mask, *operands)
+    rule = _empty.rule_for(op, x, options["min_count"], options["fill_value"])
+    results = call(op, x, mask, *operands)
+    return results if rule is None else _empty.filled(results, op, x, mask, rule)
 
 
 def unviewed(result: Tensor) -> Tensor:
@@ -57,29 +70,36 @@ def order_statistic(
     x: Tensor,
     window: Window,
     reducer: Reducer,
-    mask: Tensor | None = None,
+    options: Counting = None,
     return_indices: object = False,
     numbering: Numbering = TORCH_INDICES,
     starts: Tensor | None = None,
 ) -> Pooled:
     op = OrderStatistic(window, reducer, numbering if return_indices else None)
-    return pool(op, x, mask, starts)
+    return pool(op, x, options, starts)
+
+
+def check_averaged(x: Tensor, dtypes: Sequence[torch.dtype] = FLOATS) -> None:
+    hint = ". Convert integers with .float(), or add them up with sum_pool"
+    check_dtype("input", x, dtypes, hint if x.dtype in SUM.dtypes else "")
 
 
 def average(
     x: Tensor,
     window: Window,
-    mask: Tensor | None = None,
+    options: Counting = None,
     count_include_pad: object = True,
     divisor_override: object = None,
 ) -> Tensor:
-    padded = as_flag("count_include_pad", count_include_pad) and mask is None
+    check_averaged(x, SUMMABLE)
+    is_masked = options is not None and options["mask"] is not None
+    padded = as_flag("count_include_pad", count_include_pad) and not is_masked
     if divisor_override is None:
-        return pool(Sum(window, "padded" if padded else "real"), x, mask)
+        return pool(Sum(window, "padded" if padded else "real"), x, options)
     divisor = as_int("divisor_override", divisor_override)
     if divisor == 0 or abs(divisor) >= 2**63:
         raise bad_value("divisor_override", divisor_override, "must be an int64 other than 0")
-    return pool(Sum(window, divisor), x, mask)
+    return pool(Sum(window, divisor), x, options)
 
 
 def as_power(name: str, p: Any) -> float:
@@ -111,16 +131,19 @@ def _must_stay_tensor(p: Tensor) -> bool:
 
 
 def norm(
-    x: Tensor, window: Window, name: str, p: Any, mask: Tensor | None, absolute: object = True
+    x: Tensor, window: Window, name: str, p: Any, options: Counting, absolute: object = True
 ) -> Tensor:
     """The Lp norm of each window. `name` is the caller's name for the power `p`."""
     check_dtype("input", x, FLOATS)
     is_absolute = as_flag("absolute", absolute)
     divisor: Divisor = "overhang" if window.sizing == "ceil" and not is_absolute else 1
+    least = 1 if options is None else _empty.as_min_count(options["min_count"])
     if isinstance(p, Tensor) and p.numel() == 1 and _must_stay_tensor(p):
         exponent = as_exponent(name, p).reshape(())
-        return pool(Norm(window, TENSOR_P, is_absolute, divisor), x, mask, exponent)
+        return pool(
+            Norm(window, TENSOR_P, is_absolute, divisor, min_count=least), x, options, exponent
+        )
     power = as_power(name, p)
     if abs(power) == math.inf:
-        return order_statistic(x, window, ABS_MAX if power > 0 else ABS_MIN, mask)
-    return pool(Norm(window, power, is_absolute, divisor), x, mask, None)
+        return order_statistic(x, window, ABS_MAX if power > 0 else ABS_MIN, options)
+    return pool(Norm(window, power, is_absolute, divisor, min_count=least), x, options, None)

@@ -8,7 +8,7 @@ from torch.compiler import is_dynamo_compiling
 
 from poolgpu._core.window import Axis, Sizing, Window, ceil_div
 from poolgpu._torch.export import exporting
-from poolgpu.functional import _bounds, _padding
+from poolgpu.functional import _bounds, _footprint, _padding
 from poolgpu.functional._arguments import (
     Sizes,
     as_flag,
@@ -30,16 +30,19 @@ def sliding_window(
 ) -> Window:
     """The windows over the last `rank` axes of `x`, whose `shape` has been checked."""
     names, padding = sizes.names, sizes.padding
-    mode: Any = options["padding_mode"]
     kernels = per_axis(names.kernel, sizes.kernel, rank, 1)
+    footprint: Any = options["footprint"]
+    if footprint is not None:
+        footprint = _footprint.for_window(footprint, kernels)
     strides = strides_or_kernel(names.stride, sizes.stride, kernels)
     dilations = per_axis(names.dilation, sizes.dilation, rank, 1)
-    fill = _padding.padding_fill(mode, options["padding_value"], x.dtype)
+    mode, fill = _padding.mode_and_value(options["padding_mode"], options["padding_value"], x.dtype)
     exact_fit = as_flag("exact_fit", options["exact_fit"])
     same = _padding.is_same(padding)
     ceil_mode = as_flag("ceil_mode", sizes.ceil_mode) and not same
     entries = () if same else sizes.pairs or _padding.padding_entries(names.padding, padding, rank)
 
+    shown, dims = sizes.origin or (shape, range(len(shape) - rank, len(shape)))
     axes = []
     for i in range(rank):
         size, kernel, stride, dilation = shape[i - rank], kernels[i], strides[i], dilations[i]
@@ -47,7 +50,7 @@ def sliding_window(
         stride = _bounds.check_steps(sizes, kernel, stride, dilation, span)
         if same:
             begin, end = _padding.same_padding(padding, size, span, stride)
-        elif sizes.pairs:  # ONNX puts no limit on its `pads`.
+        elif sizes.pairs:
             begin, end = entries[i]
         else:
             begin, end = _padding.begin_and_end(names.padding, padding, entries[i], span)
@@ -67,12 +70,12 @@ def sliding_window(
             out = room // stride + 1
         if out < 1:
             rule = (
-                f"the window spans {span} cells, but axis {len(shape) - rank + i} of the input "
-                f"{tuple(shape)} has {room + span} with its padding, which leaves no output"
+                f"the window spans {span} cells, but axis {dims[i]} of the input "
+                f"{tuple(shown)} has {room + span} with its padding, which leaves no output"
             )
             raise bad_value(names.kernel, sizes.kernel, rule)
         if exact_fit:
-            _check_fit(len(shape) - rank + i, room, span, strides[i])
+            _check_fit(dims[i], room, span, strides[i])
         axes.append(Axis(size, out, kernel, stride, dilation, begin, end))
 
     # Without padding a mode changes no result, so drop it and keep the fast paths open. In a
@@ -87,7 +90,8 @@ def sliding_window(
     sizing: Sizing = "ceil" if ceil_mode else "floor"
     if same:
         sizing = "same_lower" if padding is _padding.OddCellFirst else "same"
-    window = Window(tuple(axes), "sliding", mode, fill, is_channels_last(x, shape, rank), sizing)
+    channels_last = is_channels_last(x, shape, rank)
+    window = Window(tuple(axes), "sliding", mode, fill, channels_last, sizing, footprint)
     blame = _bounds.Blame((names.kernel, sizes.kernel), (names.padding, padding))
     _bounds.check_window(names.input, x, shape, window, blame)
     return window

@@ -12,6 +12,7 @@ from poolgpu._resident import DeviceTensor
 from poolgpu._torch_private import is_scripting
 from poolgpu.functional import _docs, _signature
 from poolgpu.functional._arguments import bad_value
+from poolgpu.functional._footprint import on_host
 from poolgpu.functional._operands import check_tensor
 from poolgpu.functional._options import is_default
 from poolgpu.functional._padding import is_beyond_torch
@@ -94,6 +95,8 @@ class Masked(Pool):
             check_tensor("mask", mask)
         # As a buffer, the mask follows the module to a device. The state dict leaves it out.
         self.register_buffer("mask", mask, persistent=False)
+        if (footprint := arguments.get("footprint")) is not None:
+            arguments["footprint"] = on_host(footprint)
         for name, value in arguments.items():
             setattr(self, name, value)
 
@@ -137,7 +140,8 @@ class Masked(Pool):
 
     def _shown(self, names: list[str]) -> list[str]:
         return [
-            f"{name}={'...' if name == 'mask' else repr(getattr(self, name))}" for name in names
+            f"{name}={'...' if name in ('mask', 'footprint') else repr(getattr(self, name))}"
+            for name in names
         ]
 
     def __prepare_scriptable__(self) -> "Masked":

@@ -12,6 +12,7 @@ from poolgpu.functional._reduce import as_finite_power
 from poolgpu.nn._base import Masked, Pool
 
 __all__ = ["GeM", "GlobalAvgPool", "GlobalLpPool", "GlobalMaxPool"]
+__all__ += ["GlobalMinPool", "GlobalSumPool"]
 
 
 class _Global(Masked):
@@ -32,7 +33,28 @@ class _Global(Masked):
 class GlobalAvgPool(_Global, function=F.global_avg_pool): ...
 
 
-class GlobalMaxPool(_Global, function=F.global_max_pool): ...
+class GlobalSumPool(_Global, function=F.global_sum_pool): ...
+
+
+class _GlobalExtreme(_Global):
+    return_indices: bool = False  # For a module that was pickled without it.
+
+    def __init__(
+        self,
+        *,
+        dim: Ints | None = None,
+        keepdim: bool = True,
+        mask: Tensor | None = None,
+        return_indices: bool = False,
+    ) -> None:
+        super().__init__(dim=dim, keepdim=keepdim, mask=mask)
+        self.return_indices = return_indices
+
+
+class GlobalMaxPool(_GlobalExtreme, function=F.global_max_pool): ...
+
+
+class GlobalMinPool(_GlobalExtreme, function=F.global_min_pool): ...
 
 
 class GlobalLpPool(_Global, function=F.global_lp_pool):

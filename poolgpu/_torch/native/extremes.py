@@ -42,6 +42,7 @@ def widened(op: OrderStatistic, x: Tensor) -> Op:
         and x.is_floating_point()
         and window.placement == "sliding"
         and window.padding_mode is None
+        and window.is_box
         and len(window.axes) <= 2
         and all(type(each) is int for axis in window.axes for each in axis[2:])
         and window.cells <= MOST_CELLS

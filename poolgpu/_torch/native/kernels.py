@@ -167,6 +167,7 @@ def kernels_for(window: Window, planes: tuple[int, ...]) -> Kernels | None:
         or len(axes) > 3
         or window.placement not in ("sliding", "adaptive")
         or window.padding_mode
+        or not window.is_box
         or window.may_be_empty()
     ):
         return None

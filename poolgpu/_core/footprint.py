@@ -1,0 +1,59 @@
+"""A *footprint* says which of a kernel's taps count.
+
+A `Window` holds it as text, with a "1" or a "0" for each tap in row-major order, which is hashable
+and fits in a compiled graph. While a graph is being traced its values cannot be read. The window
+then holds the bool tensor itself, and the custom op reads it when the graph runs.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from poolgpu._errors import ArgumentError
+from poolgpu._torch_private import plain_tensors
+
+
+def as_text(footprint: Tensor | np.ndarray) -> str | None:
+    """The form that engines take. It is None if every tap counts."""
+    if isinstance(footprint, Tensor):
+        with plain_tensors():
+            footprint = footprint.cpu().numpy()
+    if not footprint.any():
+        raise ArgumentError(
+            f"footprint=<all False, of shape {footprint.shape}>: needs at least one true cell"
+        )
+    return None if footprint.all() else np.where(footprint, b"1", b"0").tobytes().decode()
+
+
+def grid(text: str, kernel: tuple[int, ...]) -> np.ndarray:
+    """The footprint as a bool array."""
+    return (np.frombuffer(text.encode(), np.uint8) == ord("1")).reshape(kernel)
+
+
+class Run(NamedTuple):
+    """Taps that count and that follow one another along one axis."""
+
+    first: tuple[int, ...]
+    length: int
+
+
+def runs(taps: np.ndarray) -> tuple[int, list[Run]]:
+    """The last axis that has several taps, and the runs along it in row-major order.
+
+    A disk has as many runs as rows, so whatever costs the same for each run costs its diameter.
+    """
+    axis = max([at for at, size in enumerate(taps.shape) if size > 1], default=0)
+    edges = np.diff(taps.astype(np.int8), axis=axis, prepend=0, append=0)
+    starts, ends = (np.argwhere(edges == sign).tolist() for sign in (1, -1))
+    return axis, [Run(tuple(a), b[axis] - a[axis]) for a, b in zip(starts, ends, strict=True)]
+
+
+@functools.lru_cache(maxsize=64)
+def running_totals(text: str, kernel: tuple[int, ...]) -> np.ndarray:
+    """For each place from 0 to the kernel's size: how many taps before it on all axes count."""
+    totals = np.pad(grid(text, kernel).astype(np.int64), [(1, 0)] * len(kernel))
+    for axis in range(len(kernel)):
+        totals = totals.cumsum(axis)
+    return totals

@@ -1,0 +1,91 @@
+"""Medians, quantiles and modes. No window is copied out, unless windows hardly overlap.
+
+| file | for | cost of a window of `n` cells |
+|---|---|---|
+| `network.py` | small windows on a CPU | `n * log(n) ** 2` elementwise ops |
+| `tiles.py` | all others: sorts the cells that some windows share | a few cells' share of a sort |
+| `wavelet.py` | then, along one axis, finds each window's cell among them | `log(n)` |
+| `bins.py` | the same for several axes, or a footprint | `sqrt(n)` |
+| `modes.py` | the same for a mode | a window sum for each value that a tile repeats |
+
+A NaN sorts first, so a window that holds one takes its first cell.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from poolgpu._core.order import MODE, OrderStatistic
+from poolgpu._core.tensors import bits
+from poolgpu._torch import chunks
+from poolgpu._torch.sorting import modes, network, plans
+from poolgpu._torch.sorting.bins import Bins
+from poolgpu._torch.sorting.picks import Pick, ranks_for, results_of
+from poolgpu._torch.sorting.tiles import Tiles
+from poolgpu._torch.sorting.wavelet import Wavelet
+from poolgpu._torch.tensors import Ranges, new_results, part
+
+
+def statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> list[Tensor]:
+    results, rank = new_results(op, x), len(op.window.axes)
+    if network.serves(op, x):
+        network.pool(op, x, mask, results)
+        return results
+    plan = plans.plan_for(op.window, op.reducer is MODE)
+    nbytes = math.prod(line.tiles for line in plan.lines) * plan.nbytes
+    room = plans.ROOM if x.is_cpu else max(plans.ROOM, 4 * x.nbytes)
+    planes = tuple(map(range, x.shape[:-rank]))
+    for some in chunks.boxes(planes, chunks.fitting(planes, room // nbytes)):
+        targets = [part(each, *some, *map(range, op.window.outs)) for each in results]
+        _pool_planes(op, plan, some, room, x, mask, targets)
+    return results
+
+
+def _pool_planes(
+    op: OrderStatistic,
+    plan: plans.Plan,
+    planes: Ranges,
+    room: int,
+    x: Tensor,
+    mask: Tensor | None,
+    targets: list[Tensor],
+) -> None:
+    """Tiles may reach past the last window, so results go to a larger tensor first."""
+    lines, count = plan.lines, math.prod(map(len, planes))
+    sizes = [line.tiles * line.windows for line in lines]
+    wholes = [bits(each).new_empty(count, *sizes) for each in targets]
+    grid = [range(n) for line in lines for n in (line.rows, line.classes)]
+    most = chunks.fitting(grid, room // (count * plan.nbytes))
+    for box in chunks.boxes(grid, most):
+        tiles = Tiles(op, lines, planes, box, x, mask)
+        for whole, found in zip(wholes, _pool_tiles(op, plan, tiles), strict=True):
+            tiles.store(whole, bits(found))
+    for target, whole in zip(targets, wholes, strict=True):
+        bits(target).copy_(part(whole, *map(range, op.window.outs)).view(target.shape))
+
+
+def _pool_tiles(op: OrderStatistic, plan: plans.Plan, tiles: Tiles) -> list[Tensor]:
+    """The results as `(tiles, windows)`."""
+    count, weight = tiles.among(tiles.real), None
+    finds_first = op.keeps_winners or not tiles.is_exact
+    if op.reducer is MODE:
+        index = modes.most_frequent(tiles, finds_first)[None]
+    else:
+        has_nan = None if tiles.nans is None else tiles.among(tiles.nans) > 0
+        ranks, weight = ranks_for(op, count, has_nan, tiles.cells.dtype)
+        if tiles.windows == 1:
+            index = (
+                tiles.firsts().expand(len(ranks), -1, -1).gather(-1, ranks)
+                if finds_first
+                else ranks
+            )
+        else:
+            finder = Bins(tiles, plan.bin) if plan.bin else Wavelet(tiles)
+            index = finder.select(ranks)
+            if finds_first:  # The first of the window's cells that are equal to the one found.
+                first = tiles.firsts().expand(len(ranks), -1, -1).gather(-1, index)
+                if not (index.is_cpu and torch.equal(first, index)):
+                    index = finder.select(finder.below(first))
+    picks = [Pick(*tiles.at(each, op.keeps_winners)) for each in index]
+    return results_of(op, picks, weight, count > 0, tiles.is_exact)

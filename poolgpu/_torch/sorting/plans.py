@@ -1,0 +1,71 @@
+"""Chooses how many windows share a sort. Times are a CPU's nanoseconds."""
+
+import functools
+import math
+from typing import NamedTuple
+
+from poolgpu._core.tiles import Line, Lines
+from poolgpu._core.window import Window, ceil_div
+
+ROOM = 24 << 20
+"""The bytes of the tiles that are sorted at a time."""
+
+_SORTED_CELL = 16
+"""Gathering and sorting one cell of a tile."""
+_CELL_BYTES = 48
+_MOST_CELLS = 1 << 19
+"""A larger tile is chosen only if the windows leave no choice."""
+
+
+class Plan(NamedTuple):
+    nanoseconds: float
+    """For one plane."""
+    lines: Lines
+    bin: int = 0
+    """The sorted cells in each of a tile's `Bins`, if it has any."""
+
+    @property
+    def nbytes(self) -> int:
+        """For one tile."""
+        return _CELL_BYTES * math.prod(line.extent + line.windows // 2 for line in self.lines)
+
+
+@functools.lru_cache(maxsize=256)
+def plan_for(window: Window, is_mode: bool) -> Plan:
+    window = window.trimmed()
+    alone = tuple([Line(a.out, a.kernel, a.stride, a.dilation) for a in window.axes])
+    plans = [_priced(window, alone, is_mode)]
+    for share in 0.125, 0.25, 0.5, 1, 1.5, 2, 4:
+        lines = tuple([_widened(line, share) for line in alone])
+        if len(plans) > 1 and math.prod(line.extent for line in lines) > _MOST_CELLS:
+            break
+        if lines != alone:
+            plans.append(_priced(window, lines, is_mode))
+    return min(plans)
+
+
+def _widened(line: Line, share: float) -> Line:
+    """With tiles that are about that `share` longer than a window, and end together."""
+    several = line._replace(windows=2)
+    count = ceil_div(line.out, several.classes)
+    windows = min(int(share * line.kernel / several.step) + 1, count)
+    if several.step >= line.kernel:
+        return line
+    return line._replace(windows=ceil_div(count, ceil_div(count, windows)))
+
+
+def _priced(window: Window, lines: Lines, is_mode: bool) -> Plan:
+    cells, windows = (math.prod(getattr(n, name) for n in lines) for name in ("extent", "windows"))
+    tiles, sort = math.prod(line.tiles for line in lines), _SORTED_CELL * cells + 15 * windows
+    if windows == 1:
+        return Plan(tiles * sort, lines)
+    # One window sum over a tile, on integers of one byte or two.
+    passes = 2 + (math.log2(window.cells) if window.is_box else 3 * math.sqrt(window.cells))
+    summing = 0.035 * (1 + (window.taps > 255)) * (passes * (cells + windows) / 2 + 2 * windows)
+    if is_mode:  # Labels repeat a few values, and other data hardly any.
+        return Plan(tiles * (sort + 10 * cells + min(cells / 2, 32) * summing), lines)
+    if window.is_box and sum(line.kernel > 1 for line in lines) == 1:
+        return Plan(tiles * (sort + math.log2(cells) * 3 * (cells + windows)), lines)
+    testing = 1.8 * windows  # One cell of a bin, in every window.
+    size = max(8, round(math.sqrt(cells * summing / testing) / 8) * 8)
+    return Plan(tiles * (sort + cells / size * summing + size * testing), lines, size)

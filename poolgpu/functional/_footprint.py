@@ -1,0 +1,56 @@
+"""Checks the `footprint` option."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+
+from poolgpu._core.footprint import as_text
+from poolgpu._torch.export import exporting
+from poolgpu.functional._arguments import bad_type, bad_value
+from poolgpu.functional._operands import check_tensor
+
+
+def shape_of_footprint(footprint: Any) -> tuple[int, ...]:
+    """Its shape, which is a kernel's."""
+    if not isinstance(footprint, (Tensor, np.ndarray)):
+        rule = f"expected a bool tensor or array, not {type(footprint).__name__}"
+        raise bad_type("footprint", footprint, rule)
+    if isinstance(footprint, Tensor):
+        check_tensor("footprint", footprint)
+    elif is_dynamo_compiling():  # It cannot read an array's dtype.
+        footprint = torch.as_tensor(footprint)
+    if footprint.dtype != (torch.bool if isinstance(footprint, Tensor) else bool):
+        rule = "must be bool, since it holds no weights. `footprint != 0` converts it"
+        raise bad_type("footprint", footprint, rule)
+    shape = tuple([int(size) for size in footprint.shape])
+    if not shape or 0 in shape:
+        raise bad_value("footprint", footprint, "needs one or more axes, and a true cell")
+    return shape
+
+
+def for_window(footprint: Any, kernels: tuple[int, ...]) -> Tensor | str | None:
+    """What a `Window` of these `kernels` holds for it."""
+    if shape_of_footprint(footprint) != kernels:
+        raise bad_value("footprint", footprint, f"must have the kernel's shape, {kernels}")
+    if is_dynamo_compiling():
+        return torch.as_tensor(footprint)
+    if isinstance(footprint, Tensor):
+        if exporting() or type(footprint) not in (Tensor, torch.nn.Parameter):
+            return footprint
+        plain = torch.func.debug_unwrap(footprint)
+        if plain.is_meta or plain.dim() != footprint.dim():
+            rule = "is part of the window, so it needs values, and vmap cannot map over it"
+            raise bad_value("footprint", footprint, rule)
+        return as_text(plain)
+    return as_text(footprint)
+
+
+def on_host(footprint: Any) -> Tensor:
+    """A checked copy, for a module to keep."""
+    shape_of_footprint(footprint)
+    if isinstance(footprint, np.ndarray):
+        footprint = torch.from_numpy(footprint.copy())
+    return footprint.detach().to("cpu", copy=True)
