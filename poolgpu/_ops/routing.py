@@ -16,7 +16,7 @@ from poolgpu._core.sums import Sum
 from poolgpu._torch import engine as tensor_ops
 from poolgpu._webgpu.device import AdapterInfo, planned_adapter
 from poolgpu.shaders._tuning import SPEEDS, Speed
-from poolgpu.shaders.median_tile import MAX_CELLS, MAX_SORTED
+from poolgpu.shaders.median_tile import MAX_TAPS
 
 FEW_CELLS = 4096
 """Up to here no adapter can win, whatever the op."""
@@ -95,7 +95,7 @@ def _in_shaders(op: Op, cells: int, outs: int, dtype: torch.dtype, speed: Speed)
     nbytes += outs * (finds_winners or "winners" in op.operands)
     if isinstance(op, OrderStatistic) and not op.reducer.is_associative:
         # A sorting network, a search for the median's bits, or a count of each digit.
-        rounds = 1.5 if window.cells <= MAX_SORTED else 3 if window.cells <= MAX_CELLS else 36
+        rounds = 1.5 if window.cells <= MAX_TAPS else 3
         loads = outs * window.cells * rounds
     else:
         # A scan loads a cell a few times on each axis, however long its windows are.

@@ -25,7 +25,17 @@ def _pass_axis(axis: Axis, window: Window, cells: tuple[int, int], skip: int = 0
         return PassAxis(axis.size, axis.out, axis.kernel, 1, 1, 0, low, high, "listed", skip=skip)
     stride = axis.stride if axis.out > 1 else 1
     dilation = axis.dilation if axis.kernel > 1 else 1
-    return PassAxis(axis.size, axis.out, axis.kernel, stride, dilation, axis.begin, low, high)
+    return PassAxis(
+        axis.size,
+        axis.out,
+        axis.kernel,
+        stride,
+        dilation,
+        axis.begin,
+        low,
+        high,
+        is_binomial=window.is_binomial and axis.kernel > 1,
+    )
 
 
 def _constant_count(pass_axis: PassAxis) -> int | None:
@@ -81,7 +91,7 @@ def _transposed(pass_axis: PassAxis, over_padding: bool) -> PassAxis:
 
 def reads_padding_cells(window: Window) -> bool:
     """Whether the padding repeats cells, so that a transpose first runs over the padded input."""
-    return window.padding_mode in ("reflect", "replicate", "circular") and any(
+    return window.padding_mode not in (None, "constant") and any(
         axis.begin or axis.end for axis in window.axes
     )
 
@@ -109,8 +119,9 @@ def lower_axes(
 
     common = Fraction(divisor if isinstance(divisor, int) else 1, 1)
     if isinstance(divisor, str):
-        common /= window.cells if divisor == "overhang" else 1
-        for at, axis in enumerate(window.axes):
+        common /= window.taps if divisor == "overhang" else 1
+        # With a footprint the divisor is no product of the axes', and an operand gives it.
+        for at, axis in enumerate(window.axes if window.footprint is None else ()):
             counted = _pass_axis(axis, window, counted_cells(window, axis, divisor))
             count = _constant_count(counted)
             common *= count or 1

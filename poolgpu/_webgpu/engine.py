@@ -68,7 +68,7 @@ class ShaderEngine:
         problem, shape, order = lowered
         first = next(iter(operands.values()))
         whole = self.plan(problem)
-        if whole.fits and not chunking.needs_padded_copy(problem):
+        if whole.fits and whole.is_lean and not chunking.needs_padded_copy(problem):
             results = self.execute(problem, whole, operands, shape, order)
         else:
             dtypes = [DTYPES[target.format.name] for target in problem.targets]

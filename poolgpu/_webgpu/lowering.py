@@ -9,10 +9,21 @@ import torch
 from torch import Tensor
 
 from poolgpu._core import padding
-from poolgpu._core.divisor import divisors
+from poolgpu._core.divisor import Divisor, common_divisor, divisors
+from poolgpu._core.empties import Enough, Fill
 from poolgpu._core.norms import Norm, Weighted
 from poolgpu._core.op import Op
-from poolgpu._core.order import ABS_MIN, Indices, Numbering, OrderStatistic, Put, Take, winner_dtype
+from poolgpu._core.order import (
+    ABS_MIN,
+    MODE,
+    Indices,
+    Numbering,
+    OrderStatistic,
+    Put,
+    Take,
+    winner_dtype,
+)
+from poolgpu._core.smooth import VARIANCE_GRADIENT, Gradient, Smooth, SoftmaxSum, Variance
 from poolgpu._core.sums import COUNT, Reduce, Sum
 from poolgpu._core.tensors import bits_of, rounded, working_dtype
 from poolgpu._core.unpooling import Gather, Invert
@@ -20,7 +31,8 @@ from poolgpu._core.window import Axis, Window, indexed_window, whole_axis
 from poolgpu._webgpu import problems, tensors
 from poolgpu._webgpu.axes import reads_padding_cells
 from poolgpu._webgpu.problems import Lowered, OperandTypes, ReducerArgs, Typed
-from poolgpu._webgpu.tensors import Order
+from poolgpu._webgpu.tensors import DTYPES, Order, halves_of
+from poolgpu.shaders._problem import Arithmetic
 
 Named = Mapping[str, Tensor | None]
 _NONE: Named = {}
@@ -40,23 +52,39 @@ def lower(op: Op, engine: Engine, *operands: Any) -> list[Tensor]:
 
 @lower.register
 def _reduce(op: Reduce, engine: Engine, x: Tensor, mask: Tensor | None) -> list[Tensor]:
-    window, counts = op.window, None
+    window, (dtype,) = op.window, op.dtypes(x.dtype)
     mask = _for_each_cell(mask, x, window)
-    if mask is not None and op.divisor == "real":
-        counting = ReducerArgs(COUNT, torch.int32)
-        (counts,) = _pool(engine, counting, window, (("y", torch.int32),), {"mask": mask})
-    elif isinstance(op.divisor, str) and not x.is_floating_point():
-        # Truncation needs the whole divisor at once, not a factor for each axis.
-        whole = divisors(window, op.divisor, torch.int64, torch.device("cpu"))
-        counts = whole.expand(*_planes(x, window), *window.outs)
-    divisor = op.divisor if counts is None else 1
+    divisor, counts = _divisor(engine, op.divisor, window, x, mask)
     if op.transposed:
-        args = ReducerArgs(op.reducer, x.dtype, divisor, 0.0)
-        return _transpose(engine, args, window, x.dtype, {"x": x, "counts": counts}, {"mask": mask})
-    args = ReducerArgs(op.reducer, x.dtype, divisor, _padding_number(window, x.dtype))
+        args = ReducerArgs(op.reducer, dtype, divisor, 0.0)
+        return _transpose(engine, args, window, dtype, {"x": x, "counts": counts}, {"mask": mask})
+    padding = _padding_number(window, dtype)
+    sources, sides = {"x": x, "mask": mask}, {"counts": counts}
     return _pool(
-        engine, args, window, (("y", x.dtype),), {"x": x, "mask": mask}, {"counts": counts}
+        engine,
+        ReducerArgs(op.reducer, dtype, divisor, padding),
+        window,
+        (("y", dtype),),
+        sources,
+        sides,
     )
+
+
+def _divisor(
+    engine: Engine, divisor: Divisor, window: Window, x: Tensor, mask: Tensor | None
+) -> tuple[Divisor, Tensor | None]:
+    """The part of `divisor` that the axes can give, and for each window a count that is the rest."""
+    if mask is not None and divisor == "real":
+        counting = ReducerArgs(COUNT, torch.int32)
+        return 1, _pool(engine, counting, window, (("y", torch.int32),), {"mask": mask})[0]
+    # Truncation needs the whole divisor at once, and a footprint's has no factor for each axis.
+    if not isinstance(divisor, str) or (x.is_floating_point() and window.footprint is None):
+        return divisor, None
+    if (common := common_divisor(window, divisor)) is not None:
+        return common, None
+    dtype = torch.int32 if x.is_floating_point() else torch.int64
+    counts = divisors(window, "real" if divisor == "real" else "padded", dtype, torch.device("cpu"))
+    return divisor if divisor == "overhang" else 1, counts.expand(*_planes(x, window), *window.outs)
 
 
 @lower.register
@@ -64,13 +92,62 @@ def _order_statistic(
     op: OrderStatistic, engine: Engine, x: Tensor, mask: Tensor | None, starts: Tensor | None
 ) -> list[Tensor]:
     window = op.window
-    args = ReducerArgs(op.reducer, x.dtype, padding=_padding_bits(window, x.dtype))
+    rank = op.rank if op.reducer.sorts and op.reducer is not MODE else None
+    args = ReducerArgs(op.reducer, x.dtype, padding=_bits(window.padding_value, x.dtype), rank=rank)
     # Between passes, only its winner tells an empty window from one that holds a 0.
-    needs_winners = op.keeps_winners or op.reducer is ABS_MIN
-    targets = (("y", x.dtype), ("winners", winner_dtype(window)))[: 1 + needs_winners]
+    dtypes = (x.dtype, winner_dtype(window)) if op.reducer is ABS_MIN else op.dtypes(x.dtype)
+    targets = tuple(zip(("y", "winners", "upper_winners", "weight"), dtypes, strict=False))
     sources = {"x": x, "mask": _for_each_cell(mask, x, window)}
     results = _pool(engine, args, window, targets, sources, tables=_starts(starts))
-    return results[: 1 + op.keeps_winners]
+    return results if op.keeps_winners else results[:1]
+
+
+@lower.register
+def _enough(op: Enough, engine: Engine, kept: Tensor) -> list[Tensor]:
+    args = ReducerArgs(op.reducer, torch.int32, numbers=(("least", op.least),))
+    return _pool(engine, args, op.window, (("y", torch.bool),), {"mask": kept})
+
+
+@lower.register
+def _fill(op: Fill, engine: Engine, x: Tensor, mask: Tensor) -> list[Tensor]:
+    args = ReducerArgs(op.reducer, torch.int32, padding=_bits(op.value, x.dtype))
+    sources = {"x": x, "mask": _for_each_cell(mask, x, op.window)}
+    return _pool(engine, args, op.window, (("y", x.dtype),), sources)
+
+
+def _of_smooth(op: Smooth | SoftmaxSum, dtype: torch.dtype) -> ReducerArgs:
+    numbers = (("correction", float(op.correction)),) if isinstance(op, Variance) else ()
+    return ReducerArgs(
+        op.reducer, dtype, padding=_padding_number(op.window, dtype), numbers=numbers
+    )
+
+
+@lower.register
+def _smooth(op: Smooth, engine: Engine, x: Tensor, mask: Tensor | None) -> list[Tensor]:
+    sources = {"x": x, "mask": _for_each_cell(mask, x, op.window)}
+    return _pool(engine, _of_smooth(op, x.dtype), op.window, (("y", x.dtype),), sources)
+
+
+@lower.register
+def _softmax_sum(
+    op: SoftmaxSum, engine: Engine, a: Tensor, x: Tensor, mask: Tensor | None
+) -> list[Tensor]:
+    sources = {"a": a, "x": x, "mask": _for_each_cell(mask, x, op.window)}
+    return _pool(engine, _of_smooth(op, x.dtype), op.window, (("y", x.dtype),), sources)
+
+
+@lower.register
+def _gradient(
+    op: Gradient, engine: Engine, grad: Tensor, x: Tensor, mask: Tensor | None
+) -> list[Tensor]:
+    """Each window's state and gradient give a *seed*, which is a partial result of the transpose."""
+    window, cells = op.window, {"x": x, "mask": _for_each_cell(mask, x, op.window)}
+    reducer = VARIANCE_GRADIENT if isinstance(op.of, Variance) else op.of.reducer
+    carry = Arithmetic(reducer, tensors.format_of(x.dtype)).carry
+    targets = tuple((name, DTYPES[half.name]) for name, half in halves_of("seed", carry).items())
+    seeds = _pool(engine, _of_smooth(op.of, x.dtype), window, targets, cells, {"grad": grad})
+    sources = dict(zip(halves_of("carry", carry), seeds, strict=True))
+    return _transpose(engine, ReducerArgs(reducer, x.dtype), window, x.dtype, sources, cells)
 
 
 @lower.register
@@ -111,14 +188,11 @@ def _norm(
     op: Norm, engine: Engine, x: Tensor, mask: Tensor | None, exponent: Tensor | None
 ) -> list[Tensor]:
     window, p = op.window, op.p if exponent is None else None
-    args = ReducerArgs(
-        op.reducer, x.dtype, op.divisor, _padding_number(window, x.dtype), p, op.power
-    )
-    targets, sources = (
-        (("y", op.dtypes(x.dtype)[0]),),
-        {"x": x, "mask": _for_each_cell(mask, x, window)},
-    )
-    return _pool(engine, args, window, targets, sources, tables=_exponents(exponent, x, window))
+    mask, tables = _for_each_cell(mask, x, window), _exponents(exponent, x, window)
+    divisor, counts = _divisor(engine, op.divisor, window, x, mask)
+    args = ReducerArgs(op.reducer, x.dtype, divisor, _padding_number(window, x.dtype), p, op.power)
+    targets = (("y", op.dtypes(x.dtype)[0]),)
+    return _pool(engine, args, window, targets, {"x": x, "mask": mask}, {"counts": counts}, tables)
 
 
 @lower.register
@@ -134,12 +208,15 @@ def _weighted(
     window, p = op.window, op.p if exponent is None else None
     mask, tables = _for_each_cell(mask, x, window), _exponents(exponent, x, window)
     inner, outer = (op.of_output, op.of_input) if op.transposed else (op.of_input, op.of_output)
-    args = ReducerArgs(op.reducer, x.dtype, op.divisor, 0.0, p, inner, outer)
+    divisor, counts = _divisor(engine, op.divisor, window, x, mask)
+    args = ReducerArgs(op.reducer, x.dtype, divisor, 0.0, p, inner, outer)
     if op.transposed:
-        sources, sides = {"base": y, "x": a}, {"factor": x, "mask": mask}
+        sources, sides = {"base": y, "x": a, "counts": counts}, {"factor": x, "mask": mask}
         return _transpose(engine, args, window, op.dtype, sources, sides, tables)
     sources = {"base": x, "x": a, "mask": mask}
-    return _pool(engine, args, window, (("y", op.dtype),), sources, {"factor": y}, tables)
+    return _pool(
+        engine, args, window, (("y", op.dtype),), sources, {"factor": y, "counts": counts}, tables
+    )
 
 
 @lower.register
@@ -228,13 +305,13 @@ def _exponents(exponent: Tensor | None, x: Tensor, window: Window) -> Named:
     return {"exponent": bounded.expand(_planes(x, window)).reshape(-1, 1)}
 
 
-def _padding_bits(window: Window, dtype: torch.dtype) -> int:
-    return bits_of(window.padding_value, dtype) % 256**dtype.itemsize
+def _bits(value: float, dtype: torch.dtype) -> int:
+    return bits_of(value, dtype) % 256**dtype.itemsize
 
 
 def _padding_number(window: Window, dtype: torch.dtype) -> int | float:
     """The padding value, rounded to `dtype` as a padded copy would hold it."""
     if not dtype.is_floating_point:
-        return _padding_bits(window, dtype)
+        return _bits(window.padding_value, dtype)
     value = window.padding_value
     return float(rounded(value, dtype)) if value else float(value)

@@ -10,6 +10,7 @@ from poolgpu._core.divisor import Divisor
 from poolgpu._core.norms import Power
 from poolgpu._core.op import Op
 from poolgpu._core.order import Indices
+from poolgpu._core.ranks import Rank
 from poolgpu._core.reducer import Reducer
 from poolgpu._core.tensors import bits_of
 from poolgpu._core.window import Window
@@ -54,6 +55,9 @@ class ReducerArgs(NamedTuple):
     inner: Power | None = None
     outer: Power | None = None
     winners_advance: bool = True
+    rank: Rank | None = None
+    numbers: tuple[tuple[str, int | float], ...] = ()
+    """Further uniforms."""
 
 
 @functools.lru_cache(maxsize=512)
@@ -65,15 +69,15 @@ def pooling(
     is_transposed: bool,
 ) -> Lowered:
     reducer, values = args.reducer, format_of(args.values)
-    has_winners = reducer.is_associative and len(roles.targets) > 1
+    has_winners = reducer.is_associative and "winners" in dict(roles.targets)
     pass_axes, divisor = lower_axes(
         window,
         planes[-1] if window.channels_last else 1,
         divisor=args.divisor or 1,
-        has_indices=has_winners or not reducer.is_associative,
+        has_indices=has_winners or not reducer.is_associative or window.footprint is not None,
         is_transposed=is_transposed,
     )
-    numbers: dict[str, int | float] = {"padding": args.padding}
+    numbers: dict[str, int | float] = {"padding": args.padding, **dict(args.numbers)}
     if args.divisor is not None:
         numbers["divisor"] = float(divisor) if values.kind == "float" else int(divisor)
     p = int(args.p) if args.p and args.p in _PLAIN_POWERS else None
@@ -90,7 +94,16 @@ def pooling(
     if is_transposed:
         sizes = window.over_padded().sizes if reads_padding_cells(window) else window.sizes
     return _lowered(
-        Arithmetic(reducer, values, empty % 2**values.bits, has_winners, p, *powers.values()),
+        Arithmetic(
+            reducer,
+            values,
+            empty % 2**values.bits,
+            has_winners,
+            p,
+            powers["inner"],
+            powers["outer"],
+            args.rank,
+        ),
         window,
         pass_axes,
         (*planes, *sizes),
@@ -99,6 +112,8 @@ def pooling(
         padding_value=window.padding_value,
         numbers=tuple(numbers.items()),
         winners_advance=args.winners_advance,
+        # A winner's cell does not depend on which other taps count.
+        footprint=None if reducer.name == "put" else window.footprint,
     )
 
 

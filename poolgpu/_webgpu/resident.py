@@ -1,5 +1,6 @@
 """Runs problems on tensors that stay on the device. A meta tensor stands for each of them."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -7,10 +8,12 @@ import torch
 from torch import Tensor
 
 from poolgpu._core import overflow
+from poolgpu._core.empties import Fill
 from poolgpu._core.norms import Norm
 from poolgpu._core.op import Op, Operands
 from poolgpu._core.order import MAX, MIN, OrderStatistic
 from poolgpu._core.reducer import Reducer
+from poolgpu._core.smooth import Smooth, Variance
 from poolgpu._core.sums import Reduce
 from poolgpu._core.tensors import bounds
 from poolgpu._core.window import Window, whole_axis
@@ -97,11 +100,21 @@ def _copying(view: Tensor, cells: int, target: Array) -> Problem:
     )
 
 
-def _growth(op: Op) -> float:
-    """How many times larger than the largest cell a result may be."""
+def _bound(op: Op, magnitude: float) -> float:
+    """A bound on the finite results of `op`, given one on its cells."""
+    cells = op.window.cells
+    if isinstance(op, Fill):
+        return max(magnitude, abs(op.value) if math.isfinite(op.value) else 0)
+    if isinstance(op, Variance):  # `n - correction` is at least this far from 0.
+        return 1 + cells * magnitude * magnitude / (-op.correction % 1 or 1)
+    if isinstance(op, Smooth):
+        return magnitude + math.log(cells)
     if isinstance(op, Norm):
-        return op.window.cells if op.p >= 1 and op.floor is None else torch.finfo(torch.float64).max
-    return op.window.cells if isinstance(op, Reduce) and op.divisor not in ("padded", "real") else 1
+        return magnitude * (
+            cells if op.p >= 1 and op.floor is None else torch.finfo(torch.float64).max
+        )
+    is_sum = isinstance(op, Reduce) and op.divisor not in ("padded", "real")
+    return magnitude * cells if is_sum and not op.window.is_binomial else magnitude
 
 
 class ResidentEngine(ShaderEngine):
@@ -128,7 +141,7 @@ class ResidentEngine(ShaderEngine):
             op, self._magnitude, x.dtype
         ):
             raise NeedsHostError
-        self._magnitude = max(self._magnitude, abs(op.window.padding_value)) * _growth(op)
+        self._magnitude = _bound(op, max(self._magnitude, abs(op.window.padding_value)))
         return super().run(op, *operands)
 
     def mended(self, op: Op, y: Tensor, x: Tensor, mask: Tensor | None) -> Tensor:

@@ -20,7 +20,16 @@ DTYPES: dict[str, torch.dtype] = {
 
 
 def format_of(dtype: torch.dtype) -> Format:
+    if dtype is torch.complex128:
+        return FORMATS["carry128"]
     return FORMATS[str(dtype).removeprefix("torch.")]
+
+
+def halves_of(name: str, carry: Format) -> dict[str, Format]:
+    """The operands in which partial results pass through the host. No dtype has 256 bits."""
+    if carry.bits <= 128:
+        return {name: carry}
+    return dict.fromkeys((name, f"{name}_high"), FORMATS["carry128"])
 
 
 class Order(NamedTuple):

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -72,6 +73,8 @@ def record(job: Job, problem: Problem, plan: Plan, buffers: dict[str, Buffer]) -
     """Add the plan's passes to `job`, given its operands' buffers. Returns the targets' buffers."""
     for target in problem.targets:
         buffers[target.buffer] = job.result(plan.nbytes[target.buffer])
+    for name, make in plan.constants:
+        buffers[name] = job.upload(plan.nbytes[name], functools.partial(_write, make()))
     for name, nbytes in plan.nbytes.items():
         if name not in buffers:
             buffers[name] = job.scratch(nbytes)
@@ -81,6 +84,10 @@ def record(job: Job, problem: Problem, plan: Plan, buffers: dict[str, Buffer]) -
         bound = [buffers[name] for name in step.buffers]
         job.dispatch(render(step.shader), bound, step.uniforms, step.groups, step.work)
     return [buffers[target.buffer] for target in problem.targets]
+
+
+def _write(values: np.ndarray, memory: Tensor) -> None:
+    memory[: values.nbytes].copy_(torch.from_numpy(values.ravel().view(np.uint8)))
 
 
 def download(job: Job, buffer: Buffer, place: Tensor, form: Layout) -> None:

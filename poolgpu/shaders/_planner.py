@@ -2,7 +2,10 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
+
+import numpy as np
 
 from poolgpu._errors import DeviceError
 from poolgpu._limits import Limits
@@ -15,6 +18,9 @@ from poolgpu.shaders._variant import Launch, Variant
 
 WORKSPACE_BINDINGS = 4
 """A plan's buffers together hold at most this many full bindings."""
+
+LEAN_BYTES = 32 << 20
+"""What a lean plan's buffers may hold beyond three times its input."""
 
 _TINY_WORK = 1 << 14
 """Up to this many loads, the general shaders cost less than the round trip, and need no compile."""
@@ -40,6 +46,10 @@ class Plan(NamedTuple):
     choices: tuple[Choice, ...]
     fits: bool
     """Whether it stays within the limits. If not, `chunking` must cut the problem into pieces."""
+    constants: tuple[tuple[str, Callable[[], np.ndarray]], ...] = ()
+    """The buffers that the host fills, each with what makes its contents."""
+    is_lean: bool = True
+    """If not, pieces would spare much memory."""
 
 
 Refused = frozenset[tuple[str, str]]
@@ -55,6 +65,7 @@ class _Planner:
         self.arrays = problem.arrays
         self.passes: list[Pass] = []
         self.choices: list[Choice] = []
+        self.constants: dict[str, Callable[[], np.ndarray]] = {}
         self._forced = forced
         self._refused = dict(refused)
         self._is_tiny = not forced and math.prod(problem.target_shape) * problem.terms <= _TINY_WORK
@@ -64,6 +75,11 @@ class _Planner:
         buffer = f"scratch{len(self.arrays)}"
         self.arrays[buffer] = array
         return Operand(name, array.format, buffer)
+
+    def constant(self, name: str, array: Array, make: Callable[[], np.ndarray]) -> Operand:
+        operand = self.scratch(name, array)
+        self.constants[operand.buffer] = make
+        return operand
 
     def array(self, operand: Operand) -> Array:
         return self.arrays[operand.buffer]
@@ -75,7 +91,9 @@ class _Planner:
         # The second round is for when none compiles: then a slow variant will do.
         for is_choosy in (True, False):
             for variant in candidates:
-                reason = self._objection(variant, problem) if is_choosy else variant.cannot(problem)
+                reason = (
+                    self._objection(variant, problem) if is_choosy else variant.objection(problem)
+                )
                 if reason:
                     refusals.setdefault(variant.name, reason)
                     continue
@@ -109,6 +127,7 @@ class _Planner:
         except DeviceError:
             del self.passes[passes:], self.choices[choices:]
             self.arrays = arrays
+            self.constants = {name: make for name, make in self.constants.items() if name in arrays}
             raise
         finally:
             self._under_way.pop()
@@ -124,7 +143,7 @@ class _Planner:
         return "it is the fastest that can"
 
     def _objection(self, variant: Variant, problem: Problem) -> str | None:
-        reason = variant.cannot(problem)
+        reason = variant.objection(problem)
         if reason or variant.name in self._forced:
             return reason
         if self._is_tiny and variant.is_baked:
@@ -150,4 +169,14 @@ def plan(
         and sum(nbytes.values()) <= WORKSPACE_BINDINGS * limits.binding_bytes
         and all(p.work <= limits.work and p.groups[1] <= limits.workgroups for p in planner.passes)
     )
-    return Plan(tuple(planner.passes), planner.arrays, nbytes, tuple(planner.choices), fits)
+    passes, choices = tuple(planner.passes), tuple(planner.choices)
+    constants, is_lean = tuple(planner.constants.items()), _is_lean(problem, sum(nbytes.values()))
+    return Plan(passes, planner.arrays, nbytes, choices, fits, constants, is_lean)
+
+
+def _is_lean(problem: Problem, nbytes: int) -> bool:
+    """Only sorts, tables of runs and wide states can take many times the memory of their input."""
+    if not (problem.reducer.sorts or problem.footprint or problem.reducer.state_values > 2):
+        return True
+    cells = problem.outer * math.prod(axis.size for axis in problem.axes)
+    return nbytes <= LEAN_BYTES + 3 * cells * problem.arithmetic.values.bits // 8

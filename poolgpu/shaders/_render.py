@@ -6,6 +6,7 @@ from typing import NamedTuple, get_args
 
 import jinja2
 
+from poolgpu._core.networks import selection_network
 from poolgpu._core.window import PaddingMode
 from poolgpu.shaders import _unroll
 from poolgpu.shaders._preprocess import indented, preprocess
@@ -40,6 +41,7 @@ def _environment() -> jinja2.Environment:
         hex=lambda value: f"{value:#x}u",
         axis_fields=AXIS_FIELDS,
         modes=PADDING_MODES,
+        selection_network=selection_network,
         unroll=_unroll,
     )
     return environment

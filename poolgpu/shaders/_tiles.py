@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from poolgpu._core.window import ceil_div
 from poolgpu.shaders._problem import PassAxis, Problem, plain_axis
+from poolgpu.shaders._ranks import NO_RANKS, Ranks
 from poolgpu.shaders._unroll import Pattern, pattern
 from poolgpu.shaders._variant import (
     MAX_TURNS,
@@ -15,6 +16,8 @@ from poolgpu.shaders._variant import (
 )
 
 _MAX_KERNEL = 64
+_MAX_TAPS = 25
+"""Of a footprint, whose windows share no partial results. A sort may have twice as many."""
 _MAX_LOADS = 200
 """The most cells that one step loads, or stores. Compile time grows faster than the code."""
 _MAX_KEPT = 160
@@ -60,18 +63,24 @@ def _code_weight(problem: Problem, has_cheap_f64: bool) -> int:
     has_wide_floats = arithmetic.inner is not None and not (
         has_cheap_f64 and arithmetic.fits_double
     )
-    return 1 + (arithmetic.values.bits == 64) + problem.is_padded + 2 * has_wide_floats
+    weight = (arithmetic.values.bits == 64) + problem.is_padded + 2 * has_wide_floats
+    return weight + _state_weight(problem)
+
+
+def _state_weight(problem: Problem) -> int:
+    """1, or more for a state of several floats that `combine` rescales."""
+    is_plain = problem.arithmetic.inner is not None or not problem.reducer.is_associative
+    return 1 if is_plain or problem.reducer.state_values == 1 else problem.reducer.state_values + 2
 
 
 def _is_too_large(problem: Problem, patterns: list[Pattern], has_cheap_f64: bool) -> bool:
     first, *inner = patterns
-    is_separable = problem.reducer.is_associative
     sources = math.prod(len(axis.offsets) for axis in inner)
     targets = math.prod(len(axis.taps) for axis in inner)
-    kept = first.kept * (targets if is_separable else sources)
+    kept = first.kept * (targets if problem.is_separable else sources)
     loads = sources * min(first.advance, len(first.offsets))
     cells = max(loads, targets * len(first.taps)) * _code_weight(problem, has_cheap_f64)
-    most_kept = _MAX_KEPT * (3 if problem.reducer.name == "median" else 1)
+    most_kept = _MAX_KEPT * (3 if problem.reducer.sorts else 1) // _state_weight(problem)
     return cells > _MAX_LOADS or kept > most_kept
 
 
@@ -102,6 +111,8 @@ def layout(
 def cannot_tile(problem: Problem) -> str | None:
     if any(axis.kind != "sliding" for axis in problem.axes):
         return "the windows do not slide"
+    if problem.footprint is not None and problem.taps > _MAX_TAPS * (1 + problem.reducer.sorts):
+        return "the footprint is too large to unroll"
     if len(problem.axes) > 4:
         return "there are more than four axes"
     if max(axis.kernel for axis in problem.axes) > _MAX_KERNEL or not layout(problem, 1, 1):
@@ -117,7 +128,7 @@ def _swapped(problem: Problem, planner: Planner) -> Problem | None:
     """
     spans_pixel = 1 < problem.channels <= planner.tuning.lockstep * planner.tuning.tile_channels
     is_image = len(problem.axes) == 3 and problem.pooled == [0, 1]
-    if not (spans_pixel and is_image) or problem.reducer.picks_cell:
+    if not (spans_pixel and is_image) or problem.reducer.picks_cell or problem.footprint:
         return None
     first, second, channels = problem.axes
     swapped = problem._replace(axes=(second, first, channels))
@@ -139,12 +150,11 @@ def build_tile(
     columns: int,
     middle: int,
     template: str = "tile.wgsl",
-    turns: int = 1,
     compares: int = 0,
+    ranks: Ranks = NO_RANKS,
     **baked: object,
 ) -> None:
-    """`turns` are the loop turns of one step, `compares` the comparisons that one result takes
-    beyond the loads, and `baked` further variables of `template`."""
+    """`compares` are the comparisons that one result takes beyond the loads, and `baked` further variables of `template`."""
     tuning, walks = planner.tuning, len(problem.axes) > 1
     swapped = _swapped(problem, planner)
     problem = swapped or problem
@@ -165,7 +175,7 @@ def build_tile(
             segments = min(segments, ceil_div(tuning.min_threads, across))
         # Where steps are heavy, a submission must still hold threads enough to fill the adapter.
         thread_work = max(planner.limits.work // tuning.min_threads, 8 * opening, 1)
-        longest = min(MAX_TURNS // turns, ceil_div(thread_work, step_work))
+        longest = min(MAX_TURNS, ceil_div(thread_work, step_work))
         segments = max(segments, ceil_div(blocks[0], longest))
     else:
         segments = blocks[0]
@@ -177,7 +187,9 @@ def build_tile(
             across * segments,
             thread_work=opening + steps * step_work,
             group=len(patterns[-1].taps),
+            extras=ranks.extras,
             uniforms={
+                **ranks.uniforms,
                 "segments": segments,
                 "steps": steps,
                 **{f"origin{at}": origin for at, origin in enumerate(origins)},
@@ -185,6 +197,7 @@ def build_tile(
             },
             baked={
                 "patterns": patterns,
+                "footprint": problem.footprint,
                 "phase": origins[-1] % word_group(problem.sources),
                 "walks": walks,
                 "swaps_axes": swapped is not None,

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from poolgpu._core.reducer import Reducer
 from poolgpu._limits import Limits
 from poolgpu.shaders._problem import Array, Operand, Problem
@@ -55,6 +57,9 @@ class Planner(Protocol):
     def scratch(self, name: str, array: Array) -> Operand:
         """A new array of workspace."""
 
+    def constant(self, name: str, array: Array, make: Callable[[], np.ndarray]) -> Operand:
+        """A new array of one row, which holds the bytes that `make` gives when the plan runs."""
+
     def array(self, operand: Operand) -> Array:
         """How an operand lies in its buffer."""
 
@@ -82,10 +87,24 @@ class Variant(NamedTuple):
     is_baked: bool = False
     """Whether it is compiled for particular windows, which tiny problems do not repay."""
     is_for_gpus: bool = False
+    takes_footprints: bool = False
+    takes_weights: bool = False
+
+    def objection(self, problem: Problem) -> str | None:
+        """`cannot`, after the two questions that most variants answer alike."""
+        if problem.footprint is not None and not self.takes_footprints:
+            return "the window has a footprint"
+        if any(axis.is_binomial for axis in problem.axes) and not self.takes_weights:
+            return "the taps have weights"
+        return self.cannot(problem)
 
 
 def associative(reducer: Reducer) -> bool:
     return reducer.is_associative
+
+
+def sorts(reducer: Reducer) -> bool:
+    return reducer.sorts
 
 
 def named(name: str) -> Callable[[Reducer], bool]:

@@ -21,4 +21,13 @@ def _build(problem: Problem, planner: Planner) -> None:
     build_tile(problem, planner, columns_across(problem, tuning.tile_channels), middle)
 
 
-VARIANT = Variant("channels-last", associative, _build, _cannot, tile.VARIANT.loses, is_baked=True)
+VARIANT = Variant(
+    "channels-last",
+    associative,
+    _build,
+    _cannot,
+    tile.VARIANT.loses,
+    is_baked=True,
+    takes_footprints=True,
+    takes_weights=True,
+)

@@ -26,4 +26,13 @@ def _build(problem: Problem, planner: Planner) -> None:
     build_tile(problem, planner, results * (1 if axis.transposed else min(axis.stride, 2)), 1)
 
 
-VARIANT = Variant("line-x4", associative, _build, _cannot, _loses, is_baked=True)
+VARIANT = Variant(
+    "line-x4",
+    associative,
+    _build,
+    _cannot,
+    _loses,
+    is_baked=True,
+    takes_footprints=True,
+    takes_weights=True,
+)

@@ -1,19 +1,39 @@
-"""The median of a window of any size, by counting digits. No window is copied."""
+"""A quantile of a window of any size, by counting digits. No window is copied."""
 
 import math
 
 from poolgpu._core.window import ceil_div
+from poolgpu.shaders import sorted_tiles
 from poolgpu.shaders._each import dispatch_each
 from poolgpu.shaders._problem import FORMATS, Array, Problem
-from poolgpu.shaders._variant import Launch, Planner, Variant, named
+from poolgpu.shaders._ranks import ranks_for
+from poolgpu.shaders._variant import Launch, Planner, Variant, sorts
 
 _TALLY_FIELDS = 22
 _SLICE = 1024
 """The cells of a window that one thread counts."""
 
 
+def _tallies(problem: Problem) -> int:
+    return math.prod(problem.target_shape) * (1 + problem.arithmetic.blends)
+
+
+def _cannot(problem: Problem) -> str | None:
+    return "it finds a cell by its rank" if problem.arithmetic.rank is None else None
+
+
+def _loses(problem: Problem) -> str | None:
+    rounds = problem.arithmetic.values.bits // 4 + 1
+    loads = _tallies(problem) * rounds * (2 * problem.terms + 4 * _TALLY_FIELDS)
+    return "a sort takes fewer loads" if sorted_tiles.loads(problem) < loads else None
+
+
 def _build(problem: Problem, planner: Planner) -> None:
-    windows, bits = math.prod(problem.target_shape), problem.arithmetic.values.bits
+    windows, bits, ranks = (
+        _tallies(problem),
+        problem.arithmetic.values.bits,
+        ranks_for(problem, planner),
+    )
     tally = planner.scratch("tally", Array(FORMATS["int32"], windows, _TALLY_FIELDS))
     shared = {"tally_fields": _TALLY_FIELDS, "atomics": ("tally",)}
     general = {**shared, "kinds": tuple(axis.kind for axis in problem.axes)}
@@ -48,14 +68,20 @@ def _build(problem: Problem, planner: Planner) -> None:
                     "median_radix_digit.wgsl",
                     windows,
                     thread_work=3 * _TALLY_FIELDS,
-                    extras=(tally,),
-                    uniforms={"shift": shift, "is_first": is_first},
+                    extras=(tally, *ranks.extras),
+                    uniforms={"shift": shift, "is_first": is_first, **ranks.uniforms},
                     baked=shared,
                 ),
             )
     dispatch_each(
-        problem, planner, "median_radix_result.wgsl", reads=2, extras=(tally,), baked=general
+        problem,
+        planner,
+        "picked.wgsl",
+        reads=6,
+        extras=(tally, *ranks.extras),
+        uniforms=ranks.uniforms,
+        baked=general,
     )
 
 
-VARIANT = Variant("median-radix", named("median"), _build)
+VARIANT = Variant("median-radix", sorts, _build, _cannot, _loses)

@@ -1,4 +1,4 @@
-// median-radix: finds the median's key four bits at a time, in windows of any size. A thread counts
+// median-radix: finds a quantile's key four bits at a time, in windows of any size. A thread counts
 // the next digits of one slice of one window, or in the last round looks for the median's first tap.
 // Integer atomics give the same result in any order.
 {% include "parts/reduction.wgsl" %}
@@ -8,7 +8,7 @@
 fn run_thread() {
     let window = next_coord(u.windows);
     let first = i32(thread_number) * u.slice;
-    let places = places_of(window / u.width, window % u.width);
+    let places = places_of(window / PICKS / u.width, window / PICKS % u.width);
     var runs: array<Run, RANK>;
 {% for a in range(kinds | length) %}
     runs[{{ a }}] = window{{ a }}(places[{{ a }}], 0);
@@ -37,12 +37,12 @@ fn run_thread() {
         }
         let state = state_at(places[RANK], cell);
         let key = unsigned_key(state.key);
-        let fits = state.counts & select(all((key & known) == prefix), is_nan(state), wants_nan);
+        let fits = state.counts & select(all((key & known) == prefix), holds_nan(state), wants_nan);
         let digit = select(16u, (select(key.x, key.y, u.shift >= 32) >> u32(u.shift & 31)) & 15u, fits);
         @unroll for (var part = 0; part < 4; part++) {
             counts[part] += vec4<i32>(vec4(digit) == vec4(0u, 1u, 2u, 3u) + u32(4 * part));
         }
-        has_nan |= state.counts & is_nan(state);
+        has_nan |= state.counts & holds_nan(state);
         found = max(found, select(0, 0x7fffffff - tap, fits));
 
         var carry = 1;
@@ -61,7 +61,7 @@ fn run_thread() {
     if has_nan {
         set_tally(window, HAS_NAN, 1);
     }
-    for (var digit = 0; digit < DIGITS; digit++) {
+    for (var digit = 0; digit < DIGIT_VALUES; digit++) {
         let count = counts[digit / 4][digit % 4];
         if count > 0 {
             atomicAdd(&tally_data[tally + digit], count);

@@ -1,44 +1,37 @@
-"""The median of a window whose cells one thread can hold."""
+"""A quantile or the mode of a window whose cells one thread can hold."""
 
-import math
+import numpy as np
 
+from poolgpu._core.networks import selection_network
 from poolgpu.shaders._problem import Problem
+from poolgpu.shaders._ranks import ranks_for
 from poolgpu.shaders._tiles import build_tile, cannot_tile
-from poolgpu.shaders._unroll import median_network
-from poolgpu.shaders._variant import Planner, Variant, least_group, named
+from poolgpu.shaders._variant import Planner, Variant, sorts
 
-MAX_CELLS = 441
-MAX_SORTED = 49
-"""Above this, a sorting network takes too long to compile, and the median's bits are searched."""
-_WINDOWS_PER_CELL = 256
-"""That search compiles the slower the more cells it has, and only many windows repay it."""
+MAX_TAPS = 49
+"""Above this, a sorting network takes too long to compile."""
 
 
 def _cannot(problem: Problem) -> str | None:
     if problem.arithmetic.values.bits > 32:
         return "the keys have 64 bits"
-    if problem.cells > MAX_CELLS:
-        return f"the window has more than {MAX_CELLS} cells"
+    if problem.taps > MAX_TAPS:
+        return f"the window has more than {MAX_TAPS} cells"
     return cannot_tile(problem)
 
 
-def _loses(problem: Problem) -> str | None:
-    # Narrow results put several searches in one shader, and narrow keys have few digits to count.
-    weight = least_group(problem) * 32 // problem.arithmetic.values.bits
-    is_little = math.prod(problem.target_shape) < _WINDOWS_PER_CELL * problem.cells * weight
-    if problem.cells > MAX_SORTED and is_little:
-        return "there is too little work to repay so long a compile"
-    return None
-
-
 def _build(problem: Problem, planner: Planner) -> None:
-    searches = problem.cells > MAX_SORTED
-    columns = 1 if searches else 4 if problem.cells <= 25 else 2
-    bits = problem.arithmetic.values.bits
-    turns = 1 + (bits + 1) * least_group(problem) if searches else 1
-    ranking = bits * problem.cells if searches else len(median_network(problem.cells))
-    compares = ranking + problem.cells  # The last round finds the cell that holds the median.
-    build_tile(problem, planner, columns, 1, "median_tile.wgsl", turns, compares, searches=searches)
+    rank, taps = problem.arithmetic.rank, problem.taps
+    wanted = range(taps)
+    if rank is not None:
+        first = int(rank.among(np.float64(taps))[0])
+        wanted = wanted[first : first + 1 + rank.blends]
+    # Further rounds count the cells, and find those that hold the keys.
+    compares = len(selection_network(taps, wanted)) + 3 * taps
+    columns, table = 4 if taps <= 25 else 2, ranks_for(problem, planner)
+    build_tile(
+        problem, planner, columns, 1, "median_tile.wgsl", compares, table, taps=taps, wanted=wanted
+    )
 
 
-VARIANT = Variant("median-tile", named("median"), _build, _cannot, _loses, is_baked=True)
+VARIANT = Variant("median-tile", sorts, _build, _cannot, is_baked=True, takes_footprints=True)

@@ -1,60 +1,54 @@
-// median-tile: the tile's traversal, with a sorting network for each window, or for a large one a
-// search for the median's bits. Keys have 32 bits.
-{% set terms = unroll.terms(patterns) %}
+// median-tile: the tile's traversal, with a sorting network for each window. Keys have 32 bits.
 {% include "tile.wgsl" %}
 
-fn median_of(cells: array<State, {{ terms }}>) -> State {
+const TAPS = {{ taps }};
+
+fn picked_from(cells: array<State, TAPS>) -> State {
     var has_nan = false;
-{% for c in range(terms) %}
-    let cell{{ c }} = cells[{{ c }}];
-    has_nan |= cell{{ c }}.counts & is_nan(cell{{ c }});
-{% endfor %}
-{% if searches %}
-    // A cell that does not count lies below no key. Were that a constant, LLVM would move the
-    // choice into the loop, and make it four times as long.
-    let filler = HIGHEST + u.zero;
     var count = 0;
-{% for c in range(terms) %}
-    let key{{ c }} = select(filler, cell{{ c }}.key, cell{{ c }}.counts);
+{% for c in range(taps) %}
+    let cell{{ c }} = cells[{{ c }}];
+    has_nan |= cell{{ c }}.counts & holds_nan(cell{{ c }});
     count += i32(cell{{ c }}.counts);
 {% endfor %}
 
-    // The median is the highest key that has no more cells below it than its rank.
-    let rank = max(count - 1, 0) >> 1u;
-    var found = ~HIGHEST;
-    for (var bit = SIGN; bit != 0u; bit >>= 1u) {
-        let trial = found + i32(bit);
-        var below = 0;
-{% for c in range(terms) %}
-        below += i32(key{{ c }} < trial);
-{% endfor %}
-        found = select(found, trial, below <= rank);
-    }
-    let median = select(found, HIGHEST, has_nan);
-{% else %}
-    // Cells that do not count go to either end in turn, which leaves the median in the middle.
-    var filler = {{ "LOWEST" if terms % 2 else "~LOWEST" }};
-{% for c in range(terms) %}
-    var key{{ c }} = select(filler, cell{{ c }}.key, cell{{ c }}.counts);
-    filler = select(~filler, filler, cell{{ c }}.counts);
+    // Of the cells that do not count, so many go first that the wanted one has a full window's rank.
+    var before = {{ "0" if arithmetic.rank is none else "%d - rank_of(count)" % wanted.start }};
+{% for c in range(taps) %}
+    var key{{ c }} = select(select(HIGHEST, LOWEST, before > 0), cell{{ c }}.key, cell{{ c }}.counts);
+    before -= i32(!cell{{ c }}.counts);
 {% endfor %}
 
     var low: Key;
-{% for a, b in unroll.median_network(terms) %}
+{% for a, b in selection_network(taps, wanted) %}
     low = min(key{{ a }}, key{{ b }}); key{{ b }} = max(key{{ a }}, key{{ b }}); key{{ a }} = low;
 {% endfor %}
-    let median = select(key{{ (terms - 1) // 2 }}, HIGHEST, has_nan);
-{% endif %}
 
-    var first = State();
-{% for c in range(terms) | reverse %}
-    first = if_median(cell{{ c }}, median, first);
+    var found = key{{ wanted.start }};
+{% if arithmetic.rank is none %}
+    // The mode ends the first of the longest runs of equal keys.
+    var length = 0;
+    var longest = 0;
+{% for c in range(1, taps) %}
+    length = select(0, length + 1, (key{{ c }} == key{{ c - 1 }}) & ({{ c }} < count));
+    found = select(found, key{{ c }}, length > longest);
+    longest = max(longest, length);
 {% endfor %}
+{% endif %}
+    let lower = first_holding(cells, select(found, HIGHEST, has_nan));
+    return {{ "blended(lower, first_holding(cells, key%d), count)" % wanted[-1] if arithmetic.blends else "lower" }};
+}
+
+fn first_holding(cells: array<State, TAPS>, key: Key) -> State {
+    var first = State();
+    @unroll for (var c = TAPS - 1; c >= 0; c--) {
+        first = if_holding(cells[c], key, first);
+    }
     return first;
 }
 
-fn if_median(cell: State, median: Key, other: State) -> State {
-    let holds = cell.counts & (cell.key == median);
+fn if_holding(cell: State, key: Key, other: State) -> State {
+    let holds = cell.counts & (cell.key == key);
     let raw = select(other.raw, cell.raw, holds);
-    return State(median, raw, select(other.tap, cell.tap, holds), other.counts | holds);
+    return cell_state(key, raw, select(other.tap, cell.tap, holds), other.counts | holds);
 }

@@ -10,4 +10,6 @@ def _build(problem: Problem, planner: Planner) -> None:
     dispatch_each(problem, planner, f"{problem.reducer.name}.wgsl", reads)
 
 
-VARIANTS = tuple(Variant(name, named(name), _build) for name in ("indices", "gather", "copy"))
+VARIANTS = tuple(
+    Variant(name, named(name), _build) for name in ("indices", "gather", "copy", "fill")
+)

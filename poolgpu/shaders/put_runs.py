@@ -9,7 +9,7 @@ from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant, named
 
 
 def _cannot(problem: Problem) -> str | None:
-    return None if problem.winners_advance else "a median's winner can move back"
+    return None if problem.winners_advance else "a winner can move back"
 
 
 def _dispatch(problem: Problem, planner: Planner) -> None:

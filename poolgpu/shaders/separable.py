@@ -34,4 +34,4 @@ def _build(problem: Problem, planner: Planner) -> None:
         planner.solve(stage)
 
 
-VARIANT = Variant("separable", associative, _build, _cannot)
+VARIANT = Variant("separable", associative, _build, _cannot, takes_weights=True)

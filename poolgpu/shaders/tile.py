@@ -20,6 +20,8 @@ def _cannot(problem: Problem) -> str | None:
 
 def _loses(problem: Problem) -> str | None:
     first, *middles, _ = problem.axes
+    if problem.footprint is not None:
+        return None
     if len(middles) > 1 and all(axis.terms > 2 and axis.stride == 1 for axis in middles):
         return "a block of pixels would be mostly halo"
     if first.writes == 1:
@@ -52,4 +54,13 @@ def _build(problem: Problem, planner: Planner) -> None:
     build_tile(problem, planner, columns, planner.tuning.tile_middle)
 
 
-VARIANT = Variant("tile", associative, _build, _cannot, _loses, is_baked=True)
+VARIANT = Variant(
+    "tile",
+    associative,
+    _build,
+    _cannot,
+    _loses,
+    is_baked=True,
+    takes_footprints=True,
+    takes_weights=True,
+)

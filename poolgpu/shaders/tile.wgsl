@@ -1,11 +1,11 @@
 // tile: a thread makes a block of results from shared loads, unrolled, and walks down axis 0. A slab
-// is what it reads at one position of that axis, already reduced along the others if the reducer is
-// associative. It keeps in registers the slabs that the next step needs too, so it reads each row once.
+// is what it reads at one position of that axis, already reduced along the others if the window is
+// separable. It keeps in registers the slabs that the next step needs too, so it reads each row once.
 // It assumes that every axis slides. Kernel, stride and dilation are compiled in.
 {% import "parts/cells.wgsl" as cells with context %}
 {% include "parts/reduction.wgsl" %}
 {% set first, columns = patterns[0], patterns[-1] %}
-{% set slab = unroll.slab(patterns, reducer) %}
+{% set slab = unroll.slab(patterns, reducer.is_associative and not footprint) %}
 {# The axes that count rows, in the order of memory. #}
 {% set row_axes = [1, 0] if swaps_axes else range(patterns | length - 1) %}
 
@@ -73,7 +73,7 @@ fn run_thread() {
 {% endfor %}
         if step >= 0 {
             // Combines the slabs, and calls `store_row` for each row of results.
-            {{ unroll.results(patterns, reducer) }}
+            {{ unroll.results(patterns, reducer, footprint) }}
         }
     }
 {% else %}
@@ -81,6 +81,6 @@ fn run_thread() {
     block[0] = i32(thread_number);
     origin[0] = u.origin0 + block[0];
     let slab0 = load_slab(0);
-    {{ unroll.results(patterns, reducer) }}
+    {{ unroll.results(patterns, reducer, footprint) }}
 {% endif %}
 }

@@ -1,10 +1,15 @@
 """Plain loops over any window: the fallback, and the check on the other variants."""
 
 import math
+from functools import partial
 
+import numpy as np
+
+from poolgpu._core.footprint import grid
 from poolgpu._core.reducer import Reducer
+from poolgpu._core.window import MAX_BINOMIAL, binomial_weights
 from poolgpu.shaders._each import dispatch_each
-from poolgpu.shaders._problem import Problem
+from poolgpu.shaders._problem import FORMATS, Array, Problem
 from poolgpu.shaders._variant import MAX_CHAIN, MAX_TURNS, Planner, Variant
 
 _MAX_AXES = 6
@@ -24,16 +29,33 @@ def _cannot(problem: Problem) -> str | None:
     return None
 
 
+def _weights(problem: Problem) -> np.ndarray:
+    weights = np.zeros((len(problem.axes), MAX_BINOMIAL), problem.arithmetic.real.name)
+    for row, axis in zip(weights, problem.axes, strict=True):
+        row[: axis.kernel] = binomial_weights(axis.kernel)
+    return weights
+
+
 def _build(problem: Problem, planner: Planner) -> None:
-    baked = {
+    baked: dict[str, object] = {
         "transposed": any(axis.transposed for axis in problem.axes),
         "kinds": tuple(axis.kind for axis in problem.axes),
     }
-    dispatch_each(problem, planner, "window_nd.wgsl", problem.terms, baked=baked)
+    extras = []
+    if problem.footprint is not None:
+        taps = partial(grid, problem.footprint, (problem.cells,))
+        extras.append(planner.constant("taps", Array(FORMATS["bool"], 1, problem.cells), taps))
+    if any(axis.is_binomial for axis in problem.axes):
+        array = Array(problem.arithmetic.real, 1, len(problem.axes) * MAX_BINOMIAL)
+        extras.append(planner.constant("weights", array, partial(_weights, problem)))
+        baked["weights_pitch"] = MAX_BINOMIAL
+    dispatch_each(
+        problem, planner, "window_nd.wgsl", problem.terms, extras=tuple(extras), baked=baked
+    )
 
 
 def _serves(reducer: Reducer) -> bool:
     return reducer.is_associative or reducer.name == "put"
 
 
-VARIANT = Variant("window-nd", _serves, _build, _cannot)
+VARIANT = Variant("window-nd", _serves, _build, _cannot, takes_footprints=True, takes_weights=True)

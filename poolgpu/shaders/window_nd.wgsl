@@ -24,8 +24,14 @@ fn result_at(row: i32, column: i32) -> Result {
         let tap = tap + own * u.axes[{{ at }}].index_stride;
 {% endfor %}
     let cell = array({% for at in range(rank) %}source{{ at }}, {% endfor %});
-    let state{{ rank }} = at_tap(state_at(places[RANK], cell), tap);
+    var state{{ rank }} = at_tap(state_at(places[RANK], cell), tap);
+{% if "taps" in formats.extras %}
+    state{{ rank }} = masked(state{{ rank }}, taps_at(0, tap) != 0u);
+{% endif %}
 {% for at in range(rank) | reverse %}
+{% if "weights" in formats.extras %}
+        state{{ at + 1 }} = weighted(state{{ at + 1 }}, from_raw(weights_at(0, {{ at * weights_pitch }} + own)));
+{% endif %}
         state{{ at }} = combine(state{{ at }}, state{{ at + 1 }});
     }
 {% endfor %}

@@ -36,7 +36,13 @@ def needs_padded_copy(problem: Problem) -> bool:
     if problem.padding_mode != "constant" or not problem.is_padded:
         return False
     reducer, value = problem.reducer, dict(problem.numbers).get("padding")
-    if not reducer.is_associative or reducer.picks_cell or (reducer.is_linear and value == 0):
+    if reducer.sorts:  # It may count a mask's cells in passes.
+        adds_up = len(problem.sources) > 1
+    else:
+        adds_up = reducer.is_associative and not (
+            reducer.picks_cell or (reducer.is_linear and value == 0)
+        )
+    if not adds_up or problem.footprint is not None:
         return False
     return any(axis.start(axis.out - 1) + axis.span > axis.high for axis in problem.axes[1:])
 
@@ -79,7 +85,7 @@ def _fill(executor: Executor, problem: Problem, operands: Operands, results: lis
             own = operands["starts"].flatten(0, 1).narrow(1, axis.skip, axis.out)
             starts[at] = (own.amin(0).tolist(), own.amax(0).tolist())
     binding_bytes = get_device().limits.binding_bytes
-    for piece in cut_up(problem, starts, binding_bytes, lambda part: executor.plan(part).fits):
+    for piece in cut_up(problem, starts, binding_bytes, executor.plan):
         box = tuple(slice(extent.start, extent.stop) for extent in piece.targets)
         own_operands = _cut(problem, piece, operands, box)
         places = [result[box] for result in results]
@@ -104,7 +110,7 @@ def _cut(
     own = {side.buffer: operands[side.buffer][box] for side in problem.sides}
     for source in problem.sources:
         tensor = operands[source.buffer]
-        fill = problem.padding_value if source.name == "x" else 1
+        fill = problem.padding_value if source.name == "x" else int(source.name != "a")
         # Ranges that lie inside go first: they cost no copy, and leave less for the others.
         for dim, cells in sorted(
             enumerate(piece.sources), key=lambda d: d[1][0] < 0 or d[1].stop > tensor.shape[d[0]]

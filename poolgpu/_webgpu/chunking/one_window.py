@@ -8,7 +8,7 @@ from torch import Tensor
 
 from poolgpu._core.window import ceil_div
 from poolgpu._errors import TooLargeError
-from poolgpu._webgpu.tensors import DTYPES
+from poolgpu._webgpu.tensors import DTYPES, halves_of
 from poolgpu.shaders._problem import Operand, PassAxis, Problem
 
 Operands = Mapping[str, Tensor]
@@ -47,28 +47,44 @@ def fill_one_window(
     blocks = ceil_div(cells, block)
     is_first = problem.sources[0].name != "carry"
     index_stride = int(problem.arithmetic.winners) if is_first else axes[0].index_stride
-    carry = Operand("partial", problem.arithmetic.carry, "partial")
-    partial = torch.empty(1, blocks, dtype=DTYPES[carry.format.name], device=results[0].device)
+    targets, sources = (
+        tuple(Operand(n, half, n) for n, half in halves_of(name, problem.arithmetic.carry).items())
+        for name in ("partial", "carry")
+    )
+    partials = {
+        o.buffer: results[0].new_empty(1, blocks, dtype=DTYPES[o.format.name]) for o in sources
+    }
     in_blocks = PassAxis(cells, blocks, block, block, 1, 0, 0, cells, index_stride=index_stride)
-    fill(problem._replace(axes=(in_blocks,), targets=(carry,), sides=()), flat | rest, [partial])
+    fill(
+        problem._replace(axes=(in_blocks,), targets=targets, sides=()),
+        flat | rest,
+        [*partials.values()],
+    )
 
     count = math.prod(len(axis.divisor_axis.taps(0)) for axis in axes if axis.divisor_axis)
     of_blocks = problem._replace(
         axes=(PassAxis(blocks, 1, blocks, 1, 1, 0, 0, blocks, index_stride=index_stride * block),),
-        sources=(Operand("carry", carry.format, "carry"),),
+        sources=sources,
         numbers=tuple((name, n * count if name == "divisor" else n) for name, n in problem.numbers),
     )
-    fill(of_blocks, {"carry": partial} | rest | sides, places)
-    if is_first and len(results) > 1 and has_data:
+    fill(of_blocks, partials | rest | sides, places)
+    if is_first and problem.arithmetic.winners and has_data:
         _renumber(results[1], axes, taps)
 
 
 def _check_divisible(problem: Problem, binding_bytes: int) -> None:
     limit = f"must fit in one of the adapter's bindings, of {binding_bytes:,} bytes"
-    if problem.reducer.name == "median":
+    if problem.reducer.sorts or problem.footprint or any(axis.is_binomial for axis in problem.axes):
+        owner = (
+            problem.reducer.name
+            if problem.reducer.sorts
+            else "footprint"
+            if problem.footprint
+            else "blur"
+        )
         raise TooLargeError(
             f"kernel_size gives windows that span {math.prod(problem.source_shape):,} cells, but a "
-            f"median's window {limit}"
+            f"{owner}'s window {limit}"
         )
     if any(axis.transposed for axis in problem.axes):
         raise TooLargeError(

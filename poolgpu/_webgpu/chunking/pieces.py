@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from poolgpu._core.window import ceil_div
 from poolgpu._errors import TooLargeError
+from poolgpu.shaders._planner import Plan
 from poolgpu.shaders._problem import PassAxis, Problem, plain_axis
 
 _MAX_LONE_WINDOWS = 4096
@@ -14,6 +15,7 @@ _MAX_LONE_WINDOWS = 4096
 
 Starts = Mapping[int, tuple[Sequence[int], Sequence[int]]]
 """For each listed axis, each window's least and greatest start among the planes."""
+Planned = Callable[[Problem], Plan]
 
 
 class Piece(NamedTuple):
@@ -93,8 +95,8 @@ def _halves(targets: tuple[range, ...], dim: int) -> list[tuple[range, ...]]:
     return [(*targets[:dim], part, *targets[dim + 1 :]) for part in parts]
 
 
-def _best_cut(problem: Problem, piece: Piece, starts: Starts) -> int | None:
-    """The first dimension whose halves share little, or else the one where they share least."""
+def _best_cut(problem: Problem, piece: Piece, starts: Starts, must_cut: bool) -> int | None:
+    """The first dimension whose halves share little, or if need be that where they share least."""
     kept = {}
     for dim, extent in enumerate(piece.targets):
         if len(extent) > 1 and (dim == 0 or problem.axes[dim - 1].kind != "indexed"):
@@ -102,10 +104,10 @@ def _best_cut(problem: Problem, piece: Piece, starts: Starts) -> int | None:
             kept[dim] = len(half.sources[dim]) / len(piece.sources[dim])
             if kept[dim] <= 0.75:
                 return dim
-    return min(kept, key=kept.__getitem__, default=None)
+    return min(kept, key=kept.__getitem__, default=None) if must_cut else None
 
 
-def _check_extent(problem: Problem, binding_bytes: int, fits: Callable[[Problem], bool]) -> None:
+def _check_extent(problem: Problem, binding_bytes: int, plan: Planned) -> None:
     """Refuse a plane that would fall into a piece for nearly every result."""
     pooled = [axis for axis in problem.axes if axis.kind != "indexed" and not axis.is_plain]
     extent = math.prod(
@@ -116,7 +118,7 @@ def _check_extent(problem: Problem, binding_bytes: int, fits: Callable[[Problem]
     )
     results, most = math.prod(axis.writes for axis in pooled), binding_bytes // 16
     plane = problem._replace(outer=1, planes=1, channels=1, axes=tuple(pooled))
-    if problem.sources and extent > most and results > _MAX_LONE_WINDOWS and not fits(plane):
+    if problem.sources and extent > most and results > _MAX_LONE_WINDOWS and not plan(plane).fits:
         raise TooLargeError(
             f"the kernel spans {extent:,} cells of a plane too large for the adapter to hold at "
             f"once; above {most:,} cells, such a plane may have at most "
@@ -124,18 +126,18 @@ def _check_extent(problem: Problem, binding_bytes: int, fits: Callable[[Problem]
         )
 
 
-def cut_up(
-    problem: Problem, starts: Starts, binding_bytes: int, fits: Callable[[Problem], bool]
-) -> Iterator[Piece]:
-    """Halve over planes, then along the axes with a halo, until each piece `fits`.
+def cut_up(problem: Problem, starts: Starts, binding_bytes: int, plan: Planned) -> Iterator[Piece]:
+    """Halve over planes, then along the axes with a halo, until each piece fits and is lean.
 
-    A piece of a single result comes out even if it does not fit.
+    A piece of a single result comes out even if it does not fit, and one that is mostly halo even
+    if it is not lean.
     """
-    _check_extent(problem, binding_bytes, fits)
+    _check_extent(problem, binding_bytes, plan)
     pending = [tuple(range(extent) for extent in problem.target_shape)]
     while pending:
         piece = narrowed(problem, pending.pop(), starts)
-        dim = None if fits(piece.problem) else _best_cut(problem, piece, starts)
+        own = plan(piece.problem)
+        dim = None if own.fits and own.is_lean else _best_cut(problem, piece, starts, not own.fits)
         if dim is None:
             yield piece
         else:

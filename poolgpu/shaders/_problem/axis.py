@@ -48,6 +48,8 @@ class PassAxis(NamedTuple):
     """True if values are divided as they are read, as in a transpose, not when stored."""
     holds_indices: bool = False
     """True if the result holds indices along this axis, which forbids merging it with others."""
+    is_binomial: bool = False
+    """Whether its taps have `binomial_weights`."""
 
     @property
     def reads(self) -> int:
@@ -97,6 +99,7 @@ class PassAxis(NamedTuple):
             self.kind == "sliding"
             and (self.out, self.dilation, self.begin, self.low) == (1, 1, 0, 0)
             and self.size == self.kernel == self.high
+            and not self.is_binomial
             and self.divisor_axis is None
         )
 

@@ -19,7 +19,7 @@ class Format(NamedTuple):
     @property
     def raw(self) -> str:
         """The WGSL type that holds an element's bits."""
-        return {64: "vec2<u32>", 128: "vec4<u32>"}.get(self.bits, "u32")
+        return {64: "vec2<u32>", 128: "vec4<u32>", 256: "Word256"}.get(self.bits, "u32")
 
     @property
     def per_word(self) -> int:
@@ -44,7 +44,7 @@ FORMATS = {
         Format("bool", 8, "unsigned"),
         *(Format(f"int{bits}", bits, "signed") for bits in (8, 16, 32, 64)),
         *(Format(f"uint{bits}", bits, "unsigned") for bits in (8, 16, 32, 64)),
-        *(Format(f"carry{bits}", bits, "opaque") for bits in (32, 64, 128)),
+        *(Format(f"carry{bits}", bits, "opaque") for bits in (32, 64, 128, 256)),
     )
 }
 

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from poolgpu._core.norms import Power
+from poolgpu._core.ranks import Rank
 from poolgpu._core.reducer import Reducer
 from poolgpu._core.window import PaddingMode
 from poolgpu.shaders._problem.axis import PassAxis, plain_axis
@@ -25,6 +26,12 @@ class Arithmetic(NamedTuple):
     """The power that is taken of each source."""
     outer: Power | None = None
     """The power of a side input that multiplies each result."""
+    rank: Rank | None = None
+    """For a median or a quantile."""
+
+    @property
+    def blends(self) -> bool:
+        return self.rank is not None and self.rank.blends
 
     @property
     def shader(self) -> str:
@@ -35,7 +42,7 @@ class Arithmetic(NamedTuple):
     @property
     def real(self) -> Format:
         """The type that sums are made in."""
-        is_double = self.values.name == "float64" and not self.reducer.picks_cell
+        is_double = self.values.name == "float64" and (self.blends or not self.reducer.picks_cell)
         return FORMATS["float64" if is_double else "float32"]
 
     @property
@@ -69,7 +76,9 @@ class Problem(NamedTuple):
     each result. `tables` are inputs with a row for each plane.
 
     The last axis is an array's width, and all before it count rows. Between two passes, a partial
-    result is written to a target named `partial`, and read from a source named `carry`.
+    result is written to a target named `partial`, and read from a source named `carry`. One
+    that passes through the host may be too wide for any tensor, and then has a second half, whose
+    name ends in `_high`.
     """
 
     arithmetic: Arithmetic
@@ -93,6 +102,8 @@ class Problem(NamedTuple):
     """The constant, for a padded copy. Shaders read it from `numbers`."""
     winners_advance: bool = True
     """For a `Put`: whether a later window's winner never lies before an earlier window's."""
+    footprint: str | None = None
+    """Which taps count, unless all do. The axes' index strides then number the taps."""
 
     @property
     def reducer(self) -> Reducer:
@@ -115,6 +126,16 @@ class Problem(NamedTuple):
     def cells(self) -> int:
         """The taps in one window."""
         return math.prod(axis.kernel for axis in self.axes)
+
+    @property
+    def taps(self) -> int:
+        """Those of them that count."""
+        return self.cells if self.footprint is None else self.footprint.count("1")
+
+    @property
+    def is_separable(self) -> bool:
+        """Whether a window may be reduced an axis at a time."""
+        return self.reducer.is_associative and self.footprint is None
 
     @property
     def terms(self) -> int:

@@ -2,12 +2,11 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from poolgpu._core.reducer import Reducer
-from poolgpu._core.window import ceil_div
+from poolgpu._core.window import binomial_weights, ceil_div
 from poolgpu.shaders._problem import PassAxis
 from poolgpu.shaders._unroll.program import Program
 
@@ -21,6 +20,8 @@ class Pattern(NamedTuple):
     """How far the next block's sources lie beyond this one's."""
     step: int
     index_stride: int
+    weights: tuple[float, ...] = ()
+    """For each tap, unless they count alike."""
 
     @property
     def offsets(self) -> list[int]:
@@ -55,13 +56,15 @@ def pattern(axis: PassAxis, count: int) -> tuple[Pattern, int]:
 
     If the axis is transposed, `count` must be a multiple of its stride.
     """
+    weights = tuple(binomial_weights(axis.kernel)) if axis.is_binomial else ()
     if not axis.transposed:
-        return _window_pattern(
-            axis.kernel, axis.stride, axis.dilation, count, axis.index_stride
-        ), -axis.begin
+        windows = _window_pattern(axis.kernel, axis.stride, axis.dilation, count, axis.index_stride)
+        return windows._replace(weights=weights), -axis.begin
     whole, phase = divmod(axis.begin, axis.stride)
     found, first = _cover_pattern(axis.kernel, axis.stride, axis.dilation, phase, count)
-    return Pattern(found, count // axis.stride, axis.step, axis.index_stride), whole + first
+    return Pattern(
+        found, count // axis.stride, axis.step, axis.index_stride, weights
+    ), whole + first
 
 
 @functools.lru_cache(maxsize=256)
@@ -107,13 +110,16 @@ def _array(elements: Iterable[object]) -> str:
 def _reduce(program: Program, axis: Pattern, target: int, states: dict[int, str]) -> str:
     taps = axis.taps[target]
     moved = [program.moved(states[offset], axis.code(offset)) for offset, _ in taps]
+    if axis.weights:
+        pairs = zip(moved, taps, strict=True)
+        moved = [program.call("weighted", state, axis.weights[tap]) for state, (_, tap) in pairs]
     return program.window(moved, taps[0][0] // axis.step if taps else 0)
 
 
-def slab(patterns: Sequence[Pattern], reducer: Reducer) -> Slab:
-    """An associative reducer keeps a state for each target, and any other one for each source."""
+def slab(patterns: Sequence[Pattern], is_separable: bool) -> Slab:
+    """A separable window keeps a state for each target, and any other one for each source."""
     *middles, last = patterns[1:]
-    program, is_separable = Program(), reducer.is_associative
+    program = Program()
     states: dict[tuple[int, ...], str] = {}
     for offsets in itertools.product(*(axis.offsets for axis in middles)):
         row = program.call("load_row", _array(("offset", *offsets)))
@@ -137,9 +143,9 @@ def slab(patterns: Sequence[Pattern], reducer: Reducer) -> Slab:
     return Slab(str(program), len(states))
 
 
-def results(patterns: Sequence[Pattern], reducer: Reducer) -> str:
+def results(patterns: Sequence[Pattern], reducer: Reducer, footprint: str | None) -> str:
     """WGSL that makes and stores one step's results from the slabs called `slab<offset>`."""
-    is_separable = reducer.is_associative
+    is_separable = reducer.is_associative and footprint is None
     first, *inner = patterns
     keys = (range(len(axis.taps)) if is_separable else axis.offsets for axis in inner)
     place = {key: at for at, key in enumerate(itertools.product(*keys))}
@@ -163,9 +169,10 @@ def results(patterns: Sequence[Pattern], reducer: Reducer) -> str:
             code = sum(
                 tap * axis.index_stride for axis, (_, tap) in zip(patterns, taps, strict=True)
             )
-            states.append(program.call("at_tap", f"slab{offset}[{place[*key,]}]", code))
-        if reducer.name == "median":  # A function may have only 255 parameters.
-            return program.call("median_of", program.call("array", *states))
+            if footprint is None or footprint[code] == "1":
+                states.append(program.call("at_tap", f"slab{offset}[{place[*key,]}]", code))
+        if reducer.sorts:  # A function may have only 255 parameters.
+            return program.call("picked_from", program.call("array", *states))
         return program.prefix(states)
 
     result = separable if is_separable else direct
@@ -173,8 +180,3 @@ def results(patterns: Sequence[Pattern], reducer: Reducer) -> str:
         values = [result((*targets, column)) for column in range(len(patterns[-1].taps))]
         program.add(f"store_row({_array(values)}, {_array(targets)});")
     return str(program)
-
-
-def terms(patterns: Sequence[Pattern]) -> int:
-    """The cells in one window."""
-    return math.prod(len(axis.taps[0]) for axis in patterns)

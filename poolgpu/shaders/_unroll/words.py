@@ -26,7 +26,7 @@ class View(NamedTuple):
     def element(self, word: str, at: int) -> str:
         """WGSL for element number `at` of `word`, which is a `vec4<u32>`."""
         bits = self.format.bits
-        if bits == 128:
+        if bits >= 128:
             return word
         lane, offset = divmod(at * bits, 32)
         if bits >= 32:
@@ -36,6 +36,8 @@ class View(NamedTuple):
     def word(self, elements: Sequence[str]) -> str:
         """WGSL for the `vec4<u32>` that holds `elements`, which fill one word."""
         bits = self.format.bits
+        if bits == 256:
+            return elements[0]
         lanes: list[str] = []
         for at, element in enumerate(elements):
             if offset := at * bits % 32:

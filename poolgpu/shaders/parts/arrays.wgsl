@@ -5,6 +5,7 @@
 {% for view in views %}
 {% set name, bits = view.name, view.format.bits %}
 {% set type = "atomic<i32>" if name in atomics else "Word%d" % view.word_bits %}
+{% set word = "Word256" if bits == 256 else "vec4<u32>" %}
 @group(0) @binding({{ loop.index }}) var<storage, read_write> {{ name }}_data: array<{{ type }}>;
 
 {% if name == "winners" %}
@@ -21,11 +22,11 @@ fn {{ name }}_index(row: i32, word: i32) -> u32 {
 {% endif %}
 }
 
-fn {{ name }}_word(row: i32, word: i32) -> vec4<u32> {
+fn {{ name }}_word(row: i32, word: i32) -> {{ word }} {
     return from_word{{ view.word_bits }}({{ name }}_data[{{ name }}_index(row, word)]);
 }
 
-fn {{ name }}_store(row: i32, word: i32, w: vec4<u32>) {
+fn {{ name }}_store(row: i32, word: i32, w: {{ word }}) {
     {{ name }}_data[{{ name }}_index(row, word)] = to_word{{ view.word_bits }}(w);
 }
 

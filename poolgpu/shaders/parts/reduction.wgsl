@@ -24,9 +24,10 @@
    merge(a, b) -> State              `combine` for states whose cells interleave, if order matters
    pinned(state) -> State            `state`, hidden from a compiler that would regroup `combine`s
 
-   One has no default. Only averages need it, whose divisor varies between windows:
+   Two have no default, and only averages and blur need them:
 
-   divided(state, divisor) -> State  `state` over one axis's part of the divisor
+   divided(state, divisor) -> State  `state` over one axis's part of a divisor that varies
+   weighted(state, weight) -> State  `state` times the weight of its tap
 
    These are inlined for each cell of an unrolled tile, so they should have no loop, `&&` or `||`. #}
 {% include "parts/pass.wgsl" %}
@@ -61,7 +62,8 @@ fn {{ end }}_divisor{{ at }}(position: i32) -> Real {
 // The state of `cell`, which was read at `row` and `column`, with the mask and the padding applied.
 fn load(cell: Cell, row: Coord, column: Coord, divisor: Real) -> State {
     let plane = plane_of(row.at, u.source_rows, column.at);
-    var state = {{ "from_carry(cell.carry)" if "carry" in formats.sources else "from_cell(cell, plane)" }};
+{% set carry = "Carry(cell.carry, cell.carry_high)" if "carry_high" in formats.sources else "cell.carry" %}
+    var state = {{ "from_carry(%s)" % carry if "carry" in formats.sources else "from_cell(cell, plane)" }};
 {% if "source" in divided_ends %}
     state = divided(state, divisor);
 {% endif %}
@@ -75,11 +77,15 @@ fn load(cell: Cell, row: Coord, column: Coord, divisor: Real) -> State {
 {% endif %}
 }
 
+fn as_result(carry: Carry) -> Result {
+    return Result({{ "carry.low, carry.high" if targets | length == 2 else "carry" }});
+}
+
 // What to store for a whole window's state.
 fn finalize(whole: State, side: SideInputs, row: i32, column: i32, divisor: Real) -> Result {
     let state = {{ "divided(whole, divisor)" if "target" in divided_ends else "whole" }};
 {% if "partial" in formats.targets %}
-    return Result(to_carry(state));
+    return as_result(to_carry(state));
 {% elif "mask" in formats.sides %}
     return to_result(masked(state, side.mask != 0u), side, target_plane(row, column));
 {% else %}

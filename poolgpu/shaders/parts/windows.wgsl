@@ -118,13 +118,18 @@ const {{ mode | upper }} = {{ loop.index0 }};
 // Applies the bounds and the padding mode to a position.
 fn locate(axis: Axis, position: i32) -> Coord {
     let inside = u32(position - axis.low) < u32(axis.high - axis.low);
-{% if padded %}
+{% if repeats_axis %}
+    // Symmetric padding that is longer than its axis.
+    let phase = divide(max(position, -1 - position), 2 * axis.reads).y;
+    return Coord(min(phase, 2 * axis.reads - 1 - phase), inside, false);
+{% elif padded %}
     let last = axis.reads - 1;
     var at = clamp(position, 0, last);
     let is_padding = at != position;
-    at = select(at, 2 * at - position, u.padding_mode == REFLECT);
-    let wrapped = position - sign(position - at) * axis.reads;
-    at = select(at, wrapped, u.padding_mode == CIRCULAR);
+    let side = sign(position - at);
+    let mirrored = 2 * at - position + select(0, side, u.padding_mode == SYMMETRIC);
+    at = select(at, mirrored, (u.padding_mode == REFLECT) | (u.padding_mode == SYMMETRIC));
+    at = select(at, position - side * axis.reads, u.padding_mode == CIRCULAR);
     // `&&` is a branch, and one for each cell of a tile takes some drivers minutes to compile.
     return Coord(at, inside, is_padding & (u.padding_mode == CONSTANT));
 {% else %}

@@ -1,5 +1,6 @@
 // A word is what one load or store moves: 32, 64 or 128 bits. Whatever type an array has for it,
-// shaders handle it as a vec4<u32> whose unused parts are 0.
+// shaders handle it as a vec4<u32> whose unused parts are 0. The widest partial results take two
+// such vectors, and are handled as they are.
 alias Word32 = u32;
 
 fn from_word32(w: Word32) -> vec4<u32> {
@@ -42,3 +43,18 @@ fn from_word128(w: Word128) -> vec4<u32> {
 fn to_word128(w: vec4<u32>) -> Word128 {
     return {{ "vec2(joined(w.xy), joined(w.zw))" if u64 else "w" }};
 }
+{% if views | selectattr("word_bits", "eq", 256) | list or arithmetic.carry.bits == 256 %}
+
+struct Word256 {
+    low: vec4<u32>,
+    high: vec4<u32>,
+}
+
+fn from_word256(w: Word256) -> Word256 {
+    return w;
+}
+
+fn to_word256(w: Word256) -> Word256 {
+    return w;
+}
+{% endif %}

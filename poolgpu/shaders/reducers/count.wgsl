@@ -1,4 +1,4 @@
-// How many cells a mask keeps.
+// How many cells a mask keeps or, given a number `least`, whether that is enough.
 alias State = u32;
 
 fn identity() -> State {
@@ -18,7 +18,7 @@ fn from_cell(cell: Cell, plane: i32) -> State {
 }
 
 fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
-    return Result(state);
+    return Result({{ "u32(state >= least_bits().x)" if "least" in numbers else "state" }});
 }
 
 fn to_carry(state: State) -> Carry {

@@ -1,4 +1,4 @@
-// Sums and truncated averages of int64, in pairs of u32 so that every adapter runs them.
+// Sums and truncated averages of integers, as int64 in pairs of u32 so that every adapter runs them.
 alias State = vec2<u32>;
 
 fn identity() -> State {
@@ -44,7 +44,15 @@ fn quotient(a: State, b: State) -> State {
 }
 
 fn from_cell(cell: Cell, plane: i32) -> State {
+{% set format = formats.sources.get("x", arithmetic.values) %}
+{% if format.bits == 64 %}
     return cell.x;
+{% elif format.kind == "signed" %}
+    let value = i32(cell.x << {{ 32 - format.bits }}u) >> {{ 32 - format.bits }}u;
+    return bitcast<State>(vec2(value, value >> 31u));
+{% else %}
+    return vec2(cell.x, 0u);
+{% endif %}
 }
 
 fn to_result(state: State, side: SideInputs, plane: i32) -> Result {

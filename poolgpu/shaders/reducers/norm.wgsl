@@ -10,6 +10,7 @@ fn from_cell(cell: Cell, plane: i32) -> State {
 }
 
 fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
-    let norm = masked(root(averaged(state), plane), !is_empty(state));
+    let sum = {{ "divided(state, Real(max(side.counts, 1u)))" if "counts" in formats.sides else "state" }};
+    let norm = masked(root(averaged(sum), plane), !is_empty(state));
     return Result(encode_y(narrowed(norm)));
 }

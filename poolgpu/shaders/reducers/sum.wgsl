@@ -15,6 +15,10 @@ fn divided(state: State, divisor: Real) -> State {
     return state / divisor;
 }
 
+fn weighted(state: State, weight: Real) -> State {
+    return state * weight;
+}
+
 fn padding(plane: i32) -> State {
     return real_of(padding_bits()) * Real(u.padding_cells);
 }

@@ -7,7 +7,10 @@ fn padding(plane: i32) -> State {
 }
 
 fn from_cell(cell: Cell, plane: i32) -> State {
-    let power = inner_power(decode_base(cell.base), plane);
+    var power = inner_power(decode_base(cell.base), plane);
+{% if "counts" in formats.sources %}
+    power = divided(power, Real(max(cell.counts, 1u)));
+{% endif %}
 {% if "x" in formats.sources %}
     return masked(times(wide(decode_x(cell.x)), power), !is_empty(power));
 {% else %}
@@ -17,6 +20,7 @@ fn from_cell(cell: Cell, plane: i32) -> State {
 
 fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
     let power = outer_power(decode_factor(side.factor), plane);
-    let product = masked(times(averaged(state), power), !is_empty(state) & !is_empty(power));
+    let sum = {{ "divided(state, Real(max(side.counts, 1u)))" if "counts" in formats.sides else "state" }};
+    let product = masked(times(averaged(sum), power), !is_empty(state) & !is_empty(power));
     return Result(encode_y(narrowed(product)));
 }

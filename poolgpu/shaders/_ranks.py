@@ -1,0 +1,54 @@
+"""The table from which a quantile's shaders read a window's rank, as float64 gives it."""
+
+import functools
+import math
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+
+from poolgpu._core.ranks import MIDDLE, Rank
+from poolgpu.shaders._problem import FORMATS, Array, Operand, Problem
+from poolgpu.shaders._variant import Planner
+
+
+class Ranks(NamedTuple):
+    """What a launch needs for `rank_of` and `weight_of` in `reducers/sorted.wgsl`."""
+
+    extras: tuple[Operand, ...]
+    uniforms: Mapping[str, int]
+
+
+NO_RANKS = Ranks((), MappingProxyType({}))
+
+
+def common_count(problem: Problem) -> int | None:
+    """The number of cells in each window, if it is plain that they all have as many."""
+    if any(source.name == "mask" for source in problem.sources):
+        return None
+    counts = [[len(axis.taps(o)) for o in (0, axis.out - 1)] for axis in problem.axes]
+    if all(min(ends) == axis.kernel for ends, axis in zip(counts, problem.axes, strict=True)):
+        return problem.taps
+    is_one = problem.footprint is None and all(axis.out == 1 for axis in problem.axes)
+    return math.prod(first for first, _ in counts) if is_one else None
+
+
+def ranks_for(problem: Problem, planner: Planner) -> Ranks:
+    """A median needs no table, and nor does a mode."""
+    rank, real = problem.arithmetic.rank, problem.arithmetic.real
+    if rank is None or rank == MIDDLE:
+        return NO_RANKS
+    common = common_count(problem)
+    counts = range(problem.taps + 1) if common is None else range(common, common + 1)
+    array = Array(FORMATS["int32"], 1, len(counts) * (1 + rank.blends * real.bits // 32))
+    table = planner.constant("ranks", array, functools.partial(_table, rank, counts, real.name))
+    return Ranks((table,), {"fewest": counts.start})
+
+
+@functools.lru_cache(maxsize=8)
+def _table(rank: Rank, counts: range, real: str) -> np.ndarray:
+    """For each count: the rank and, if it blends, the words of the next cell's weight."""
+    ranks, weights = rank.among(np.arange(counts.start, counts.stop, dtype=np.float64))
+    columns = ranks.astype(np.int32)[:, None], weights.astype(real)[:, None].view(np.int32)
+    return np.hstack(columns[: 1 + rank.blends])

@@ -1,0 +1,22 @@
+// For a state of up to four floats, whose reducer defines `as_vector` and `from_vector`.
+fn masked(state: State, keep: bool) -> State {
+    return from_vector(select(as_vector(identity()), as_vector(state), keep));
+}
+
+{% set is_double, count = arithmetic.real.bits == 64, reducer.state_values %}
+fn to_carry(state: State) -> Carry {
+    let v = as_vector(state);
+{% if count == 2 %}
+    return Carry(to_raw(v.x), to_raw(v.y));
+{% elif is_double %}
+    return Carry(vec4(to_raw(v.x), to_raw(v.y)), vec4(to_raw(v.z), to_raw(v.w)));
+{% else %}
+    return bitcast<Carry>(v);
+{% endif %}
+}
+
+fn from_carry(carry: Carry) -> State {
+{% set parts = ("xy", "zw") if count == 2 else ("low.xy", "low.zw", "high.xy", "high.zw") %}
+{% set fields = parts if is_double else "xyzw"[:count] %}
+    return from_vector(vec4({% for field in fields %}from_raw(carry.{{ field }}), {% endfor %}{{ "0.0, 0.0" if count == 2 }}));
+}

@@ -1,0 +1,23 @@
+// The end of median-radix and of sorted-tiles: a thread copies its windows' results from the taps that
+// were found.
+{% include "parts/reduction.wgsl" %}
+{% include "parts/boxes.wgsl" %}
+{% include "parts/winners.wgsl" %}
+{% include "parts/tally.wgsl" if "tally" in formats.extras else "parts/found.wgsl" %}
+
+fn picked(row: i32, column: i32, pick: i32) -> State {
+    let tap = found_tap(row, column, pick);
+    let places = places_of(row, column);
+    let state = state_at(places[RANK], winner_cell(u32(max(tap, 0)), places, 0));
+    return cell_state(state.key, state.raw, tap, tap >= 0);
+}
+
+fn result_at(row: i32, column: i32) -> Result {
+    var state = picked(row, column, 0);
+{% if arithmetic.blends %}
+    state = blended(state, picked(row, column, 1), cells_in(row, column));
+{% endif %}
+    return to_result(state, SideInputs(), 0);
+}
+
+{% include "parts/each.wgsl" %}

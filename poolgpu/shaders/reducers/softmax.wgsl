@@ -1,0 +1,99 @@
+// Sums of `exp(x - largest)`: logsumexp, soft pooling, and the sum of a source `a` under the softmax.
+// With a side `grad`, it gives instead the seeds of the gradient. With a side `x`, it sums those seeds,
+// whose keys are negated, and gives the gradient.
+{% include "parts/floats.wgsl" %}
+
+struct State {
+    // A quarter of the largest cell, so that no difference overflows, or one of the keys beyond that.
+    key: Real,
+    total: Real,
+    // The same sum with each term times `x - largest`, or times `a`.
+    moment: Real,
+}
+
+{% set quarter = 2.0 ** (1022 if arithmetic.real.bits == 64 else 126) %}
+const INFINITE: Real = {{ 1.25 * quarter }};
+const NAN: Real = {{ 1.5 * quarter }};
+const NO_CELL: Real = {{ -1.5 * quarter }};
+
+fn as_vector(state: State) -> vec4<Real> {
+    return vec4(state.key, state.total, state.moment, 0.0);
+}
+
+fn from_vector(v: vec4<Real>) -> State {
+    return State(v.x, v.y, v.z);
+}
+
+{% include "parts/four_reals.wgsl" %}
+
+fn identity() -> State {
+    return State(NO_CELL, 0.0, 0.0);
+}
+
+fn key_of(value: Real) -> Real {
+    let special = select(with_sign(INFINITE, has_sign(value)), NAN, is_nan(value));
+    return select(special, value * 0.25, is_finite(value));
+}
+
+fn from_cell(cell: Cell, plane: i32) -> State {
+    return State(key_of(decode_x(cell.x)), 1.0, {{ "decode_a(cell.a)" if "a" in formats.sources else "0.0" }});
+}
+
+fn padding(plane: i32) -> State {
+    return State(key_of(real_of(padding_bits())), Real(u.padding_cells), 0.0);
+}
+
+// The difference of two cells, from that of their keys. Below its bound, `exp` of it is 0.
+fn exponent_of(gap: Real) -> Real {
+    return 4.0 * clamp(gap, Real(-BIAS), Real(0.0));
+}
+
+fn exponential(exponent: Real) -> Real {
+    let twos = exponent * 1.4426950408889634;
+{% if arithmetic.real.bits == 64 %}
+    let whole = floor(twos + 0.5);
+    return exp_two(twos - whole) * two_to(whole);
+{% else %}
+    return select(0.0, exp2(twos), twos > Real(1 - BIAS));
+{% endif %}
+}
+
+// For a value of 1 or more.
+fn logarithm(value: Real) -> Real {
+    let scale = bitcast<Bits>(value) >> DIGITS;
+    let fraction = bitcast<Real>(bitcast<Bits>(value) - ((scale - Bits(BIAS)) << DIGITS));
+    return (Real(i32(scale) - BIAS) + log_two(fraction)) * 0.6931471805599453;
+}
+
+fn combine(a: State, b: State) -> State {
+    let is_a = a.key >= b.key;
+    let high = select(vec2(b.total, b.moment), vec2(a.total, a.moment), is_a);
+    var low = select(vec2(a.total, a.moment), vec2(b.total, b.moment), is_a);
+    let exponent = exponent_of(-abs(a.key - b.key));
+{% if reducer.name == "soft" %}
+    low.y += exponent * low.x;
+{% endif %}
+    let sums = high + low * exponential(exponent);
+    return State(max(a.key, b.key), sums.x, sums.y);
+}
+
+fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
+    let total = max(state.total, Real(1.0));
+{% if "x" in formats.sides %}
+    let exponent = exponent_of(key_of(decode_x(side.x)) + state.key);
+    let factor = {{ "state.total * exponent + state.moment" if reducer.name == "soft" else "state.total" }};
+    return Result(encode_y(exponential(exponent) * factor));
+{% elif "grad" in formats.sides %}
+    let grad = decode_grad(side.grad);
+    let share = select(grad / total, not_a_number(), state.key == NAN);
+    let seed = State(-state.key, share, share * (1.0 - state.moment / total));
+    return as_result(to_carry(masked(seed, (state.key > -INFINITE) & (size_bits(grad) != Bits(0)))));
+{% elif reducer.name == "softmax sum" %}
+    return Result(encode_y(state.moment / total));
+{% else %}
+    let special = select(with_sign(infinity(), state.key < 0.0), not_a_number(), state.key == NAN);
+    let excess = {{ "state.moment / total" if reducer.name == "soft" else "logarithm(total)" }};
+    let value = select(4.0 * state.key + excess, special, abs(state.key) >= INFINITE);
+    return Result(encode_y({{ "select(value, Real(0.0), state.key == NO_CELL)" if reducer.name == "soft" else "value" }}));
+{% endif %}
+}

@@ -1,0 +1,59 @@
+// sorted-tiles, for a quantile: each window counts its cells down from its rank. It notes the first of
+// its cells with each new key, so that among equal cells it ends on the first.
+{% include "parts/walk.wgsl" %}
+
+// How many more of its cells a window must pass.
+const LEFT = FOUND + PLANES + PLANES;
+
+fn begin(bit: i32, own: Own) {
+    let count = cells_in(own.row, own.column);
+    let rank = u32(rank_of(count));
+    @unroll for (var p = 0; p < PLANES; p++) {
+        state[LEFT + p] |= ((rank >> u32(p)) & 1u) << u32(bit);
+    }
+    let is_live = own.exists & (count > 0);
+    state[LIVE] |= u32(is_live) << u32(bit);
+{% if arithmetic.blends %}
+    state[LIVE + 1] |= u32(is_live & (weight_of(count) > 0.0)) << u32(bit);
+{% endif %}
+}
+
+// Eight cells change a count's upper planes at most once, and share the upper planes of their indices.
+// So only three planes are updated for each cell.
+fn walk() {
+    for (var first = u.first; (first < u.end) & ((state[LIVE] | state[LIVE + 1]) != 0u); first += 8) {
+        var has_many_left = 0u;
+        @unroll for (var p = 3; p < PLANES; p++) {
+            has_many_left |= state[LEFT + p];
+        }
+        var borrows = 0u;
+        var moved = array<u32, PICKS>();
+        @unroll for (var c = 0; c < 8; c++) {
+            let entry = entry_at(tile, first + c);
+            let members = holders(entry);
+            @unroll for (var pick = 0; pick < PICKS; pick++) {
+                let fresh = members & ~state[SEEN] & state[LIVE + pick];
+                moved[pick] |= fresh;
+                @unroll for (var p = 0; p < 3; p++) {
+                    state[FOUND + pick * PLANES + p] = replaced(state[FOUND + pick * PLANES + p], plane_of_number(c, p), fresh);
+                }
+            }
+            state[SEEN] |= members;
+            state[LIVE + 1] &= ~members | state[LIVE];
+            var borrow = members & state[LIVE];
+            @unroll for (var p = 0; p < 3; p++) {
+                state[LEFT + p] ^= borrow;
+                borrow &= state[LEFT + p];
+            }
+            borrows |= borrow;
+            state[LIVE] &= ~((borrow & ~has_many_left) | if_nan(entry, members));
+        }
+        @unroll for (var p = 3; p < PLANES; p++) {
+            state[LEFT + p] ^= borrows;
+            borrows &= state[LEFT + p];
+            @unroll for (var pick = 0; pick < PICKS; pick++) {
+                state[FOUND + pick * PLANES + p] = replaced(state[FOUND + pick * PLANES + p], plane_of_number(first, p), moved[pick]);
+            }
+        }
+    }
+}
