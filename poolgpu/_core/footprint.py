@@ -57,3 +57,8 @@ def running_totals(text: str, kernel: tuple[int, ...]) -> np.ndarray:
     for axis in range(len(kernel)):
         totals = totals.cumsum(axis)
     return totals
+
+
+@functools.lru_cache(maxsize=64)
+def run_count(text: str, kernel: tuple[int, ...]) -> int:
+    return len(runs(grid(text, kernel))[1])

@@ -80,6 +80,11 @@ class OrderStatistic(Op):
     def winners_advance(self) -> bool:
         return self.reducer.is_associative and self.window.footprint is None
 
+    @property
+    def own_rank(self) -> Rank | None:
+        """`rank`, if the reducer has one."""
+        return self.rank if self.reducer in (MEDIAN, QUANTILE) else None
+
     def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
         if not self.keeps_winners:
             return (dtype,)

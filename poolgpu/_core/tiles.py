@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,6 +55,11 @@ class Line(NamedTuple):
 Lines = tuple[Line, ...]
 
 
+def lines_of(axes: Sequence[Any]) -> Lines:
+    """Tiles of one window each, along sliding `axes`."""
+    return tuple([Line(axis.out, axis.kernel, axis.stride, axis.dilation) for axis in axes])
+
+
 def pitches_of(sizes: Sequence[int]) -> list[int]:
     """The row-major strides of an array."""
     return [math.prod(sizes[at + 1 :]) for at in range(len(sizes))]
@@ -90,7 +95,7 @@ def members(frame: Frame, text: str | None) -> np.ndarray:
     `text` is the footprint, if there is one.
     """
     count, kernel = math.prod(frame.block), tuple([line.kernel for line in frame.lines])
-    table = np.zeros(frame.sizes, np.uint32 if count > 1 else np.uint8)
+    table: Any = np.zeros(frame.sizes, np.uint32 if count > 1 else np.uint8)
     taps = np.ones((), table.dtype) if text is None else footprint.grid(text, kernel)
     for bit, window in enumerate(itertools.product(*map(range, frame.block))):
         triples = zip(frame.lines, frame.margins, window, strict=True)

@@ -9,12 +9,16 @@ from typing import NamedTuple
 
 import torch
 
+from poolgpu._core.footprint import run_count
 from poolgpu._core.norms import Norm, Weighted
 from poolgpu._core.op import Op, Operands
 from poolgpu._core.order import MAX, Indices, OrderStatistic, Put
+from poolgpu._core.smooth import Gradient, Smooth
 from poolgpu._core.sums import Sum
+from poolgpu._core.tiles import lines_of
 from poolgpu._torch import engine as tensor_ops
 from poolgpu._webgpu.device import AdapterInfo, planned_adapter
+from poolgpu.shaders import sorted_tiles
 from poolgpu.shaders._tuning import SPEEDS, Speed
 from poolgpu.shaders.median_tile import MAX_TAPS
 
@@ -68,6 +72,8 @@ def _step(op: Op, dtype: torch.dtype) -> list[Op]:
     window = op.window
     if isinstance(op, Sum):
         return [Sum(window, op.divisor)]
+    if isinstance(op, Gradient):
+        return [op.of]
     finds_winners = (
         isinstance(op, OrderStatistic) and op.keeps_winners and op.reducer.is_associative
     )
@@ -93,12 +99,17 @@ def _in_shaders(op: Op, cells: int, outs: int, dtype: torch.dtype, speed: Speed)
     # A norm's gradient reads both the input and the result.
     nbytes = (cells + outs) * dtype.itemsize * (2 if isinstance(op, Weighted) else 1)
     nbytes += outs * (finds_winners or "winners" in op.operands)
-    if isinstance(op, OrderStatistic) and not op.reducer.is_associative:
-        # A sorting network, a search for the median's bits, or a count of each digit.
-        rounds = 1.5 if window.cells <= MAX_TAPS else 3
-        loads = outs * window.cells * rounds
+    if isinstance(op, OrderStatistic) and op.reducer.sorts:
+        if window.taps <= MAX_TAPS:  # A sorting network.
+            loads = outs * window.taps * 1.5
+        else:
+            planes = outs // math.prod(window.outs)
+            loads = 1.7 * planes * sorted_tiles.loads(lines_of(window.axes), op.own_rank)
+    elif window.footprint is not None:  # Tables of runs, and two entries or more for each run.
+        loads = 15 * cells + 5 * outs * run_count(window.footprint, window.kernel)
+        loads *= op.reducer.state_values + finds_winners
     else:
         # A scan loads a cell a few times on each axis, however long its windows are.
         loads = max(cells, outs) * sum(min(a.kernel / a.stride, 4) / 2 for a in window.axes)
-        loads *= op.reducer.state_values + finds_winners
+        loads *= op.reducer.state_values * (1.6 if isinstance(op, Smooth) else 1) + finds_winners
     return speed.call + speed.byte * nbytes + speed.load * loads

@@ -11,13 +11,16 @@ from typing import Literal
 
 import torch
 
+from poolgpu._core.empties import Enough, Fill
+from poolgpu._core.footprint import run_count
 from poolgpu._core.norms import Norm, Weighted
 from poolgpu._core.op import Op
 from poolgpu._core.order import OrderStatistic, Take
+from poolgpu._core.smooth import LOGSUMEXP, SOFT, Smooth, SoftmaxSum
 from poolgpu._core.sums import Reduce
 from poolgpu._core.tensors import working_dtype
 from poolgpu._core.window import Window
-from poolgpu._torch import folds
+from poolgpu._torch import folds, sorting
 
 _PASS = 0.15
 """One elementwise op on one float32 cell, with its share of the traffic to memory."""
@@ -68,6 +71,9 @@ def _sweep(window: Window, is_idempotent: bool) -> tuple[float, float]:
     """The elementwise passes that reduce one plane, in cells, and the ops that make them."""
     window = window.trimmed()
     size, passes, ops = float(math.prod(window.sizes)), 0.0, 0.0
+    if window.footprint is not None:
+        runs = run_count(window.footprint, window.kernel)
+        return size * (2 + min(runs / 2, max(window.kernel))) + runs * math.prod(window.outs), runs
     for dim, (axis, length) in enumerate(zip(window.axes, _lengths(window), strict=True), 1):
         is_innermost = dim == len(window.axes) and not window.channels_last
         if window.placement == "sliding":
@@ -105,10 +111,6 @@ def _reduce(op: Reduce, dtype: torch.dtype) -> tuple[float, float]:
 def _statistic(op: OrderStatistic, dtype: torch.dtype) -> tuple[float, float]:
     window, width = op.window, max(dtype.itemsize / 4, 1)
     cells, outs = math.prod(window.sizes), math.prod(window.outs)
-    if not op.reducer.is_associative:
-        taps = math.prod(_lengths(window))
-        stages = math.log2(2 * taps) ** 2 / 2
-        return outs * taps * (stages + 4) * width + 4 * cells, 20 + 3 * stages
     passes, ops = _sweep(window, True)
     if not op.keeps_winners:
         if dtype.itemsize < 4:
@@ -126,7 +128,12 @@ def is_stacked(op: OrderStatistic, dtype: torch.dtype) -> bool:
     if not (op.keeps_winners and dtype.is_floating_point and window.placement == "sliding"):
         return False
     stacked, by_keys = _stacked(window, dtype), _by_keys(window, dtype)
-    return not window.channels_last and stacked < by_keys and stacked[1] <= 2 * by_keys[1]
+    return (
+        window.is_box
+        and not window.channels_last
+        and stacked < by_keys
+        and stacked[1] <= 2 * by_keys[1]
+    )
 
 
 def _stacked(window: Window, dtype: torch.dtype) -> tuple[float, float]:
@@ -151,6 +158,27 @@ def _by_keys(window: Window, dtype: torch.dtype) -> tuple[float, float]:
 
 
 @_work.register
+def _smooth(op: Smooth, dtype: torch.dtype) -> tuple[float, float]:
+    """Its quickest method makes one float32 sum, two, or two in float64."""
+    (passes, ops), window = _sweep(op.window, False), op.window
+    sums = {LOGSUMEXP: 1, SOFT: 2}.get(op.reducer, 4)
+    ends = 8 * math.prod(window.sizes) + (6 + 5 * sums) * math.prod(window.outs)
+    return sums * passes + ends, 2 * ops + 20
+
+
+@_work.register
+def _softmax_sum(op: SoftmaxSum, dtype: torch.dtype) -> tuple[float, float]:
+    passes, ops = _sweep(op.window, False)
+    return 25 * passes, 25 * ops
+
+
+@_work.register
+def _of_empty_windows(op: Enough | Fill, dtype: torch.dtype) -> tuple[float, float]:
+    passes, ops = _sweep(op.window, False)
+    return passes + 5 * math.prod(op.window.outs), ops + 5
+
+
+@_work.register
 def _take(op: Take, dtype: torch.dtype) -> tuple[float, float]:
     return math.prod(op.window.sizes) + 16 * math.prod(op.window.outs), 15
 
@@ -167,5 +195,7 @@ def _norm(op: Norm | Weighted, dtype: torch.dtype) -> tuple[float, float]:
 
 def in_chunks(op: Op, planes: tuple[int, ...], dtype: torch.dtype) -> float:
     """The time of the engine's own algorithms."""
+    if isinstance(op, OrderStatistic) and op.reducer.sorts:
+        return 40 * _OP + sorting.nanoseconds(op, math.prod(planes), dtype)
     passes, ops = _work(op, dtype)
     return _PASS * passes * math.prod(planes) + _OP * ops

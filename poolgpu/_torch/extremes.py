@@ -4,7 +4,6 @@
 could show is done again by keys, as every chunk is whose winners are wanted.
 """
 
-import functools
 from collections.abc import Iterable
 
 import torch
@@ -14,7 +13,7 @@ from poolgpu._core.order import MAX, OrderStatistic, winner_dtype
 from poolgpu._core.tensors import bits, bits_dtype
 from poolgpu._core.window import Axis
 from poolgpu._torch import stacked, winners
-from poolgpu._torch.folds import Fold, State, plain_fold, written
+from poolgpu._torch.folds import Fold, State, extreme_fold, written
 from poolgpu._torch.keys import empty_key, keys_of, nan_key, priorities, values_of
 from poolgpu._torch.native import kernels
 from poolgpu._torch.regions import Region
@@ -89,12 +88,6 @@ def _values_may_do(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> bool:
     return not (op.reducer.is_absolute and (mask is not None or op.window.may_be_empty()))
 
 
-@functools.cache
-def _extreme_fold(identity: float, is_least: bool = False) -> Fold:
-    combine, fold = (torch.minimum, torch.amin) if is_least else (torch.maximum, torch.amax)
-    return plain_fold(combine, fold, identity)._replace(is_idempotent=True)
-
-
 def _by_values(
     op: OrderStatistic, sweep: Sweep, chunk: Chunk, x: Tensor, mask: Tensor | None, result: Tensor
 ) -> bool:
@@ -102,11 +95,9 @@ def _by_values(
     reducer, is_compared = op.reducer, x.dtype in _COMPARED
     has_negative_zero, are_keys_exact = False, True
     if is_compared:
-        fold = (
-            _extreme_fold(torch.inf, True) if reducer.prefers_least else _extreme_fold(-torch.inf)
-        )
+        fold = extreme_fold(torch.inf, True) if reducer.prefers_least else extreme_fold(-torch.inf)
     else:
-        fold = _extreme_fold(empty_key(reducer, x.dtype))
+        fold = extreme_fold(empty_key(reducer, x.dtype))
 
     def load(region: Region) -> State:
         nonlocal has_negative_zero, are_keys_exact
@@ -186,7 +177,7 @@ def _by_keys(
             within(low, region.ranges, region.real).bitwise_xor_(is_nan * priority_bits)
         return (keys,) if packing else (keys, low)
 
-    fold = _extreme_fold(lowest << shift) if packing else Fold(_better, _best, (lowest, 0), True)
+    fold = extreme_fold(lowest << shift) if packing else Fold(_better, _best, (lowest, 0), True)
     state = sweep.reduce(planes, outs, load, fold)
     keys, low = state[0] >> shift if packing else state[0], state[-1]
     found = None

@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from poolgpu._core.window import ceil_div, overlap
@@ -38,6 +39,8 @@ class Fold(NamedTuple):
     identity: tuple[float, ...]
     is_idempotent: bool = False
     """Whether a term may count twice. Then the order of the terms changes no bit either."""
+    of_each: "Fold | None" = None
+    """If a state's tensors do not affect each other: the fold of any one of them."""
 
 
 def plain_fold(
@@ -51,14 +54,20 @@ def plain_fold(
     )
 
 
-def each_alone(combine: Callable[..., Tensor], identity: tuple[float, ...]) -> Fold:
-    """The `Fold` that combines each tensor of a state on its own."""
+@functools.cache
+def extreme_fold(identity: float, is_least: bool = False) -> Fold:
+    """The `Fold` of the greatest value, or of the least."""
+    combine, fold = (torch.minimum, torch.amin) if is_least else (torch.maximum, torch.amax)
+    return plain_fold(combine, fold, identity)._replace(is_idempotent=True)
+
+
+def each_alone(fold: Fold, count: int) -> Fold:
+    """The `Fold` of `count` tensors, each of which is a state of `fold`."""
 
     def pair(a: State, b: State, out: State | None) -> State:
-        outs = out or map(scratch.out, a)
-        return tuple([combine(*both, out=into) for *both, into in zip(a, b, outs, strict=True)])
+        return tuple([fold.pair((a[at],), (b[at],), out and (out[at],))[0] for at in range(count)])
 
-    return Fold(pair, None, identity)
+    return Fold(pair, None, fold.identity * count, fold.is_idempotent, fold)
 
 
 def _in_pairs(x: Tensor, fold: Fold) -> bool:
@@ -229,6 +238,8 @@ def collapse(state: State, fold: Fold, dim: int) -> State:
     size = x.shape[dim]
     if size == 1:
         return tuple([x.squeeze(dim) for x in state])
+    if fold.of_each:
+        return tuple([collapse((x,), fold.of_each, dim)[0] for x in state])
     if fold.collapse and not x.is_cpu:
         return fold.collapse(state, dim)
     # A CPU's reductions serve where they are quick, and round alike with any number of threads.

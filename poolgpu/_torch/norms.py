@@ -6,15 +6,13 @@ from torch import Tensor
 from poolgpu._core.norms import Norm, Power, Weighted
 from poolgpu._torch import scratch
 from poolgpu._torch.arithmetic import ROOM, Arithmetic, arithmetic, is_narrow, least_magnitude
-from poolgpu._torch.folds import State, plain_fold
+from poolgpu._torch.folds import State, extreme_fold
 from poolgpu._torch.powers import Exponent, Scaled, from_state, product, raised, root, sum_of_powers
 from poolgpu._torch.regions import Region
 from poolgpu._torch.runs import covered
 from poolgpu._torch.sums import count, divisor_of
 from poolgpu._torch.sweep import Chunk, Sweep, sweep_for
 from poolgpu._torch.tensors import Ranges, both, keep, new_results, part, within
-
-_ANY = plain_fold(torch.maximum, torch.amax, 0)._replace(is_idempotent=True)
 
 
 def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> list[Tensor]:
@@ -120,7 +118,7 @@ def weighted(
         if op.transposed and window.footprint is None:
             counts = both(counts, covered(sweep.window, outs, x.device))
         elif op.transposed:
-            counts = both(counts, sweep.reduce(planes, outs, ones, _ANY)[0] > 0)
+            counts = both(counts, sweep.reduce(planes, outs, ones, extreme_fold(0))[0] > 0)
         values = product(value, sums) if op.transposed else product(sums, value)
         part(result, *planes, *outs).copy_(keep(values, counts))
     return [result]

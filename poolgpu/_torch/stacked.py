@@ -33,7 +33,7 @@ _MAXIMUM = torch.ops.aten.max_pool2d_with_indices.default
 def sweep_of(op: OrderStatistic, x: Tensor) -> Sweep | None:
     """The chunks for a call that should be stacked."""
     window = op.window
-    if not (x.is_cpu and window.is_box and costs.is_stacked(op, x.dtype)):
+    if not (x.is_cpu and costs.is_stacked(op, x.dtype)):
         return None
     copies = math.prod(max(axis.kernel / axis.stride, 1) for axis in window.axes[_walks(window) :])
     sweep = sweep_for(window, x, int(x.element_size() * copies), is_padded=True)

@@ -15,7 +15,6 @@ from poolgpu._core.norms import Norm, Weighted
 from poolgpu._core.op import Op
 from poolgpu._core.order import (
     ABS_MIN,
-    MODE,
     Indices,
     Numbering,
     OrderStatistic,
@@ -73,7 +72,7 @@ def _reduce(op: Reduce, engine: Engine, x: Tensor, mask: Tensor | None) -> list[
 def _divisor(
     engine: Engine, divisor: Divisor, window: Window, x: Tensor, mask: Tensor | None
 ) -> tuple[Divisor, Tensor | None]:
-    """The part of `divisor` that the axes can give, and for each window a count that is the rest."""
+    """The part of `divisor` that the axes can give, and a count for each window for the rest."""
     if mask is not None and divisor == "real":
         counting = ReducerArgs(COUNT, torch.int32)
         return 1, _pool(engine, counting, window, (("y", torch.int32),), {"mask": mask})[0]
@@ -92,8 +91,9 @@ def _order_statistic(
     op: OrderStatistic, engine: Engine, x: Tensor, mask: Tensor | None, starts: Tensor | None
 ) -> list[Tensor]:
     window = op.window
-    rank = op.rank if op.reducer.sorts and op.reducer is not MODE else None
-    args = ReducerArgs(op.reducer, x.dtype, padding=_bits(window.padding_value, x.dtype), rank=rank)
+    args = ReducerArgs(
+        op.reducer, x.dtype, padding=_bits(window.padding_value, x.dtype), rank=op.own_rank
+    )
     # Between passes, only its winner tells an empty window from one that holds a 0.
     dtypes = (x.dtype, winner_dtype(window)) if op.reducer is ABS_MIN else op.dtypes(x.dtype)
     targets = tuple(zip(("y", "winners", "upper_winners", "weight"), dtypes, strict=False))
@@ -140,7 +140,7 @@ def _softmax_sum(
 def _gradient(
     op: Gradient, engine: Engine, grad: Tensor, x: Tensor, mask: Tensor | None
 ) -> list[Tensor]:
-    """Each window's state and gradient give a *seed*, which is a partial result of the transpose."""
+    """Each window's state and gradient give a *seed*: a partial result of the transpose."""
     window, cells = op.window, {"x": x, "mask": _for_each_cell(mask, x, op.window)}
     reducer = VARIANCE_GRADIENT if isinstance(op.of, Variance) else op.of.reducer
     carry = Arithmetic(reducer, tensors.format_of(x.dtype)).carry

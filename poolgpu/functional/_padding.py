@@ -94,4 +94,4 @@ def mode_and_value(mode: Any, value: Any, dtype: torch.dtype) -> tuple[PaddingMo
         raise bad_value("padding_value", value, "needs padding_mode='constant'")
     if mode in ("constant", "zeros"):
         return "constant", as_value("padding_value", value if mode == "constant" else 0, dtype)
-    return mode, 0
+    return mode, 0  # type: ignore[return-value]

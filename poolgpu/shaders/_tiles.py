@@ -154,7 +154,8 @@ def build_tile(
     ranks: Ranks = NO_RANKS,
     **baked: object,
 ) -> None:
-    """`compares` are the comparisons that one result takes beyond the loads, and `baked` further variables of `template`."""
+    """`compares` are the comparisons that one result takes beyond the loads, and `baked`
+    further variables of `template`."""
     tuning, walks = planner.tuning, len(problem.axes) > 1
     swapped = _swapped(problem, planner)
     problem = swapped or problem

@@ -2,6 +2,7 @@
 
 import math
 
+from poolgpu._core.tiles import lines_of
 from poolgpu._core.window import ceil_div
 from poolgpu.shaders import sorted_tiles
 from poolgpu.shaders._each import dispatch_each
@@ -25,7 +26,8 @@ def _cannot(problem: Problem) -> str | None:
 def _loses(problem: Problem) -> str | None:
     rounds = problem.arithmetic.values.bits // 4 + 1
     loads = _tallies(problem) * rounds * (2 * problem.terms + 4 * _TALLY_FIELDS)
-    return "a sort takes fewer loads" if sorted_tiles.loads(problem) < loads else None
+    sorting = problem.outer * sorted_tiles.loads(lines_of(problem.axes), problem.arithmetic.rank)
+    return "a sort takes fewer loads" if sorting < loads else None
 
 
 def _build(problem: Problem, planner: Planner) -> None:
@@ -80,7 +82,7 @@ def _build(problem: Problem, planner: Planner) -> None:
         reads=6,
         extras=(tally, *ranks.extras),
         uniforms=ranks.uniforms,
-        baked=general,
+        baked={**general, "descends": False},
     )
 
 

@@ -15,7 +15,16 @@ fn picked(row: i32, column: i32, pick: i32) -> State {
 fn result_at(row: i32, column: i32) -> Result {
     var state = picked(row, column, 0);
 {% if arithmetic.blends %}
-    state = blended(state, picked(row, column, 1), cells_in(row, column));
+    let count = cells_in(row, column);
+    var upper = picked(row, column, 1);
+{% if descends %}
+    if (weight_of(count) > 0.0) & !holds_nan(state) {
+        let lower = upper;
+        upper = state;
+        state = lower;
+    }
+{% endif %}
+    state = blended(state, upper, count);
 {% endif %}
     return to_result(state, SideInputs(), 0);
 }

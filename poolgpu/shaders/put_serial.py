@@ -1,4 +1,4 @@
-"""The backward of a quantile, a mode or a footprint in large windows, whose winners follow no order."""
+"""The backward of large windows whose winners follow no order: quantiles, modes and footprints."""
 
 import math
 

@@ -7,15 +7,14 @@ const LEFT = FOUND + PLANES + PLANES;
 
 fn begin(bit: i32, own: Own) {
     let count = cells_in(own.row, own.column);
-    let rank = u32(rank_of(count));
+    let is_live = own.exists & (count > 0);
+    let takes_two = {{ "is_live & (weight_of(count) > 0.0)" if arithmetic.blends else "false" }};
+    let rank = u32({{ "count - 1 - i32(takes_two) - " if descends }}rank_of(count));
     @unroll for (var p = 0; p < PLANES; p++) {
         state[LEFT + p] |= ((rank >> u32(p)) & 1u) << u32(bit);
     }
-    let is_live = own.exists & (count > 0);
     state[LIVE] |= u32(is_live) << u32(bit);
-{% if arithmetic.blends %}
-    state[LIVE + 1] |= u32(is_live & (weight_of(count) > 0.0)) << u32(bit);
-{% endif %}
+    state[LIVE + 1] |= u32(takes_two) << u32(bit);
 }
 
 // Eight cells change a count's upper planes at most once, and share the upper planes of their indices.

@@ -29,7 +29,7 @@ fn run_thread() {
             offset += places[a] * lines[a].pitch;
         }
         let state = state_at(outer, cell);
-        let own = Entry(select(state.key, LOWEST, holds_nan(state)), offset);
+        let own = Entry(select({{ "~" if descends }}state.key, LOWEST, holds_nan(state)), offset);
         var moving = either(Entry(HIGHEST, ABSENT), own, state.counts & (thread_number == 0u));
         @unroll for (var i = 0; i < RUN; i++) {
             let held = sorted[i];

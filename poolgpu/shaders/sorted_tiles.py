@@ -7,8 +7,9 @@ is one bit of its words.
 import functools
 import math
 
+from poolgpu._core.ranks import Rank
 from poolgpu._core.sums import COUNT
-from poolgpu._core.tiles import Frame, Line, members
+from poolgpu._core.tiles import Frame, Lines, lines_of, members
 from poolgpu._core.window import ceil_div
 from poolgpu.shaders._each import dispatch_each
 from poolgpu.shaders._problem import FORMATS, Arithmetic, Array, Operand, Problem
@@ -33,11 +34,19 @@ def _blocks(frame: Frame) -> int:
     return math.prod(line.windows for line in frame.lines) // math.prod(frame.block)
 
 
-def _loads(frame: Frame) -> float:
+def _descends(rank: Rank | None) -> bool:
+    """A walk ends at the cells that it picks, so it starts from the nearer end."""
+    return rank is not None and rank.q > 0.5
+
+
+def _loads(frame: Frame, rank: Rank | None) -> float:
     """About how many loads and stores one plane takes."""
     length = _length(frame)
     sorting = 4 + 2.5 * (length // _RUN - 1).bit_length()
-    each = length * (sorting + 2 * _blocks(frame)) + 16 * _blocks(frame)
+    walking = 8 if rank is None else 1 + 4 * min(rank.q, 1 - rank.q)
+    each = length * (sorting + walking * _blocks(frame)) + 8 * math.prod(
+        n.windows for n in frame.lines
+    )
     return math.prod(line.tiles for line in frame.lines) * each
 
 
@@ -49,24 +58,21 @@ def _doubled(frame: Frame, at: int) -> Frame:
 
 
 @functools.lru_cache(maxsize=256)
-def _frame(lines: tuple[Line, ...]) -> Frame:
+def _frame(lines: Lines, rank: Rank | None) -> Frame:
     """Doubles the tile along the axis where that gains most, for as long as it gains."""
     frame = Frame(lines, (1,) * len(lines))
     while True:
         larger = [_doubled(frame, at) for at, line in enumerate(lines) if line.kernel > 1]
         able = [f for f in larger if _length(f) <= _MOST_CELLS >= math.prod(f.sizes) // 8]
-        best = min([frame, *able], key=_loads)
+        best = min([frame, *able], key=lambda each: _loads(each, rank))
         if best is frame:
             return frame
         frame = best
 
 
-def _frame_of(problem: Problem) -> Frame:
-    return _frame(tuple(Line(a.out, a.kernel, a.stride, a.dilation) for a in problem.axes))
-
-
-def loads(problem: Problem) -> float:
-    return problem.outer * _loads(_frame_of(problem))
+def loads(lines: Lines, rank: Rank | None) -> float:
+    """For one plane. A `rank` of None is the mode."""
+    return _loads(_frame(lines, rank), rank)
 
 
 def _sort(problem: Problem, planner: Planner, frame: Frame, uniforms: dict[str, int]) -> Operand:
@@ -85,7 +91,7 @@ def _sort(problem: Problem, planner: Planner, frame: Frame, uniforms: dict[str, 
             load_bits=32,
             extras=(done,),
             uniforms=uniforms,
-            baked={"run": _RUN},
+            baked={"run": _RUN, "descends": _descends(problem.arithmetic.rank)},
         ),
     )
     bare = problem._replace(
@@ -124,7 +130,7 @@ def _counts(problem: Problem, planner: Planner) -> tuple[Operand, ...]:
 
 
 def _build(problem: Problem, planner: Planner) -> None:
-    frame, arithmetic = _frame_of(problem), problem.arithmetic
+    frame, arithmetic = _frame(lines_of(problem.axes), problem.arithmetic.rank), problem.arithmetic
     length, blocks, is_mode = _length(frame), _blocks(frame), arithmetic.rank is None
     uniforms = {"length": length}
     for at, (line, block) in enumerate(zip(frame.lines, frame.block, strict=True)):
@@ -141,6 +147,8 @@ def _build(problem: Problem, planner: Planner) -> None:
     shared = planner.scratch("found", taps), *_counts(problem, planner), *ranks.extras
     extras = [done, planner.constant("members", Array(bits, 1, offsets), table), *shared]
     counting = {**ranks.uniforms, "taps": problem.taps if problem.footprint else 0}
+
+    order = {"descends": _descends(arithmetic.rank)}
 
     # A thread that cannot finish in one dispatch leaves its state for the next.
     threads, planes = (
@@ -161,10 +169,12 @@ def _build(problem: Problem, planner: Planner) -> None:
                 thread_work=2 * min(length, most) + 6 * _BLOCK + 2 * state_words,
                 extras=tuple(extras),
                 uniforms={**uniforms, "first": first, "end": min(first + most, length)},
-                baked={"planes": planes, "state_words": state_words},
+                baked={"planes": planes, "state_words": state_words, **order},
             ),
         )
-    dispatch_each(problem, planner, "picked.wgsl", reads=8, extras=shared, uniforms=counting)
+    dispatch_each(
+        problem, planner, "picked.wgsl", reads=8, extras=shared, uniforms=counting, baked=order
+    )
 
 
 VARIANT = Variant("sorted-tiles", sorts, _build, takes_footprints=True)

@@ -23,10 +23,12 @@ from poolgpu._torch.sweep import Chunk, Sweep, sweep_for
 from poolgpu._torch.tensors import Ranges, both, keep, new_results, part, within
 
 
-def _methods(op: Smooth, x: Tensor) -> Sequence[Method]:
-    methods = (variance if isinstance(op, Variance) else softmax).methods(
-        op, working_dtype(x.dtype)
-    )
+def _methods(op: Smooth, x: Tensor, is_for_gradient: bool = False) -> Sequence[Method]:
+    dtype = working_dtype(x.dtype)
+    if isinstance(op, Variance):
+        methods = variance.methods(op, dtype)
+    else:
+        methods = softmax.methods(op, dtype, is_for_gradient)
     return methods if x.is_cpu and x.dtype != torch.float64 else methods[-1:]
 
 
@@ -101,7 +103,7 @@ class _Planes:
 
     def write(self, target: Tensor) -> None:
         total, dtype = None, working_dtype(target.dtype)
-        for method in _methods(self.op, self.x):
+        for method in _methods(self.op, self.x, is_for_gradient=True):
             seeds, has_more = self._seeds(method)
             is_first = total is None
             if total is None:

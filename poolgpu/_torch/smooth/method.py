@@ -6,12 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._torch.folds import Fold, State, each_alone
+from poolgpu._torch.folds import Fold, State, each_alone, plain_fold
 
 Counts = Callable[[], Tensor]
 """Gives the number of cells in each window."""
 
-SUMS = {count: each_alone(torch.add, (0,) * count) for count in (0, 1, 2)}
+SUMS = {count: each_alone(plain_fold(torch.add, torch.sum, 0), count) for count in (0, 1, 2)}
 """Plain sums of so many tensors."""
 
 

@@ -2,39 +2,46 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from poolgpu._core.smooth import SOFT
+from poolgpu._core.smooth import SOFT, Smooth
 from poolgpu._torch import scratch
 from poolgpu._torch.folds import Fold, State, written
 from poolgpu._torch.smooth.method import SUMS, Counts, Method, Windows
 
 
-def methods(op: Any, dtype: torch.dtype) -> list[Method]:
+def methods(op: Smooth, dtype: torch.dtype, is_for_gradient: bool) -> list[Method]:
     is_soft = op.reducer is SOFT
     sums, shifted = SUMS[1 + is_soft], _fold(dtype, 2 + is_soft, is_tilted=True)
     unshifted = partial(_unshifted, is_soft=is_soft)
-    return [
-        Method(torch.float64, unshifted, sums, _of_unshifted, sums, _unshifted_gradient),
-        Method(
-            dtype, _with_moment if is_soft else of_cells, shifted, _of_shifted, shifted, _gradient
-        ),
-    ]
+    quick = Method(torch.float64, unshifted, sums, _of_unshifted, sums, _unshifted_gradient)
+    cells = _with_moment if is_soft else of_cells
+    careful = Method(dtype, cells, shifted, _of_shifted, shifted, _gradient)
+    # float32 has no room for a gradient over such a sum.
+    return [quick._replace(dtype=torch.float32), quick, careful][is_for_gradient:]
 
 
-# Sums of `exp(x)` as they are, which float64 holds unless a window's largest cell is far from 0.
+# Sums of `exp(x)` as they are, which a float holds unless a window's largest cell is far from 0.
 
-_LOWEST, _HIGHEST, _REACH = -700, 600, 480
-"""Cells are clamped to the first two. That changes no logsumexp that is within the third."""
-_NEAR_ZERO = 2.0**-26
-"""A smaller logsumexp has lost digits that float32 shows."""
+
+class _Range(NamedTuple):
+    lowest: float
+    highest: float
+    """Cells are clamped to these two."""
+    reach: float
+    """That changes no logsumexp of up to this size."""
+    least: float
+    """A smaller logsumexp has lost digits that float32 shows."""
+
+
+_RANGES = {torch.float32: _Range(-86, 70, 50, 0.5), torch.float64: _Range(-700, 600, 480, 2.0**-26)}
 
 
 def _clamped(u: Tensor) -> Tensor:
-    return torch.clamp(u, _LOWEST, _HIGHEST, out=scratch.out(u))
+    return torch.clamp(u, *_RANGES[u.dtype][:2], out=scratch.out(u))
 
 
 def _unshifted(u: Tensor, is_soft: bool) -> State:
@@ -50,9 +57,10 @@ def _of_unshifted(state: State, counts: Counts) -> Windows:
     values = torch.log(total, out=scratch.out(total))
     size, is_lost = torch.abs(values, out=scratch.out(total)), None
     low, high = torch.aminmax(size)
-    least = 0 if is_soft else _NEAR_ZERO
-    if not (low >= least and high <= _REACH):
-        is_lost = ~((size >= least) & (size <= _REACH)) & (total != 0)  # 0 is an empty window.
+    *_, reach, least = _RANGES[total.dtype]
+    least = 0 if is_soft else least
+    if not (low >= least and high <= reach):
+        is_lost = ~((size >= least) & (size <= reach)) & (total != 0)  # 0 is an empty window.
     if is_soft:
         torch.div(state[1], total if is_lost is None else total + (total == 0), out=values)
 

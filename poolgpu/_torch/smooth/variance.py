@@ -2,22 +2,21 @@
 
 import math
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from poolgpu._core.smooth import STD, Variance
 from poolgpu._torch import scratch
-from poolgpu._torch.folds import Fold, State, each_alone, written
+from poolgpu._torch.folds import Fold, State, each_alone, extreme_fold, written
 from poolgpu._torch.smooth.method import SUMS, Counts, Method, Windows
 
 _LEAST_SHARE = 2.0**-29
 """Squared deviations below this share of the squares have lost digits that float32 shows."""
-_EXTREMES = each_alone(torch.maximum, (-math.inf, -math.inf))._replace(is_idempotent=True)
+_EXTREMES = each_alone(extreme_fold(-math.inf), 2)
 
 
-def methods(op: Any, dtype: torch.dtype) -> list[Method]:
+def methods(op: Variance, dtype: torch.dtype) -> list[Method]:
     largest = torch.finfo(dtype).max
     return [
         Method(torch.float64, _powers, SUMS[2], partial(_of_powers, op), SUMS[2], _linear),

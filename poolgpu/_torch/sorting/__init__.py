@@ -16,6 +16,7 @@ import math
 import torch
 from torch import Tensor
 
+from poolgpu._core.networks import selection_network
 from poolgpu._core.order import MODE, OrderStatistic
 from poolgpu._core.tensors import bits
 from poolgpu._torch import chunks
@@ -40,6 +41,18 @@ def statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> list[Tensor
         targets = [part(each, *some, *map(range, op.window.outs)) for each in results]
         _pool_planes(op, plan, some, room, x, mask, targets)
     return results
+
+
+def nanoseconds(op: OrderStatistic, planes: int, dtype: torch.dtype) -> float:
+    """About how long a CPU takes over so many `planes`."""
+    window = op.window
+    if not network.is_small(window, planes, dtype):
+        # A plan leaves out the copies and the small ops, which do not depend on the tiles' size.
+        searches = 1.75 if op.rank.blends else 1.35
+        return planes * plans.plan_for(window, op.reducer is MODE).nanoseconds * searches
+    taps = window.trimmed().taps
+    ops = 2 * len(selection_network(taps, range(taps))) + 3 * taps * op.keeps_winners
+    return planes * math.prod(window.outs) * (8 + 0.035 * ops * dtype.itemsize)
 
 
 def _pool_planes(

@@ -4,10 +4,9 @@ import torch
 from torch import Tensor
 
 from poolgpu._torch import chunks, scratch
-from poolgpu._torch.folds import plain_fold
+from poolgpu._torch.folds import extreme_fold
 from poolgpu._torch.sorting.tiles import SUM, Tiles, narrowest
 
-_GREATEST = plain_fold(torch.maximum, torch.amax, 0)._replace(is_idempotent=True)
 _STEP_CELLS = 1 << 20
 
 
@@ -23,7 +22,7 @@ def most_frequent(tiles: Tiles, finds_first: bool) -> Tensor:
     else:
         # The less an index is, the more it is worth.
         worth = tiles.spread(size - tiles.indices, narrowest(size))
-        least = size - tiles.reduce((worth,), _GREATEST)[0].long()
+        least = size - tiles.reduce((worth,), extreme_fold(0))[0].long()
         index = _most_repeated(tiles, repeats, worth if finds_first else None, least)
     return index if tiles.nans is None else torch.where(least < tiles.nans, least, index)
 
@@ -54,6 +53,6 @@ def _most_repeated(tiles: Tiles, repeats: Tensor, worth: Tensor | None, least: T
         if worth is None:
             scores += of_labels.T[some.start : some.stop, :, None]
         else:
-            scores += tiles.reduce((flags * worth,), _GREATEST)[0]
+            scores += tiles.reduce((flags * worth,), extreme_fold(0))[0]
         best = torch.maximum(best, scores.mT.amax(0).T)
     return size - best.long() % (size + 1)

@@ -92,7 +92,7 @@ def _by_tap(padded: Tensor, window: Window, chunk: Chunk) -> dict[int, Tensor]:
     ]
     taps = enumerate(itertools.product(*map(range, window.kernel)))
     return {
-        number: padded[(..., *map(Taps.slice, lines, tap))]
+        number: padded[(..., *map(Taps.slice, lines, tap))]  # type: ignore[index]
         for number, tap in taps
         if window.footprint is None or window.footprint[number] == "1"
     }

@@ -4,7 +4,7 @@ import functools
 import math
 from typing import NamedTuple
 
-from poolgpu._core.tiles import Line, Lines
+from poolgpu._core.tiles import Line, Lines, lines_of
 from poolgpu._core.window import Window, ceil_div
 
 ROOM = 24 << 20
@@ -33,7 +33,7 @@ class Plan(NamedTuple):
 @functools.lru_cache(maxsize=256)
 def plan_for(window: Window, is_mode: bool) -> Plan:
     window = window.trimmed()
-    alone = tuple([Line(a.out, a.kernel, a.stride, a.dilation) for a in window.axes])
+    alone = lines_of(window.axes)
     plans = [_priced(window, alone, is_mode)]
     for share in 0.125, 0.25, 0.5, 1, 1.5, 2, 4:
         lines = tuple([_widened(line, share) for line in alone])

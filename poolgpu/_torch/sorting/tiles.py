@@ -13,7 +13,7 @@ from torch import Tensor
 
 from poolgpu._core import footprint, padding
 from poolgpu._core.order import OrderStatistic
-from poolgpu._core.tensors import bits
+from poolgpu._core.tensors import bits, bounds
 from poolgpu._core.tiles import Lines, pitches_of
 from poolgpu._torch import footprints, scratch
 from poolgpu._torch.folds import Fold, State, Taps, plain_fold, slide
@@ -60,6 +60,10 @@ class Tiles:
         self.windows = math.prod(line.windows for line in lines)
         self.cells, kept = self._load(x, mask)
         keys, is_nan, self.is_exact = keys_of(self.cells, op.reducer)
+
+        if keys.dtype == torch.int64 and not x.is_floating_point() and x.is_cpu:
+            low, high = bounds(keys)  # Labels fit a narrower key, which sorts quicker.
+            keys = keys.int() if low >= -_ABSENT and high < _ABSENT else keys
 
         def counted(flags: Tensor) -> Tensor:
             return flags.sum(-1, keepdim=True, dtype=torch.int32)

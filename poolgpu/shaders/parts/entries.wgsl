@@ -1,6 +1,6 @@
 // A cell of a sorted tile. Equal keys are sorted by offset, which is row-major order.
 struct Entry {
-    // A NaN has the lowest, so that a window meets it first.
+    // It is inverted if the sort descends. A NaN has the lowest, so that a window meets it first.
     key: Key,
     // Its place in the tile, in the pitches of the table of members.
     offset: i32,
