@@ -1,4 +1,4 @@
-"""What every pooling call must give, worked out without poolgpu.
+"""What the suite adds to `poolgpu.testing`, to hold poolgpu itself to every rule that it has.
 
     call = Call("max_pool2d", (2, 3, 9, 8), {"kernel_size": 3, "padding": "same"}, "float16")
     check(call, seed=0)
@@ -11,26 +11,20 @@
 |---|---|
 | `call` | `Call`, the plain value that describes one call |
 | `generate`, `spoil` | random calls, valid and not |
-| `dialects` | a call's meaning, as a `Problem` |
-| `windows` | the cells of each window, as tables |
-| `reference` | values, indices and gradients in numpy, with error bounds |
-| `torch64` | the same from torch in float64, where torch has the call |
-| `inputs` | tensors with awkward values and layouts |
-| `compare`, `run` | `check`, which runs a call and compares |
+| `run` | `check`, which also holds a call to its bits, its memory format and its refusals |
+| `torch64` | the expected numbers from torch in float64, where torch has the call |
+| `peers` | the same statistics from scipy, pandas and torch |
 """
 
-from tests.oracle.call import Call, Exponent, Indices, Mask, Samples
-from tests.oracle.generate import (
-    FAMILIES,
-    FLOATS,
-    INTEGERS,
-    OPTIONS,
-    SPELLINGS,
-    Knobs,
-    random_call,
-    reshaped,
-)
-from tests.oracle.inputs import LAYOUTS
+from poolgpu.testing._arrays import FLOATS, INTEGERS
+from poolgpu.testing._dialects import understand
+from poolgpu.testing._draw.base import OPTIONS, Knobs
+from poolgpu.testing._functions import FAMILIES, SPELLINGS
+from poolgpu.testing._inputs import LAYOUTS
+from poolgpu.testing._recipe import Exponent, Given, Indices, Mask, Samples
+from poolgpu.testing._windows import Refused
+from tests.oracle.call import Call
+from tests.oracle.generate import random_call, reshaped
 from tests.oracle.run import check, check_given, operands
 from tests.oracle.spoil import spoiled
 
@@ -43,9 +37,11 @@ __all__ = [
     "SPELLINGS",
     "Call",
     "Exponent",
+    "Given",
     "Indices",
     "Knobs",
     "Mask",
+    "Refused",
     "Samples",
     "check",
     "check_given",
@@ -53,4 +49,5 @@ __all__ = [
     "random_call",
     "reshaped",
     "spoiled",
+    "understand",
 ]

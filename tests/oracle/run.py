@@ -1,17 +1,16 @@
 """Run a call on poolgpu and hold everything it returns to the oracle."""
 
-import math
 import re
 
 import numpy as np
 import torch
 
 import poolgpu
-from tests.oracle import inputs, reference, windows
-from tests.oracle.compare import assert_format, assert_matches, rounded
-from tests.oracle.dialects import understand
-from tests.oracle.inputs import to_numpy
-from tests.oracle.reference import Answer
+from poolgpu.testing import _inputs
+from poolgpu.testing._arrays import to_numpy
+from poolgpu.testing._compare import run_and_compare
+from poolgpu.testing._dialects import understand
+from poolgpu.testing._expected import expect
 from tests.oracle.torch64 import expected_by_torch
 
 
@@ -19,14 +18,13 @@ def check(call, seed=0, *, values=None, gradient=True, against="numpy", function
     """Run `call` on tensors made from `seed`; raise `AssertionError` unless all of it is right.
 
     It checks the output, the indices, and the gradients for a random incoming gradient in a random
-    layout: numbers, dtype, shape and memory format. Max, min, median and unpooling must be exact
-    to the bit. A sum must be one rounding of a number within 1e-6 of its terms' total magnitude
-    (growing to 4e-6 between 64 and 256 terms; 1e-14 in float64). A call with a `flaw` must be
-    refused. The current backend is used, and any error gets a note that reproduces it.
+    layout: numbers, dtype, shape and memory format. A copy of a cell must be exact to the bit. A
+    sum must be one rounding of a number within 1e-6 of its terms' total magnitude (growing to 4e-6
+    between 64 and 256 terms; 1e-14 in float64). A call with a `flaw` must be refused. The current
+    backend is used, and any error gets a note that reproduces it.
 
-    - `values` fixes the kind of floats, which is otherwise drawn: `normal`, `ties`, `positive`,
-      `negative`, `ramp`, `constant`, `specials` (NaN, infinities, signed zeros), `denormals`,
-      `spike`, `huge`, `tiny` or `wide`.
+    - `values` fixes the kind of floats, which is otherwise drawn: `normal`, `ties`, `specials`
+      (NaN, infinities, signed zeros), or another that `poolgpu/testing/_inputs.py` makes.
     - `gradient=False` runs forward alone, on an input that wants no gradient.
     - `against="torch"` takes the numbers from torch in float64; the call must be one of torch's.
     - `function` runs in place of poolgpu's.
@@ -76,8 +74,10 @@ def _problem_of(call):
 
 
 def _operands(rng, call, problem, values):
-    x = inputs.make_input(rng, call, problem and problem.reducer, values)
-    return x, {k: inputs.make_argument(rng, v, call, problem) for k, v in call.arguments.items()}
+    if call.flaw is None:
+        return _inputs.make_operands(rng, call, problem, values)
+    x = torch.ones(call.shape, dtype=getattr(torch, call.dtype))
+    return x, {k: _inputs.make_argument(rng, v, call, problem) for k, v in call.arguments.items()}
 
 
 def _assert_refused(function, x, arguments, pattern):
@@ -90,58 +90,9 @@ def _assert_refused(function, x, arguments, pattern):
         raise AssertionError("refusal: the call was accepted")
 
 
-def _expected(problem, x, cells, arguments):
-    cells = problem.to_planes(cells)
-    if problem.reducer == "unpool":
-        indices, size = problem.to_planes(to_numpy(arguments["indices"])), math.prod(problem.outs)
-        if problem.whole_tensor:
-            return reference.unpool(cells.reshape(1, -1), indices.reshape(1, -1), len(cells) * size)
-        return reference.unpool(cells, indices, size)
-
-    mask = arguments.get("mask")
-    if mask is not None:
-        mask = problem.to_planes(np.broadcast_to(to_numpy(mask) != 0, problem.shape))
-    constant = np.array(problem.padding_value, cells.dtype)
-    if x.is_floating_point() and problem.padding_value:
-        constant = rounded(constant, x.dtype)
-    p = problem.p
-    if torch.is_tensor(arguments.get("p")):
-        p = to_numpy(arguments["p"]).ravel()[_channels(problem) % arguments["p"].numel()]
-    table = problem.table if problem.lines else _fractional_table(problem, arguments)
-    precision = reference.DOUBLE if x.dtype == torch.float64 else reference.SINGLE
-    return reference.pool(problem, table, cells, mask, constant, p, precision)
-
-
-def _channels(problem):
-    """For each plane, its place along the input's axis 1."""
-    places = np.arange(problem.shape[1]).reshape(-1, *[1] * (len(problem.shape) - 2))
-    return problem.to_planes(np.broadcast_to(places, problem.shape))[:, 0]
-
-
-def _fractional_table(problem, arguments):
-    samples = arguments["_random_samples"]
-    samples = samples.numpy() if samples.dtype == torch.float32 else to_numpy(samples)
-    columns = samples.reshape(-1, len(problem.axes))[: problem.planes].T
-    columns = columns[::-1] if len(problem.axes) == 2 else columns
-    axes = zip(problem.sizes, problem.kernel, problem.outs, columns, strict=True)
-    return windows.table([windows.fractional(*axis) for axis in axes], problem.sizes)
-
-
-def _numbered(problem, indices):
-    """Row-major indices within a plane, in the numbering that the call asks for."""
-    numbers = np.maximum(indices, 0)
-    if problem.column_major:
-        places = np.unravel_index(numbers.ravel(), problem.sizes)
-        numbers = np.ravel_multi_index(places, problem.sizes, order="F").reshape(indices.shape)
-    if problem.whole_tensor:
-        numbers = numbers + np.arange(len(indices))[:, None] * math.prod(problem.sizes)
-    return np.where(indices < 0, -1, numbers)
-
-
-@np.errstate(all="ignore")
 def _verify(name, problem, function, x, arguments, rng, gradient, against):
     cells = to_numpy(x)
-    expected = _expected(problem, x, cells, arguments)
+    expected = expect(problem, x, arguments)
     if against == "torch":
         expected = expected_by_torch(name, problem, x, arguments, expected)
 
@@ -149,39 +100,38 @@ def _verify(name, problem, function, x, arguments, rng, gradient, against):
     if gradient and x.is_floating_point():
         x = x.detach()
         leaves = [x, arguments["p"]] if torch.is_tensor(arguments.get("p")) else [x]
-    for leaf in leaves:
-        leaf.requires_grad_()
-    result = function(x, **arguments)
-    output, indices = result if problem.index_dtype else (result, None)
-    if leaves:
-        reducer = reference.REDUCERS.get(problem.reducer)
-        finite = reducer is not None and reducer.needs_finite_gradient
-        incoming = inputs.make_gradient(rng, output, finite=finite)
-        gradients = torch.autograd.grad(output, leaves, incoming)
+    output, indices, gradients = run_and_compare(
+        lambda: function(x, **arguments),
+        problem,
+        expected,
+        x.dtype,
+        [leaf.requires_grad_() for leaf in leaves],
+        lambda output: _inputs.make_gradient(rng, problem.reducer, output),
+        signed_zeros=True,
+    )
 
-    # The output is read only now, so that it shows if backward has reused its memory.
-    shape, batched = problem.output_shape, problem.others == (0, 1)
-    assert_matches("output", output, expected.output, shape, x.dtype)
-    assert_format("output", output, x, batched)
+    batched = problem.others == (0, 1)
+    _assert_format("output", output, x, batched)
     if indices is not None:
-        numbers = Answer(_numbered(problem, expected.indices))
-        assert_matches("indices", indices, numbers, shape, getattr(torch, problem.index_dtype))
-        assert_format("indices", indices, x, batched)
+        _assert_format("indices", indices, x, batched)
+    # Where a call has to view its input in another order, its gradient may come in that order.
+    if gradients and batched and name != "onnx.max_unpool":
+        _assert_format("gradient", gradients[0], x, batched)
     if to_numpy(x).tobytes() != cells.tobytes():
         raise AssertionError("input: the call changed it")
     if output.numel() and output.untyped_storage().data_ptr() == x.untyped_storage().data_ptr():
         raise AssertionError("output: it shares the input's memory")
-    if not leaves:
-        return
 
-    of_input, *of_p = expected.backward(to_numpy(incoming).reshape(expected.output.value.shape))
-    of_input = Answer(*map(problem.from_planes, of_input))
-    assert_matches("gradient", gradients[0], of_input, x.shape, x.dtype)
-    # Where a call has to view its input in another order, its gradient may come in that order.
-    if batched and name != "onnx.max_unpool":
-        assert_format("gradient", gradients[0], x, batched)
-    if of_p:
-        p = leaves[1]
-        owners = _channels(problem) % p.numel()
-        summed = Answer(*(np.bincount(owners, part, p.numel()) for part in of_p[0]))
-        assert_matches("gradient of p", gradients[1], summed, p.shape, p.dtype)
+
+def _assert_format(name, tensor, input, batched):
+    """A contiguous input gives a contiguous result, and a channels_last batch keeps its format."""
+    last = {4: torch.channels_last, 5: torch.channels_last_3d}.get(input.dim())
+    formats = [torch.contiguous_format] if input.is_contiguous() else []
+    if last and tensor.dim() == input.dim() and input.is_contiguous(memory_format=last):
+        # An axis of one cell may have any stride, and an unusual one leaves the format open.
+        usual = torch.empty(input.shape, device="meta", memory_format=last).stride()
+        formats += (
+            [last] if batched and input.stride() == usual else [last, torch.contiguous_format]
+        )
+    if formats and not any(tensor.is_contiguous(memory_format=one) for one in formats):
+        raise AssertionError(f"{name}: strides {tensor.stride()} are not those of {formats[0]}")

@@ -1,9 +1,13 @@
 """Random invalid calls: a valid one with one rule broken."""
 
+import math
 from dataclasses import replace
 
-from tests.oracle.call import Indices, Mask
-from tests.oracle.dialects import understand
+from poolgpu.testing._arrays import FLOATS
+from poolgpu.testing._dialects import understand
+from poolgpu.testing._draw import dtypes_of
+from poolgpu.testing._functions import FUNCTIONS, GLOBAL
+from poolgpu.testing._recipe import Given, Indices, Mask
 
 _KERNELS = ("kernel_size", "kernelSize", "kernelSizes", "kernel_shape")
 _PADDINGS = ("padding", "paddings", "pads")
@@ -18,11 +22,18 @@ def spoiled(call, rng):
         if all(call.shape):
             flaws.append(("[Ii]nd(ex|ices)", {"indices": Indices(stray=True)}))
     else:
+        if "footprint" in call.arguments:
+            # With the kernel alone, a flaw in it cannot be blamed on the footprint.
+            given = {k: v for k, v in call.arguments.items() if k not in (*_KERNELS, "footprint")}
+            call = replace(call, arguments=given | {"kernel_size": problem.kernel})
         flaws = list(_flaws(call, problem))
     index = rng.randint(0, len(flaws))
     arguments = {k: v for k, v in call.arguments.items() if k != "_random_samples"}
     if index == len(flaws):
-        return replace(call, arguments=arguments, dtype="complex64", flaw="complex64")
+        takes_integers = "int32" in dtypes_of(FUNCTIONS[call.function].family)
+        dtype = "complex64" if takes_integers else rng.choice(("complex64", "int32"))
+        arguments = {k: v for k, v in arguments.items() if k not in ("padding_value", "fill_value")}
+        return replace(call, arguments=arguments, dtype=dtype, flaw=dtype)
     pattern, changes = flaws[index]
     arguments = {k: v for k, v in (arguments | changes).items() if v is not None}
     return replace(call, arguments=arguments, flaw=pattern)
@@ -30,40 +41,75 @@ def spoiled(call, rng):
 
 def _flaws(call, problem):
     """Pairs of the name to blame and the arguments to set; `None` removes one."""
-    function, arguments, rank = call.function, call.arguments, len(problem.axes)
-    onnx = function.startswith("onnx.")
-    if problem.reducer in ("lp", "gem"):
-        name = "norm_type" if "norm_type" in arguments else "p"
-        yield rf"\b{name}\b", {name: 0}
-    if "adaptive" in function:
-        for value in (-1, (2,) * (rank + 1), 2.0):
+    function = FUNCTIONS[call.function]
+    family, is_onnx = function.family, function.spelling == "onnx"
+    yield from _reducer_flaws(call, problem)
+    if function.rank is None and not is_onnx:
+        for value in (len(call.shape), (0, 0), 1.0):
+            yield "dim", {"dim": value}
+    if family not in ("fractional", "blur", "roi_align", "roi_pool", "segment") and not is_onnx:
+        yield "mask", {"mask": Mask((*call.shape[:-1], call.shape[-1] + 2))}
+        yield "mask", {"mask": Mask((2, *call.shape))}
+
+    if family in ("roi_align", "roi_pool"):
+        yield from _box_flaws(call)
+    elif family == "segment":
+        yield from _segment_flaws(call, problem)
+    elif family.startswith("adaptive"):
+        for value in (-1, (2,) * (function.rank + 1), 2.0):
             yield "output_size", {"output_size": value}
-        return
-    kernel_name = next((name for name in _KERNELS if name in arguments), None)
-    if kernel_name is None:
-        if not onnx:
-            for value in (len(call.shape), (1, 1), 1.0):
-                yield "dim", {"dim": value}
+    elif family not in GLOBAL:
+        yield from _window_flaws(call, problem)
+
+
+def _reducer_flaws(call, problem):
+    if problem.reducer in ("lp", "gem"):
+        name = "norm_type" if "norm_type" in call.arguments else "p"
+        yield rf"\b{name}\b", {name: 0}
+    elif problem.reducer in ("var", "std"):
+        yield "correction", {"correction": "unbiased"}
+    elif problem.reducer == "quantile":
+        for value in (-0.1, 1.5, math.nan, (0.25, 0.75)):
+            yield r"\bq\b", {"q": value}
+        for value in ("cubic", *["linear", "midpoint"] * (call.dtype not in FLOATS)):
+            yield "interpolation", {"interpolation": value}
+
+
+def _window_flaws(call, problem):
+    function, arguments, rank = FUNCTIONS[call.function], call.arguments, len(problem.axes)
+    is_onnx, is_blur = function.spelling == "onnx", function.family == "blur"
+    kernel_name = next((name for name in _KERNELS if name in arguments), "kernel_size")
+    if kernel_name not in arguments and not is_blur:
+        for name in ("stride", "padding", "dilation"):
+            yield name, {name: 2}
         return
 
     for value in (0, -1, 2.0, True):
         yield kernel_name, {kernel_name: (*problem.kernel[:-1], value)}
-    if not function.endswith("pool") or onnx:
+    if function.rank or is_onnx or "dim" in arguments:
         yield kernel_name, {kernel_name: (2,) * (rank + 1)}
-    if "fractional" in function:
+    if function.family == "fractional":
         yield "output_size", {"output_size": max(problem.sizes) + 1, "output_ratio": None}
         yield "output_size", {"output_size": None, "output_ratio": None}
         return
 
-    stride = "strides" if onnx or "strides" in arguments else "stride"
-    dilation = "dilations" if onnx else "dilation"
+    stride = "strides" if is_onnx or "strides" in arguments else "stride"
+    dilation = "dilations" if is_onnx else "dilation"
+    unpadded = dict.fromkeys((*_PADDINGS, "auto_pad", "ceil_mode", "exact_fit", dilation))
     for value in (0, -1, 1.5):
         yield stride, {stride: (1,) * (rank - 1) + (value,)}
+    if not is_onnx:
+        yield "padding_mode", {"padding_mode": "mirror"}
+        for value in (-1, "full", (0,) * (rank + 2), 0.5):
+            yield "padding", unpadded | {"padding": value}
+    if is_blur:
+        return
+
+    for value in (0, -1, 1.5):
         yield dilation, {dilation: (value,) + (1,) * (rank - 1)}
-    unpadded = dict.fromkeys((*_PADDINGS, "auto_pad", "ceil_mode", "exact_fit", dilation))
     longer = tuple(size + 1 for size in problem.sizes)
     yield f"{kernel_name}|window", unpadded | {kernel_name: longer}
-    if onnx:
+    if is_onnx:
         yield "pads", unpadded | {"pads": [-1] + [0] * (2 * rank - 1)}
         yield "pads", unpadded | {"pads": [0] * (2 * rank + 1)}
         yield "pads", {"pads": [1] * 2 * rank, "auto_pad": "SAME_UPPER"}
@@ -71,16 +117,53 @@ def _flaws(call, problem):
         return
 
     over_half = tuple(k // 2 + 1 for k in problem.kernel)
-    whole = tuple((0, k) for k in problem.kernel)
-    for value in (-1, over_half, whole, "full", (0,) * (rank + 2), 0.5):
+    for value in (over_half, tuple((0, k) for k in problem.kernel)):
         yield "padding", unpadded | {"padding": value}
-    yield "padding_mode", {"padding_mode": "mirror"}
-    yield "mask", {"mask": Mask((*call.shape[:-1], call.shape[-1] + 1))}
-    yield "mask", {"mask": Mask((2, *call.shape))}
     if min(problem.sizes) > 1:
         uneven = {kernel_name: tuple(size - 1 for size in problem.sizes), stride: (2,) * rank}
         yield "exact_fit", unpadded | uneven | {"exact_fit": True}
-    if "_" not in function and kernel_name != "kernelSizes":
+    if function.spelling == "furnace" and kernel_name != "kernelSizes":
         yield "kernelSizes", {"kernelSizes": problem.kernel}
-    if problem.reducer == "avg" and not function.endswith("1d"):
+    if problem.reducer == "avg" and function.rank != 1:
         yield "divisor_override", {"divisor_override": 0}
+    yield from _option_flaws(call, problem.kernel)
+
+
+def _option_flaws(call, kernel):
+    taps, wider = math.prod(kernel), (*kernel[:-1], kernel[-1] + 1)
+    yield "footprint", {"footprint": Given(kernel, (0,) * taps)}
+    yield "footprint", {"footprint": Given(kernel, (1,) * taps, "float32")}
+    yield "footprint", {"footprint": Given(wider, (1,) * math.prod(wider))}
+    for value in (-1, 1.5):
+        yield "min_count", {"min_count": value}
+    yield "fill_value", {"fill_value": "zero"}
+    if call.dtype != "float64":
+        yield "fill_value", {"fill_value": 1e39 if call.dtype in FLOATS else 0.5}
+    yield "padding_value", {"padding_mode": "zeros", "padding_value": 1}
+
+
+def _box_flaws(call):
+    for box in (
+        (call.shape[0], 0, 0, 1, 1),
+        (-1, 0, 0, 1, 1),
+        (0, 0, math.nan, 1, 1),
+        (0, 0, 1, 1),
+    ):
+        yield "boxes", {"boxes": Given((1, len(box)), box, "float32")}
+    for value in (-1, (2, 2, 2), 2.0):
+        yield "output_size", {"output_size": value}
+
+
+def _segment_flaws(call, problem):
+    (cells,), neither = problem.sizes, dict.fromkeys(("lengths", "index", "size"))
+
+    def vector(*values):
+        return Given((len(values),), values, "int64")
+
+    yield "reduce", {"reduce": "prod"}
+    yield "lengths|index", neither
+    yield "lengths|index", {"lengths": vector(cells), "index": vector(*[0] * cells)}
+    for lengths in (vector(cells + 1), vector(cells + 1, -1), Given((1,), (cells,), "float32")):
+        yield "lengths", neither | {"lengths": lengths}
+    for index in (vector(*[0] * (cells + 1)), *[vector(*[n] * cells) for n in (-1, 2) if cells]):
+        yield "index", neither | {"index": index, "size": 2}

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from tests.oracle.inputs import to_numpy
-from tests.oracle.reference import Expected
+from poolgpu.testing._arrays import to_numpy
+from poolgpu.testing._reducers.cells import Expected
 
 
 def expected_by_torch(name, problem, x, arguments, reference):
@@ -23,7 +23,6 @@ def expected_by_torch(name, problem, x, arguments, reference):
     result = getattr(F, name)(x, **arguments)
     output, indices = result if isinstance(result, tuple) else (result, None)
     assert tuple(output.shape) == problem.output_shape, "the reference disagrees with torch"
-    shape = reference.output.value.shape
 
     # Where unpooling's indices repeat, torch's threads race to write, and it gives the overwritten
     # values a gradient too.
@@ -31,23 +30,23 @@ def expected_by_torch(name, problem, x, arguments, reference):
         return reference
 
     # torch gives a window with no real cell the index of some other cell, and a gradient there.
-    empty = np.zeros(shape, bool) if reference.indices is None else reference.indices < 0
+    empty = np.zeros(output.shape, bool) if reference.indices is None else reference.indices < 0
     if indices is not None:
-        indices = np.where(empty, -1, to_numpy(indices).reshape(shape))
+        indices = np.where(empty, -1, to_numpy(indices))
 
     def backward(gradient):
         (ours,) = reference.backward(gradient)
         if empty.any():
             return (ours,)
-        (theirs,) = torch.autograd.grad(output, x, torch.from_numpy(gradient).view(output.shape))
-        theirs = problem.to_planes(to_numpy(theirs))
+        (theirs,) = torch.autograd.grad(output, x, torch.from_numpy(gradient).contiguous())
+        theirs = to_numpy(theirs)
         if problem.reducer == "lp":
             # Its Lp gradient is not finite at a zero sum, at a zero cell when p < 1, or at a NaN
             # that no window holds.
             theirs = np.where(np.isfinite(theirs), theirs, ours.value)
         return (ours._replace(value=theirs),)
 
-    value = to_numpy(output).reshape(shape).astype(reference.output.value.dtype)
+    value = to_numpy(output).astype(reference.output.value.dtype)
     return Expected(reference.output._replace(value=value), backward, indices)
 
 

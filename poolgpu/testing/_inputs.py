@@ -1,12 +1,20 @@
 """Random tensors with awkward values and layouts."""
 
 import math
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from numpy.random import Generator
+from torch import Tensor
 
-from tests.oracle.call import Exponent, Indices, Mask, Samples
-from tests.oracle.reference import FOR_SELECTING, REDUCERS
+from poolgpu.testing._arrays import Array
+from poolgpu.testing._problem import Problem
+from poolgpu.testing._recipe import Exponent, Given, Indices, Mask, Recipe, Samples
+from poolgpu.testing._reducers import traits
+
+_T = TypeVar("_T")
 
 LAYOUTS = ("contiguous", "channels_last", "sliced", "offset", "permuted", "expanded")
 
@@ -14,19 +22,11 @@ LAYOUTS = ("contiguous", "channels_last", "sliced", "offset", "permuted", "expan
 _DECADES = {torch.float16: 3.5, torch.bfloat16: 30, torch.float32: 30, torch.float64: 150}
 
 
-def pick(rng, options):
-    return options[rng.integers(len(options))]
+def _pick(rng: Generator, options: Sequence[_T]) -> _T:
+    return options[int(rng.integers(len(options)))]
 
 
-def to_numpy(tensor):
-    """A copy of the exact values: floats as float64, and the rest in their own dtype."""
-    tensor = tensor.detach()
-    if tensor.dtype == torch.bfloat16:
-        tensor = tensor.float()
-    return tensor.numpy().astype(np.float64 if tensor.is_floating_point() else tensor.numpy().dtype)
-
-
-def laid_out(tensor, layout, rng):
+def _laid_out(tensor: Tensor, layout: str, rng: Generator) -> Tensor:
     """`tensor` with other strides. `expanded` also repeats one of its slices."""
     rank = tensor.dim()
     if layout == "contiguous" or rank == 0 or tensor.numel() == 0:
@@ -52,8 +52,9 @@ def laid_out(tensor, layout, rng):
     return storage.view(tensor.dtype).as_strided(tensor.shape, strides, 1).copy_(tensor)
 
 
-def _floats(rng, kind, shape, dtype):
-    x = rng.standard_normal(shape)
+def floats(rng: Generator, kind: str, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    """Values of one kind: `normal`, or one of those below."""
+    x: Array = np.asarray(rng.standard_normal(shape))
     decades = _DECADES[dtype]
     if kind == "ties":
         x = np.round(x)
@@ -62,9 +63,17 @@ def _floats(rng, kind, shape, dtype):
     elif kind == "negative":
         x = np.where(x > 0, -np.inf, np.round(2 * x))
     elif kind == "ramp":
-        x = (np.arange(x.size).reshape(shape) // rng.integers(1, 4)) * pick(rng, (-1.0, 1.0))
+        x = (np.arange(x.size).reshape(shape) // rng.integers(1, 4)) * _pick(rng, (-1.0, 1.0))
     elif kind == "constant":
-        x = np.full(shape, pick(rng, (-np.inf, np.inf, np.nan, 1.0)))
+        x = np.full(shape, _pick(rng, (-np.inf, np.inf, np.nan, 1.0)))
+    elif kind == "sparse":
+        x = np.where(rng.random(shape) < 0.6, 0, x)
+    elif kind == "offset":
+        x = x + 1000
+    elif kind == "plateaus":
+        x = np.where(rng.random(shape) < 0.1, x, _pick(rng, (0.1, -1000.1)))
+    elif kind == "logits":
+        x = x * _pick(rng, (5, 40))
     elif kind == "denormals":
         info = torch.finfo(dtype)
         x = np.round(2 * x) * (info.smallest_normal * info.eps)
@@ -76,15 +85,17 @@ def _floats(rng, kind, shape, dtype):
         x = np.where(rng.random(shape) < 0.03, 10.0 ** min(decades, 20), x)
     elif kind == "specials":
         specials = np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0])
-        odd = rng.random(shape) < pick(rng, (0.01, 0.05, 0.3))
+        odd = rng.random(shape) < _pick(rng, (0.01, 0.05, 0.3))
         x = np.where(odd, specials[rng.integers(len(specials), size=shape)], x)
     return torch.from_numpy(np.asarray(x)).to(dtype)
 
 
-def _integers(rng, shape, name, summed):
+def _integers(rng: Generator, shape: tuple[int, ...], name: Any, summed: bool) -> Tensor:
     if name == "bool":
-        return torch.from_numpy(np.asarray(rng.random(shape) < pick(rng, (0.05, 0.5, 0.95))))
-    low, high = (-(2**50), 2**50) if summed else (np.iinfo(name).min, np.iinfo(name).max)
+        return torch.from_numpy(np.asarray(rng.random(shape) < _pick(rng, (0.05, 0.5, 0.95))))
+    low, high = np.iinfo(name).min, np.iinfo(name).max
+    if summed:
+        low, high = max(low, -(2**50)), min(high, 2**50)
     kind = rng.integers(3)
     if kind == 0:
         x = rng.integers(low, high, shape, name, endpoint=True)
@@ -97,38 +108,46 @@ def _integers(rng, shape, name, summed):
     return torch.from_numpy(np.asarray(x))
 
 
-def make_input(rng, call, reducer, kind=None):
-    dtype = getattr(torch, call.dtype)
-    if dtype.is_complex:
-        return torch.ones(call.shape, dtype=dtype)
-    kinds = REDUCERS[reducer].values if reducer in REDUCERS else FOR_SELECTING
+def make_operands(
+    rng: Generator, recipe: Recipe, problem: Problem, kind: str | None = None
+) -> tuple[Tensor, dict[str, Any]]:
+    """The input and the keyword arguments. `kind` fixes the kind of `floats`."""
+    x = make_input(rng, recipe, problem.reducer, kind)
+    return x, {k: make_argument(rng, v, recipe, problem) for k, v in recipe.arguments.items()}
+
+
+def make_input(rng: Generator, recipe: Recipe, reducer: str, kind: str | None = None) -> Tensor:
+    dtype = getattr(torch, recipe.dtype)
     if dtype.is_floating_point:
-        x = _floats(rng, kind or pick(rng, kinds), call.shape, dtype)
+        x = floats(rng, kind or _pick(rng, traits(reducer).values), recipe.shape, dtype)
     else:
-        x = _integers(rng, call.shape, call.dtype, kinds is not FOR_SELECTING)
-    return laid_out(x, call.layout, rng)
+        x = _integers(rng, recipe.shape, recipe.dtype, summed=reducer in ("sum", "avg"))
+    return _laid_out(x, recipe.layout, rng)
 
 
-def make_gradient(rng, output, finite):
-    kinds = ("normal", "positive") if finite else ("normal", "normal", "spike", "specials")
-    gradient = _floats(rng, pick(rng, kinds), tuple(output.shape), output.dtype)
-    return laid_out(gradient, pick(rng, LAYOUTS), rng)
+def make_gradient(rng: Generator, reducer: str, output: Tensor) -> Tensor:
+    kind = _pick(rng, traits(reducer).gradients)
+    return _laid_out(floats(rng, kind, tuple(output.shape), output.dtype), _pick(rng, LAYOUTS), rng)
 
 
-def make_argument(rng, value, call, problem):
+def make_argument(rng: Generator, value: Any, recipe: Recipe, problem: Problem) -> Any:
     """The tensor that a stand-in describes; any other argument as it is."""
+    if isinstance(value, list):
+        return [make_argument(rng, each, recipe, problem) for each in value]
+    if isinstance(value, Given):
+        return torch.tensor(value.cells, dtype=getattr(torch, value.dtype)).reshape(value.shape)
     if isinstance(value, Mask):
         weights = np.array([1, 2, 128] if "int" in value.dtype else [1, -0.5, 1e-3])
-        mask = weights[rng.integers(3, size=value.shape)]
-        mask = mask * (rng.random(value.shape) < pick(rng, (0.1, 0.6, 0.95)))
-        mask = torch.from_numpy(np.asarray(mask)).to(getattr(torch, value.dtype))
-        return laid_out(mask, pick(rng, LAYOUTS), rng)
+        cells = weights[rng.integers(3, size=value.shape)]
+        cells = cells * (rng.random(value.shape) < _pick(rng, (0.1, 0.6, 0.95)))
+        mask = torch.from_numpy(np.asarray(cells)).to(getattr(torch, value.dtype))
+        return _laid_out(mask, _pick(rng, LAYOUTS), rng)
     if isinstance(value, Exponent):
         p = torch.from_numpy(np.asarray(rng.uniform(0.5, 6, value.shape)))
-        return p if call.dtype == "float64" else p.float()
+        return p if recipe.dtype == "float64" else p.float()
     if isinstance(value, Samples):
-        shape = (1, *call.shape)[-len(problem.axes) - 2 :][:2]
-        dtype = getattr(torch, call.dtype)
+        shape = (1, *recipe.shape)[-len(problem.axes) - 2 :][:2]
+        dtype = getattr(torch, recipe.dtype)
         samples = torch.from_numpy(rng.uniform(0, 0.99, (*shape, len(problem.axes))))
         return samples.to(dtype if dtype.is_floating_point else torch.float32)
     if isinstance(value, Indices):
@@ -136,7 +155,7 @@ def make_argument(rng, value, call, problem):
     return value
 
 
-def _indices(rng, wanted, problem):
+def _indices(rng: Generator, wanted: Indices, problem: Problem) -> Tensor:
     rows, cells, size = problem.planes, math.prod(problem.sizes), math.prod(problem.outs)
     if problem.whole_tensor:
         rows, cells, size = 1, rows * cells, rows * size
@@ -147,7 +166,7 @@ def _indices(rng, wanted, problem):
         indices = rng.integers(max(size, 1), size=(rows, cells))
     indices = indices.astype(wanted.dtype).reshape(problem.shape).copy()
     if wanted.stray:
-        indices.flat[rng.integers(indices.size)] = pick(rng, (size, -2, 2**31 - 1))
+        indices.flat[rng.integers(indices.size)] = _pick(rng, (size, -2, 2**31 - 1))
     # The last layout, `expanded`, would overwrite some of them.
     layouts = LAYOUTS[:-1] if unique or wanted.stray else LAYOUTS
-    return laid_out(torch.from_numpy(indices), pick(rng, layouts), rng)
+    return _laid_out(torch.from_numpy(indices), _pick(rng, layouts), rng)

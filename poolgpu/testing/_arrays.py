@@ -1,0 +1,34 @@
+"""Between torch's tensors and numpy's arrays."""
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+Array = npt.NDArray[Any]
+
+FLOATS = ("float32", "float16", "bfloat16", "float64")
+INTEGERS = ("bool", "uint8", "int8", "int16", "int32", "int64", "uint16", "uint32", "uint64")
+
+
+def to_numpy(tensor: torch.Tensor) -> Array:
+    """A copy of the exact values: floats as float64, and the rest in their own dtype."""
+    tensor = tensor.detach().cpu()
+    if tensor.dtype == torch.bfloat16:
+        tensor = tensor.float()
+    return tensor.numpy().astype(np.float64 if tensor.is_floating_point() else tensor.numpy().dtype)
+
+
+def rounded(array: Array, dtype: torch.dtype) -> Array:
+    """Float64 values after rounding to `dtype`."""
+    if dtype == torch.float64:
+        return array
+    if dtype == torch.float32:
+        return array.astype(np.float32).astype(np.float64)
+    return to_numpy(torch.from_numpy(np.ascontiguousarray(array)).to(dtype)).reshape(array.shape)
+
+
+def finite(array: Array) -> Array:
+    """`array` with 0 for each infinity and NaN."""
+    return np.where(np.isfinite(array), array, 0)

@@ -1,0 +1,92 @@
+"""The reference's results, and the check of a function against them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from poolgpu.testing._call import Call
+from poolgpu.testing._compare import run_and_compare
+from poolgpu.testing._dialects import understand
+from poolgpu.testing._expected import expect
+from poolgpu.testing._functions import public_function
+from poolgpu.testing._inputs import floats
+from poolgpu.testing._problem import Problem
+from poolgpu.testing._reducers.cells import Expected
+
+
+def reference(name: str, *args: Any, **kwargs: Any) -> Tensor | tuple[Tensor, Tensor]:
+    """What `poolgpu.functional.<name>(*args, **kwargs)` is by definition, computed in numpy.
+
+    The result is on the CPU and has no gradient. Floats come back as float64, not rounded to the
+    input's dtype, and with the indices if the function would return them. Every window is held in
+    memory. The call must be valid: only some of those that poolgpu refuses are refused here.
+
+    >>> reference("avg_pool1d", torch.tensor([[1.0, 2.0, 6.0]]), 2, stride=1)
+    tensor([[1.5000, 4.0000]], dtype=torch.float64)
+    """
+    problem, expected = _solve(name, _by_name(name, args, kwargs))
+    values = torch.from_numpy(expected.output.value.copy())
+    if problem.index_dtype is None or expected.indices is None:
+        return values
+    return values, torch.from_numpy(expected.indices.astype(problem.index_dtype, order="C"))
+
+
+def check(fn: Callable[..., Any], call: Call) -> None:
+    """Run `fn(*call.args, **call.kwargs)`, and raise `AssertionError` unless it is right.
+
+    The values, the indices and the gradients must have the reference's shape, the dtype that
+    poolgpu gives them, and the reference's numbers: exactly where they are copies of cells, and
+    otherwise as if computed in float32 (float64 for float64) and rounded once. Under
+    `torch.no_grad()` only forward is checked. `calls` has an example.
+    """
+    problem, expected = _solve(call.name, _by_name(call.name, call.args, call.kwargs))
+    # Copies, so that `fn` cannot change the call that is reported.
+    args = [_copy(value) for value in call.args]
+    kwargs = {key: _copy(value) for key, value in call.kwargs.items()}
+    given = _by_name(call.name, args, kwargs)
+    x, leaves = given["input"], []
+    if torch.is_grad_enabled() and x.is_floating_point():
+        learns_p = problem.reducer == "gem" and torch.is_tensor(given.get("p"))
+        leaves = [leaf.requires_grad_() for leaf in ([x, given["p"]] if learns_p else [x])]
+
+    def make_gradient(output: Tensor) -> Tensor:
+        values = floats(np.random.default_rng(0), "normal", tuple(output.shape), torch.float64)
+        return values.to(output.dtype).to(output.device)
+
+    run_and_compare(
+        lambda: fn(*args, **kwargs), problem, expected, x.dtype, leaves, make_gradient, False
+    )
+
+
+def _copy(value: Any) -> Any:
+    """A tensor with the same strides and its own memory; anything else as it is."""
+    if not torch.is_tensor(value) or value.is_nested:
+        return value
+    storage = value.untyped_storage().clone()
+    return value.new_empty(0).set_(storage, value.storage_offset(), value.shape, value.stride())
+
+
+def _by_name(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    names = ["input", *public_function(name).positional.split()]
+    if len(args) > len(names):
+        raise TypeError(f"{name} takes at most {len(names)} positional arguments: {names}")
+    given = dict(zip(names, args, strict=False))
+    if twice := given.keys() & kwargs.keys():
+        raise TypeError(f"{name} got two values for {', '.join(sorted(twice))}")
+    given |= kwargs
+    if not torch.is_tensor(given.get("input")):
+        raise TypeError(f"{name} needs a tensor as its input")
+    return given
+
+
+def _solve(name: str, given: dict[str, Any]) -> tuple[Problem, Expected]:
+    arguments = dict(given)
+    x = arguments.pop("input")
+    if x.is_nested and name == "segment_pool":
+        items = x.unbind()
+        x, arguments["lengths"] = torch.cat(items), [len(item) for item in items]
+    problem = understand(name, tuple(x.shape), arguments)
+    return problem, expect(problem, x, arguments)

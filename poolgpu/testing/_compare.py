@@ -1,0 +1,92 @@
+"""Run a function, and compare what it gives with what is expected."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from poolgpu.testing._arrays import rounded, to_numpy
+from poolgpu.testing._expected import result_dtype
+from poolgpu.testing._problem import Problem
+from poolgpu.testing._reducers.cells import Answer, Expected
+
+
+class Results(NamedTuple):
+    output: Tensor
+    indices: Tensor | None
+    gradients: tuple[Tensor, ...]
+
+
+def run_and_compare(
+    run: Callable[[], Any],
+    problem: Problem,
+    expected: Expected,
+    dtype: torch.dtype,
+    leaves: list[Tensor],
+    make_gradient: Callable[[Tensor], Tensor],
+    signed_zeros: bool,
+) -> Results:
+    """Hold `run`, on an input of `dtype`, to `expected`, and its gradients for the `leaves` too.
+
+    The leaves are none, the input, or the input and GeM's `p`. `make_gradient` makes the output's
+    gradient. With `signed_zeros`, a zero that is copied from the input must keep its sign.
+    """
+    result = run()
+    parts = list(result) if isinstance(result, tuple | list) else [result]
+    if len(parts) != (2 if problem.index_dtype else 1) or not all(map(torch.is_tensor, parts)):
+        wanted = "the values and the indices" if problem.index_dtype else "one tensor"
+        got = ", ".join(type(part).__name__ for part in parts)
+        raise AssertionError(f"output: got ({got}), expected {wanted}")
+    output, indices = parts[0], parts[1] if problem.index_dtype else None
+
+    gradients: tuple[Tensor, ...] = ()
+    if leaves and output.requires_grad:
+        incoming = make_gradient(output)
+        gradients = torch.autograd.grad(output, leaves, incoming, materialize_grads=True)
+
+    # The output is read only now, so that it shows if backward has reused its memory.
+    _assert_matches("output", output, expected.output, result_dtype(problem, dtype), signed_zeros)
+    if indices is not None and expected.indices is not None:
+        index_dtype = getattr(torch, str(problem.index_dtype))
+        _assert_matches("indices", indices, Answer(expected.indices), index_dtype)
+    if leaves and not gradients:
+        raise AssertionError(
+            "gradient: the output has none. To check forward alone, check under torch.no_grad()"
+        )
+    if gradients:
+        names, answers = ("gradient", "gradient of p"), expected.backward(to_numpy(incoming))
+        for name, gradient, answer, leaf in zip(names, gradients, answers, leaves, strict=False):
+            _assert_matches(name, gradient, answer, leaf.dtype)
+    return Results(output, indices, gradients)
+
+
+@np.errstate(all="ignore")
+def _assert_matches(
+    name: str, tensor: Tensor, answer: Answer, dtype: torch.dtype, signed_zeros: bool = False
+) -> None:
+    """`tensor` is the answer exactly, or is one rounding of a number within its error."""
+    shape = answer.value.shape
+    if (tuple(tensor.shape), tensor.dtype) != (shape, dtype):
+        raise AssertionError(
+            f"{name}: got {tuple(tensor.shape)} {tensor.dtype}, expected {shape} {dtype}"
+        )
+    got, want = to_numpy(tensor).ravel(), answer.value.ravel()
+    if answer.error is None:
+        good = got == want
+        if signed_zeros and dtype.is_floating_point:
+            good &= np.signbit(got) == np.signbit(want)
+    else:
+        error = answer.error.ravel()
+        good = (rounded(want - error, dtype) <= got) & (got <= rounded(want + error, dtype))
+        good |= np.isinf(error)
+    good |= (got != got) & (want != want)
+    if not good.all():
+        first = good.argmin()
+        where = tuple(int(i) for i in np.unravel_index(first, shape))
+        slack = "" if answer.error is None else f" within {answer.error.ravel()[first]:.2g}"
+        raise AssertionError(
+            f"{name}: {(~good).sum()} of {good.size} cells are wrong; at {where} "
+            f"got {got[first].item()!r}, expected {want[first].item()!r}{slack}"
+        )

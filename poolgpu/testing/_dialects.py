@@ -1,0 +1,285 @@
+"""What a call means: its arguments, in any spelling, read into one `Problem`."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from poolgpu.testing import _regions, _windows
+from poolgpu.testing._arrays import Array, to_numpy
+from poolgpu.testing._functions import FUNCTIONS, GLOBAL
+from poolgpu.testing._problem import Problem
+from poolgpu.testing._recipe import Given
+from poolgpu.testing._windows import Line, Refused
+
+_Ints = tuple[int, ...]
+
+_SYNONYMS = {
+    "kernelSize": "kernel_size",
+    "kernelSizes": "kernel_size",
+    "strides": "stride",
+    "paddings": "padding",
+    "outputSize": "output_size",
+    "norm_type": "p",
+}
+
+
+def understand(name: str, shape: _Ints, given: dict[str, Any]) -> Problem:
+    """The `Problem` of a call whose arguments are well formed. `Refused` if the shape is unfit.
+
+    The arguments may be tensors or their stand-ins. A mask is left for the reducer.
+    """
+    function = FUNCTIONS[name]
+    family = function.family
+    if function.spelling == "onnx":
+        return _onnx(family, shape, given)
+    # None stands for the default, except in an adaptive `output_size` and blur's `padding_mode`.
+    arguments = {
+        _SYNONYMS.get(key, key): value
+        for key, value in given.items()
+        if key != "mask" and (value is not None or key == "output_size" or family == "blur")
+    }
+    wants_indices = arguments.pop("return_indices", False) or function.has_indices
+    if family in GLOBAL:
+        problem = _global(family.removeprefix("global_"), shape, **arguments)
+    elif family in ("roi_align", "roi_pool"):
+        problem = _boxes(family, shape, **arguments)
+    elif family == "segment":
+        problem = _segments(shape, **arguments)
+    else:
+        if "footprint" in arguments:
+            arguments["footprint"] = _array(arguments["footprint"])
+            arguments["kernel_size"] = arguments["footprint"].shape
+        axes = _axes(shape, function.rank, arguments.pop("dim", None), arguments.get("kernel_size"))
+        problem = _READERS.get(family, functools.partial(_sliding, family))(
+            shape, axes, **arguments
+        )
+    if wants_indices:
+        problem.index_dtype = "int32" if function.spelling == "furnace" else "int64"
+    return problem
+
+
+def _per_axis(value: Any, rank: int) -> tuple[Any, ...]:
+    if not isinstance(value, tuple | list):
+        return (value,) * rank
+    return tuple(value) * (rank if len(value) == 1 else 1)
+
+
+def _array(value: Any) -> Array:
+    if isinstance(value, Given):
+        return np.array(value.cells, bool if value.dtype == "bool" else None).reshape(value.shape)
+    return to_numpy(value) if torch.is_tensor(value) else np.asarray(value)
+
+
+def _axes(shape: _Ints, rank: int | None, dim: Any, kernel: Any) -> _Ints:
+    ndim = len(shape)
+    if dim is not None:
+        dims = _per_axis(dim, 1)
+        if not all(-ndim <= axis < ndim for axis in dims):
+            raise Refused(f"dim={dim} is outside an input of {ndim} dimensions")
+        return tuple(axis % ndim for axis in dims)
+    if rank is None:
+        rank = len(kernel) if isinstance(kernel, tuple | list) else 1 if ndim == 1 else ndim - 2
+    if not 1 <= rank <= ndim:
+        raise Refused(f"an input of {ndim} dimensions lacks the axes to pool")
+    return tuple(range(ndim - rank, ndim))
+
+
+def _outs(lines: Sequence[Line]) -> _Ints:
+    return tuple(len(line.padded) for line in lines)
+
+
+def _sliding(
+    reducer: str,
+    shape: _Ints,
+    axes: _Ints,
+    kernel_size: Any = None,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    padding_mode: str | None = None,
+    exact_fit: bool = False,
+    count_include_pad: bool = True,
+    absolute: bool = False,
+    **settings: Any,
+) -> Problem:
+    rank, sizes = len(axes), [shape[axis] for axis in axes]
+    kernel = _per_axis(sizes if kernel_size is None else kernel_size, rank)
+    strides, dilations = _per_axis(stride or kernel, rank), _per_axis(dilation, rank)
+    geometry = list(zip(sizes, kernel, strides, dilations, strict=True))
+    pads: list[Any]
+    if padding == "same":
+        pads, ceil_mode = [_windows.same_padding(*axis) for axis in geometry], False
+    elif padding == "causal":
+        pads = [((k - 1) * d, 0) for k, d in zip(kernel, dilations, strict=True)]
+    else:
+        pads = [_per_axis(pad, 2) for pad in _per_axis(0 if padding == "valid" else padding, rank)]
+    lines = tuple(
+        _windows.sliding(*axis, pad, ceil_mode, padding_mode, exact_fit)
+        for axis, pad in zip(geometry, pads, strict=True)
+    )
+    settings |= {"count_include_pad": count_include_pad, "absolute": absolute}
+    return Problem(reducer, shape, axes, _outs(lines), lines, kernel, **settings)
+
+
+def _blur(
+    shape: _Ints,
+    axes: _Ints,
+    kernel_size: Any = 3,
+    stride: Any = 2,
+    padding: Any = None,
+    padding_mode: str | None = "reflect",
+) -> Problem:
+    kernel = _per_axis(kernel_size, len(axes))
+    if padding is None:
+        strides = _per_axis(stride or kernel, len(axes))
+        padding = [(s + k - 2) // 2 for s, k in zip(strides, kernel, strict=True)]
+    problem = _sliding("blur", shape, axes, kernel, stride, padding, padding_mode=padding_mode)
+    binomials = [np.array([math.comb(k - 1, i) / 2 ** (k - 1) for i in range(k)]) for k in kernel]
+    problem.weights = _windows.by_tap(problem.lines, functools.reduce(np.multiply.outer, binomials))
+    return problem
+
+
+def _adaptive(reducer: str, shape: _Ints, axes: _Ints, output_size: Any) -> Problem:
+    lines = tuple(
+        _windows.adaptive(shape[axis], shape[axis] if count is None else count)
+        for axis, count in zip(axes, _per_axis(output_size, len(axes)), strict=True)
+    )
+    return Problem(reducer, shape, axes, _outs(lines), lines)
+
+
+def _fractional(
+    shape: _Ints,
+    axes: _Ints,
+    kernel_size: Any,
+    output_size: Any = None,
+    output_ratio: Any = None,
+    _random_samples: Any = None,
+) -> Problem:
+    """Its windows depend on the samples, so it has no `lines`."""
+    sizes, kernel = shape[-len(axes) :], _per_axis(kernel_size, len(axes))
+    if output_size is None:
+        ratios = _per_axis(output_ratio, len(axes))
+        output_size = [int(size * ratio) for size, ratio in zip(sizes, ratios, strict=True)]
+    outs = _per_axis(output_size, len(axes))
+    if not all(1 <= n <= size - k + 1 for n, size, k in zip(outs, sizes, kernel, strict=True)):
+        raise Refused("the windows cannot all differ")
+    return Problem("max", shape, axes, outs, kernel=kernel)
+
+
+def _global(
+    reducer: str,
+    shape: _Ints,
+    dim: Any = None,
+    keepdim: bool = True,
+    p: Any = None,
+    eps: float = 1e-6,
+) -> Problem:
+    axes = _axes(shape, len(shape) - 2, dim, None)
+    lines = tuple(_windows.adaptive(shape[axis], 1) for axis in axes)
+    if p is None:
+        p = {"lp": 2, "gem": 3.0}.get(reducer)
+    return Problem(reducer, shape, axes, _outs(lines), lines, keepdim=keepdim, p=p, eps=eps)
+
+
+def _unpool(
+    shape: _Ints,
+    axes: _Ints,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    output_size: Any = None,
+    indices: Any = None,
+) -> Problem:
+    rank = len(axes)
+    kernel = _per_axis(kernel_size, rank)
+    strides, pads = _per_axis(stride or kernel, rank), _per_axis(padding, rank)
+    usual = [
+        (size - 1) * step + k - sum(_per_axis(pad, 2))
+        for size, step, k, pad in zip(shape[-rank:], strides, kernel, pads, strict=True)
+    ]
+    outs = tuple(usual if output_size is None else output_size[-rank:])
+    if min(outs) < 1 or any(abs(n - u) >= s for n, u, s in zip(outs, usual, strides, strict=True)):
+        raise Refused("no input of that size pools to this one")
+    return Problem("unpool", shape, axes, outs, kernel=kernel)
+
+
+_READERS: dict[str, Callable[..., Problem]] = {
+    "blur": _blur,
+    "adaptive_avg": functools.partial(_adaptive, "avg"),
+    "adaptive_max": functools.partial(_adaptive, "max"),
+    "fractional": _fractional,
+    "unpool": _unpool,
+}
+
+
+def _boxes(
+    family: str,
+    shape: _Ints,
+    boxes: Any,
+    output_size: Any,
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = -1,
+    aligned: bool = False,
+) -> Problem:
+    if isinstance(boxes, list | tuple) and not isinstance(boxes, Given):
+        rows = [(image, *box) for image, some in enumerate(boxes) for box in _array(some)]
+        boxes = np.reshape(rows, (-1, 5))
+    scaled = _array(boxes) * np.array([1.0, *[spatial_scale] * 4])
+    if not np.isfinite(scaled).all() or not np.isin(scaled[:, 0], np.arange(shape[0])).all():
+        raise Refused("each box must be finite, and name an image of the batch")
+    bins = _per_axis(output_size, 2)
+    if family == "roi_pool":
+        return _regions.roi_pool(shape, scaled, bins)
+    return _regions.roi_align(shape, scaled, bins, sampling_ratio, aligned)
+
+
+def _segments(
+    shape: _Ints,
+    reduce: str,
+    lengths: Any = None,
+    index: Any = None,
+    size: int | None = None,
+    dim: int = 0,
+    fill_value: float | None = None,
+) -> Problem:
+    if index is None:
+        size = len(_array(lengths))
+        index = np.repeat(np.arange(size), _array(lengths).astype(np.int64))
+    index = _array(index).astype(np.int64)
+    count = int(index.max(initial=-1)) + 1 if size is None else size
+    (axis,) = _axes(shape, 1, dim, None)
+    problem = _regions.segments(reduce.replace("mean", "avg"), shape, axis, index, count)
+    problem.fill_value = fill_value
+    return problem
+
+
+def _onnx(family: str, shape: _Ints, arguments: dict[str, Any]) -> Problem:
+    if family in GLOBAL:
+        return _global(family.removeprefix("global_"), shape, **arguments)
+    get, rank = arguments.get, len(shape) - 2
+    axes = tuple(range(2, len(shape)))
+    kernel = arguments["kernel_shape"]
+    strides, dilations = get("strides") or [1] * rank, get("dilations") or [1] * rank
+    flat = get("pads") or [0] * 2 * rank
+    pads = list(zip(flat[:rank], flat[rank:], strict=True))
+    auto_pad = get("auto_pad", "NOTSET")
+    if auto_pad.startswith("SAME"):
+        geometry = zip(shape[2:], kernel, strides, dilations, strict=True)
+        pads = [_windows.same_padding(*axis) for axis in geometry]
+        if auto_pad == "SAME_LOWER":
+            pads = [pad[::-1] for pad in pads]
+    if family == "unpool":
+        problem = _unpool(shape, axes, kernel, strides, pads)
+    else:
+        ceil_mode = get("ceil_mode", 0) and auto_pad == "NOTSET"
+        problem = _sliding(family, shape, axes, kernel, strides, pads, dilations, ceil_mode)
+    problem.count_include_pad = bool(get("count_include_pad", 0))
+    problem.p, problem.absolute = get("p", 2), True
+    problem.index_dtype = "int64" if get("return_indices") else None
+    problem.whole_tensor, problem.column_major = True, bool(get("storage_order", 0))
+    return problem

@@ -1,0 +1,58 @@
+"""Sums, averages and weighted sums."""
+
+import numpy as np
+
+from poolgpu.testing._arrays import Array, finite
+from poolgpu.testing._problem import Problem
+from poolgpu.testing._reducers.cells import Answer, Cells, Expected
+
+
+def total(problem: Problem, cells: Cells) -> Expected:
+    terms, divisor = np.where(cells.live, cells.values, 0), _divisor(problem, cells)
+
+    def backward(gradient: Array) -> tuple[Answer, ...]:
+        return (cells.summed_gradient((gradient / divisor)[..., None], cells.live),)
+
+    if terms.dtype.kind != "f":
+        sums = terms.astype(np.int64).sum(axis=-1)
+        return Expected(Answer((sums - np.fmod(sums, divisor)) // divisor), backward)
+    # An average that fits must not overflow on the way, so each term is divided first if need be.
+    shares, sums = terms / divisor[..., None], terms.sum(axis=-1)
+    value = np.where(np.isfinite(sums), sums / divisor, shares.sum(axis=-1))
+    return Expected(Answer(value, _error(cells, shares)), backward)
+
+
+def weighted_sum(problem: Problem, cells: Cells) -> Expected:
+    weights, doubts = problem.weights, problem.weight_errors
+    assert weights is not None
+    values = np.where(cells.live, cells.values, 0)
+    error = _error(cells, values * weights)
+    if doubts is not None:
+        error = error + _doubted(values, doubts).sum(axis=-1)
+
+    def backward(gradient: Array) -> tuple[Answer, ...]:
+        gradient = gradient[..., None]
+        errors = None if doubts is None else _doubted(gradient, doubts)
+        return (cells.summed_gradient(gradient * weights, cells.live, errors),)
+
+    return Expected(Answer((values * weights).sum(axis=-1), error), backward)
+
+
+def _divisor(problem: Problem, cells: Cells) -> Array:
+    if problem.reducer == "sum":
+        return np.ones_like(cells.count)
+    if problem.divisor_override is not None:
+        return np.full_like(cells.count, problem.divisor_override)
+    if problem.count_include_pad and not cells.is_masked:
+        return np.broadcast_to(np.maximum(problem.padded, 1), cells.count.shape)
+    return np.maximum(cells.count, 1)
+
+
+def _error(cells: Cells, terms: Array) -> Array:
+    scale = finite(np.abs(terms).sum(axis=-1))
+    return scale * cells.precision.of_sum(cells.taps) + cells.count * cells.precision.tiny
+
+
+def _doubted(values: Array, doubts: Array) -> Array:
+    """The error from weights in doubt. A weight that may be 0 leaves an infinity's effect open."""
+    return np.where(np.isfinite(values), np.abs(values) * doubts, np.inf)

@@ -1,0 +1,104 @@
+"""The windows that boxes and segments make.
+
+The images, rows and columns of a batch count as one plane for each channel, and each bin of each
+box as a window on it.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from poolgpu.testing import _windows
+from poolgpu.testing._arrays import Array
+from poolgpu.testing._problem import Problem
+from poolgpu.testing._windows import ABSENT, Refused
+
+_COORDINATE_ERROR = 5e-7
+"""A few roundings in float32, relative to a box's largest coordinate."""
+
+
+def roi_pool(shape: tuple[int, ...], boxes: Array, bins: Sequence[int]) -> Problem:
+    """`boxes` is (K, 5), and already scaled."""
+    corners = (np.sign(boxes) * np.floor(np.abs(boxes) + 0.5)).astype(np.int64)
+    windows: list[Array] = []
+    for image, left, top, right, bottom in corners:
+        lines = []
+        for first, last, count, size in zip(
+            (top, left), (bottom, right), bins, shape[2:], strict=True
+        ):
+            edges = _windows.adaptive_edges(max(last - first + 1, 1), count)
+            lines.append(_windows.ranges(*(np.clip(first + edge, 0, size) for edge in edges)))
+        (cells,) = _windows.table(lines, shape[2:])
+        windows += list(np.where(cells < 0, cells, image * math.prod(shape[2:]) + cells))
+    outs = (len(boxes), *bins)
+    return Problem("max", shape, (0, 2, 3), outs, regions=_stacked(windows, ABSENT), fill_value=0)
+
+
+def roi_align(
+    shape: tuple[int, ...], boxes: Array, bins: Sequence[int], sampling_ratio: int, aligned: bool
+) -> Problem:
+    """`boxes` is (K, 5), and already scaled."""
+    windows, weights, errors = [], [], []
+    for image, left, top, right, bottom in boxes:
+        (rows, row_errors), (columns, column_errors) = (
+            _bilinear(first, last, count, size, sampling_ratio, aligned)
+            for first, last, count, size in zip(
+                (top, left), (bottom, right), bins, shape[2:], strict=True
+            )
+        )
+        largest = np.kron(rows + row_errors, columns + column_errors)
+        for weight, most in zip(np.kron(rows, columns), largest, strict=True):
+            cells = np.flatnonzero(most)
+            windows.append(int(image) * math.prod(shape[2:]) + cells)
+            weights.append(weight[cells])
+            errors.append((most - weight)[cells])
+    return Problem(
+        "roi_align",
+        shape,
+        (0, 2, 3),
+        (len(boxes), *bins),
+        regions=_stacked(windows, ABSENT),
+        weights=_stacked(weights, 0.0),
+        weight_errors=_stacked(errors, 0.0),
+    )
+
+
+def _bilinear(
+    first: float, last: float, bins: int, size: int, sampling_ratio: int, aligned: bool
+) -> tuple[Array, Array]:
+    """Along one axis, as (bins, size): each cell's weight in each bin, and its error."""
+    start, side = (first - 0.5, last - first) if aligned else (first, max(last - first, 1))
+    samples = max(sampling_ratio if sampling_ratio > 0 else math.ceil(side / bins), 0)
+    weights, errors = np.zeros((2, bins, size))
+    if samples == 0:
+        return weights, errors
+    shift = _COORDINATE_ERROR * (max(abs(first), abs(last)) + 1)
+    places = start + (np.arange(bins * samples) + 0.5) * side / (bins * samples)
+    # Only a division by a power of two leaves float32 nothing to round.
+    is_exact = (bins * samples).bit_count() == 1 and all(np.float32(n) == n for n in (first, last))
+    for number in np.flatnonzero((places >= -1 - shift) & (places <= size + shift)):
+        place = places[number]
+        distances = np.abs(np.arange(size) - np.clip(place, 0, size - 1))
+        shares = np.maximum(1 - distances, 0)
+        weights[number // samples] += shares * (-1 <= place <= size)
+        errors[number // samples] += shift * (distances <= 1 + shift)
+        if min(abs(place + 1), abs(place - size)) <= shift and not is_exact:
+            errors[number // samples] += shares  # It may fall on either side of the image's limit.
+    return weights / samples, errors / samples
+
+
+def segments(reducer: str, shape: tuple[int, ...], axis: int, index: Array, count: int) -> Problem:
+    """`index` has the segment of each cell along `axis`."""
+    if index.shape != (shape[axis],) or not ((index >= 0) & (index < count)).all():
+        raise Refused("each cell must be in one of the segments")
+    windows = [np.flatnonzero(index == segment) for segment in range(count)]
+    return Problem(reducer, shape, (axis,), (count,), regions=_stacked(windows, ABSENT))
+
+
+def _stacked(rows: Sequence[Array], filler: float) -> Array:
+    """Rows of any lengths as one (1, rows, longest) array."""
+    stack = np.full((1, len(rows), max([1, *map(len, rows)])), filler)
+    for number, row in enumerate(rows):
+        stack[0, number, : len(row)] = row
+    return stack

@@ -1,0 +1,162 @@
+"""The hypothesis strategy. It alone needs hypothesis, which it imports on first use."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+import torch
+
+from poolgpu.testing._arrays import FLOATS, INTEGERS
+from poolgpu.testing._call import Call
+from poolgpu.testing._dialects import understand
+from poolgpu.testing._draw import dtypes_of, random_recipe
+from poolgpu.testing._draw.base import OPTIONS, Chooser, Knobs
+from poolgpu.testing._functions import FUNCTIONS, IN_TORCH, public_function
+from poolgpu.testing._inputs import make_operands
+from poolgpu.testing._problem import Problem
+from poolgpu.testing._recipe import Indices
+from poolgpu.testing._reducers import traits
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+_T = TypeVar("_T")
+_LAYOUTS = ("contiguous", "contiguous", "contiguous", "channels_last", "sliced", "permuted")
+
+
+def calls(
+    functions: str | Iterable[str] | None = None,
+    *,
+    dtypes: torch.dtype | Iterable[torch.dtype] | None = None,
+    options: bool = True,
+) -> "SearchStrategy[Call]":
+    """A hypothesis strategy of valid calls to functions of `poolgpu.functional`.
+
+    A call has the function's `name`, `args` with the input first, and `kwargs`. It prints as code
+    that runs after `import poolgpu, torch`. Its tensors are small, on the CPU, and full of ties,
+    NaN, infinities and extreme magnitudes.
+
+    Args:
+        functions: The names of the functions. None is all of them.
+        dtypes: The input's dtypes. Each function is given those that it takes. None is all.
+        options: False keeps to calls that `torch.nn.functional` takes too on a CPU, and so to
+            contiguous tensors.
+
+    >>> from hypothesis import given, settings
+    >>> from poolgpu.testing import check
+    >>> @settings(max_examples=5)
+    ... @given(calls(["avg_pool1d"], dtypes=[torch.float32], options=False))
+    ... def test_average(call):
+    ...     check(torch.nn.functional.avg_pool1d, call)
+    >>> test_average()
+    """
+    try:
+        from hypothesis import strategies
+    except ImportError as error:
+        raise ImportError(
+            "poolgpu.testing.calls needs hypothesis: pip install 'poolgpu[testing]'"
+        ) from error
+
+    each_function = _knobs(functions, dtypes, options)
+
+    @strategies.composite
+    def pooling_calls(draw: Callable[[Any], Any]) -> Call:
+        rng = HypothesisChooser(draw)
+        return _random_call(rng, rng.choice(each_function))
+
+    return pooling_calls()
+
+
+class HypothesisChooser:
+    """A `Chooser` that takes each choice from hypothesis, which can then shrink it."""
+
+    def __init__(self, draw: Callable[[Any], Any]) -> None:
+        from hypothesis.strategies import integers
+
+        self._draw, self._integers = draw, integers
+
+    def randint(self, a: int, b: int) -> int:
+        return self._draw(self._integers(a, b))
+
+    def choice(self, seq: Sequence[_T]) -> _T:
+        return seq[self.randint(0, len(seq) - 1)]
+
+
+def _random_call(rng: Chooser, knobs: Knobs) -> Call:
+    for_torch = not knobs.options
+    while True:
+        recipe = random_recipe(rng, knobs)
+        problem = understand(recipe.function, recipe.shape, recipe.arguments)
+        if not for_torch or _is_safe_in_torch(problem):
+            break
+    if for_torch and "indices" in recipe.arguments:
+        recipe.arguments["indices"] = Indices(repeats=False)
+    kind, seed = rng.choice(traits(problem.reducer).values), rng.randint(0, 2**16)
+    x, kwargs = make_operands(np.random.default_rng(seed), recipe, problem, kind)
+    if for_torch:  # Some of its kernels refuse other strides.
+        kwargs = {k: v.contiguous() if torch.is_tensor(v) else v for k, v in kwargs.items()}
+    return Call(recipe.function, (x,), kwargs)
+
+
+def _is_safe_in_torch(problem: Problem) -> bool:
+    """False where torch's result is undefined.
+
+    Its threads race where unpooling's indices must repeat, and it gives a window with no cell an
+    index outside the window, to which backward then writes.
+    """
+    if problem.reducer == "unpool":
+        return math.prod(problem.sizes) <= math.prod(problem.outs)
+    return all((line.taps >= 0).any(axis=-1).all() for line in problem.lines)
+
+
+def _knobs(functions: Any, dtypes: Any, options: bool) -> list[Knobs]:
+    """The `Knobs` of each function that `calls` may draw."""
+    wanted = FLOATS + INTEGERS if dtypes is None else _dtype_names(dtypes)
+    names = [name for name in FUNCTIONS if not name.startswith("onnx.")]
+    if functions is not None:
+        names = list(functions) if _is_collection(functions) else [functions]
+    found = []
+    for name in names:
+        family = public_function(name).family
+        taken = dtypes_of(family) if options else _dtypes_in_torch(name)
+        if usable := [dtype for dtype in wanted if dtype in taken]:
+            # The many integer types are much alike, so each float is drawn more often.
+            weighted = [dtype for dtype in usable for _ in range(4 if dtype in FLOATS else 1)]
+            found.append(
+                Knobs(
+                    families=(family,),
+                    functions=(name,),
+                    dtypes=tuple(weighted),
+                    layouts=_LAYOUTS if options else ("contiguous",),
+                    options=OPTIONS if options else (),
+                    channels=(1, 4),
+                    work=20_000,
+                )
+            )
+        elif functions is not None:
+            owner = "poolgpu.functional" if options else "torch.nn.functional"
+            reason = f"takes none of the dtypes {list(wanted)}" if taken else "does not exist"
+            raise ValueError(f"{owner}.{name} {reason}")
+    if not found:
+        raise ValueError(f"no call suits functions={functions!r} and dtypes={dtypes!r}")
+    return found
+
+
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
+
+
+def _dtype_names(dtypes: Any) -> tuple[str, ...]:
+    given = list(dtypes) if _is_collection(dtypes) else [dtypes]
+    if not all(isinstance(dtype, torch.dtype) for dtype in given):
+        raise TypeError(f"dtypes={dtypes!r}: expected torch dtypes, such as [torch.float32]")
+    return tuple(str(dtype).removeprefix("torch.") for dtype in given)
+
+
+def _dtypes_in_torch(name: str) -> tuple[str, ...]:
+    """The dtypes that both poolgpu and torch's CPU kernels take."""
+    function = FUNCTIONS[name]
+    if function.spelling != "torch" or function.family not in IN_TORCH:
+        return ()
+    return ("float32", "float64") if name in ("avg_pool3d", "lp_pool3d") else FLOATS
