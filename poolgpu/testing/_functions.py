@@ -10,7 +10,7 @@ STATISTICS = ("var", "std", "quantile", "mode", "logsumexp", "soft", "blur")
 GLOBAL = ("global_avg", "global_max", "global_lp", "global_min", "global_sum", "gem")
 REGIONS = ("roi_align", "roi_pool", "segment")
 IN_TORCH = ("avg", "max", "lp", "adaptive_avg", "adaptive_max", "fractional", "unpool")
-FAMILIES = tuple(dict.fromkeys((*SLIDING, *IN_TORCH, *GLOBAL, *STATISTICS, *REGIONS)))
+FAMILIES = tuple(dict.fromkeys((*SLIDING, *IN_TORCH, *GLOBAL, *STATISTICS)))
 SPELLINGS = ("torch", "furnace", "onnx", "any_rank")
 
 

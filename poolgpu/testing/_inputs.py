@@ -79,6 +79,8 @@ def floats(rng: Generator, kind: str, shape: tuple[int, ...], dtype: torch.dtype
         x = np.round(2 * x) * (info.smallest_normal * info.eps)
     elif kind in ("huge", "tiny"):
         x = (np.abs(x) + 0.01) * 10.0 ** (decades if kind == "huge" else -decades)
+    elif kind == "largest":
+        x = rng.uniform(-1, 1, shape) * torch.finfo(dtype).max
     elif kind == "wide":
         x = 10 ** rng.uniform(-decades, decades, shape)
     elif kind == "spike":

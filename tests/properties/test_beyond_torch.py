@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import poolgpu.testing
 from tests.oracle import check
-from tests.oracle.generate import ASSOCIATIVE, SLIDING
+from tests.oracle.generate import ASSOCIATIVE, SLIDING, STATISTICS
 from tests.strategies import bad_calls, calls, seeds
 
 
@@ -14,6 +15,26 @@ from tests.strategies import bad_calls, calls, seeds
 def test_several_options_at_once(backend, family, data, seed):
     crowded = calls(families=(family,), spellings=("torch", "furnace"), option_percent=60)
     check(data.draw(crowded), seed)
+
+
+@pytest.mark.parametrize("family", STATISTICS)
+@given(st.data(), seeds)
+def test_each_statistic(backend, family, data, seed):
+    check(data.draw(calls(families=(family,), ranks=(1, 2))), seed)
+
+
+@given(calls(spellings=("any_rank",), options=("dim", "whole", "mask"), option_percent=90), seeds)
+def test_any_axes_in_any_order(backend, call, seed):
+    check(call, seed)
+
+
+@given(
+    calls(families=("var", "std"), ranks=(1, 2), size=(2, 40), kernel=(2, 31), option_percent=10),
+    st.sampled_from(("offset", "plateaus", "huge", "tiny")),
+    seeds,
+)
+def test_variance_loses_no_digits_to_an_offset_or_a_scale(backend, call, values, seed):
+    check(call, seed, values=values)
 
 
 @given(calls(families=ASSOCIATIVE, ranks=(1, 2), size=(8, 30), kernel=(6, 15)), seeds)
@@ -43,6 +64,11 @@ def test_furnace_spellings(backend, call, seed):
 @given(calls(spellings=("onnx",)), seeds)
 def test_onnx_spellings(backend, call, seed):
     check(call, seed)
+
+
+@given(poolgpu.testing.calls())
+def test_poolgpu_passes_its_public_check(backend, call):
+    poolgpu.testing.check(getattr(poolgpu.functional, call.name), call)
 
 
 @given(bad_calls(), seeds)

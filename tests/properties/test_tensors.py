@@ -6,7 +6,7 @@ from hypothesis import given
 from tests.oracle import FLOATS, INTEGERS, check, operands
 from tests.strategies import calls, seeds
 
-GLOBAL = ("global_avg", "global_max", "global_lp")
+GLOBAL = ("global_avg", "global_max", "global_lp", "global_min", "global_sum")
 
 
 @given(calls(dtypes=("float16", "bfloat16"), ranks=(2,)), seeds)
@@ -26,6 +26,11 @@ def test_bool_and_integers_are_exact(backend, call, seed):
 
 @given(calls(families=("sum", "avg"), dtypes=("int64",), ranks=(2,)), seeds)
 def test_int64_sums_truncate(backend, call, seed):
+    check(call, seed)
+
+
+@given(calls(families=("sum", "global_sum"), dtypes=INTEGERS, ranks=(1,)), seeds)
+def test_sums_of_any_integers_are_int64(backend, call, seed):
     check(call, seed)
 
 

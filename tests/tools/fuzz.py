@@ -27,13 +27,13 @@ import poolgpu
 from poolgpu._errors import UnavailableError
 from poolgpu._webgpu.device import get_device
 from tests.oracle import FLOATS, INTEGERS, Knobs, check, random_call, reshaped, spoiled
-from tests.oracle.generate import SLIDING
+from tests.oracle.generate import SLIDING, STATISTICS
 from tests.shaders import forced
 from tests.watch import all_compiling, watching
 
 _DTYPES = ("float32",) * 12 + FLOATS * 4 + INTEGERS
 _USUAL = Knobs(dtypes=_DTYPES, size=(1, 10), channels=(1, 4), kernel=(1, 4), work=4000)
-_SLIDING = replace(_USUAL, families=SLIDING)
+_SLIDING = replace(_USUAL, families=SLIDING + STATISTICS)
 # Small calls all run on the general shader, so these are large enough to get the tuned ones.
 _TUNED = replace(_USUAL, ranks=(2,), channels=(1, 9), size=(8, 70), least_work=17_000, work=40_000)
 _TUNED_SLIDING = replace(_TUNED, families=(*_SLIDING.families, "avg", "max"), option_percent=12)

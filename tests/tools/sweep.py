@@ -8,7 +8,7 @@ Each variant gets calls that between them have every reducer, dtype and option t
 import argparse
 import sys
 import time
-from math import inf  # noqa: F401
+from math import inf, nan  # noqa: F401
 from pathlib import Path
 
 import torch
@@ -16,7 +16,7 @@ import torch
 import poolgpu
 from poolgpu._webgpu.device import get_device
 from poolgpu.shaders._render import render
-from tests.oracle import Call, Exponent, Indices, Mask, Samples  # noqa: F401
+from tests.oracle import Call, Exponent, Given, Indices, Mask, Samples  # noqa: F401
 from tests.shaders.forced import KNOBS, ONCE_WRONG, Forced, brief, thorough  # noqa: F401
 
 _SEEDS = 4

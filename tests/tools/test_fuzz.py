@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from math import inf
+from math import inf, nan
 
 import pytest
 
@@ -42,10 +42,12 @@ def test_every_public_function_is_drawn():
 def test_each_failure_prints_a_line_that_reproduces_it(monkeypatch, capsys):
     right = P.sum_pool2d
     monkeypatch.setattr(P, "sum_pool2d", lambda *args, **kwargs: right(*args, **kwargs)[..., 1:])
-    monkeypatch.setattr(fuzz, "MIX", [(1, oracle.Knobs(families=("sum",), ranks=(2,)))])
+    monkeypatch.setattr(
+        fuzz, "MIX", [(1, oracle.Knobs(families=("sum",), spellings=("torch",), ranks=(2,)))]
+    )
     assert fuzz.main(["--calls", "5", "--backend", "torch"]) == 1
 
     lines = [line.strip() for line in capsys.readouterr().out.splitlines() if "check(" in line]
     assert len(lines) > 1
     with pytest.raises(AssertionError, match="output"):
-        eval(lines[0], vars(oracle) | {"inf": inf})
+        eval(lines[0], vars(oracle) | {"inf": inf, "nan": nan})

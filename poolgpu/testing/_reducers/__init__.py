@@ -23,27 +23,27 @@ class Reducer(NamedTuple):
     """The kinds of floats for which its backward is defined."""
 
 
-FOR_SELECTING = ("ties", "ramp", "normal", "specials", "denormals", "negative", "constant")
+_FOR_SELECTING = ("ties", "ramp", "normal", "specials", "denormals", "negative", "constant")
 _FOR_SUMMING = ("ties", "normal", "positive", "specials", "spike", "huge", "tiny")
 _FOR_NORMS = ("ties", "normal", "positive", "positive", "specials", "huge", "tiny", "wide")
 _FOR_VARIANCE = (*_FOR_SUMMING, "offset", "offset", "plateaus", "wide")
-_FOR_SOFTMAX = (*_FOR_SUMMING, "offset", "logits", "negative", "constant")
+_FOR_SOFTMAX = (*_FOR_SUMMING, "offset", "logits", "negative", "constant", "largest")
 _FINITE = ("normal", "positive", "sparse")
 
 REDUCERS = {
     "avg": Reducer(sums.total, _FOR_SUMMING, ("int64",)),
     "sum": Reducer(sums.total, _FOR_SUMMING, INTEGERS),
-    "blur": Reducer(sums.weighted_sum, _FOR_SUMMING),
+    "blur": Reducer(sums.weighted_sum, (*_FOR_SUMMING, "largest")),
     "roi_align": Reducer(sums.weighted_sum, _FOR_SUMMING),
-    "max": Reducer(order.extreme, FOR_SELECTING, INTEGERS),
-    "min": Reducer(order.extreme, FOR_SELECTING, INTEGERS),
-    "median": Reducer(order.median, FOR_SELECTING, INTEGERS),
-    "quantile": Reducer(order.quantile, FOR_SELECTING, INTEGERS),
-    "mode": Reducer(order.mode, FOR_SELECTING, INTEGERS),
+    "max": Reducer(order.extreme, _FOR_SELECTING, INTEGERS),
+    "min": Reducer(order.extreme, _FOR_SELECTING, INTEGERS),
+    "median": Reducer(order.median, _FOR_SELECTING, INTEGERS),
+    "quantile": Reducer(order.quantile, (*_FOR_SELECTING, "largest"), INTEGERS),
+    "mode": Reducer(order.mode, _FOR_SELECTING, INTEGERS),
     "lp": Reducer(norms.norm, _FOR_NORMS, gradients=_FINITE),
     "gem": Reducer(norms.norm, _FOR_NORMS, gradients=_FINITE),
     "var": Reducer(variance.variance, _FOR_VARIANCE, gradients=_FINITE),
-    "std": Reducer(variance.variance, _FOR_VARIANCE, gradients=_FINITE),
+    "std": Reducer(variance.variance, (*_FOR_VARIANCE, "largest"), gradients=_FINITE),
     "logsumexp": Reducer(softmax.logsumexp, _FOR_SOFTMAX, gradients=_FINITE),
     "soft": Reducer(softmax.soft, _FOR_SOFTMAX, gradients=_FINITE),
 }
