@@ -28,7 +28,7 @@ class Moved(NamedTuple):
     def has_channels_innermost(self) -> bool:
         """Whether the last axis that is kept lies within the pooled ones in memory."""
         strides, count = self.x.stride(), len(self.kept)
-        return count > 0 and bool(0 < strides[count - 1] < strides[-1])
+        return count > 0 and not exporting() and bool(0 < strides[count - 1] < strides[-1])
 
     def laid_out(self, window: Window) -> Window:
         """`window`, whose results lie in memory as the input does where that can be."""
@@ -83,12 +83,12 @@ def moved(x: Tensor, dims: list[int], mask: Tensor | None, may_merge: bool = Tru
     check_filled("input", x, [shape[each] for each in dims], "a pooled axis cannot be empty")
     check_mask(mask, x)
     kept = [each for each in range(ndim) if each not in dims]
-    is_contiguous = not (exporting() or is_distributed(x)) and x.is_contiguous()
+    is_contiguous = not is_distributed(x) and x.is_contiguous()
     if dims == list(range(len(kept), ndim)):
         return Moved(x, mask, dims, kept, shape[:0], False, is_contiguous)
     mask = None if mask is None else mask[(None,) * (ndim - mask.dim())]
     after, merged = max(dims) + 1, shape[:0]
-    if may_merge and is_contiguous and after < ndim - 1:
+    if may_merge and is_contiguous and after < ndim - 1 and not exporting():
         # As one axis they act as the channels of a channels_last tensor, which needs no copy.
         x, merged, kept = x.flatten(after), shape[after:], [each for each in kept if each <= after]
         if mask is not None:

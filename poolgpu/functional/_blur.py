@@ -8,8 +8,10 @@ from poolgpu._core.reducer import FLOATS
 from poolgpu._core.sums import Sum
 from poolgpu._core.window import MAX_BINOMIAL, Axis, Window
 from poolgpu._ops.call import call
+from poolgpu._torch.export import exporting
+from poolgpu._torch.export.recorders import live
 from poolgpu.functional._any_rank import place, pooled_dims
-from poolgpu.functional._arguments import Ints, Padding, Sizes, per_axis, strides_or_kernel
+from poolgpu.functional._arguments import Ints, Padding, Sizes, as_int, per_axis, strides_or_kernel
 from poolgpu.functional._operands import check_dtype
 from poolgpu.functional._options import DEFAULTS
 from poolgpu.functional._public import public
@@ -43,7 +45,10 @@ def blur_pool(
     kernels = per_axis("kernel_size", kernel_size, len(dims), 1)
     if padding is None:
         steps = zip(kernels, strides_or_kernel("stride", stride, kernels), strict=True)
-        sizes = sizes._replace(pairs=[[(k + s - 2) // 2] * 2 for k, s in steps])
+        # With `live`, a trace follows a kernel or a stride that was taken from a shape.
+        sizes = sizes._replace(
+            pairs=[[as_int("padding", live(k + s - 2) // 2)] * 2 for k, s in steps]
+        )
     # Plain padding adds nothing to a sum, just as zeros do, and costs less.
     mode: Any = None if padding_mode in ("constant", "zeros") else padding_mode
     x, window, _, view = place(input, dims, sizes, {**DEFAULTS, "padding_mode": mode})
@@ -52,7 +57,7 @@ def blur_pool(
 
 def _blurred(x: Tensor, window: Window) -> Tensor:
     """A kernel longer than the engines take is shorter ones in turn, whose weights multiply out."""
-    while max(window.kernel) > MAX_BINOMIAL:
+    while not exporting() and max(window.kernel) > MAX_BINOMIAL:
         first, rest = [], []
         for axis in window.axes:
             kernel = min(axis.kernel, MAX_BINOMIAL)

@@ -27,7 +27,7 @@ def as_min_count(min_count: Any) -> int:
     least = as_int("min_count", min_count)
     if least < 1:
         raise bad_value("min_count", min_count, "must be at least 1")
-    return min(least, CELL_LIMIT)  # No window has as many.
+    return least if exporting() else min(least, CELL_LIMIT)  # No window has as many.
 
 
 def rule_for(op: Op, x: Tensor, min_count: Any, fill_value: Any) -> Empty | None:

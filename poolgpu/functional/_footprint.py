@@ -1,5 +1,6 @@
 """Checks the `footprint` option."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch.compiler import is_dynamo_compiling
 
 from poolgpu._core.footprint import as_text
 from poolgpu._torch.export import exporting
+from poolgpu._torch_private import is_tracing
 from poolgpu.functional._arguments import bad_type, bad_value
 from poolgpu.functional._operands import check_tensor
 
@@ -25,7 +27,8 @@ def shape_of_footprint(footprint: Any) -> tuple[int, ...]:
     if footprint.dtype != (torch.bool if isinstance(footprint, Tensor) else bool):
         rule = "must be bool, since it holds no weights. `footprint != 0` converts it"
         raise bad_type("footprint", footprint, rule)
-    shape = tuple([int(size) for size in footprint.shape])
+    # A trace gives sizes as tensors, and warns of `int`.
+    shape = tuple([(operator.index if is_tracing() else int)(size) for size in footprint.shape])
     if not shape or 0 in shape:
         raise bad_value("footprint", footprint, "needs one or more axes, and a true cell")
     return shape

@@ -1,7 +1,7 @@
 """Writes what TorchScript compiles in place of a public function, so that it needs no poolgpu.
 
 Such a stand-in is called a twin. TorchScript has no `**options` and reads source text, so a twin is
-written from its function's signature and from the line in `_RESULTS` that gives its result.
+written from its function's signature and from the row in `_RESULTS` that gives its result.
 """
 
 import functools
@@ -9,15 +9,15 @@ import inspect
 import linecache
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, Optional
+from typing import Any, NamedTuple, Optional
 
 import torch
 import torch.nn.functional as F
 
 from poolgpu._errors import ArgumentError
-from poolgpu._torch.export import order
+from poolgpu._torch.export import order, sorting, sums
 from poolgpu._torch_private import CAN_SCRIPT, boolean_dispatch, boolean_dispatched
-from poolgpu.functional import _scripted, _scripted_arguments
+from poolgpu.functional import _scripted, _scripted_arguments, _scripted_windows
 from poolgpu.functional._signature import positional_names
 
 Twin = Callable[..., Any]
@@ -27,35 +27,62 @@ TORCH_FUNCTIONS: dict[str, Twin] = {
     name: function for name, function in vars(F).items() if "pool" in name and name[0] != "_"
 }
 
-# A name in braces is an argument, or one of `_ABSENT` or `_PHRASES`.
+
+class _Result(NamedTuple):
+    """Source text, in which a name in braces is an argument or one of `_ABSENT`."""
+
+    placing: str | None
+    """Gives `at`, the input with its windows. With None, `value` is all of the twin."""
+    value: str
+    empty: str = "0"
+    """What an empty window gives, as a float."""
+
+
+_SLIDING = (
+    "place.windows(input, {rank}, {may_be_whole}, {kernel}, {stride}, {padding}, {dilation}, {dim},"
+    " ceil_mode, padding_mode, padding_value, exact_fit, footprint, mask)"
+)
+_BLUR = "place.blur_windows(input, kernel_size, stride, padding, dim, padding_mode)"
+_ADAPTIVE = "place.adaptive_windows(input, {rank}, output_size, mask)"
+_FRACTIONAL = (
+    "place.fractional_windows(input, {rank}, kernel_size, output_size, output_ratio,"
+    " _random_samples)"
+)
+_WHOLE, _WHOLE_IN_ORDER = (f"place.whole(input, dim, mask, {each})" for each in (False, True))
+_MEAN, _SUM = "run.average(at, True, None)", "sums.total({cells}, 1)"
+_MAX, _MIN = (f"order.extreme{{with_indices}}({{cells}}, {each})" for each in (False, True))
+_UNPOOL = "run.unpool(input, indices, {rank}, {kernel}, {stride}, {padding}, {output_size})"
+
 _RESULTS = {
-    "avg": "run.average({cells}, {count_include_pad}, {divisor_override})",
-    "sum": "run.average({cells}, True, 1)",
-    "lp": "run.lp({cells}, {p}, {absolute})",
-    "max": "order.extreme{with_indices}({cells}, False)",
-    "min": "order.extreme{with_indices}({cells}, True)",
-    "median": "order.median({cells})",
-    "adaptiveavg": "run.average({adaptive}, True, None)",
-    "adaptivemax": "order.extreme{with_indices}({adaptive}, False)",
-    "fractionalmax": "order.extreme{with_indices}({fractional}, False)",
-    "maxun": "run.unpool(input, indices, {rank}, {kernel}, {stride}, {padding}, {output_size})",
-    "globalavg": 'run.whole(input, dim, keepdim, mask, "avg", 0)',
-    "globalmax": 'run.whole(input, dim, keepdim, mask, "max", 0)',
-    "globallp": 'run.whole(input, dim, keepdim, mask, "lp", p)',
-    "gem": "run.gem(input, p, eps, dim, keepdim)",
+    "avg": _Result(_SLIDING, "run.average(at, count_include_pad, {divisor_override})"),
+    "sum": _Result(_SLIDING, _SUM),
+    "lp": _Result(_SLIDING, "run.lp(at, {p}, absolute, min_count)"),
+    "max": _Result(_SLIDING, _MAX, "-inf"),
+    "min": _Result(_SLIDING, _MIN, "inf"),
+    "median": _Result(_SLIDING, "sorting.typical{with_indices}({cells}, False)", "nan"),
+    "mode": _Result(_SLIDING, "sorting.typical{with_indices}({cells}, True)", "nan"),
+    "quantile": _Result(_SLIDING, "run.quantile(at, q, interpolation)", "nan"),
+    "var": _Result(_SLIDING, "run.variance(at, correction, False)", "nan"),
+    "std": _Result(_SLIDING, "run.variance(at, correction, True)", "nan"),
+    "logsumexp": _Result(_SLIDING, "run.exponential(at, False)", "-inf"),
+    "soft": _Result(_SLIDING, "run.exponential(at, True)"),
+    "blur": _Result(_BLUR, "run.blurred(at)"),
+    "adaptiveavg": _Result(_ADAPTIVE, _MEAN),
+    "adaptivemax": _Result(_ADAPTIVE, _MAX),
+    "fractionalmax": _Result(_FRACTIONAL, _MAX),
+    "globalavg": _Result(_WHOLE, _MEAN),
+    "globalsum": _Result(_WHOLE, _SUM),
+    "globalmax": _Result(_WHOLE_IN_ORDER, _MAX),
+    "globalmin": _Result(_WHOLE_IN_ORDER, _MIN),
+    "globallp": _Result(_WHOLE, "run.lp(at, p, True, 1)"),
+    "gem": _Result(_WHOLE, "run.gem(at, p, eps)"),
+    "maxun": _Result(None, _UNPOOL),
 }
-_PHRASES = {
-    "cells": (
-        "input, read.windows(input, {rank}, {kernel}, {stride}, {padding}, {dilation}, {ceil_mode},"
-        " {padding_mode}, {padding_value}, {exact_fit}), read.kept(mask)"
-    ),
-    "adaptive": "input, read.adaptive_windows(input, {rank}, output_size), None",
-    "fractional": (
-        "input, read.fractional_windows(input, {rank}, kernel_size, output_size, output_ratio,"
-        " _random_samples), None"
-    ),
+_ABSENT = {
+    "cells": "at.x, at.w, at.mask",
+    **dict.fromkeys(("dim", "divisor_override", "fill_value"), "None"),
+    **{"keepdim": "True", "min_count": "1"},
 }
-_ABSENT = {"divisor_override": "None"}
 _SPELLINGS = {
     "kernel": ("kernelSize", "kernelSizes", "kernel_size"),
     "stride": ("stride", "strides"),
@@ -68,6 +95,8 @@ _TYPES = {
     "input": "Tensor",
     "indices": "Tensor",
     "mask": "Optional[Tensor]",
+    "footprint": "Optional[Tensor]",
+    "interpolation": "str",
     "_random_samples": "Optional[Tensor]",
     "padding_mode": "Optional[str]",
     "divisor_override": "Optional[int]",
@@ -75,7 +104,8 @@ _TYPES = {
 _SCOPE: dict[str, Any] = {
     "__name__": __name__,
     **{"Any": Any, "Optional": Optional, "Tensor": torch.Tensor},
-    **{"read": _scripted_arguments, "run": _scripted, "order": order},
+    **{"read": _scripted_arguments, "place": _scripted_windows, "run": _scripted},
+    **{"order": order, "sorting": sorting, "sums": sums},
 }
 
 
@@ -100,17 +130,22 @@ def _source(name: str, signature: inspect.Signature, with_indices: bool) -> str:
     rank = re.search(r"(\d)d", name)
     words["rank"] = rank[1] if rank else "0"
     words["with_indices"] = "_with_indices" * with_indices
+    is_furnaces = "kernelSize" in signature.parameters
+    words["may_be_whole"] = str(not (rank or is_furnaces))
 
-    result = _RESULTS[_family(name)]
-    for phrase, text in _PHRASES.items():
-        result = result.replace(f"{{{phrase}}}", text)
-    if with_indices and "kernelSize" in signature.parameters:
-        result = f"run.with_int32_indices({result})"
     lines = [f"def {name}({', '.join(heads)}):"]
     # A bare op, as in `scripted_method`. In 3d, torch would sum half types in their own precision.
     if name in ("adaptive_avg_pool1d", "adaptive_avg_pool2d"):
         for kind in ("int", f"tuple[{', '.join(['int'] * int(words['rank']))}]"):
-            lines.append(f"if isinstance(output_size, {kind}): return torchs(input, output_size)")
+            lines.append(f"if isinstance(output_size, {kind}):")
+            lines.append("    if mask is None: return torchs(input, output_size)")
+    placing, result, empty = _RESULTS[_family(name)]
+    if placing is not None:
+        lines.append(f"at = {placing.format_map(words)}")
+        rest = f"at, {{min_count}}, {{fill_value}}, {empty!r}, {{keepdim}}"
+        result = f"run.finished{{with_indices}}({result}, {rest})"
+    if with_indices and is_furnaces:
+        result = f"run.with_int32_indices({result})"
     return "\n    ".join([*lines, f"return {result.format_map(words)}\n"])
 
 
@@ -137,7 +172,8 @@ def scripted_method(name: str, positional: Sequence[str], keywords: Sequence[str
     freezing, quantization and ONNX export need.
     """
     plain = ", ".join(f"self.{each}" for each in positional)
-    options = "".join(f"{each}=self.{each}, " for each in keywords)
+    options = [f"{each}=self.{each}" for each in keywords if each != "footprint"]
+    call = f"return self._function({', '.join(filter(None, ['x', plain, *options]))}, mask=given"
     source = (
         "def _scripted(self, x: Tensor, mask: Optional[Tensor]):\n"
         "    if self._scripts_as_torch:\n"
@@ -145,8 +181,10 @@ def scripted_method(name: str, positional: Sequence[str], keywords: Sequence[str
         "    if mask is not None and self.mask is not None:\n"
         "        raise RuntimeError('mask: this module has a mask of its own; give only one')\n"
         "    given = self.mask if mask is None else mask\n"
-        f"    return self._function(x, {plain}{', ' * bool(plain)}{options}mask=given)\n"
     )
+    if "footprint" in keywords:  # A tensor is no constant, and so cannot be found on the class.
+        source += f"    if self._has_footprint: {call}, footprint=self.footprint)\n"
+    source += f"    {call})\n"
     return _defined("_scripted", f"the module of {name}", source, TORCH_FUNCTIONS.get(name))
 
 

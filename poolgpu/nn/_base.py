@@ -64,7 +64,8 @@ def _publish(cls: Any, function: Callable[..., Any]) -> None:
     if issubclass(cls, Masked):
         keywords = [name for name, _ in cls._keywords]
         # As constants, TorchScript finds them on the class too, and they may decide a return type.
-        cls.__constants__ = [*cls._positional, *keywords, "_scripts_as_torch"]
+        names = [*cls._positional, *keywords, *cls.__jit_unused_properties__]
+        cls.__constants__ = [name for name in names if name != "footprint"]
         cls._scripted = scripted_method(function.__name__, cls._positional, keywords)
     if function.__doc__:  # `python -OO` removes docstrings.
         doc = _docs.module_doc(cls.__name__, cls.__doc__ or "", function)
@@ -83,7 +84,7 @@ class Masked(Pool):
     _keywords: ClassVar[tuple[tuple[str, Any], ...]]  # Each with its default.
     mask: Tensor | None
 
-    __jit_unused_properties__ = ("_scripts_as_torch",)
+    __jit_unused_properties__ = ("_has_footprint", "_scripts_as_torch")
 
     if TYPE_CHECKING:
         # The options are attributes too, which a type checker cannot see.
@@ -132,6 +133,10 @@ class Masked(Pool):
         if "padding" not in names and is_beyond_torch(getattr(self, "padding", 0)):
             names.append("padding")
         return names
+
+    @property
+    def _has_footprint(self) -> bool:
+        return getattr(self, "footprint", None) is not None
 
     @property
     def _scripts_as_torch(self) -> bool:

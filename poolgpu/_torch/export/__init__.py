@@ -1,7 +1,7 @@
 """Rewrites an `Op` as torch's own ops, so that an exported model needs no poolgpu.
 
-`lowering.py` maps each op to a function of `order.py`, `sums.py`, `norms.py` or `unpooling.py`.
-Those, and `windows.py` below them, serve every tool, which sets their rules:
+`lowering.py` maps each op to a function in its reducer's file. Those files, and `traversal.py` and
+`windows.py` below them, serve every tool, which sets their rules:
 
 - TorchScript compiles them, so they keep to its subset of Python.
 - A size may be symbolic, or a tensor of `torch.jit.trace`. They branch on it only if `is_fixed`,

@@ -6,16 +6,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from poolgpu._core.empties import Enough, Fill
+from poolgpu._core.footprint import grid
 from poolgpu._core.norms import Norm
 from poolgpu._core.op import Op, Operands, packed
-from poolgpu._core.order import MAX, MEDIAN, MIN, Numbering, OrderStatistic
+from poolgpu._core.order import MAX, MEDIAN, MIN, MODE, QUANTILE, Numbering, OrderStatistic
+from poolgpu._core.smooth import STD, LogSumExp, Soft, Variance
 from poolgpu._core.sums import Reduce, Sum
 from poolgpu._core.unpooling import Unpool
 from poolgpu._core.window import Axis, Window
 from poolgpu._errors import ArgumentError
-from poolgpu._torch.export import norms, order, sums, unpooling
-from poolgpu._torch.export.recorders import is_fixed, is_for_onnx, live
-from poolgpu._torch.export.windows import Windows, along, number, padded, sliding, taps
+from poolgpu._torch.export import blur, empties, norms, order, smooth, sorting, sums, unpooling
+from poolgpu._torch.export.recorders import is_fixed, is_for_onnx, live, unrecorded
+from poolgpu._torch.export.traversal import traversal
+from poolgpu._torch.export.windows import Windows, along, number, padded, sliding
 from poolgpu._torch_private import is_tracing
 
 _WIDE_UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
@@ -46,7 +50,7 @@ def _onnx_objection(op: Op, operands: Operands) -> str | None:
 
 def _without_values(op: Op, x: Tensor) -> Any:
     shape = [*x.shape[: -len(op.sizes)], *map(live, op.sizes)]
-    results = [x.new_zeros(shape)]
+    results = [x.new_zeros(shape, dtype=op.dtypes(x.dtype)[0])]
     if isinstance(op, OrderStatistic) and op.numbering is not None:
         results.append(_numbered(results[0].long(), x, op.window, op.numbering))
     return packed(results)
@@ -88,7 +92,20 @@ def _windows(window: Window, x: Tensor, starts: Tensor | None = None) -> Windows
             return Windows(axes, "adaptive", "", None, None)
         axes = list(window.trimmed().axes)
     value = number(window.padding_value, x) if window.padding_mode == "constant" else None
-    return sliding(axes, window.sizing, window.padding_mode or "", value)
+    return sliding(axes, window.sizing, window.padding_mode or "", value, _footprint(window, x))
+
+
+def _footprint(window: Window, x: Tensor) -> Tensor | None:
+    footprint = window.footprint
+    if footprint is None:
+        return None
+    if isinstance(footprint, str):
+        return unrecorded(grid(footprint, window.kernel).tolist(), torch.bool, x.device)
+    if is_tracing():
+        # The kernel is now fixed, so `stack` makes a trace refuse a footprint of another shape.
+        shaped = torch.ones(window.kernel, dtype=torch.bool, device=footprint.device)
+        footprint = torch.stack([footprint, shaped])[0]
+    return footprint if footprint.device == x.device else footprint.to(x.device)
 
 
 def _kept(mask: Tensor | None) -> Tensor | None:
@@ -102,21 +119,21 @@ def _lower(op: Op, *operands: Any) -> Any:
 
 @_lower.register
 def _reduce(op: Reduce, x: Tensor, mask: Tensor | None) -> Tensor:
-    """Any reducer that has a `fold`, an axis at a time."""
-    if op.reducer.fold is None:
+    """Any reducer that has a `fold`."""
+    if (fold := op.reducer.fold) is None:
         return _refuse(op, x)
     w, u, kept = _windows(op.window, x), sums.widened(x), _kept(mask)
     identity = number(op.reducer.empty(u.dtype), u)
     u = padded(u if kept is None else torch.where(kept, u, identity), w, identity, w.value)
-    for i in reversed(range(len(w.axes))):
-        dim = x.dim() - len(w.axes) + i
-        u = op.reducer.fold(taps(u, w, i, dim, identity), dim)
-    return sums.narrowed(u, x)
+    reduced = traversal(lambda state, dim: [fold(state[0], dim)])
+    return sums.narrowed(reduced([u], [identity], w)[0], x)
 
 
 @_lower.register
 def _sum(op: Sum, x: Tensor, mask: Tensor | None) -> Tensor:
     w = _windows(op.window, x)
+    if op.window.is_binomial:
+        return blur.blurred(x, w)
     if isinstance(op.divisor, str):
         return sums.average(x, w, _kept(mask), op.divisor == "padded")
     return sums.total(x, w, _kept(mask), live(op.divisor))
@@ -126,7 +143,28 @@ def _sum(op: Sum, x: Tensor, mask: Tensor | None) -> Tensor:
 def _norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> Tensor:
     p = number(op.p, sums.widened(x)) if exponent is None else exponent
     divisor = op.divisor if isinstance(op.divisor, str) else ""
-    return norms.norm(x, _windows(op.window, x), _kept(mask), p, op.absolute, divisor, op.floor)
+    w, least = _windows(op.window, x), live(op.min_count)
+    return norms.norm(x, w, _kept(mask), p, op.absolute, divisor, op.floor, least)
+
+
+@_lower.register
+def _variance(op: Variance, x: Tensor, mask: Tensor | None) -> Tensor:
+    return smooth.variance(x, _windows(op.window, x), _kept(mask), op.correction, op.reducer is STD)
+
+
+@_lower.register
+def _exponential(op: LogSumExp | Soft, x: Tensor, mask: Tensor | None) -> Tensor:
+    return smooth.exponential(x, _windows(op.window, x), _kept(mask), isinstance(op, Soft))
+
+
+@_lower.register
+def _enough(op: Enough, kept: Tensor) -> Tensor:
+    return empties.enough(kept, _windows(op.window, kept), _kept(kept), live(op.least))
+
+
+@_lower.register
+def _fill(op: Fill, x: Tensor, mask: Tensor) -> Tensor:
+    return empties.filled(x, mask, number(op.value, x))
 
 
 @_lower.register
@@ -138,13 +176,18 @@ def _order_statistic(
     w, reducer, mask = _windows(window, x, starts), op.reducer, _kept(mask)
     if reducer.is_absolute:
         return order.absolute_extreme(x, w, mask, reducer.prefers_least)
-    if reducer is MEDIAN and op.numbering is None:
-        return order.median(x, w, mask)
-    if reducer not in (MAX, MIN):
+    if reducer is QUANTILE:
+        return sorting.quantile(x, w, mask, *op.rank)
+    if reducer in (MEDIAN, MODE):
+        if op.numbering is None:
+            return sorting.typical(x, w, mask, reducer is MODE)
+        values, indices = sorting.typical_with_indices(x, w, mask, reducer is MODE)
+    elif reducer in (MAX, MIN):
+        if op.numbering is None:
+            return order.extreme(x, w, mask, reducer.prefers_least)
+        values, indices = order.extreme_with_indices(x, w, mask, reducer.prefers_least)
+    else:
         return _refuse(op, x)
-    if op.numbering is None:
-        return order.extreme(x, w, mask, reducer.prefers_least)
-    values, indices = order.extreme_with_indices(x, w, mask, reducer.prefers_least)
     return values, _numbered(indices, x, op.window, op.numbering)
 
 

@@ -10,16 +10,20 @@ import torch
 from torch import Tensor
 
 from poolgpu._core.window import Axis
+from poolgpu._torch.export.empties import enough
 from poolgpu._torch.export.order import has_cells
-from poolgpu._torch.export.sums import counts, kernel_cells, narrowed, widened
+from poolgpu._torch.export.recorders import is_fixed
+from poolgpu._torch.export.sums import counts, narrowed, widened
+from poolgpu._torch.export.traversal import State, traversal
 from poolgpu._torch.export.windows import (
     Windows,
+    along,
     counted,
+    kernel_cells,
     may_be_empty,
     number,
     padded,
     presence,
-    taps,
 )
 
 
@@ -43,15 +47,19 @@ def _power(u: Tensor, exponent: Tensor) -> Tensor:
     return torch.where(is_zero, at_zero, torch.where(is_zero, one, u).pow(exponent))
 
 
-def _added(factors: Tensor, ranks: Tensor, p: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+def _added(state: State, dim: int) -> State:
     """The sum along `dim`. A rank is a base, negated if p is, or -inf for 0, infinity and NaN."""
+    factors, ranks, p = state
     top = ranks.amax(dim, keepdim=True)
     base, top_base = _base(torch.where(ranks > -math.inf, ranks, top)), _base(top)
     ratio = base / top_base
     is_moderate = _is_moderate(ratio)
     direct = torch.where(is_moderate, ratio, number(1, ratio)).pow(p)
     scale = torch.where(is_moderate, direct, (p * (base.log() - top_base.log())).exp())
-    return (factors * scale).sum(dim), top.squeeze(dim)
+    return [(factors * scale).sum(dim), top.squeeze(dim)]
+
+
+_sums = traversal(_added)
 
 
 def _root(factor: Tensor, base: Tensor, p: Tensor) -> Tensor:
@@ -72,6 +80,7 @@ def norm(
     absolute: bool,
     divisor: str,
     floor: float | None,
+    min_count: int,
 ) -> Tensor:
     """A `Norm`, with "" for the divisor 1. `p` broadcasts to the planes."""
     u, rank = widened(x), len(w.axes)
@@ -84,6 +93,9 @@ def norm(
     u = u.abs() if absolute else u
     is_real = presence(u, w, mask, False) > 0
     u = torch.where(is_real, u, one)
+    has_minimum = not is_fixed(min_count) or min_count > 1
+    if has_minimum:
+        u = torch.where(u.abs() < math.inf, u, u.detach())
 
     steps = w
     if w.kind == "global":  # One axis takes fewer ops than several.
@@ -96,18 +108,22 @@ def norm(
     base = torch.where(is_scaled, u.detach().abs(), one)
     factors = torch.where(is_real, _power(u / base, exponent), zero)
     ranks = torch.where(is_scaled, torch.where(exponent > 0, base, -base), lowest)
-    for i in range(len(steps.axes) - 1, -1, -1):
-        dim = u.dim() - len(steps.axes) + i
-        factors, ranks = taps(factors, steps, i, dim, zero), taps(ranks, steps, i, dim, lowest)
-        factors, ranks = _added(factors, ranks, exponent.unsqueeze(-1), dim)
+    factors, ranks = _sums([factors, ranks, exponent.unsqueeze(-1)], [zero, lowest], steps)
+    for _ in range(rank - len(steps.axes)):
+        factors, ranks, exponent = along(factors, 1), along(ranks, 1), along(exponent, 1)
 
     if divisor != "":
-        cells = counted(kernel_cells(w), u).to(u.dtype)
-        count = cells if w.kind == "global" and mask is None else counts(u, w, None, True)
+        footprint = w.footprint
+        cells = counted(kernel_cells(w), u) if footprint is None else footprint.long().sum()
+        count = cells = cells.to(u.dtype)
+        if divisor == "real" and (w.kind != "global" or mask is not None):
+            count = counts(u, w, mask, False)
+        elif w.kind != "global":
+            count = counts(u, w, None, True)
         factors = factors / (count / cells if divisor == "overhang" else count)
+    if has_minimum:  # The caller replaces these windows, whose NaN must not reach a gradient.
+        factors = torch.where(enough(x, w, mask, min_count), factors, one)
     y = _root(factors, _base(ranks), exponent)
-    for _ in range(rank - len(steps.axes)):
-        y = y.unsqueeze(-1)
     if mask is not None or may_be_empty(w):
         y = torch.where(has_cells(x, w, mask), y, zero)
     return narrowed(y, x)

@@ -1,6 +1,7 @@
 """Which tool is recording a call, and what a size is under each."""
 
 import operator
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -40,6 +41,21 @@ def is_symbolic(size: int) -> bool:
     if not is_scripting():
         return isinstance(size, torch.SymInt)
     return False
+
+
+def constant(values: list[float], like: Tensor) -> Tensor:
+    """`values` as a tensor of the dtype and device of `like`."""
+    if not is_scripting():
+        return unrecorded(values, like.dtype, like.device)
+    return torch.tensor(values, dtype=like.dtype, device=like.device)
+
+
+def unrecorded(values: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """`torch.tensor`, without a trace's warning that it takes the values for constants."""
+    with warnings.catch_warnings():
+        if is_tracing():
+            warnings.simplefilter("ignore", torch.jit.TracerWarning)
+        return torch.tensor(values, dtype=dtype, device=device)
 
 
 def _traced(operation: Callable[[Any, Any], Any]) -> Callable[..., Any]:

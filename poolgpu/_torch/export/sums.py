@@ -5,6 +5,7 @@ from torch import Tensor
 
 from poolgpu._torch import aten
 from poolgpu._torch.export.recorders import is_fixed, is_for_onnx
+from poolgpu._torch.export.traversal import State, traversal
 from poolgpu._torch.export.windows import (
     Windows,
     batched,
@@ -13,28 +14,23 @@ from poolgpu._torch.export.windows import (
     has_fixed_steps,
     is_torchs,
     is_torchs_adaptive,
+    kernel_cells,
     number,
     padded,
     presence,
-    taps,
     unbatched,
 )
 
 
 def widened(x: Tensor) -> Tensor:
     """`x` in the dtype in which it is summed."""
-    return x.float() if x.is_floating_point() and x.element_size() < 4 else x
+    if x.is_floating_point():
+        return x.float() if x.element_size() < 4 else x
+    return x if x.is_quantized or x.dtype == torch.int64 else x.long()
 
 
 def narrowed(y: Tensor, x: Tensor) -> Tensor:
     return y if y.dtype == x.dtype else y.to(x.dtype)
-
-
-def kernel_cells(w: Windows) -> int:
-    cells = 1
-    for a in w.axes:
-        cells = cells * a.kernel
-    return cells
 
 
 def _has_kernel(x: Tensor) -> bool:
@@ -67,22 +63,25 @@ def _torchs_average(x: Tensor, w: Windows, with_padding: bool, counts_padding: b
     return unbatched(y, x, rank)
 
 
-def _totals(cells: Tensor, w: Windows) -> Tensor:
+def _added(state: State, dim: int) -> State:
+    terms = state[0]
+    # ONNX Runtime's ReduceSum adds integers up in float64.
+    return [terms.sum(dim) if terms.is_floating_point() else terms.cumsum(dim).select(dim, -1)]
+
+
+_sums = traversal(_added)
+
+
+def totals(cells: Tensor, w: Windows) -> Tensor:
     """The sum of each window's `padded` cells."""
     if _averages(cells, w):
         return _torchs_average(cells, w, False, False) * kernel_cells(w)
-    rank = len(w.axes)
-    for i in range(rank - 1, -1, -1):
-        dim = cells.dim() - rank + i
-        cells = taps(cells, w, i, dim, number(0, cells))
-        # ONNX Runtime's ReduceSum adds integers up in float64.
-        cells = cells.sum(dim) if cells.is_floating_point() else cells.cumsum(dim).select(dim, -1)
-    return cells
+    return _sums([cells], [number(0, cells)], w)[0]
 
 
 def counts(like: Tensor, w: Windows, mask: Tensor | None, counts_padding: bool) -> Tensor:
     """How many cells each window has, or 1 if it has none, in the dtype of `like`."""
-    count = _totals(presence(like, w, mask, counts_padding), w)
+    count = totals(presence(like, w, mask, counts_padding), w)
     return torch.where(count > 0, count, number(1, count))
 
 
@@ -101,11 +100,12 @@ def total(x: Tensor, w: Windows, mask: Tensor | None, divisor: int) -> Tensor:
     """Each window's sum over a fixed `divisor`."""
     u = widened(x)
     if not x.is_floating_point():
-        return _truncated(_totals(_terms(u, w, mask), w), counted(divisor, x))
+        sums = totals(_terms(u, w, mask), w)
+        return sums if is_fixed(divisor) and divisor == 1 else _truncated(sums, counted(divisor, x))
     if is_fixed(divisor) and divisor == 1:
         if mask is None and w.kind == "floor" and _torch_has_average(u, w, True):
             return narrowed(_torchs_average(u, w, True, True) * kernel_cells(w), x)
-        return narrowed(_totals(_terms(u, w, mask), w), x)
+        return narrowed(totals(_terms(u, w, mask), w), x)
     return narrowed(_quotients(_terms(u, w, mask), w, counted(divisor, x).to(u.dtype)), x)
 
 
@@ -118,7 +118,7 @@ def _quotients(terms: Tensor, w: Windows, divisors: Tensor) -> Tensor:
             power *= 2
         cells = power  # A power of 2 rounds nothing.
     scale = counted(cells, terms).to(terms.dtype)
-    return _totals(terms / scale, w) / (divisors / scale)
+    return totals(terms / scale, w) / (divisors / scale)
 
 
 def average(x: Tensor, w: Windows, mask: Tensor | None, counts_padding: bool) -> Tensor:
@@ -134,5 +134,5 @@ def average(x: Tensor, w: Windows, mask: Tensor | None, counts_padding: bool) ->
             return narrowed(unbatched(y, x, rank), x)
     terms, divisors = _terms(u, w, mask), counts(u, w, mask, counts_padding)
     if not x.is_floating_point():
-        return _truncated(_totals(terms, w), divisors)
+        return _truncated(totals(terms, w), divisors)
     return narrowed(_quotients(terms, w, divisors), x)

@@ -26,17 +26,28 @@ class Windows(NamedTuple):
     """What the padding holds, under the mode "constant"."""
     starts: Tensor | None
     """Where listed windows start."""
+    footprint: Tensor | None = None
+    """Which taps count: bool, of the kernel's shape and on the input's device."""
 
 
 def span(axis: Axis) -> int:
     return (axis.kernel - 1) * axis.dilation + 1
 
 
+def kernel_cells(w: Windows) -> int:
+    cells = 1
+    for a in w.axes:
+        cells = cells * a.kernel
+    return cells
+
+
 def _least(a: int, b: int) -> int:
     return min(a, b) if is_fixed(a) and is_fixed(b) else (a + b - abs(a - b)) // 2
 
 
-def sliding(given: list[Axis], sizing: str, mode: str, value: Tensor | None) -> Windows:
+def sliding(
+    given: list[Axis], sizing: str, mode: str, value: Tensor | None, footprint: Tensor | None
+) -> Windows:
     """Sliding windows. It works out each `out`, and the padding "same" where that is fixed."""
     axes: list[Axis] = []
     kind = sizing
@@ -62,7 +73,7 @@ def sliding(given: list[Axis], sizing: str, mode: str, value: Tensor | None) -> 
                 reach = _least(reach + a.stride - 1, -_least(-last_start, 1 - reach))
         out = (a.size + (reach + a.stride)) // a.stride
         axes.append(Axis(a.size, out, a.kernel, a.stride, a.dilation, begin, end))
-    return Windows(axes, kind, mode, value, None)
+    return Windows(axes, kind, mode, value, None, footprint)
 
 
 def slides(w: Windows) -> bool:
@@ -70,13 +81,15 @@ def slides(w: Windows) -> bool:
 
 
 def has_fixed_steps(w: Windows) -> bool:
-    """Whether these are sliding windows of a known shape, on as many axes as torch's ops take."""
+    """Whether these are sliding boxes of a known shape, on as many axes as torch's ops take."""
     known = [is_fixed(a.kernel) and is_fixed(a.stride) and is_fixed(a.dilation) for a in w.axes]
-    return slides(w) and len(w.axes) <= 3 and all(known)
+    return slides(w) and w.footprint is None and len(w.axes) <= 3 and all(known)
 
 
 def may_be_empty(w: Windows) -> bool:
     """Whether a window may hold no cell even without a mask, at some size of the input."""
+    if w.footprint is not None:
+        return w.mode == "" or w.kind == "ceil"
     if w.mode != "" or not slides(w):
         return False
     found = False
@@ -171,6 +184,9 @@ def _source(place: Tensor, size: Tensor, mode: str) -> Tensor:
     """The cell that each `place` repeats. A place that repeats none gets the nearest."""
     if mode == "circular":
         return (place + size) % size
+    if mode == "symmetric":
+        place = torch.where(place < 0, -1 - place, place) % (2 * size)
+        return torch.where(place < size, place, 2 * size - 1 - place)
     if mode == "reflect":
         place = size - 1 - (size - 1 - place.abs()).abs()
     place = torch.where(place < size, place, size - 1)
@@ -241,14 +257,15 @@ def taps(x: Tensor, w: Windows, i: int, dim: int, nothing: Tensor) -> Tensor:
     if w.kind == "adaptive":
         places = window * a.size // a.out + tap
         is_real = places * a.out < (window + 1) * a.size
-        cells = _indexed(x, dim, torch.where(is_real, places, 0))
+        cells = indexed(x, dim, torch.where(is_real, places, 0))
         return torch.where(along(is_real, later), cells, nothing)
     places = window * a.stride + tap * a.dilation
     if not is_fixed(a.kernel):
-        return _indexed(x, dim, places)
+        return indexed(x, dim, places)
     return x.index_select(dim, places.flatten()).reshape(split)
 
 
-def _indexed(x: Tensor, dim: int, places: Tensor) -> Tensor:
+def indexed(x: Tensor, dim: int, places: Tensor) -> Tensor:
     """Slower than `index_select` and a reshape, but that cannot split a symbolic product."""
-    return x.movedim(dim, 0)[places].movedim([0, 1], [dim, dim + 1])
+    new = list(range(places.dim()))
+    return x.movedim(dim, 0)[places].movedim(new, [dim + each for each in new])

@@ -1,0 +1,30 @@
+"""Blur pooling. It is no convolution, which autocast and TF32 would compute in fewer digits."""
+
+import torch
+from torch import Tensor
+
+from poolgpu._torch.export.recorders import constant, is_fixed
+from poolgpu._torch.export.sums import narrowed, widened
+from poolgpu._torch.export.windows import Windows, along, counted, number, padded, taps
+
+
+def _weights(kernel: int, like: Tensor) -> Tensor:
+    """A row of Pascal's triangle that adds up to 1."""
+    if is_fixed(kernel) and kernel <= 1024:  # Past that, the first weight underflows.
+        weights = [0.5 ** (kernel - 1)]
+        for i in range(1, kernel):
+            weights.append(weights[-1] * (kernel - i) / i)
+        return constant(weights, like)
+    tap = torch.arange(kernel, device=like.device).clamp(min=1)
+    ratios = (counted(kernel, like) - tap).clamp(min=1).double() / tap.double()
+    return ratios.log().cumsum(0).softmax(0).to(like.dtype)
+
+
+def blurred(x: Tensor, w: Windows) -> Tensor:
+    u, rank = widened(x), len(w.axes)
+    zero = number(0, u)
+    u = padded(u, w, zero, None)
+    for i in range(rank - 1, -1, -1):
+        dim = u.dim() - rank + i
+        u = (taps(u, w, i, dim, zero) * along(_weights(w.axes[i].kernel, u), rank - i)).sum(dim)
+    return narrowed(u, x)
