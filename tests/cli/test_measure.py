@@ -1,6 +1,7 @@
 """Only right results are timed, and whoever is not timed is shown with the reason."""
 
 import json
+import platform
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -98,6 +99,26 @@ def test_a_wrong_peer_is_missing():
     times = Judge().measure(spoiled(replace(TOY, peers="torch"), "theirs", one_cell(1)))["times"]
     assert times["forward"]["peers"]["torch"]["missing"].startswith("wrong result")
     assert "seconds" in times["forward"]["poolgpu"]
+
+
+def test_a_peer_is_compared_only_where_it_agrees_but_poolgpu_everywhere():
+    call = replace(TOY.call, agreed=(..., slice(-1)))
+    workload = replace(TOY, call=call, peers="torch", backward=False)
+    times = Judge().measure(spoiled(workload, "theirs", one_cell(1)))["times"]["forward"]
+    assert "seconds" in times["peers"]["torch"]
+    times = Judge().measure(spoiled(workload, "ours", one_cell(1)))["times"]["forward"]
+    assert times["auto"]["missing"].startswith("wrong result")
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs Linux with glibc")
+def test_peak_memory_counts_what_a_call_frees_and_nothing_from_before():
+    def wasteful(y):
+        torch.ones(48 << 20 if backend.current() == "auto" else 0, dtype=torch.uint8)
+        return y
+
+    workload = replace(TOY, peers="none", backward=False, measures_memory=True)
+    times = Judge().measure(spoiled(workload, "ours", wasteful))["times"]["forward"]
+    assert times["tensor_ops"]["peak_bytes"] < 16 << 20 < 40 << 20 < times["auto"]["peak_bytes"]
 
 
 def test_peers_that_are_not_installed_show_as_missing(only, monkeypatch, capsys):

@@ -132,3 +132,27 @@ def test_the_figures_follow_from_the_times():
         "plain model | training | models/m, convert | 0.75x +-7%",
         "forward | 20.0 | 5.00 | +15.0 | 4.00x",
     } <= set(table)
+
+
+def test_a_group_that_torch_lacks_is_set_against_its_fastest_peer_and_drawn_as_times():
+    def entry(name, **peers):
+        times = {
+            "auto": {"seconds": 0.002, "peak_bytes": 3 << 20},
+            "poolgpu": {"seconds": 0.004},
+            "peers": peers,
+        }
+        described = {"group": "statistics", "name": name, "call": "c", "shape": [1]}
+        return described | {"times": {"forward": times}}
+
+    entries = [
+        entry("a", scipy={"seconds": 1}, OpenCV={"seconds": 0.01}, pandas={"missing": "absent"}),
+        entry("no peer"),
+    ]
+    stored = load(WITH_ENGINES)
+    results = stored | {"workloads": entries, "models": []}
+    text = report(results)
+    assert row(text, "a")["auto over fastest peer"] == "5.00x" and row(text, "a")["peak MiB"] == "3"
+    assert row(text, "no peer")["auto over fastest peer"] == ""
+    labels = drawn(results)
+    assert {"a", "no peer", "scipy", "ms: further left is faster"} <= labels
+    assert "speed over torch's" not in labels

@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
 import poolgpu
 from poolgpu._cli.bench import check
 from poolgpu._cli.bench.peers import peers
+from poolgpu._cli.bench.results import WITHOUT_TORCH
 from poolgpu._cli.bench.workloads import GROUPS, WORKLOADS, Workload, select
 
 
@@ -22,7 +24,7 @@ LACKING = {f"GlobalLpPool, opset 22, {level} optimisations" for level in ("all",
 DISTINCT = {
     (w.call, w.dtype, w.channels_last): w
     for w in reversed(WORKLOADS)
-    if isinstance(w, Workload) and w.peers != "too slow"
+    if isinstance(w, Workload) and w.peers != "too slow" and w.group not in WITHOUT_TORCH
 }
 
 
@@ -42,6 +44,40 @@ def test_every_spelling_agrees_with_the_reference(workload):
             # `theirs` is checked above. The WebGPU provider is slow, and has the CPU's graphs.
             if name != "torch.nn.functional" and peer != "ORT WebGPU" and name not in LACKING:
                 check.verify(prepare()(), wanted[0])
+
+
+PLANES, ONE_PLANE = (1, 2, 36, 41), (1, 1, 36, 41)
+STATISTICS = {
+    "disk 31": (ONE_PLANE, {"OpenCV", "scipy"}),
+    "std 31": (PLANES, {"torch", "two avg_pool2d"}),
+    "std 101": (PLANES, {"torch"}),
+    "logsumexp 31": (PLANES, set()),
+    "soft 31": (PLANES, set()),
+    "median 5": (ONE_PLANE, {"OpenCV", "scipy"}),
+    "median 7, float64": (PLANES, {"scipy"}),
+    "median 5x5x5": ((1, 1, 9, 8, 7), {"scipy"}),
+    "quantile 3": (PLANES, {"scipy"}),
+    "quantile 15": (ONE_PLANE, {"scipy"}),
+    "rolling 51": ((1, 3, 200), {"pandas"}),
+    "blur": (PLANES, {"torch"}),
+    "label map": (PLANES, {"torch"}),
+}
+SAMPLES = {f"statistics/{name}": sample for name, sample in STATISTICS.items()}
+
+
+@pytest.mark.parametrize("label", SAMPLES)
+def test_every_peer_of_a_call_that_torch_lacks_agrees_with_the_reference(label, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    shape, names = SAMPLES[label]
+    [workload] = [replace(w, shape=shape) for w in WORKLOADS if w.label == label]
+    problems = check.problems(workload)
+    assert {name for name in peers(workload, problems[0]) if "CUDA" not in name} == names
+    for problem, results in zip(problems, check.expected(workload, problems), strict=True):
+        with poolgpu.backend("torch"):
+            check.verify(problem.step(workload.call.ours)(), results)
+        for ways in peers(workload, problem).values():
+            for prepare in ways.values():
+                check.verify(prepare()(), results, peer=True, part=workload.call.agreed)
 
 
 def labels(*filters):

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -36,15 +36,22 @@ class Filter(NamedTuple):
     kernel: int
     padding: int
     count_include_pad: bool = True
+    footprint: Tensor | None = None
+    q: float = 0.5
+
+    @property
+    def is_separable(self) -> bool:
+        return self.op in ("max", "min", "avg") and self.footprint is None
 
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """One computation. `reference` is given float64 inputs, and uses torch alone."""
+    """One computation. `reference` is given float64 inputs, and does not use poolgpu."""
 
     text: str
     ours: Function
     theirs: Function
+    """The call in torch, or `not_in_torch`."""
     reference: Function
     graphs: tuple[Graph, ...] = ()
     """The ways to say it in ONNX."""
@@ -53,6 +60,15 @@ class Call:
     """For a call that torch has no function for: other ways than `theirs` to write it."""
     resident: Function | None = None
     """What the shaders run in place of `ours`, if they are to keep tensors on the device."""
+    rivals: dict[str, dict[str, Function]] = field(default_factory=dict)
+    """More peers that take tensors and have a backward: for each, its ways by name."""
+    agreed: tuple[Any, ...] = (...,)
+    """The index of the part of the result in which peers compute the same thing as poolgpu."""
+
+
+def not_in_torch(*inputs: Tensor) -> NoReturn:
+    """Stands for `theirs` in a call that has other peers than torch, or none."""
+    raise NotImplementedError
 
 
 def _twins(name: str, *args: Any, **kwargs: Any) -> tuple[Function, Function]:

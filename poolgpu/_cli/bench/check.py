@@ -2,12 +2,12 @@
 
 import textwrap
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from poolgpu._cli.bench.calls import Function
+from poolgpu._cli.bench.calls import Function, not_in_torch
 from poolgpu._cli.bench.workloads import Workload
 
 Step = Callable[[], Sequence[Tensor]]
@@ -46,28 +46,37 @@ def problems(workload: Workload) -> list[Problem]:
     inputs = workload.inputs()
     if not workload.backward:
         return [Problem(inputs)]
-    shape = workload.call.theirs(*(x.to("meta") for x in inputs)).shape
+    call = workload.call
+    function = call.ours if call.theirs is not_in_torch else call.theirs
+    shape = function(*(x.to("meta") for x in inputs)).shape
     layout = torch.channels_last if workload.channels_last else torch.contiguous_format
     gradient = torch.rand(shape, generator=torch.Generator().manual_seed(1)) - 0.5
     return [Problem(inputs), Problem(inputs, gradient.to(workload.dtype, memory_format=layout))]
 
 
 def expected(workload: Workload, problems: list[Problem]) -> list[list[Tensor]]:
-    """Each problem's results from torch in float64."""
+    """Each problem's results from the reference in float64."""
     wide = problems[-1].map(lambda x: x.double() if x.is_floating_point() else x)
     results = [x.detach() for x in wide.step(workload.call.reference)()]
     return [results[:-1], results] if workload.backward else [results]
 
 
-def verify(results: Sequence[Tensor], wanted: Sequence[Tensor], peer: bool = False) -> None:
+def verify(
+    results: Sequence[Tensor],
+    wanted: Sequence[Tensor],
+    peer: bool = False,
+    part: tuple[Any, ...] = (...,),
+) -> None:
     """Raises unless each result is within a rounding to its dtype, and a float32 sum's error.
 
     A peer need only be computing the same thing: torch sums half types at half precision.
+    Only the cells that `part` indexes are compared.
     """
     for place, (got, want) in enumerate(zip(results, wanted, strict=True)):
         what = f"tensor {place + 1} of {len(wanted)}"
         if got.shape != want.shape:
             raise WrongResultError(f"{what} has shape {tuple(got.shape)}, not {tuple(want.shape)}")
+        got, want = got[part], want[part]
         rounding = torch.finfo(got.dtype).eps if got.is_floating_point() else 0.0
         noise = max(1e-3, 64 * rounding) if peer else 1e-5
         scale = max(abs(bound.item()) for bound in torch.aminmax(want))

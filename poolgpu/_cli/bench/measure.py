@@ -6,7 +6,7 @@ from functools import partial
 from torch import Tensor
 
 import poolgpu
-from poolgpu._cli.bench import check, floors, ways
+from poolgpu._cli.bench import check, floors, memory, ways
 from poolgpu._cli.bench.calls import Call
 from poolgpu._cli.bench.check import Problem, WrongResultError
 from poolgpu._cli.bench.peers import peers
@@ -63,9 +63,19 @@ class Judge:
         for mode, problem, results, bases in zip(MODES, problems, wanted, baselines, strict=False):
             ours = {each: self._enter(each, workload.call, problem, results) for each in ENGINES}
             entry["times"][mode] = _times(workload, problem, results, ours, bases)
+            if workload.measures_memory:
+                self._add_peaks(ours, entry["times"][mode])
             entrants.append(ours)
         self._note(workload, entrants)
         return entry
+
+    def _add_peaks(self, ours: Entrants, times: Times) -> None:
+        for engine, entrant in ours.items():
+            if isinstance(entrant, Contender):
+                with entrant.setting():
+                    peak = memory.peak_bytes(entrant.function, self._has_adapter)
+                if peak is not None:
+                    times[engine]["peak_bytes"] = peak
 
     def _baselines(self, workload: Workload, only_shaders: bool) -> list[Entrants]:
         problems = check.problems(workload)
@@ -112,7 +122,9 @@ def _times(
         shaders.function = lambda: kernel_samples.append(floors.kernel_seconds(step))
     any_is_right = any(isinstance(entrant, Contender) for entrant in ours.values())
     entered = peers(workload, problem) if any_is_right else {}
-    others = {name: ways.fastest(each, wanted) for name, each in entered.items()}
+    others = {
+        name: ways.fastest(each, wanted, workload.call.agreed) for name, each in entered.items()
+    }
     everyone = [*ours.values(), *baselines.values(), *(peer for peer, _ in others.values())]
     race([entrant for entrant in everyone if isinstance(entrant, Contender)])
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._cli.bench import filter_peers, onnx_peers
-from poolgpu._cli.bench.calls import Function
+from poolgpu._cli.bench.calls import Function, not_in_torch
 from poolgpu._cli.bench.check import Problem, Step
 from poolgpu._cli.bench.ways import Ways
 from poolgpu._cli.bench.workloads import Workload
@@ -18,24 +18,26 @@ def peers(workload: Workload, problem: Problem) -> dict[str, Ways]:
     if workload.peers == "none":
         return {}
     call, x = workload.call, problem.inputs[0]
-
-    def in_torch(prepare: Callable[[Problem, Function], Step]) -> Ways:
-        functions = {"torch.nn.functional": call.theirs} | call.rewrites
-        return {name: partial(prepare, problem, function) for name, function in functions.items()}
-
-    found = {"torch": in_torch(_too_slow if workload.peers == "too slow" else Problem.step)}
+    in_torch = dict(call.rivals)
+    if call.theirs is not not_in_torch:
+        in_torch["torch"] = {"torch.nn.functional": call.theirs} | call.rewrites
+    places: dict[str, Callable[[Problem, Function], Step]] = {
+        "": _too_slow if workload.peers == "too slow" else Problem.step
+    }
     if torch.cuda.is_available():
-        found["torch CUDA"] = in_torch(_cuda)
-        found["torch CUDA, no transfers"] = in_torch(_cuda_resident)
+        places |= {" CUDA": _cuda, " CUDA, no transfers": _cuda_resident}
+    found: dict[str, Ways] = {
+        peer + place: {name: partial(prepare, problem, way) for name, way in functions.items()}
+        for peer, functions in in_torch.items()
+        for place, prepare in places.items()
+    }
     if problem.gradient is not None:
         return found
     if workload.peers == "all" and call.graphs:
         found["ORT CPU"] = onnx_peers.cpu(call.graphs, x)
         found["ORT WebGPU"] = onnx_peers.webgpu(call.graphs, x)
-    if call.filter and x.is_contiguous() and x.dtype in (torch.float32, torch.bool):
-        if call.filter.rank < 3:
-            found["OpenCV"] = filter_peers.opencv(call.filter, x)
-        found["scipy"] = filter_peers.scipy(call.filter, x)
+    if call.filter and x.is_contiguous() and x.dtype in (torch.float32, torch.float64, torch.bool):
+        found |= filter_peers.peers(call.filter, *problem.inputs)
     return found
 
 

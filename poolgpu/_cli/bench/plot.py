@@ -1,8 +1,10 @@
-"""The benchmark's results as a picture: speed against torch, whole models, and the sweep."""
+"""The benchmark's results as a picture: speed against torch, times, whole models and the sweep."""
 
 import io
 import itertools
 import statistics
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +13,7 @@ from poolgpu._cli.bench.results import (
     ENGINES,
     MODES,
     PHASES,
+    WITHOUT_TORCH,
     Engine,
     Entry,
     Mode,
@@ -31,7 +34,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _HEADLINE = ("small", "large", "reduce", "layout", "beyond")
-"""The groups that are drawn, unless the run has none of them."""
+"""The groups that are drawn against torch, unless the run has none of them."""
+
+_Styles = dict[str, dict[str, Any]]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _BLUE, _SKY, _ORANGE = "#0072B2", "#56B4E9", "#E69F00"
@@ -43,7 +48,9 @@ _ENGINE_STYLES: dict[Engine, dict[str, Any]] = {
 }
 _PEER_STYLES = [
     {"color": colour, "marker": marker, "ms": 5, "fillstyle": "none"}
-    for colour, marker in zip((_GREEN, _PINK, _RED, "0.3", "k", "0.6"), "D^vxP*", strict=True)
+    for colour, marker in zip(
+        (_GREEN, _PINK, _RED, "0.3", "k", "0.6", _GREEN, _RED), "D^vxP*<>", strict=True
+    )
 ]
 
 
@@ -63,12 +70,18 @@ def image_format(path: Path) -> str:
 def plot(results: Results, file_format: str) -> bytes:
     from matplotlib.figure import Figure
 
-    entries = [entry for entry in results["workloads"] if "series" not in entry]
+    lacking = [entry for entry in results["workloads"] if entry["group"] in WITHOUT_TORCH]
+    entries = [e for e in results["workloads"] if "series" not in e and e not in lacking]
     entries = [entry for entry in entries if entry["group"] in _HEADLINE] or entries
     sweep = [entry for entry in results["workloads"] if "series" in entry]
     models = results.get("models", [])
+    # A peer looks the same in both panels.
+    peers = sorted(peer_names(entries + lacking), key="torch".__eq__)
+    styles: _Styles = {engine: _ENGINE_STYLES[engine] for engine in ENGINES}
+    styles |= zip(peers, itertools.cycle(_PEER_STYLES))
     parts: list[tuple[Any, list[Any], float]] = [
-        (_speedups, entries, 1.3 + 0.2 * len(entries)),
+        (partial(_speedups, styles), entries, 1.3 + 0.2 * len(entries)),
+        (partial(_times, styles), lacking, 1.4 + 0.18 * len(lacking)),
         (_models, models, 1.2 + 0.22 * len(models)),
         (_sweep, sweep, 3.0),
     ]
@@ -88,20 +101,40 @@ def plot(results: Results, file_format: str) -> bytes:
     return image.getvalue()
 
 
-def _speedups(panel: Any, entries: list[Entry]) -> None:
-    styles: dict[str, dict[str, Any]] = {e: _ENGINE_STYLES[e] for e in engines(entries)}
-    others = [peer for peer in peer_names(entries) if peer != "torch"]
-    styles |= zip(others, itertools.cycle(_PEER_STYLES))
+def _speedups(styles: _Styles, panel: Any, entries: list[Entry]) -> None:
+    def over_torch(entry: Entry, mode: Mode, who: str) -> float | None:
+        return None if who == "torch" else speedup(entry, mode, who, "torch")
+
+    for axes in _dots(panel, entries, styles, over_torch):
+        axes.axvline(1, color="black", linewidth=1)
+        axes.set_xlabel("speed over torch's")
+        _tidy(axes, axes.xaxis, "{x:g}x")
+
+
+def _times(styles: _Styles, panel: Any, entries: list[Entry]) -> None:
+    def milliseconds(entry: Entry, mode: Mode, who: str) -> float:
+        return 1e3 * find(entry, mode, who).get("seconds", 0.0)
+
+    for axes in _dots(panel, entries, styles, milliseconds):
+        axes.set_xlabel("ms: further left is faster")
+        _tidy(axes, axes.xaxis, "{x:g}")
+
+
+def _dots(
+    panel: Any,
+    entries: list[Entry],
+    styles: _Styles,
+    value: Callable[[Entry, Mode, str], float | None],
+) -> tuple["Axes", "Axes"]:
+    """A row for each workload, with a dot for everyone who has a `value`, in both modes."""
     left, right = panel.subplots(1, 2, sharex=True, sharey=True)
     for axes, mode in zip((left, right), MODES, strict=True):
         for who, style in styles.items():
-            ratios = [speedup(entry, mode, who, "torch") for entry in entries]
-            if rows := [row for row, ratio in enumerate(ratios) if ratio]:
-                axes.plot([ratios[row] for row in rows], rows, ls="", label=_title(who), **style)
-        axes.axvline(1, color="black", linewidth=1)
-        axes.set(xscale="log", title=MODES[mode], xlabel="speed over torch's")
+            values = [value(entry, mode, who) for entry in entries]
+            if rows := [row for row, each in enumerate(values) if each]:
+                axes.plot([values[row] for row in rows], rows, ls="", label=_title(who), **style)
+        axes.set(xscale="log", title=MODES[mode])
         axes.tick_params(labelsize=9)
-        _tidy(axes, axes.xaxis, "{x:g}x")
     start = 0
     for number, (group, members) in enumerate(groups(entries).items()):
         for axes in (left, right):
@@ -114,6 +147,7 @@ def _speedups(panel: Any, entries: list[Entry]) -> None:
     left.set_yticks(range(len(entries)), [entry["name"] for entry in entries])
     left.set_ylim(len(entries) - 0.5, -0.5)
     _legend(panel, left)
+    return left, right
 
 
 def _models(panel: Any, models: list[ModelEntry]) -> None:

@@ -9,7 +9,9 @@ from poolgpu._cli.bench.results import (
     BASELINES,
     ENGINES,
     FASTER_ENGINE,
+    FASTEST_PEER,
     MODES,
+    WITHOUT_TORCH,
     Engine,
     Entry,
     Mode,
@@ -33,7 +35,8 @@ and forward with backward. ORT is ONNX Runtime.
 
 - `over` is the other's time over poolgpu's: above 1x, poolgpu wins. The faster engine is whichever
   of the shaders and tensor ops took less time.
-- `cost` is the time per input cell over the baseline's: lower is better."""
+- `cost` is the time per input cell over the baseline's: lower is better.
+- `peak MiB` is the most memory that a call on the default backend adds, results included."""
 _COPY_LEGEND = """
 - `of copy` is one read of the inputs and one write of the results in the time of the shaders
   alone, as a share of a copy shader's {} GB/s."""
@@ -70,8 +73,9 @@ def one_line(entry: Entry) -> str:
         f"{title} {_cell(partial(_duration, engine, cells.MILLISECONDS), entry)}"
         for engine, title in ENGINES.items()
     )
-    against = _cell(partial(_speedup, "auto", "torch"), entry)
-    return f"{line} ms" + (f"; auto over torch {against}" if against else "")
+    against = _yardstick(entry)
+    ratios = _cell(partial(_speedup, "auto", against), entry)
+    return f"{line} ms" + (f"; auto over {against} {ratios}" if ratios else "")
 
 
 def model_line(model: ModelEntry) -> str:
@@ -85,13 +89,14 @@ def model_line(model: ModelEntry) -> str:
 def _group(results: Results, entries: list[Entry], unit: float) -> str:
     """A row for each workload. A column that would be empty is left out."""
     ours = engines(entries)
-    head = ours[0]
+    head, against = ours[0], _yardstick(entries[0])
     columns: dict[str, _Column] = {ENGINES[each]: partial(_duration, each, unit) for each in ours}
     columns |= {peer: partial(_duration, peer, unit) for peer in peer_names(entries)}
-    columns[f"{ENGINES[head]} over torch"] = partial(_speedup, head, "torch")
+    columns[f"{ENGINES[head]} over {against}"] = partial(_speedup, head, against)
     columns["over faster engine"] = partial(_speedup, "auto", FASTER_ENGINE)
     columns |= {f"cost, {ENGINES[each]}": partial(_cost, each) for each in BASELINES}
     columns["of copy"] = partial(_of_copy, results)
+    columns["peak MiB"] = _peak
     text = {
         "workload": [entry["name"] for entry in entries],
         "call": [f"{entry['call']} on {cells.shape(entry['shape'])}" for entry in entries],
@@ -101,6 +106,10 @@ def _group(results: Results, entries: list[Entry], unit: float) -> str:
     figures = {title: [_cell(column, e) for e in entries] for title, column in columns.items()}
     shown = text | {title: column for title, column in figures.items() if any(column)}
     return table(list(shown), list(zip(*shown.values(), strict=True)), len(text))
+
+
+def _yardstick(entry: Entry) -> str:
+    return FASTEST_PEER if entry["group"] in WITHOUT_TORCH else "torch"
 
 
 def _cell(column: _Column, entry: Entry) -> str:
@@ -122,6 +131,11 @@ def _cost(engine: Engine, entry: Entry, mode: Mode) -> str:
 def _of_copy(results: Results, entry: Entry, mode: Mode) -> str:
     share = copy_share(results, entry, mode)
     return f"{share:.0%}" if share else ""
+
+
+def _peak(entry: Entry, mode: Mode) -> str:
+    peak = find(entry, mode, "auto").get("peak_bytes")
+    return "" if peak is None else str(round(peak / 2**20))
 
 
 def _models(models: list[ModelEntry]) -> str:

@@ -25,8 +25,12 @@ PHASES: tuple[Phase, ...] = ("inference", "training")
 Adoption = Literal["convert", "override"]
 ADOPTIONS: tuple[Adoption, ...] = ("convert", "override")
 
+WITHOUT_TORCH = ("statistics",)
+"""The groups of calls that torch lacks, so that no one peer is a yardstick for all their rows."""
 FASTER_ENGINE = "faster engine"
 """Stands for a peer: whichever of the shaders and tensor ops took less time."""
+FASTEST_PEER = "fastest peer"
+"""Stands for whichever peer took the least time."""
 NEEDS_ADAPTER = "there is no adapter"
 """The one reason for a missing time of poolgpu's that is no failure."""
 
@@ -40,6 +44,8 @@ class Time(TypedDict, total=False):
     """Half the interquartile range of several runs, as a share of their median."""
     kernel_seconds: float
     """The part of the shaders' time from submitting them to their end."""
+    peak_bytes: int
+    """The most by which one call grew the process, in the workloads that measure it."""
     way: str
     """The fastest of a peer's ways to do the job, which is the one that was timed."""
     ways: dict[str, "Time"]
@@ -132,9 +138,9 @@ def find(entry: Entry, mode: Mode, who: str) -> Time:
     times = entry["times"].get(mode)
     if times is None:
         return Time()
-    if who == FASTER_ENGINE:
-        both = [find(entry, mode, engine) for engine in ("poolgpu", "tensor_ops")]
-        timed = [time for time in both if "seconds" in time]
+    if who in (FASTER_ENGINE, FASTEST_PEER):
+        field = ["poolgpu", "tensor_ops"] if who == FASTER_ENGINE else list(times["peers"])
+        timed = [time for each in field if "seconds" in (time := find(entry, mode, each))]
         return min(timed, key=lambda time: time["seconds"], default=Time())
     engines: dict[str, Time] = {engine: times[engine] for engine in ENGINES if engine in times}
     return (engines | times["peers"]).get(who, Time())

@@ -20,14 +20,16 @@ _ONE_CALL = 1.0
 """A way whose first call takes more seconds is judged by that call alone."""
 
 
-def fastest(ways: Ways, wanted: list[Tensor]) -> tuple[Contender | str, Time]:
+def fastest(
+    ways: Ways, wanted: list[Tensor], part: tuple[Any, ...] = (...,)
+) -> tuple[Contender | str, Time]:
     """The fastest way and a record of the choice or, if none works, the first one's reason."""
     trials: dict[str, Time] = {}
     best, record, least = None, Time(), math.inf
     for name, prepare in ways.items():
         try:
             step = prepare()
-            seconds = _checked_call(step, wanted)
+            seconds = _checked_call(step, wanted, part)
             if len(ways) > 1 and seconds < _ONE_CALL:
                 seconds = min(Contender(step).turn())
         except Exception as error:  # Each library has its own exceptions, and none may end the run.
@@ -43,11 +45,11 @@ def fastest(ways: Ways, wanted: list[Tensor]) -> tuple[Contender | str, Time]:
     return best, record
 
 
-def _checked_call(step: Step, wanted: list[Tensor]) -> float:
+def _checked_call(step: Step, wanted: list[Tensor], part: tuple[Any, ...]) -> float:
     start = time.perf_counter()
     results = step()
     seconds = time.perf_counter() - start
-    check.verify(results, wanted, peer=True)
+    check.verify(results, wanted, peer=True, part=part)
     return seconds
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from poolgpu._cli.bench import calls
+from poolgpu._cli.bench import calls, inputs, statistic_calls
 from poolgpu._cli.bench.calls import Call, adaptive, lp, sliding
 from poolgpu._cli.bench.models import MODELS, Model
 from poolgpu._cli.errors import CommandError
@@ -17,6 +18,9 @@ SWEEP_KERNELS = (3, 5, 7, 9, 13, 17, 25, 33, 49, 65, 95, 127, 191, 255)
 SWEEP_BASE = 9
 SWEEP_TORCH_UP_TO = 25
 """torch's time grows with the window's area, to about a minute a call at the sweep's end."""
+
+RANK_KERNELS = (3, 5, 7, 9, 15, 21, 31)
+"""The medians and quantiles that peers are timed on. The sizes between show any cliff."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +37,14 @@ class Workload:
     masked: bool = False
     backward: bool = True
     peers: Literal["all", "torch", "too slow", "none"] = "all"
-    """Whether ONNX Runtime joins torch. OpenCV and scipy join unless it is "none"."""
+    """Whether ONNX Runtime joins torch. The call's other peers join unless it is "none"."""
     baseline: "Workload | Literal['empty round trip'] | None" = None
     """What poolgpu's time is set against, timed in turns with it so that drift cancels."""
     series: tuple[str, int] | None = None
     """The sweep's curve that this is a point of, and its kernel size."""
+    draw: inputs.Draw | None = None
+    """Makes the tensors, if they are not uniform noise."""
+    measures_memory: bool = False
 
     @property
     def label(self) -> str:
@@ -46,6 +53,9 @@ class Workload:
     def inputs(self) -> list[Tensor]:
         """The same random tensors on every run."""
         generator = torch.Generator().manual_seed(0)
+        if self.draw:
+            x, *others = self.draw(self.shape, generator)
+            return [x.to(self.dtype), *others]
         x = torch.rand(self.shape, generator=generator)
         if self.dtype == torch.bool:
             # So few holes that about half of a 15x15 erosion is left.
@@ -123,6 +133,40 @@ def _beyond() -> Iterator[Workload]:
         yield replace(workload, backward=False, peers="torch")
 
 
+def _statistics() -> Iterator[Workload]:
+    row = partial(Workload, "statistics", draw=inputs.distinct, measures_memory=True)
+    disk = row("disk 31", statistic_calls.disk_max(31), (1, 1, 1024, 1024))
+    yield disk
+    yield replace(disk, name="disk 63", call=statistic_calls.disk_max(63), baseline=disk)
+
+    maps = (8, 1, 352, 352)
+    std = row("std 31", statistic_calls.deviation(31, with_two_averages=True), maps)
+    yield std
+    yield row(
+        "std 101", statistic_calls.deviation(101, with_two_averages=False), maps, baseline=std
+    )
+    average = row("average 31", sliding("avg", 2, 31, 1, 15), maps)
+    yield row("logsumexp 31", statistic_calls.logsumexp(31), maps, baseline=average)
+    yield row("soft 31", statistic_calls.soft(31), maps, baseline=average)
+
+    image = (1, 1, 512, 512)
+    for k in range(3, max(RANK_KERNELS) + 1, 2):
+        median = row(f"median {k}", statistic_calls.median(k), image)
+        yield median if k in RANK_KERNELS else replace(median, backward=False, peers="none")
+    yield row("median 7, float64", statistic_calls.median(7), image, torch.float64)
+    yield row("median 5x5x5", statistic_calls.median(5, rank=3), (1, 1, 64, 64, 64))
+    for k in RANK_KERNELS:
+        yield row(f"quantile {k}", statistic_calls.quartile(k), image)
+
+    rolling = partial(statistic_calls.rolling_quantile, q=0.9)
+    short = row("rolling 51", rolling(51), (1, 8, 100_000), draw=inputs.with_gaps)
+    yield short
+    yield replace(short, name="rolling 1001", call=rolling(1001), baseline=short)
+    yield row("blur", statistic_calls.blur(), (16, 64, 112, 112), draw=None)
+    labels = row("label map", statistic_calls.mode(4), (8, 1, 512, 512), torch.int64)
+    yield replace(labels, draw=inputs.label_map, backward=False)
+
+
 def _chain() -> Iterator[Workload]:
     for name, call, shape in (
         ("SPPF", calls.chain(sliding("max", 2, 5, 1, 2), 3), (16, 256, 20, 20)),
@@ -180,6 +224,7 @@ WORKLOADS: list[Workload | Model] = [
     *_layout(),
     *_tiny(),
     *_beyond(),
+    *_statistics(),
     *_chain(),
     *_sweep(),
     *_cliffs(),
