@@ -19,10 +19,11 @@ class Rank(NamedTuple):
         """Whether a result may lie between two cells."""
         return self.interpolation in ("linear", "midpoint")
 
-    def among(self, counts: Any) -> tuple[Any, Any]:
+    def among(self, counts: Any, bits: int = 64) -> tuple[Any, Any]:
         """The rank of the cell to take, and how far to go from it toward the next one.
 
         `counts` is a float64 array or tensor, and so are the results. No cells give a rank of 0.
+        In a float of so many `bits`, the lower cell keeps some weight, as an infinity needs.
         """
         place = (counts - 1).clip(min=0) * self.q
         if self.interpolation == "nearest":
@@ -30,7 +31,7 @@ class Rank(NamedTuple):
         lower = place // 1
         fraction = place - lower
         if self.interpolation == "linear":
-            return lower, fraction
+            return lower, fraction.clip(max=1 - 2.0**-24) if bits == 32 else fraction
         is_between = -(-fraction // 1)
         if self.interpolation == "midpoint":
             return lower, is_between / 2

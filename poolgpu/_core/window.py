@@ -165,9 +165,13 @@ class Window(NamedTuple):
         )
 
 
-def binomial_weights(kernel: int) -> list[float]:
-    """A row of Pascal's triangle, scaled so that it adds up to 1."""
-    return [math.comb(kernel - 1, tap) / 2 ** (kernel - 1) for tap in range(kernel)]
+def binomial_weights(kernel: int, bits: int = 64) -> list[float]:
+    """A row of Pascal's triangle that adds up to 1, for floats of so many `bits`.
+
+    No weight rounds to 0, which would make a NaN of an infinity.
+    """
+    least = 2.0**-126 if bits == 32 else 0
+    return [max(math.comb(kernel - 1, tap) / 2 ** (kernel - 1), least) for tap in range(kernel)]
 
 
 def adaptive_axis(size: int, out: int) -> Axis:

@@ -211,7 +211,9 @@ class Binomial(Sliding):
 
     def reduce(self, state: State, fold: Fold, outs: range, terms: range, out: Out) -> State:
         (x,), taps = state, _placed(self, outs, terms)[1]
-        first, *others = binomial_weights(self.width)[terms.start : terms.stop]
+        first, *others = binomial_weights(self.width, 8 * x.element_size())[
+            terms.start : terms.stop
+        ]
         total = out[0] if out else self._new(x, len(outs))
         torch.mul(taps.tap(x, self.dim, 0), first, out=total)
         for number, weight in enumerate(others, 1):
@@ -228,7 +230,7 @@ class BinomialTranspose(Stuffed):
         first = reads.start * axis.stride - axis.begin - outs.start
         taps, weights = (
             Taps(len(reads), axis.kernel, axis.stride, 1, first),
-            binomial_weights(axis.kernel),
+            binomial_weights(axis.kernel, 8 * y.element_size()),
         )
         cells = (out[0] if out else self._new(y, len(outs))).zero_()
         for number in (axis.kernel - 1 - term for term in terms):

@@ -49,6 +49,8 @@ def ranks_for(problem: Problem, planner: Planner) -> Ranks:
 @functools.lru_cache(maxsize=8)
 def _table(rank: Rank, counts: range, real: str) -> np.ndarray:
     """For each count: the rank and, if it blends, the words of the next cell's weight."""
-    ranks, weights = rank.among(np.arange(counts.start, counts.stop, dtype=np.float64))
+    ranks, weights = rank.among(
+        np.arange(counts.start, counts.stop, dtype=np.float64), FORMATS[real].bits
+    )
     columns = ranks.astype(np.int32)[:, None], weights.astype(real)[:, None].view(np.int32)
     return np.hstack(columns[: 1 + rank.blends])

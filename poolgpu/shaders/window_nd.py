@@ -32,7 +32,7 @@ def _cannot(problem: Problem) -> str | None:
 def _weights(problem: Problem) -> np.ndarray:
     weights = np.zeros((len(problem.axes), MAX_BINOMIAL), problem.arithmetic.real.name)
     for row, axis in zip(weights, problem.axes, strict=True):
-        row[: axis.kernel] = binomial_weights(axis.kernel)
+        row[: axis.kernel] = binomial_weights(axis.kernel, problem.arithmetic.real.bits)
     return weights
 
 

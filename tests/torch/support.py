@@ -12,13 +12,13 @@ from poolgpu._torch import (
     chunks,
     engine,
     folds,
-    median,
     native,
     powers,
     scratch,
     sweep,
     tensors,
 )
+from poolgpu._torch.sorting import bins, network, plans, wavelet
 from tests.oracle import FLOATS, INTEGERS, Knobs, check, random_call
 
 DTYPES = ("float32",) * 6 + FLOATS * 2 + INTEGERS
@@ -55,13 +55,15 @@ SMALL_CHUNKS = (
     (chunks, "THREAD_BYTES", 1024),
     (chunks, "TILE_BYTES", 1024),
     (chunks, "MOST_BYTES", 2048),
+    *((module, "ROOM", 8192) for module in (plans, bins, wavelet)),
+    (bins, "_STEP_BYTES", 1024),
 )
 AS_IF_LARGE = (
     (tensors, "FEW_CELLS", 0),
     (scratch, "LEAST_BYTES", 1),
     (powers, "FEW_CELLS", 0),
     (folds, "SERIAL_TERMS", 16),
-    (median, "_FEW_WINDOWS", 1),
+    (network, "_WINDOWS_PER_TAP", 0),
     (arithmetic, "MANY_CELLS", 0),
 )
 ACCELERATOR = ((torch.Tensor, "is_cpu", property(lambda x: False)),)

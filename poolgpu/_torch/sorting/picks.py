@@ -24,12 +24,14 @@ def ranks_for(
     op: OrderStatistic, count: Tensor, has_nan: Tensor | None, dtype: torch.dtype
 ) -> tuple[Tensor, Tensor | None]:
     """The int64 ranks to find, in one more dimension, the first, and the weight of a second."""
-    taps = op.window.trimmed().taps
+    taps, bits = op.window.trimmed().taps, 8 * working_dtype(dtype).itemsize
     if has_float64(count.device) and (count.numel() <= taps or not count.is_cpu):
-        ranks, weight = op.rank.among(count.double())
+        ranks, weight = op.rank.among(count.double(), bits)
         ranks, weight = ranks.long(), weight.to(working_dtype(dtype))
     else:  # A table for every count.
-        ranks, weight = op.rank.among(torch.arange(taps + 1, dtype=torch.float64, device="cpu"))
+        ranks, weight = op.rank.among(
+            torch.arange(taps + 1, dtype=torch.float64, device="cpu"), bits
+        )
         tables = ranks.long().to(count.device), weight.to(working_dtype(dtype)).to(count.device)
         index = count.long().contiguous()
         ranks = look_up(tables[0], index)
