@@ -1,8 +1,9 @@
 """One small call of each kind, for the features that every function must have."""
 
-from tests.oracle import Call, Exponent, Indices, Mask, Samples
+from tests.oracle import Call, Exponent, Given, Indices, Mask, Samples
 
 SHAPE = (2, 3, 9, 11)
+CROSS = Given((3, 3), (0, 1, 0, 1, 1, 1, 0, 1, 0))
 _WINDOW = {"kernel_size": 3, "stride": 2, "padding": 1}
 _INDICES = {"return_indices": True}
 _UNPOOL = {"indices": Indices(), "kernel_size": 2}
@@ -25,6 +26,13 @@ CALLS = {
     "min half": Call("min_pool2d", SHAPE, _WINDOW, "float16"),
     "lp": Call("lp_pool2d", SHAPE, _WINDOW | {"norm_type": 2}),
     "median": Call("median_pool2d", SHAPE, _WINDOW),
+    "quantile": Call("quantile_pool", SHAPE, _WINDOW | {"q": 0.3, "mask": Mask((9, 11))}),
+    "mode along an axis": Call("mode_pool", SHAPE, _WINDOW | _INDICES | {"dim": 1}, "uint8"),
+    "std filled": Call("std_pool", SHAPE, _WINDOW | {"min_count": 5, "fill_value": -1}),
+    "logsumexp half": Call("logsumexp_pool", SHAPE, _WINDOW, "bfloat16"),
+    "max footprint": Call("max_pool", SHAPE, _WINDOW | _INDICES | {"footprint": CROSS}),
+    "sum bool": Call("sum_pool", SHAPE, _WINDOW | {"dim": (1, 2)}, "bool"),
+    "blur": Call("blur_pool", SHAPE, {}),
     "adaptive avg": Call("adaptive_avg_pool2d", SHAPE, {"output_size": (4, 7)}),
     "adaptive max": Call("adaptive_max_pool2d", SHAPE, {"output_size": (4, 7)} | _INDICES),
     "fractional": Call("fractional_max_pool2d", SHAPE, _FRACTIONAL | _INDICES),

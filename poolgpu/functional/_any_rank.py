@@ -46,7 +46,7 @@ def pooled_dims(x: Tensor, dim: Any, sizes: Sizes, footprint: Any) -> list[int]:
             rule = f"expected from 1 to {ndim} values for an input of shape {tuple(shape)}"
             raise bad_value(name, kernel, rule)
     elif ndim in (0, 2):
-        rule = "needs 1 dimension, or at least 3: batch, channels and pooled axes"
+        rule = "needs at least 3 dimensions (batch, channels and pooled axes), or just 1"
         hint = ". Give dim=(0, 1) or a kernel of two values for an image, or dim=1 for its rows"
         raise bad_value("input", x, rule + hint if ndim else rule)
     else:
@@ -64,7 +64,7 @@ def place(x: Tensor, dims: list[int], sizes: Sizes, options: Any) -> Placed:
     else:
         sizes = sizes._replace(origin=(shape, dims))
         window = sliding_window(view.x, shape_of("input", view.x), len(dims), sizes, options)
-        window = view.laid_out(window)
+        window, view = view.laid_out(window), view._replace(is_whole=False)
     return Placed(view.x, window, {**options, "mask": view.mask}, view)
 
 

@@ -11,7 +11,7 @@ from poolgpu._torch.export import exporting
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import SEQUENCES, as_int, bad_value
 from poolgpu.functional._bounds import Blame, check_axis_count, check_window
-from poolgpu.functional._operands import check_filled, check_mask, shape_of
+from poolgpu.functional._operands import check_filled, check_mask, is_channels_last, shape_of
 
 
 class Moved(NamedTuple):
@@ -23,7 +23,8 @@ class Moved(NamedTuple):
     kept: list[int]  # The others, as `x` has them.
     merged: Sequence[int]  # The sizes of the trailing axes that `x` has flattened into one, if any.
     is_moved: bool
-    is_contiguous: bool  # Whether the input was.
+    is_channels_last: bool  # Whether the input was.
+    is_whole: bool = True  # Whether the axes are pooled whole.
 
     def has_channels_innermost(self) -> bool:
         """Whether the last axis that is kept lies within the pooled ones in memory."""
@@ -50,15 +51,20 @@ class Moved(NamedTuple):
             return self.restore(pooled[0], keepdim), self.restore(pooled[1], keepdim)
         if keepdim and not self.is_moved:
             return pooled
-        if keepdim:
+        if keepdim and not self.is_whole:
             order = self.kept + self.dims
             pooled = pooled.permute([order.index(dim) for dim in range(len(order))])
         else:
             for _ in self.dims:
                 pooled = pooled.squeeze(-1)
+            for dim in sorted(self.dims) if keepdim else ():
+                pooled = pooled.unsqueeze(dim)
         if self.merged:
             pooled = pooled.unflatten(-1, self.merged)
-        return _reduce.unviewed(pooled.contiguous() if self.is_contiguous else pooled)
+        # This copies only where the pooled axes lie apart in the input's memory, or out of order.
+        if keepdim and self.is_channels_last and not pooled.is_contiguous():
+            return _reduce.unviewed(pooled.movedim(1, -1).contiguous().movedim(-1, 1))
+        return _reduce.unviewed(pooled.contiguous())
 
 
 def named_dims(x: Tensor, ndim: int, dim: Any) -> list[int]:
@@ -83,12 +89,13 @@ def moved(x: Tensor, dims: list[int], mask: Tensor | None, may_merge: bool = Tru
     check_filled("input", x, [shape[each] for each in dims], "a pooled axis cannot be empty")
     check_mask(mask, x)
     kept = [each for each in range(ndim) if each not in dims]
-    is_contiguous = not is_distributed(x) and x.is_contiguous()
+    has_strides = not (exporting() or is_distributed(x))
+    channels_last = has_strides and ndim > 2 and is_channels_last(x, shape, ndim - 2)
     if dims == list(range(len(kept), ndim)):
-        return Moved(x, mask, dims, kept, shape[:0], False, is_contiguous)
+        return Moved(x, mask, dims, kept, shape[:0], False, channels_last)
     mask = None if mask is None else mask[(None,) * (ndim - mask.dim())]
     after, merged = max(dims) + 1, shape[:0]
-    if may_merge and is_contiguous and after < ndim - 1 and not exporting():
+    if may_merge and after < ndim - 1 and has_strides and x.is_contiguous():
         # As one axis they act as the channels of a channels_last tensor, which needs no copy.
         x, merged, kept = x.flatten(after), shape[after:], [each for each in kept if each <= after]
         if mask is not None:
@@ -96,4 +103,4 @@ def moved(x: Tensor, dims: list[int], mask: Tensor | None, may_merge: bool = Tru
                 mask = mask.expand(*mask.shape[:after], *merged)
             mask = mask.flatten(after)
     mask = None if mask is None else mask.permute(kept + dims)
-    return Moved(x.permute(kept + dims), mask, dims, kept, merged, True, is_contiguous)
+    return Moved(x.permute(kept + dims), mask, dims, kept, merged, True, channels_last)

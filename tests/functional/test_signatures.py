@@ -20,6 +20,7 @@ from tests.oracle.generate import SLIDING
 TORCH_FUNCTIONS = sorted(n for n in dir(F) if "pool" in n and not n.startswith("_"))
 TORCH_MODULES = sorted(n for n in dir(torch.nn) if "pool" in n.lower() and n[0].isupper())
 OPTIONS = {"padding", "padding_mode", "padding_value", "dilation", "mask", "exact_fit"}
+OPTIONS |= {"footprint", "min_count", "fill_value"}
 EMPTY = inspect.Parameter.empty
 
 
@@ -63,8 +64,8 @@ EVERY_CALLABLE = [
 def test_the_released_names_stay_and_no_name_leaks(package):
     assert RELEASED[package] <= set(package.__all__)
     public = {name for name in vars(package) if not name.startswith("_")}
-    # `shaders` is a folder of the package, which Python binds here once it is imported.
-    assert public - {"shaders"} == set(package.__all__)
+    # Python binds these folders of the package here once they are imported.
+    assert public - {"shaders", "testing"} == set(package.__all__)
 
 
 @pytest.mark.parametrize("package", RELEASED, ids=lambda package: package.__name__)

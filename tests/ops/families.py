@@ -13,6 +13,7 @@ from tests.oracle.generate import SLIDING
 SHAPE = (2, 2, 5, 4)
 _generator = torch.Generator().manual_seed(0)
 MASK = torch.rand(2, 1, 5, 4, generator=_generator) > 0.3
+CORNER = torch.tensor([[1, 1, 1], [1, 1, 0], [1, 0, 0]], dtype=torch.bool)
 SAMPLES = torch.rand(2, 2, 2, generator=_generator)
 INDICES = torch.randperm(80, generator=_generator).view(SHAPE)
 REPEATED_INDICES = INDICES // 3
@@ -61,6 +62,20 @@ FAMILIES = TORCH_FAMILIES | {
         "unpool_repeats": lambda x: P.max_unpool2d(x, REPEATED_INDICES.to(x.device), 2),
         "global_max": lambda x: P.global_max_pool(x, dim=1),
         "gem": lambda x: P.gem_pool(x, 2.5, 0.1),
+        "max_footprint": lambda x: P.max_pool(x, None, 1, "same", footprint=CORNER),
+        "avg_footprint": lambda x: P.avg_pool(
+            x, None, 2, 1, footprint=CORNER, count_include_pad=False
+        ),
+        "lp_min_count": lambda x: P.lp_pool(x, 2, 3, 2, 1, min_count=5, fill_value=3),
+        "var": lambda x: P.var_pool(x, 3, 2, 1, padding_mode="constant", padding_value=0.5),
+        "std_with_gaps": lambda x: P.std_pool(
+            x, 3, 1, "causal", mask=MASK.to(x.device), min_count=2, fill_value=0
+        ),
+        "logsumexp": lambda x: P.logsumexp_pool(x, 3, 2, 1, padding_mode="symmetric"),
+        "soft": lambda x: P.soft_pool(x, 3, 2, 1, padding_mode="zeros", mask=MASK.to(x.device)),
+        "quantile": lambda x: P.quantile_pool(x, 0.3, 3, 2, 1),
+        "mode": lambda x: P.mode_pool(x, 2, dim=2),
+        "blur": P.blur_pool,
     }.items()
 }
 # A reducer that has no call above gets one without options.

@@ -11,6 +11,7 @@ from poolgpu import functional as P
 from tests.ops.families import FAMILIES, each_family, sample, value_and_gradient
 
 OPS = ("OrderStatistic", "Take", "Put", "Indices", "Sum", "Norm", "Weighted", "Gather")
+OPS += ("Blend", "Variance", "Gradient", "Enough", "Fill")
 UNPOOLING = {"webgpu": ("Invert",), "torch": ("LastWriters", "Scatter")}
 
 
@@ -23,7 +24,7 @@ class Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         if op.namespace == "poolgpu":
-            self.calls.setdefault(json.loads(args[-1])[0], (op, args))
+            self.calls.setdefault(json.loads(args[-2])[0], (op, args))
         return op(*args, **kwargs or {})
 
 
@@ -34,7 +35,7 @@ class Recorder(TorchDispatchMode):
 def test_opcheck(engine, name, memory_format):
     x = sample().contiguous(memory_format=memory_format)
     with poolgpu.backend(engine), Recorder() as recorder:
-        for family in ("max", "avg_masked", "lp", "unpool"):
+        for family in ("max", "avg_masked", "lp", "unpool", "quantile", "var", "lp_min_count"):
             value_and_gradient(FAMILIES[family].ours, x)
         torch.func.jvp(lambda x: P.max_pool2d(x, 2, return_indices=True), (x,), (x,))
     op, args = recorder.calls[name]

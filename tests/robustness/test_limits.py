@@ -137,14 +137,14 @@ def test_a_shader_that_does_not_compile_gives_way():
         # Here it is a stage that fails, and not the variant that was chosen first.
         assert torch.equal(pf.max_pool2d(x, 31, 1), torch.max_pool2d(x, 31, 1))
     plan = poolgpu.explain(pf.median_pool2d, x, 3)
-    assert set(plan.shaders) == {"median-radix"}
+    assert set(plan.shaders) == {"sorted-tiles"}
     assert "refused median-tile: the driver does not compile it" in str(plan)
 
     # The only variant that is left would lose on speed, but it is right.
     with refusing("reduction", "window-nd"):
         assert torch.equal(pf.max_pool1d(x[0, :, :1, :8], 8), x[0, :, :1, :8].amax(2, True))
 
-    with refusing("median-tile", "median-radix"):
+    with refusing("median-tile", "median-radix", "sorted-tiles"):
         with pytest.raises(poolgpu.DeviceError, match=r"(?s)compiles no variant.*nonsense"):
             pf.median_pool2d(x.half(), 3)
         with under_auto() as messages:

@@ -18,9 +18,10 @@ from tests.shaders.support import ADAPTERS, preferring
 from tests.watch import all_compiling, limited, watching
 
 _ANY = Knobs(dtypes=(*FLOATS, "int64") * 4 + INTEGERS, size=(4, 24))
-_SMALL = replace(_ANY, families=ASSOCIATIVE, kernel=(1, 4), stride=(1, 3))
+_SMOOTH = ("var", "std", "logsumexp", "soft")
+_SMALL = replace(_ANY, families=(*ASSOCIATIVE, *_SMOOTH, "blur"), kernel=(1, 4), stride=(1, 3))
 _CHOOSING = replace(_ANY, families=("max", "min", "median", "adaptive_max", "fractional"))
-_MEDIAN = replace(_ANY, families=("median",), kernel=(1, 4))
+_MEDIAN = replace(_ANY, families=("median", "quantile", "mode"), kernel=(1, 4))
 _SUMMING = ("global_avg", "global_lp", "gem", "adaptive_avg", "avg", "sum", "lp")
 
 KNOBS = {
@@ -48,8 +49,10 @@ KNOBS = {
     "scan": replace(_SMALL, ranks=(1, 1, 2), kernel=(6, 90), size=(20, 300), work=10**6),
     "reduction": replace(_ANY, kernel=(1, 12)),
     "separable": replace(_ANY, ranks=(2, 3)),
+    "footprint": replace(_SMALL, kernel=(1, 9), option_percent=45),
     "median-tile": replace(_MEDIAN, ranks=(1, 2), kernel=(1, 8)),
     "median-radix": replace(_MEDIAN, kernel=(1, 12)),
+    "sorted-tiles": replace(_MEDIAN, kernel=(1, 12), stride=(1, 2)),
     "put-tile": replace(_CHOOSING, dtypes=FLOATS, kernel=(1, 4)),
     "put-runs": replace(_CHOOSING, dtypes=FLOATS, kernel=(1, 12)),
     "put-serial": replace(_MEDIAN, dtypes=FLOATS),
@@ -57,6 +60,7 @@ KNOBS = {
     "invert": replace(_ANY, families=("unpool",)),
     "indices": _CHOOSING,
     "gather": replace(_ANY, families=("unpool",)),
+    "fill": replace(_SMALL, options=("mask", "fill_value", "min_count"), option_percent=60),
     "copy": replace(_SMALL, ranks=(1, 2), options=()),
 }
 """For each variant, calls that it often takes."""
@@ -112,7 +116,7 @@ class Forced(NamedTuple):
             return []
         choices = [choice for _, ran in self.planned() for choice in ran.choices]
         taken = [choice.problem for choice in choices if choice.taken == self.variant]
-        return [problem for problem in taken if problem.pooled or self.variant == "copy"]
+        return [problem for problem in taken if problem.pooled or self.variant in ("copy", "fill")]
 
     @property
     def trains(self):
@@ -153,7 +157,7 @@ def served_shaders(name):
         for shader in filter(None, (reducer.shader or reducer.name, reducer.integer_shader))
     }
     if name in FORWARD_ONLY:
-        shaders.remove("weighted")
+        shaders -= {"weighted", "variance_gradient"}
     if name == "broadcast":
         shaders.remove("integer_sum")  # It takes only transposes, and integers have no gradient.
     return shaders

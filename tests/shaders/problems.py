@@ -3,6 +3,7 @@
 import torch
 
 from poolgpu._core.order import winner_dtype
+from poolgpu._core.ranks import MIDDLE
 from poolgpu._core.records import BY_NAME
 from poolgpu._core.window import Axis, Window
 from poolgpu._limits import Limits
@@ -27,4 +28,5 @@ def problem(kind, window, planes=(8, 16)):
     roles = OperandTypes((y,), (x, winners) if kind == "put" else (x,))
     is_sum = kind in ("sum", "transposed sum")
     args = ReducerArgs(BY_NAME["sum" if is_sum else kind], torch.float32, 1 if is_sum else None)
+    args = args._replace(rank=MIDDLE if kind == "median" else None)
     return pooling(args, window, planes, roles, kind in ("put", "transposed sum")).problem

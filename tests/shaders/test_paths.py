@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 import torch
 
 from poolgpu import functional as P
-from tests.oracle import Call, Exponent, Mask, Samples, check
+from poolgpu.shaders import footprint, sorted_tiles
+from tests.oracle import Call, Exponent, Given, Mask, Samples, check
 from tests.shaders.support import ADAPTERS, baked, check_forced, uniforms
 from tests.watch import FULL, forcing, limited, watching
 
@@ -208,13 +210,34 @@ def test_streaming_threads_leave_no_row_out(variant, kernel, stride, rows):
 @on_adapters(
     {
         "padded": pool("median_pool2d", (1, 2, 40, 13), (9, 7), padding=(4, 3)),
-        "masked": pool("median_pool2d", (1, 1, 21, 22), 8, 3, "float16", mask=Mask((21, 22))),
-        "bytes": pool("median_pool1d", (1, 2, 90), 52, dtype="int8", padding=20),
+        "masked": pool(
+            "quantile_pool", (1, 1, 41, 42), 8, 1, "float16", q=0.8, mask=Mask((41, 42))
+        ),
+        "bytes": pool("mode_pool", (1, 2, 290), 52, dtype="int8", padding=20, return_indices=True),
+        "dilated": pool("median_pool2d", (1, 1, 61, 50), 7, (2, 1), "int64", dilation=(3, 2)),
     }
 )
-def test_median_tile_searches_the_bits_of_a_large_window(call, adapter):
-    runs = check_forced("median-tile", call, adapter, shapes=2)
-    assert baked(passes_of("median-tile", runs)[0])["searches"]
+def test_sorted_tiles_of_several_blocks(call, adapter):
+    runs = check_forced("sorted-tiles", call, adapter, shapes=2)
+    assert max(uniforms(step).get("blocks", 0) for step in runs.passes) > (call.dtype != "int64")
+
+
+@pytest.mark.parametrize("options", [{"q": 0.4}, {}], ids=["quantile", "mode"])
+def test_a_walk_goes_on_where_the_last_dispatch_left_it(options):
+    call = pool("quantile_pool" if options else "mode_pool", (1, 1, 400), 150, **options)
+    with mock.patch.object(sorted_tiles, "MAX_TURNS", 8), limited(work=(1 << 29) - 1):
+        runs = check_forced("sorted-tiles", call, shapes=2)
+    assert sum("blocks" in uniforms(step) for step in runs.passes) > 2
+
+
+def test_a_footprint_of_many_pieces_takes_several_passes():
+    cells = tuple(int(at % 7 != 3) for at in range(11 * 13))
+    call = pool(
+        "max_pool", (1, 2, 30, 31), None, footprint=Given((11, 13), cells), return_indices=True
+    )
+    with mock.patch.object(footprint, "_MOST_PIECES", 16), limited(work=(1 << 29) - 1):
+        runs = check_forced("footprint", call, shapes=2)
+    assert sum(step.shader.template == "footprint.wgsl" for step in runs.passes) > 2
 
 
 @on_adapters(

@@ -1,5 +1,6 @@
 """Which variants a plan takes, and what it costs."""
 
+import itertools
 import math
 
 import pytest
@@ -30,9 +31,13 @@ def variants(planned):
         ("transposed sum", Window((whole_axis(200),) * 2), "broadcast"),
         ("sum", Window((adaptive_axis(200, 7),) * 2, "adaptive"), "reduction"),
         ("median", square(112, 3, 1, 1), "median-tile"),
-        ("median", square(64, 15, 1, 7), "median-tile"),
-        ("median", square(16, 15, 1, 7), "median-radix"),
-        ("median", square(64, 23, 1, 7), "median-radix"),
+        ("median", square(64, 7, 1, 3), "median-tile"),
+        ("median", square(64, 9, 1, 4), "sorted-tiles"),
+        ("median", square(256, 101, 1, 50), "sorted-tiles"),
+        ("median", square(256, 256), "median-radix"),
+        ("mode", square(256, 256), "sorted-tiles"),
+        ("max", square(256, 3, 1, 1, footprint="010111010"), "tile"),
+        ("max", square(256, 15, 1, 7, footprint="0" + "1" * 224), "footprint"),
         ("transposed sum", Window((whole_axis(14),) * 2, channels_last=True), "broadcast"),
         ("transposed sum", Window((adaptive_axis(200, 7),) * 2, "adaptive"), "broadcast"),
         ("put", square(112, 3, 2, 1), "put-tile"),
@@ -116,9 +121,12 @@ def test_a_plan_does_not_fit_past_any_limit():
 
 
 @both_tunings
-def test_a_large_median_is_many_dispatches_that_each_fill_the_adapter(limits):
-    planned = plan(problem("median", square(1024, 21, 1, 10), (8, 1)), limits)
-    comparisons = 8 * 1024**2 * 21**2 * 32
-    assert planned.fits and variants(planned) == {"median-tile"}
-    assert comparisons / 2**29 < len(planned.passes) < 1.2 * comparisons / 2**29
-    assert min(step.groups[0] for step in planned.passes) >= (4 if limits.software else 128)
+def test_a_medians_work_has_no_cliff(limits):
+    def work(kernel):
+        planned = plan(problem("median", square(512, kernel, 1, kernel // 2), (1, 1)), limits)
+        assert planned.fits
+        return sum(step.work for step in planned.passes)
+
+    works = [work(kernel) for kernel in range(5, 64, 2)]
+    assert all(larger <= 4 * smaller for smaller, larger in itertools.pairwise(works))
+    assert works[-1] <= 20 * works[2]

@@ -7,26 +7,28 @@ import pytest
 import torch
 
 import poolgpu.functional as P
-from poolgpu.shaders._unroll import median_network
+from poolgpu._core.networks import selection_network
 from tests.watch import FULL, watching
 
 
-def middle_after_network(rows):
-    """The lower middle place of each column of `rows`, after the exchanges."""
+def after_network(rows, ranks):
+    """These places of each column of `rows`, after the exchanges."""
     rows = list(rows)
-    for low, high in median_network(len(rows)):
+    for low, high in selection_network(len(rows), ranks):
         rows[low], rows[high] = np.minimum(rows[low], rows[high]), np.maximum(rows[low], rows[high])
-    return rows[(len(rows) - 1) // 2]
+    return rows[ranks.start : ranks.stop]
 
 
-@pytest.mark.parametrize("count", range(1, 50))
-def test_the_median_network_finds_the_lower_middle(count):
+@pytest.mark.parametrize("count", range(1, 82))
+def test_a_network_finds_its_ranks(count):
     if count <= 16:
         # A network that is right on all zeros and ones is right on everything.
         rows = np.arange(1 << count) >> np.arange(count)[:, None] & 1
     else:
         rows = np.random.default_rng(count).random((count, 4000))
-    assert np.array_equal(middle_after_network(rows), np.sort(rows, 0)[(count - 1) // 2])
+    for start, length in ((count - 1) // 2, 1), (count // 4, 2), (0, count):
+        ranks = range(count)[start : start + length]
+        assert np.array_equal(after_network(rows, ranks), np.sort(rows, 0)[start : start + length])
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from tests.webgpu.device.support import as_words
 # Where a shader takes in a cell, makes a result, or compares two keys of a median.
 _FUNCTIONS = re.compile(r"^fn (load|finalize)\(.*\{$", re.MULTILINE)
 _MOVES = re.compile(r"^fn (\w+_word|\w+_store|get_tally|set_tally)\(.*\{$", re.MULTILINE)
-_STATEMENTS = re.compile(r"^ *(below \+=|low = min|atomic(Max|Store)\(&y_)", re.MULTILINE)
+_STATEMENTS = re.compile(r"^ *(low = min|atomic(Max|Store)\(&y_)", re.MULTILINE)
 _TICK = "atomicAdd(&ticks, 1);"
 
 
@@ -83,7 +83,7 @@ def test_a_variant_does_no_more_than_it_states(variant, seed):
     assert_bounded(forced, cut_finely(forced))
 
 
-@pytest.mark.parametrize("kernel", [3, 8])
+@pytest.mark.parametrize("kernel", [3, 6])
 def test_a_medians_comparisons_count(kernel):
     call = Call("median_pool2d", (32, 4, 10, 12), {"kernel_size": kernel, "stride": 1})
     forced = Forced("median-tile", "software", call)

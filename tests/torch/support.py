@@ -18,7 +18,7 @@ from poolgpu._torch import (
     sweep,
     tensors,
 )
-from poolgpu._torch.sorting import bins, network, plans, wavelet
+from poolgpu._torch.sorting import network, plans
 from tests.oracle import FLOATS, INTEGERS, Knobs, check, random_call
 
 DTYPES = ("float32",) * 6 + FLOATS * 2 + INTEGERS
@@ -55,8 +55,7 @@ SMALL_CHUNKS = (
     (chunks, "THREAD_BYTES", 1024),
     (chunks, "TILE_BYTES", 1024),
     (chunks, "MOST_BYTES", 2048),
-    *((module, "ROOM", 8192) for module in (plans, bins, wavelet)),
-    (bins, "_STEP_BYTES", 1024),
+    (plans, "ROOM", 16384),
 )
 AS_IF_LARGE = (
     (tensors, "FEW_CELLS", 0),
@@ -75,12 +74,18 @@ class Ops(TorchDispatchMode):
     def __init__(self):
         super().__init__()
         self.ops, self.devices, self.cells = [], set(), 0
+        self.on_floats = set()
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         result = op(*args, **kwargs or {})
         self.ops.append(op)
         for x in filter(torch.is_tensor, torch.utils._pytree.tree_leaves(result)):
-            self.devices.add(x.device.type)
+            if (
+                op is not torch.ops.aten.lift_fresh.default
+            ):  # A footprint, on its way from the host.
+                self.devices.add(x.device.type)
+            if x.is_floating_point():
+                self.on_floats.add(op.overloadpacket.__name__)
             self.cells += 0 if op.is_view else x.numel()
         return result
 

@@ -6,6 +6,7 @@ import torch
 from poolgpu import functional as P
 from poolgpu._torch import engine
 from tests.ops.families import FAMILIES, each_family, sample, value_and_gradient
+from tests.oracle import OPTIONS
 from tests.torch.support import ACCELERATOR, DTYPES, changed, check_random_calls, engine_ops
 from tests.torch.test_engine import each_kind
 
@@ -37,12 +38,14 @@ def test_results(knobs):
 
 def test_nothing_is_read_on_the_host_or_added_atomically(monkeypatch):
     monkeypatch.setattr(engine, "bounds", lambda indices: (0, 0))
+    options = tuple(name for name in OPTIONS if name != "footprint")  # That is sent from the host.
     with engine_ops() as mode:
-        check_random_calls(300, dtypes=DTYPES, work=3000)
+        check_random_calls(400, dtypes=DTYPES, options=options, work=3000)
     names = set(mode.names())
     assert {"index_put_", "amax", "sort", "avg_pool2d_backward"} <= names
     assert not names & {"_local_scalar_dense", "nonzero", "masked_select", "equal", "lift_fresh"}
-    assert not names & ATOMIC_ON_CUDA
+    # A sort's search adds integers, which is exact in any order, and scatters permutations.
+    assert not (names - {"cumsum", "scatter_"} | mode.on_floats) & ATOMIC_ON_CUDA
 
 
 def test_unpooling_reads_its_indices_once(monkeypatch):

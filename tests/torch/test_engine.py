@@ -14,7 +14,7 @@ from poolgpu._torch import arithmetic, chunks, costs, put
 from poolgpu._torch.native import base
 from tests.ops.families import each_family, sample, value_and_gradient
 from tests.oracle import Call, Knobs, check, random_call
-from tests.oracle.generate import ASSOCIATIVE
+from tests.oracle.generate import SLIDING, STATISTICS
 from tests.torch.support import (
     AS_IF_LARGE,
     DTYPES,
@@ -30,7 +30,14 @@ pytestmark = pytest.mark.usefixtures("on_tensor_ops")
 KINDS = {
     "any": {"size": (1, 10), "kernel": (1, 4), "work": 4000},
     "plain": {"size": (6, 30), "channels": (1, 9), "option_percent": 5, "work": 8000},
-    "options": {"families": (*ASSOCIATIVE, "median"), "option_percent": 60, "work": 3000},
+    "options": {"families": (*SLIDING, *STATISTICS), "option_percent": 60, "work": 3000},
+    "sorted tiles": {
+        "families": ("median", "quantile", "mode"),
+        "stride": (1, 2),
+        "kernel": (2, 9),
+        "size": (8, 30),
+        "work": 30_000,
+    },
     "long windows": {"ranks": (1,), "size": (30, 300), "kernel": (7, 130), "work": 8000},
     "wide windows": {"ranks": (2,), "size": (4, 26), "kernel": (5, 21), "work": 20_000},
 }
@@ -101,7 +108,9 @@ def test_a_device_without_float64():
         check_random_calls(150, families=("lp", "global_lp", "max"), dtypes=("float32", "float16"))
 
 
-@pytest.mark.parametrize("pool", [P.max_pool2d, P.avg_pool2d, P.median_pool2d])
+@pytest.mark.parametrize(
+    "pool", [P.max_pool2d, P.avg_pool2d, P.median_pool2d, P.mode_pool, P.var_pool]
+)
 def test_cost_follows_the_clipped_window(pool):
     """Two windows an axis, which between them use most of a kernel of a billion cells."""
     x = sample((1, 1, 7, 7))

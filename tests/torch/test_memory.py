@@ -11,6 +11,7 @@ from torch.profiler import ProfilerActivity, profile
 from poolgpu import functional as P
 from poolgpu._torch import chunks, scratch, tensors
 from poolgpu._torch.native import base
+from poolgpu._torch.sorting import plans
 from tests.torch.support import ACCELERATOR, changed
 
 pytestmark = pytest.mark.usefixtures("on_tensor_ops")
@@ -57,6 +58,7 @@ def peak_bytes(work):
 def shrunken():
     names = ("THREAD_BYTES", "TILE_BYTES", "MOST_BYTES")
     limits = [(chunks, name, getattr(chunks, name) // SCALE) for name in names]
+    limits.append((plans, "ROOM", plans.ROOM // SCALE))
     limits.append((tensors, "_TABLE_BYTES", tensors._TABLE_BYTES // SCALE))
     limits.append((scratch, "LEAST_BYTES", math.inf))  # The profiler sees only torch's blocks.
     many_threads = (torch, "get_num_threads", lambda: 64)
@@ -86,12 +88,33 @@ def test_a_step_takes_64_mib_beside_its_tensors(name, dtype):
     assert spare <= (64 << 20) / SCALE
 
 
-@pytest.mark.parametrize("kernel", [5, 15])
-@pytest.mark.parametrize("device", [(), ACCELERATOR], ids=["CPU", "accelerator"])
-def test_a_median_holds_no_copy_of_every_window(kernel, device):
+RING = (torch.arange(-7, 8)[:, None] ** 2 + torch.arange(-7, 8) ** 2 - 30).abs() < 20
+STATISTICS = {
+    "small median": same(P.median_pool2d, 5),
+    "median": same(P.median_pool2d, 15),
+    "wide quantile": same(P.quantile_pool, WIDE // 2, 0.3),
+    "rolling quantile": lambda x: P.quantile_pool(x.flatten(), 0.9, 1001, 1, "same").view(x.shape),
+    "mode": lambda x: P.mode_pool(x.round(), 15, 1, "same"),
+    "max over a ring": same(P.max_pool, 15, footprint=RING),
+    "std": same(P.std_pool, WIDE // 2),
+    "logsumexp": same(P.logsumexp_pool, WIDE // 2),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "device"),
+    [
+        *(pytest.param(name, (), id=name) for name in STATISTICS),
+        *(
+            pytest.param(name, ACCELERATOR, id=f"{name}, accelerator")
+            for name in ("small median", "median")
+        ),
+    ],
+)
+def test_a_statistic_holds_no_copy_of_every_window(name, device):
     x = torch.randn(1, 1, 1024 // ROOT, 1024 // ROOT, requires_grad=True)
     with shrunken(), changed(*device):
-        peak = peak_bytes(lambda: P.median_pool2d(x, kernel, 1, "same").backward(x))
+        peak = peak_bytes(lambda: STATISTICS[name](x).backward(x))
     assert peak <= 8 * x.nbytes + (64 << 20) / SCALE
 
 

@@ -8,6 +8,7 @@ from poolgpu import functional as P
 from poolgpu._core.tensors import bits
 
 MASK = torch.rand(1, 1, 151, 134, generator=torch.Generator().manual_seed(1)) > 0.2
+DISK = (torch.arange(-4, 5)[:, None] ** 2 + torch.arange(-4, 5) ** 2) <= 16
 POWERS = torch.linspace(1.5, 4, 38)
 POOLS = {
     "max": lambda x: P.max_pool2d(x, 3, 2, 1),
@@ -22,6 +23,14 @@ POOLS = {
     "L2": lambda x: P.lp_pool2d(x.relu(), 2, 3, 2),
     "fractional power": lambda x: P.lp_pool2d(x, 2.5, 10, 10, absolute=True),
     "GeM": lambda x: P.gem_pool(x, POWERS),
+    "disk": lambda x: P.avg_pool(x, None, 2, 4, footprint=DISK, count_include_pad=False),
+    "blur": lambda x: P.blur_pool(x, 5),
+    "std": lambda x: P.std_pool(x, 7, 3, 3, mask=MASK),
+    "std of steps": lambda x: P.std_pool(x[:, :9].round() + 1e6, 2),
+    "global var": P.var_pool,
+    "logsumexp": lambda x: P.logsumexp_pool(x[:, :9] * 30, 5, 2),
+    "soft": lambda x: P.soft_pool(x[:, :9] * 300, 3, 2),
+    "quantile": lambda x: P.quantile_pool(x[:, :4], 0.3, 9, 2, 4),
 }
 
 

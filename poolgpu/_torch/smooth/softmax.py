@@ -49,7 +49,8 @@ def _unshifted(u: Tensor, is_soft: bool) -> State:
     if not is_soft:
         return (u.exp_(),)
     weight = torch.exp(u, out=scratch.out(u))
-    return weight, u.mul_(weight)
+    # A cell that was clamped from below has too great a weight, which would show beside a 0.
+    return weight, torch.threshold_(u, _RANGES[u.dtype].lowest, 0).mul_(weight)
 
 
 def _of_unshifted(state: State, counts: Counts) -> Windows:

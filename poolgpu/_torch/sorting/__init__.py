@@ -35,7 +35,7 @@ def statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> list[Tensor
         return results
     plan = plans.plan_for(op.window, op.reducer is MODE)
     nbytes = math.prod(line.tiles for line in plan.lines) * plan.nbytes
-    room = plans.ROOM if x.is_cpu else max(plans.ROOM, 4 * x.nbytes)
+    room = plans.ROOM if x.is_cpu else max(plans.ROOM, 2 * x.nbytes)
     planes = tuple(map(range, x.shape[:-rank]))
     for some in chunks.boxes(planes, chunks.fitting(planes, room // nbytes)):
         targets = [part(each, *some, *map(range, op.window.outs)) for each in results]
@@ -72,21 +72,21 @@ def _pool_planes(
     most = chunks.fitting(grid, room // (count * plan.nbytes))
     for box in chunks.boxes(grid, most):
         tiles = Tiles(op, lines, planes, box, x, mask)
-        for whole, found in zip(wholes, _pool_tiles(op, plan, tiles), strict=True):
+        for whole, found in zip(wholes, _pool_tiles(op, plan, tiles, room), strict=True):
             tiles.store(whole, bits(found))
     for target, whole in zip(targets, wholes, strict=True):
         bits(target).copy_(part(whole, *map(range, op.window.outs)).view(target.shape))
 
 
-def _pool_tiles(op: OrderStatistic, plan: plans.Plan, tiles: Tiles) -> list[Tensor]:
+def _pool_tiles(op: OrderStatistic, plan: plans.Plan, tiles: Tiles, room: int) -> list[Tensor]:
     """The results as `(tiles, windows)`."""
     count, weight = tiles.among(tiles.real), None
     finds_first = op.keeps_winners or not tiles.is_exact
     if op.reducer is MODE:
-        index = modes.most_frequent(tiles, finds_first)[None]
+        index = modes.most_frequent(tiles, finds_first, room)[None]
     else:
         has_nan = None if tiles.nans is None else tiles.among(tiles.nans) > 0
-        ranks, weight = ranks_for(op, count, has_nan, tiles.cells.dtype)
+        ranks, weight = ranks_for(op, count, tiles.taps, has_nan, tiles.cells.dtype)
         if tiles.windows == 1:
             index = (
                 tiles.firsts().expand(len(ranks), -1, -1).gather(-1, ranks)
@@ -94,7 +94,7 @@ def _pool_tiles(op: OrderStatistic, plan: plans.Plan, tiles: Tiles) -> list[Tens
                 else ranks
             )
         else:
-            finder = Bins(tiles, plan.bin) if plan.bin else Wavelet(tiles)
+            finder = Bins(tiles, plan.bin, room) if plan.bin else Wavelet(tiles, room)
             index = finder.select(ranks)
             if finds_first:  # The first of the window's cells that are equal to the one found.
                 first = tiles.firsts().expand(len(ranks), -1, -1).gather(-1, index)

@@ -12,23 +12,31 @@ from torch import Tensor
 from poolgpu._core.tiles import Frame, members, pitches_of
 from poolgpu._core.window import ceil_div
 from poolgpu._torch import chunks, scratch
-from poolgpu._torch.sorting.plans import ROOM
+from poolgpu._torch.sorting.plans import STEPS
 from poolgpu._torch.sorting.tiles import SUM, Tiles, narrowest
 
-_STEP_BYTES = 3 << 20
-"""The size of the largest tensor of one step."""
+
+def _members(frame: Frame, footprint: str | None, device: torch.device) -> Tensor:
+    """1 at each offset that lies in the window. That of a box takes no copy from the host."""
+    if footprint is not None:
+        return torch.as_tensor(members(frame, footprint), device=device)
+    table = torch.zeros(frame.sizes, dtype=torch.uint8, device=device)
+    pairs = zip(frame.margins, frame.lines, strict=True)
+    table[tuple([slice(margin, margin + line.kernel) for margin, line in pairs])].fill_(1)
+    return table.flatten()
 
 
 class Bins:
     """Its methods take and give int64 `(count, tiles, windows)`. A bin has `size` cells."""
 
-    def __init__(self, tiles: Tiles, size: int) -> None:
+    def __init__(self, tiles: Tiles, size: int, room: int) -> None:
+        self._step_bytes = room // STEPS
         self._tiles, self._size, self._count = tiles, size, ceil_div(tiles.size, size)
         self._shape = len(tiles.places), tiles.windows
-        self._dtype = narrowest(max(tiles.window.taps, self._count))
+        self._dtype = narrowest(max(tiles.taps, self._count))
 
         frame = Frame(tiles.lines, (1,) * len(tiles.lines))
-        self._members = torch.as_tensor(members(frame, tiles.window.footprint), device=tiles.device)
+        self._members = _members(frame, tiles.window.footprint, tiles.device)
         of_cells, of_windows = tiles.numbered(pitches_of(frame.sizes))
         self._origins = (of_windows - frame.zero).repeat(len(tiles.places))[:, None]
         offsets = of_cells.new_zeros(len(tiles.places), self._count * size)
@@ -36,7 +44,7 @@ class Bins:
         self._offsets = offsets.view(-1, size)
 
         # Counts that would take too much room are made again for each question.
-        is_small = self._count * self._origins.numel() * self._dtype.itemsize <= ROOM
+        is_small = self._count * self._origins.numel() * self._dtype.itemsize <= room // 2
         self._kept = list(self._made()) if is_small else None
 
     def _made(self) -> Iterator[tuple[range, Tensor]]:
@@ -46,7 +54,7 @@ class Bins:
         of_indices = edges.repeat_interleave(self._size).expand(len(tiles.places), -1)
         of_places = torch.empty_like(tiles.places, dtype=self._dtype)
         bins = tiles.spread(of_places.scatter_(-1, tiles.places, of_indices), self._dtype)
-        most = max(_STEP_BYTES * (1 if bins.is_cpu else 16) // bins.nbytes, 1)
+        most = max(self._step_bytes // bins.nbytes, 1)
         for some in chunks.pieces(range(1, self._count), most) if self._count > 1 else []:
             shape, strides = (len(some), *bins.shape), (bins.numel(), *bins.stride())
             flags = scratch.dense(bins, shape, strides, self._dtype)
@@ -92,7 +100,7 @@ class Bins:
         rows = (bins + firsts).reshape(len(bins), -1)
         given = given.to(dtype).reshape(len(bins), -1, 1)
         found, positions = torch.empty_like(rows), torch.arange(size, device=device).to(dtype)
-        most = max(_STEP_BYTES * (1 if bins.is_cpu else 16) // (4 * size), 1)
+        most = max(self._step_bytes // (4 * size), 1)
         for at in range(len(rows)):
             for some in chunks.pieces(range(rows.shape[1]), most):
                 own = slice(some.start, some.stop)

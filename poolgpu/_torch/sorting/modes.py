@@ -5,12 +5,11 @@ from torch import Tensor
 
 from poolgpu._torch import chunks, scratch
 from poolgpu._torch.folds import extreme_fold
+from poolgpu._torch.sorting.plans import STEPS
 from poolgpu._torch.sorting.tiles import SUM, Tiles, narrowest
 
-_STEP_CELLS = 1 << 20
 
-
-def most_frequent(tiles: Tiles, finds_first: bool) -> Tensor:
+def most_frequent(tiles: Tiles, finds_first: bool, room: int) -> Tensor:
     """The index of a cell that holds the mode: the window's first, if it `finds_first`."""
     size, firsts = tiles.size, tiles.firsts()
     counting = torch.arange(size, device=tiles.device)
@@ -23,13 +22,15 @@ def most_frequent(tiles: Tiles, finds_first: bool) -> Tensor:
         # The less an index is, the more it is worth.
         worth = tiles.spread(size - tiles.indices, narrowest(size))
         least = size - tiles.reduce((worth,), extreme_fold(0))[0].long()
-        index = _most_repeated(tiles, repeats, worth if finds_first else None, least)
+        index = _most_repeated(tiles, repeats, worth if finds_first else None, least, room)
     return index if tiles.nans is None else torch.where(least < tiles.nans, least, index)
 
 
-def _most_repeated(tiles: Tiles, repeats: Tensor, worth: Tensor | None, least: Tensor) -> Tensor:
+def _most_repeated(
+    tiles: Tiles, repeats: Tensor, worth: Tensor | None, least: Tensor, room: int
+) -> Tensor:
     """Counts each value that a tile repeats. Where none repeats, the `least` cell is the mode."""
-    size, taps = tiles.size, tiles.window.taps
+    size, taps = tiles.size, tiles.taps
     # Each such value gets a label, from 1 up. Other cells get 0.
     is_first = (repeats == 1).roll(-1, -1)
     labels = is_first.cumsum(-1) * (is_first | (repeats > 0))
@@ -43,7 +44,7 @@ def _most_repeated(tiles: Tiles, repeats: Tensor, worth: Tensor | None, least: T
     worths = (size - torch.arange(size, device=tiles.device)).to(wide).expand(labels.shape)
     of_labels = worths.new_zeros(len(labels), count + 1).scatter_(-1, labels * is_first, worths)
     best = (2 * size + 1 - least).to(wide)
-    step = max(_STEP_CELLS * (1 if labels.is_cpu else 16) // labels.numel(), 1)
+    step = max(room // STEPS // (4 * labels.numel()), 1)
     for some in chunks.pieces(range(1, count + 1), step) if count else []:
         own = torch.arange(some.start, some.stop, device=tiles.device).to(dtype)
         shape, strides = (len(some), *of_places.shape), (of_places.numel(), *of_places.stride())

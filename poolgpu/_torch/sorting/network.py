@@ -128,9 +128,8 @@ def _pool(
         ranks = _most_frequent([rows[row] for row in program.row_of_rank.tolist()], count)
         ranks, weight = (ranks if has_nan is None else ranks * ~has_nan).long()[None], None
     else:
-        ranks, weight = ranks_for(
-            op, torch.tensor(len(taps), device="cpu") if count is None else count, has_nan, x.dtype
-        )
+        cells = torch.tensor(len(taps), device="cpu") if count is None else count
+        ranks, weight = ranks_for(op, cells, len(taps), has_nan, x.dtype)
 
     presence = None
     if count is not None and op.keeps_winners and not x.is_floating_point():

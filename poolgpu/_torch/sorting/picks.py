@@ -21,10 +21,13 @@ class Pick(NamedTuple):
 
 
 def ranks_for(
-    op: OrderStatistic, count: Tensor, has_nan: Tensor | None, dtype: torch.dtype
+    op: OrderStatistic, count: Tensor, taps: int, has_nan: Tensor | None, dtype: torch.dtype
 ) -> tuple[Tensor, Tensor | None]:
-    """The int64 ranks to find, in one more dimension, the first, and the weight of a second."""
-    taps, bits = op.window.trimmed().taps, 8 * working_dtype(dtype).itemsize
+    """The int64 ranks to find, in one more dimension, the first, and the weight of a second.
+
+    No `count` is above `taps`.
+    """
+    bits = 8 * working_dtype(dtype).itemsize
     if has_float64(count.device) and (count.numel() <= taps or not count.is_cpu):
         ranks, weight = op.rank.among(count.double(), bits)
         ranks, weight = ranks.long(), weight.to(working_dtype(dtype))

@@ -1,14 +1,16 @@
 """Chooses how many windows share a sort. Times are a CPU's nanoseconds."""
 
-import functools
 import math
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from poolgpu._core.tiles import Line, Lines, lines_of
-from poolgpu._core.window import Window, ceil_div
+from poolgpu._core.window import Axis, Window, ceil_div
 
 ROOM = 24 << 20
 """The bytes of the tiles that are sorted at a time."""
+STEPS = 8
+"""The largest tensor of one step in their search is so many times smaller."""
 
 _SORTED_CELL = 16
 """Gathering and sorting one cell of a tile."""
@@ -30,18 +32,26 @@ class Plan(NamedTuple):
         return _CELL_BYTES * math.prod(line.extent + line.windows // 2 for line in self.lines)
 
 
-@functools.lru_cache(maxsize=256)
+@lru_cache(maxsize=256)
 def plan_for(window: Window, is_mode: bool) -> Plan:
     window = window.trimmed()
-    alone = lines_of(window.axes)
+    alone = tuple(map(partial(_clipped, window), window.axes, lines_of(window.axes)))
     plans = [_priced(window, alone, is_mode)]
     for share in 0.125, 0.25, 0.5, 1, 1.5, 2, 4:
-        lines = tuple([_widened(line, share) for line in alone])
+        pairs = zip(alone, window.kernel, strict=True)
+        lines = tuple([_widened(line, share) if line.kernel == k else line for line, k in pairs])
         if len(plans) > 1 and math.prod(line.extent for line in lines) > _MOST_CELLS:
             break
         if lines != alone:
             plans.append(_priced(window, lines, is_mode))
     return min(plans)
+
+
+def _clipped(window: Window, axis: Axis, line: Line) -> Line:
+    """A kernel may dwarf its input. A tile then has just the taps of one window that can land."""
+    low, high = window.real_cells(axis)
+    width = ceil_div(high - low, axis.dilation)
+    return line._replace(kernel=width) if window.is_box and axis.kernel > 4 * width else line
 
 
 def _widened(line: Line, share: float) -> Line:

@@ -58,6 +58,9 @@ class Tiles:
         self._planes, self._box = planes, box
         self.size = math.prod(line.extent for line in lines)
         self.windows = math.prod(line.windows for line in lines)
+        self.taps = math.prod(n.kernel for n in lines) if self.window.is_box else self.window.taps
+        self._skipped: list[Tensor] = []
+        """For each axis and tile: the taps before its first cell, if the kernel is clipped."""
         self.cells, kept = self._load(x, mask)
         keys, is_nan, self.is_exact = keys_of(self.cells, op.reducer)
 
@@ -85,8 +88,10 @@ class Tiles:
         ):
             firsts = numbers(rows, x.device)[:, None] * line.windows * line.classes
             starts = (firsts + numbers(classes, x.device)).view(-1, 1) * axis.stride - axis.begin
-            at = starts + numbers(range(line.extent), x.device) * axis.dilation
             low, high = window.real_cells(axis)
+            skipped = (-((starts - low) // axis.dilation)).clamp_(0, axis.kernel - line.kernel)
+            at = starts + (skipped + numbers(range(line.extent), x.device)) * axis.dilation
+            self._skipped.append(skipped)
             are_real.append((at >= low) & (at < high))
             are_own.append((at >= 0) & (at < axis.size))
             sources.append(
@@ -164,20 +169,23 @@ class Tiles:
     def among(self, limit: Tensor | None) -> Tensor:
         """How many cells of each window have an index below its tile's `limit`, if there is one."""
         if limit is None:
-            return torch.full((len(self.places), 1), self.window.taps, device=self.device)
+            return torch.full((len(self.places), 1), self.taps, device=self.device)
         if self.windows == 1:
             return limit
-        flags = self.spread(self.indices < limit, narrowest(self.window.taps))
+        flags = self.spread(self.indices < limit, narrowest(self.taps))
         return self.reduce((flags,), SUM)[0]
 
     def at(self, index: Tensor, finds_taps: bool) -> tuple[Tensor, Tensor | None]:
         """Each window's cell of that `index`, and which of its taps that is."""
         places = self.places.gather(-1, index.expand(len(self.places), self.windows))
         values = bits(self.cells).gather(-1, places).view(self.cells.dtype)
-        if not finds_taps or self.windows == 1:
+        if not finds_taps or (self.windows == 1 and self.size == self.window.cells):
             return values, places if finds_taps else None
-        of_cells, of_windows = self.numbered(pitches_of(self.window.kernel))
-        return values, of_cells.expand(len(places), -1).gather(-1, places) - of_windows
+        pitches = pitches_of(self.window.kernel)
+        of_cells, of_windows = self.numbered(pitches)
+        taps = of_cells.expand(len(places), -1).gather(-1, places) - of_windows
+        skipped = _crossed(list(map(torch.mul, self._skipped, pitches)), torch.add)
+        return values, (taps.view(-1, len(skipped), self.windows) + skipped).view(taps.shape)
 
     def store(self, whole: Tensor, found: Tensor) -> None:
         """Writes `(tiles, windows)` into `(planes, *outs)`, which has room for whole tiles."""

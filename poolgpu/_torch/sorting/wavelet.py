@@ -10,19 +10,18 @@ from collections.abc import Iterable, Iterator
 import torch
 from torch import Tensor
 
-from poolgpu._torch.sorting.plans import ROOM
 from poolgpu._torch.sorting.tiles import Tiles
 
 
 class Wavelet:
     """Its methods take and give int64 `(count, tiles, windows)`."""
 
-    def __init__(self, tiles: Tiles) -> None:
+    def __init__(self, tiles: Tiles, room: int) -> None:
         self._tiles, self._bits = tiles, range((tiles.size - 1).bit_length())[::-1]
         starts = tiles.numbered([1] * len(tiles.lines))[1]
-        self._ends = torch.stack([starts, starts + tiles.window.taps])[:, None, None]
+        self._ends = torch.stack([starts, starts + tiles.taps])[:, None, None]
         # Levels that would take too much room are made again for each question.
-        is_small = 4 * tiles.places.numel() * len(self._bits) <= 2 * ROOM
+        is_small = 4 * tiles.places.numel() * len(self._bits) <= room
         self._kept = list(self._made()) if is_small else None
 
     def _made(self) -> Iterator[Tensor]:

@@ -8,12 +8,12 @@ import pytest
 from poolgpu import ArgumentError
 from poolgpu._core.window import Window, adaptive_axis
 from poolgpu._webgpu.chunking.pieces import cut_up
-from poolgpu.shaders._planner import plan
+from poolgpu.shaders._planner import LEAN_BYTES, plan
 from tests.shaders.problems import SOFTWARE, axis, problem, square
 
 
 def cut(whole, limits):
-    return list(cut_up(whole, {}, limits.binding_bytes, lambda part: plan(part, limits).fits))
+    return list(cut_up(whole, {}, limits.binding_bytes, lambda part: plan(part, limits)))
 
 
 def random_window(rng):
@@ -74,17 +74,28 @@ def test_halos_add_little_to_a_large_problem(kind, window, planes):
 
 
 def test_too_much_work_is_cut_even_where_the_memory_fits():
-    whole = problem("median", square(2048, 1001), (1, 1))
+    whole, limits = problem("sum", square(2048, 3), (1, 1)), SOFTWARE._replace(work=10_000)
     assert max(array.nbytes for array in whole.arrays.values()) <= SOFTWARE.binding_bytes // 8
-    parts = cut(whole, SOFTWARE)
-    assert sum(np.prod(part.problem.target_shape) for part in parts) == 1048**2
-    # Each round of a radix median reads every cell of every window.
-    for part in parts:
-        rounds = [
-            s for s in plan(part.problem, SOFTWARE).passes if "digit" not in s.shader.template
-        ]
-        assert np.prod(part.problem.target_shape) * 1001**2 * 9 / len(rounds) < 2**29
+    parts = cut(whole, limits)
+    assert sum(np.prod(part.problem.target_shape) for part in parts) == 2046**2
     assert len(parts) > 1
+    assert all(
+        step.work <= limits.work for part in parts for step in plan(part.problem, limits).passes
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "window"),
+    [
+        ("median", square(2048, 31, 1, 15)),
+        ("max", square(4096, 31, 1, 15, footprint="0" + "1" * 960)),
+    ],
+)
+def test_a_large_workspace_is_cut_even_where_it_fits(kind, window):
+    whole = problem(kind, window, (1, 1))
+    for part in cut(whole, SOFTWARE._replace(binding_bytes=1 << 31)):
+        cells = np.prod(part.problem.source_shape)
+        assert sum(plan(part.problem, SOFTWARE).nbytes.values()) <= LEAN_BYTES + 3 * 4 * cells
 
 
 def test_a_plane_that_would_fall_into_a_piece_for_each_result_is_refused():

@@ -14,6 +14,7 @@ from poolgpu._webgpu import chunking
 from poolgpu._webgpu.device import get_device
 from poolgpu.shaders import _planner as planner
 from poolgpu.shaders._planner import WORKSPACE_BINDINGS
+from tests.calls import CROSS
 from tests.oracle import Call, Exponent, Indices, Mask, Samples, check, generate
 from tests.shaders.support import uniforms
 from tests.watch import forcing, limited, replanned, watching
@@ -38,6 +39,12 @@ WINDOWED = {
     "min half": ("min_pool2d", SLIDING, "float16"),
     "lp": ("lp_pool2d", CONSTANT | {"norm_type": 2}),
     "median": ("median_pool2d", SLIDING),
+    "quantile": ("quantile_pool", CONSTANT | {"q": 0.7, "mask": MASK}),
+    "mode": ("mode_pool", INDEXED | {"padding_mode": "symmetric"}, "float64"),
+    "footprint": ("avg_pool", SLIDING | {"footprint": CROSS, "count_include_pad": False}),
+    "std": ("std_pool", CONSTANT | {"min_count": 7}),
+    "soft": ("soft_pool", SLIDING | {"mask": MASK}),
+    "blur": ("blur_pool", {}),
     "onnx indices": (
         "onnx.max_pool",
         {"kernel_shape": [3, 3], "strides": [2, 2], "return_indices": True, "storage_order": 1},
@@ -54,6 +61,8 @@ WHOLE = {
     "global avg": ("global_avg_pool", {}),
     "global avg masked": ("global_avg_pool", {"mask": MASK}),
     "global max": ("global_max_pool", {}),
+    "global var": ("var_pool", {}, "float64"),
+    "global logsumexp": ("logsumexp_pool", {"mask": MASK}),
     "global lp": ("global_lp_pool", {"p": 2}),
     "gem": ("gem_pool", {"p": Exponent((3,))}),
 }
