@@ -66,13 +66,16 @@ class Contender:
                 return durations
 
 
-def race(contenders: Sequence[Contender], fewest: int = 1) -> None:
+def race(contenders: Sequence[Contender], fewest: int = 1, is_brief: bool = False) -> None:
     """Fills each contender's `samples`, with at least the `fewest` however slow it is.
 
     One that cannot afford every round runs in evenly spaced ones. One whose single call outlasts
-    its whole allowance has no second turn. Every other round goes in reverse.
+    its whole allowance has no second turn. Every other round goes in reverse. A brief race has
+    about half the rounds.
     """
     least, most = (max(fewest, rounds) for rounds in ROUNDS)
+    if is_brief:
+        most = max(least, (most + 1) // 2)
     schedule = []
     for contender in contenders:
         contender.samples.append(statistics.median(contender.turn()))

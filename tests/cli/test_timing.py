@@ -29,9 +29,9 @@ def raced(clock, monkeypatch):
 
         return timing.Contender(function)
 
-    def race(fewest=1, **seconds):
+    def race(fewest=1, is_brief=False, **seconds):
         contenders = [contender(*item) for item in seconds.items()]
-        timing.race(contenders, fewest)
+        timing.race(contenders, fewest, is_brief)
         return contenders, "".join(order)
 
     return race
@@ -52,6 +52,11 @@ def test_slow_contenders_run_less_and_are_spread_out(raced):
     (_, b, c), order = raced(a=[0.025], b=[0.3], c=[20])
     assert order.replace(".aa", "a") == "a.b.c" + "aaaa.b" + "aaaa.b"
     assert (len(b.samples), c.samples) == (3, [pytest.approx(20)])
+
+
+def test_a_brief_race_has_fewer_rounds(raced):
+    [a], _ = raced(is_brief=True, a=[0.025])
+    assert len(a.samples) == 5
 
 
 def test_the_slowest_get_the_fewest_turns_asked_for_and_so_a_noise(raced):

@@ -15,6 +15,7 @@ from poolgpu._cli.bench.results import (
     ENGINES,
     MODES,
     NEEDS_ADAPTER,
+    WITHOUT_TORCH,
     Engine,
     Entry,
     Times,
@@ -126,7 +127,8 @@ def _times(
         name: ways.fastest(each, wanted, workload.call.agreed) for name, each in entered.items()
     }
     everyone = [*ours.values(), *baselines.values(), *(peer for peer, _ in others.values())]
-    race([entrant for entrant in everyone if isinstance(entrant, Contender)])
+    contenders = [entrant for entrant in everyone if isinstance(entrant, Contender)]
+    race(contenders, is_brief=workload.group in WITHOUT_TORCH)
 
     cells = sum(x.numel() for x in [*wanted, problem.gradient] if x is not None)
     times = Times(

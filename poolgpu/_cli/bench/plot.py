@@ -47,9 +47,11 @@ _ENGINE_STYLES: dict[Engine, dict[str, Any]] = {
     "tensor_ops": {"color": _SKY, "marker": "|", "ms": 11, "mew": 2},
 }
 _PEER_STYLES = [
-    {"color": colour, "marker": marker, "ms": 5, "fillstyle": "none"}
+    {"color": colour, "marker": marker, "ms": 5, "fillstyle": "none", "zorder": 5}
     for colour, marker in zip(
-        (_GREEN, _PINK, _RED, "0.3", "k", "0.6", _GREEN, _RED), "D^vxP*<>", strict=True
+        (_GREEN, _PINK, _RED, "0.3", "k", "0.6", _GREEN, _PINK, _RED, "k"),
+        "D^vxP*<>ph",
+        strict=True,
     )
 ]
 
