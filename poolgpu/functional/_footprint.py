@@ -39,6 +39,10 @@ def for_window(footprint: Any, kernels: tuple[int, ...]) -> Tensor | str | None:
     if shape_of_footprint(footprint) != kernels:
         raise bad_value("footprint", footprint, f"must have the kernel's shape, {kernels}")
     if is_dynamo_compiling():
+        if exporting() and isinstance(footprint, np.ndarray):
+            from poolgpu._torch.export import arrays  # It imports the compiler.
+
+            return arrays.footprint_text(footprint)
         return torch.as_tensor(footprint)
     if isinstance(footprint, Tensor):
         if exporting() or type(footprint) not in (Tensor, torch.nn.Parameter):

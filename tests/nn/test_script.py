@@ -1,6 +1,8 @@
 """TorchScript, by scripting or by tracing, gets torch's own ops, or a clear error."""
 
 import contextlib
+import inspect
+import re
 
 import pytest
 import torch
@@ -10,7 +12,7 @@ from torch.testing import assert_close
 import poolgpu
 import poolgpu.functional as P
 from poolgpu import ArgumentError, nn
-from poolgpu.functional._script import has_twin
+from poolgpu.functional._script import _source, has_twin
 from tests.recorders import scripted, scripted_after_fx, to_onnx_by_tracing, traced
 from tests.torchscript import needs_torchscript
 
@@ -104,6 +106,21 @@ def test_every_public_function_has_a_twin():
     assert [name for name in P.__all__ if not has_twin(name)] == []
 
 
+def test_a_twin_reads_every_argument():
+    """`return_indices` chooses between two twins."""
+    for name in filter(has_twin, P.__all__):
+        signature = inspect.signature(getattr(P, name))
+        words = re.findall(r"\w+", _source(name, signature, False).partition("\n")[2])
+        assert set(signature.parameters) - {*words, "return_indices"} == set(), name
+
+
+def test_a_footprint_that_a_script_cannot_hold_is_not_dropped():
+    module = nn.MaxPool1d(2)
+    module.footprint = torch.tensor([True, False]).numpy()
+    with pytest.raises(RuntimeError, match="footprint"):
+        scripted(module)
+
+
 def test_a_mask_comes_with_the_call_or_the_module():
     x, mask = torch.tensor([[1.0, 2.0]]), torch.tensor([1, 0])
     assert scripted(nn.MaxPool1d(2))(x, mask).item() == 1
@@ -121,6 +138,9 @@ def test_a_mask_comes_with_the_call_or_the_module():
         (nn.MinPool1d(9, padding=4, padding_mode="reflect"), "too much for reflect"),
         (nn.MinPool2d((2, 2, 2)), "one for each of 2"),
         (nn.GlobalAvgPool(dim=(1, -2)), "each once"),
+        (nn.MinPool1d(3, footprint=torch.ones(2, dtype=torch.bool)), "kernel's shape"),
+        (nn.MinPool1d(2, footprint=torch.zeros(2, dtype=torch.bool)), "one true cell"),
+        (nn.MinPool(stride=2), "need a kernel_size"),
     ],
 )
 def test_a_script_refuses_what_eager_refuses(module, message):

@@ -3,6 +3,7 @@
 import linecache
 import math
 import random
+import re
 from dataclasses import replace
 
 import torch
@@ -31,7 +32,8 @@ def _model(call, tensors):
     source = (
         f"def forward(self, {', '.join(['x', *tensors])}):\n"
         f"    return pool(x, {', '.join(arguments)})\n"
-    ).replace("inf", "math.inf")
+    )
+    source = re.sub(r"\b(inf|nan)\b", r"math.\1", source)
     file, scope = f"<{call!r}>", {"pool": call.target(), "math": math}
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
     exec(compile(source, file, "exec"), scope)

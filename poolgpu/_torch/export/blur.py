@@ -9,15 +9,16 @@ from poolgpu._torch.export.windows import Windows, along, counted, number, padde
 
 
 def _weights(kernel: int, like: Tensor) -> Tensor:
-    """A row of Pascal's triangle that adds up to 1."""
-    if is_fixed(kernel) and kernel <= 1024:  # Past that, the first weight underflows.
+    """A row of Pascal's triangle that adds up to 1. None is 0, which would make NaN of infinity."""
+    least = 1e-300 if like.dtype == torch.float64 else 1.5e-45
+    if is_fixed(kernel) and kernel <= 900:  # Much later, the first weight would underflow here.
         weights = [0.5 ** (kernel - 1)]
         for i in range(1, kernel):
             weights.append(weights[-1] * (kernel - i) / i)
-        return constant(weights, like)
+        return constant([max(weight, least) for weight in weights], like)
     tap = torch.arange(kernel, device=like.device).clamp(min=1)
     ratios = (counted(kernel, like) - tap).clamp(min=1).double() / tap.double()
-    return ratios.log().cumsum(0).softmax(0).to(like.dtype)
+    return ratios.log().cumsum(0).softmax(0).to(like.dtype) + number(least, like)
 
 
 def blurred(x: Tensor, w: Windows) -> Tensor:

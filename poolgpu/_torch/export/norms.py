@@ -93,9 +93,6 @@ def norm(
     u = u.abs() if absolute else u
     is_real = presence(u, w, mask, False) > 0
     u = torch.where(is_real, u, one)
-    has_minimum = not is_fixed(min_count) or min_count > 1
-    if has_minimum:
-        u = torch.where(u.abs() < math.inf, u, u.detach())
 
     steps = w
     if w.kind == "global":  # One axis takes fewer ops than several.
@@ -104,6 +101,11 @@ def norm(
     exponent = p
     for _ in range(len(steps.axes) if x.dim() > rank else 0):
         exponent = exponent.unsqueeze(-1)
+    # The caller replaces the windows of too few cells, and their NaN must reach no gradient.
+    has_minimum = not is_fixed(min_count) or min_count > 1
+    if has_minimum:
+        has_power = (u.abs() < math.inf) & ((u >= 0) | (exponent == exponent.round()))
+        u = torch.where(has_power, u, u.detach())
     is_scaled = is_real & _is_ordinary(u)
     base = torch.where(is_scaled, u.detach().abs(), one)
     factors = torch.where(is_real, _power(u / base, exponent), zero)
@@ -121,7 +123,7 @@ def norm(
         elif w.kind != "global":
             count = counts(u, w, None, True)
         factors = factors / (count / cells if divisor == "overhang" else count)
-    if has_minimum:  # The caller replaces these windows, whose NaN must not reach a gradient.
+    if has_minimum:
         factors = torch.where(enough(x, w, mask, min_count), factors, one)
     y = _root(factors, _base(ranks), exponent)
     if mask is not None or may_be_empty(w):

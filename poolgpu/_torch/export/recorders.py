@@ -47,7 +47,8 @@ def constant(values: list[float], like: Tensor) -> Tensor:
     """`values` as a tensor of the dtype and device of `like`."""
     if not is_scripting():
         return unrecorded(values, like.dtype, like.device)
-    return torch.tensor(values, dtype=like.dtype, device=like.device)
+    # In a script, `torch.tensor` rounds to float32 first.
+    return torch.cat([like.new_full([1], value) for value in values])
 
 
 def unrecorded(values: Any, dtype: torch.dtype, device: torch.device) -> Tensor:

@@ -18,9 +18,8 @@ from poolgpu._torch.export.windows import Windows, may_be_empty, number, padded,
 
 
 def _cells(x: Tensor, w: Windows, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-    """The padded cells, with 0 for all but the finite ones that count; those; and the others.
-
-    The last tensor holds each infinity and NaN that counts, and 0 elsewhere.
+    """Three tensors of the `padded` cells: the finite ones that count, with 0 for the rest; where
+    those lie; and the infinities and NaN that count, again with 0 for the rest.
     """
     u = widened(x)
     zero, is_real = number(0, u), presence(u, w, mask, False) > 0

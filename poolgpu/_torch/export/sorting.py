@@ -103,8 +103,9 @@ def typical_with_indices(
 def quantile(x: Tensor, w: Windows, mask: Tensor | None, q: float, interpolation: str) -> Tensor:
     """By the rule of `Rank.among`."""
     s = _sorted(x, w, mask)
-    place = (s.cells - 1).clamp(min=0).double()
-    place = place * number(q, place)
+    # ONNX Runtime would drop a factor that is 1 in float32, so `q` is halved.
+    place = (2 * (s.cells - 1)).clamp(min=0).double()
+    place = place * number(q / 2, place)
     lower = place.long()
     fraction = place - lower.double()
     is_between = fraction > 0

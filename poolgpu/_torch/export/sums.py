@@ -65,8 +65,10 @@ def _torchs_average(x: Tensor, w: Windows, with_padding: bool, counts_padding: b
 
 def _added(state: State, dim: int) -> State:
     terms = state[0]
+    if terms.is_floating_point():
+        return [terms.sum(dim)]
     # ONNX Runtime's ReduceSum adds integers up in float64.
-    return [terms.sum(dim) if terms.is_floating_point() else terms.cumsum(dim).select(dim, -1)]
+    return [terms.cumsum(dim).select(dim, -1).contiguous()]
 
 
 _sums = traversal(_added)
