@@ -115,7 +115,8 @@ def _verify(name, problem, function, x, arguments, rng, gradient, against):
     if indices is not None:
         _assert_format("indices", indices, x, batched)
     # Where a call has to view its input in another order, its gradient may come in that order.
-    if gradients and batched and name != "onnx.max_unpool":
+    is_reordered = name == "onnx.max_unpool" or problem.axes != tuple(sorted(problem.axes))
+    if gradients and batched and not is_reordered:
         _assert_format("gradient", gradients[0], x, batched)
     if to_numpy(x).tobytes() != cells.tobytes():
         raise AssertionError("input: the call changed it")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from poolgpu.testing._arrays import FLOATS
@@ -46,7 +46,7 @@ class Knobs:
 
     families: tuple[str, ...] = FAMILIES
     spellings: tuple[str, ...] = SPELLINGS
-    functions: tuple[str, ...] = tuple(FUNCTIONS)
+    functions: tuple[str, ...] = field(default=tuple(FUNCTIONS), repr=False)
     ranks: Ints = (1, 2, 3)
     """Pooled axes. Above 3 needs a function whose name has no rank."""
     dtypes: tuple[str, ...] = ("float32",)
