@@ -11,6 +11,7 @@ GLOBAL = ("global_avg", "global_max", "global_lp", "global_min", "global_sum", "
 REGIONS = ("roi_align", "roi_pool", "segment")
 IN_TORCH = ("avg", "max", "lp", "adaptive_avg", "adaptive_max", "fractional", "unpool")
 FAMILIES = tuple(dict.fromkeys((*SLIDING, *IN_TORCH, *GLOBAL, *STATISTICS)))
+"""Those whose windows follow from the input's shape, which is all but `REGIONS`."""
 SPELLINGS = ("torch", "furnace", "onnx", "any_rank")
 
 

@@ -12,7 +12,7 @@ from poolgpu.testing._call import Call
 from poolgpu.testing._dialects import understand
 from poolgpu.testing._draw import dtypes_of, random_recipe
 from poolgpu.testing._draw.base import OPTIONS, Chooser, Knobs
-from poolgpu.testing._functions import FAMILIES, FUNCTIONS, IN_TORCH, public_function
+from poolgpu.testing._functions import FUNCTIONS, IN_TORCH, public_function
 from poolgpu.testing._inputs import make_operands
 from poolgpu.testing._problem import Problem
 from poolgpu.testing._recipe import Indices
@@ -113,7 +113,7 @@ def _is_safe_in_torch(problem: Problem) -> bool:
 def _knobs(functions: Any, dtypes: Any, options: bool) -> list[Knobs]:
     """The `Knobs` of each function that `calls` may draw."""
     wanted = FLOATS + INTEGERS if dtypes is None else _dtype_names(dtypes)
-    names = [n for n, f in FUNCTIONS.items() if f.family in FAMILIES and f.spelling != "onnx"]
+    names = [name for name, function in FUNCTIONS.items() if function.spelling != "onnx"]
     if functions is not None:
         names = list(functions) if _is_collection(functions) else [functions]
     found = []

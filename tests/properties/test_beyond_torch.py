@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import poolgpu.testing
 from tests.oracle import check
-from tests.oracle.generate import ASSOCIATIVE, SLIDING, STATISTICS
+from tests.oracle.generate import ASSOCIATIVE, FAMILIES, REGIONS, SLIDING, STATISTICS
 from tests.strategies import bad_calls, calls, seeds
 
 
@@ -66,11 +66,17 @@ def test_onnx_spellings(backend, call, seed):
     check(call, seed)
 
 
+@pytest.mark.parametrize("family", REGIONS)
+@given(st.data(), seeds)
+def test_boxes_and_segments(backend, family, data, seed):
+    check(data.draw(calls(families=(family,), dtypes=("float32", "float16", "int64"))), seed)
+
+
 @given(poolgpu.testing.calls())
 def test_poolgpu_passes_its_public_check(backend, call):
     poolgpu.testing.check(getattr(poolgpu.functional, call.name), call)
 
 
-@given(bad_calls(), seeds)
+@given(bad_calls(families=FAMILIES + REGIONS), seeds)
 def test_a_broken_rule_is_refused_by_name(backend, call, seed):
     check(call, seed)

@@ -27,7 +27,7 @@ import poolgpu
 from poolgpu._errors import UnavailableError
 from poolgpu._webgpu.device import get_device
 from tests.oracle import FLOATS, INTEGERS, Knobs, check, random_call, reshaped, spoiled
-from tests.oracle.generate import SLIDING, STATISTICS
+from tests.oracle.generate import REGIONS, SLIDING, STATISTICS
 from tests.shaders import forced
 from tests.watch import all_compiling, watching
 
@@ -42,6 +42,7 @@ MIX = (
     (8, _SLIDING),
     (4, replace(_USUAL, ranks=(4, 5, 6), size=(1, 4), kernel=(1, 2))),
     (1, replace(_USUAL, batch=(0, 0))),
+    (6, replace(_USUAL, families=REGIONS, size=(1, 20), channels=(1, 9), work=60_000)),
     (15, _TUNED),
     (25, replace(_TUNED_SLIDING, kernel=(2, 5), stride=(1, 2), square_percent=50)),
     (14, replace(_TUNED_SLIDING, size=(4, 30), kernel=(5, 17), stride=(1, 2), work=60_000)),

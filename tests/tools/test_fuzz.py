@@ -10,6 +10,7 @@ from poolgpu import functional as P
 from poolgpu import onnx
 from poolgpu.shaders import VARIANTS
 from tests import oracle
+from tests.oracle.generate import FAMILIES, REGIONS
 from tests.tools import fuzz
 
 
@@ -33,9 +34,10 @@ def test_every_variant_gets_its_turn():
 
 
 def test_every_public_function_is_drawn():
-    rng, knobs = random.Random(0), oracle.Knobs(size=(1, 3), kernel=(1, 2))
+    rng, knobs = random.Random(0), oracle.Knobs(FAMILIES + REGIONS, size=(1, 3), kernel=(1, 2))
     drawn = {oracle.random_call(rng, knobs).function for _ in range(3000)}
-    operators = {f"onnx.{name}" for name in onnx.__all__ if "pool" in name}
+    # ONNX's two operators over boxes are held to its own node cases.
+    operators = {f"onnx.{name}" for name in onnx.__all__ if "pool" in name and "roi" not in name}
     assert drawn == set(P.__all__) | operators
 
 
