@@ -12,16 +12,20 @@ import torch
 from poolgpu import nn
 from poolgpu._errors import ArgumentError
 from poolgpu._torch_calls import pooling_calls
+from poolgpu.functional import _torchvision
 from poolgpu.functional._arguments import bad_type
 from poolgpu.nn._base import Masked
 
 M = TypeVar("M", bound=torch.nn.Module)
 
 _CLASSES = tuple(cls for name, cls in vars(nn).items() if not name.startswith("_"))
-_OURS = {
-    getattr(torch.nn, cls.__name__): cls for cls in _CLASSES if hasattr(torch.nn, cls.__name__)
-}
-_TORCHS = {ours: torchs for torchs, ours in _OURS.items()}
+
+
+def _twins() -> dict[type, type]:
+    """Our class for each of torch's, and for each of torchvision's if that has been imported."""
+    found = {getattr(torch.nn, cls.__name__, None): cls for cls in _CLASSES}
+    found |= {_torchvision.find(name): getattr(nn, name) for name in _torchvision.MODULES}
+    return {theirs: ours for theirs, ours in found.items() if theirs is not None}
 
 
 def _named_modules(model: object) -> list[tuple[str, torch.nn.Module]]:
@@ -33,9 +37,8 @@ def _named_modules(model: object) -> list[tuple[str, torch.nn.Module]]:
     ]
 
 
-def _would_clash(module: torch.nn.Module) -> bool:
+def _would_clash(module: torch.nn.Module, ours: type) -> bool:
     """Whether the user has set an attribute that poolgpu's class would read as an option."""
-    ours = _OURS[type(module)]
     return issubclass(ours, Masked) and any(hasattr(module, n) for n in ("mask", *ours._options))
 
 
@@ -50,14 +53,14 @@ def _gaps(model: torch.nn.Module, found: bool, skipped: list[str]) -> list[str]:
         )
     if replaceable:
         gaps.append(
-            "cannot change the calls of torch.nn.functional's pooling in "
+            "cannot change the calls of torch.nn.functional's or torchvision's pooling in "
             f"{', '.join(replaceable)}. Use poolgpu.override()"
         )
     if bound:
         gaps.append(
             f"cannot change the calls of torch's pooling in {', '.join(bound)}. Nor can "
             "poolgpu.override(), which reaches only names that are looked up in "
-            "torch.nn.functional at each call. Call poolgpu.functional there"
+            "torch.nn.functional or torchvision at each call. Call poolgpu.functional there"
         )
     if not (gaps or found):
         gaps.append(
@@ -69,6 +72,8 @@ def _gaps(model: torch.nn.Module, found: bool, skipped: list[str]) -> list[str]:
 
 def convert(model: M) -> M:
     """Turn each of torch's pooling modules in `model` into poolgpu's, in place, and return `model`.
+
+    torchvision's `RoIAlign` and `RoIPool` count as torch's.
 
     It warns when it leaves a subclass alone, when a module's code calls torch's pooling functions,
     and when it finds no pooling. `override` reaches subclasses and calls of `torch.nn.functional`.
@@ -82,15 +87,15 @@ def convert(model: M) -> M:
     >>> type(model[0])
     <class 'poolgpu.nn.MaxPool2d'>
     """
-    found, skipped = False, []
+    found, skipped, twins = False, [], _twins()
     for label, module in _named_modules(model):
-        if type(module) in _OURS and not _would_clash(module):
-            module.__class__ = _OURS[type(module)]
+        if type(module) in twins and not _would_clash(module, twins[type(module)]):
+            module.__class__ = twins[type(module)]
             if isinstance(module, Masked):
                 module._store()
         if isinstance(module, _CLASSES):
             found = True
-        elif isinstance(module, tuple(_OURS)):
+        elif isinstance(module, tuple(twins)):
             skipped.append(label)
     if gaps := _gaps(model, found, skipped):
         warnings.warn(f"poolgpu.convert {'. It '.join(gaps)}", stacklevel=2)
@@ -100,6 +105,8 @@ def convert(model: M) -> M:
 def revert(model: M) -> M:
     """Turn poolgpu's modules in `model` back into torch's, in place, and return `model`.
 
+    `RoIAlign` and `RoIPool` become torchvision's, which must have been imported.
+
     If torch lacks one of the modules or of their options, it raises and changes nothing.
 
     >>> import poolgpu, torch
@@ -107,10 +114,13 @@ def revert(model: M) -> M:
     >>> type(model[0])
     <class 'torch.nn.modules.pooling.MaxPool2d'>
     """
+    originals = {ours: theirs for theirs, ours in _twins().items()}
     ours = [pair for pair in _named_modules(model) if isinstance(pair[1], _CLASSES)]
     for label, module in ours:
-        if type(module) not in _TORCHS:
-            raise ArgumentError(f"model: cannot revert {label}, as torch has no such module")
+        if type(module) not in originals:
+            needs_import = type(module) in (nn.RoIAlign, nn.RoIPool)
+            why = "torchvision is not imported" if needs_import else "torch has no such module"
+            raise ArgumentError(f"model: cannot revert {label}, as {why}")
         if isinstance(module, Masked) and (names := module._beyond_torch()):
             settings = ", ".join(module._shown(names))
             raise ArgumentError(f"model: cannot revert {label}, as torch's cannot take {settings}")
@@ -119,5 +129,5 @@ def revert(model: M) -> M:
             del module.mask
             for name in module._options:
                 vars(module).pop(name, None)
-        module.__class__ = _TORCHS[type(module)]
+        module.__class__ = originals[type(module)]
     return model

@@ -1,7 +1,9 @@
 """The two changes to torch itself that a user can ask for. Importing poolgpu makes neither."""
 
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any, Self
 
 import torch
@@ -9,6 +11,7 @@ import torch.nn.functional as F
 
 from poolgpu import functional
 from poolgpu._torch_private import settle_compiler_rules
+from poolgpu.functional import _torchvision
 from poolgpu.functional._script import TORCH_FUNCTIONS
 
 _TORCH_NAMES = [name for name in vars(functional) if name in TORCH_FUNCTIONS]
@@ -17,6 +20,23 @@ _FURNACE_NAMES = [name for name in vars(functional) if "_" not in name]
 _lock = threading.Lock()
 _active: set["Override"] = set()
 _replaced: dict[str, Callable[..., Any]] = {}
+
+
+def _swap_in_torchvision(is_ours: bool) -> None:
+    """Gives ours, or its own, to each of torchvision's modules that holds one of the functions."""
+    for name in _torchvision.FUNCTIONS:
+        if (theirs := _torchvision.find(name)) is None:
+            continue
+        old, new = (theirs, getattr(functional, name))[:: 1 if is_ours else -1]
+        for module in _torchvisions_modules():
+            if vars(module).get(name) is old:
+                setattr(module, name, new)
+
+
+def _torchvisions_modules() -> Iterator[ModuleType]:
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] == "torchvision" and module is not None:
+            yield module
 
 
 class Override:
@@ -34,12 +54,15 @@ class Override:
                 for name in _TORCH_NAMES:
                     _replaced[name] = getattr(F, name)
                     setattr(F, name, getattr(functional, name))
+            _swap_in_torchvision(is_ours=True)
             _active.add(self)
 
     def undo(self) -> None:
         """End this override. A second call does nothing."""
         with _lock:
             _active.discard(self)
+            if _replaced and not _active:
+                _swap_in_torchvision(is_ours=False)
             while _replaced and not _active:
                 setattr(F, *_replaced.popitem())
 
@@ -53,6 +76,9 @@ class Override:
 
 def override() -> Override:
     """Replace the pooling functions of `torch.nn.functional` in the whole process, at once.
+
+    If torchvision has been imported, that includes its `roi_align` and `roi_pool`, as its modules
+    and its detectors call them.
 
     The handle has `undo()`, and works in a `with`. Overrides nest. Keep one in force until the
     backward pass has run if the model uses activation checkpointing. The first one imports

@@ -70,10 +70,10 @@ class DeviceTensor:
 def _with_numbers_on_host(
     function: Callable[..., Any], args: tuple, kwargs: dict
 ) -> tuple[tuple, dict]:
-    """Downloads the arguments that the host reads, such as an exponent or random samples."""
+    """Downloads the arguments that the host reads, such as an exponent, boxes or random samples."""
 
     def on_host(value: Any) -> Any:
-        return value.to_torch() if isinstance(value, DeviceTensor) else value
+        return _nested.mapped(DeviceTensor, DeviceTensor.to_torch, value)
 
     operands = 2 if "unpool" in function.__name__ else 1
     return (

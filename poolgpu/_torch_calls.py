@@ -1,4 +1,4 @@
-"""Finds where a module's code names torch's pooling functions, which `convert` cannot swap.
+"""Finds where a module's code names torch's or torchvision's pooling, which `convert` cannot swap.
 
 It reads bytecode and runs nothing, so it needs neither the source nor an input.
 """
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.nn.functional as F
 
+from poolgpu.functional import _torchvision
 from poolgpu.functional._script import TORCH_FUNCTIONS
 
 # By identity, since comparing a user's object would run its code.
@@ -24,20 +25,22 @@ _UNREAD = {"torch", "poolgpu", "numpy", *sys.stdlib_module_names}
 class Mention(NamedTuple):
     value: Any
     is_replaceable: bool = False
-    """Whether it is looked up in `torch.nn.functional` at each call, as `override` needs."""
+    """Whether it is looked up in `torch.nn.functional` or torchvision at each call, where
+    `override` replaces it."""
 
 
 def pooling_calls(model: torch.nn.Module) -> tuple[list[str], list[str]]:
     """The classes in `model` that pool where `override` reaches, and those that do elsewhere."""
     mentions = functools.cache(lambda function: list(_mentions(function)))
     found: dict[bool, dict[str, None]] = {True: {}, False: {}}
+    poolings = _POOLINGS | {id(f) for f in map(_torchvision.find, _torchvision.FUNCTIONS) if f}
     for module in model.modules():
         pending = [Mention(value) for value in _members(module)]
         seen = set()
         while pending:
             value, is_replaceable = pending.pop()
             function = _unwrapped(value)
-            if id(function) in _POOLINGS:
+            if id(function) in poolings:
                 found[is_replaceable][type(module).__name__] = None
             elif type(function) is FunctionType and function not in seen:
                 seen.add(function)
@@ -78,7 +81,9 @@ def _mentions(function: FunctionType) -> Iterator[Mention]:
         for attribute in attributes:
             if issubclass(type(value), ModuleType | type):
                 owner, value = value, vars(value).get(attribute)
-        yield Mention(value, owner is F)
+        holder = function.__globals__ if owner is None else vars(owner)
+        is_torchvisions = str(holder.get("__name__")).partition(".")[0] == "torchvision"
+        yield Mention(value, owner is F or is_torchvisions)
 
 
 def _closure(function: FunctionType) -> Iterator[tuple[str, Any]]:

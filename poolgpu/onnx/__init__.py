@@ -10,6 +10,7 @@ from poolgpu.onnx._operators import (
     max_pool,
     max_unpool,
 )
+from poolgpu.onnx._regions import max_roi_pool, roi_align
 
 __all__ = [
     "average_pool",
@@ -18,7 +19,9 @@ __all__ = [
     "global_max_pool",
     "lp_pool",
     "max_pool",
+    "max_roi_pool",
     "max_unpool",
     "reference_ops",
+    "roi_align",
     "run_node",
 ]

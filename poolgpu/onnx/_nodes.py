@@ -1,5 +1,6 @@
 """Run the pooling nodes of an ONNX graph. Only this needs the `onnx` package."""
 
+import copy
 import inspect
 from collections.abc import Callable, Sequence
 from types import ModuleType
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 from poolgpu._errors import ArgumentError
 from poolgpu.functional._arguments import SEQUENCES, bad_type, bad_value
-from poolgpu.onnx import _operators
+from poolgpu.onnx import _operators, _regions
 from poolgpu.onnx._arrays import Data
 
 
@@ -33,6 +34,8 @@ _OPERATORS = {
     "GlobalMaxPool": _Operator(_operators.global_max_pool),
     "GlobalLpPool": _Operator(_operators.global_lp_pool),
     "MaxUnpool": _Operator(_operators.max_unpool, inputs=(2, 3)),
+    "RoiAlign": _Operator(_regions.roi_align, inputs=(3,)),
+    "MaxRoiPool": _Operator(_regions.max_roi_pool, inputs=(2,)),
 }
 
 
@@ -61,7 +64,8 @@ def run_node(node: Any, inputs: Sequence[Data]) -> list[Data]:
     """The outputs of a pooling `onnx.NodeProto`, as tensors or arrays like its first input.
 
     Args:
-        node: An AveragePool, MaxPool, LpPool or MaxUnpool node, or a global pooling one.
+        node: An AveragePool, MaxPool, LpPool, MaxUnpool, RoiAlign or MaxRoiPool node, or a global
+            pooling one. A node does not know its opset, so it gets the newest defaults.
         inputs: A tensor or a numpy array for each of the node's inputs.
 
     Shape:
@@ -114,6 +118,10 @@ def reference_ops() -> list[type]:
             # The node is in an ONNX function, whose caller gives these attributes their values.
             values = {each.name: resolved.get(each.name) for each in node.attribute}
             node = onnx.helper.make_node(node.op_type, node.input, node.output, **values)
+        if node.op_type == "RoiAlign" and self.run_params["opsets"].get("", 16) < 16:
+            node = copy.deepcopy(node)  # Until then, the operator did not move its boxes.
+            shift = "coordinate_transformation_mode", "output_half_pixel"
+            node.attribute.append(onnx.helper.make_attribute(*shift))
         return tuple(run_node(node, inputs))
 
     return [type(name, (OpRun,), {"op_domain": "", "_run": run}) for name in _OPERATORS]

@@ -1,0 +1,192 @@
+"""Runs the ops over bags. Sums are torch's `embedding_bag`, which adds each bag in order."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from poolgpu._core.bag_ops import BagExtreme, BagOp, BagPut, BagSum, BagTake
+from poolgpu._core.bags import Bags, as_rows, rows_at
+from poolgpu._core.segments import Segments
+from poolgpu._core.tensors import bits, constant, working_dtype
+from poolgpu._pages import on_huge_pages
+from poolgpu._torch.bag_extremes import Extremes
+from poolgpu._torch.rows import blocks, store, table_of
+from poolgpu._torch.tensors import has_float64, keep, new_results
+
+LONGEST = 256
+"""The most entries that are added in sequence, or given to one thread. More go in levels."""
+RESULT_BYTES = 2 << 20
+"""A CPU makes this much of the result at a time."""
+HELD_BYTES = 32 << 20
+"""The most bags to keep from one block of planes for the next."""
+
+Reduce = Callable[[Tensor, Sequence[Bags]], Sequence[Tensor]]
+"""From a dense table of rows and some levels of bags, the rows of each result."""
+
+
+def _held(parts: Iterator[Bags]) -> tuple[list[Bags], Iterator[Bags] | None]:
+    """The first parts, and the others if they are too many to hold."""
+    held, nbytes = [], 0
+    for bags in parts:
+        held.append(bags)
+        nbytes += bags.nbytes
+        if nbytes > HELD_BYTES:
+            return held, parts
+    return held, None
+
+
+def _pieces(parts: Iterator[Bags], most: int, unit: int) -> Iterator[tuple[int, list[Bags]]]:
+    """The levels of up to `most` bags at a time, with the first one's number.
+
+    Pieces end on a multiple of `unit` where they can, so that each is stored in one copy.
+    """
+    first, most = 0, most // unit * unit or most
+    for bags in parts:
+        ends = range(most - first % most, bags.size, most)
+        for start, stop in itertools.pairwise([0, *ends, bags.size]):
+            yield first + start, bags.part(start, stop).levels(LONGEST)
+        first += bags.size
+
+
+def _reduced(
+    op: BagOp, x: Tensor, places: Tensor, dtype: torch.dtype, reduce: Reduce, nbytes: int
+) -> list[Tensor]:
+    """The op's results. `reduce` takes rows of `dtype`, and on a CPU makes about `nbytes`."""
+    rank, results = len(op.sizes), new_results(op, x)
+    cells, targets = as_rows(x, rank), [as_rows(result, rank) for result in results]
+    rows = math.prod(cells.shape[:rank])
+    held, others = _held(op.bags(places, x.dtype))
+    is_laid_out = cells.dtype == dtype and cells.is_contiguous()
+    planes = blocks(cells, rank, is_whole=is_laid_out or others is not None)
+    width = planes[0].of(cells).numel() // rows
+    most = max(nbytes // (4 * width), 1) if x.is_cpu else math.prod(op.sizes)
+    unit = math.prod(op.sizes[1:])
+    stream = _pieces(itertools.chain(held, others or ()), most, unit)
+    pieces = stream if len(planes) == 1 else list(stream)
+    # Then it is quicker to fetch the few rows that are read than to lay them all out.
+    is_sparse = not (is_laid_out or others) and 8 * sum(len(each.rows) for each in held) < rows
+
+    for block in planes:
+        table = cells if is_sparse else table_of(block.of(cells), rank, dtype)
+        for start, levels in pieces:
+            if is_sparse:
+                made = _from_few_rows(block.of(cells), rank, dtype, levels, reduce)
+            else:
+                made = reduce(table, levels)
+            for target, part in zip(targets, made, strict=True):
+                store(block.of(target), rank, start, part)
+        del table
+    return results
+
+
+def _from_few_rows(
+    cells: Tensor, rank: int, dtype: torch.dtype, levels: Sequence[Bags], reduce: Reduce
+) -> list[Tensor]:
+    first, *later = levels
+    rows = torch.nn.functional.pad(first.rows, (0, 1))  # One more, so that there is a table.
+    table = table_of(rows_at(bits(cells), rank, rows).view(cells.dtype), 1, dtype)
+    numbers = torch.arange(len(first.rows), dtype=torch.int32, device=rows.device)
+    values, *winners = reduce(table, [first._replace(rows=numbers), *later])
+    return [values, *[torch.where(each < 0, each, rows[each]) for each in winners]]
+
+
+def _filled(values: Tensor, bags: Bags, fill: float) -> Tensor:
+    is_empty = bags.offsets.diff() == 0
+    bits(values).masked_fill_(is_empty[:, None], constant(fill, values))
+    return values
+
+
+def _sums(fill: float, table: Tensor, levels: Sequence[Bags]) -> list[Tensor]:
+    for bags in levels:
+        table = _float_sums(table, bags) if table.is_floating_point() else _whole_sums(table, bags)
+    if bags.divisors is not None:
+        rounding = None if table.is_floating_point() else "trunc"
+        table.div_(bags.divisors[:, None], rounding_mode=rounding)
+    return [_filled(table, bags, fill) if fill or math.copysign(1, fill) < 0 else table]
+
+
+def _float_sums(table: Tensor, bags: Bags) -> Tensor:
+    return torch.nn.functional.embedding_bag(
+        bags.rows,
+        table.detach(),
+        bags.offsets,
+        mode="sum",
+        per_sample_weights=bags.weights,
+        include_last_offset=True,
+    )
+
+
+def _whole_sums(table: Tensor, bags: Bags) -> Tensor:
+    """Integers add up alike in any order."""
+    sums = table.new_zeros(bags.size, table.shape[1], dtype=torch.int64)
+    owners = torch.repeat_interleave(bags.offsets.diff(), output_size=len(bags.rows))
+    step = max(RESULT_BYTES // (8 * table.shape[1]) if table.is_cpu else len(owners), 1)
+    for some, rows in zip(owners.split(step), bags.rows.split(step), strict=True):
+        sums.index_add_(0, some, bits(table).index_select(0, rows).view(table.dtype).long())
+    return sums
+
+
+def bag_sum(op: BagSum, x: Tensor, places: Tensor) -> list[Tensor]:
+    def compute(op: BagSum) -> Tensor:
+        reduce = partial(_sums, op.fill)
+        return _reduced(op, x, places, working_dtype(x.dtype), reduce, RESULT_BYTES)[0]
+
+    return [op.without_overflow(compute, x.dtype, x.is_cpu)]
+
+
+def bag_extreme(op: BagExtreme, x: Tensor, places: Tensor) -> list[Tensor]:
+    # Bags are batched by length, which wants more of them at a time.
+    return _reduced(op, x, places, x.dtype, Extremes(op), 4 * RESULT_BYTES)
+
+
+def _at_winners(winners: Tensor, rank: int) -> Iterator[tuple[int, Tensor, Tensor | None]]:
+    """Some bags at a time: the first one's place on the first axis, their rows, and who has one."""
+    step = max(RESULT_BYTES // (8 * winners[0].numel()), 1) if winners.is_cpu else len(winners)
+    for start in range(0, len(winners), step):
+        index = table_of(winners[start : start + step], rank, torch.int32)
+        if index.is_cpu and index.min() >= 0:
+            yield start, index, None
+        else:
+            yield start, index.clamp(min=0), index >= 0
+
+
+def bag_take(op: BagTake, x: Tensor, places: Tensor, winners: Tensor) -> list[Tensor]:
+    rank, (result,) = len(op.sizes), new_results(op, x)
+    table, unit = table_of(as_rows(x, rank), rank, x.dtype), math.prod(op.sizes[1:])
+    for start, index, found in _at_winners(as_rows(winners, rank), rank):
+        store(as_rows(result, rank), rank, start * unit, keep(table.gather(0, index.long()), found))
+    return [result]
+
+
+def bag_put(op: BagPut, y: Tensor, places: Tensor, winners: Tensor) -> list[Tensor]:
+    rank, (result,), dtype = len(op.sizes), new_results(op, y), working_dtype(y.dtype)
+    overlap = 1 if isinstance(op.placement, Segments) else op.window.outs[0]
+    if overlap > 2 * LONGEST and has_float64(y.device):
+        dtype = torch.float64
+    target, rows, unit = as_rows(result, rank), math.prod(op.sizes), math.prod(op.window.outs[1:])
+    is_direct = dtype == y.dtype and target.is_contiguous()
+    for block in blocks(target, rank, is_whole=is_direct):
+        own, values = block.of(target), block.of(as_rows(y, rank))
+        sums = (
+            own.view(rows, -1) if is_direct else y.new_empty(rows, own.numel() // rows, dtype=dtype)
+        )
+        flat = on_huge_pages(sums).zero_().view(-1)
+        columns = torch.arange(sums.shape[1], device=sums.device)
+        for start, index, found in _at_winners(block.of(as_rows(winners, rank)), rank):
+            terms = keep(table_of(values[start : start + len(index) // unit], rank, dtype), found)
+            cells = torch.add(columns, index, alpha=len(columns)).view(-1)
+            # `scatter_add_` adds in a fixed order only on the CPU, and `index_put_` only off it.
+            if sums.is_cpu:
+                flat.scatter_add_(0, cells, terms.view(-1))
+            else:
+                flat.index_put_((cells,), terms.view(-1), accumulate=True)
+        if not is_direct:
+            store(own, rank, 0, sums)
+    return [result]
+
+
+FUNCTIONS = (bag_sum, bag_extreme, bag_take, bag_put)

@@ -1,0 +1,151 @@
+"""Pooling over segments of uneven length."""
+
+from typing import Any, SupportsIndex
+
+import torch
+from torch import Tensor
+
+from poolgpu._core.bag_ops import BagExtreme, BagOp, BagSum
+from poolgpu._core.order import MAX, MIN
+from poolgpu._core.reducer import ORDERED, SUMMABLE
+from poolgpu._core.segments import Index, Lengths, Segments, Spans
+from poolgpu._core.window import Axis, Window
+from poolgpu._errors import ArgumentError
+from poolgpu._torch.export import exporting
+from poolgpu.functional._arguments import as_int, bad_type, bad_value
+from poolgpu.functional._bags import memory_order, pool_bags
+from poolgpu.functional._operands import check_device, check_dtype, shape_of
+from poolgpu.functional._padding import padding_fill
+from poolgpu.functional._public import public
+
+__all__ = ["segment_pool"]
+
+INTEGERS = tuple(each for each in ORDERED if not each.is_floating_point and each != torch.bool)
+_EXTREMES = {"max": MAX, "min": MIN}
+
+
+def as_integers(name: str, value: Any, x: Tensor) -> Tensor:
+    """`value`, which must be a 1-d tensor of integers beside `x`, as int64."""
+    if len(shape_of(name, value)) != 1:
+        raise bad_value(name, value, "must have one dimension")
+    check_dtype(name, value, INTEGERS)
+    check_device(name, value, x)
+    return value.long()
+
+
+def _segment_count(index: Tensor, size: Any) -> int:
+    if size is not None:
+        count = as_int("size", size)
+        if count < 0:
+            raise bad_value("size", size, "must be at least 0")
+        return count
+    if index.is_meta or exporting() or torch.compiler.is_compiling():
+        raise bad_value(
+            "size", size, "must be given where index cannot be read: in compile, export and explain"
+        )
+    return max(int(index.max()) + 1, 0) if len(index) else 0
+
+
+def _placed(
+    x: Tensor, cells: int, lengths: Any, index: Any, size: Any
+) -> tuple[Segments, Tensor, int]:
+    """The placement, its operand and the number of segments."""
+    if (lengths is None) == (index is None):
+        given = "neither" if lengths is None else "both"
+        raise ArgumentError(f"lengths, index: exactly one of them must be given, not {given}")
+    if lengths is not None:
+        places = as_integers("lengths", lengths, x)
+        count = shape_of("lengths", places)[0]
+        if size is not None and as_int("size", size) != count:
+            raise bad_value("size", size, f"must be None or {count}, the number of lengths")
+        return Lengths(), places, count
+    places = as_integers("index", index, x)
+    if shape_of("index", places)[0] != cells:
+        raise bad_value("index", index, f"must have an entry for each of the axis's {cells} cells")
+    return Index(), places, _segment_count(places, size)
+
+
+def _pool(
+    x: Tensor, reduce: Any, dim: int, placed: tuple[Segments, Tensor, int], name: str, fill: Any
+) -> Tensor:
+    if not isinstance(reduce, str) or reduce not in ("sum", "mean", *_EXTREMES):
+        refusal = bad_value if isinstance(reduce, str) else bad_type
+        raise refusal("reduce", reduce, "expected 'sum', 'mean', 'max' or 'min'")
+    check_dtype("input", x, SUMMABLE if reduce == "mean" else ORDERED)
+    if reduce == "sum" and not x.is_floating_point():
+        x = x.long()
+    shape, (placement, places, count) = shape_of("input", x), placed
+    dims = (*range(dim), *range(dim + 1, len(shape)), dim)
+    window = Window((Axis(shape[dim], count, shape[dim]),), "indexed")
+    order, reducer = memory_order(x, shape, dims), _EXTREMES.get(reduce)
+    if fill is not None:
+        fill = padding_fill("constant", fill, x.dtype)
+    op: BagOp
+    if reducer is None:
+        op = BagSum(window, placement, order, reduce == "mean", 0 if fill is None else fill)
+    else:
+        empty = reducer.empty(x.dtype) if fill is None else fill
+        op = BagExtreme(window, placement, order, reducer, empty)
+    return pool_bags(op, x, places, dims, name)
+
+
+def _jagged(x: Any, reduce: Any, dim: int, fill: Any) -> Tensor:
+    """A row for each item of `x`."""
+    values, offsets, lengths = x.values(), x.offsets(), x.lengths()
+    # The values have each dimension but the first, with the items end to end along the ragged one.
+    ragged = next(at for at in range(1, x.dim()) if x.shape[at] != values.shape[at - 1])
+    if dim not in (0, ragged):
+        raise bad_value(
+            "dim", dim, f"a jagged tensor is pooled along its ragged dimension, {ragged}"
+        )
+    spans = torch.stack([offsets[:-1], offsets.diff() if lengths is None else lengths], 1).long()
+    placed = Spans(), spans, spans.shape[0]
+    return _pool(values.movedim(ragged - 1, 0), reduce, 0, placed, "input", fill)
+
+
+@public()
+def segment_pool(
+    input: Tensor,
+    reduce: str,
+    *,
+    lengths: Tensor | None = None,
+    index: Tensor | None = None,
+    size: SupportsIndex | None = None,
+    dim: SupportsIndex = 0,
+    fill_value: float | None = None,
+) -> Tensor:
+    """Pools segments of uneven length along one axis. Give either `lengths` or `index`.
+
+    A jagged nested tensor needs neither, and gives a row for each item.
+
+    Args:
+        reduce: "sum", "mean", "max" or "min".
+        lengths: The number of cells in each of the consecutive segments. They add up to the axis.
+        index: The segment of each cell, in any order.
+        size: The number of segments for `index`. None means its largest entry plus 1, which compile,
+            export and `explain` cannot know.
+        dim: The pooled axis.
+        fill_value: What an empty segment gives. None means 0, or for max and min an infinity.
+
+    Shape:
+        The output has the input's shape, but with one cell along `dim` for each segment.
+
+    >>> x = torch.tensor([1.0, 4, 3, 2, 8])
+    >>> {name}(x, "max", lengths=torch.tensor([3, 0, 2]))
+    tensor([4., -inf, 8.])
+    >>> {name}(x, "mean", index=torch.tensor([1, 0, 1, 0, 2]))
+    tensor([3., 2., 8.])
+    """
+    is_jagged = isinstance(input, Tensor) and input.layout is torch.jagged
+    rank = input.dim() if is_jagged else len(shape_of("input", input))
+    axis = as_int("dim", dim)
+    if not -rank <= axis < rank:
+        raise bad_value("dim", dim, f"must name one of the input's {rank} dimensions")
+    axis %= rank
+    if is_jagged:
+        for name, value in ("lengths", lengths), ("index", index), ("size", size):
+            if value is not None:
+                raise bad_value(name, value, "must be None for a jagged tensor, which has its own")
+        return _jagged(input, reduce, axis, fill_value)
+    placed = _placed(input, shape_of("input", input)[axis], lengths, index, size)
+    return _pool(input, reduce, axis, placed, "lengths" if index is None else "index", fill_value)

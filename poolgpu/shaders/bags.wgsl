@@ -1,0 +1,69 @@
+// bags: a thread reduces GROUP neighbouring columns of the rows that one bag lists, in their order.
+// The tables `offsets`, `rows`, `weights` and `divisors` are the fields of `Bags` in Python. It
+// assumes that no bag is longer than a sum's chain may be.
+{% import "parts/cells.wgsl" as cells with context %}
+{% include "parts/reduction.wgsl" %}
+
+{{ cells.loader("load_row", range(group), group) }}
+{% set is_weighted = "weights" in formats.tables and formats.tables.weights.kind == "float" %}
+{% if is_weighted %}
+fn weighted(state: State, weight: Real) -> State {
+{% if reducer.picks_cell %}
+    let product = rounded(decode_x(state.raw) * weight);
+    return state_of(encode_x(select(product, Real(0.0), weight == 0.0)));
+{% else %}
+    return state * weight;
+{% endif %}
+}
+
+{% endif %}
+fn run_thread() {
+    let column = next_columns();
+    let bag = i32(thread_number);
+    let first = i32(offsets_at(0, bag));
+    let end = i32(offsets_at(0, bag + 1));
+    var states: array<State, GROUP>;
+    @unroll for (var c = 0; c < GROUP; c++) {
+        states[c] = identity();
+    }
+    for (var entry = first; entry < end; entry++) {
+        // The source holds the rows from `first_row` on, or else one row for each entry.
+        let row = i32(rows_at(0, entry));
+        let held = select(row - u.first_row_low, entry, u.is_gathered_low == 1);
+        var cells = load_row(unchecked(held), column, 1.0);
+{% if is_weighted %}
+        let weight = decode_weights(weights_at(0, entry));
+        @unroll for (var c = 0; c < GROUP; c++) {
+            cells[c] = weighted(cells[c], weight);
+        }
+{% endif %}
+{% if "carry" not in formats.sources and not reducer.is_linear %}
+        // A winner is a cell's row. For a put, `weights` holds the row of the bag's own cell.
+        let tap = {{ "row" if reducer.picks_cell else "i32(weights_at(0, entry))" }};
+        @unroll for (var c = 0; c < GROUP; c++) {
+            cells[c] = at_tap(cells[c], tap);
+        }
+{% endif %}
+        @unroll for (var c = 0; c < GROUP; c++) {
+            states[c] = combine(states[c], cells[c]);
+        }
+    }
+{% if "divisors" in formats.tables %}
+    let divisor = divisors_at(0, bag);
+    @unroll for (var c = 0; c < GROUP; c++) {
+{% if arithmetic.values.kind == "float" %}
+        states[c] = divided(states[c], decode_divisors(divisor));
+{% else %}
+        states[c] = quotient(states[c], divisor);
+{% endif %}
+    }
+{% endif %}
+    var results: array<Result, GROUP>;
+    @unroll for (var c = 0; c < GROUP; c++) {
+        results[c] = finalize(states[c], SideInputs(), bag, column + c, 1.0);
+{% if "y" in formats.targets %}
+        results[c].y = select(results[c].y, fill_bits(){{ ".x" if formats.targets.y.bits < 64 }}, first == end);
+{% endif %}
+    }
+    store_results(results, bag, column);
+}
