@@ -4,6 +4,7 @@ Here a *winner* is the winning cell's row-major number over the pooled axes, as 
 empty bag. Winners always have their planes innermost in memory, as the engines make them.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -24,13 +25,18 @@ from poolgpu._core.tensors import bits, constant, result_strides, working_dtype
 
 @dataclass(frozen=True)
 class BagOp(Op):
-    """An op whose windows are bags. Of its `window`, only the sizes and the outs have a meaning."""
+    """An op whose windows are bags.
+
+    Its `window` is `indexed`. A bag's weights add up to at most `window.cells`.
+    """
 
     placement: Placement
     order: tuple[int, ...]
     """The last dimensions of a result, counted from the end, with the outermost in memory first."""
 
     operands = ("x", "places")  # type: tuple[str, ...]
+    fill = 0  # type: float
+    """The result of an empty bag."""
 
     def bags(self, places: Tensor, dtype: torch.dtype) -> Iterator[Bags]:
         """The bag of each row of the result, for an input of `dtype`."""
@@ -70,8 +76,9 @@ class BagOp(Op):
             bits(result).copy_(constant(value, result))
         return results
 
-    fill = 0  # type: float
-    """The result of an empty bag."""
+    def bound(self, magnitude: float) -> float:
+        """A bound on the finite results, given one on the cells."""
+        return max(magnitude * self.window.cells, abs(self.fill) if math.isfinite(self.fill) else 0)
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,9 @@ class BagSum(BagOp):
     """Whether a mean's cells and divisor are first scaled down, so that no sum overflows."""
 
     reducer = SUM
+
+    def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
+        return (dtype if dtype.is_floating_point else torch.int64,)
 
     def bags(self, places: Tensor, dtype: torch.dtype) -> Iterator[Bags]:
         if not (self.is_mean and isinstance(self.placement, Segments)):

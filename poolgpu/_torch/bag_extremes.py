@@ -6,14 +6,13 @@ import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from poolgpu._core.bag_ops import BagExtreme
 from poolgpu._core.bags import Bags
 from poolgpu._core.reducer import Reducer
-from poolgpu._core.tensors import bits, bits_of, constant, working_dtype
+from poolgpu._core.tensors import bits, bits_of, constant
 from poolgpu._torch import scratch
 from poolgpu._torch.keys import keys_of
 
@@ -30,51 +29,66 @@ class Extremes:
 
     def __init__(self, op: BagExtreme) -> None:
         self._op = op
+        self._reduce = "amin" if op.reducer.prefers_least else "amax"
         self._needs_order = op.keeps_winners
         self._without_negative_zero: weakref.ref[Tensor] | None = None
 
     def __call__(self, table: Tensor, levels: Sequence[Bags]) -> list[Tensor]:
         winners = None
         for bags in levels:
-            values = None if self._needs_order else self._in_any_order(table, bags)
+            values = self._in_any_order(table, bags)
             if values is not None:
                 table = values
                 continue
-            self._needs_order = True
             table, found = _in_order(self._op, table, bags)
-            if found is not None and winners is not None and len(winners):
+            if found is not None and winners is not None:
                 found = torch.where(found < 0, found, winners.gather(0, found.clamp(min=0).long()))
             winners = found
         return [table] if winners is None else [table, winners]
 
-    def _in_any_order(self, table: Tensor, bags: Bags) -> Tensor | None:
-        """The values by a CPU's sparse kernel, which gathers nothing, unless equal cells differ.
+    def is_quick(self, table: Tensor) -> bool:
+        """Whether a CPU's kernels that keep no order may be tried."""
+        return not self._needs_order and table.is_cpu and table.is_floating_point()
 
-        Only NaNs do, and the two zeros.
-        """
-        if not (table.is_cpu and table.is_floating_point()) or bags.weights is not None:
+    def scattered(self, table: Tensor, index: Tensor, values: Tensor) -> bool:
+        """Fills `values` from each row's bag, with no lists, and tells whether they are right."""
+        op, rows = self._op, index.contiguous()[:, None].expand_as(table)
+        identity = op.reducer.empty(table.dtype)
+        values.fill_(identity).scatter_reduce_(0, rows, table, self._reduce)
+        is_right = self._is_right(values.abs(), table)
+        if is_right and op.fill != identity:
+            self._fill(values, index.bincount(minlength=len(values)))
+        return is_right
+
+    def _in_any_order(self, table: Tensor, bags: Bags) -> Tensor | None:
+        """The product with a sparse matrix of ones, which copies no row, if that is right."""
+        if not self.is_quick(table) or bags.weights is not None:
             return None
         _silence_sparse_warning()
         ones, shape = table.new_ones(len(bags.rows)), (bags.size, len(table))
-        matrix = torch.sparse_csr_tensor(
-            bags.offsets, bags.rows, ones, shape, check_invariants=False
-        )
-        reduce = "amin" if self._op.reducer.prefers_least else "amax"
-        values = torch.sparse.mm(matrix, table.detach(), reduce)
-        empty = (bags.offsets.diff() == 0).nonzero()[:, 0]
-        least = float(values.abs().index_fill_(0, empty, 1).min())
-        if math.isnan(least) or (least == 0 and self._has_negative_zero(table)):
+        matrix = torch.sparse_csr_tensor(*bags[:2], ones, shape, check_invariants=False)
+        values, lengths = torch.sparse.mm(matrix, table.detach(), self._reduce), bags.offsets.diff()
+        if not self._is_right(values.abs().index_fill_(0, _zeros_in(lengths), 1), table):
             return None
-        bits(values).index_fill_(0, empty, constant(self._op.fill, values))
+        return self._fill(values, lengths)
+
+    def _fill(self, values: Tensor, lengths: Tensor) -> Tensor:
+        bits(values).index_fill_(0, _zeros_in(lengths), constant(self._op.fill, values))
         return values
 
-    def _has_negative_zero(self, table: Tensor) -> bool:
-        if self._without_negative_zero and self._without_negative_zero() is table:
-            return False
-        if bits(table).min() == bits_of(-0.0, table.dtype):
-            return True
-        self._without_negative_zero = weakref.ref(table)
-        return False
+    def _is_right(self, sizes: Tensor, table: Tensor) -> bool:
+        """Whether order cannot matter to results of these `sizes`. It does among NaNs and zeros."""
+        least = float(sizes.min())
+        is_known = self._without_negative_zero and self._without_negative_zero() is table
+        if least == 0 and not is_known:
+            self._needs_order = bool(bits(table).min() == bits_of(-0.0, table.dtype))
+            self._without_negative_zero = weakref.ref(table)
+        self._needs_order |= math.isnan(least)
+        return not self._needs_order
+
+
+def _zeros_in(lengths: Tensor) -> Tensor:
+    return (lengths == 0).nonzero()[:, 0]
 
 
 @functools.cache
@@ -85,57 +99,76 @@ def _silence_sparse_warning() -> None:
         torch.zeros(1, 1, device="cpu").to_sparse_csr()
 
 
-def _batches(lengths: np.ndarray, row_bytes: int, most_bytes: int) -> Iterator[tuple[slice, int]]:
-    """Runs of the sorted `lengths`, none of them 0, each with its longest."""
-    start, totals = int(lengths.searchsorted(1)), np.concatenate([[0], lengths.cumsum()])
-    while start < len(lengths):
-        ends = np.arange(start, min(len(lengths), start + most_bytes // row_bytes + 1)) + 1
-        cells = (ends - start) * lengths[ends - 1]
-        wasted = cells - (totals[ends] - totals[start])
-        fits = (cells * row_bytes <= most_bytes) & (wasted * row_bytes <= _WASTED_BYTES)
-        stop = start + max(int(np.count_nonzero(fits)), 1)
-        yield slice(start, stop), int(lengths[stop - 1])
-        start = stop
+class _Batches:
+    """Bags of about one length, which are gathered as one block.
+
+    A short bag repeats its last entry, which changes neither its result nor its winner. Results are
+    made in the order of the lengths, with the empty bags first.
+    """
+
+    def __init__(self, table: Tensor, bags: Bags) -> None:
+        lengths, self._order = bags.offsets.diff().short().sort(stable=True)
+        self._starts, self._lasts = bags.offsets[self._order][:, None], (lengths - 1)[:, None]
+        counts = lengths.bincount().tolist()
+        self._taps = torch.arange(len(counts), dtype=torch.int32, device=table.device)
+        row_bytes = table.shape[1] * table.itemsize
+        most = (BATCH_BYTES if table.is_cpu else ACCELERATOR_BATCH_BYTES) // row_bytes
+        self.empty = counts[0]
+        self.runs = list(_runs(counts, most, _WASTED_BYTES // row_bytes))
+
+    def __iter__(self) -> Iterator[tuple[slice, Tensor]]:
+        """Each batch's place among the results, and its entries, with a row for each bag."""
+        for own, length in self.runs:
+            yield own, torch.minimum(self._taps[:length], self._lasts[own]).add_(self._starts[own])
+
+    def unsorted(self, results: Tensor) -> Tensor:
+        numbers = torch.arange(len(results), device=results.device)
+        places = torch.empty_like(numbers).index_copy_(0, self._order, numbers)
+        return bits(results).index_select(0, places).view(results.dtype)
+
+
+def _runs(counts: Sequence[int], most: int, most_padding: int) -> Iterator[tuple[slice, int]]:
+    """Cuts sorted bags, `counts[n]` of which have `n` entries, into batches of up to `most`."""
+    start = stop = counts[0]
+    longest = padding = 0
+    for length, count in enumerate(counts):
+        while length and count:
+            padding += (stop - start) * (length - longest)
+            room = max(most // length, 1) - (stop - start)
+            if stop > start and (room <= 0 or padding > most_padding):
+                yield slice(start, stop), longest
+                start, padding = stop, 0
+                continue
+            longest, stop, count = length, stop + min(room, count), max(count - room, 0)
+    if stop > start:
+        yield slice(start, stop), longest
+
+
+def _new(table: Tensor, rows: int, dtype: torch.dtype) -> Tensor:
+    return scratch.dense(table, (rows, table.shape[1]), (table.shape[1], 1), dtype)
 
 
 def _in_order(op: BagExtreme, table: Tensor, bags: Bags) -> tuple[Tensor, Tensor | None]:
-    """The values and any winners. Bags of about one length are gathered as one batch."""
-    width, device = table.shape[1], table.device
-    lengths, order = bags.offsets.diff().sort(stable=True)
-    starts, lasts = bags.offsets[order][:, None], (lengths - 1)[:, None]
-    on_host = lengths.cpu().numpy().astype(np.int64)
-    most = BATCH_BYTES if table.is_cpu else ACCELERATOR_BATCH_BYTES
-    batches = list(_batches(on_host, width * table.itemsize, most))
-
-    # The results are made in the order of the lengths, with the empty bags first.
-    empty = batches[0][0].start if batches else bags.size
-    values = scratch.dense(table, (bags.size, width), (width, 1), table.dtype)
-    bits(values)[:empty] = constant(op.fill, values)
-    winners = None
-    if op.keeps_winners:
-        winners = scratch.dense(table, values.shape, (width, 1), torch.int32)
-        winners[:empty] = -1
-    room = max([(own.stop - own.start) * length for own, length in batches], default=0)
-    room_for_cells = bits(scratch.dense(table, (room, width), (width, 1), table.dtype))
-    taps = torch.arange(int(on_host[-1]), dtype=torch.int32, device=device)
-
-    for own, length in batches:
-        # A short bag repeats its last entry, which changes neither its result nor its winner.
-        entries = torch.minimum(taps[:length], lasts[own]).add_(starts[own]).view(-1)
-        rows = bags.rows.index_select(0, entries)
-        cells = torch.index_select(bits(table), 0, rows, out=room_for_cells[: len(rows)])
-        cells = cells.view(table.dtype).view(-1, length, width)
+    """The values, bit for bit, and any winners."""
+    batches, values = _Batches(table, bags), _new(table, bags.size, table.dtype)
+    bits(values)[: batches.empty] = constant(op.fill, values)
+    winners = _new(table, bags.size, torch.int32) if op.keeps_winners else None
+    most = max([(own.stop - own.start) * length for own, length in batches.runs], default=0)
+    room = bits(_new(table, most, table.dtype))
+    for own, entries in batches:
+        rows = bags.rows.index_select(0, entries.view(-1))
+        cells = torch.index_select(bits(table), 0, rows, out=room[: len(rows)])
+        cells = cells.view(table.dtype).view(*entries.shape, -1)
         if bags.weights is not None:
-            weights = bags.weights.index_select(0, entries).view(-1, length, 1)
-            cells = (cells.to(working_dtype(cells.dtype)) * weights).to(cells.dtype)
-            cells.masked_fill_(weights == 0, 0)
+            weights = bags.weights[entries][:, :, None]
+            cells = (cells * weights).to(cells.dtype).masked_fill_(weights == 0, 0)
         values[own], tap = _first_best(cells, op.reducer)
         if winners is not None:
-            torch.gather(rows.view(-1, length), 1, tap, out=winners[own])
-
-    places = torch.empty_like(order).index_copy_(0, order, torch.arange(len(order), device=device))
-    values = bits(values).index_select(0, places).view(values.dtype)
-    return values, None if winners is None else winners.index_select(0, places)
+            torch.gather(rows.view_as(entries), 1, tap, out=winners[own])
+    if winners is None:
+        return batches.unsorted(values), None
+    winners[: batches.empty] = -1
+    return batches.unsorted(values), batches.unsorted(winners)
 
 
 def _first_best(cells: Tensor, reducer: Reducer) -> tuple[Tensor, Tensor]:

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from poolgpu._core.bag_ops import BagExtreme, BagOp, BagPut, BagSum, BagTake
 from poolgpu._core.bags import Bags, as_rows, rows_at
-from poolgpu._core.segments import Segments
+from poolgpu._core.segments import Index, Segments
 from poolgpu._core.tensors import bits, constant, working_dtype
-from poolgpu._pages import on_huge_pages
+from poolgpu._pages import on_huge_pages, reuse_freed_blocks
 from poolgpu._torch.bag_extremes import Extremes
 from poolgpu._torch.rows import blocks, store, table_of
 from poolgpu._torch.tensors import has_float64, keep, new_results
@@ -56,6 +56,7 @@ def _reduced(
     op: BagOp, x: Tensor, places: Tensor, dtype: torch.dtype, reduce: Reduce, nbytes: int
 ) -> list[Tensor]:
     """The op's results. `reduce` takes rows of `dtype`, and on a CPU makes about `nbytes`."""
+    reuse_freed_blocks()
     rank, results = len(op.sizes), new_results(op, x)
     cells, targets = as_rows(x, rank), [as_rows(result, rank) for result in results]
     rows = math.prod(cells.shape[:rank])
@@ -139,8 +140,16 @@ def bag_sum(op: BagSum, x: Tensor, places: Tensor) -> list[Tensor]:
 
 
 def bag_extreme(op: BagExtreme, x: Tensor, places: Tensor) -> list[Tensor]:
+    extremes, cells = Extremes(op), as_rows(x, 1)
+    if isinstance(op.placement, Index) and extremes.is_quick(x) and cells.is_contiguous():
+        (result,) = new_results(op, x)
+        values = as_rows(result, 1)
+        if values.is_contiguous():
+            table = table_of(cells, 1, x.dtype).detach()
+            if extremes.scattered(table, places, values.view(len(values), -1)):
+                return [result]
     # Bags are batched by length, which wants more of them at a time.
-    return _reduced(op, x, places, x.dtype, Extremes(op), 4 * RESULT_BYTES)
+    return _reduced(op, x, places, x.dtype, extremes, 4 * RESULT_BYTES)
 
 
 def _at_winners(winners: Tensor, rank: int) -> Iterator[tuple[int, Tensor, Tensor | None]]:

@@ -25,7 +25,6 @@ from poolgpu._webgpu.tensors import DTYPES, FLAT, format_of
 from poolgpu.shaders._planner import Plan
 from poolgpu.shaders._problem import Arithmetic, Operand, PassAxis, Problem, plain_axis
 from poolgpu.shaders._variant import MAX_CHAIN
-from poolgpu.shaders.bags import OVER_BAGS
 
 PIECE_BYTES = 16 << 20
 """The most of a source that the host gathers for one piece, which bounds the memory."""
@@ -141,11 +140,11 @@ def _joined(parts: Sequence[Sequence[Tensor]], dim: int) -> list[Tensor]:
 
 def _reduced(op: BagOp, engine: Engine, places: Tensor, **operands: Tensor) -> list[Tensor]:
     x, rank = operands["x"], len(op.sizes)
-    dtypes, values = op.dtypes(x.dtype), format_of(x.dtype)
+    dtypes, values = op.dtypes(x.dtype), format_of(op.dtypes(x.dtype)[0])
     empty = bits_of(op.reducer.empty(x.dtype), x.dtype) if op.reducer.picks_cell else 0
-    arithmetic = Arithmetic(OVER_BAGS[op.reducer], values, empty % 2**values.bits, len(dtypes) > 1)
+    arithmetic = Arithmetic(op.reducer, values, empty % 2**values.bits, len(dtypes) > 1)
     targets = dict(zip(("y", "winners"), dtypes, strict=False))
-    last = _Level(engine, arithmetic, targets, bits_of(op.fill, x.dtype) % 2**values.bits)
+    last = _Level(engine, arithmetic, targets, bits_of(op.fill, dtypes[0]) % 2**values.bits)
     earlier = last._replace(targets={"partial": DTYPES[arithmetic.carry.name]})
     # A bag of one plane must fit a binding, with 16 bytes for a partial result.
     longest = max(min(MAX_CHAIN, get_device().limits.binding_bytes // 16), 2)

@@ -1,22 +1,23 @@
 """Pooling over segments of uneven length."""
 
+from dataclasses import replace
 from typing import Any, SupportsIndex
 
 import torch
 from torch import Tensor
 
-from poolgpu._core.bag_ops import BagExtreme, BagOp, BagSum
+from poolgpu._core.bag_ops import BagExtreme, BagSum
 from poolgpu._core.order import MAX, MIN
 from poolgpu._core.reducer import ORDERED, SUMMABLE
 from poolgpu._core.segments import Index, Lengths, Segments, Spans
 from poolgpu._core.window import Axis, Window
 from poolgpu._errors import ArgumentError
 from poolgpu._torch.export import exporting
-from poolgpu.functional._arguments import as_int, bad_type, bad_value
+from poolgpu.functional._arguments import as_int, as_value, bad_type, bad_value
 from poolgpu.functional._bags import memory_order, pool_bags
 from poolgpu.functional._operands import check_device, check_dtype, shape_of
-from poolgpu.functional._padding import padding_fill
 from poolgpu.functional._public import public
+from poolgpu.functional._reduce import check_averaged
 
 __all__ = ["segment_pool"]
 
@@ -71,21 +72,20 @@ def _pool(
     if not isinstance(reduce, str) or reduce not in ("sum", "mean", *_EXTREMES):
         refusal = bad_value if isinstance(reduce, str) else bad_type
         raise refusal("reduce", reduce, "expected 'sum', 'mean', 'max' or 'min'")
-    check_dtype("input", x, SUMMABLE if reduce == "mean" else ORDERED)
-    if reduce == "sum" and not x.is_floating_point():
-        x = x.long()
+    if reduce == "mean":
+        check_averaged(x, SUMMABLE)
+    check_dtype("input", x, ORDERED)
     shape, (placement, places, count) = shape_of("input", x), placed
     dims = (*range(dim), *range(dim + 1, len(shape)), dim)
     window = Window((Axis(shape[dim], count, shape[dim]),), "indexed")
     order, reducer = memory_order(x, shape, dims), _EXTREMES.get(reduce)
-    if fill is not None:
-        fill = padding_fill("constant", fill, x.dtype)
-    op: BagOp
+    op: BagSum | BagExtreme
     if reducer is None:
-        op = BagSum(window, placement, order, reduce == "mean", 0 if fill is None else fill)
+        op = BagSum(window, placement, order, is_mean=reduce == "mean")
     else:
-        empty = reducer.empty(x.dtype) if fill is None else fill
-        op = BagExtreme(window, placement, order, reducer, empty)
+        op = BagExtreme(window, placement, order, reducer, fill=reducer.empty(x.dtype))
+    if fill is not None:
+        op = replace(op, fill=as_value("fill_value", fill, op.dtypes(x.dtype)[0]))
     return pool_bags(op, x, places, dims, name)
 
 

@@ -1,20 +1,13 @@
 """Reduces listed rows: the bins of boxes, segments, and the transposes of both."""
 
-from dataclasses import replace
-
-from poolgpu._core.order import MAX, MIN, Put
-from poolgpu._core.sums import SUM
 from poolgpu._core.window import ceil_div
 from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._variant import Launch, Planner, Variant, word_group
 
-OVER_BAGS = {
-    each: replace(
-        each, name=f"bag {each.name}", shader=each.shader or each.name, is_associative=False
-    )
-    for each in (SUM, MAX, MIN, Put.reducer)
-}
-"""Each reducer, with its own shader, under a name that no variant for windows serves."""
+
+def is_over_bags(problem: Problem) -> bool:
+    """Whether tables list the problem's windows. This variant alone reads those."""
+    return any(table.name == "offsets" for table in problem.tables)
 
 
 def _build(problem: Problem, planner: Planner) -> None:
@@ -28,4 +21,4 @@ def _build(problem: Problem, planner: Planner) -> None:
     planner.dispatch(problem, Launch("bags.wgsl", threads, work, group))
 
 
-VARIANT = Variant("bags", lambda reducer: reducer in OVER_BAGS.values(), _build)
+VARIANT = Variant("bags", lambda reducer: True, _build)

@@ -6,14 +6,11 @@
 
 {{ cells.loader("load_row", range(group), group) }}
 {% set is_weighted = "weights" in formats.tables and formats.tables.weights.kind == "float" %}
-{% if is_weighted %}
+{% if is_weighted and reducer.picks_cell %}
+// A weight of 0 stands for a sample outside the image, which is 0 whatever the cell holds.
 fn weighted(state: State, weight: Real) -> State {
-{% if reducer.picks_cell %}
     let product = rounded(decode_x(state.raw) * weight);
     return state_of(encode_x(select(product, Real(0.0), weight == 0.0)));
-{% else %}
-    return state * weight;
-{% endif %}
 }
 
 {% endif %}

@@ -102,7 +102,7 @@ def _sum(op: BagSum, x: Tensor, places: Tensor) -> Tensor:
     rows, lengths = gathered.weighted(sums.widened(gathered.rows)), gathered.lengths()
     divisors = lengths.clamp(min=1)
     if not x.is_floating_point():
-        y = gathered.scattered(rows, number(0, rows), "sum")
+        y = gathered.scattered(rows.long(), number(0, lengths), "sum")
         y = sums._truncated(y, divisors) if op.is_mean else y
     else:
         # A segment may be too long to add up in float32. Dividing first keeps a mean finite.
@@ -111,7 +111,8 @@ def _sum(op: BagSum, x: Tensor, places: Tensor) -> Tensor:
         if op.is_mean:
             rows = rows / divisors.index_select(0, gathered.entries.bags).to(rows.dtype)
         y = gathered.scattered(rows, number(0, rows), "sum")
-    return gathered.result(sums.narrowed(torch.where(lengths > 0, y, number(op.fill, y)), x))
+    y = torch.where(lengths > 0, y, number(op.fill, y))
+    return gathered.result(sums.narrowed(y, x) if x.is_floating_point() else y)
 
 
 @lowering._lower.register

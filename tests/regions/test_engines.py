@@ -1,0 +1,104 @@
+"""The ways that large inputs and accelerators take, on small tensors."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import poolgpu
+from poolgpu import functional as P
+from poolgpu._core import boxes
+from poolgpu._torch import bag_extremes, bags, rows
+from tests.regions.support import CALLS, images, pool_of, random_boxes, value_and_gradient, verify
+from tests.torch.support import ACCELERATOR, changed, engine_ops
+from tests.torch.test_accelerator import ATOMIC_ON_CUDA
+from tests.watch import FULL, limited, watching
+
+X = images(shape=(3, 40, 18, 17))
+BOXES = random_boxes(30, X.shape)
+ROWS = images(shape=(700, 20))
+INDEX = (images(shape=(700,)) * 4).abs().long()
+LARGER = {
+    "roi_align": ("roi_align", X, {"boxes": BOXES, "output_size": (4, 5)}),
+    "roi_pool": ("roi_pool", X, {"boxes": BOXES, "output_size": (4, 5)}),
+    "one small box": ("roi_pool", X, {"boxes": torch.tensor([[1, 3, 3, 5, 6]]), "output_size": 2}),
+    "mean": ("segment_pool", ROWS, {"reduce": "mean", "index": INDEX // 4, "size": 7}),
+    "min": ("segment_pool", ROWS, {"reduce": "min", "index": INDEX, "size": 20}),
+    "columns": (
+        "segment_pool",
+        ROWS.view(4, 700, 5),
+        {"reduce": "max", "index": INDEX // 9, "dim": 1},
+    ),
+}
+each_call = pytest.mark.parametrize(("name", "x", "arguments"), LARGER.values(), ids=LARGER)
+
+SMALL_PARTS = (
+    (boxes, "PART_ENTRIES", 500),
+    (bags, "RESULT_BYTES", 3000),
+    (rows, "TABLE_BYTES", 0),
+    (rows, "FEWEST_PLANES", 16),
+    (bag_extremes, "BATCH_BYTES", 2000),
+    (bag_extremes, "_WASTED_BYTES", 200),
+)
+
+
+def verify_both_ways(name, x, arguments):
+    verify(name, x, **arguments)
+    with torch.no_grad():
+        verify(name, x, **arguments)
+
+
+@each_call
+@pytest.mark.parametrize(
+    "changes",
+    [(), SMALL_PARTS, (*SMALL_PARTS, (bags, "HELD_BYTES", 0)), ACCELERATOR],
+    ids=["whole", "in parts", "streamed", "accelerator"],
+)
+def test_tensor_ops(name, x, arguments, changes):
+    with poolgpu.backend("torch"), changed(*changes):
+        verify_both_ways(name, x, arguments)
+
+
+@pytest.mark.parametrize("case", CALLS)
+def test_an_accelerator_adds_no_float_atomically(case):
+    with poolgpu.backend("torch"), changed(*ACCELERATOR), engine_ops() as mode:
+        value_and_gradient(pool_of(case), images())
+    assert {"index_put_", "_embedding_bag_forward_only"} & set(mode.names())
+    assert not set(mode.names()) & ATOMIC_ON_CUDA - {"cumsum"}  # That only adds up lengths.
+
+
+@each_call
+def test_bits_do_not_depend_on_the_number_of_threads(name, x, arguments):
+    x = x.repeat_interleave(30, -1 if name == "segment_pool" else 1) * 1.1
+    results, before = [], torch.get_num_threads()
+    try:
+        for threads in 1, 3:
+            torch.set_num_threads(threads)
+            with poolgpu.backend("torch"):
+                results.append(value_and_gradient(lambda x: getattr(P, name)(x, **arguments), x))
+    finally:
+        torch.set_num_threads(before)
+    assert_close(*results, rtol=0, atol=0)
+
+
+@each_call
+@pytest.mark.parametrize("binding_bytes", [2048, 70_000] if FULL else [16_384])
+def test_shaders_past_a_binding(name, x, arguments, binding_bytes):
+    with poolgpu.backend("webgpu"), limited(binding_bytes=binding_bytes), watching() as runs:
+        verify(name, x, **arguments)
+    assert len(runs) > 2
+
+
+@pytest.mark.parametrize("name", ["roi_align", "roi_pool"])
+def test_shaders_take_boxes_in_parts(name):
+    with poolgpu.backend("webgpu"), changed((boxes, "PART_ENTRIES", 2000)), watching() as runs:
+        verify(name, X, boxes=BOXES, output_size=(4, 5))
+        on_device = getattr(P, name)(poolgpu.to_device(X), BOXES, (4, 5))
+        assert torch.equal(on_device.to_torch(), getattr(P, name)(X, BOXES, (4, 5)))
+    assert len(runs) > 8
+
+
+@pytest.mark.parametrize("case", CALLS)
+def test_shaders_as_a_gpu_without_64_bit_types_has_them(case):
+    name, arguments = CALLS[case]
+    with poolgpu.backend("webgpu"), limited(software=False, f64=False, int64=False):
+        verify(name, images(torch.float16, (2, 11, 7, 9)), **arguments)
