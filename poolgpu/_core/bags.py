@@ -128,7 +128,8 @@ class Placement:
 def as_rows(x: Tensor, rank: int) -> Tensor:
     """A view of `x` with its `rank` pooled axes first, and then at least one plane dimension."""
     x = x if x.dim() > rank else x[None]
-    return x.permute(*range(-rank, 0), *range(x.dim() - rank))
+    planes = x.dim() - rank  # The older ONNX exporter crashes on a negative dimension here.
+    return x.permute(*range(planes, x.dim()), *range(planes))
 
 
 def rows_at(cells: Tensor, rank: int, rows: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import torch
 
+from poolgpu._core.bag_ops import BagOp
 from poolgpu._core.footprint import run_count
 from poolgpu._core.norms import Norm, Weighted
 from poolgpu._core.op import Op, Operands
@@ -45,6 +46,8 @@ def _route(op: Op, shape: torch.Size, dtype: torch.dtype) -> Route:
     cells, outs = (math.prod((*planes, *sizes)) for sizes in (window.sizes, window.outs))
     if max(cells, outs) <= FEW_CELLS or not (cells and outs):
         return _TOO_SMALL
+    if isinstance(op, BagOp):
+        return Route("torch", "laying the cells out and sending them takes as long as pooling them")
     if dtype.itemsize == 8 or window.placement == "indexed" or _has_indices(op):
         return Route("torch", "shaders have no quick way with 64-bit values or with indices")
     step = _step(op, dtype)

@@ -25,6 +25,7 @@ from poolgpu._torch import (
     unpooling,
     winners,
 )
+from poolgpu._torch.bags import FUNCTIONS as OVER_BAGS
 from poolgpu._torch.native.base import Operand
 from poolgpu._torch.native.extremes import widened
 from poolgpu._torch_private import needs_dispatcher
@@ -99,5 +100,6 @@ for _function in (
     unpooling.gather,
     unpooling.scatter,
     unpooling.last_writers,
+    *OVER_BAGS,
 ):
     _compute.register(_function)

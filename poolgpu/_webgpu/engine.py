@@ -10,7 +10,7 @@ from poolgpu._core import overflow
 from poolgpu._core.op import Op, Operands, packed
 from poolgpu._core.tensors import bounds
 from poolgpu._errors import UnavailableError
-from poolgpu._webgpu import chunking, overlap, transfer
+from poolgpu._webgpu import bags, chunking, overlap, transfer  # noqa: F401 (`bags` registers)
 from poolgpu._webgpu.device import CompileError, Job, get_device, openmp
 from poolgpu._webgpu.lowering import lower
 from poolgpu._webgpu.problems import Lowered

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._core import overflow
+from poolgpu._core.bag_ops import BagOp
 from poolgpu._core.empties import Fill
 from poolgpu._core.norms import Norm
 from poolgpu._core.op import Op, Operands
@@ -103,6 +104,8 @@ def _copying(view: Tensor, cells: int, target: Array) -> Problem:
 def _bound(op: Op, magnitude: float) -> float:
     """A bound on the finite results of `op`, given one on its cells."""
     cells = op.window.cells
+    if isinstance(op, BagOp):
+        return op.bound(magnitude)
     if isinstance(op, Fill):
         return max(magnitude, abs(op.value) if math.isfinite(op.value) else 0)
     if isinstance(op, Variance):  # `n - correction` is at least this far from 0.

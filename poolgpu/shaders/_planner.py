@@ -9,7 +9,7 @@ import numpy as np
 
 from poolgpu._errors import DeviceError
 from poolgpu._limits import Limits
-from poolgpu.shaders import VARIANTS, window_nd
+from poolgpu.shaders import VARIANTS, bags, window_nd
 from poolgpu.shaders._passes import Pass, describe
 from poolgpu.shaders._problem import Array, Operand, Problem
 from poolgpu.shaders._render import render
@@ -133,6 +133,8 @@ class _Planner:
             self._under_way.pop()
 
     def _candidates(self, problem: Problem) -> list[Variant]:
+        if bags.is_over_bags(problem):
+            return [bags.VARIANT]
         first = self._forced or ((window_nd.VARIANT.name,) if self._is_tiny else ())
         able = [variant for variant in VARIANTS if variant.serves(problem.reducer)]
         return sorted(able, key=lambda v: first.index(v.name) if v.name in first else len(first))

@@ -24,6 +24,7 @@ OPERATORS = (
     "globalaveragepool",
     "globalmaxpool",
     "maxunpool",
+    "roialign",
 )
 for operator in OPERATORS:
     importlib.import_module(f"onnx.backend.test.case.node.{operator}")
@@ -37,7 +38,7 @@ X = np.zeros((1, 1, 4, 4), np.float32)
 
 
 def test_all_node_cases_are_found():
-    assert len(CASES) >= 63
+    assert len(CASES) >= 66
 
 
 @pytest.mark.parametrize("name", sorted(set(CASES) - {COUNTS_OVERHANG}))

@@ -97,9 +97,14 @@ def test_trace(pool, inputs):
         assert got[0].is_contiguous()
 
 
-@each_case
-@pytest.mark.parametrize("dynamo", [False, True])
-def test_onnx(pool, inputs, dynamo):
+# The newer exporter takes seconds over each case.
+@pytest.mark.parametrize(
+    ("case", "dynamo"),
+    [(case, False) for case in CASES]
+    + [(case, True) for case in (CASES if FULL else ["roi_align"])],
+)
+def test_onnx(case, dynamo):
+    pool, inputs = CASES[case]
     names, model = ["x", "places"], Model(pool).eval()
     if dynamo:
         shapes = [dynamic(each) for each in inputs[0]]

@@ -10,6 +10,7 @@
   `divisor_override`.
 """
 
+from poolgpu._torch.export import bags  # noqa: F401 (it registers its ops with `lowering`)
 from poolgpu._torch.export.lowering import lower
 from poolgpu._torch.export.recorders import exporting
 

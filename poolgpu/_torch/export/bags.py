@@ -54,7 +54,12 @@ class _Gathered:
         bags = start.expand(self.count, values.shape[1])
         if reduce == "sum":
             return bags.scatter_add(0, index, values)
-        return bags.scatter_reduce(0, index, values, reduce)
+        if not (is_tracing() and is_for_onnx()):
+            return bags.scatter_reduce(0, index, values, reduce)
+        # The older exporter declares this op's result as 1-d, of which ONNX Runtime would warn.
+        index = index * values.shape[1] + torch.arange(values.shape[1], device=index.device)
+        flat = bags.flatten().scatter_reduce(0, index.flatten(), values.flatten(), reduce)
+        return flat.view(self.count, values.shape[1])
 
     def lengths(self) -> Tensor:
         ones = torch.ones_like(self.entries.bags)[:, None]
@@ -122,12 +127,13 @@ def _extreme(op: BagExtreme, x: Tensor, places: Tensor) -> Tensor:
     values, bags = gathered.weighted(order.as_keys(gathered.rows)), gathered.entries.bags
     if gathered.entries.weights is not None:
         values = torch.where(gathered.entries.weights[:, None] == 0, number(0, values), values)
-    keys = order._reversed(values.detach()) if least else values.detach()
-    best = gathered.scattered(keys, order._bottom(x, keys, least), "amax")
+    keys = order.reversed_keys(values.detach()) if least else values.detach()
+    worst = order.as_keys(order.empty_extreme(x, least))
+    best = gathered.scattered(keys, order.reversed_keys(worst) if least else worst, "amax")
 
     # Entries count from 1. The highest rank wins: the last NaN's, or else the first best cell's.
     numbers = torch.ones_like(bags).cumsum(0)[:, None]
-    none = order._least_int64(x)
+    none = number(-(2**62), numbers)
     ranks = torch.where(keys == best.index_select(0, bags), -numbers, none)
     if x.is_floating_point():
         ranks = torch.where(keys.isnan(), numbers, ranks)
