@@ -14,7 +14,7 @@ from poolgpu._webgpu.device import adapter_info, install_command, list_adapters
 
 _PACKAGES = (
     *("poolgpu", "torch", "wgpu", "numpy", "onnxruntime", "onnxruntime-ep-webgpu"),
-    *("opencv-python", "opencv-python-headless", "scipy", "pandas"),
+    *("opencv-python", "opencv-python-headless", "scipy", "pandas", "torchvision"),
 )
 _SETTINGS = ("OMP_WAIT_POLICY", "LP_NUM_THREADS")
 """Environment variables that move the times on a software adapter."""

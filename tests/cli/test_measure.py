@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from poolgpu._cli.bench import calls, check
 from poolgpu._cli.bench.measure import Judge
 from poolgpu._cli.bench.results import ENGINES
+from poolgpu._cli.bench.workloads import select
 from poolgpu._cli.main import main
 from poolgpu._ops import backend
 from tests.cli.conftest import TOY, row
@@ -132,6 +133,14 @@ def test_peers_that_are_not_installed_show_as_missing(only, monkeypatch, capsys)
     assert "- ORT CPU, on toy: not installed (pip install onnxruntime)" in out
     assert "- OpenCV, on toy: not installed (pip install opencv-python-headless)" in out
     assert "- scipy, on toy: not installed (pip install scipy)" in out
+
+
+def test_the_report_says_that_torchvision_is_absent(only, monkeypatch, capsys):
+    only(replace(select(["regions/mask head"])[0], shape=(1, 2, 9, 9), backward=False))
+    monkeypatch.setitem(sys.modules, "torchvision.ops", None)
+    assert main(["bench"]) == 0
+    out = capsys.readouterr().out
+    assert "- torchvision, on mask head: not installed (pip install torchvision)" in out
 
 
 def test_an_unaffordable_peer_is_never_run():

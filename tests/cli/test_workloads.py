@@ -1,12 +1,13 @@
 """The table of workloads: its filters, and that each row's spellings are one computation."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 
 import pytest
 import torch
 
 import poolgpu
-from poolgpu._cli.bench import check
+from poolgpu._cli.bench import check, inputs
 from poolgpu._cli.bench.peers import peers
 from poolgpu._cli.bench.results import WITHOUT_TORCH
 from poolgpu._cli.bench.workloads import GROUPS, WORKLOADS, Workload, select
@@ -62,7 +63,17 @@ STATISTICS = {
     "blur": (PLANES, {"torch"}),
     "label map": (PLANES, {"torch"}),
 }
+SEGMENT_PEERS = {"segment_reduce", "scatter_reduce"}
+REGIONS = {
+    "box head": ((1, 2, 50, 60), {"torchvision"}),
+    "mask head": ((2, 2, 50, 60), {"torchvision"}),
+    "Fast R-CNN": ((1, 2, 38, 50), {"torchvision"}),
+    "graph mean": ((9000, 2), SEGMENT_PEERS),
+    "graph max, half in one": ((9000, 2), set()),
+    "point pillars": ((30_000, 2), SEGMENT_PEERS),
+}
 SAMPLES = {f"statistics/{name}": sample for name, sample in STATISTICS.items()}
+SAMPLES |= {f"regions/{name}": sample for name, sample in REGIONS.items()}
 
 
 @pytest.mark.parametrize("label", SAMPLES)
@@ -74,10 +85,18 @@ def test_every_peer_of_a_call_that_torch_lacks_agrees_with_the_reference(label, 
     assert {name for name in peers(workload, problems[0]) if "CUDA" not in name} == names
     for problem, results in zip(problems, check.expected(workload, problems), strict=True):
         with poolgpu.backend("torch"):
-            check.verify(problem.step(workload.call.ours)(), results)
-        for ways in peers(workload, problem).values():
+            check.verify(problem.step(workload.call.ours)(), results, noise=workload.call.noise)
+        for peer, ways in peers(workload, problem).items():
+            if peer.startswith("torchvision") and not find_spec("torchvision"):
+                continue
             for prepare in ways.values():
                 check.verify(prepare()(), results, peer=True, part=workload.call.agreed)
+
+
+def test_a_skewed_draw_gives_one_segment_half_the_cells_and_leaves_none_empty():
+    _, lengths, index = inputs.segments(40, True, is_skewed=True)((100, 2), torch.Generator())
+    assert len(lengths) == 40 and lengths.min() >= 1 and lengths.max() >= 50
+    assert torch.equal(index, torch.repeat_interleave(lengths))
 
 
 def labels(*filters):

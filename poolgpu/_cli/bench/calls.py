@@ -14,6 +14,8 @@ from poolgpu import functional as P
 
 Function = Callable[..., Any]
 """Takes a workload's inputs, and gives a tensor or a list of them."""
+SUM_NOISE = 1e-5
+"""The error of a float32 sum, as a share of the largest value."""
 _PLANE = [2, 3]
 
 
@@ -64,6 +66,8 @@ class Call:
     """More peers that take tensors and have a backward: for each, its ways by name."""
     agreed: tuple[Any, ...] = (...,)
     """The index of the part of the result in which peers compute the same thing as poolgpu."""
+    noise: float = SUM_NOISE
+    """How far poolgpu may be from the reference, as a share of the largest value."""
 
 
 def not_in_torch(*inputs: Tensor) -> NoReturn:

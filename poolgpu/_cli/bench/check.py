@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._cli.bench.calls import Function, not_in_torch
+from poolgpu._cli.bench.calls import SUM_NOISE, Function, not_in_torch
 from poolgpu._cli.bench.workloads import Workload
 
 Step = Callable[[], Sequence[Tensor]]
@@ -66,8 +66,9 @@ def verify(
     wanted: Sequence[Tensor],
     peer: bool = False,
     part: tuple[Any, ...] = (...,),
+    noise: float = SUM_NOISE,
 ) -> None:
-    """Raises unless each result is within a rounding to its dtype, and a float32 sum's error.
+    """Raises unless each result is within a rounding to its dtype, and the `noise`.
 
     A peer need only be computing the same thing: torch sums half types at half precision.
     Only the cells that `part` indexes are compared.
@@ -78,11 +79,11 @@ def verify(
             raise WrongResultError(f"{what} has shape {tuple(got.shape)}, not {tuple(want.shape)}")
         got, want = got[part], want[part]
         rounding = torch.finfo(got.dtype).eps if got.is_floating_point() else 0.0
-        noise = max(1e-3, 64 * rounding) if peer else 1e-5
+        allowed = max(1e-3, 64 * rounding) if peer else noise
         scale = max(abs(bound.item()) for bound in torch.aminmax(want))
         error = got.detach().to("cpu", torch.float64, copy=True).sub_(want).abs_()
         excess = error.sub(want.abs(), alpha=rounding).max().item()
-        if not excess <= noise * scale:  # A NaN fails too.
+        if not excess <= allowed * scale:  # A NaN fails too.
             worst = error.max().item()
             raise WrongResultError(f"{what} is off by {worst:.2g}, on values up to {scale:.2g}")
 

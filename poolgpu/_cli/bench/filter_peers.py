@@ -15,7 +15,8 @@ from torch import Tensor
 
 from poolgpu._cli.bench.calls import Filter
 from poolgpu._cli.bench.check import Step
-from poolgpu._cli.bench.ways import Ways, imported
+from poolgpu._cli.bench.optional import imported
+from poolgpu._cli.bench.ways import Ways
 
 _Apply = Callable[[np.ndarray, np.ndarray], None]
 """Filters a stack of images into another."""

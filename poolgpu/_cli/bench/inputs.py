@@ -30,3 +30,54 @@ def label_map(shape: Shape, generator: Generator) -> list[Tensor]:
     rows, columns = (torch.arange(side) // 13 for side in shape[-2:])
     patches = labels[..., rows[:, None], columns]
     return [patches.where(torch.rand(shape, generator=generator) > 0.1, specks)]
+
+
+def boxes(count: int, whole_cells: bool = False) -> Draw:
+    """Feature maps, and boxes inside them whose sides are log-uniform from 4 to 48 cells.
+
+    Corners are multiples of 1/16, or with `whole_cells` integers, which float32 holds exactly.
+    """
+    grain = 1 if whole_cells else 1 / 16
+
+    def draw(shape: Shape, generator: Generator) -> list[Tensor]:
+        room = torch.tensor([shape[3] - 1, shape[2] - 1])
+        sides, places = torch.rand(2, count, 2, generator=generator)
+        sides = (4 * 12**sides / grain).floor().mul(grain).minimum(room)
+        if whole_cells:
+            # Both corners count. torchvision's float32 moves a bin's edge in a box of 31 cells.
+            sides = sides.where(sides != 31, 32) - 1
+        starts = (places * (room - sides) / grain).floor() * grain
+        images = torch.arange(count) * shape[0] // count
+        table = torch.cat([images[:, None], starts, starts + sides], 1)
+        return [
+            _distinct_rows(shape[0] * shape[1], shape[2] * shape[3], generator).view(shape),
+            table,
+        ]
+
+    return draw
+
+
+def segments(count: int, is_sorted: bool, is_skewed: bool = False) -> Draw:
+    """Cells, the lengths of `count` segments of which none is empty, and each cell's segment.
+
+    Cells fall into segments at random, except that a skewed draw gives one of them half.
+    """
+
+    def draw(shape: Shape, generator: Generator) -> list[Tensor]:
+        cells, channels = shape
+        index = torch.randint(count, (cells,), generator=generator)
+        index[:count] = torch.arange(count)
+        if is_skewed:
+            index[cells // 2 :] = count // 2
+        index = index[index.argsort() if is_sorted else torch.randperm(cells, generator=generator)]
+        x = _distinct_rows(channels, cells, generator).T.contiguous()
+        return [x, index.bincount(), index]
+
+    return draw
+
+
+def _distinct_rows(rows: int, length: int, generator: Generator) -> Tensor:
+    """No value twice in a row. Rows overlap in one shuffle, since a shuffle of all is slow."""
+    hop = 101
+    [noise] = distinct((length + hop * (rows - 1),), generator)
+    return noise.unfold(0, length, hop).contiguous()

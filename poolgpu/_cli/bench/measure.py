@@ -108,7 +108,7 @@ class Judge:
                 # Check the second call: like every timed one, it gets buffers that hold old data.
                 step()
                 if wanted is not None:
-                    check.verify(step(), wanted)
+                    check.verify(step(), wanted, noise=call.noise)
         except (WrongResultError, ArgumentError, DeviceError) as error:
             return check.reason(error)
         return Contender(step, setting)

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from poolgpu._cli.bench.calls import Graph, Node
 from poolgpu._cli.bench.check import Step
-from poolgpu._cli.bench.ways import Ways, imported
+from poolgpu._cli.bench.optional import imported
+from poolgpu._cli.bench.ways import Ways
 from poolgpu._webgpu.device import adapter_info
 
 _OPSETS = (18, 22)

@@ -25,7 +25,7 @@ PHASES: tuple[Phase, ...] = ("inference", "training")
 Adoption = Literal["convert", "override"]
 ADOPTIONS: tuple[Adoption, ...] = ("convert", "override")
 
-WITHOUT_TORCH = ("statistics",)
+WITHOUT_TORCH = ("statistics", "regions")
 """The groups of calls that torch lacks, so that no one peer is a yardstick for all their rows."""
 FASTER_ENGINE = "faster engine"
 """Stands for a peer: whichever of the shaders and tensor ops took less time."""

@@ -1,6 +1,5 @@
 """A peer at its best: of its ways to do a job, the fastest one whose result is right."""
 
-import importlib
 import math
 import time
 from collections.abc import Callable
@@ -51,12 +50,3 @@ def _checked_call(step: Step, wanted: list[Tensor], part: tuple[Any, ...]) -> fl
     seconds = time.perf_counter() - start
     check.verify(results, wanted, peer=True, part=part)
     return seconds
-
-
-def imported(module: str, package: str | None = None) -> Any:
-    """An optional peer's module. If it is absent, the error says what to install."""
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        package = package or module.partition(".")[0].replace("_", "-")
-        raise ImportError(f"not installed (pip install {package})") from error

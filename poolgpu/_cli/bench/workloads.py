@@ -1,6 +1,6 @@
 """The benchmark's workloads, as data."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -8,7 +8,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from poolgpu._cli.bench import calls, inputs, statistic_calls
+from poolgpu._cli.bench import calls, inputs, region_calls, statistic_calls
 from poolgpu._cli.bench.calls import Call, adaptive, lp, sliding
 from poolgpu._cli.bench.models import MODELS, Model
 from poolgpu._cli.errors import CommandError
@@ -167,6 +167,43 @@ def _statistics() -> Iterator[Workload]:
     yield replace(labels, draw=inputs.label_map, backward=False)
 
 
+def _regions() -> Iterator[Workload]:
+    row = partial(Workload, "regions", measures_memory=True)
+
+    def tenfold(
+        name: str, call: Call, shape: inputs.Shape, draws: Callable[[int], inputs.Draw]
+    ) -> Workload:
+        """Ten times the boxes or the cells, on fewer channels to keep the float64 check small."""
+        base = row("a tenth", call, shape, draw=draws(1), peers="none")
+        if len(shape) == 2:
+            shape = (10 * shape[0], shape[1])
+        return replace(base, name=f"{name}, tenfold", shape=shape, draw=draws(10), baseline=base)
+
+    align, pool = region_calls.roi_align(7, samples=2), region_calls.roi_pool(7)
+    yield row("box head", align, (1, 256, 200, 304), draw=inputs.boxes(1000))
+    yield tenfold("box head", align, (1, 32, 200, 304), lambda n: inputs.boxes(1000 * n))
+    masks = region_calls.roi_align(14, aligned=True)
+    yield row("mask head", masks, (2, 256, 100, 152), draw=inputs.boxes(128))
+    cells = partial(inputs.boxes, whole_cells=True)
+    yield row("Fast R-CNN", pool, (1, 512, 38, 50), draw=cells(300))
+    yield tenfold("Fast R-CNN", pool, (1, 32, 38, 50), lambda n: cells(300 * n))
+
+    def segments(
+        name: str, reduce: str, shape: inputs.Shape, count: int, is_sorted: bool
+    ) -> Iterator[Workload]:
+        call = region_calls.segments(reduce, is_sorted)
+        draw = partial(inputs.segments, is_sorted=is_sorted)
+        even = row(name, call, shape, draw=draw(count))
+        yield even
+        skewed = replace(even, name=f"{name}, half in one", draw=draw(count, is_skewed=True))
+        yield replace(skewed, peers="none", baseline=even)
+        yield tenfold(name, call, (shape[0], 16), lambda n: draw(count * n))
+
+    yield from segments("graph mean", "mean", (200_000, 128), 4096, is_sorted=True)
+    yield from segments("graph max", "max", (200_000, 128), 4096, is_sorted=True)
+    yield from segments("point pillars", "max", (120_000, 64), 12_000, is_sorted=False)
+
+
 def _chain() -> Iterator[Workload]:
     for name, call, shape in (
         ("SPPF", calls.chain(sliding("max", 2, 5, 1, 2), 3), (16, 256, 20, 20)),
@@ -225,6 +262,7 @@ WORKLOADS: list[Workload | Model] = [
     *_tiny(),
     *_beyond(),
     *_statistics(),
+    *_regions(),
     *_chain(),
     *_sweep(),
     *_cliffs(),
