@@ -9,9 +9,9 @@ from poolgpu.functional._fractional import *
 from poolgpu.functional._furnace import *
 from poolgpu.functional._global import *
 from poolgpu.functional._pooling import *
-from poolgpu.functional._statistics import *
 from poolgpu.functional._regions import *
 from poolgpu.functional._segments import *
+from poolgpu.functional._statistics import *
 from poolgpu.functional._unpool import *
 
 # Type checkers follow the imports above, but would read a computed list as an empty one.

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from poolgpu.nn._adaptive import *
 from poolgpu.nn._global import *
 from poolgpu.nn._pooling import *
-from poolgpu.nn._statistics import *
 from poolgpu.nn._regions import *
+from poolgpu.nn._statistics import *
 from poolgpu.nn._unpool import *
 
 # Type checkers follow the imports above, but would read a computed list as an empty one.

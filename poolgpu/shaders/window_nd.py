@@ -7,7 +7,7 @@ import numpy as np
 
 from poolgpu._core.footprint import grid
 from poolgpu._core.reducer import Reducer
-from poolgpu._core.window import MAX_BINOMIAL, binomial_weights
+from poolgpu._core.window import binomial_weights
 from poolgpu.shaders._each import dispatch_each
 from poolgpu.shaders._problem import FORMATS, Array, Problem
 from poolgpu.shaders._variant import MAX_CHAIN, MAX_TURNS, Planner, Variant
@@ -29,10 +29,11 @@ def _cannot(problem: Problem) -> str | None:
     return None
 
 
-def _weights(problem: Problem) -> np.ndarray:
-    weights = np.zeros((len(problem.axes), MAX_BINOMIAL), problem.arithmetic.real.name)
-    for row, axis in zip(weights, problem.axes, strict=True):
-        row[: axis.kernel] = binomial_weights(axis.kernel, problem.arithmetic.real.bits)
+def _weights(problem: Problem, taps: int) -> np.ndarray:
+    """A row for each tap, and a column for each axis."""
+    weights = np.zeros((taps, len(problem.axes)), problem.arithmetic.real.name)
+    for column, axis in zip(weights.T, problem.axes, strict=True):
+        column[: axis.kernel] = binomial_weights(axis.kernel, problem.arithmetic.real.bits)
     return weights
 
 
@@ -46,9 +47,9 @@ def _build(problem: Problem, planner: Planner) -> None:
         taps = partial(grid, problem.footprint, (problem.cells,))
         extras.append(planner.constant("taps", Array(FORMATS["bool"], 1, problem.cells), taps))
     if any(axis.is_binomial for axis in problem.axes):
-        array = Array(problem.arithmetic.real, 1, len(problem.axes) * MAX_BINOMIAL)
-        extras.append(planner.constant("weights", array, partial(_weights, problem)))
-        baked["weights_pitch"] = MAX_BINOMIAL
+        most = max(axis.kernel for axis in problem.axes)
+        array = Array(problem.arithmetic.real, 1, most * len(problem.axes))
+        extras.append(planner.constant("weights", array, partial(_weights, problem, most)))
     dispatch_each(
         problem, planner, "window_nd.wgsl", problem.terms, extras=tuple(extras), baked=baked
     )

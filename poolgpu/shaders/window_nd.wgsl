@@ -30,7 +30,7 @@ fn result_at(row: i32, column: i32) -> Result {
 {% endif %}
 {% for at in range(rank) | reverse %}
 {% if "weights" in formats.extras %}
-        state{{ at + 1 }} = weighted(state{{ at + 1 }}, from_raw(weights_at(0, {{ at * weights_pitch }} + own)));
+        state{{ at + 1 }} = weighted(state{{ at + 1 }}, from_raw(weights_at(0, own * {{ rank }} + {{ at }})));
 {% endif %}
         state{{ at }} = combine(state{{ at }}, state{{ at + 1 }});
     }

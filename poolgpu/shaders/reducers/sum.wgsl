@@ -16,7 +16,7 @@ fn divided(state: State, divisor: Real) -> State {
 }
 
 fn weighted(state: State, weight: Real) -> State {
-    return state * weight;
+    return rounded(state * weight); // Or a compiler may add first, and overflow.
 }
 
 fn padding(plane: i32) -> State {
