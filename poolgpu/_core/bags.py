@@ -1,8 +1,8 @@
 """Windows that lie where a tensor says, as lists of cells.
 
-A *bag* is such a window, as in `torch.nn.EmbeddingBag`: a list of *entries*, each a cell's row-major
-number over the pooled axes, perhaps with a weight. It is the same for all planes, so the engines
-lay each cell's planes side by side as one *row*, and reduce whole rows.
+A *bag* is such a window, as in `torch.nn.EmbeddingBag`: a list of *entries*, each a cell's
+row-major number over the pooled axes, perhaps with a weight. It is the same for all planes, so the
+engines lay each cell's planes side by side as one *row*, and reduce whole rows.
 """
 
 import math

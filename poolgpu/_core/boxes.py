@@ -51,7 +51,7 @@ class Bins(Placement):
             at = int(is_wrong.nonzero()[0])
             raise ArgumentError(
                 f"{self.names[1]} holds the image number {float(images[at]):g} for box {at}: each "
-                f"must be a whole number of at least 0 and less than {count}, the input's batch size"
+                f"must be a whole number, at least 0 and less than {count}, the input's batch size"
             )
 
     def example(self, places: Tensor, window: Window) -> Tensor:

@@ -4,7 +4,6 @@ Each of its results is made of up to `width` *terms*. A pass can make any range 
 any range of their terms, so that both long axes and long windows can be cut into chunks.
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._core.tensors import along
-from poolgpu._core.window import Window, binomial_weights, ceil_div, overlap
+from poolgpu._core.window import Window, ceil_div, overlap
 from poolgpu._torch import runs, scratch
 from poolgpu._torch.folds import (
     Fold,
@@ -206,49 +205,6 @@ class Stuffed(Pass):
 
 
 @dataclass(frozen=True, eq=False)
-class Binomial(Sliding):
-    """A sum whose taps have `binomial_weights`."""
-
-    def reduce(self, state: State, fold: Fold, outs: range, terms: range, out: Out) -> State:
-        (x,), taps = state, _placed(self, outs, terms)[1]
-        first, *others = binomial_weights(self.width, 8 * x.element_size())[
-            terms.start : terms.stop
-        ]
-        total = out[0] if out else self._new(x, len(outs))
-        torch.mul(taps.tap(x, self.dim, 0), first, out=total)
-        for number, weight in enumerate(others, 1):
-            _add_weighted(total, taps.tap(x, self.dim, number), weight)
-        return (total,)
-
-
-@dataclass(frozen=True, eq=False)
-class BinomialTranspose(Stuffed):
-    """Adds each tap's share to its cells, and so needs no stuffing."""
-
-    def reduce(self, state: State, fold: Fold, outs: range, terms: range, out: Out) -> State:
-        (y,), axis, reads = state, self.window.axes[self.dim], self.reads(outs, terms)
-        first = reads.start * axis.stride - axis.begin - outs.start
-        taps, weights = (
-            Taps(len(reads), axis.kernel, axis.stride, 1, first),
-            binomial_weights(axis.kernel, 8 * y.element_size()),
-        )
-        cells = (out[0] if out else self._new(y, len(outs))).zero_()
-        for number in (axis.kernel - 1 - term for term in terms):
-            if met := taps.met(len(outs), number):
-                shares = y.narrow(self.dim, met.start, len(met))
-                _add_weighted(taps.only(met).tap(cells, self.dim, number), shares, weights[number])
-        return (cells,)
-
-
-def _add_weighted(total: Tensor, terms: Tensor, weight: float) -> None:
-    """torch fuses `alpha` in only some cells, which shows unless it is a power of 2."""
-    if math.frexp(weight)[0] == 0.5:
-        total.add_(terms, alpha=weight)
-    else:
-        total.add_(torch.mul(terms, weight, out=scratch.out(terms)))
-
-
-@dataclass(frozen=True, eq=False)
 class Tabled(Pass):
     """Gathers each result's terms, which are `step` apart, from where `find` says they are."""
 
@@ -363,12 +319,9 @@ def pass_for(window: Window, dim: int, transposed: bool, is_eager: bool) -> Pass
         return Tabled(window, dim, width, find, range(whole), range(parts))
     cells, outs = range(*window.real_cells(axis)), range(axis.out)
     mirrored = Sliding(window, dim, axis.kernel, 1, axis.dilation, axis.span - 1 - axis.begin)
-    if not window.is_box:  # Each tap must keep its number.
+    if window.footprint is not None:  # Each tap must keep its number.
         if not transposed:
-            kind = Binomial if window.is_binomial else Sliding
-            return kind(window, dim, axis.kernel, axis.stride, axis.dilation, axis.begin)
-        if window.is_binomial:
-            return BinomialTranspose(window, dim, axis.kernel, mirrored)
+            return Sliding(window, dim, axis.kernel, axis.stride, axis.dilation, axis.begin)
         return mirrored if axis.stride == 1 else Stuffed(window, dim, axis.kernel, mirrored)
     # A kernel may dwarf its input, and then only the taps that land on a cell are read.
     is_sparse = (axis.out - 1) * axis.stride + axis.span > 4 * (len(cells) + axis.out)

@@ -13,6 +13,7 @@ from poolgpu._core import padding
 from poolgpu._core.window import Axis, Window, overlap
 from poolgpu._pages import reuse_freed_blocks
 from poolgpu._torch import chunks, footprints, scratch
+from poolgpu._torch.binomial import Binomial, binomial_pass
 from poolgpu._torch.folds import Fold, State, Taps, slide
 from poolgpu._torch.passes import Listed, Sliding, Stuffed, pass_for
 from poolgpu._torch.regions import Region
@@ -47,7 +48,8 @@ class Sweep:
             and all(a.out == a.dilation == 1 for a in window.axes)
         )
         is_eager = is_cpu and not (is_padded or is_global)
-        self.passes = [pass_for(window, dim, transposed, is_eager) for dim in range(-rank, 0)]
+        make = binomial_pass if window.is_binomial else pass_for
+        self.passes = [make(window, dim, transposed, is_eager) for dim in range(-rank, 0)]
         self.is_sliding = all(isinstance(each, Sliding) for each in self.passes)
         self._is_global = is_global and self.is_sliding
         cells = tuple([range(*window.real_cells(axis)) for axis in window.axes])
@@ -66,7 +68,7 @@ class Sweep:
         # Axes that shrink go first, so that no pass is larger than both ends. A CPU is slowest
         # at the innermost axis, which so comes when the data is smallest.
         is_idle = [
-            isinstance(p, Sliding) and a == Axis(a.size, a.size, 1)
+            isinstance(p, Sliding | Binomial) and a == Axis(a.size, a.size, 1)
             for p, a in zip(self.passes, window.axes, strict=True)
         ]
         order = [at for at in range(rank) if not is_idle[at]][:: -1 if transposed else 1]

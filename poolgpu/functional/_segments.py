@@ -122,8 +122,8 @@ def segment_pool(
         reduce: "sum", "mean", "max" or "min".
         lengths: The number of cells in each of the consecutive segments. They add up to the axis.
         index: The segment of each cell, in any order.
-        size: The number of segments for `index`. None means its largest entry plus 1, which compile,
-            export and `explain` cannot know.
+        size: The number of segments for `index`. None means its largest entry plus 1, which
+            compile, export and `explain` cannot know.
         dim: The pooled axis.
         fill_value: What an empty segment gives. None means 0, or for max and min an infinity.
 

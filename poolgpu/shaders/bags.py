@@ -7,7 +7,7 @@ from poolgpu.shaders._variant import Launch, Planner, Variant, word_group
 
 def is_over_bags(problem: Problem) -> bool:
     """Whether tables list the problem's windows. This variant alone reads those."""
-    return any(table.name == "offsets" for table in problem.tables)
+    return any(table.name == "rows" for table in problem.tables)
 
 
 def _build(problem: Problem, planner: Planner) -> None:

@@ -1,4 +1,4 @@
-"""What random calls seldom show of the statistics and footprints, under each way to ship a model."""
+"""What random calls seldom show of the statistics and footprints, however a model is shipped."""
 
 import math
 
