@@ -12,6 +12,7 @@ from torch import Tensor
 
 from poolgpu._core.bag_ops import BagExtreme, BagOp, BagPut, BagSum, BagTake
 from poolgpu._core.bags import Bags, as_rows, row_views, rows_at
+from poolgpu._core.boxes import SampledBins
 from poolgpu._core.order import MAX, OrderStatistic
 from poolgpu._core.tensors import bits, bits_of, bounds
 from poolgpu._core.unpooling import Gather
@@ -143,6 +144,8 @@ def _reduced(op: BagOp, engine: Engine, places: Tensor, **operands: Tensor) -> l
     dtypes, values = op.dtypes(x.dtype), format_of(op.dtypes(x.dtype)[0])
     empty = bits_of(op.reducer.empty(x.dtype), x.dtype) if op.reducer.picks_cell else 0
     arithmetic = Arithmetic(op.reducer, values, empty % 2**values.bits, len(dtypes) > 1)
+    if op.reducer.picks_cell and isinstance(op.placement, SampledBins):
+        arithmetic = arithmetic._replace(is_weighted=True)
     targets = dict(zip(("y", "winners"), dtypes, strict=False))
     last = _Level(engine, arithmetic, targets, bits_of(op.fill, dtypes[0]) % 2**values.bits)
     earlier = last._replace(targets={"partial": DTYPES[arithmetic.carry.name]})

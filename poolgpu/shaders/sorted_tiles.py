@@ -106,7 +106,7 @@ def _sort(problem: Problem, planner: Planner, frame: Frame, uniforms: dict[str, 
             Launch(
                 "sorted_merge.wgsl",
                 tiles * ceil_div(length, merged),
-                thread_work=2 * (merged + run.bit_length() + 1),
+                thread_work=3 * merged + 2 * (run.bit_length() + 1),
                 extras=(spare._replace(name="merged"), done),
                 uniforms={"length": length, "run": run, "merged": merged},
             ),

@@ -166,7 +166,8 @@ def _fractional(
         ratios = _per_axis(output_ratio, len(axes))
         output_size = [int(size * ratio) for size, ratio in zip(sizes, ratios, strict=True)]
     outs = _per_axis(output_size, len(axes))
-    if not all(1 <= n <= size - k + 1 for n, size, k in zip(outs, sizes, kernel, strict=True)):
+    spare = len(axes) == 3  # torch asks for one cell more there.
+    if not all(1 <= n <= size - k + 1 - spare for n, size, k in zip(outs, sizes, kernel, strict=True)):
         raise Refused("the windows cannot all differ")
     return Problem("max", shape, axes, outs, kernel=kernel)
 

@@ -10,7 +10,7 @@ import poolgpu
 from poolgpu import ArgumentError, nn
 from poolgpu import functional as P
 from poolgpu.functional import _torchvision
-from tests.processes import python
+from tests.processes import in_new_process
 from tests.regions.support import BOXES, images
 
 SOURCES = {
@@ -63,13 +63,8 @@ def test_revert_says_that_it_needs_torchvision(monkeypatch):
         poolgpu.revert(nn.RoIPool(2, 1.0))
 
 
+@in_new_process()
 def test_poolgpu_never_imports_torchvision():
-    python(
-        """
-        import sys, torch, poolgpu
-        sys.modules["torchvision"] = None
-        model = poolgpu.convert(poolgpu.nn.RoIAlign(2, 1.0, 2))
-        model(torch.empty(1, 1, 3, 3, device="meta"), torch.empty(1, 5, device="meta"))
-        assert not [name for name in sys.modules if name.startswith("torchvision.")]
-        """
-    )
+    sys.modules["torchvision"] = None  # Importing it now raises.
+    module = poolgpu.convert(nn.RoIAlign(2, 1.0, 2))
+    assert module(torch.ones(1, 1, 3, 3), torch.tensor([[0.0, 0, 0, 2, 2]])).eq(1).all()

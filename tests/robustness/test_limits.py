@@ -1,6 +1,7 @@
 """Under `ulimit`, and when the device fails later, `auto` gives the result and one true warning."""
 
 import contextlib
+import re
 import resource
 import warnings
 from unittest import mock
@@ -120,7 +121,7 @@ def refusing(*headings):
     compile_it = Programs._compile
 
     def spoil(programs, source, bindings):
-        is_refused = any(f"// {heading}:" in source for heading in headings)
+        is_refused = any(re.search(f"// {heading}[:,]", source) for heading in headings)
         return compile_it(programs, source + "nonsense" * is_refused, bindings)
 
     return mock.patch.object(Programs, "_compile", spoil)

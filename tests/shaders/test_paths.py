@@ -213,7 +213,7 @@ def test_streaming_threads_leave_no_row_out(variant, kernel, stride, rows):
         "masked": pool(
             "quantile_pool", (1, 1, 41, 42), 8, 1, "float16", q=0.8, mask=Mask((41, 42))
         ),
-        "bytes": pool("mode_pool", (1, 2, 290), 52, dtype="int8", padding=20, return_indices=True),
+        "bytes": pool("mode_pool", (1, 1, 500), 150, dtype="int8", padding=20, return_indices=True),
         "dilated": pool("median_pool2d", (1, 1, 61, 50), 7, (2, 1), "int64", dilation=(3, 2)),
     }
 )

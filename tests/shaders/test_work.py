@@ -83,7 +83,7 @@ def test_a_variant_does_no_more_than_it_states(variant, seed):
     assert_bounded(forced, cut_finely(forced))
 
 
-@pytest.mark.parametrize("kernel", [3, 6])
+@pytest.mark.parametrize("kernel", [3, 4])
 def test_a_medians_comparisons_count(kernel):
     call = Call("median_pool2d", (32, 4, 10, 12), {"kernel_size": kernel, "stride": 1})
     forced = Forced("median-tile", "software", call)

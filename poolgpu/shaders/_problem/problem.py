@@ -28,6 +28,8 @@ class Arithmetic(NamedTuple):
     """The power of a side input that multiplies each result."""
     rank: Rank | None = None
     """For a median or a quantile."""
+    is_weighted: bool = False
+    """If the reducer picks a cell: whether it first multiplies each by a weight."""
 
     @property
     def blends(self) -> bool:
@@ -42,7 +44,8 @@ class Arithmetic(NamedTuple):
     @property
     def real(self) -> Format:
         """The type that sums are made in."""
-        is_double = self.values.name == "float64" and (self.blends or not self.reducer.picks_cell)
+        computes = self.blends or self.is_weighted or not self.reducer.picks_cell
+        is_double = computes and self.values.name == "float64"
         return FORMATS["float64" if is_double else "float32"]
 
     @property

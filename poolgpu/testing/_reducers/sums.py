@@ -6,6 +6,9 @@ from poolgpu.testing._arrays import Array, finite
 from poolgpu.testing._problem import Problem
 from poolgpu.testing._reducers.cells import Answer, Cells, Expected
 
+_SHORT_SUM = 32
+"""So many terms stay within `Precision.unit` even if each addition rounds the same way."""
+
 
 def total(problem: Problem, cells: Cells) -> Expected:
     terms, divisor = np.where(cells.live, cells.values, 0), _divisor(problem, cells)
@@ -50,7 +53,17 @@ def _divisor(problem: Problem, cells: Cells) -> Array:
 
 def _error(cells: Cells, terms: Array) -> Array:
     scale = finite(np.abs(terms).sum(axis=-1))
-    return scale * cells.precision.of_sum(cells.taps) + cells.count * cells.precision.tiny
+    share = cells.precision.of_sum(cells.taps) * (1 + _repeats(terms))
+    return scale * share + cells.count * cells.precision.tiny
+
+
+def _repeats(terms: Array) -> Array | bool:
+    """Whether a long sum is mostly equal terms. Their roundings add up, where others cancel."""
+    if terms.shape[-1] <= _SHORT_SUM:
+        return False
+    ordered = np.sort(terms, axis=-1)
+    is_repeated = (ordered[..., 1:] == ordered[..., :-1]) & (ordered[..., 1:] != 0)
+    return is_repeated.sum(axis=-1) > _SHORT_SUM
 
 
 def _doubted(values: Array, doubts: Array) -> Array:
