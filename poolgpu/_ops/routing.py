@@ -13,7 +13,7 @@ from poolgpu._core.bag_ops import BagOp
 from poolgpu._core.footprint import run_count
 from poolgpu._core.norms import Norm, Weighted
 from poolgpu._core.op import Op, Operands
-from poolgpu._core.order import MAX, Indices, OrderStatistic, Put
+from poolgpu._core.order import MAX, MEDIAN, Indices, OrderStatistic, Put
 from poolgpu._core.smooth import Gradient, Smooth
 from poolgpu._core.sums import Sum
 from poolgpu._core.tiles import lines_of
@@ -82,6 +82,8 @@ def _step(op: Op, dtype: torch.dtype) -> list[Op]:
     )
     if finds_winners or (isinstance(op, Put) and op.winners_advance):
         return [OrderStatistic(window, MAX, keeps_winners=True), Put(window)]
+    if isinstance(op, Put) and window.footprint is None and window.taps <= MAX_TAPS:
+        return [OrderStatistic(window, MEDIAN, keeps_winners=True)]
     if (isinstance(op, Norm) and op.is_precise) or isinstance(op, Weighted):
         norm = Norm(window, op.p)
         return [norm, Weighted(window, op.p, norm.power, norm.power, dtype, transposed=True)]

@@ -5,6 +5,7 @@ from the next shorter one.
 """
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -77,9 +78,9 @@ def _box_states(state: State, fold: Fold, shape: Boxes, taps: Sequence[Taps]) ->
         """The entries of a table that lie `first` taps into each run of `length`."""
         return tuple([x.narrow(dim, first * step, size - (length - 1) * step) for x in of])
 
-    for box in shape.boxes:
-        while length < box.length:
-            more = min(length, box.length - length)
+    for (wanted, height), group in itertools.groupby(shape.boxes, key=lambda box: box[:2]):
+        while length < wanted:
+            more = min(length, wanted - length)
             if fold.is_idempotent or more == length:
                 rest = cut(table, more, length + more)
             else:
@@ -88,11 +89,17 @@ def _box_states(state: State, fold: Fold, shape: Boxes, taps: Sequence[Taps]) ->
                     short = {1: state, more: slide(state, fold, dim, runs)}
                 rest = cut(short[more], length, length + more)
             table, length = fold.pair(cut(table, 0, length + more), rest, None), length + more
-        found = table
-        for at in range(-1, -rank - 1, -1):
-            line = taps[at]._replace(first=taps[at].first + box.first[at] * taps[at].dilation)
-            if at != dim - 1 or box.height == 1:
-                found = tuple([line.tap(x, at, 0) for x in found])
-            else:
-                rows = line._replace(kernel=box.height)
-        yield slide(found, fold, dim - 1, rows) if box.height > 1 else found
+        boxes, source = list(group), table
+        if height > 1 < len(boxes) and taps[dim - 1].stride == 1:  # They share their windows too.
+            pitch = taps[dim - 1].dilation
+            rows = Taps(table[0].shape[dim - 1] - (height - 1) * pitch, height, 1, pitch)
+            source, height = slide(table, fold, dim - 1, rows), 1
+        for box in boxes:
+            found = source
+            for at in range(-1, -rank - 1, -1):
+                line = taps[at]._replace(first=taps[at].first + box.first[at] * taps[at].dilation)
+                if at != dim - 1 or height == 1:
+                    found = tuple([line.tap(x, at, 0) for x in found])
+                else:
+                    rows = line._replace(kernel=height)
+            yield slide(found, fold, dim - 1, rows) if height > 1 else found

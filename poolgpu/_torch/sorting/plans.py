@@ -29,7 +29,10 @@ class Plan(NamedTuple):
     @property
     def nbytes(self) -> int:
         """For one tile."""
-        return _CELL_BYTES * math.prod(line.extent + line.windows // 2 for line in self.lines)
+        cells = math.prod(line.extent + line.windows // 2 for line in self.lines)
+        # Without bins, a search holds many numbers for each window.
+        searched = 0 if self.bin else 2 * math.prod(line.windows for line in self.lines)
+        return _CELL_BYTES * (cells + searched)
 
 
 @lru_cache(maxsize=256)
