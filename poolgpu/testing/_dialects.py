@@ -167,7 +167,9 @@ def _fractional(
         output_size = [int(size * ratio) for size, ratio in zip(sizes, ratios, strict=True)]
     outs = _per_axis(output_size, len(axes))
     spare = len(axes) == 3  # torch asks for one cell more there.
-    if not all(1 <= n <= size - k + 1 - spare for n, size, k in zip(outs, sizes, kernel, strict=True)):
+    if not all(
+        1 <= n <= size - k + 1 - spare for n, size, k in zip(outs, sizes, kernel, strict=True)
+    ):
         raise Refused("the windows cannot all differ")
     return Problem("max", shape, axes, outs, kernel=kernel)
 

@@ -6,6 +6,8 @@ Each variant gets calls that between them have every reducer, dtype and option t
 """
 
 import argparse
+import itertools
+import random
 import sys
 import time
 from math import inf, nan  # noqa: F401
@@ -17,15 +19,32 @@ import poolgpu
 from poolgpu._webgpu.device import get_device
 from poolgpu.shaders._render import render
 from tests.oracle import Call, Exponent, Given, Indices, Mask, Samples  # noqa: F401
-from tests.shaders.forced import KNOBS, ONCE_WRONG, Forced, brief, thorough  # noqa: F401
+from tests.oracle.generate import REGIONS, Knobs, random_call
+from tests.shaders.forced import ADAPTERS, KNOBS, ONCE_WRONG, Forced, brief, thorough
 
 _SEEDS = 4
 """A call's further runs, on other kinds of values, cost little beside its compile."""
 
 
+def _over_bags(short, seed):
+    """Boxes and segments, which have only this variant, with each reducer in turn."""
+    rng, adapters = random.Random(seed), itertools.cycle(ADAPTERS)
+    dtypes = ["float32"] if short else ["float32", "float16", "bfloat16", "float64", "int64"]
+    for family, dtype in itertools.product([*REGIONS, *["segment"] * 3], dtypes):
+        if family == "segment" or dtype != "int64":
+            adapter, limits = next(adapters), get_device().limits
+            limits = limits._replace(**ADAPTERS[adapter])
+            if dtype != "float64" or (limits.f64 and limits.int64):
+                knobs = Knobs(families=(family,), dtypes=(dtype,))
+                yield Forced("bags", adapter, random_call(rng, knobs))
+
+
 def sweep(variant, short, seed, shaders):
     """Print the variant's failures, add to `shaders`, and return its calls and failures."""
-    calls = (brief if short else thorough)(variant, seed)
+    if variant == "bags":
+        calls = list(_over_bags(short, seed))
+    else:
+        calls = (brief if short else thorough)(variant, seed)
     calls += [forced for forced in ONCE_WRONG if forced.variant == variant]
     failures = 0 if calls else 1
     for forced in calls:
@@ -42,7 +61,8 @@ def main(argv=None):
     parser = argparse.ArgumentParser(
         "python -m tests.tools.sweep", description=__doc__.splitlines()[0]
     )
-    parser.add_argument("--variants", nargs="+", choices=KNOBS, default=list(KNOBS), metavar="NAME")
+    names = [*KNOBS, "bags"]
+    parser.add_argument("--variants", nargs="+", choices=names, default=names, metavar="NAME")
     parser.add_argument("--short", action="store_true", help="cover only each kind of reducer")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--shaders", type=Path, metavar="FOLDER", help="save the WGSL here")
