@@ -96,7 +96,7 @@ def sum_of_powers(exponent: Exponent, scaled: bool, dtype: torch.dtype) -> Fold:
     def shrunk(state: State, top: Tensor) -> Tensor:
         factor, rank = state
         ratio = _ratio_power(rank.abs(), top.abs(), exponent)
-        return torch.where(rank == -math.inf, factor, factor * ratio)
+        return torch.where(_ordinary(factor), factor * ratio, factor)
 
     def pair(a: State, b: State, out: State | None) -> State:
         top = torch.maximum(a[1], b[1])

@@ -24,7 +24,7 @@ from poolgpu.functional._arguments import (
     per_axis,
 )
 from poolgpu.functional._bags import memory_order, pool_bags
-from poolgpu.functional._bounds import AXIS_LIMIT, check_below
+from poolgpu.functional._bounds import check_below
 from poolgpu.functional._operands import check_device, check_dtype, check_filled, shape_of
 from poolgpu.functional._public import public
 
@@ -32,6 +32,8 @@ __all__ = ["roi_align", "roi_pool"]
 
 Boxes = Tensor | Sequence[Tensor]
 COORDINATE_DTYPES = tuple(dtype for dtype in ORDERED if dtype != torch.bool)
+_SAMPLES_LIMIT = 2**15
+"""Each sample along a side takes memory, so a mistyped ratio must not get that far."""
 
 _DOC = """
 Args:
@@ -102,7 +104,7 @@ def as_scale(value: Any) -> float:
 
 def as_samples(value: Any) -> int:
     samples = as_int("sampling_ratio", value)
-    check_below("sampling_ratio", value, "the number of samples", samples, AXIS_LIMIT)
+    check_below("sampling_ratio", value, "the number of samples", samples, _SAMPLES_LIMIT)
     return samples
 
 

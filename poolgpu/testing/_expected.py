@@ -101,7 +101,7 @@ def _fractional_table(problem: Problem, arguments: dict[str, Any]) -> Array:
     samples = arguments.get("_random_samples")
     if samples is None:
         raise Refused("fractional pooling has a reference only with its _random_samples")
-    samples = to_numpy(samples).astype(np.float32 if samples.dtype == torch.float32 else np.float64)
+    samples = to_numpy(samples).astype(np.float64 if samples.dtype == torch.float64 else np.float32)
     columns = samples.reshape(-1, len(problem.axes))[: problem.planes].T
     columns = columns[::-1] if len(problem.axes) == 2 else columns
     axes = zip(problem.sizes, problem.kernel, problem.outs, columns, strict=True)

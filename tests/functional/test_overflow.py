@@ -1,6 +1,7 @@
 """An average that fits its dtype does not overflow on the way, nor lose its smallest numbers."""
 
 import contextlib
+import itertools
 import math
 
 import pytest
@@ -87,3 +88,11 @@ def test_on_the_device(pool):
     x = cells(torch.float32)
     grown = P.sum_pool2d(poolgpu.to_device(x * 2.0**125), (1, 3), 1, "same")
     assert_close(pool(grown).to_torch() / 2.0**125, pool(P.sum_pool2d(x, (1, 3), 1, "same")))
+
+
+@pytest.mark.parametrize(("special", "p", "expected"), [(math.inf, 2, math.inf), (0, -2, 0)])
+def test_an_infinite_power_outlasts_the_scaling_of_its_sum(special, p, expected, engine):
+    windows = list(itertools.permutations([special, 1e-300, 1.0, 1e300]))
+    x, pool = torch.tensor(windows, dtype=torch.float64).view(-1, 2, 2), poolgpu.nn.LPPool2d(p, 2)
+    for way in pool, torch.export.export(pool, (x,)).module():
+        assert way(x).flatten().tolist() == [expected] * len(windows)

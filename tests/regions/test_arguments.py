@@ -13,6 +13,11 @@ from tests.regions.support import BOXES, CALLS, INDEX, LENGTHS, images, pool_of
 X, ROWS = images(), images(shape=(9, 3))
 
 
+def test_a_mistyped_sampling_ratio_is_refused_before_it_takes_memory():
+    with pytest.raises(ArgumentError, match=r"sampling_ratio=500000000: .* below 2\*\*15"):
+        P.roi_align(X, BOXES, 2, sampling_ratio=500_000_000)
+
+
 def box(*values):
     return torch.tensor([[0, 0, 0, 1, 1], values], dtype=torch.float64)
 

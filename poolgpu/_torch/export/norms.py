@@ -56,6 +56,7 @@ def _added(state: State, dim: int) -> State:
     is_moderate = _is_moderate(ratio)
     direct = torch.where(is_moderate, ratio, number(1, ratio)).pow(p)
     scale = torch.where(is_moderate, direct, (p * (base.log() - top_base.log())).exp())
+    scale = torch.where(factors.abs() < math.inf, scale, number(1, scale))  # It may be 0.
     return [(factors * scale).sum(dim), top.squeeze(dim)]
 
 

@@ -197,7 +197,8 @@ def _add_footprint(draw: Draw, kernel: Ints, kernel_name: str) -> int:
     density = draw.rng.choice((1, None, None, 0.8, 0.5, 0.5, 0.2))
     if density is None:  # An ellipsoid, whose rows are each one run of taps.
         radii = [(2 * at + 1) / k - 1 for at, k in zip(np.indices(kernel), kernel, strict=True)]
-        taps = (np.square(radii).sum(axis=0) <= 1).ravel().tolist()
+        squares = np.square(radii).sum(axis=0)
+        taps = (squares <= max(1, squares.min())).ravel().tolist()
     else:
         rng = random.Random(draw.rng.randint(0, 999))
         taps = [rng.random() < density for _ in range(math.prod(kernel))]
