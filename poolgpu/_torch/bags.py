@@ -24,7 +24,7 @@ RESULT_BYTES = 2 << 20
 HELD_BYTES = 32 << 20
 """The most bags to keep from one block of planes for the next."""
 
-Reduce = Callable[[Tensor, Sequence[Bags]], Sequence[Tensor]]
+Reduce = Callable[[Tensor, Sequence[Bags]], list[Tensor]]
 """From a dense table of rows and some levels of bags, the rows of each result."""
 
 

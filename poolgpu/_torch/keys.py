@@ -7,13 +7,14 @@ window's winner is its first tap's priority less the winning cell's.
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from poolgpu._core.reducer import Reducer
-from poolgpu._core.tensors import along, bits, bits_of, result_strides
+from poolgpu._core.tensors import along, bits, bits_of, bounds, result_strides
 from poolgpu._core.window import Window
 from poolgpu._torch import scratch
 from poolgpu._torch.regions import Region
@@ -57,6 +58,18 @@ def keys_of(x: Tensor, reducer: Reducer) -> Keys:
     if reducer.prefers_least:
         keys.neg_()
     return Keys(keys.masked_fill_(is_nan, nan_key(x.dtype)), is_nan, False)
+
+
+def narrowed(keys: Tensor, dtypes: Sequence[torch.dtype]) -> Tensor:
+    """`keys` in the first of `dtypes` that holds them, if a CPU can tell. Labels are small."""
+    narrower = [dtype for dtype in dtypes if dtype.itemsize < keys.itemsize]
+    if not (narrower and keys.is_cpu and keys.numel()):
+        return keys
+    low, high = bounds(keys)
+    fitting = (
+        each for each in narrower if torch.iinfo(each).min <= low <= high <= torch.iinfo(each).max
+    )
+    return scratch.converted(keys, next(fitting, keys.dtype))
 
 
 def values_of(keys: Tensor, reducer: Reducer, dtype: torch.dtype) -> Tensor:

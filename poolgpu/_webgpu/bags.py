@@ -169,8 +169,8 @@ def _reduced(op: BagOp, engine: Engine, places: Tensor, **operands: Tensor) -> l
             return [_laid_out(engine, rows, form, rank) for rows, form in pairs]
         results = results or [on_huge_pages(each) for each in op.new_results(x)]
         for result, rows in zip(results, made, strict=True):
-            for view, values in row_views(as_rows(result, rank), rank, first, rows):
-                view.copy_(values)
+            for view, some in row_views(as_rows(result, rank), rank, first, rows):
+                view.copy_(some)
         first += bags.size
     return results
 

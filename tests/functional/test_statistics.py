@@ -9,6 +9,7 @@ from torch.testing import assert_close
 
 import poolgpu
 from poolgpu import functional as P
+from poolgpu.testing import reference
 
 INF, NAN = math.inf, math.nan
 
@@ -162,3 +163,18 @@ def test_a_footprint_under_transforms():
     assert_same(slopes(x), [[1, 0, 1, 0, 0]] * 3)
     with pytest.raises(poolgpu.ArgumentError, match="vmap cannot map over it"):
         torch.func.vmap(lambda footprint: P.sum_pool(x, footprint=footprint))(footprints)
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64], ids=str)
+@pytest.mark.parametrize(
+    ("low", "high"), [(-128, 127), (-129, 0), (0, 128), (5, 2**15), (0, 2**30)]
+)
+def test_labels_at_the_ends_of_a_narrower_type(low, high, dtype):
+    generator = torch.Generator().manual_seed(0)
+    x = torch.tensor([low, high, low + 1], dtype=dtype)[
+        torch.randint(3, (1, 1, 60, 61), generator=generator)
+    ]
+    for name in "mode_pool", "median_pool":
+        options = {"mask": x != low + 1, "return_indices": True}
+        expected = reference(name, x, 3, 1, "same", **options)
+        assert_close(getattr(P, name)(x, 3, 1, "same", **options), expected)

@@ -5,6 +5,7 @@ The number of entries depends on the data, which every tool but TorchScript's co
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -23,7 +24,7 @@ from poolgpu._torch_private import is_tracing
 def _ranges(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
     """`bags.ranges` without `repeat_interleave`, which the ONNX exporters make a loop or refuse."""
     ends = torch.cat([counts.new_zeros(1), counts]).cumsum(0)
-    total = ends[-1] if is_tracing() else ends[-1].item()
+    total: Any = ends[-1] if is_tracing() else ends[-1].item()
     numbers = torch.arange(total + 1, device=counts.device)
     marks = torch.zeros_like(numbers).scatter_add(0, ends[1:], torch.ones_like(counts))
     owners = marks.cumsum(0)[:-1]

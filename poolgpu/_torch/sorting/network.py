@@ -15,7 +15,7 @@ from poolgpu._core.order import MODE, OrderStatistic, winner_dtype
 from poolgpu._core.window import Window
 from poolgpu._torch import scratch, winners
 from poolgpu._torch.folds import Taps
-from poolgpu._torch.keys import keys_of, values_of
+from poolgpu._torch.keys import keys_of, narrowed, values_of
 from poolgpu._torch.sorting.picks import Pick, ranks_for, results_of
 from poolgpu._torch.sums import cells_in
 from poolgpu._torch.sweep import Chunk, Sweep, sweep_for
@@ -29,7 +29,9 @@ _WINDOWS_PER_TAP = 200
 
 
 def _sweep(op: OrderStatistic, x: Tensor) -> Sweep:
-    cell_bytes = x.element_size() * (2 + op.window.trimmed().taps // 5)
+    window = op.window.trimmed()
+    covers = window.taps // math.prod(axis.stride for axis in window.axes)
+    cell_bytes = x.element_size() * (1 + (covers > 1) + covers // 5)
     return sweep_for(op.window, x, cell_bytes, is_padded=True)
 
 
@@ -103,6 +105,9 @@ def _pool(
 ) -> list[Tensor]:
     window, region = sweep.window, sweep.region(*chunk, sweep.terms)
     keys, is_nan, is_exact = keys_of(region.cells(x, window.padding_value), op.reducer)
+    wide = keys.dtype
+    if not x.is_floating_point():
+        keys = narrowed(keys, (torch.int8, torch.int16, torch.int32))
     kept, limits, count = region.kept(mask), torch.iinfo(keys.dtype), None
     if is_nan is not None:
         keys.masked_fill_(is_nan, limits.min)
@@ -140,10 +145,10 @@ def _pool(
         row = look_up(program.row_of_rank, rank.contiguous())
         key = rows[int(row)] if row.numel() == 1 else rows.gather(0, row.expand(1, *first.shape))[0]
         if is_exact and not op.keeps_winners:
-            return Pick(values_of(key, op.reducer, x.dtype), None)
+            return Pick(values_of(key.to(wide), op.reducer, x.dtype), None)
         tap = _first_equal(taps, presence, key).to(winner_dtype(op.window))
         if is_exact:
-            return Pick(values_of(key, op.reducer, x.dtype), tap)
+            return Pick(values_of(key.to(wide), op.reducer, x.dtype), tap)
         if count is not None:
             tap = keep(tap, count > 0, winners.none_of(tap.dtype))
         values = winners.cells_at(x, tap, window, chunk, None, window.padding_value)

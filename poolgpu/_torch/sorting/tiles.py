@@ -13,11 +13,11 @@ from torch import Tensor
 
 from poolgpu._core import footprint, padding
 from poolgpu._core.order import OrderStatistic
-from poolgpu._core.tensors import bits, bounds
+from poolgpu._core.tensors import bits
 from poolgpu._core.tiles import Lines, pitches_of
 from poolgpu._torch import footprints, scratch
 from poolgpu._torch.folds import Fold, State, Taps, plain_fold, slide
-from poolgpu._torch.keys import keys_of
+from poolgpu._torch.keys import keys_of, narrowed
 from poolgpu._torch.regions import spread_mask
 from poolgpu._torch.runs import numbers
 from poolgpu._torch.tensors import Ranges, both, keep, part
@@ -64,9 +64,8 @@ class Tiles:
         self.cells, kept = self._load(x, mask)
         keys, is_nan, self.is_exact = keys_of(self.cells, op.reducer)
 
-        if keys.dtype == torch.int64 and not x.is_floating_point() and x.is_cpu:
-            low, high = bounds(keys)  # Labels fit a narrower key, which sorts quicker.
-            keys = keys.int() if low >= -_ABSENT and high < _ABSENT else keys
+        if not x.is_floating_point():
+            keys = narrowed(keys, (torch.int32,))
 
         def counted(flags: Tensor) -> Tensor:
             return flags.sum(-1, keepdim=True, dtype=torch.int32)
