@@ -102,6 +102,13 @@ class Window(NamedTuple):
         """Whether all the taps count, and count alike."""
         return self.footprint is None and not self.is_binomial
 
+    def is_whole(self) -> bool:
+        """Whether one window holds each cell of a plane, and nothing else."""
+        is_plain = self.placement == "sliding" and self.padding_mode is None and self.is_box
+        return is_plain and all(
+            a.out == a.dilation == 1 and a.begin == 0 and a.kernel == a.size for a in self.axes
+        )
+
     def is_inside(self) -> bool:
         """Whether every tap of every sliding window lands on a cell that has a value."""
         return self.placement == "sliding" and all(

@@ -33,14 +33,6 @@ class Operand(NamedTuple):
     device: str = "cpu"
 
 
-def is_whole(window: Window) -> bool:
-    """Whether one window holds each cell of a plane, and nothing else."""
-    is_plain = window.placement == "sliding" and window.padding_mode is None and window.is_box
-    return is_plain and all(
-        a.out == a.dilation == 1 and a.begin == 0 and a.kernel == a.size for a in window.axes
-    )
-
-
 def terms(window: Window, transposed: bool) -> int:
     """The most terms that the kernel adds in sequence."""
     if not transposed:

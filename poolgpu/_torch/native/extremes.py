@@ -16,7 +16,7 @@ from poolgpu._core.window import Window
 from poolgpu._torch import costs, winners
 from poolgpu._torch.keys import priorities
 from poolgpu._torch.native import base
-from poolgpu._torch.native.base import MOST_CELLS, Native, Operand, is_whole, terms
+from poolgpu._torch.native.base import MOST_CELLS, Native, Operand, terms
 from poolgpu._torch.native.kernels import (
     Kernels,
     kernels_for,
@@ -97,7 +97,7 @@ def extreme(op: OrderStatistic, x: Operand, kernels: Kernels) -> Native:
 
 def _winners(window: Window, kernels: Kernels, indices: Tensor) -> Tensor:
     order, outs, dtype = _numbering(window)
-    if is_whole(order.window):
+    if order.window.is_whole():
         return indices.to(dtype)
     cells = look_up(order.of_plane(dtype, indices.device), indices)
     return torch.sub(

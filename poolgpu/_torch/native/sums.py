@@ -10,7 +10,7 @@ from poolgpu._core.tensors import working_dtype
 from poolgpu._pages import on_huge_pages
 from poolgpu._torch import costs, folds
 from poolgpu._torch.native import base
-from poolgpu._torch.native.base import MOST_CELLS, Native, Operand, is_whole, terms
+from poolgpu._torch.native.base import MOST_CELLS, Native, Operand, terms
 from poolgpu._torch.native.kernels import Kernels, form_of
 from poolgpu._torch_private import adaptive_average_backward
 
@@ -18,7 +18,7 @@ from poolgpu._torch_private import adaptive_average_backward
 def whole_sum(op: Sum, x: Operand) -> Native | None:
     """Global pooling: one reduction, or one broadcast."""
     window, divisor = op.window.trimmed(), common_divisor(op.window, op.divisor)
-    if divisor is None or not is_whole(window):
+    if divisor is None or not window.is_whole():
         return None
     form, dtype = form_of(window, x.planes, op.sizes), working_dtype(x.dtype)
     dims = list(range(-len(window.axes), 0))

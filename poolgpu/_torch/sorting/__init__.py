@@ -3,6 +3,7 @@
 | file | for | cost of a window of `n` cells |
 |---|---|---|
 | `network.py` | small windows on a CPU | `n * log(n) ** 2` elementwise ops |
+| `whole.py` | whole planes on a CPU | `n` |
 | `tiles.py` | all others: sorts the cells that some windows share | a few cells' share of a sort |
 | `wavelet.py` | then, along one axis, finds each window's cell among them | `log(n)` |
 | `bins.py` | the same for several axes, or a footprint | `sqrt(n)` |
@@ -20,7 +21,7 @@ from poolgpu._core.networks import selection_network
 from poolgpu._core.order import MODE, OrderStatistic
 from poolgpu._core.tensors import bits
 from poolgpu._torch import chunks
-from poolgpu._torch.sorting import modes, network, plans
+from poolgpu._torch.sorting import modes, network, plans, whole
 from poolgpu._torch.sorting.bins import Bins
 from poolgpu._torch.sorting.picks import Pick, ranks_for, results_of
 from poolgpu._torch.sorting.tiles import Tiles
@@ -32,6 +33,9 @@ def statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> list[Tensor
     results, rank = new_results(op, x), len(op.window.axes)
     if network.serves(op, x):
         network.pool(op, x, mask, results)
+        return results
+    if whole.serves(op, x):
+        whole.pool(op, x, mask, results)
         return results
     plan = plans.plan_for(op.window, op.reducer is MODE)
     nbytes = math.prod(line.tiles for line in plan.lines) * plan.nbytes
@@ -47,6 +51,8 @@ def nanoseconds(op: OrderStatistic, planes: int, dtype: torch.dtype) -> float:
     """About how long a CPU takes over so many `planes`."""
     window = op.window
     if not network.is_small(window, planes, dtype):
+        if window.is_whole() and op.reducer is not MODE:
+            return planes * window.cells * (5 if op.rank.blends else 2.5)
         # A plan leaves out the copies and the small ops, which do not depend on the tiles' size.
         searches = 1.75 if op.rank.blends else 1.35
         return planes * plans.plan_for(window, op.reducer is MODE).nanoseconds * searches
@@ -67,15 +73,15 @@ def _pool_planes(
     """Tiles may reach past the last window, so results go to a larger tensor first."""
     lines, count = plan.lines, math.prod(map(len, planes))
     sizes = [line.tiles * line.windows for line in lines]
-    wholes = [bits(each).new_empty(count, *sizes) for each in targets]
+    padded = [bits(each).new_empty(count, *sizes) for each in targets]
     grid = [range(n) for line in lines for n in (line.rows, line.classes)]
     most = chunks.fitting(grid, room // (count * plan.nbytes))
     for box in chunks.boxes(grid, most):
         tiles = Tiles(op, lines, planes, box, x, mask)
-        for whole, found in zip(wholes, _pool_tiles(op, plan, tiles, room), strict=True):
-            tiles.store(whole, bits(found))
-    for target, whole in zip(targets, wholes, strict=True):
-        bits(target).copy_(part(whole, *map(range, op.window.outs)).view(target.shape))
+        for each, found in zip(padded, _pool_tiles(op, plan, tiles, room), strict=True):
+            tiles.store(each, bits(found))
+    for target, each in zip(targets, padded, strict=True):
+        bits(target).copy_(part(each, *map(range, op.window.outs)).view(target.shape))
 
 
 def _pool_tiles(op: OrderStatistic, plan: plans.Plan, tiles: Tiles, room: int) -> list[Tensor]:
