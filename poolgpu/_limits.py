@@ -19,6 +19,8 @@ class Limits(NamedTuple):
     work: int = 1 << 29
     """The most cells that one submission may read, write or compare. Windows resets a GPU after
     2 s in one, and this takes a slow GPU a small part of that."""
+    tuned: tuple[tuple[str, int], ...] = ()
+    """The knobs that a profile sets in the planner's table, each with its value."""
 
     @property
     def has_cheap_f64(self) -> bool:

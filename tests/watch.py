@@ -9,8 +9,7 @@ from poolgpu._torch import tiny
 from poolgpu._webgpu import transfer
 from poolgpu._webgpu.device import get_device
 from poolgpu._webgpu.engine import ShaderEngine
-from poolgpu.shaders._planner import plan
-from poolgpu.shaders._tuning import Speed
+from poolgpu._webgpu.speeds import Speed
 
 FULL = os.environ.get("POOLGPU_TEST_FULL") == "1"
 
@@ -71,14 +70,3 @@ def limited(**limits):
 def forcing(*variants):
     """A context in which `variants` take every problem that they can, in this order."""
     return mock.patch.object(ShaderEngine, "forced", variants)
-
-
-@contextlib.contextmanager
-def replanned(module, **constants):
-    """A context in which `module` has other constants, and no plan is remembered across it."""
-    plan.cache_clear()
-    try:
-        with mock.patch.multiple(module, **constants):
-            yield
-    finally:
-        plan.cache_clear()

@@ -19,8 +19,8 @@ from poolgpu._core.sums import Sum
 from poolgpu._core.tiles import lines_of
 from poolgpu._torch import engine as tensor_ops
 from poolgpu._webgpu.device import AdapterInfo, planned_adapter
+from poolgpu._webgpu.speeds import SPEEDS, Speed
 from poolgpu.shaders import sorted_tiles
-from poolgpu.shaders._tuning import SPEEDS, Speed
 from poolgpu.shaders.median_tile import MAX_TAPS
 
 FEW_CELLS = 4096

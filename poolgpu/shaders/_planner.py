@@ -13,7 +13,7 @@ from poolgpu.shaders import VARIANTS, bags, window_nd
 from poolgpu.shaders._passes import Pass, describe
 from poolgpu.shaders._problem import Array, Operand, Problem
 from poolgpu.shaders._render import render
-from poolgpu.shaders._tuning import HARDWARE, SOFTWARE
+from poolgpu.shaders._tuning import table_for
 from poolgpu.shaders._variant import Launch, Variant
 
 WORKSPACE_BINDINGS = 4
@@ -61,7 +61,7 @@ class _Planner:
         self, problem: Problem, limits: Limits, forced: tuple[str, ...], refused: Refused
     ) -> None:
         self.limits = limits
-        self.tuning = SOFTWARE if limits.software else HARDWARE
+        self.tuning = table_for(limits)
         self.arrays = problem.arrays
         self.passes: list[Pass] = []
         self.choices: list[Choice] = []
@@ -152,7 +152,7 @@ class _Planner:
             return _TOO_LITTLE
         if variant.is_for_gpus and self.limits.software:
             return "it gains nothing on a software adapter"
-        return variant.loses(problem)
+        return variant.loses(problem, self.tuning)
 
 
 @functools.lru_cache(maxsize=512)

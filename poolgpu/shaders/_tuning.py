@@ -1,33 +1,69 @@
 """Tile sizes and hand-over points, one table for each class of adapter."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple, get_type_hints
+
+from poolgpu._limits import Limits
 
 
 class Tuning(NamedTuple):
-    workgroup: int
+    """Beside each knob stand the values that `python -m poolgpu tune` tries and a profile may hold.
+
+    They ascend and include those of both tables. Any mix of them must give right results.
+    """
+
+    workgroup: Annotated[int, (16, 32, 64, 128, 256)]
     """Threads in a workgroup."""
-    min_threads: int
+    min_threads: Annotated[int, (64, 256, 2048, 16_384, 65_536, 131_072, 524_288)]
     """Threads that keep the adapter busy. Axes are cut into segments until there are as many."""
-    min_steps: int
+    min_steps: Annotated[int, (1, 2, 4, 8, 16, 32, 64)]
     """The shortest segment that a tile's thread walks, in rows."""
-    line_results: int
+    line_results: Annotated[int, (2, 4, 8, 16, 32)]
     """Results of a thread along the one pooled axis."""
-    tile_columns: int
+    tile_columns: Annotated[int, (2, 4, 8, 16, 32)]
     """Source columns that a tile's thread aims to read in each row."""
-    tile_channels: int
+    tile_channels: Annotated[int, (2, 4, 8, 16)]
     """The same where the columns are channels."""
-    tile_middle: int
+    tile_middle: Annotated[int, (1, 2, 4)]
     """Results of a tile's thread along an axis that is neither the first nor the last."""
-    across: int
+    across: Annotated[int, (1, 2, 4, 8, 16)]
     """Results in neighbouring columns or rows that a thread makes with one set of bounds."""
-    broadcast: int
+    broadcast: Annotated[int, (4, 8, 16, 32, 64)]
     """Neighbouring cells that a thread fills from one value."""
-    run_windows: int
+    run_windows: Annotated[int, (4, 16, 64, 256, 1024)]
     """The fewest windows that one thread of `put-runs` reads."""
-    band: int
+    band: Annotated[int, (0, 16, 32, 64)]
     """The columns in a band of workspace that is walked down, or 0 for plain rows."""
-    lockstep: int
+    lockstep: Annotated[int, (0, 4, 8, 16)]
     """The threads in the lanes of a CPU's vector, or 0 for a GPU."""
+    team_turns: Annotated[int, (1, 2, 4, 8, 16)] = 4
+    """The turns that a thread of `cooperative` takes, to repay its part in the team's tree."""
+
+    # The hand-over points between variants.
+    team_terms: Annotated[int, (9, 33, 65, 257, 1025)] = 33
+    """The shortest window that a team shares. A thread each reads shorter ones as well."""
+    line_overlap: Annotated[int, (3, 7, 15, 31)] = 15
+    """Where more 1d windows than this hold a cell, a scan beats a tile."""
+    tile_overlap: Annotated[int, (3, 5, 7, 9, 13)] = 7
+    """The same along the first of several axes."""
+    loop_overlap: Annotated[int, (2, 4, 8)] = 4
+    """Where no more windows than this hold a cell, a plain loop across rows beats sharing loads."""
+    tile_terms: Annotated[int, (16, 32, 64, 128)] = 64
+    """Above this many terms in a window, a pass for each axis beats a tile."""
+    long_stride: Annotated[int, (3, 5, 9, 17)] = 5
+    """From this stride on, a tile's step loads so many rows that a loop over them is faster."""
+    put_terms: Annotated[int, (9, 25, 49)] = 49
+    """The most windows that a cell checks in the backward of a max."""
+    far_columns: Annotated[int, (3, 5, 9, 17)] = 9
+    """The least stride at which a broadcast beats a tile, along a row."""
+    far_rows: Annotated[int, (3, 6, 12, 24)] = 12
+    """The same down an image."""
+    far_pixels: Annotated[int, (3, 5, 9, 17)] = 5
+    """The same under channels_last."""
+
+
+CHOICES: dict[str, tuple[int, ...]] = {
+    knob: hint.__metadata__[0] for knob, hint in get_type_hints(Tuning, include_extras=True).items()
+}
 
 
 # llvmpipe runs eight threads in lockstep, and loads or stores for each of them in turn. Starting a
@@ -64,21 +100,6 @@ HARDWARE = Tuning(
 )
 
 
-class Speed(NamedTuple):
-    """What shaders cost on a kind of adapter, in nanoseconds. `auto` chooses by these."""
-
-    call: float
-    """A call that does nothing."""
-    byte: float
-    """Sending or fetching one byte."""
-    load: float
-    """Loading and combining one cell."""
-
-
-# Only llvmpipe was measured. Its figures are raised by a third, as it fights torch's threads for
-# the cores. The others suppose a copy on the host and, for a discrete GPU, one over PCIe.
-SPEEDS = {
-    "software": Speed(call=6e5, byte=0.22, load=0.55),
-    "integrated": Speed(call=5e5, byte=0.1, load=0.05),
-    "discrete": Speed(call=5e5, byte=0.17, load=0.01),
-}
+def table_for(limits: Limits) -> Tuning:
+    """The table of the adapter's class, with what was measured on this one."""
+    return (SOFTWARE if limits.software else HARDWARE)._replace(**dict(limits.tuned))

@@ -20,9 +20,6 @@ MAX_CHAIN = 256
 MAX_STREAM = 16 * MAX_CHAIN
 """The same for neighbours in memory, which are added as trees of 16."""
 
-LOOP_OVERLAP = 4
-"""Where no more windows than this hold a cell, a plain loop across rows beats sharing loads."""
-
 
 class Launch(NamedTuple):
     """How a variant runs one of its templates."""
@@ -70,7 +67,7 @@ class Planner(Protocol):
         """Add a pass, with the problem's operands bound."""
 
 
-def _never(problem: Problem) -> str | None:
+def _never(*_: object) -> str | None:
     return None
 
 
@@ -82,7 +79,7 @@ class Variant(NamedTuple):
     build: Callable[[Problem, Planner], None]
     cannot: Callable[[Problem], str | None] = _never
     """Why it would be wrong, or too large to compile."""
-    loses: Callable[[Problem], str | None] = _never
+    loses: Callable[[Problem, Tuning], str | None] = _never
     """Why a later variant is faster."""
     is_baked: bool = False
     """Whether it is compiled for particular windows, which tiny problems do not repay."""

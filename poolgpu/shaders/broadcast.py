@@ -3,13 +3,10 @@
 from poolgpu._core.window import ceil_div
 from poolgpu.shaders._each import row_threads
 from poolgpu.shaders._problem import Problem
+from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import Launch, Planner, Variant, columns_across, needs_one_axis
 
 _MAX_TERMS = 64
-# The least strides at which it beats a tile: along a row, down an image, and under channels_last.
-_MIN_STRIDE = 9
-_MIN_ROWS = 12
-_MIN_PIXELS = 5
 _MAX_STEPS = 128
 
 
@@ -22,18 +19,20 @@ def _cannot(problem: Problem) -> str | None:
     return needs_one_axis(problem)
 
 
-def lie_far_apart(problem: Problem) -> bool:
+def lie_far_apart(problem: Problem, tuning: Tuning) -> bool:
     """Whether a broadcast beats a tile along the first axis, which is transposed."""
     axis = problem.axes[0]
     if axis.kind == "adaptive":
         return 2 * axis.whole_size >= 3 * axis.whole_out
     if len(problem.axes) == 1:
-        return axis.stride >= _MIN_STRIDE
-    return axis.stride >= axis.terms * (_MIN_PIXELS if problem.channels > 1 else _MIN_ROWS)
+        return axis.stride >= tuning.far_columns
+    return axis.stride >= axis.terms * (
+        tuning.far_pixels if problem.channels > 1 else tuning.far_rows
+    )
 
 
-def _loses(problem: Problem) -> str | None:
-    is_far = problem.axes[0].out == 1 or lie_far_apart(problem)
+def _loses(problem: Problem, tuning: Tuning) -> str | None:
+    is_far = problem.axes[0].out == 1 or lie_far_apart(problem, tuning)
     return None if is_far else "the windows lie close together"
 
 

@@ -4,8 +4,8 @@ import math
 
 from poolgpu._core.window import ceil_div
 from poolgpu.shaders._problem import Problem
+from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import (
-    LOOP_OVERLAP,
     MAX_STREAM,
     Launch,
     Planner,
@@ -15,11 +15,6 @@ from poolgpu.shaders._variant import (
     reads_in_order,
     word_group,
 )
-
-_MIN_TERMS = 33
-"""Shorter windows fill a cache line or less, and a thread each reads them as well."""
-_TURNS = 4
-"""The turns that a thread should take, to repay its part in the team's tree."""
 
 
 def _cannot(problem: Problem) -> str | None:
@@ -31,18 +26,18 @@ def _cannot(problem: Problem) -> str | None:
     return f"a window has more than {MAX_STREAM} cells" if axis.terms > MAX_STREAM else None
 
 
-def _loses(problem: Problem) -> str | None:
+def _loses(problem: Problem, tuning: Tuning) -> str | None:
     axis = problem.axes[0]
-    if axis.terms * axis.out > LOOP_OVERLAP * axis.size:
+    if axis.terms * axis.out > tuning.loop_overlap * axis.size:
         return "the windows overlap enough for a scan"
-    return "the windows are short" if axis.terms < _MIN_TERMS else None
+    return "the windows are short" if axis.terms < tuning.team_terms else None
 
 
 def _build(problem: Problem, planner: Planner) -> None:
     terms, windows = problem.axes[0].terms, math.prod(problem.target_shape)
     words = word_group(problem.sources)
-    chunk = max(4, words)
-    team = min(planner.tuning.workgroup, 1 << (ceil_div(terms, chunk * _TURNS) - 1).bit_length())
+    chunk, tuning = max(4, words), planner.tuning
+    team = min(tuning.workgroup, 1 << (ceil_div(terms, chunk * tuning.team_turns) - 1).bit_length())
     planner.dispatch(
         problem,
         Launch(

@@ -16,6 +16,7 @@ from poolgpu._core.window import ceil_div
 from poolgpu.shaders._each import row_threads
 from poolgpu.shaders._problem import FORMATS, Array, Operand, PassAxis, Problem
 from poolgpu.shaders._stages import first_stage
+from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant, associative
 
 _LANES = 4
@@ -49,7 +50,7 @@ def _cannot(problem: Problem) -> str | None:
     return "the window has no footprint" if problem.footprint is None else None
 
 
-def _loses(problem: Problem) -> str | None:
+def _loses(problem: Problem, tuning: Tuning) -> str | None:
     cells = math.prod(problem.source_shape) + math.prod(problem.target_shape)
     return (
         "the table would be mostly padding" if _entries(problem) > _MOST_PADDING * cells else None

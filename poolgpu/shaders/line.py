@@ -2,20 +2,19 @@
 
 from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._tiles import build_tile, cannot_tile
+from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import Planner, Variant, associative
-
-_MAX_OVERLAP = 15
 
 
 def _cannot(problem: Problem) -> str | None:
     return "it is for one axis" if len(problem.axes) > 1 else cannot_tile(problem)
 
 
-def _loses(problem: Problem) -> str | None:
+def _loses(problem: Problem, tuning: Tuning) -> str | None:
     (axis,) = problem.axes
     if axis.out == 1 and not axis.is_plain:
         return "there is one window"
-    if axis.terms > _MAX_OVERLAP * (1 if axis.transposed else axis.stride):
+    if axis.terms > tuning.line_overlap * (1 if axis.transposed else axis.stride):
         return "the windows overlap enough for a scan"
     return None
 

@@ -8,6 +8,7 @@ from poolgpu.shaders import sorted_tiles
 from poolgpu.shaders._each import dispatch_each
 from poolgpu.shaders._problem import FORMATS, Array, Problem
 from poolgpu.shaders._ranks import ranks_for
+from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import Launch, Planner, Variant, sorts
 
 _TALLY_FIELDS = 22
@@ -23,7 +24,7 @@ def _cannot(problem: Problem) -> str | None:
     return "it finds a cell by its rank" if problem.arithmetic.rank is None else None
 
 
-def _loses(problem: Problem) -> str | None:
+def _loses(problem: Problem, tuning: Tuning) -> str | None:
     rounds = problem.arithmetic.values.bits // 4 + 1
     loads = _tallies(problem) * rounds * (2 * problem.terms + 4 * _TALLY_FIELDS)
     sorting = problem.outer * sorted_tiles.loads(lines_of(problem.axes), problem.arithmetic.rank)

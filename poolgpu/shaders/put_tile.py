@@ -2,6 +2,7 @@
 
 from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._tiles import build_tile, cannot_tile, tile_columns
+from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import Planner, Variant, columns_across, named
 
 _MAX_TERMS = 49
@@ -13,10 +14,10 @@ def _cannot(problem: Problem) -> str | None:
     return cannot_tile(problem)
 
 
-def _loses(problem: Problem) -> str | None:
+def _loses(problem: Problem, tuning: Tuning) -> str | None:
     if all(problem.axes[at].out == 1 for at in problem.pooled):
         return "there is one window"
-    return None
+    return "many windows cover a cell" if problem.terms > tuning.put_terms else None
 
 
 def _build(problem: Problem, planner: Planner) -> None:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from poolgpu._core.window import ceil_div
 from poolgpu.shaders._problem import Operand, PassAxis, Problem
 from poolgpu.shaders._stages import first_stage
+from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import (
-    LOOP_OVERLAP,
     MAX_TURNS,
     Launch,
     Planner,
@@ -102,11 +102,11 @@ def _cannot(problem: Problem) -> str | None:
     return None if _results(problem) > 1 else "the windows hardly overlap"
 
 
-def _loses(problem: Problem) -> str | None:
+def _loses(problem: Problem, tuning: Tuning) -> str | None:
     axis = problem.axes[0]
     if axis.transposed:
         return "few windows cover a cell" if axis.terms < 4 else None
-    if len(problem.axes) > 1 and axis.terms <= LOOP_OVERLAP * axis.stride:
+    if len(problem.axes) > 1 and axis.terms <= tuning.loop_overlap * axis.stride:
         return "a loop reads a cell hardly more often"
     return "there are few windows" if axis.out < 4 else None
 

@@ -4,21 +4,16 @@ import math
 
 from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._tiles import build_tile, cannot_tile, tile_columns
-from poolgpu.shaders._variant import LOOP_OVERLAP, Planner, Variant, associative
+from poolgpu.shaders._tuning import Tuning
+from poolgpu.shaders._variant import Planner, Variant, associative
 from poolgpu.shaders.broadcast import lie_far_apart
-
-_MAX_FUSED = 7
-"""Above this many terms along the first axis, a scan is faster."""
-_MAX_FUSED_TERMS = 64
-_LONG_STRIDE = 5
-"""From this stride on, a step loads so many rows that a loop over them is faster."""
 
 
 def _cannot(problem: Problem) -> str | None:
     return "it is for two axes or more" if len(problem.axes) == 1 else cannot_tile(problem)
 
 
-def _loses(problem: Problem) -> str | None:
+def _loses(problem: Problem, tuning: Tuning) -> str | None:
     first, *middles, _ = problem.axes
     if problem.footprint is not None:
         return None
@@ -26,17 +21,17 @@ def _loses(problem: Problem) -> str | None:
         return "a block of pixels would be mostly halo"
     if first.writes == 1:
         return "there is one window along the first axis"
-    if first.terms > _MAX_FUSED * (1 if first.transposed else first.stride):
+    if first.terms > tuning.tile_overlap * (1 if first.transposed else first.stride):
         return "the windows overlap enough for a scan"
     if (
         not first.transposed
-        and first.stride >= _LONG_STRIDE
-        and first.terms <= LOOP_OVERLAP * first.stride
+        and first.stride >= tuning.long_stride
+        and first.terms <= tuning.loop_overlap * first.stride
     ):
         return "the windows share too little to repay so long a step"
-    if first.transposed and first.dilation == 1 and lie_far_apart(problem):
+    if first.transposed and first.dilation == 1 and lie_far_apart(problem, tuning):
         return "the windows lie far enough apart for a broadcast"
-    if len(problem.pooled) > 1 and problem.terms > _MAX_FUSED_TERMS:
+    if len(problem.pooled) > 1 and problem.terms > tuning.tile_terms:
         return "a pass for each axis is faster"
     return None
 

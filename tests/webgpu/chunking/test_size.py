@@ -12,12 +12,11 @@ import poolgpu
 import poolgpu.functional as P
 from poolgpu._webgpu import chunking
 from poolgpu._webgpu.device import get_device
-from poolgpu.shaders import _planner as planner
 from poolgpu.shaders._planner import WORKSPACE_BINDINGS
 from tests.calls import CROSS
 from tests.oracle import Call, Exponent, Indices, Mask, Samples, check, generate
 from tests.shaders.support import uniforms
-from tests.watch import forcing, limited, replanned, watching
+from tests.watch import forcing, limited, watching
 
 SLIDING = {"kernel_size": 3, "stride": 2, "padding": 1}
 INDEXED = SLIDING | {"return_indices": True}
@@ -255,8 +254,7 @@ def test_indices_are_exact_above_2_to_the_24():
 @pytest.fixture
 def few_threads():
     """A line is then cut into no more segments than the limit on a thread's loops demands."""
-    tuning = planner.SOFTWARE._replace(min_threads=1)
-    with replanned(planner, SOFTWARE=tuning), limited(software=True):
+    with limited(software=True, tuned=(("min_threads", 1),)):
         yield
 
 
