@@ -66,6 +66,17 @@ def any_backend(request):
         yield request.param
 
 
+@pytest.fixture
+def profile_file(tmp_path, monkeypatch):
+    """The file that `POOLGPU_PROFILE` names. It is read at the first call that needs it."""
+    from tests.profiles import as_a_new_process
+
+    monkeypatch.setenv("POOLGPU_PROFILE", str(tmp_path / "profile.json"))
+    as_a_new_process()
+    yield tmp_path / "profile.json"
+    as_a_new_process()
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
     """Count the examples that a property passes; rejected ones do not count."""

@@ -9,7 +9,7 @@ from poolgpu._torch import tiny
 from poolgpu._webgpu import transfer
 from poolgpu._webgpu.device import get_device
 from poolgpu._webgpu.engine import ShaderEngine
-from poolgpu._webgpu.speeds import Speed
+from poolgpu._webgpu.speeds import SPEEDS, Speed
 
 FULL = os.environ.get("POOLGPU_TEST_FULL") == "1"
 
@@ -18,7 +18,7 @@ FULL = os.environ.get("POOLGPU_TEST_FULL") == "1"
 def shaders_winning():
     """`auto` gives every call to the shaders, as if it were large and the adapter took no time."""
     with (
-        mock.patch.dict(routing.SPEEDS, dict.fromkeys(routing.SPEEDS, Speed(-1, 0, 0))),
+        mock.patch.dict(SPEEDS, dict.fromkeys(SPEEDS, Speed(-1, 0, 0))),
         mock.patch.object(routing, "FEW_CELLS", 0),
         mock.patch.object(routing, "_route", routing._route.__wrapped__),
         mock.patch.object(tiny, "MOST_CELLS", 0),

@@ -3,7 +3,8 @@
 from poolgpu import _torch_private
 from poolgpu._cli import machine
 from poolgpu._cli.markdown import table
-from poolgpu._webgpu.device import get_device, install_command, list_adapters
+from poolgpu._webgpu import profile_store
+from poolgpu._webgpu.device import AdapterInfo, get_device, install_command, list_adapters
 
 
 def run() -> None:
@@ -20,7 +21,8 @@ def run() -> None:
 
     device = get_device()
     limits = device.limits
-    print(f"In use: {device.info.number}, {device.info}\n")
+    print(f"In use: {device.info.number}, {device.info}")
+    print(f"Profile: {_profile(device.info)}\n")
     rows = [
         ["largest binding (larger tensors are split)", f"{limits.binding_bytes >> 20} MiB"],
         ["workgroups along one dimension", f"{limits.workgroups:,}"],
@@ -36,6 +38,13 @@ def run() -> None:
             print("If it has only an OpenGL driver, POOLGPU_ADAPTER=opengl asks for that.")
         elif all(a.backend == "OpenGL" for a in adapters):
             print(f"Mesa's Vulkan driver is faster than this one: {install_command()}")
+
+
+def _profile(adapter: AdapterInfo) -> str:
+    found = profile_store.lookup(adapter)
+    if isinstance(found, str):
+        return f"none, as {found}. `python -m poolgpu tune` makes one."
+    return str(profile_store.path_for(adapter))
 
 
 def _yes(value: bool) -> str:

@@ -10,6 +10,7 @@ from poolgpu._cli import demo, info
 from poolgpu._cli.bench import command as bench
 from poolgpu._cli.bench.workloads import GROUPS
 from poolgpu._cli.errors import CommandError
+from poolgpu._cli.tune import command as tune
 from poolgpu._errors import ArgumentError, DeviceError
 
 # What a shell reports for a process that the signal killed.
@@ -22,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if arguments.command == "bench":
             bench.run(arguments.filters, arguments.json, arguments.plot, arguments.keep_memory)
+        elif arguments.command == "tune":
+            tune.run(arguments.minutes)
         elif arguments.command == "demo":
             demo.run()
         else:
@@ -49,8 +52,15 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, text: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
 
-    command("info", "list the adapters and limits, or say how to get a driver")
+    command("info", "list the adapters, the limits and the profile, or say how to get a driver")
     command("demo", "train a small network through poolgpu, beside torch")
+    command("tune", "measure the adapter, and store the profile that suits it").add_argument(
+        "--minutes",
+        type=float,
+        default=tune.MINUTES,
+        metavar="N",
+        help="the most time to take (default: %(default)g)",
+    )
     options = command("bench", "check and time each backend against torch and other peers")
     options.add_argument(
         "filters",

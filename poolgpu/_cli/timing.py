@@ -47,7 +47,7 @@ class Contender:
 
     def turn(self) -> list[float]:
         """The seconds of each call that counts."""
-        _wait_until_idle()
+        wait_until_idle()
         with self.setting():
             warm_up = self._calls(WARM_UP)
             return warm_up[:1] if warm_up[0] > LONG_CALL else self._calls(TIMED)
@@ -90,7 +90,7 @@ def race(contenders: Sequence[Contender], fewest: int = 1, is_brief: bool = Fals
                 contender.samples.append(statistics.median(contender.turn()))
 
 
-def _wait_until_idle() -> None:
+def wait_until_idle() -> None:
     """Waits for spinning threads to sleep, which no setting can force once torch is imported."""
     nap = 0.005  # Other threads' CPU time is only counted on the kernel's ticks.
     for _ in range(50):

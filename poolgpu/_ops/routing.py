@@ -1,10 +1,12 @@
 """Which engine `auto` gives an op on CPU tensors: the one that a small model expects to be faster.
 
-Nothing is timed. The choice follows from the op, its operand's shape and dtype, and the adapter.
+Nothing is timed. The choice follows from the op, its operand's shape and dtype, the adapter and its
+profile.
 """
 
 import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -18,8 +20,9 @@ from poolgpu._core.smooth import Gradient, Smooth
 from poolgpu._core.sums import Sum
 from poolgpu._core.tiles import lines_of
 from poolgpu._torch import engine as tensor_ops
-from poolgpu._webgpu.device import AdapterInfo, planned_adapter
-from poolgpu._webgpu.speeds import SPEEDS, Speed
+from poolgpu._webgpu.device import planned_adapter
+from poolgpu._webgpu.profile_store import possible_speeds, speed_of
+from poolgpu._webgpu.speeds import Speed
 from poolgpu.shaders import sorted_tiles
 from poolgpu.shaders.median_tile import MAX_TAPS
 
@@ -42,28 +45,40 @@ def route(op: Op, operands: Operands) -> Route:
 
 @functools.lru_cache(maxsize=512)
 def _route(op: Op, shape: torch.Size, dtype: torch.dtype) -> Route:
-    window, planes = op.window, tuple(shape[: -len(op.window.axes)])
-    cells, outs = (math.prod((*planes, *sizes)) for sizes in (window.sizes, window.outs))
+    window, (_, cells, outs) = op.window, _extents(op, shape)
     if max(cells, outs) <= FEW_CELLS or not (cells and outs):
         return _TOO_SMALL
     if isinstance(op, BagOp):
         return Route("torch", "laying the cells out and sending them takes as long as pooling them")
     if dtype.itemsize == 8 or window.placement == "indexed" or _has_indices(op):
         return Route("torch", "shaders have no quick way with 64-bit values or with indices")
-    step = _step(op, dtype)
-    ours = sum(tensor_ops.nanoseconds(each, planes, dtype) for each in step)
-
-    def theirs(speed: Speed) -> float:
-        return sum(_in_shaders(each, cells, outs, dtype, speed) for each in step)
-
-    if all(ours <= theirs(speed) for speed in SPEEDS.values()):
+    ours, theirs = estimates(op, shape, dtype)
+    if all(ours <= theirs(speed) for speed in possible_speeds()):
         return _TOO_SMALL
     adapter = planned_adapter()
     if adapter is None:
         return Route("torch", "there is no adapter")
-    time = theirs(_speed_of(adapter))
+    time = theirs(speed_of(adapter))
     times = f"{time / 1e6:.2g} ms on {adapter.name}, against {ours / 1e6:.2g} in tensor ops"
     return Route("webgpu" if time < ours else "torch", f"shaders would take about {times}")
+
+
+def estimates(
+    op: Op, shape: torch.Size, dtype: torch.dtype
+) -> tuple[float, Callable[[Speed], float]]:
+    """The nanoseconds in tensor ops, and those in shaders of any speed, which `tune` fits."""
+    step, (planes, cells, outs) = _step(op, dtype), _extents(op, shape)
+
+    def in_shaders(speed: Speed) -> float:
+        return sum(_in_shaders(each, cells, outs, dtype, speed) for each in step)
+
+    return sum(tensor_ops.nanoseconds(each, planes, dtype) for each in step), in_shaders
+
+
+def _extents(op: Op, shape: torch.Size) -> tuple[tuple[int, ...], int, int]:
+    """The planes' shape, and the numbers of cells and of windows."""
+    planes = tuple(shape[: -len(op.window.axes)])
+    return planes, math.prod((*planes, *op.window.sizes)), math.prod((*planes, *op.window.outs))
 
 
 def _step(op: Op, dtype: torch.dtype) -> list[Op]:
@@ -92,10 +107,6 @@ def _step(op: Op, dtype: torch.dtype) -> list[Op]:
 
 def _has_indices(op: Op) -> bool:
     return isinstance(op, Indices) or (isinstance(op, OrderStatistic) and op.has_wide_winners)
-
-
-def _speed_of(adapter: AdapterInfo) -> Speed:
-    return SPEEDS.get(adapter.kind, SPEEDS["integrated"])
 
 
 def _in_shaders(op: Op, cells: int, outs: int, dtype: torch.dtype, speed: Speed) -> float:

@@ -14,6 +14,7 @@ from poolgpu._webgpu import bags, chunking, overlap, transfer  # noqa: F401 (`ba
 from poolgpu._webgpu.device import CompileError, Job, get_device, openmp
 from poolgpu._webgpu.lowering import lower
 from poolgpu._webgpu.problems import Lowered
+from poolgpu._webgpu.profile_store import tuned
 from poolgpu._webgpu.tensors import DTYPES, Order, empty
 from poolgpu.shaders._planner import Plan, plan
 from poolgpu.shaders._problem import Problem
@@ -52,7 +53,7 @@ class ShaderEngine:
 
     def plan(self, problem: Problem) -> Plan:
         device = get_device()
-        limits = device.limits
+        limits = tuned(device.limits, device.info)
         if problem.arithmetic.values.name == "float64" and not (limits.f64 and limits.int64):
             raise UnavailableError(f"the adapter {device.info.name} has no float64 shaders")
         return plan(problem, limits, self.forced, device.refused)

@@ -27,7 +27,7 @@ def _few_rounds(monkeypatch):
     monkeypatch.setattr(timing, "ROUNDS", (2, 2))
     monkeypatch.setattr(timing, "WARM_UP", 0)
     monkeypatch.setattr(timing, "TIMED", 0)
-    monkeypatch.setattr(timing, "_wait_until_idle", lambda: None)
+    monkeypatch.setattr(timing, "wait_until_idle", lambda: None)
     monkeypatch.setattr(measure_models, "ROUNDS", 2)
     monkeypatch.setattr(floors, "_COPY_BYTES", {True: 1 << 20, False: 1 << 20})
 

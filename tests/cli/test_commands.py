@@ -1,4 +1,4 @@
-"""The three commands as a user meets them, and the ways in which they end."""
+"""`info`, `demo` and `bench` as a user meets them, and the ways in which they end."""
 
 import json
 import os

@@ -15,7 +15,7 @@ def raced(clock, monkeypatch):
     A dot in the order is a wait for idleness, with which each turn begins.
     """
     order = []
-    monkeypatch.setattr(timing, "_wait_until_idle", lambda: order.append("."))
+    monkeypatch.setattr(timing, "wait_until_idle", lambda: order.append("."))
     monkeypatch.setattr(timing, "ROUNDS", (3, 9))
     monkeypatch.setattr(timing, "WARM_UP", 0.02)
     monkeypatch.setattr(timing, "TIMED", 0.015)

@@ -10,6 +10,7 @@ import poolgpu
 from poolgpu import functional as P
 from poolgpu._ops import routing
 from poolgpu._webgpu.device import AdapterInfo, adapters, device
+from poolgpu._webgpu.speeds import SPEEDS
 from tests.ops.families import each_family, sample, value_and_gradient
 from tests.oracle import FLOATS, Knobs, check, random_call
 from tests.processes import in_new_process
@@ -71,7 +72,7 @@ def test_drivers_load_and_a_device_opens_only_when_they_may_serve():
     value_and_gradient(lambda x: P.max_pool2d(x, 3, 2, 1), sample((2, 4, 64, 64)))
     P.global_avg_pool(torch.ones(64, 64, 32, 32))
     assert "wgpu" not in sys.modules
-    with mock.patch.object(routing, "_speed_of", return_value=routing.SPEEDS["software"]):
+    with mock.patch.object(routing, "speed_of", return_value=SPEEDS["software"]):
         P.avg_pool2d(torch.ones(16, 1, 352, 352), 31, 1, 15)
     assert adapters._handles.cache_info().currsize == 1 and device._device is None
     P.median_pool2d(torch.ones(1, 1, 512, 512), 3, 1)

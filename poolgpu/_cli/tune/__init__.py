@@ -1,0 +1,1 @@
+"""`python -m poolgpu tune`: measures the adapter, and stores its profile."""

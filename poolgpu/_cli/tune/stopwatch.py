@@ -1,0 +1,120 @@
+"""Sets two tables against each other on one case: first their results, and then their times."""
+
+import contextlib
+import functools
+import math
+import statistics
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any
+
+from torch import Tensor
+
+from poolgpu._cli import timing
+from poolgpu._cli.bench.check import WrongResultError, verify
+from poolgpu._cli.bench.floors import kernel_seconds
+from poolgpu._cli.tune.probes import Case, Step
+from poolgpu._core.op import unpacked
+from poolgpu._torch import engine as tensor_ops
+from poolgpu._webgpu import transfer
+from poolgpu._webgpu.device import Buffer, Job, get_device
+from poolgpu._webgpu.dry_run import DryRun
+from poolgpu._webgpu.engine import ShaderEngine
+from poolgpu._webgpu.profile import Table
+from poolgpu._webgpu.tensors import Order
+from poolgpu.shaders._planner import Plan
+from poolgpu.shaders._problem import Problem
+
+_SAMPLE_SECONDS = 0.003
+"""Passes are repeated to fill this, since a GPU ends most of them sooner than a submission."""
+_MOST_REPEATS = 32
+_ROUNDS, _MOST_ROUNDS = 5, 25
+_PRECISION = 0.015
+"""Rounds go on until the ratio's standard error is below this, or far below its distance from 1."""
+
+
+@contextlib.contextmanager
+def _device_with(**settings: Any) -> Iterator[None]:
+    device = get_device()
+    before = {name: getattr(device, name) for name in settings}
+    try:
+        vars(device).update(settings)
+        yield
+    finally:
+        vars(device).update(before)
+
+
+def using(table: Table) -> contextlib.AbstractContextManager[None]:
+    """A context in which the planner has that table."""
+    return _device_with(limits=get_device().limits._replace(tuned=table))
+
+
+@functools.lru_cache(maxsize=4096)
+def passes(case: Case, table: Table) -> Hashable:
+    """What the adapter would be sent. Tables that agree in this need no timing."""
+    op, operands, _ = case.outline()
+    engine = DryRun()
+    with using(table):
+        engine.run(op, *operands)
+    return tuple(step.plan.passes for step in engine.steps)
+
+
+def ratio(case: Case, old: Table, new: Table) -> float:
+    """The time of the shaders under `new` over that under `old`, without transfers."""
+    step = case.step(tensor_ops.run)
+    replays = [_checked(case, step, table) for table in (old, new)]
+    timing.wait_until_idle()
+    quickest = min(replay.seconds(1) for replay in replays)
+    repeats = min(math.ceil(_SAMPLE_SECONDS / quickest), _MOST_REPEATS)
+    logs: list[float] = []
+    while len(logs) < _ROUNDS or (len(logs) < _MOST_ROUNDS and not _is_settled(logs)):
+        order = replays[:: 1 if len(logs) % 2 else -1]
+        seconds = {replay: replay.seconds(repeats) for replay in order}
+        logs.append(math.log(seconds[replays[1]] / seconds[replays[0]]))
+    return math.exp(statistics.median(logs))
+
+
+def _is_settled(logs: list[float]) -> bool:
+    low, middle, high = statistics.quantiles(logs)
+    return (high - low) / math.sqrt(len(logs)) < max(_PRECISION, abs(middle) / 5)
+
+
+class _Replay(ShaderEngine):
+    """Runs an op and keeps its operands on the device, so that its passes can run again alone."""
+
+    def __init__(self) -> None:
+        self._jobs: list[Callable[[int, Job], object]] = []
+
+    def execute(
+        self,
+        problem: Problem,
+        plan: Plan,
+        operands: Mapping[str, Tensor],
+        shape: tuple[int, ...],
+        order: Order,
+    ) -> list[Tensor]:
+        def upload(job: Job) -> dict[str, Buffer]:
+            sent = transfer.upload_operands(job, problem, plan, operands, order)
+            return {name: job.keep(buffer) for name, buffer in sent.items()}
+
+        def again(repeats: int, job: Job) -> None:
+            transfer.record(job, problem, plan._replace(passes=plan.passes * repeats), dict(kept))
+
+        kept = get_device().run(upload)
+        self._jobs.append(again)
+        return super().execute(problem, plan, operands, shape, order)
+
+    def seconds(self, repeats: int) -> float:
+        works = [functools.partial(job, repeats) for job in self._jobs]
+        return kernel_seconds(lambda: [get_device().run(work) for work in works])
+
+
+def _checked(case: Case, step: Step, table: Table) -> _Replay:
+    replay = _Replay()
+    # A pooled buffer may hold the right result of the table before.
+    with using(table), _device_with(poison=True):
+        results = unpacked(replay.run(step.op, *step.operands))
+    try:
+        verify(results, step.results)
+    except WrongResultError as error:
+        raise WrongResultError(f"{case} differs from the tensor ops' result: {error}") from None
+    return replay

@@ -1,0 +1,18 @@
+"""Puts profiles in force, and takes them out again."""
+
+from poolgpu._ops import routing
+from poolgpu._webgpu import profile_store
+from poolgpu._webgpu.device import planned_adapter
+from poolgpu._webgpu.profile import Identity, Profile, generation
+
+
+def as_a_new_process():
+    """Forgets all that was read from files."""
+    for cached in profile_store._places, profile_store._stored, profile_store.tuned, routing._route:
+        cached.cache_clear()
+    profile_store._warned.clear()
+
+
+def profile(speed=None, **knobs):
+    """One for this adapter and these shaders."""
+    return Profile(Identity.of(planned_adapter()), generation(), tuple(knobs.items()), speed)

@@ -1,0 +1,84 @@
+"""`scripts/check-gpu` leaves its one file, whatever its stages do."""
+
+import json
+import subprocess
+
+import pytest
+
+from poolgpu._cli.bench.workloads import GROUPS
+from poolgpu._cli.main import _parser
+from tests.tools import gpu
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    """Runs stages, each given as (name, code, ends). Gives the exit status and the records."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "out").mkdir()
+
+    def run(*stages):
+        for name, code, _ in stages:
+            (tmp_path / f"{name}.py").write_text(f"import os, sys, time\n{code}")
+        listed = [gpu.Stage(name, f"-S {name}.py {{file}}", ends) for name, _, ends in stages]
+        monkeypatch.setattr(gpu, "STAGES", listed)
+        status = gpu.main(["out/a.json"])
+        (file,) = (tmp_path / "out").iterdir()
+        return status, json.loads(file.read_text())["stages"]
+
+    return run
+
+
+def test_a_stage_that_hangs_or_crashes_costs_only_itself(check):
+    status, stages = check(
+        ("hangs", "time.sleep(1000)", 0.0005),
+        ("late", "", 0.0005),
+        ("crashes", "print('last words'); os.kill(os.getpid(), 9)", 1),
+        ("bench", "open(sys.argv[1], 'w').write('[1]')", 1),
+    )
+    assert status == 1
+    assert [s["status"] for s in stages.values()] == ["timed out", "not run", "failed", "passed"]
+    assert stages["crashes"]["output"] == ["last words"] and stages["bench"]["data"] == [1]
+
+
+def test_only_the_stages_after_tune_get_its_profile(check):
+    show = "print(os.environ['POOLGPU_PROFILE'])"
+    store = "open(os.environ['POOLGPU_PROFILE'], 'w').write('[2]')"
+    status, stages = check(("before", show, 1), ("tune", store, 1), ("after", show, 1))
+    assert status == 0 and stages["tune"]["data"] == [2]
+    assert stages["before"]["output"] == ["none"]
+    assert stages["after"]["output"][0].endswith("tune.json") and stages["after"]["is_tuned"]
+
+
+def test_ctrl_c_leaves_the_file(check, monkeypatch):
+    wait = subprocess.Popen.wait
+
+    def interrupted(process, timeout):
+        monkeypatch.setattr(subprocess.Popen, "wait", wait)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(subprocess.Popen, "wait", interrupted)
+    status, stages = check(("hangs", "time.sleep(1000)", 1), ("next", "", 1))
+    assert status == 130
+    assert [stage["status"] for stage in stages.values()] == ["interrupted", "not run"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent/a.json"], "cannot write absent/a.json"),
+        (["."], "regular file"),
+        (["a.json", "--minutes", "nan"], "--minutes must be above 0"),
+    ],
+)
+def test_bad_arguments_are_refused(arguments, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match="2"):
+        gpu.main(arguments)
+    assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+def test_poolgpu_takes_the_stages_commands():
+    commands = [stage.arguments.format(file="a", minutes=1).split() for stage in gpu.STAGES]
+    parsed = [_parser().parse_args(words[2:]) for words in commands if words[1] == "poolgpu"]
+    assert {each.command for each in parsed} == {"info", "tune", "bench"}
+    assert all(set(each.filters) <= set(GROUPS) for each in parsed if each.command == "bench")
