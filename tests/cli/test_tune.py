@@ -228,6 +228,13 @@ def test_changes_that_lose_on_fresh_shapes_are_dropped(file, monkeypatch, capsys
     assert decode(file.read_bytes()).table == table(table_for(get_device().limits))
 
 
+def test_confirmed_changes_are_kept_if_there_is_no_time_to_report_them(file, monkeypatch, capsys):
+    monkeypatch.setattr(command, "_GAINS_END", 0)
+    assert main(["tune"]) == 0
+    assert row(capsys.readouterr().out, "small")["cases"] == "0 of 2"
+    assert dict(decode(file.read_bytes()).table)["workgroup"] == WORKGROUPS[0]
+
+
 @pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt, 130), (WrongResultError, 1)])
 def test_ctrl_c_or_a_wrong_result_leaves_the_earlier_profile(error, status, file, monkeypatch):
     def fail():

@@ -51,8 +51,8 @@ def run(minutes: float) -> None:
         budget.stage(_GAINS_END)
         table, cases = search.table, probes.cases(cells, "report")
         ratios = _ratios(cases, start, table, budget)
-        if table != start and not (ratios and geometric_mean(ratios.values()) < 1):
-            budget.say("The changes are dropped: together they showed no gain on fresh shapes.")
+        if ratios and geometric_mean(ratios.values()) > 1:
+            budget.say("The changes are dropped: together they are slower on fresh shapes.")
             table, ratios = start, dict.fromkeys(cases, 1.0)
         budget.stage(1)
         routing = "There was no time to measure the routing between the engines."
