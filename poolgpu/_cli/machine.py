@@ -1,15 +1,17 @@
 """The adapter, the host and the versions, without which a time means nothing."""
 
+import json
 import os
 import platform
 import re
 from importlib import metadata
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import torch
 
 from poolgpu._errors import DeviceError
+from poolgpu._webgpu import profile, profile_store
 from poolgpu._webgpu.device import adapter_info, install_command, list_adapters
 
 _PACKAGES = (
@@ -43,6 +45,8 @@ class Machine(TypedDict):
     adapter: Adapter
     host: Host
     versions: dict[str, str]
+    profile: NotRequired[dict[str, Any]]
+    """The tuning profile as it is stored, if one is in force."""
 
 
 def describe(needs_adapter: bool = True) -> Machine:
@@ -55,7 +59,7 @@ def describe(needs_adapter: bool = True) -> Machine:
             raise
         adapter = NO_ADAPTER
     affinity = getattr(os, "sched_getaffinity", None)
-    return Machine(
+    machine = Machine(
         adapter=adapter,
         host=Host(
             system=f"{platform.system()} {platform.machine()}",
@@ -67,6 +71,9 @@ def describe(needs_adapter: bool = True) -> Machine:
         ),
         versions=versions(),
     )
+    if adapter != NO_ADAPTER and not isinstance(found := profile_store.lookup(info), str):
+        machine["profile"] = json.loads(profile.encode(found))
+    return machine
 
 
 def versions() -> dict[str, str]:
@@ -95,6 +102,8 @@ def summary(machine: Machine) -> str:
         lines = [f"- No adapter, so the shaders are not timed. To get one: {install_command()}"]
     elif adapter["kind"] == "software":
         lines.append("- This is a software adapter: the shaders run on the CPU, and not on a GPU.")
+    if "profile" in machine:
+        lines.append("- A tuning profile is in force.")
     lines.append(f"- Host: {', '.join(facts)}")
     if host["cuda_device"]:
         lines.append(f"- CUDA: {host['cuda_device']}")

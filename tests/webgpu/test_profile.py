@@ -12,6 +12,7 @@ import torch
 
 import poolgpu
 from poolgpu import functional as P
+from poolgpu._cli import machine
 from poolgpu._cli.main import main
 from poolgpu._ops import routing
 from poolgpu._webgpu import profile as stored_form
@@ -52,6 +53,15 @@ def text(**changes):
 def info(capsys):
     assert main(["info"]) == 0
     return next(line for line in capsys.readouterr().out.splitlines() if "Profile" in line)
+
+
+def test_a_benchmark_records_the_profile_in_force(file):
+    assert "profile" not in machine.describe()
+    file.write_text(text())
+    as_a_new_process()
+    described = machine.describe()
+    assert described["profile"] == json.loads(text())
+    assert "profile is in force" in machine.summary(described)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
