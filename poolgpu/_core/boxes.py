@@ -32,6 +32,10 @@ class Bins(Placement):
         """The entries of each bin between these scaled corners, in the order of the bins."""
         raise NotImplementedError
 
+    def most_entries(self, spans: Tensor, axis: Axis) -> Tensor:
+        """About how many entries `side` makes for boxes that span so many cells."""
+        return 2 * (spans.clamp(max=2 * axis.size) + axis.out)
+
     def merged(self, side: Entries, cells: int, transposed: bool) -> Entries:
         """`side`, which has so many `cells`, with each of them once in a bin."""
         return side
@@ -71,9 +75,7 @@ class Bins(Placement):
         self, places: Tensor, window: Window, transposed: bool, dtype: torch.dtype
     ) -> Iterator[Bags]:
         (images, count, *_), y, x = window.axes
-        down, across = self._sides(places.cpu().double(), window, ranges)
-        down = self.merged(down, images * y.size, transposed)
-        across = self.merged(across, x.size, transposed)
+        down, across = self._merged_sides(places.cpu().double(), window, transposed, dtype)
         widths = (across.bags // x.out).bincount(minlength=count)
 
         # A part is some whole lines: rows of a box's bins, or else rows of an image's cells.
@@ -84,7 +86,7 @@ class Bins(Placement):
         costs = offsets_of(widths[down.bags // y.out])[firsts]
         costs += torch.arange(lines + 1, device="cpu") * length
 
-        down, across = (_compact(each, places.device, dtype) for each in (down, across))
+        down, across = (_moved(each, places.device) for each in (down, across))
         widths = widths.to(places.device, torch.int32)
         columns = offsets_of(across.bags.bincount(minlength=count * x.out).int())
         start, totals = 0, costs.numpy()
@@ -100,6 +102,25 @@ class Bins(Placement):
                 yield _bins(down, across, start, own, columns, window)
             start = stop
 
+    def _merged_sides(
+        self, boxes: Tensor, window: Window, transposed: bool, dtype: torch.dtype
+    ) -> tuple[Entries, Entries]:
+        """`_sides`, merged and narrow. Making them takes far more room, so that goes in parts."""
+        (images, *_), y, x = window.axes
+        spans = ((boxes[:, 3:] - boxes[:, 1:3]) * self.scale).abs()
+        costs = self.most_entries(spans[:, 1], y) + self.most_entries(spans[:, 0], x)
+        counts = (costs.cumsum(0) // PART_ENTRIES).unique_consecutive(return_counts=True)[1]
+        downs, acrosses, first = [], [], 0
+        for some in boxes.split(counts.tolist()):
+            down, across = self._sides(some, window, ranges)
+            down = self.merged(down, images * y.size, transposed)
+            downs.append(_narrowed(down, first * y.out, dtype))
+            acrosses.append(
+                _narrowed(self.merged(across, x.size, transposed), first * x.out, dtype)
+            )
+            first += len(some)
+        return _joined(downs), _joined(acrosses)
+
     def _sides(self, boxes: Tensor, window: Window, ranges: Ranges) -> tuple[Entries, Entries]:
         """Down the boxes, with the rows of all images counted through, and across them."""
         _, y, x = window.axes
@@ -110,9 +131,20 @@ class Bins(Placement):
         return down, self.side(corners[:, 0], corners[:, 2], x, ranges)
 
 
-def _compact(side: Entries, device: torch.device, dtype: torch.dtype) -> Entries:
-    weights = None if side.weights is None else side.weights.to(dtype).to(device)
-    return Entries(side.bags.to(device, torch.int32), side.rows.to(device, torch.int32), weights)
+def _narrowed(side: Entries, first: int, dtype: torch.dtype) -> Entries:
+    """`side` in int32 and `dtype`, with its bags counted from `first`."""
+    weights = None if side.weights is None else side.weights.to(dtype)
+    return Entries(side.bags.int() + first, side.rows.int(), weights)
+
+
+def _joined(parts: list[Entries]) -> Entries:
+    if len(parts) == 1:
+        return parts[0]
+    return Entries(*[torch.cat(each) for each in zip(*parts, strict=True) if each[0] is not None])
+
+
+def _moved(side: Entries, device: torch.device) -> Entries:
+    return Entries(*[each.to(device) for each in side if each is not None])
 
 
 def _product(
@@ -122,7 +154,7 @@ def _product(
     _, y, x = window.axes
     boxes, firsts = down.bags // y.out, widths.cumsum(0, dtype=widths.dtype) - widths
     left, right = ranges(firsts.index_select(0, boxes), widths.index_select(0, boxes))
-    bags = (down.bags * x.out).index_select(0, left) + (across.bags % x.out).index_select(0, right)
+    bags = (down.bags * x.out).index_select(0, left) + across.bags.index_select(0, right) % x.out
     rows = (down.rows * x.size).index_select(0, left) + across.rows.index_select(0, right)
     if down.weights is None or across.weights is None:
         return Entries(bags, rows)
@@ -140,7 +172,7 @@ def _bins(
     _, y, x = window.axes
     boxes = (_numbers(len(firsts) - 1, firsts) + line) // y.out
     own = (boxes[:, None] * x.out + _numbers(x.out, boxes)).flatten()
-    starts, widths = columns[own], columns.diff()[own]
+    starts, widths = columns[own], columns[own + 1] - columns[own]
     heights = firsts.diff().repeat_interleave(x.out)
     # Each bin is cut into its rows, and then each of those into its cells.
     bins, left = ranges(firsts[:-1].repeat_interleave(x.out), heights)
@@ -220,6 +252,11 @@ class SampledBins(Bins):
             # A weight of 0 would turn an infinity beside the sample into NaN.
             return side.at((weights > 0).nonzero()[:, 0])
         return _with_zeros(side, (count < grid).nonzero()[:, 0])
+
+    def most_entries(self, spans: Tensor, axis: Axis) -> Tensor:
+        if self.sampling_ratio > 0:
+            return torch.full_like(spans, 2 * self.sampling_ratio * axis.out)
+        return super().most_entries(spans, axis)
 
     def merged(self, side: Entries, cells: int, transposed: bool) -> Entries:
         if not (self.is_average or transposed) or side.weights is None or not len(side.bags):

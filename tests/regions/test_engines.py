@@ -11,6 +11,7 @@ from poolgpu._torch import bag_extremes, bags, rows
 from tests.regions.support import CALLS, images, pool_of, random_boxes, value_and_gradient, verify
 from tests.torch.support import ACCELERATOR, changed, engine_ops
 from tests.torch.test_accelerator import ATOMIC_ON_CUDA
+from tests.torch.test_memory import peak_bytes
 from tests.watch import FULL, limited, watching
 
 X = images(shape=(3, 40, 18, 17))
@@ -39,6 +40,12 @@ SMALL_PARTS = (
     (bag_extremes, "BATCH_BYTES", 2000),
     (bag_extremes, "_WASTED_BYTES", 200),
 )
+
+
+def test_many_boxes_are_sampled_some_at_a_time():
+    many, pool = random_boxes(200, X.shape), lambda b: P.roi_align(X[:, :1], b, 2, 1.0, 50)
+    with poolgpu.backend("torch"), changed((boxes, "PART_ENTRIES", 4000)):
+        assert peak_bytes(lambda: pool(many)) < 3 * peak_bytes(lambda: pool(many[:20]))
 
 
 def verify_both_ways(name, x, arguments):
