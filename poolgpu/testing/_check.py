@@ -63,6 +63,8 @@ def check(fn: Callable[..., Any], call: Call) -> None:
 
 def _copy(value: Any) -> Any:
     """A tensor with the same strides and its own memory; anything else as it is."""
+    if type(value) is list:
+        return [_copy(each) for each in value]
     if not torch.is_tensor(value) or value.is_nested:
         return value
     storage = value.untyped_storage().clone()
@@ -82,11 +84,21 @@ def _by_name(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str
     return given
 
 
+def _numbers(value: Any) -> Any:
+    """`value` with each 0-d tensor in it as the number that it stands for."""
+    if isinstance(value, tuple | list):
+        return tuple([_numbers(each) for each in value])
+    return value.item() if torch.is_tensor(value) and value.dim() == 0 else value
+
+
 def _solve(name: str, given: dict[str, Any]) -> tuple[Problem, Expected]:
-    arguments = dict(given)
+    operands = "input", "mask", "p"
+    arguments = {key: each if key in operands else _numbers(each) for key, each in given.items()}
     x = arguments.pop("input")
     if x.is_nested and name == "segment_pool":
-        items = x.unbind()
-        x, arguments["lengths"] = torch.cat(items), [len(item) for item in items]
+        ragged = next(at for at, size in enumerate(x.shape) if not isinstance(size, int))
+        items = [item.movedim(ragged - 1, 0) for item in x.unbind()]
+        x = torch.cat(items)
+        arguments |= {"lengths": [len(item) for item in items], "dim": 0}
     problem = understand(name, tuple(x.shape), arguments)
     return problem, expect(problem, x, arguments)

@@ -260,3 +260,16 @@ def test_a_jagged_tensor_gives_a_row_for_each_item():
     items = [torch.tensor([[1.0], [3.0]]), torch.tensor([[5.0]])]
     x = torch.nested.nested_tensor(items, layout=torch.jagged)
     assert reference("segment_pool", x, "mean").tolist() == [[2], [5]]
+
+
+def test_it_takes_a_0d_tensor_for_a_number():
+    x, two = torch.tensor([1.0, 4, 3, 2]), torch.tensor(2)
+    assert reference("max_pool", x, (two,), two).tolist() == [4, 3]
+    index = torch.zeros(4, dtype=torch.int64)
+    assert reference("segment_pool", x, "sum", index=index, size=two).tolist() == [10, 0]
+
+
+def test_it_pools_a_jagged_tensor_along_its_ragged_dimension():
+    x = torch.nested.nested_tensor([torch.ones(3, 2), torch.ones(1, 2)], layout=torch.jagged)
+    assert reference("segment_pool", x, "sum", dim=1).tolist() == [[3, 3], [1, 1]]
+    assert reference("segment_pool", x.transpose(1, 2), "sum").tolist() == [[3, 3], [1, 1]]
