@@ -48,6 +48,9 @@ class BagOp(Op):
 
     def batched(self, run: Run, operands: Operands) -> Any:
         x, places, *others = operands
+        if not len(places):  # There is no sample, so any windows give the shape.
+            own = self.placement.example(places.new_empty(places.shape[1:]), self.window)
+            return run(self, x, own.to(places.device), *others)
         if places.stride(0) == 0:  # All samples have the same windows.
             return run(self, x, places[0], *others)
         samples = [unpacked(run(self, *sample)) for sample in zip(*operands, strict=True)]

@@ -3,6 +3,7 @@
 import math
 import numbers
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple, SupportsIndex
 
@@ -11,7 +12,7 @@ import torch
 from torch import SymFloat, SymInt, Tensor
 
 from poolgpu._errors import ArgumentError, ArgumentTypeError
-from poolgpu._torch.export.recorders import TracedSize
+from poolgpu._torch.export.recorders import TracedSize, exporting
 from poolgpu._torch_private import is_tracing
 
 Ints = SupportsIndex | Sequence[SupportsIndex]
@@ -94,6 +95,24 @@ def as_real(name: str, value: Any) -> float:
     if isinstance(value, numbers.Real):
         return float(value)
     raise bad_type(name, value, "expected a real number")
+
+
+def check_constant(name: str, value: Any) -> None:
+    """Refuses a tensor for a number that an exported model holds, and so could not follow."""
+    if isinstance(value, Tensor) and exporting():
+        rule = "is a constant in an exported or traced model. Give a Python number, not a tensor"
+        raise ArgumentTypeError(f"{name}: {rule}")
+
+
+def as_finite(name: str, value: Any) -> float:
+    """`value` as a float that is a constant of the call."""
+    check_constant(name, value)
+    if isinstance(value, bool):
+        raise bad_type(name, value, "expected a real number")
+    number = as_real(name, value)
+    if not -sys.float_info.max <= number <= sys.float_info.max:
+        raise bad_value(name, value, "must be finite")
+    return float(number)
 
 
 def as_value(name: str, value: Any, dtype: torch.dtype) -> float:

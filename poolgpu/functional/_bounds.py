@@ -40,9 +40,18 @@ def larger(a: int, b: int) -> int:
     return max(a, b) if is_dynamo_compiling() else torch.sym_max(a, b)
 
 
+def is_known(condition: bool) -> bool:
+    """`condition`, or False if a graph that is being recorded has it depend on a tensor's data."""
+    if not torch.compiler.is_compiling():
+        return condition
+    from torch.fx.experimental.symbolic_shapes import guard_or_false
+
+    return guard_or_false(condition)
+
+
 def _past(value: int, limit: int) -> bool:
     """Whether a size is too large. An exported model runs torch's ops, which have no such limit."""
-    return not is_torch_export() and value >= limit
+    return not is_torch_export() and is_known(value >= limit)
 
 
 def check_below(name: str, argument: Any, what: str, value: int, limit: int) -> None:
@@ -82,10 +91,10 @@ def check_output(name: str, argument: Any, planes: Sequence[int], outs: Sequence
         return
     cells = 1
     for out in outs:
-        if out >= AXIS_LIMIT:
+        if is_known(out >= AXIS_LIMIT):
             check_below(name, argument, "an axis of the output", out, AXIS_LIMIT)
         cells = cells * out
-    if cells >= CELL_LIMIT:
+    if is_known(cells >= CELL_LIMIT):
         check_below(name, argument, "the size of one plane of the output", cells, CELL_LIMIT)
     for size in planes:
         cells = cells * size

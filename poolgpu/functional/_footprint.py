@@ -12,7 +12,7 @@ from poolgpu._core.footprint import as_text
 from poolgpu._torch.export import exporting
 from poolgpu._torch_private import is_tracing
 from poolgpu.functional._arguments import bad_type, bad_value
-from poolgpu.functional._operands import check_tensor
+from poolgpu.functional._operands import check_tensor, has_values
 
 
 def shape_of_footprint(footprint: Any) -> tuple[int, ...]:
@@ -47,11 +47,10 @@ def for_window(footprint: Any, kernels: tuple[int, ...]) -> Tensor | str | None:
     if isinstance(footprint, Tensor):
         if exporting() or type(footprint) not in (Tensor, torch.nn.Parameter):
             return footprint
-        plain = torch.func.debug_unwrap(footprint)
-        if plain.is_meta or plain.dim() != footprint.dim():
+        if not has_values(footprint):
             rule = "is part of the window, so it needs values, and vmap cannot map over it"
             raise bad_value("footprint", footprint, rule)
-        return as_text(plain)
+        return as_text(torch.func.debug_unwrap(footprint))
     return as_text(footprint)
 
 
@@ -60,4 +59,7 @@ def on_host(footprint: Any) -> Tensor:
     shape_of_footprint(footprint)
     if isinstance(footprint, np.ndarray):
         footprint = torch.from_numpy(footprint.copy())
+    if footprint.is_meta:
+        rule = 'needs values, which no state dict brings later. Make it with device="cpu"'
+        raise bad_value("footprint", footprint, rule)
     return footprint.detach().to("cpu", copy=True)

@@ -37,6 +37,12 @@ def check_device(name: str, value: Tensor, x: Tensor) -> None:
         raise bad_value(name, value, f"must be on the input's {x.device}, not on {value.device}")
 
 
+def has_values(x: Tensor) -> bool:
+    """Whether the host can read `x`: it is no meta tensor, and `vmap` does not map over it."""
+    plain = torch.func.debug_unwrap(x)
+    return not plain.is_meta and plain.dim() == x.dim()
+
+
 def shape_of(name: str, x: Any) -> Sequence[int]:
     """The shape of `x`, which must be a dense tensor."""
     check_tensor(name, x)

@@ -1,6 +1,5 @@
 """Pooling over boxes, with torchvision's signatures."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,13 +11,14 @@ from poolgpu._core.boxes import Bins, SampledBins, WholeBins
 from poolgpu._core.order import MAX
 from poolgpu._core.reducer import FLOATS, ORDERED
 from poolgpu._core.window import Axis, Window
+from poolgpu._torch.export import exporting
 from poolgpu.functional import _torchvision
 from poolgpu.functional._arguments import (
     SEQUENCES,
     Ints,
+    as_finite,
     as_flag,
     as_int,
-    as_real,
     bad_type,
     bad_value,
     per_axis,
@@ -93,13 +93,12 @@ def _as_table(boxes: Any, x: Tensor) -> Tensor:
     return torch.cat(tables) if tables else torch.zeros(0, 5, device=x.device)
 
 
-def as_scale(value: Any) -> float:
-    scale = as_real("spatial_scale", value)
-    if isinstance(value, bool):
-        raise bad_type("spatial_scale", value, "expected a real number")
-    if not -math.inf < scale < math.inf:
-        raise bad_value("spatial_scale", value, "must be finite")
-    return float(scale)
+def _scaled(table: Tensor, spatial_scale: Any) -> tuple[Tensor, float]:
+    """The boxes, and the scale that is yet to be applied to them."""
+    if isinstance(spatial_scale, Tensor) and spatial_scale.numel() == 1 and exporting():
+        # A trace gives a ratio of sizes as a tensor, which must follow the input.
+        return numbered(table[:, 1:].double() * spatial_scale.reshape(()), table[:, :1]), 1.0
+    return table, as_finite("spatial_scale", spatial_scale)
 
 
 def as_samples(value: Any) -> int:
@@ -140,9 +139,10 @@ def roi_align(
         arguments = output_size, spatial_scale, sampling_ratio, aligned
         return _torchvision.find("roi_align")(input, boxes, *arguments)
     check_images("input", input)
-    table, size = _as_table(boxes, input), per_axis("output_size", output_size, 2, 1)
+    table, scale = _scaled(_as_table(boxes, input), spatial_scale)
+    size = per_axis("output_size", output_size, 2, 1)
     bins = SampledBins(
-        as_scale(spatial_scale),
+        scale,
         sampling_ratio=as_samples(sampling_ratio),
         aligned=as_flag("aligned", aligned),
     )
@@ -160,5 +160,6 @@ def roi_pool(input: Tensor, boxes: Boxes, output_size: Ints, spatial_scale: floa
     tensor([ 5.,  7., 13., 15.])
     """
     check_images("input", input)
-    table, size = _as_table(boxes, input), per_axis("output_size", output_size, 2, 1)
-    return pool_bins(input, table, WholeBins(as_scale(spatial_scale)), size, is_max=True)
+    table, scale = _scaled(_as_table(boxes, input), spatial_scale)
+    size = per_axis("output_size", output_size, 2, 1)
+    return pool_bins(input, table, WholeBins(scale), size, is_max=True)

@@ -13,9 +13,11 @@ from poolgpu._core.segments import Index, Lengths, Segments, Spans
 from poolgpu._core.window import Axis, Window
 from poolgpu._errors import ArgumentError
 from poolgpu._torch.export import exporting
-from poolgpu.functional._arguments import as_int, as_value, bad_type, bad_value
+from poolgpu.functional._arguments import as_int, bad_type, bad_value
 from poolgpu.functional._bags import memory_order, pool_bags
-from poolgpu.functional._operands import check_device, check_dtype, shape_of
+from poolgpu.functional._bounds import is_known
+from poolgpu.functional._empty import as_fill_value
+from poolgpu.functional._operands import check_device, check_dtype, has_values, shape_of
 from poolgpu.functional._public import public
 from poolgpu.functional._reduce import check_averaged
 
@@ -37,13 +39,12 @@ def as_integers(name: str, value: Any, x: Tensor) -> Tensor:
 def _segment_count(index: Tensor, size: Any) -> int:
     if size is not None:
         count = as_int("size", size)
-        if count < 0:
+        if is_known(count < 0):
             raise bad_value("size", size, "must be at least 0")
         return count
-    if index.is_meta or exporting() or torch.compiler.is_compiling():
-        raise bad_value(
-            "size", size, "must be given where index cannot be read: in compile, export and explain"
-        )
+    if exporting() or torch.compiler.is_compiling() or not has_values(index):
+        rule = "must be given where index cannot be read: in compile, export, explain and vmap"
+        raise bad_value("size", size, rule)
     return max(int(index.max()) + 1, 0) if len(index) else 0
 
 
@@ -85,7 +86,7 @@ def _pool(
     else:
         op = BagExtreme(window, placement, order, reducer, fill=reducer.empty(x.dtype))
     if fill is not None:
-        op = replace(op, fill=as_value("fill_value", fill, op.dtypes(x.dtype)[0]))
+        op = replace(op, fill=as_fill_value(fill, op.dtypes(x.dtype)[0]))
     return pool_bags(op, x, places, dims, name)
 
 

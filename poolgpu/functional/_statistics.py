@@ -1,8 +1,8 @@
 """Pooling at any rank and along any axes, with every statistic."""
 
-import math
 from typing import Any, Unpack, get_args
 
+import torch
 from torch import Tensor
 
 from poolgpu._core.order import MAX, MEDIAN, MIN, MODE, QUANTILE, Blend, OrderStatistic
@@ -12,7 +12,7 @@ from poolgpu._core.smooth import STD, VAR, LogSumExp, Soft, Variance
 from poolgpu._core.sums import Sum
 from poolgpu.functional import _reduce
 from poolgpu.functional._any_rank import placed
-from poolgpu.functional._arguments import Ints, Padding, as_real, bad_type, bad_value
+from poolgpu.functional._arguments import Ints, Padding, as_finite, bad_type, bad_value
 from poolgpu.functional._options import DilatedOptions, LpOptions
 from poolgpu.functional._public import public
 from poolgpu.functional._reduce import Pooled
@@ -30,26 +30,15 @@ Args:
 _INTERPOLATIONS = get_args(Interpolation)
 
 
-def _as_number(name: str, value: Any) -> float:
-    if isinstance(value, bool):
-        raise bad_type(name, value, "expected a real number")
-    return as_real(name, value)
-
-
-def _as_correction(correction: Any) -> float:
-    number = _as_number("correction", correction)
-    if not -math.inf < number < math.inf:
-        raise bad_value("correction", correction, "must be finite")
-    return float(number)
-
-
 def _as_rank(q: Any, interpolation: Any, x: Tensor) -> Rank:
-    if not 0 <= (share := _as_number("q", q)) <= 1:
+    if isinstance(q, Tensor) and q.requires_grad and torch.is_grad_enabled():
+        raise bad_value("q", q, "gets no gradient, so it cannot be learned. Detach it")
+    if not 0 <= (share := as_finite("q", q)) <= 1:
         raise bad_value("q", q, "must be one number from 0 to 1")
     if not (isinstance(interpolation, str) and interpolation in _INTERPOLATIONS):
         refusal = bad_value if isinstance(interpolation, str) else bad_type
         raise refusal("interpolation", interpolation, f"expected one of {_INTERPOLATIONS}")
-    rank = Rank(float(share), interpolation)  # type: ignore[arg-type]
+    rank = Rank(share, interpolation)  # type: ignore[arg-type]
     if rank.blends and x.dtype not in FLOATS:
         rule = f"needs a float input, not {x.dtype}. Use 'lower', 'higher' or 'nearest'"
         raise bad_type("interpolation", interpolation, rule)
@@ -251,7 +240,9 @@ def var_pool(
     tensor([1.6667, 1.6667])
     """
     x, window, options, view = placed(input, kernel_size, stride, padding, dim, ceil_mode, options)
-    return view.restore(_reduce.pool(Variance(window, VAR, _as_correction(correction)), x, options))
+    return view.restore(
+        _reduce.pool(Variance(window, VAR, as_finite("correction", correction)), x, options)
+    )
 
 
 @public(_DOC)
@@ -272,7 +263,9 @@ def std_pool(
     tensor([1.2910, 1.2910])
     """
     x, window, options, view = placed(input, kernel_size, stride, padding, dim, ceil_mode, options)
-    return view.restore(_reduce.pool(Variance(window, STD, _as_correction(correction)), x, options))
+    return view.restore(
+        _reduce.pool(Variance(window, STD, as_finite("correction", correction)), x, options)
+    )
 
 
 @public(_DOC)

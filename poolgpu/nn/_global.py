@@ -37,6 +37,7 @@ class GlobalSumPool(_Global, function=F.global_sum_pool): ...
 
 
 class _GlobalExtreme(_Global):
+    _printed = ("dim", "keepdim", "return_indices")
     return_indices: bool = False  # For a module that was pickled without it.
 
     def __init__(

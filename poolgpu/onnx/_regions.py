@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from poolgpu._core.boxes import SampledBins, WholeBins
-from poolgpu.functional._arguments import bad_value, per_axis
+from poolgpu.functional._arguments import as_finite, bad_value, per_axis
 from poolgpu.functional._operands import shape_of
 from poolgpu.functional._public import public
 from poolgpu.functional._regions import (
     CORNERS,
     as_samples,
-    as_scale,
     check_images,
     check_table,
     numbered,
@@ -81,7 +80,7 @@ def roi_align(
         *per_axis("output_width", output_width, 1, 1),
     )
     bins = SampledBins(
-        as_scale(spatial_scale),
+        as_finite("spatial_scale", spatial_scale),
         ("rois", "batch_indices"),
         as_samples(sampling_ratio),
         aligned=shift == "half_pixel",
@@ -108,5 +107,5 @@ def max_roi_pool(
     check_images("x", tensor)
     check_table("rois", boxes, tensor, ("image", *CORNERS))
     size = axis_values("pooled_shape", pooled_shape, 2, 1)
-    bins = WholeBins(as_scale(spatial_scale), ("rois", "rois"))
+    bins = WholeBins(as_finite("spatial_scale", spatial_scale), ("rois", "rois"))
     return like(x, pool_bins(tensor, boxes, bins, size, is_max=True))

@@ -178,3 +178,15 @@ def test_labels_at_the_ends_of_a_narrower_type(low, high, dtype):
         options = {"mask": x != low + 1, "return_indices": True}
         expected = reference(name, x, 3, 1, "same", **options)
         assert_close(getattr(P, name)(x, 3, 1, "same", **options), expected)
+
+
+def test_a_q_that_wants_a_gradient_is_refused():
+    q = torch.tensor(0.5, requires_grad=True)
+    with pytest.raises(poolgpu.ArgumentError, match="gets no gradient"):
+        P.quantile_pool(torch.arange(3.0), q)
+    assert_same(P.quantile_pool(torch.arange(3.0), q.detach()), [1])
+
+
+def test_a_correction_past_the_largest_float_is_refused():
+    with pytest.raises(poolgpu.ArgumentError, match="must be finite"):
+        P.var_pool(torch.arange(3.0), correction=10**400)

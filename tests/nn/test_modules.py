@@ -85,3 +85,12 @@ def test_fx_traces_through_a_module():
     assert calls == [P.max_pool2d, P.gem_pool]
     x = torch.rand(1, 2, 4, 4)
     assert_close(copy.deepcopy(traced)(x), model(x))
+
+
+def test_a_footprint_with_no_values_is_refused():
+    with torch.device("meta"), pytest.raises(ArgumentError, match='device="cpu"'):
+        nn.MaxPool(footprint=torch.ones(3, 3, dtype=torch.bool))
+
+
+def test_a_global_extreme_shows_whether_it_returns_indices():
+    assert "return_indices=True" in repr(nn.GlobalMinPool(return_indices=True))

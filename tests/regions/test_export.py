@@ -41,12 +41,13 @@ def with_ties(x):
 
 OTHER = images(shape=(3, 3, 12, 6))
 OVER_BOXES = [(images(), BOXES), (OTHER, random_boxes(9, OTHER.shape)), (OTHER, BOXES[:0])]
+BACKWARDS = OTHER, torch.tensor([[0, 5.0, 9, 1, 1], [1, 1, 9, 5, 2]])
 ROWS = [with_ties(images(shape=(cells, 3))) for cells in (9, 14)]
 OVER_LENGTHS = [(ROWS[0], LENGTHS), (ROWS[1], torch.tensor([0, 6, 8, 0, 0]))]
 OVER_INDEX = [(ROWS[0], INDEX), (ROWS[1], torch.arange(14) % 3)]
 INTEGERS = [((x.nan_to_num() * 7).long(), places) for x, places in OVER_LENGTHS]
 CASES = {
-    "roi_align": (lambda x, b: P.roi_align(x, b, (2, 3), 0.75, -1, True), OVER_BOXES),
+    "roi_align": (lambda x, b: P.roi_align(x, b, (2, 3), 0.75, -1, True), [*OVER_BOXES, BACKWARDS]),
     "roi_pool": (nn.RoIPool((2, 3), 0.75), OVER_BOXES),
     "mean": (lambda x, n: P.segment_pool(x, "mean", lengths=n, fill_value=3), OVER_LENGTHS),
     "min": (lambda x, i: P.segment_pool(x, "min", index=i, size=5), OVER_INDEX),
@@ -78,9 +79,10 @@ def assert_agrees(run, pool, inputs):
 
 
 @each_case
-def test_export(pool, inputs):
+@pytest.mark.parametrize("strict", [False, True])
+def test_export(pool, inputs, strict):
     shapes = [dynamic(each) for each in inputs[0]]
-    program = torch.export.export(Model(pool), inputs[0], dynamic_shapes=shapes)
+    program = torch.export.export(Model(pool), inputs[0], dynamic_shapes=shapes, strict=strict)
     assert "poolgpu" not in program.graph_module.code
     assert_agrees(program.module(), pool, inputs[:2])
 
@@ -123,6 +125,18 @@ def test_onnx(case, dynamo):
         return torch.from_numpy(session.run(None, given)[0])
 
     assert_agrees(run, pool, inputs)
+
+
+@pytest.mark.parametrize("pool", [P.roi_align, P.roi_pool])
+def test_a_traced_scale_follows_the_size_that_it_came_from(pool):
+    model = Model(lambda x, boxes: pool(x, boxes, 2, x.shape[-1] / 8))
+    assert_agrees(torch.jit.trace(model, OVER_BOXES[0]), model, OVER_BOXES)
+
+
+def test_an_exported_size_may_depend_on_data():
+    model = Model(lambda x, i: P.segment_pool(x, "sum", index=i, size=i.max().item() + 1))
+    program = torch.export.export(model, OVER_INDEX[0])
+    assert_agrees(program.module(), model, [OVER_INDEX[0], (ROWS[0], INDEX * 2)])
 
 
 def test_export_needs_the_size():

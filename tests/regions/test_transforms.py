@@ -54,6 +54,18 @@ def test_vmap_over_the_places(pool, places, backend):
 
 
 @each_case
+def test_vmap_over_no_samples(case, backend):
+    xs, gradient = images()[None][:0], torch.func.grad(lambda x: pool_of(case)(x).sum())
+    assert torch.vmap(pool_of(case))(xs).shape == (0, *pool_of(case)(images()).shape)
+    assert torch.vmap(gradient)(xs).shape == xs.shape
+
+
+def test_vmap_over_the_index_needs_the_size():
+    with pytest.raises(ArgumentError, match="size=None: must be given"):
+        torch.vmap(lambda i: P.segment_pool(INDEX, "sum", index=i))(INDEX[None])
+
+
+@each_case
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 def test_autocast_changes_nothing(case, dtype, backend):
     with torch.autocast("cpu", torch.bfloat16):
@@ -78,6 +90,21 @@ def test_one_graph_serves_every_size(compiler):
         assert_close(got, value_and_gradient(lambda x, places=places: step(x, *places), x))
     with pytest.raises(ArgumentError, match="index holds 4"):
         compiled(x.requires_grad_(), places[0], places[1] + 1)
+
+
+def test_the_numbers_of_boxes_and_segments_may_depend_on_data():
+    def step(x, boxes):
+        kept = boxes[boxes[:, 1] >= 0]
+        index = kept[:, 0].long()
+        return P.segment_pool(P.roi_align(x, kept, 2), "max", index=index, size=int(x.max()))
+
+    torch.compiler.reset()
+    compiled, x = torch.compile(step, backend="aot_eager", fullgraph=True), images() * 2
+    for boxes in BOXES, BOXES.abs():
+        got, expected = (
+            value_and_gradient(lambda x, f=f, b=boxes: f(x, b), x) for f in (compiled, step)
+        )
+        assert_close(got, expected)
 
 
 def test_a_jagged_tensor_compiles():

@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from poolgpu import ArgumentError, nn
 from poolgpu import functional as P
-from poolgpu import nn
 from tests import recorders
 from tests.ops.families import sample, value_and_gradient
 from tests.recorders import (
@@ -198,3 +198,23 @@ def test_other_axes_hold_for_a_named_range_of_sizes_and_can_be_viewed():
     shapes = (({dim: torch.export.Dim(f"d{dim}", min=4, max=64) for dim in range(3)},),)
     made = torch.export.export(model, (sample((5, 6, 7)),), dynamic_shapes=shapes)
     assert_close(made.module()(x := sample((9, 4, 5))), model(x))
+
+
+@pytest.mark.parametrize(
+    ("name", "pool"),
+    [
+        ("q", lambda x: P.quantile_pool(x, x.sigmoid().mean(), 3)),
+        ("correction", lambda x: P.var_pool(x, correction=x.mean())),
+        ("fill_value", lambda x: P.max_pool(x, 2, mask=x > 0, fill_value=x.min())),
+    ],
+)
+@each_recorder(traced, exported)
+def test_a_tensor_is_refused_for_a_number_that_the_model_would_freeze(record, name, pool):
+    with pytest.raises(ArgumentError, match=f"{name}: is a constant"):
+        record(Model(pool), (sample(EXAMPLE),), [[0]])
+
+
+@pytest.mark.parametrize("mode", ["symmetric", "replicate"])
+def test_an_exported_axis_may_be_shorter_than_padding_that_repeats_without_limit(mode):
+    module, x = nn.SumPool(7, 1, "same", dim=3, padding_mode=mode), sample((2, 3, 2, 2))
+    assert_close(shipped(exported, module, sample(EXAMPLE))(x), module(x))

@@ -81,10 +81,13 @@ def _in_order(y: Tensor, last: Sequence[int]) -> Tensor:
 
 def _onnx_roi_align(op: BagSum, bins: SampledBins, x: Tensor, boxes: Tensor) -> Tensor:
     """ONNX's own operator, which needs no room for the entries."""
-    count, height, width = op.sizes
+    (count, height, width), corners = op.sizes, boxes[:, 1:].float()
+    if bins.aligned and bins.sampling_ratio <= 0 and bins.scale > 0:
+        # A backwards box has no samples, like an empty one, but ONNX Runtime fails on it.
+        corners = torch.cat([corners[:, :2], torch.maximum(corners[:, :2], corners[:, 2:])], 1)
     y = torch.onnx.ops.symbolic(
         "RoiAlign",
-        [x.transpose(0, 1).float(), boxes[:, 1:].float(), boxes[:, 0].long()],
+        [x.transpose(0, 1).float(), corners, boxes[:, 0].long()],
         {
             "coordinate_transformation_mode": "half_pixel" if bins.aligned else "output_half_pixel",
             "output_height": height,

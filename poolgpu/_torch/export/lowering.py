@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from poolgpu._core.bag_ops import BagOp
 from poolgpu._core.empties import Enough, Fill
 from poolgpu._core.footprint import grid
 from poolgpu._core.norms import Norm
@@ -17,7 +18,13 @@ from poolgpu._core.unpooling import Unpool
 from poolgpu._core.window import Axis, Window
 from poolgpu._errors import ArgumentError
 from poolgpu._torch.export import blur, empties, norms, order, smooth, sorting, sums, unpooling
-from poolgpu._torch.export.recorders import is_fixed, is_for_onnx, live, unrecorded
+from poolgpu._torch.export.recorders import (
+    is_fixed,
+    is_for_onnx,
+    live,
+    unrecorded,
+    wants_only_shapes,
+)
 from poolgpu._torch.export.traversal import traversal
 from poolgpu._torch.export.windows import Windows, along, number, padded, sliding
 from poolgpu._torch_private import is_tracing
@@ -33,6 +40,9 @@ def lower(op: Op, *operands: Any) -> Any:
         return _refuse(op, x, why)
     if any(is_fixed(out) and out == 0 for out in op.sizes):
         return _without_values(op, x)
+    if isinstance(op, BagOp) and wants_only_shapes():
+        # Dynamo refuses a size that depends on data, as the entries' does, unless a result has it.
+        return op.new_results(x)[0]
     return _lower(op, *operands)
 
 
@@ -57,10 +67,7 @@ def _without_values(op: Op, x: Tensor) -> Any:
 
 
 def _refuse(op: Op, x: Tensor, why: str = _NO_FORM) -> Any:
-    from torch.fx.experimental.proxy_tensor import get_proxy_mode
-
-    if not is_tracing() and get_proxy_mode() is None:
-        # Strict export first asks only for shapes, in Dynamo, which would wrap an error in its own.
+    if wants_only_shapes():  # Dynamo would wrap an error in its own.
         return _without_values(op, x)
     name = "unpooling" if isinstance(op, Unpool) else f"{op.reducer.name} pooling"
     name = f"fractional {name}" if op.window.placement == "listed" else name

@@ -29,6 +29,13 @@ def is_for_onnx() -> bool:
     return False
 
 
+def wants_only_shapes() -> bool:
+    """Whether this is strict export's first pass, in Dynamo, which records none of our ops."""
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    return not is_tracing() and get_proxy_mode() is None
+
+
 def is_fixed(size: int) -> bool:
     """Whether code may branch on `size`. A script keeps both branches, so there it always may."""
     if not is_scripting():
