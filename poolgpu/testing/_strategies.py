@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from poolgpu.testing._call import Call
 from poolgpu.testing._dialects import understand
 from poolgpu.testing._draw import dtypes_of, random_recipe
 from poolgpu.testing._draw.base import OPTIONS, Chooser, Knobs
-from poolgpu.testing._functions import FUNCTIONS, IN_TORCH, public_function
+from poolgpu.testing._functions import FUNCTIONS, IN_TORCH, SLIDING, STATISTICS, public_function
 from poolgpu.testing._inputs import make_operands
 from poolgpu.testing._problem import Problem
 from poolgpu.testing._recipe import Indices
@@ -63,7 +64,13 @@ def calls(
     @strategies.composite
     def pooling_calls(draw: Callable[[Any], Any]) -> Call:
         rng = HypothesisChooser(draw)
-        return _random_call(rng, rng.choice(each_function))
+        knobs = rng.choice(each_function)
+        # One call in four is large enough to pass the end of a vector or of a tile. A window that
+        # grows with its input stays small, as a plain sum of its cells would lose digits.
+        if rng.randint(0, 3) == 3:
+            longest = 40 if knobs.families[0] in SLIDING + STATISTICS else knobs.size[1]
+            knobs = replace(knobs, channels=(1, 35), size=(1, longest), kernel=(1, 7), work=60_000)
+        return _random_call(rng, knobs)
 
     return pooling_calls()
 

@@ -15,7 +15,7 @@ STEPS = 8
 _SORTED_CELL = 16
 """Gathering and sorting one cell of a tile."""
 _CELL_BYTES = 48
-_MOST_CELLS = 1 << 19
+_MOST_BYTES = 24 << 20
 """A larger tile is chosen only if the windows leave no choice."""
 
 
@@ -43,10 +43,11 @@ def plan_for(window: Window, is_mode: bool) -> Plan:
     for share in 0.125, 0.25, 0.5, 1, 1.5, 2, 4:
         pairs = zip(alone, window.kernel, strict=True)
         lines = tuple([_widened(line, share) if line.kernel == k else line for line, k in pairs])
-        if len(plans) > 1 and math.prod(line.extent for line in lines) > _MOST_CELLS:
+        plan = _priced(window, lines, is_mode)
+        if len(plans) > 1 and plan.nbytes > _MOST_BYTES // (1 if plan.bin else 2):
             break
         if lines != alone:
-            plans.append(_priced(window, lines, is_mode))
+            plans.append(plan)
     return min(plans)
 
 

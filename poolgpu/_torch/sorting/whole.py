@@ -1,5 +1,6 @@
-"""A median or a quantile of whole planes on a CPU, whose keys numpy selects or sorts in place."""
+"""Whole planes on a CPU, whose keys numpy selects or sorts in place."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,7 +16,7 @@ _CHUNK_BYTES = 2 << 20
 
 
 def serves(op: OrderStatistic, x: Tensor) -> bool:
-    return x.is_cpu and op.reducer is not MODE and op.window.is_whole()
+    return x.is_cpu and op.window.is_whole()
 
 
 def pool(op: OrderStatistic, x: Tensor, mask: Tensor | None, results: list[Tensor]) -> None:
@@ -40,15 +41,20 @@ def _of_rows(op: OrderStatistic, rows: Tensor, kept: Tensor | None) -> list[Tens
         has_nan = (is_nan if kept is None else is_nan & kept).any(-1, keepdim=True)
     keys = keep(keys, kept, limits.max)
     count = torch.tensor([[size]], device="cpu") if kept is None else kept.sum(-1, keepdim=True)
-    ranks, weight = ranks_for(op, count, size, has_nan, rows.dtype)
 
     # numpy's vector instructions take 32 bits or more, and select only one rank.
     wide = torch.promote_types(keys.dtype, torch.int32)
     ordered = scratch.dense(keys, keys.shape, (size, 1), wide).copy_(keys)
-    if ranks.numel() == 1:
-        ordered.numpy().partition(int(ranks))
-    else:
+    if op.reducer is MODE:
         ordered.numpy().sort()
+        ranks, weight = _longest_runs(ordered.numpy(), count.expand(len(rows), 1).numpy()), None
+        ranks = (ranks if has_nan is None else ranks * ~has_nan)[None]
+    else:
+        ranks, weight = ranks_for(op, count, size, has_nan, rows.dtype)
+        if ranks.numel() == 1:
+            ordered.numpy().partition(int(ranks))
+        else:
+            ordered.numpy().sort()
 
     def picked(rank: Tensor) -> Pick:
         key = ordered.gather(-1, rank.expand(len(rows), 1)).to(keys.dtype)
@@ -61,3 +67,17 @@ def _of_rows(op: OrderStatistic, rows: Tensor, kept: Tensor | None) -> list[Tens
         return Pick(bits(rows).gather(-1, tap).view(rows.dtype), tap if op.keeps_winners else None)
 
     return results_of(op, [picked(rank) for rank in ranks], weight, count > 0, is_exact)
+
+
+def _longest_runs(ordered: np.ndarray, count: np.ndarray) -> Tensor:
+    """Where the first longest run of equal keys starts, among the first `count` of each row."""
+    size, is_start = ordered.shape[1], np.ones(ordered.shape, bool)
+    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=is_start[:, 1:])
+    starts = np.flatnonzero(is_start)
+    firsts = np.searchsorted(starts, np.arange(len(ordered)) * size)
+    lengths = np.diff(starts, append=ordered.size)
+    # Cells that do not count have the highest key, and so end a row's last run.
+    lengths[np.append(firsts[1:], len(starts)) - 1] -= size - count[:, 0]
+    lengths *= size
+    lengths -= np.remainder(starts, size, out=starts)
+    return torch.from_numpy(-np.maximum.reduceat(lengths, firsts) % size)[:, None]
