@@ -10,7 +10,7 @@ from torch import Tensor
 
 from poolgpu._core.bag_ops import BagExtreme, BagOp, BagPut, BagSum, BagTake
 from poolgpu._core.bags import Bags, as_rows, rows_at
-from poolgpu._core.segments import Index, Segments
+from poolgpu._core.segments import Index, Lengths, Segments
 from poolgpu._core.tensors import bits, constant, working_dtype
 from poolgpu._pages import on_huge_pages, reuse_freed_blocks
 from poolgpu._torch.bag_extremes import Extremes
@@ -111,6 +111,10 @@ def _sums(fill: float, table: Tensor, levels: Sequence[Bags]) -> list[Tensor]:
 
 
 def _float_sums(table: Tensor, bags: Bags) -> Tensor:
+    if table.is_cpu and table.shape[1] == 1:  # There `embedding_bag` takes ten times as long.
+        terms = table.detach()[:, 0].index_select(0, bags.rows)
+        terms = terms if bags.weights is None else terms.mul_(bags.weights)
+        return torch.segment_reduce(terms, "sum", offsets=bags.offsets, unsafe=True)[:, None]
     return torch.nn.functional.embedding_bag(
         bags.rows,
         table.detach(),
@@ -131,7 +135,34 @@ def _whole_sums(table: Tensor, bags: Bags) -> Tensor:
     return sums
 
 
+def _binned(op: BagSum, x: Tensor, index: Tensor) -> Tensor:
+    """Sums one plane with no sort. float64 has room for any number of narrower floats."""
+    (result,), (size,), cells = new_results(op, x), op.sizes, x.detach().reshape(-1)
+    sums, step = cells.new_zeros(size, dtype=torch.float64), RESULT_BYTES // 8
+    for some, own in zip(index.split(step), cells.split(step), strict=True):
+        sums.scatter_add_(0, some, own.double())
+    lengths = index.bincount(minlength=size)
+    result.view(-1).copy_(sums.div_(lengths.clamp(min=1)) if op.is_mean else sums)
+    bits(result).view(-1).masked_fill_(lengths == 0, constant(op.fill, result))
+    return result
+
+
+def _spread(op: BagSum, segments: Segments, y: Tensor, places: Tensor) -> Tensor:
+    """The transpose for one plane, each of whose cells lies in just one segment."""
+    (result,), shares = new_results(op, y), y.detach().reshape(-1).to(working_dtype(y.dtype))
+    shares = shares / segments.lengths(places, op.window) if op.is_mean else shares
+    (bags,) = segments.bags(places, op.window, True, shares.dtype)
+    torch.index_select(shares.to(y.dtype), 0, bags.rows, out=result.view(-1))
+    return result
+
+
 def bag_sum(op: BagSum, x: Tensor, places: Tensor) -> list[Tensor]:
+    if x.is_cpu and x.is_floating_point() and x.numel() == x.shape[-1]:
+        if op.transposed and isinstance(op.placement, Index | Lengths):
+            return [_spread(op, op.placement, x, places)]
+        if isinstance(op.placement, Index) and x.dtype != torch.float64:
+            return [_binned(op, x, places)]
+
     def compute(op: BagSum) -> Tensor:
         reduce = partial(_sums, op.fill)
         return _reduced(op, x, places, working_dtype(x.dtype), reduce, RESULT_BYTES)[0]

@@ -54,6 +54,16 @@ def verify_both_ways(name, x, arguments):
         verify(name, x, **arguments)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64], ids=str)
+@pytest.mark.parametrize("reduce", ["sum", "mean"])
+def test_one_plane_in_tensor_ops(reduce, dtype):
+    x, index = ROWS[:, :1].to(dtype), INDEX // 4 * 2
+    with poolgpu.backend("torch"), changed(*SMALL_PARTS):
+        verify("segment_pool", x, reduce=reduce, index=index, fill_value=7)
+        verify("segment_pool", x[:, 0], reduce=reduce, lengths=index.bincount())
+        verify("roi_align", X[:, :1].to(dtype), boxes=BOXES, output_size=3)
+
+
 @each_call
 @pytest.mark.parametrize(
     "changes",
