@@ -166,5 +166,6 @@ def _lowered(
         fields[role] = tuple(Operand(name, format_of(dtype), name) for name, dtype in typed)
     if window.placement == "listed":
         fields["table_width"] = sum(window.outs)
+    fields["is_adaptive"] = window.placement == "adaptive"
     problem = Problem(arithmetic, outer, pass_axes, planes=outer, channels=channels, **fields)
     return Lowered(problem, shape, Order.of(window))

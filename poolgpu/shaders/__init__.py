@@ -4,6 +4,7 @@ A variant is `name.py`, which says when it applies and how it is dispatched, bes
 """
 
 from poolgpu.shaders import (
+    box,
     broadcast,
     channels_last,
     cooperative,
@@ -16,6 +17,7 @@ from poolgpu.shaders import (
     moves,
     put_runs,
     put_serial,
+    put_sparse,
     put_tile,
     reduction,
     scan,
@@ -29,9 +31,11 @@ __all__: list[str] = []
 
 # The planner takes the first that has no objection.
 VARIANTS = (
-    k2s2.VARIANT,
-    broadcast.VARIANT,
     cooperative.VARIANT,
+    box.VARIANT,
+    broadcast.VARIANT,
+    put_sparse.VARIANT,
+    k2s2.VARIANT,
     line.VARIANT,
     channels_last.VARIANT,
     tile.VARIANT,

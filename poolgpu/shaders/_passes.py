@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from poolgpu._core.window import ceil_div
 from poolgpu._limits import Limits
-from poolgpu.shaders._problem import Array, Format, Operand, PassAxis, Problem
+from poolgpu.shaders._problem import FORMATS, Array, Format, Operand, PassAxis, Problem
 from poolgpu.shaders._render import AXIS_FIELDS, PADDING_MODES, Shader
 from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._unroll import View
@@ -35,7 +35,9 @@ class _DivisorAxis(NamedTuple):
     end: str
 
 
-def _kind(axis: PassAxis) -> str:
+def _kind(axis: PassAxis, launch: Launch) -> str:
+    if launch.is_general:
+        return "general"
     return "dense" if axis.kind == "sliding" and axis.dilation == 1 else axis.kind
 
 
@@ -61,15 +63,21 @@ def _bits(value: int | float, real: Format) -> int:
 def _views(
     problem: Problem, launch: Launch, arrays: Mapping[str, Array]
 ) -> dict[str, tuple[tuple[View, Operand], ...]]:
+    def view(operand: Operand, word_bits: int, is_target: bool = False) -> View:
+        name, format, band = operand.name, operand.format, arrays[operand.buffer].band
+        is_packed = launch.is_general and name == "winners"
+        is_shared = is_target and launch.stores_singly and (is_packed or format.bits < 32)
+        if is_packed:
+            format, word_bits = FORMATS["uint32"], 32
+        return View(name, format, max(word_bits, format.bits), band, is_packed, is_shared)
+
     def bound(operands: tuple[Operand, ...], word_bits: int) -> tuple[tuple[View, Operand], ...]:
-        return tuple(
-            (View(o.name, o.format, max(word_bits, o.format.bits), arrays[o.buffer].band), o)
-            for o in operands
-        )
+        return tuple((view(o, word_bits), o) for o in operands)
 
     def in_groups(operands: tuple[Operand, ...]) -> tuple[tuple[View, Operand], ...]:
         return tuple(
-            bound((o,), 32 if launch.group % o.format.per_word else 64)[0] for o in operands
+            (view(o, 32 if launch.group % o.format.per_word else 64, o in problem.targets), o)
+            for o in operands
         )
 
     return {
@@ -108,7 +116,11 @@ def describe(
         "target_rows": math.prod(problem.target_shape[:-1]) // problem.planes,
         "padding_mode": PADDING_MODES.index(problem.padding_mode or "constant"),
         "padding_cells": problem.padding_cells,
-        **{f"{view.name}_pitch": arrays[o.buffer].pitch // view.per_word for view, o in bound},
+        **{
+            f"{view.name}_pitch": arrays[o.buffer].pitch * o.format.bits // view.word_bits
+            for view, o in bound
+        },
+        **{f"{view.name}_bits": o.format.bits for view, o in bound if view.is_packed},
         **{
             f"{view.name}_band_pitch": arrays[o.buffer].band_pitch // view.per_word
             for view, o in bound
@@ -129,11 +141,11 @@ def describe(
         **{role: tuple(view for view, _ in pairs) for role, pairs in roles.items()},
         "reducer": problem.reducer,
         "arithmetic": problem.arithmetic,
-        "kinds": tuple(_kind(axis) for axis in problem.axes),
+        "kinds": tuple(_kind(axis, launch) for axis in problem.axes),
         "divisor_axes": tuple(
             axis.divisor_axis
             and _DivisorAxis(
-                _kind(axis.divisor_axis), "source" if axis.divides_source else "target"
+                _kind(axis.divisor_axis, launch), "source" if axis.divides_source else "target"
             )
             for axis in problem.axes
         ),
@@ -148,6 +160,7 @@ def describe(
         "u64": limits.int64 and (limits.software or problem.arithmetic.real.bits == 64),
         "has_cheap_f64": limits.has_cheap_f64,
         "doubles": limits.has_cheap_f64 and problem.arithmetic.fits_double,
+        "copies_uniforms": launch.is_general and limits.software,
         "workgroup": workgroup,
         "lockstep": tuning.lockstep if launch.streams else 0,
         "group": launch.group,
@@ -156,6 +169,7 @@ def describe(
         **launch.baked,
     }
     shader = Shader(launch.template, tuple(parameters.items()))
+    clears = (*launch.clears, *(operand for view, operand in bound if view.is_shared))
     for threads in _slices(launch, workgroup, limits.work):
         workgroups = ceil_div(len(threads), workgroup)
         height = ceil_div(workgroups, limits.workgroups)
@@ -169,6 +183,6 @@ def describe(
             buffers=tuple(operand.buffer for _, operand in bound),
             uniforms=struct.pack(f"<{len(values)}I", *(value & 0xFFFF_FFFF for value in values)),
             groups=(width, height, 1),
-            clears=() if threads[0] else tuple(operand.buffer for operand in launch.clears),
+            clears=() if threads[0] else tuple(dict.fromkeys(o.buffer for o in clears)),
             work=len(threads) * launch.thread_work,
         )

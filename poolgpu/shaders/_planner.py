@@ -9,7 +9,7 @@ import numpy as np
 
 from poolgpu._errors import DeviceError
 from poolgpu._limits import Limits
-from poolgpu.shaders import VARIANTS, bags, window_nd
+from poolgpu.shaders import VARIANTS, bags
 from poolgpu.shaders._passes import Pass, describe
 from poolgpu.shaders._problem import Array, Operand, Problem
 from poolgpu.shaders._render import render
@@ -135,13 +135,15 @@ class _Planner:
     def _candidates(self, problem: Problem) -> list[Variant]:
         if bags.is_over_bags(problem):
             return [bags.VARIANT]
-        first = self._forced or ((window_nd.VARIANT.name,) if self._is_tiny else ())
+        first = self._forced or tuple(v.name for v in VARIANTS if v.is_general and self._is_tiny)
         able = [variant for variant in VARIANTS if variant.serves(problem.reducer)]
         return sorted(able, key=lambda v: first.index(v.name) if v.name in first else len(first))
 
     def _reason(self, variant: Variant) -> str:
         if self._is_tiny:
             return f"it is general, and {_TOO_LITTLE}"
+        if variant.is_general and not self._forced:
+            return "it needs no compile for a new size"
         return "it is the fastest that can"
 
     def _objection(self, variant: Variant, problem: Problem) -> str | None:

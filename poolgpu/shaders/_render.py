@@ -8,7 +8,7 @@ import jinja2
 
 from poolgpu._core.networks import selection_network
 from poolgpu._core.window import PaddingMode
-from poolgpu.shaders import _unroll
+from poolgpu.shaders import _general, _unroll
 from poolgpu.shaders._preprocess import indented, preprocess
 
 AXIS_FIELDS = (
@@ -40,6 +40,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         hex=lambda value: f"{value:#x}u",
         axis_fields=AXIS_FIELDS,
+        general_rank=_general.RANK,
         modes=PADDING_MODES,
         selection_network=selection_network,
         unroll=_unroll,

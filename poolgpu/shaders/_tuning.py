@@ -37,6 +37,10 @@ class Tuning(NamedTuple):
     """The threads in the lanes of a CPU's vector, or 0 for a GPU."""
     team_turns: Annotated[int, (1, 2, 4, 8, 16)] = 4
     """The turns that a thread of `cooperative` takes, to repay its part in the team's tree."""
+    box_slots: Annotated[int, (1, 2, 4, 8)] = 4
+    """The words that a thread of `box` or `cooperative` loads in one turn."""
+    box_turns: Annotated[int, (32, 128, 512, 2048, 8192)] = 2048
+    """The most turns that such a thread takes. A larger window is shared among more."""
 
     # The hand-over points between variants.
     team_terms: Annotated[int, (9, 33, 65, 257, 1025)] = 33
@@ -97,6 +101,8 @@ HARDWARE = Tuning(
     run_windows=16,
     band=0,
     lockstep=0,
+    box_slots=1,
+    box_turns=128,
 )
 
 

@@ -17,8 +17,11 @@ MAX_TURNS = 16_384
 MAX_CHAIN = 256
 """The most terms that a sum may add one after another, which keeps its error near 1e-6."""
 
-MAX_STREAM = 16 * MAX_CHAIN
-"""The same for neighbours in memory, which are added as trees of 16."""
+CHUNK = 16
+"""The neighbours in memory that a thread adds in one turn, as a tree."""
+
+MAX_STREAM = CHUNK * MAX_CHAIN
+"""The most neighbours in memory that a sum may add in one loop."""
 
 
 class Launch(NamedTuple):
@@ -35,6 +38,10 @@ class Launch(NamedTuple):
     """How many bits of a source it loads at a time. 32 suits single elements."""
     streams: bool = False
     """Whether each thread reads memory in order, and ends where the next thread starts."""
+    is_general: bool = False
+    """Whether uniforms tell the kind of each axis and the width of winners. See `_general.py`."""
+    stores_singly: bool = False
+    """Whether it uses `store_result`, so that threads may share a word of a narrow target."""
     extras: tuple[Operand, ...] = ()
     """Arrays to bind beside the problem's."""
     clears: tuple[Operand, ...] = ()
@@ -83,6 +90,8 @@ class Variant(NamedTuple):
     """Why a later variant is faster."""
     is_baked: bool = False
     """Whether it is compiled for particular windows, which tiny problems do not repay."""
+    is_general: bool = False
+    """Whether one shader of it serves all windows, so that it goes first for tiny problems."""
     is_for_gpus: bool = False
     takes_footprints: bool = False
     takes_weights: bool = False

@@ -80,7 +80,7 @@ def _top_level(problem: Problem, found: list[Run]) -> int:
 def _build(problem: Problem, planner: Planner) -> None:
     assert problem.footprint is not None
     axes, walks, entries = problem.axes, [_walk(axis) for axis in problem.axes], _entries(problem)
-    is_transposed = any(axis.transposed for axis in axes)
+    is_transposed = problem.is_transposed
     text = problem.footprint[::-1] if is_transposed else problem.footprint
     along, found = runs(grid(text, tuple(axis.kernel for axis in axes)))
     top, pitches = _top_level(problem, found), pitches_of([walk.extent for walk in walks])

@@ -5,6 +5,7 @@ from poolgpu.shaders._each import row_threads
 from poolgpu.shaders._problem import Operand, PassAxis, Problem
 from poolgpu.shaders._stages import first_stage
 from poolgpu.shaders._variant import (
+    CHUNK,
     MAX_CHAIN,
     MAX_STREAM,
     Launch,
@@ -24,8 +25,6 @@ _OVERLAPPING_FAN = 8
 """The same where windows overlap, since reading their ends costs more than extra levels do."""
 _FEW_TERMS = 8
 """Up to this many, a thread loads single elements instead of words."""
-_CHUNK = MAX_STREAM // MAX_CHAIN
-"""The neighbouring cells that a thread adds in one turn."""
 
 
 def _dispatch(
@@ -70,7 +69,7 @@ def _dispatch(
                 "rows": rows,
                 "is_level": fan > 0,
                 "words": word_group(problem.sources) if reads_words else 0,
-                "chunk": _CHUNK,
+                "chunk": CHUNK,
             },
         ),
     )
@@ -100,7 +99,7 @@ def _build_one_window(problem: Problem, planner: Planner) -> None:
     start, fan = axis.start(0), _FAN
     if reads_in_order(problem):
         # Blocks are as long as they may be, and equal, so that no thread waits for another.
-        fan = ceil_div(axis.terms, ceil_div(axis.terms, MAX_STREAM) * _CHUNK) * _CHUNK
+        fan = ceil_div(axis.terms, ceil_div(axis.terms, MAX_STREAM) * CHUNK) * CHUNK
     blocks = _blocks(axis, start, min(axis.high, start + axis.kernel), fan, axis.index_stride)
     blocks = blocks._replace(low=max(start, axis.low))
     stage, carry = first_stage(problem.with_axis(0, blocks), planner)

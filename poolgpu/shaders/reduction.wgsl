@@ -12,32 +12,12 @@ const LANES = {{ group if is_across else rows }};
 {% if words %}
 // The sources are neighbours in a row, and are loaded as whole words. LANES is 1.
 const PER_WORD = {{ words }};
-const CHUNK = {{ chunk }};
-const LAST_CHUNK = max(PER_WORD, 4);
 
-{{ cells.tree_loader("load_first", words, words, checked=true) }}
-{{ cells.tree_loader("load_chunk", chunk, words, checked=false) }}
-{{ cells.tree_loader("load_last", [words, 4] | max, words, checked=true) }}
+{% include "parts/stream.wgsl" %}
+
 // Combines the sources of `run` into `before`.
 fn accumulate(before: array<State, LANES>, run: Run) -> array<State, LANES> {
-    var state = before[0];
-    let row = unchecked(outer);
-    let index_stride = u.axes[0].index_stride;
-    let end = run.first + run.count;
-    var origin = run.first & -PER_WORD;
-    if origin < run.first {
-        state = combine(state, load_first(row, origin, run, u.block, index_stride));
-        origin += PER_WORD;
-    }
-    while origin + CHUNK <= end {
-        state = combine(state, load_chunk(row, origin, run, u.block, index_stride));
-        origin += CHUNK;
-    }
-    while origin < end {
-        state = combine(state, load_last(row, origin, run, u.block, index_stride));
-        origin += LAST_CHUNK;
-    }
-    return array(state);
+    return array(streamed(before[0], unchecked(outer), run, u.block, u.axes[0].index_stride));
 }
 {% else %}
 {% if is_across %}

@@ -39,7 +39,7 @@ def _weights(problem: Problem, taps: int) -> np.ndarray:
 
 def _build(problem: Problem, planner: Planner) -> None:
     baked: dict[str, object] = {
-        "transposed": any(axis.transposed for axis in problem.axes),
+        "transposed": problem.is_transposed,
         "kinds": tuple(axis.kind for axis in problem.axes),
     }
     extras = []
@@ -59,4 +59,12 @@ def _serves(reducer: Reducer) -> bool:
     return reducer.is_associative or reducer.name == "put"
 
 
-VARIANT = Variant("window-nd", _serves, _build, _cannot, takes_footprints=True, takes_weights=True)
+VARIANT = Variant(
+    "window-nd",
+    _serves,
+    _build,
+    _cannot,
+    is_general=True,
+    takes_footprints=True,
+    takes_weights=True,
+)

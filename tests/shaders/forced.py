@@ -34,11 +34,12 @@ KNOBS = {
         layouts=("contiguous", "sliced"),
         options=("mask", "absolute"),
     ),
-    "broadcast": replace(_ANY, families=_SUMMING, dtypes=FLOATS),
+    "box": replace(_ANY, families=(*FAMILIES, *GLOBAL), kernel=(1, 12)),
+    "broadcast": replace(_ANY, families=(*_SUMMING, *_SMOOTH), dtypes=FLOATS),
     "cooperative": replace(
         _ANY,
         families=(*FAMILIES, *GLOBAL),
-        ranks=(1,),
+        ranks=(1, 1, 2),
         kernel=(20, 200),
         size=(30, 900),
         work=10**6,
@@ -55,6 +56,7 @@ KNOBS = {
     "sorted-tiles": replace(_MEDIAN, kernel=(1, 12), stride=(1, 2)),
     "put-tile": replace(_CHOOSING, dtypes=FLOATS, kernel=(1, 4)),
     "put-runs": replace(_CHOOSING, dtypes=FLOATS, kernel=(1, 12)),
+    "put-sparse": replace(_CHOOSING, dtypes=FLOATS, kernel=(1, 12)),
     "put-serial": replace(_MEDIAN, dtypes=FLOATS),
     "window-nd": _ANY,
     "invert": replace(_ANY, families=("unpool",)),
@@ -65,7 +67,7 @@ KNOBS = {
 }
 """For each variant, calls that it often takes."""
 
-FORWARD_ONLY = {"k2s2-vec4": 2, "cooperative": (8, 16)}
+FORWARD_ONLY = {"k2s2-vec4": 2, "cooperative": (8, 16), "box": (8, 16)}
 """The variants that take no transpose, each with a kernel that it takes on an 8x16 plane.
 
 Only a tangent, which the oracle lacks, brings them the `weighted` reducer. That has its own test.
@@ -74,6 +76,15 @@ Only a tangent, which the oracle lacks, brings them the `weighted` reducer. That
 _MOST_CANDIDATES = 5000
 
 _FLAGS = ("ceil_mode", "count_include_pad", "divisor_override", "return_indices", "storage_order")
+
+
+def train(function, x, arguments, has_gradient=True):
+    """Run the function and, if it has one, its backward."""
+    x = x.detach().requires_grad_(x.is_floating_point() and has_gradient)
+    result = function(x, **arguments)
+    y = result[0] if isinstance(result, tuple) else result
+    if y.requires_grad:
+        y.backward(torch.ones_like(y))
 
 
 class Forced(NamedTuple):
@@ -101,12 +112,8 @@ class Forced(NamedTuple):
     def planned(self):
         """The runs that it would make, forward and backward. Nothing is compiled."""
         x, arguments = operands(self.call)
-        x = x.detach().requires_grad_(x.is_floating_point() and self.trains)
         with self.watched(dry=True) as runs:
-            result = self._function(x, **arguments)
-            y = result[0] if isinstance(result, tuple) else result
-            if y.requires_grad:
-                y.backward(torch.ones_like(y))
+            train(self._function, x, arguments, self.trains)
         return runs
 
     def problems(self):
@@ -159,7 +166,8 @@ def served_shaders(name):
     if name in FORWARD_ONLY:
         shaders -= {"weighted", "variance_gradient"}
     if name == "broadcast":
-        shaders.remove("integer_sum")  # It takes only transposes, and integers have no gradient.
+        # It takes only transposes. Integers have no gradient, and these have another's.
+        shaders -= {"integer_sum", "count", "norm", "variance"}
     return shaders
 
 

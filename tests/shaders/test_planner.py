@@ -27,9 +27,9 @@ def variants(planned):
         ("sum", Window((axis(4096, 3, 2),)), "line-x4"),
         ("sum", square(256, 63, 1, 31), "scan"),
         ("transposed sum", square(256, 63, 1, 31), "scan"),
-        ("max", Window((whole_axis(200),) * 2, channels_last=True), "reduction"),
+        ("max", Window((axis(4096, 300, 5, dilation=2),)), "reduction"),
         ("transposed sum", Window((whole_axis(200),) * 2), "broadcast"),
-        ("sum", Window((adaptive_axis(200, 7),) * 2, "adaptive"), "reduction"),
+        ("put", Window((adaptive_axis(200, 7),) * 2, "adaptive"), "put-sparse"),
         ("median", square(112, 3, 1, 1), "median-tile"),
         ("median", square(64, 7, 1, 3), "median-tile"),
         ("median", square(64, 9, 1, 4), "sorted-tiles"),
@@ -50,11 +50,26 @@ def test_each_kind_of_problem_has_its_variant(kind, window, expected, limits):
     assert variants(planned) == {expected}
 
 
-@pytest.mark.parametrize("side", [14, 200])
-def test_only_a_gpu_shares_a_global_window_among_threads(side):
-    whole = problem("max", Window((whole_axis(side),) * 2))
-    assert variants(plan(whole, SOFTWARE)) == {"reduction"}
-    assert plan(whole, HARDWARE).passes[0].variant == "cooperative"
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize(("out", "side"), [(1, 14), (1, 200), (7, 200), (40, 80)])
+def test_only_a_gpu_shares_an_adaptive_window_among_threads(out, side, channels_last):
+    window = Window((adaptive_axis(side, out),) * 2, "adaptive", channels_last=channels_last)
+    assert variants(plan(problem("max", window), SOFTWARE)) == {"box"}
+    assert variants(plan(problem("max", window), HARDWARE)) == {"cooperative"}
+
+
+@pytest.mark.parametrize(
+    ("window", "planes", "expected"),
+    [
+        (square(8, 2, 2), (8, 512), "box"),
+        (square(8, 2, 2), (128, 512), "k2s2-vec4"),
+        (square(32, 4, 4), (16, 512), "box"),
+        (square(64, 4, 4), (8, 512), "tile"),
+        (square(8, 3, 1, 1), (8, 512), "tile"),
+    ],
+)
+def test_only_a_window_that_will_come_again_is_compiled_in(window, planes, expected):
+    assert variants(plan(problem("max", window, planes), SOFTWARE)) == {expected}
 
 
 @both_tunings
@@ -71,7 +86,7 @@ def test_a_new_size_needs_no_new_shader(window, kind, channels_last, limits):
 
 
 def test_a_tiny_problem_takes_the_general_shader():
-    assert variants(plan(problem("sum", square(8, 2, 2), (1, 1)), SOFTWARE)) == {"window-nd"}
+    assert variants(plan(problem("sum", square(8, 3, 1), (1, 1)), SOFTWARE)) == {"window-nd"}
 
 
 def test_a_forced_variant_goes_first_only_where_it_can():

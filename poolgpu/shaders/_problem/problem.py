@@ -107,6 +107,8 @@ class Problem(NamedTuple):
     """For a `Put`: whether a later window's winner never lies before an earlier window's."""
     footprint: str | None = None
     """Which taps count, unless all do. The axes' index strides then number the taps."""
+    is_adaptive: bool = False
+    """Whether the call gave the number of windows, even if those happen to slide."""
 
     @property
     def reducer(self) -> Reducer:
@@ -124,6 +126,10 @@ class Problem(NamedTuple):
     def pooled(self) -> list[int]:
         """The positions of the axes that are pooled."""
         return [at for at, axis in enumerate(self.axes) if not axis.is_plain]
+
+    @property
+    def is_transposed(self) -> bool:
+        return any(axis.transposed for axis in self.axes)
 
     @property
     def cells(self) -> int:

@@ -13,6 +13,10 @@ class View(NamedTuple):
     format: Format
     word_bits: int
     band: int = 0
+    is_packed: bool = False
+    """Whether a uniform gives the width of its elements, which the shader handles as u32."""
+    is_shared: bool = False
+    """Whether several threads store to one word. They set its bits atomically, from zero."""
 
     @property
     def per_word(self) -> int:

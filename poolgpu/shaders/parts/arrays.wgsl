@@ -4,7 +4,7 @@
 
 {% for view in views %}
 {% set name, bits = view.name, view.format.bits %}
-{% set type = "atomic<i32>" if name in atomics else "Word%d" % view.word_bits %}
+{% set type = "atomic<i32>" if name in atomics else ("atomic<Word%d>" if view.is_shared else "Word%d") % view.word_bits %}
 {% set word = "Word256" if bits == 256 else "vec4<u32>" %}
 @group(0) @binding({{ loop.index }}) var<storage, read_write> {{ name }}_data: array<{{ type }}>;
 
@@ -31,6 +31,12 @@ fn {{ name }}_store(row: i32, word: i32, w: {{ word }}) {
 }
 
 fn {{ name }}_at(row: i32, column: i32) -> {{ view.format.raw }} {
+{% if view.is_packed %}
+    let bit = u32(column) * u32(u.{{ name }}_bits);
+    let ones = ~0u >> u32(32 - u.{{ name }}_bits);
+    let element = ({{ name }}_word(row, i32(bit >> 5u)).x >> (bit & 31u)) & ones;
+    return select(element, NO_WINNER, element == ones);
+{% else %}
     let w = {{ name }}_word(row, column >> {{ view.shift }}u);
 {% if view.per_word == 1 %}
     return {{ view.element("w", 0) }};
@@ -41,7 +47,14 @@ fn {{ name }}_at(row: i32, column: i32) -> {{ view.format.raw }} {
     let bit = u32((column + u.zero) & {{ view.per_word - 1 }}) * {{ bits }}u;
     return ({{ "w.x" if view.word_bits == 32 else "w[bit >> 5u]" }} >> (bit & 31u)) & {{ hex(2 ** bits - 1) }};
 {% endif %}
+{% endif %}
 }
+
+{% if view.is_shared %}
+fn {{ name }}_set(row: i32, word: i32, bits: u32) {
+    atomicOr(&{{ name }}_data[{{ name }}_index(row, word)], bits);
+}
+{% endif %}
 
 {% endfor %}
 // One element of each source, of each side input, and of each target. WGSL has no empty struct.
@@ -71,5 +84,20 @@ fn store_results(results: array<Result, GROUP>, row: i32, column: i32) {
         {{ view.name }}_store(row, (column >> {{ view.shift }}u) + {{ loop.index0 }}, {{ word }});
     }
 {% endfor %}
+{% endfor %}
+}
+
+// Stores one result. It needs a launch that `stores_singly`.
+fn store_result(result: Result, row: i32, column: i32) {
+{% for view in targets %}
+{% set name = view.name %}
+{% if view.is_shared %}
+    let {{ name }}_width = u32({{ "u.%s_bits" % name if view.is_packed else view.format.bits }});
+    let {{ name }}_bit = u32(column) * {{ name }}_width;
+    let {{ name }}_element = result.{{ name }} & (~0u >> (32u - {{ name }}_width));
+    {{ name }}_set(row, i32({{ name }}_bit >> 5u), {{ name }}_element << ({{ name }}_bit & 31u));
+{% elif view.per_word == 1 %}
+    {{ name }}_store(row, column, {{ view.word(["result." ~ name]) }});
+{% endif %}
 {% endfor %}
 }

@@ -67,6 +67,35 @@ fn adaptive_cover(axis: Axis, i: i32, plane: i32) -> Run {
     return Run(first, max(min(bounds.y, axis.out) - first, 0), 0);
 }
 
+// `general` is `dense` or `adaptive`, as the uniforms say.
+
+fn general_window(axis: Axis, o: i32, plane: i32) -> Run {
+    var run = dense_window(axis, o, plane);
+    if axis.whole_out > 0 {
+        run = adaptive_window(axis, o, plane);
+    }
+    return run;
+}
+
+fn general_cover(axis: Axis, i: i32, plane: i32) -> Run {
+    var run = Run(0, i32(u32(i + axis.begin) < u32(axis.kernel)), 0);
+    if axis.whole_out > 0 {
+        run = adaptive_cover(axis, i, plane);
+    } else if axis.out > 1 {
+        run = dense_cover(axis, i, plane);
+    }
+    return run;
+}
+
+// All the taps of a `general` window, whether they land on cells or not.
+fn unclipped_window(axis: Axis, o: i32) -> Run {
+    var run = Run(o * axis.stride - axis.begin, axis.kernel, 0);
+    if axis.whole_out > 0 {
+        run = adaptive_window(axis, o, 0);
+    }
+    return run;
+}
+
 fn listed_window(axis: Axis, o: i32, plane: i32) -> Run {
     return Run(i32(starts_at(plane, axis.skip + o)) - axis.begin, axis.kernel, 0);
 }

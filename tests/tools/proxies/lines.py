@@ -21,10 +21,10 @@ _WARPS = 61
 _LONGEST = 1024
 """The accesses that are logged for one thread."""
 
-_ACCESS = re.compile(r"^fn (\w+)_(word|store)\(row: i32, word: i32.*\{$", re.MULTILINE)
-_ARRAY = re.compile(r"(\w+)_data: array<Word(\d+)>")
+_ACCESS = re.compile(r"^fn (\w+)_(word|store|set)\(row: i32, word: i32.*\{$", re.MULTILINE)
+_ARRAY = re.compile(r"(\w+)_data: array<(?:atomic<)?Word(\d+)>")
 _BLOCK = re.compile(
-    r"^(?P<indent> +)(?P<head>(?:if|for|while|loop) .*)\n(?P<body>(?:.*\n)*?)(?P=indent)\}\n",
+    r"^(?P<indent> +)(?P<head>(?:if|for|while|loop) .*\{|loop \{)\n(?P<body>(?:.*\n)*?)(?P=indent)\}\n",
     re.MULTILINE,
 )
 _LOGGING = """
@@ -89,11 +89,11 @@ def _with_paths(source):
 
 
 def logging(source, binding):
-    """The shader, with its accesses logged in one more buffer. Atomics are left out."""
+    """The shader, with its accesses logged in one more buffer. Those of tallies are left out."""
     bits = dict(_ARRAY.findall(source))
 
     def noted(access):
-        name, is_store = access[1], int(access[2] == "store")
+        name, is_store = access[1], int(access[2] != "word")
         return f"{access[0]} note({name}_index(row, word), {int(bits[name]) // 8}u, {is_store}u);"
 
     source = _ACCESS.sub(noted, _with_paths(source))

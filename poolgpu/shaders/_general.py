@@ -1,0 +1,81 @@
+"""Which problems take the *general* shaders, and the one form in which those see them all.
+
+A window that is derived from the input's size, as in adaptive and spatial pyramid pooling, is new
+at each step of a program whose images vary. A compile for it would never be repaid. A general
+shader reads from its uniforms all that a size can change: the window, how it is placed, its divisor
+and the width of its winners. The choice follows from the call alone, so that no result depends on
+earlier calls.
+"""
+
+import math
+
+from poolgpu.shaders._problem import PassAxis, Problem, plain_axis
+
+RANK = 3
+"""The axes of a window in a general shader. One with fewer gets more, each of one cell."""
+
+# These are no knobs for `tune`, which times only calls that it repeats.
+_FEW_WINDOWS = 12
+_LONG_STRIDE = 8
+"""From here on, a loop over a window is as fast as unrolled code."""
+_COMMON_KERNEL = 3
+_MANY_CELLS = 1 << 21
+
+
+def has_channels(problem: Problem) -> bool:
+    """Whether the last axis is no part of the window, so that threads take several of its cells."""
+    last = problem.axes[-1]
+    return problem.channels > 1 or (last.is_plain and last.size > _FEW_WINDOWS)
+
+
+def window_axes(problem: Problem) -> tuple[PassAxis, ...]:
+    return problem.axes[:-1] if has_channels(problem) else problem.axes
+
+
+def is_placed_simply(problem: Problem) -> bool:
+    """Whether `general_window` in `parts/windows.wgsl` finds the windows of every axis."""
+    axes = (*problem.axes, *filter(None, (axis.divisor_axis for axis in problem.axes)))
+    return all(axis.kind in ("sliding", "adaptive") and axis.dilation == 1 for axis in axes)
+
+
+def cannot_generalize(problem: Problem) -> str | None:
+    if not is_placed_simply(problem):
+        return "the windows are dilated, or neither sliding nor adaptive"
+    if problem.is_padded:
+        return "the padding has a mode"
+    return f"the window has more than {RANK} axes" if len(window_axes(problem)) > RANK else None
+
+
+def fixed_window(problem: Problem) -> str | None:
+    """Why a program is likely to keep this window when its input's size changes, if it is."""
+    pooled = [problem.axes[at] for at in problem.pooled]
+    cells = problem.outer * math.prod(axis.size for axis in problem.axes)
+    # Such windows are few in all, and on so many cells unrolled code gains milliseconds.
+    shapes = {(axis.kind, axis.kernel, axis.stride) for axis in pooled}
+    is_common = all(axis.kind == "sliding" and axis.kernel <= _COMMON_KERNEL for axis in pooled)
+    if is_common and len(shapes) <= 1 and cells >= _MANY_CELLS:
+        return "the window is a common one, and there are many cells"
+    if problem.is_adaptive:
+        return None
+    if any(axis.out > 1 and axis.kernel > 2 * axis.stride for axis in pooled):
+        return "the windows overlap"
+    axes = pooled or problem.axes
+    if any(axis.out > _FEW_WINDOWS and axis.stride < _LONG_STRIDE for axis in axes):
+        return "the windows are many and small"
+    return None
+
+
+def generalized(problem: Problem) -> Problem:
+    """The problem with `RANK` axes before any channels. Those of an average all have a divisor."""
+    axes = (plain_axis(1),) * (RANK - len(window_axes(problem))) + problem.axes
+    arithmetic = problem.arithmetic
+    if arithmetic.values.kind == "float" and (problem.reducer.is_linear or arithmetic.inner):
+        divided = (
+            axis._replace(
+                divisor_axis=axis.divisor_axis or plain_axis(axis.out),
+                divides_source=problem.is_transposed,
+            )
+            for axis in axes[:RANK]
+        )
+        axes = (*divided, *axes[RANK:])
+    return problem._replace(axes=axes)

@@ -1,0 +1,48 @@
+// Counts through a box in row-major order with one loop, for the general shaders. A place in the box
+// has a digit for each of the window's axes, and `counts` are the box's sides.
+const AXES = {{ general_rank }};
+const LAST = AXES - 1;
+
+alias Digits = vec{{ general_rank }}<i32>;
+
+fn product(counts: Digits) -> i32 {
+    var total = 1;
+    @unroll for (var a = 0; a < AXES; a++) {
+        total *= counts[a];
+    }
+    return total;
+}
+
+fn digits_of(number: i32, counts: Digits) -> Digits {
+    var digits = Digits();
+    if number > 0 {
+        digits[0] = number;
+        @unroll for (var a = LAST; a >= 1; a--) {
+            let parts = divide(digits[0], counts[a]);
+            digits[0] = parts.x;
+            digits[a] = parts.y;
+        }
+    }
+    return digits;
+}
+
+// The place `count` further on, which is in the same row or starts the next.
+fn advanced(at: Digits, count: i32, counts: Digits) -> Digits {
+    var digits = at;
+    digits[LAST] += count;
+    @unroll for (var a = LAST; a >= 1; a--) {
+        let wraps = digits[a] >= counts[a];
+        digits[a] -= select(0, counts[a], wraps);
+        digits[a - 1] += i32(wraps);
+    }
+    return digits;
+}
+
+// `next_coord`, which spares the division where an axis has one place, as many of these have.
+fn next_place(count: i32) -> i32 {
+    var place = 0;
+    if count > 1 {
+        place = next_coord(count);
+    }
+    return place;
+}

@@ -1,0 +1,33 @@
+// Reads a long run of neighbours in a row as whole words, and checks only those at its two ends.
+{% import "parts/cells.wgsl" as cells with context %}
+const CHUNK = {{ chunk }};
+const LAST_CHUNK = max(PER_WORD, 4);
+
+{{ cells.tree_loader("load_first", words, words, checked=true) }}
+{{ cells.tree_loader("load_chunk", chunk, words, checked=false) }}
+{{ cells.tree_loader("load_last", [words, 4] | max, words, checked=true) }}
+// Combines the sources of `run` into `before`. Their taps lie `spacing` apart.
+fn streamed(before: State, row: Coord, run: Run, spacing: i32, index_stride: i32) -> State {
+    var state = before;
+    let end = run.first + run.count;
+    var origin = run.first & -PER_WORD;
+    if origin < run.first {
+        state = combine(state, load_first(row, origin, run, spacing, index_stride));
+        origin += PER_WORD;
+    }
+    if origin + CHUNK <= end {
+        loop {
+            state = combine(state, load_chunk(row, origin, run, spacing, index_stride));
+            origin += CHUNK;
+            if origin + CHUNK > end { break; }
+        }
+    }
+    if origin < end {
+        loop {
+            state = combine(state, load_last(row, origin, run, spacing, index_stride));
+            origin += LAST_CHUNK;
+            if origin >= end { break; }
+        }
+    }
+    return state;
+}
