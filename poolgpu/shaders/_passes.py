@@ -13,6 +13,7 @@ from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._unroll import View
 from poolgpu.shaders._variant import Launch
 
+_FAR_BITS = 256
 _MAX_SLICES = 256
 """A launch with more work than this many dispatches hold stays whole, so its plan does not fit."""
 
@@ -61,7 +62,7 @@ def _bits(value: int | float, real: Format) -> int:
 
 
 def _views(
-    problem: Problem, launch: Launch, arrays: Mapping[str, Array]
+    problem: Problem, launch: Launch, arrays: Mapping[str, Array], limits: Limits
 ) -> dict[str, tuple[tuple[View, Operand], ...]]:
     def view(operand: Operand, word_bits: int, is_target: bool = False) -> View:
         name, format, band = operand.name, operand.format, arrays[operand.buffer].band
@@ -80,8 +81,13 @@ def _views(
             for o in operands
         )
 
+    def paired(own: View) -> View:
+        """On a GPU, threads that lie far apart touch fewer lines with fewer, wider loads."""
+        is_far = launch.apart * own.format.bits >= _FAR_BITS and not limits.software
+        return own._replace(is_paired=is_far and own.word_bits == 64 and not own.band)
+
     return {
-        "sources": bound(problem.sources, launch.load_bits),
+        "sources": tuple((paired(v), o) for v, o in bound(problem.sources, launch.load_bits)),
         "sides": in_groups(problem.sides),
         "targets": in_groups(problem.targets),
         "tables": bound(problem.tables, 32),
@@ -106,7 +112,7 @@ def describe(
     tuning: Tuning,
 ) -> Iterator[Pass]:
     """The passes that run `launch`. Uniforms are laid out as `parts/pass.wgsl` declares them."""
-    roles = _views(problem, launch, arrays)
+    roles = _views(problem, launch, arrays, limits)
     bound = [pair for pairs in roles.values() for pair in pairs]
     workgroup = tuning.workgroup
     fields = {
@@ -164,6 +170,7 @@ def describe(
         "workgroup": workgroup,
         "lockstep": tuning.lockstep if launch.streams else 0,
         "group": launch.group,
+        "stores_singly": launch.stores_singly,
         "atomics": (),
         "has_barriers": False,
         **launch.baked,

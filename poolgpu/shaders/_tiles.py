@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 from poolgpu._core.window import ceil_div
-from poolgpu.shaders._problem import PassAxis, Problem, plain_axis
+from poolgpu.shaders._code_size import code_weight, state_weight
+from poolgpu.shaders._problem import FORMATS, PassAxis, Problem, plain_axis
 from poolgpu.shaders._ranks import NO_RANKS, Ranks
 from poolgpu.shaders._unroll import Pattern, pattern
 from poolgpu.shaders._variant import (
@@ -57,30 +58,14 @@ def _tiled(problem: Problem) -> Problem:
     return problem._replace(outer=1, axes=(plain_axis(problem.outer), *problem.axes))
 
 
-def _code_weight(problem: Problem, has_cheap_f64: bool) -> int:
-    """How much longer than a float32 maximum's the code for one cell is."""
-    arithmetic = problem.arithmetic
-    has_wide_floats = arithmetic.inner is not None and not (
-        has_cheap_f64 and arithmetic.fits_double
-    )
-    weight = (arithmetic.values.bits == 64) + problem.is_padded + 2 * has_wide_floats
-    return weight + _state_weight(problem)
-
-
-def _state_weight(problem: Problem) -> int:
-    """1, or more for a state of several floats that `combine` rescales."""
-    is_plain = problem.arithmetic.inner is not None or not problem.reducer.is_associative
-    return 1 if is_plain or problem.reducer.state_values == 1 else problem.reducer.state_values + 2
-
-
 def _is_too_large(problem: Problem, patterns: list[Pattern], has_cheap_f64: bool) -> bool:
     first, *inner = patterns
     sources = math.prod(len(axis.offsets) for axis in inner)
     targets = math.prod(len(axis.taps) for axis in inner)
     kept = first.kept * (targets if problem.is_separable else sources)
     loads = sources * min(first.advance, len(first.offsets))
-    cells = max(loads, targets * len(first.taps)) * _code_weight(problem, has_cheap_f64)
-    most_kept = _MAX_KEPT * (3 if problem.reducer.sorts else 1) // _state_weight(problem)
+    cells = max(loads, targets * len(first.taps)) * code_weight(problem, has_cheap_f64)
+    most_kept = _MAX_KEPT * (3 if problem.reducer.sorts else 1) // state_weight(problem)
     return cells > _MAX_LOADS or kept > most_kept
 
 
@@ -152,14 +137,17 @@ def build_tile(
     template: str = "tile.wgsl",
     compares: int = 0,
     ranks: Ranks = NO_RANKS,
+    stores_singly: bool = False,
     **baked: object,
 ) -> None:
     """`compares` are the comparisons that one result takes beyond the loads, and `baked`
-    further variables of `template`."""
+    further variables of `template`. With `stores_singly`, a block need not fill a word."""
     tuning, walks = planner.tuning, len(problem.axes) > 1
     swapped = _swapped(problem, planner)
     problem = swapped or problem
-    found = layout(problem, columns, middle, planner.limits.has_cheap_f64) or layout(problem, 1, 1)
+    whole_words = tuple(target._replace(format=FORMATS["uint32"]) for target in problem.targets)
+    laid = problem._replace(targets=whole_words) if stores_singly else problem
+    found = layout(laid, columns, middle, planner.limits.has_cheap_f64) or layout(laid, 1, 1)
     assert found is not None
     problem = _tiled(problem)
     patterns, origins = zip(*found, strict=True)
@@ -188,6 +176,8 @@ def build_tile(
             across * segments,
             thread_work=opening + steps * step_work,
             group=len(patterns[-1].taps),
+            stores_singly=stores_singly,
+            apart=patterns[-1].advance,
             extras=ranks.extras,
             uniforms={
                 **ranks.uniforms,

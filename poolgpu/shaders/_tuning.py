@@ -41,6 +41,10 @@ class Tuning(NamedTuple):
     """The words that a thread of `box` or `cooperative` loads in one turn."""
     box_turns: Annotated[int, (32, 128, 512, 2048, 8192)] = 2048
     """The most turns that such a thread takes. A larger window is shared among more."""
+    span_cells: Annotated[int, (4, 8, 16)] = 8
+    """The cells that a thread of `doubling` holds."""
+    step_states: Annotated[int, (16, 32, 64)] = 64
+    """The most results of one step of a scan, in all its columns. A wide state counts twice."""
 
     # The hand-over points between variants.
     team_terms: Annotated[int, (9, 33, 65, 257, 1025)] = 33
@@ -87,13 +91,14 @@ SOFTWARE = Tuning(
     lockstep=8,
 )
 
-# A GPU wants many short threads, with neighbours on neighbouring addresses. Not yet measured.
+# A GPU wants many short threads, with neighbours on neighbouring addresses, and states that fit its
+# registers. This table is fitted to the figures of docs/gpu-proxies.md, and has not been timed.
 HARDWARE = Tuning(
     workgroup=128,
     min_threads=131_072,
     min_steps=4,
-    line_results=4,
-    tile_columns=4,
+    line_results=2,
+    tile_columns=2,
     tile_channels=4,
     tile_middle=2,
     across=4,
@@ -103,6 +108,7 @@ HARDWARE = Tuning(
     lockstep=0,
     box_slots=1,
     box_turns=128,
+    step_states=32,
 )
 
 

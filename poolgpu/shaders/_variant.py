@@ -38,10 +38,12 @@ class Launch(NamedTuple):
     """How many bits of a source it loads at a time. 32 suits single elements."""
     streams: bool = False
     """Whether each thread reads memory in order, and ends where the next thread starts."""
+    apart: int = 0
+    """How many columns of a source lie between neighbouring threads, if each reads them all."""
     is_general: bool = False
     """Whether uniforms tell the kind of each axis and the width of winners. See `_general.py`."""
     stores_singly: bool = False
-    """Whether it uses `store_result`, so that threads may share a word of a narrow target."""
+    """Whether threads may share a word of a narrow target. `group` must then be 1."""
     extras: tuple[Operand, ...] = ()
     """Arrays to bind beside the problem's."""
     clears: tuple[Operand, ...] = ()

@@ -2,7 +2,7 @@
 
 from poolgpu.shaders._each import row_threads
 from poolgpu.shaders._problem import Problem
-from poolgpu.shaders._variant import Launch, Planner, Variant, associative, word_group
+from poolgpu.shaders._variant import Launch, Planner, Variant, associative, least_group, word_group
 
 
 def _cannot(problem: Problem) -> str | None:
@@ -17,7 +17,7 @@ def _cannot(problem: Problem) -> str | None:
 
 
 def _build(problem: Problem, planner: Planner) -> None:
-    group = max(planner.tuning.tile_columns // 2, word_group(problem.targets + problem.sources))
+    group = max(planner.tuning.tile_columns // 2, word_group(problem.sources), least_group(problem))
     threads, work = row_threads(problem, group), group * (problem.cells + 1)
     planner.dispatch(problem, Launch("k2s2.wgsl", threads, work, group, load_bits=128))
 

@@ -10,6 +10,7 @@ from poolgpu.shaders._variant import Planner, Variant, sorts
 
 MAX_TAPS = 49
 """Above this, a sorting network takes too long to compile."""
+_FEW_TAPS = 25
 
 
 def _cannot(problem: Problem) -> str | None:
@@ -28,10 +29,12 @@ def _build(problem: Problem, planner: Planner) -> None:
         wanted = wanted[first : first + 1 + rank.blends]
     # Further rounds count the cells, and find those that hold the keys.
     compares = len(selection_network(taps, wanted)) + 3 * taps
-    columns, table = 4 if taps <= 25 else 2, ranks_for(problem, planner)
-    build_tile(
-        problem, planner, columns, 1, "median_tile.wgsl", compares, table, taps=taps, wanted=wanted
-    )
+    columns = max(1, planner.tuning.tile_columns // (4 if taps <= _FEW_TAPS else 8))
+    table = ranks_for(problem, planner)
+    # A GPU's registers do not hold the large windows of all the results that share a word.
+    is_alone = columns == 1 and taps > _FEW_TAPS
+    baked = {"taps": taps, "wanted": wanted}
+    build_tile(problem, planner, columns, 1, "median_tile.wgsl", compares, table, is_alone, **baked)
 
 
 VARIANT = Variant("median-tile", sorts, _build, _cannot, is_baked=True, takes_footprints=True)

@@ -1,22 +1,31 @@
 // median-tile: the tile's traversal, with a sorting network for each window. Keys have 32 bits.
 {% include "tile.wgsl" %}
 
+{% set is_flagged = arithmetic.values.kind != "float" and arithmetic.values.bits == 32 %}
 const TAPS = {{ taps }};
 
+// 1 for a cell that counts, and else 0. Any other has the key LOWEST, which only 32-bit integers use
+// too. The flags of a whole tile would overfill the scalar registers of an AMD GPU.
+fn presence(cell: State) -> i32 {
+    return {{ "i32(cell.counts)" if is_flagged else "i32(min(u32(cell.key ^ LOWEST), 1u))" }};
+}
+
 fn picked_from(cells: array<State, TAPS>) -> State {
-    var has_nan = false;
+    var greatest = LOWEST;
     var count = 0;
 {% for c in range(taps) %}
     let cell{{ c }} = cells[{{ c }}];
-    has_nan |= cell{{ c }}.counts & holds_nan(cell{{ c }});
-    count += i32(cell{{ c }}.counts);
+    greatest = max(greatest, cell{{ c }}.key);
+    count += presence(cell{{ c }});
 {% endfor %}
+    let has_nan = holds_nan(cell_state(greatest, 0u, 0, true));
 
     // Of the cells that do not count, so many go first that the wanted one has a full window's rank.
+    // The others go last, since LOWEST less 1 is the greatest i32.
     var before = {{ "0" if arithmetic.rank is none else "%d - rank_of(count)" % wanted.start }};
 {% for c in range(taps) %}
-    var key{{ c }} = select(select(HIGHEST, LOWEST, before > 0), cell{{ c }}.key, cell{{ c }}.counts);
-    before -= i32(!cell{{ c }}.counts);
+    before -= 1 - presence(cell{{ c }});
+    var key{{ c }} = cell{{ c }}.key + ((before >> 31u) & (presence(cell{{ c }}) - 1));
 {% endfor %}
 
     var low: Key;
@@ -35,20 +44,15 @@ fn picked_from(cells: array<State, TAPS>) -> State {
     longest = max(longest, length);
 {% endfor %}
 {% endif %}
-    let lower = first_holding(cells, select(found, HIGHEST, has_nan));
-    return {{ "blended(lower, first_holding(cells, key%d), count)" % wanted[-1] if arithmetic.blends else "lower" }};
+    let lower = first_holding(cells, select(found, HIGHEST, has_nan), count);
+    return {{ "blended(lower, first_holding(cells, key%d, count), count)" % wanted[-1] if arithmetic.blends else "lower" }};
 }
 
-fn first_holding(cells: array<State, TAPS>, key: Key) -> State {
-    var first = State();
+fn first_holding(cells: array<State, TAPS>, key: Key, count: i32) -> State {
+    var first = cell_state(key, 0u, 0, count > 0);
     @unroll for (var c = TAPS - 1; c >= 0; c--) {
-        first = if_holding(cells[c], key, first);
+        let holds = {{ "cells[c].counts & " if is_flagged }}(cells[c].key == key);
+        first = cell_state(key, select(first.raw, cells[c].raw, holds), select(first.tap, cells[c].tap, holds), first.counts);
     }
     return first;
-}
-
-fn if_holding(cell: State, key: Key, other: State) -> State {
-    let holds = cell.counts & (cell.key == key);
-    let raw = select(other.raw, cell.raw, holds);
-    return cell_state(key, raw, select(other.tap, cell.tap, holds), other.counts | holds);
 }

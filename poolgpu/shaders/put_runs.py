@@ -3,16 +3,55 @@
 import math
 
 from poolgpu._core.window import ceil_div
-from poolgpu.shaders._problem import Problem
+from poolgpu.shaders._problem import PassAxis, Problem
 from poolgpu.shaders._stages import split_axes, widened
-from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant, named
+from poolgpu.shaders._variant import MAX_CHAIN, MAX_TURNS, Launch, Planner, Variant, named
 
 
 def _cannot(problem: Problem) -> str | None:
     return None if problem.winners_advance else "a winner can move back"
 
 
+def _covering(axis: PassAxis, length: int) -> int:
+    """The most windows that reach into `length` cells."""
+    if axis.kind == "sliding":
+        windows = ceil_div(length + axis.span, axis.stride)
+    elif axis.kind == "adaptive":
+        windows = ceil_div(length * axis.whole_out, axis.whole_size) + 2
+    else:
+        windows = length + axis.kernel + 1
+    return min(windows, axis.out)
+
+
+def _in_teams(problem: Problem, planner: Planner) -> Launch | None:
+    """On a GPU, threads that each walked their own part of a row would not coalesce."""
+    axis, tuning = problem.axes[0], planner.tuning
+    if planner.limits.software or len(problem.axes) > 1 or axis.dilation > 1:
+        return None
+    wanted = ceil_div(tuning.workgroup * tuning.team_turns * axis.size, axis.out)
+    segments = max(1, axis.size // max(axis.span, wanted))
+    length = ceil_div(axis.size, segments)
+    segments, windows = ceil_div(axis.size, length), _covering(axis, length)
+    team = min(tuning.workgroup, 1 << (windows - 1).bit_length())
+    turns = ceil_div(windows, team)
+    if turns > MAX_CHAIN:
+        return None
+    return Launch(
+        "put_runs_team.wgsl",
+        problem.outer * segments * team,
+        thread_work=2 * turns + 1,
+        load_bits=32,
+        stores_singly=True,
+        clears=problem.targets,
+        uniforms={"team": team, "segments": segments, "length": length, "turns": turns},
+        baked={"has_barriers": True},
+    )
+
+
 def _dispatch(problem: Problem, planner: Planner) -> None:
+    if launch := _in_teams(problem, planner):
+        planner.dispatch(problem, launch)
+        return
     axis, tuning = problem.axes[0], planner.tuning
     across = math.prod(problem.target_shape) // axis.size * axis.step
     # Two threads both read the windows at their border, so a segment is at least a window long.
@@ -20,13 +59,7 @@ def _dispatch(problem: Problem, planner: Planner) -> None:
     segments = max(ceil_div(tuning.min_threads, across), axis.out // (MAX_TURNS // 4 * axis.step))
     length = min(axis.size, max(shortest, ceil_div(axis.size, segments)))
     segments = ceil_div(axis.size, length)
-    if axis.kind == "sliding":
-        windows = ceil_div(length + axis.span, axis.stride)
-    elif axis.kind == "adaptive":
-        windows = ceil_div(length * axis.whole_out, axis.whole_size) + 2
-    else:
-        windows = length + axis.kernel + 1
-    turns = ceil_div(min(windows, axis.out), axis.step)
+    turns = ceil_div(_covering(axis, length), axis.step)
     for skipped in range(0, turns, MAX_TURNS):
         planner.dispatch(
             problem,

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from poolgpu._core.window import ceil_div
+from poolgpu.shaders._code_size import power_weight
 from poolgpu.shaders._problem import Operand, PassAxis, Problem
 from poolgpu.shaders._stages import first_stage
 from poolgpu.shaders._tuning import Tuning
@@ -60,7 +61,7 @@ class _Walk(NamedTuple):
     begin: int
 
 
-def _walk(axis: PassAxis) -> _Walk:
+def walk_of(axis: PassAxis) -> _Walk:
     if axis.transposed:
         return _Walk(1, axis.stride, axis.span - 1 - axis.begin)
     return _Walk(axis.stride, 1, axis.begin)
@@ -75,15 +76,25 @@ def _columns(problem: Problem) -> int:
     return max(2, least_group(problem))
 
 
-def _results(problem: Problem) -> int:
+def _most_results(problem: Problem, planner: Planner) -> int:
+    """The longest step whose states fit a GPU's registers, and whose powers compile quickly."""
+    lanes = 1 if _is_along(problem) else _columns(problem)
+    is_wide = problem.arithmetic.winners or problem.reducer.state_values > 2
+    states = planner.tuning.step_states // lanes // (1 + is_wide)
+    powers = 2 * _STEP_CELLS // max(1, power_weight(problem, planner.limits.has_cheap_f64) * lanes)
+    return max(2, min(states, powers))
+
+
+def _results(problem: Problem, most: int = _MAX_BLOCK) -> int:
     """The results of one step, or 0 if no block fits in the window."""
-    axis, walk = problem.axes[0], _walk(problem.axes[0])
+    axis, walk = problem.axes[0], walk_of(problem.axes[0])
     multiple = math.lcm(walk.gap, max(2, least_group(problem)) if _is_along(problem) else 1)
     wanted = _STEP_CELLS if _is_along(problem) else _STEP_CELLS // 2 // _columns(problem)
     # Longer steps for longer windows, which would have too many cores under way.
     while wanted < _STEP_CELLS and axis.kernel > 2 * wanted * wanted * walk.stride:
         wanted *= 2
     longest = min(axis.kernel, max(wanted, 4 * walk.stride), _MAX_BLOCK) // walk.stride
+    longest = min(longest, most)
     if longest < multiple:
         return multiple if multiple * walk.stride <= min(axis.kernel, _MAX_BLOCK) else 0
     return multiple << (longest // multiple).bit_length() - 1
@@ -116,9 +127,9 @@ def _sources(walk: _Walk, start: int, count: int) -> tuple[tuple[int, ...], int]
     return tuple(range(-start % walk.gap, count, walk.gap)), ceil_div(start, walk.gap)
 
 
-def _plan_cores(problem: Problem, planner: Planner, block: int, steps: int) -> Operand:
+def plan_cores(problem: Problem, planner: Planner, block: int, steps: int) -> Operand:
     """Reduce what lies between each step's head and tail, as a pooling of its own."""
-    axis, walk = problem.axes[0], _walk(problem.axes[0])
+    axis, walk = problem.axes[0], walk_of(problem.axes[0])
     start = block * axis.dilation - walk.begin
     cells, first = _sources(walk, start, axis.kernel - block)
     low, high = (0, axis.out) if axis.transposed else (axis.low, axis.high)
@@ -140,11 +151,12 @@ def _plan_cores(problem: Problem, planner: Planner, block: int, steps: int) -> O
 
 
 def _build(problem: Problem, planner: Planner) -> None:
-    axis, walk, results = problem.axes[0], _walk(problem.axes[0]), _results(problem)
+    axis, walk = problem.axes[0], walk_of(problem.axes[0])
+    results = _results(problem, _most_results(problem, planner))
     block, is_along = results * walk.stride, _is_along(problem)
     steps = ceil_div(ceil_div(axis.writes, axis.dilation), results)
     cores_kept = ceil_div(axis.kernel - block, block)
-    extras = (_plan_cores(problem, planner, block, steps),) if cores_kept > _MAX_CORES else ()
+    extras = (plan_cores(problem, planner, block, steps),) if cores_kept > _MAX_CORES else ()
     cores_kept = 0 if extras else max(cores_kept, 1)
 
     words = word_group(problem.sources) if is_along else 1
@@ -189,6 +201,7 @@ def _build(problem: Problem, planner: Planner) -> None:
             thread_work=lane_work * (1 if is_along else group),
             group=group,
             streams=is_along and not planner.array(problem.targets[0]).band,
+            apart=group if len(problem.axes) > 1 else 0,
             extras=extras,
             uniforms={
                 "head_origin": head_origin,  # The first source of the axis's first head.

@@ -48,6 +48,9 @@ KNOBS = {
     "channels-last": replace(_SMALL, layouts=("channels_last",), channels=(2, 19)),
     "tile": replace(_SMALL, ranks=(2, 2, 3)),
     "scan": replace(_SMALL, ranks=(1, 1, 2), kernel=(6, 90), size=(20, 300), work=10**6),
+    "doubling": replace(
+        _SMALL, ranks=(1,), kernel=(2, 700), stride=(1, 1), size=(20, 1500), work=10**6
+    ),
     "reduction": replace(_ANY, kernel=(1, 12)),
     "separable": replace(_ANY, ranks=(2, 3)),
     "footprint": replace(_SMALL, kernel=(1, 9), option_percent=45),

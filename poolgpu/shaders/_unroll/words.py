@@ -17,6 +17,8 @@ class View(NamedTuple):
     """Whether a uniform gives the width of its elements, which the shader handles as u32."""
     is_shared: bool = False
     """Whether several threads store to one word. They set its bits atomically, from zero."""
+    is_paired: bool = False
+    """Whether its words of 64 bits are loaded two at a time. A row may start in mid-pair."""
 
     @property
     def per_word(self) -> int:
@@ -59,6 +61,19 @@ class Loads(NamedTuple):
     """The expression for the record at each offset."""
 
 
+def _from_pairs(view: View, row: str, word: int, first: int, statements: dict[str, str]) -> str:
+    """WGSL for a `word`, given the `first` that is read. It adds the loads to `statements`."""
+    start = f"{view.name}_start"
+    index = f"{view.name}_index({row}, (column >> {view.shift}u) + {first})"
+    statements[start] = f"let {start} = i32({index});"
+    halves = []
+    for pair, half in (divmod(word - first + is_odd, 2) for is_odd in (0, 1)):
+        name = f"{view.name}_pair{pair}"
+        statements[name] = f"let {name} = {view.name}_pair(({start} >> 1u) + {pair});"
+        halves.append(f"{name}.{'zw' if half else 'xy'}")
+    return f"vec4(select({halves[0]}, {halves[1]}, ({start} & 1) == 1), 0u, 0u)"
+
+
 def load_records(
     record: str, views: Sequence[View], row: str, offsets: Sequence[int], align: int, phase: int = 0
 ) -> Loads:
@@ -75,8 +90,13 @@ def load_records(
         word, at = divmod(offset + phase % view.per_word, view.per_word)
         name = f"{view.name}{word}"
         load = f"{view.name}_word({row}, (column >> {view.shift}u) + {word})"
+        if view.is_paired:
+            load = _from_pairs(view, row, word, first_word(view), statements)
         statements[name] = f"let {name} = {load};"
         return view.element(name, at)
+
+    def first_word(view: View) -> int:
+        return (min(offsets) + phase % view.per_word) // view.per_word
 
     fields = [[element(view, offset) for offset in offsets] for view in views]
     records = [f"{record}({', '.join(own[at] for own in fields)})" for at in range(len(offsets))]

@@ -4,7 +4,7 @@
 
 {% for view in views %}
 {% set name, bits = view.name, view.format.bits %}
-{% set type = "atomic<i32>" if name in atomics else ("atomic<Word%d>" if view.is_shared else "Word%d") % view.word_bits %}
+{% set type = "atomic<i32>" if name in atomics else ("atomic<Word%d>" if view.is_shared else "Word%d") % (view.word_bits * (1 + view.is_paired)) %}
 {% set word = "Word256" if bits == 256 else "vec4<u32>" %}
 @group(0) @binding({{ loop.index }}) var<storage, read_write> {{ name }}_data: array<{{ type }}>;
 
@@ -22,9 +22,21 @@ fn {{ name }}_index(row: i32, word: i32) -> u32 {
 {% endif %}
 }
 
+{% if view.is_paired %}
+fn {{ name }}_pair(pair: i32) -> vec4<u32> {
+    return from_word128({{ name }}_data[u32(pair)]);
+}
+
+fn {{ name }}_word(row: i32, word: i32) -> vec4<u32> {
+    let index = {{ name }}_index(row, word);
+    let pair = {{ name }}_pair(i32(index >> 1u));
+    return vec4(select(pair.xy, pair.zw, (index & 1u) == 1u), 0u, 0u);
+}
+{% else %}
 fn {{ name }}_word(row: i32, word: i32) -> {{ word }} {
     return from_word{{ view.word_bits }}({{ name }}_data[{{ name }}_index(row, word)]);
 }
+{% endif %}
 
 fn {{ name }}_store(row: i32, word: i32, w: {{ word }}) {
     {{ name }}_data[{{ name }}_index(row, word)] = to_word{{ view.word_bits }}(w);
@@ -76,9 +88,13 @@ fn load_side_inputs(row: i32, column: i32) -> SideInputs {
     return SideInputs({% for view in sides %}{{ view.name }}_at(row, column), {% endfor %});
 }
 
-// Stores whole words, so `column` must be a multiple of GROUP.
+// Stores whole words, so `column` must be a multiple of GROUP. A launch that `stores_singly` has a
+// GROUP of 1.
 fn store_results(results: array<Result, GROUP>, row: i32, column: i32) {
-{% for view in targets %}
+{% if stores_singly %}
+    store_result(results[0], row, column);
+{% endif %}
+{% for view in targets if not stores_singly %}
 {% for word in unroll.result_words(view, group) %}
     if column + {{ loop.index0 * view.per_word }} < u.width {
         {{ view.name }}_store(row, (column >> {{ view.shift }}u) + {{ loop.index0 }}, {{ word }});
@@ -87,7 +103,7 @@ fn store_results(results: array<Result, GROUP>, row: i32, column: i32) {
 {% endfor %}
 }
 
-// Stores one result. It needs a launch that `stores_singly`.
+// Stores one result, in a launch that `stores_singly`.
 fn store_result(result: Result, row: i32, column: i32) {
 {% for view in targets %}
 {% set name = view.name %}

@@ -20,7 +20,7 @@ fn cell_state(key: Key, raw: Raw, tap: i32, counts: bool) -> State {
 }
 
 fn masked(state: State, keep: bool) -> State {
-    return cell_state(state.key, state.raw, state.tap, state.counts & keep);
+    return cell_state(select(LOWEST, state.key, keep), state.raw, state.tap, state.counts & keep);
 }
 
 // Chooses between a cell and the padding in its place.

@@ -12,7 +12,7 @@ from unittest import mock
 
 import numpy as np
 
-from poolgpu._webgpu.device import Job, get_device
+from poolgpu._webgpu.device import CompileError, Job, get_device
 from tests.webgpu.device.support import as_words
 
 WARP, LINE_BYTES = 32, 128
@@ -21,7 +21,8 @@ _WARPS = 61
 _LONGEST = 1024
 """The accesses that are logged for one thread."""
 
-_ACCESS = re.compile(r"^fn (\w+)_(word|store|set)\(row: i32, word: i32.*\{$", re.MULTILINE)
+# A statement that reads or writes an array. `parts/arrays.wgsl` has them all.
+_ACCESS = re.compile(r"^ *(return)?.*?\b(\w+)_data\[(.*?)\].*$", re.MULTILINE)
 _ARRAY = re.compile(r"(\w+)_data: array<(?:atomic<)?Word(\d+)>")
 _BLOCK = re.compile(
     r"^(?P<indent> +)(?P<head>(?:if|for|while|loop) .*\{|loop \{)\n(?P<body>(?:.*\n)*?)(?P=indent)\}\n",
@@ -81,8 +82,9 @@ def _with_paths(source):
         if re.search(r"\breturn\b", body):
             return f"{indent}{head}\n{_with_paths(body)}{indent}}}\n"
         return (
-            f"{{ let before = path; var turn = 1u; {head} path = hashed(before, turn); turn++;\n"
-            f"{_with_paths(body)}}} path = hashed(before, 0u); }}\n"
+            f"{{ let path_before = path; var path_turn = 1u; {head}\n"
+            f"path = hashed(path_before, path_turn); path_turn++;\n"
+            f"{_with_paths(body)}}} path = hashed(path_before, 0u); }}\n"
         )
 
     return _BLOCK.sub(followed, source)
@@ -93,8 +95,10 @@ def logging(source, binding):
     bits = dict(_ARRAY.findall(source))
 
     def noted(access):
-        name, is_store = access[1], int(access[2] != "word")
-        return f"{access[0]} note({name}_index(row, word), {int(bits[name]) // 8}u, {is_store}u);"
+        statement, is_load, name, index = access[0], *access.groups()
+        if name not in bits:
+            return statement
+        return f"note({index}, {int(bits[name]) // 8}u, {int(not is_load)}u); {statement}"
 
     source = _ACCESS.sub(noted, _with_paths(source))
     source = re.sub(r"(?m)^fn main\(.*\{$", r"\g<0> start_log(id);", source)
@@ -134,7 +138,12 @@ def counting():
             memory.zero_().numpy().view(np.uint32)[:2] = apart, width
 
         log = job.keep(job.upload(16 * (1 + sampled * WARP * _LONGEST), fill))
-        dispatch(job, logging(source, len(buffers) + 1), [*buffers, log], uniforms, groups, work)
+        try:
+            dispatch(
+                job, logging(source, len(buffers) + 1), [*buffers, log], uniforms, groups, work
+            )
+        except CompileError as error:  # The engine would plan the same shader again, without end.
+            raise RuntimeError(f"a shader does not compile with its log: {error}") from None
         logs.append((log, warps / sampled))
 
     with mock.patch.object(Job, "dispatch", logged):
