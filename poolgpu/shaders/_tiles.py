@@ -120,6 +120,14 @@ def _swapped(problem: Problem, planner: Planner) -> Problem | None:
     return None if cannot_tile(swapped) else swapped
 
 
+def _may_overhang(axis: PassAxis) -> bool:
+    """Whether a result's sources may lie outside the axis."""
+    if axis.transposed:
+        return True
+    low, high = max(axis.low, 0), min(axis.high, axis.size)
+    return axis.start(0) < low or axis.start(axis.out - 1) + axis.span > high
+
+
 def _work(patterns: Sequence[Pattern], compares: int) -> tuple[int, int]:
     """The cells that a thread reads to fill its kept slabs, and the work of each step after."""
     first, *inner = patterns
@@ -192,7 +200,7 @@ def build_tile(
                 "phase": origins[-1] % word_group(problem.sources),
                 "walks": walks,
                 "swaps_axes": swapped is not None,
-                "pools_columns": not problem.axes[-1].is_plain,
+                "checks_columns": _may_overhang(problem.axes[-1]),
                 **baked,
             },
         ),

@@ -19,7 +19,7 @@ var<private> outer: i32;
 var<private> block: array<i32, RANK>;
 var<private> origin: array<i32, RANK>;
 
-{{ cells.loader("load_columns", columns.offsets, columns.advance, phase, checked=pools_columns) }}
+{{ cells.loader("load_columns", columns.offsets, columns.advance, phase, checked=checks_columns) }}
 // The block's sources in the row that lies at `offsets` from its first.
 fn load_row(offsets: array<i32, RANK - 1>) -> array<State, {{ columns.offsets | length }}> {
     var row = unchecked(outer);
