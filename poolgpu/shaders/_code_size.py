@@ -1,4 +1,7 @@
-"""How much code a cell takes, by which the variants that unroll keep their compiles short."""
+"""How much code a cell takes, by which the variants that unroll keep their compiles short.
+
+`python -m tests.tools.compile_times` shows whether they do.
+"""
 
 from poolgpu.shaders._problem import Problem
 
@@ -9,15 +12,27 @@ def state_weight(problem: Problem) -> int:
     return 1 if is_plain or problem.reducer.state_values == 1 else problem.reducer.state_values + 2
 
 
-def power_weight(problem: Problem, has_cheap_f64: bool) -> int:
-    """0, or more where powers are taken in wide floats. Those of float64 are long series."""
+def _power_weight(problem: Problem, has_cheap_f64: bool) -> int:
+    """What powers add. Those in wide floats add most."""
     arithmetic = problem.arithmetic
-    if arithmetic.inner is None or (has_cheap_f64 and arithmetic.fits_double):
+    if arithmetic.inner is None:
         return 0
-    return 6 if arithmetic.real.bits == 64 else 2
+    if has_cheap_f64 and arithmetic.fits_double:
+        return 2
+    # With padding, each cell also takes the power of that.
+    return (6 if arithmetic.p else 8) * (1 + problem.is_padded)
 
 
 def code_weight(problem: Problem, has_cheap_f64: bool) -> int:
-    """How much longer than a float32 maximum's the code for one cell is."""
-    weight = (problem.arithmetic.values.bits == 64) + problem.is_padded
-    return weight + power_weight(problem, has_cheap_f64) + state_weight(problem)
+    """How much longer than a float32 sum's the code for one cell is."""
+    bits, names = problem.arithmetic.values.bits, {source.name for source in problem.sources}
+    loading = len(names & {"mask", "winners"}) + (bits < 32)
+    padding = problem.is_padded + 2 * problem.repeats_axis
+    has_keys = problem.reducer.picks_cell and problem.reducer.is_associative
+    reducing = state_weight(problem) + has_keys + _power_weight(problem, has_cheap_f64)
+    return (loading + padding + reducing) * (2 if bits == 64 else 1)
+
+
+def is_heavy(problem: Problem, has_cheap_f64: bool) -> bool:
+    """Whether arithmetic takes most of the time, so that unrolling the loads gains little."""
+    return state_weight(problem) + _power_weight(problem, has_cheap_f64) > 3

@@ -57,6 +57,8 @@ def fixed_window(problem: Problem) -> str | None:
         return "the window is a common one, and there are many cells"
     if problem.is_adaptive:
         return None
+    if problem.targets[0].name == "partial":
+        return "it is a stage of a larger window"
     if any(axis.out > 1 and axis.kernel > 2 * axis.stride for axis in pooled):
         return "the windows overlap"
     axes = pooled or problem.axes

@@ -156,8 +156,7 @@ def describe(
             for axis in problem.axes
         ),
         "padded": problem.is_padded,
-        "repeats_axis": problem.padding_mode == "symmetric"
-        and any(max(-axis.low, axis.high - axis.size) > axis.size for axis in problem.axes),
+        "repeats_axis": problem.repeats_axis,
         "maps_columns": problem.is_padded and problem.axes[-1].is_padded,
         "has_channels": bool(problem.tables) and problem.channels > 1,
         "fields": tuple(fields),

@@ -21,6 +21,8 @@ _MAX_TAPS = 25
 """Of a footprint, whose windows share no partial results. A sort may have twice as many."""
 _MAX_LOADS = 200
 """The most cells that one step loads, or stores. Compile time grows faster than the code."""
+_MAX_PAIRS = 1000
+"""The most pairs of a source and a target in one step, where they share no partial results."""
 _MAX_KEPT = 160
 """The most states that a thread keeps from one step to the next. A median has no other
 quick way, and may keep three times as many."""
@@ -66,7 +68,9 @@ def _is_too_large(problem: Problem, patterns: list[Pattern], has_cheap_f64: bool
     loads = sources * min(first.advance, len(first.offsets))
     cells = max(loads, targets * len(first.taps)) * code_weight(problem, has_cheap_f64)
     most_kept = _MAX_KEPT * (3 if problem.reducer.sorts else 1) // state_weight(problem)
-    return cells > _MAX_LOADS or kept > most_kept
+    is_direct = not problem.is_separable and problem.footprint is None
+    pairs = math.prod(sum(map(len, axis.taps)) for axis in patterns) if is_direct else 0
+    return cells > _MAX_LOADS or kept > most_kept or pairs > _MAX_PAIRS
 
 
 def layout(

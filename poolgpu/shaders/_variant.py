@@ -93,7 +93,7 @@ class Variant(NamedTuple):
     is_baked: bool = False
     """Whether it is compiled for particular windows, which tiny problems do not repay."""
     is_general: bool = False
-    """Whether one shader of it serves all windows, so that it goes first for tiny problems."""
+    """Whether one of its shaders serves all windows, so that it goes first for tiny problems."""
     is_for_gpus: bool = False
     takes_footprints: bool = False
     takes_weights: bool = False

@@ -3,6 +3,7 @@
 import math
 
 from poolgpu._core.window import ceil_div
+from poolgpu.shaders._code_size import is_heavy
 from poolgpu.shaders._general import (
     RANK,
     cannot_generalize,
@@ -69,12 +70,13 @@ def _dispatch(problem: Problem, planner: Planner, has_teams: bool) -> None:
     """`box.wgsl` explains slots, items and teams."""
     problem, tuning = _numbered(problem), planner.tuning
     *upper, last = windows = problem.axes[:RANK]
-    is_across, is_light = len(problem.axes) > RANK, problem.reducer.state_values <= 2
+    is_across = len(problem.axes) > RANK
+    is_light = not is_heavy(problem, planner.limits.has_cheap_f64)
     words = 1 if is_across else word_group(problem.sources)
     if is_across:
         slots = min(tuning.across if is_light else 2, 1 << (problem.axes[-1].size - 1).bit_length())
     else:
-        slots = min(tuning.box_slots, max(1, CHUNK // words // (1 if is_light else 4)))
+        slots = min(tuning.box_slots, CHUNK // words) if is_light else 1
     may_stream = not (is_across or has_teams)
     streams = may_stream and (last.terms >= _LONG_ROW or problem.outer < slots)
     rows = math.prod(axis.terms for axis in upper)

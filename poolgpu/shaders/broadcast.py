@@ -4,6 +4,7 @@ import math
 
 from poolgpu._core.reducer import Reducer
 from poolgpu._core.window import ceil_div
+from poolgpu.shaders._code_size import is_heavy
 from poolgpu.shaders._general import cannot_generalize, fixed_window, generalized, has_channels
 from poolgpu.shaders._problem import Problem, plain_axis
 from poolgpu.shaders._tuning import Tuning
@@ -13,7 +14,6 @@ from poolgpu.shaders._variant import (
     Planner,
     Variant,
     columns_across,
-    least_group,
     needs_one_axis,
 )
 
@@ -47,17 +47,18 @@ def _loses(problem: Problem, tuning: Tuning) -> str | None:
     return None if is_far else fixed_window(problem)
 
 
-def _group(problem: Problem, tuning: Tuning) -> int:
+def _group(problem: Problem, planner: Planner) -> int:
     """The neighbouring cells that a thread fills at a time."""
-    if not problem.reducer.is_linear:
-        return max(2, least_group(problem))
+    tuning = planner.tuning
+    if is_heavy(problem, planner.limits.has_cheap_f64):
+        return 4
     if has_channels(problem):
         return columns_across(problem, tuning.across * (1 if problem.sides else 2))
     return max(4, tuning.broadcast // 2)
 
 
 def _build(problem: Problem, planner: Planner) -> None:
-    tuning, group = planner.tuning, _group(problem, planner.tuning)
+    tuning, group = planner.tuning, _group(problem, planner)
     is_global = len(problem.axes) == 1 and problem.axes[0].is_whole
     if is_global:  # A thread then walks down the planes.
         problem = problem._replace(outer=1, axes=(plain_axis(problem.outer), *problem.axes))

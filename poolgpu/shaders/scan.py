@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from poolgpu._core.window import ceil_div
-from poolgpu.shaders._code_size import power_weight
+from poolgpu.shaders._code_size import code_weight
 from poolgpu.shaders._problem import Operand, PassAxis, Problem
 from poolgpu.shaders._stages import first_stage
 from poolgpu.shaders._tuning import Tuning
@@ -22,6 +22,8 @@ from poolgpu.shaders._variant import (
 _STEP_CELLS = 16
 """The results of a step, in all columns. A longer loop body falls out of a CPU's caches."""
 _MAX_BLOCK = 64
+_MAX_CODE = 192
+"""The cells of a block in all its columns, each times the weight of its code."""
 _MAX_CORES = 16
 """The most cores that a thread builds itself. Longer ones come from a pass of their own."""
 
@@ -76,13 +78,21 @@ def _columns(problem: Problem) -> int:
     return max(2, least_group(problem))
 
 
+def _lanes(problem: Problem) -> int:
+    return 1 if _is_along(problem) else _columns(problem)
+
+
+def _most_to_compile(problem: Problem, has_cheap_f64: bool) -> int:
+    """The most results of a step that compiles quickly."""
+    cells = _lanes(problem) * walk_of(problem.axes[0]).stride
+    return min(_MAX_BLOCK, _MAX_CODE // code_weight(problem, has_cheap_f64)) // cells
+
+
 def _most_results(problem: Problem, planner: Planner) -> int:
-    """The longest step whose states fit a GPU's registers, and whose powers compile quickly."""
-    lanes = 1 if _is_along(problem) else _columns(problem)
+    """The same, if their states must also fit a GPU's registers."""
     is_wide = problem.arithmetic.winners or problem.reducer.state_values > 2
-    states = planner.tuning.step_states // lanes // (1 + is_wide)
-    powers = 2 * _STEP_CELLS // max(1, power_weight(problem, planner.limits.has_cheap_f64) * lanes)
-    return max(2, min(states, powers))
+    states = max(2, planner.tuning.step_states // _lanes(problem) // (1 + is_wide))
+    return min(states, _most_to_compile(problem, planner.limits.has_cheap_f64))
 
 
 def _results(problem: Problem, most: int = _MAX_BLOCK) -> int:
@@ -110,7 +120,10 @@ def _cannot(problem: Problem) -> str | None:
         return "there is both a stride and a dilation"
     if axis.dilation > 1 and len(problem.axes) == 1 and least_group(problem) > 1:
         return "threads would share the words of a narrow result"
-    return None if _results(problem) > 1 else "the windows hardly overlap"
+    if _results(problem) <= 1:
+        return "the windows hardly overlap"
+    is_short = _results(problem, 2) <= _most_to_compile(problem, has_cheap_f64=False)
+    return None if is_short else "even the shortest step would compile slowly"
 
 
 def _loses(problem: Problem, tuning: Tuning) -> str | None:

@@ -1,4 +1,4 @@
-"""A window that follows the input's size does not pay for a shader of its own."""
+"""A window that follows the input's size does not pay for a shader, and no shader is long."""
 
 import random
 
@@ -8,6 +8,8 @@ import torch.nn.functional as F
 
 from poolgpu import functional as P
 from poolgpu._webgpu.device import get_device
+from poolgpu.shaders._render import render
+from tests.tools.compile_times import inlined_length
 from tests.watch import limited, watching
 
 STEPS, MOST_SHADERS = 60, 4
@@ -56,9 +58,12 @@ def trained(pool, module, x):
 def test_sixty_image_sizes_compile_four_shaders_and_give_torchs_results(name):
     rng, generator = random.Random(0), torch.Generator().manual_seed(0)
     before = get_device().compiles
-    for _ in range(STEPS):
-        x = torch.rand(2, 8, rng.randint(5, 96), rng.randint(5, 96), generator=generator)
-        torch.testing.assert_close(trained(POOLS[name], P, x), trained(POOLS[name], F, x))
+    with watching() as runs:
+        for _ in range(STEPS):
+            x = torch.rand(2, 8, rng.randint(5, 96), rng.randint(5, 96), generator=generator)
+            torch.testing.assert_close(trained(POOLS[name], P, x), trained(POOLS[name], F, x))
+    # Earlier tests may have compiled some of them.
+    assert 2 <= len({step.shader for step in runs.passes}) <= MOST_SHADERS
     assert get_device().compiles - before <= MOST_SHADERS
 
 
@@ -85,3 +90,14 @@ def test_no_range_of_sizes_plans_more(name, rank, longest, dtype, layout, softwa
             x = torch.zeros(1, 2, *sizes[:rank], dtype=dtype).contiguous(memory_format=layout)
             trained(POOLS[name], P, x)
     assert 2 <= len({step.shader for step in runs.passes}) <= MOST_SHADERS
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel"), [((1, 2, 4096), 355), ((1, 2, 4096), 15), ((1, 2, 16, 32, 32), 3)]
+)
+def test_the_longest_shaders_are_short_enough(shape, kernel):
+    """Powers in float64 make most code. Mesa compiles about 12,000 of their operations a second."""
+    x = torch.ones(shape, dtype=torch.float64)
+    with limited(software=True), watching(dry=True) as runs:
+        trained(lambda module, x: [module.lp_pool(x, 2.5, (kernel,) * (x.dim() - 2), 1)], P, x)
+    assert 2000 < max(inlined_length(render(step.shader)) for step in runs.passes) < 20_000

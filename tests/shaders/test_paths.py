@@ -147,7 +147,54 @@ def test_cooperative(call, adapter):
     assert any(uniforms(step)["team"] > 4 for step in passes_of("cooperative", runs))
 
 
-@pytest.mark.parametrize("variant", ["cooperative", "reduction"])
+@pytest.mark.parametrize(("variant", "adapter"), [("box", "software"), ("cooperative", "hardware")])
+@pytest.mark.parametrize(
+    "call",
+    [
+        Call("adaptive_max_pool2d", (1, 5, 901, 27), {"output_size": 2, "return_indices": True}),
+        pool("avg_pool2d", (1, 3, 150, 131), 99, 70, "float16", "channels_last", ceil_mode=True),
+    ],
+    ids=lambda call: call.function,
+)
+def test_a_huge_window_goes_in_parts(call, variant, adapter):
+    with limited(tuned=(("box_turns", 32), ("workgroup", 32))):
+        runs = check_forced(variant, call, adapter, shapes=1)
+    assert uniforms(passes_of(variant, runs)[0])["parts"] > 1
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        pool("max_pool1d", (1, 2, 2300), 1100, dtype="float16", padding=300, return_indices=True),
+        pool("avg_pool1d", (1, 2, 1700), 515, padding=257, count_include_pad=False),
+    ],
+    ids=lambda call: call.function,
+)
+def test_doubling_takes_the_core_of_a_long_kernel_from_a_pass(call):
+    runs = check_forced("doubling", call, "hardware", shapes=1)
+    assert any(baked(step)["extras"] for step in passes_of("doubling", runs))
+
+
+def test_a_team_carries_a_run_from_turn_to_turn():
+    call = pool("max_pool2d", (1, 2, 4, 1500), (3, 300), padding=(1, 100))
+    last = passes_of("put-runs", check_forced("put-runs", call, "hardware"))[-1]
+    assert min(uniforms(last)[name] for name in ("team", "turns", "segments")) > 1
+
+
+@pytest.mark.parametrize("width", [40, 42])
+def test_a_gpu_loads_pairs_of_words_from_rows_that_start_in_mid_pair(width):
+    call = pool("max_pool2d", (1, 2, 9, width), 3, 2, padding=1)
+    runs = check_forced("tile", call, "hardware", shapes=1)
+    assert baked(passes_of("tile", runs)[0])["sources"][0].is_paired
+
+
+def test_a_gpus_threads_share_the_words_of_a_large_medians_winners():
+    call = pool("median_pool2d", (1, 2, 9, 11), (7, 4), padding=(3, 1))
+    runs = check_forced("median-tile", call, "hardware", shapes=2)
+    assert baked(passes_of("median-tile", runs)[0])["stores_singly"]
+
+
+@pytest.mark.parametrize("variant", ["cooperative", "box", "reduction"])
 @pytest.mark.parametrize("length", [50, 1000, 9000])
 def test_a_long_window_keeps_its_first_zero_and_its_last_nan(variant, length):
     places = torch.randint(length - 1, (40, 2), generator=torch.Generator().manual_seed(0))

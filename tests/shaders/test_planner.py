@@ -47,7 +47,8 @@ def variants(planned):
 def test_each_kind_of_problem_has_its_variant(kind, window, expected, limits):
     planned = plan(problem(kind, window), limits)
     assert planned.fits
-    assert variants(planned) == {expected}
+    along_rows = {"doubling"} if expected == "scan" and not limits.software else set()
+    assert variants(planned) == {expected, *along_rows}
 
 
 @pytest.mark.parametrize("channels_last", [False, True])

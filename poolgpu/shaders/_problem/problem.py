@@ -180,5 +180,11 @@ class Problem(NamedTuple):
         """Whether any tap reads padding that has a mode."""
         return self.padding_mode is not None and any(axis.is_padded for axis in self.axes)
 
+    @property
+    def repeats_axis(self) -> bool:
+        """Whether symmetric padding is longer than its axis."""
+        is_long = any(max(-axis.low, axis.high - axis.size) > axis.size for axis in self.axes)
+        return self.padding_mode == "symmetric" and is_long
+
     def with_axis(self, at: int, axis: PassAxis) -> "Problem":
         return self._replace(axes=(*self.axes[:at], axis, *self.axes[at + 1 :]))
