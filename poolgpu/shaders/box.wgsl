@@ -53,13 +53,12 @@ fn row_part(at: Digits, count: i32, step: i32) -> array<State, SLOTS> {
     var states = identities();
     var n = 0;
 {% if is_across %}
-    loop {
+    @retest while n < count {
         let pixel = load_pixel(unchecked(row + n), channel, 1.0);
         @unroll for (var s = 0; s < SLOTS; s++) {
             states[s] = combine(states[s], at_tap(pixel[s], n * index_stride));
         }
         n += step;
-        if n >= count { break; }
     }
 {% else %}
     let run = runs[LAST];
@@ -73,12 +72,11 @@ fn row_part(at: Digits, count: i32, step: i32) -> array<State, SLOTS> {
     }
 {% endif %}
     if n < count {
-        loop {
+        @retest while n < count {
             @unroll for (var s = 0; s < SLOTS; s++) {
                 states[s] = combine(states[s], load_word(unchecked(row + s * u.plane_rows), column + n * PER_WORD, run, 1, index_stride));
             }
             n += step;
-            if n >= count { break; }
         }
     }
 {% endif %}
@@ -103,7 +101,7 @@ fn reduced(first: i32, most: i32, step: i32) -> array<State, SLOTS> {
     if first < end {
         var n = first;
         var at = digits_of(first, counts);
-        loop {
+        @retest while n < end {
             let count = min(min(end - n, counts[LAST] - at[LAST]), u.longest);
             states = combined(states, row_part(at, count, step));
 {% if has_barriers %}
@@ -113,7 +111,6 @@ fn reduced(first: i32, most: i32, step: i32) -> array<State, SLOTS> {
             n += count;
             at = advanced(at, count, counts);
 {% endif %}
-            if n >= end { break; }
         }
     }
     return states;
@@ -176,7 +173,7 @@ fn run_thread() {
 
     // A real loop compiles `finalize` once. States shift down the array, which keeps it in registers.
     var slot = 0;
-    loop {
+    @retest while slot < {{ "SLOTS" if is_across else "u.planes" }} {
         let state = {{ "of_team(states[0], member, local)" if has_barriers else "states[0]" }};
         if has_work & (member == 0) & ({{ "column < u.width" if is_across else "outer + slot < u.outer" }}) {
             store_result(finalize(state, load_side_inputs(row, column), row, column, divisor), row, column);
@@ -186,6 +183,5 @@ fn run_thread() {
         }
         {{ "column++" if is_across else "row += result_rows" }};
         slot++;
-        if slot >= {{ "SLOTS" if is_across else "u.planes" }} { break; }
     }
 }

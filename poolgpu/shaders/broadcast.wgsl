@@ -47,13 +47,12 @@ fn sum_of(first: Digits, counts: Digits) -> array<State, GROUP> {
     }
     if product(counts) > 0 {
         var at = Digits();
-        loop {
+        @retest while at[0] < counts[0] {
             let shares = shares_of(first + at);
             @unroll for (var c = 0; c < GROUP; c++) {
                 states[c] = combine(states[c], shares[c]);
             }
             at = advanced(at, 1, counts);
-            if at[0] == counts[0] { break; }
         }
     }
     return states;
@@ -94,7 +93,7 @@ fn run_thread() {
 
     var place = places[WALKED];
     let end = min(place + u.steps, u.axes[WALKED].size);
-    loop {
+    @retest while place < end {
         var states: array<State, GROUP>;
         var rows = 1;
         if u.is_global == 1 {
@@ -113,13 +112,11 @@ fn run_thread() {
         place += rows;
         let end_row = row + rows;
         var repeat = 0;
-        loop {
+        @retest while row < end_row {
             store_group(states, row, column + repeat * u.blocks * GROUP, 1.0);
             repeat++;
             row += i32(repeat == u.repeats);
             repeat = select(repeat, 0, repeat == u.repeats);
-            if row == end_row { break; }
         }
-        if place == end { break; }
     }
 }

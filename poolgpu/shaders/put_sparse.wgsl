@@ -61,14 +61,13 @@ fn run_thread() {
         var at = Digits();
         var is_before = 1u;
         sum = identity();
-        loop {
+        @retest while at[0] < counts[0] {
             let state = window_state(first + at, outs);
             let tap = dot(cell - starts_of(first + at), index_strides);
             is_before &= u32(any(first + at != own));
             stores &= ~(is_before & u32(state.winner == u32(tap)));
             sum = combine(sum, at_tap(state, tap));
             at = advanced(at, 1, counts);
-            if at[0] == counts[0] { break; }
         }
     }
     if stores == 1u {

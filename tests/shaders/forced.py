@@ -147,7 +147,9 @@ ONCE_WRONG = (
     Forced("scan", "hardware", Call("avg_pool2d", (1, 2, 40, 30), _MASKED, "float16")),
     Forced("window-nd", "hardware", Call("max_pool2d", (1, 2, 6, 7), {"kernel_size": 2}, "int32")),
     Forced("median-tile", "hardware", Call("median_pool2d", (1, 2, 9, 16), {"kernel_size": 2})),
-    # SwiftShader: a compile that took all memory.
+    # SwiftShader: the last term of a loop that tests only at its end, and a compile that took all
+    # memory.
+    Forced("box", "software", Call("avg_pool2d", (1, 3, 6, 16), {"kernel_size": 5, "padding": 2})),
     Forced("tile", "hardware", Call("max_pool3d", (1, 2, 6, 6, 20), _REFLECTED, "float16")),
 )
 """Calls that some driver's compiler got wrong. Every sweep has them."""

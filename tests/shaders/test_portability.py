@@ -21,9 +21,9 @@ def functions(source):
 
 
 @pytest.mark.parametrize("forced", ONCE_WRONG, ids=lambda forced: forced.variant)
-def test_no_shader_has_an_alias_of_an_array_or_a_branch_for_each_cell(forced):
+def test_no_shader_has_an_array_alias_a_branch_for_each_cell_or_a_bare_loop(forced):
     for source in sources(forced):
-        assert not re.search(r"alias \w+ = array|&&|\|\|", source)
+        assert not re.search(r"alias \w+ = array|&&|\|\||\bloop \{", source)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])

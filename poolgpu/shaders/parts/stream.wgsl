@@ -15,18 +15,17 @@ fn streamed(before: State, row: Coord, run: Run, spacing: i32, index_stride: i32
         state = combine(state, load_first(row, origin, run, spacing, index_stride));
         origin += PER_WORD;
     }
+    // llvmpipe skips a branch that no thread takes, but would run a loop's body once.
     if origin + CHUNK <= end {
-        loop {
+        @retest while origin + CHUNK <= end {
             state = combine(state, load_chunk(row, origin, run, spacing, index_stride));
             origin += CHUNK;
-            if origin + CHUNK > end { break; }
         }
     }
     if origin < end {
-        loop {
+        @retest while origin < end {
             state = combine(state, load_last(row, origin, run, spacing, index_stride));
             origin += LAST_CHUNK;
-            if origin >= end { break; }
         }
     }
     return state;

@@ -25,7 +25,7 @@ _LONGEST = 1024
 _ACCESS = re.compile(r"^ *(return)?.*?\b(\w+)_data\[(.*?)\].*$", re.MULTILINE)
 _ARRAY = re.compile(r"(\w+)_data: array<(?:atomic<)?Word(\d+)>")
 _BLOCK = re.compile(
-    r"^(?P<indent> +)(?P<head>(?:if|for|while|loop) .*\{|loop \{)\n"
+    r"^(?P<indent> +)(?P<head>(?:if|for|while) .*\{)\n"
     r"(?P<body>(?:.*\n)*?)(?P=indent)\}\n",
     re.MULTILINE,
 )
