@@ -20,7 +20,7 @@ def _power_weight(problem: Problem, has_cheap_f64: bool) -> int:
     if has_cheap_f64 and arithmetic.fits_double:
         return 2
     # With padding, each cell also takes the power of that.
-    return (6 if arithmetic.p else 8) * (1 + problem.is_padded)
+    return (6 if arithmetic.p else 12) * (1 + problem.is_padded)
 
 
 def code_weight(problem: Problem, has_cheap_f64: bool) -> int:

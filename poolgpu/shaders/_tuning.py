@@ -44,7 +44,7 @@ class Tuning(NamedTuple):
     span_cells: Annotated[int, (4, 8, 16)] = 8
     """The cells that a thread of `doubling` holds."""
     step_states: Annotated[int, (16, 32, 64)] = 64
-    """The most results of one step of a scan, in all its columns. A wide state counts twice."""
+    """The most states in a block of a scan, in all its columns. A wide state counts twice."""
 
     # The hand-over points between variants.
     team_terms: Annotated[int, (9, 33, 65, 257, 1025)] = 33

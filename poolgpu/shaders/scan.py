@@ -91,7 +91,8 @@ def _most_to_compile(problem: Problem, has_cheap_f64: bool) -> int:
 def _most_results(problem: Problem, planner: Planner) -> int:
     """The same, if their states must also fit a GPU's registers."""
     is_wide = problem.arithmetic.winners or problem.reducer.state_values > 2
-    states = max(2, planner.tuning.step_states // _lanes(problem) // (1 + is_wide))
+    cells = _lanes(problem) * (1 if _is_along(problem) else walk_of(problem.axes[0]).stride)
+    states = max(2, planner.tuning.step_states // cells // (1 + is_wide))
     return min(states, _most_to_compile(problem, planner.limits.has_cheap_f64))
 
 
