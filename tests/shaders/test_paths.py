@@ -177,7 +177,7 @@ def test_doubling_takes_the_core_of_a_long_kernel_from_a_pass(call):
 
 def test_a_team_carries_a_run_from_turn_to_turn():
     call = pool("max_pool2d", (1, 2, 4, 1500), (3, 300), padding=(1, 100))
-    last = passes_of("put-runs", check_forced("put-runs", call, "hardware"))[-1]
+    last = passes_of("put-runs", check_forced("put-runs", call, "hardware", shapes=1))[-1]
     assert min(uniforms(last)[name] for name in ("team", "turns", "segments")) > 1
 
 
