@@ -69,3 +69,10 @@ def test_a_large_value_reaches_only_its_own_windows():
     y = P.sum_pool1d(x, 100_000, 1)
     assert torch.all(y[..., :10_001] == 1e30)
     assert torch.all(y[..., 10_001:] == 100_000)
+
+
+def test_a_variance_just_above_the_denormals_is_not_flushed():
+    x = torch.tensor([[[0.0, 1.8e-19]]])
+    torch.testing.assert_close(
+        P.var_pool(x, (2,)), x.double().var(2, keepdim=True).float(), atol=0, rtol=1e-5
+    )

@@ -66,8 +66,9 @@ fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
     let passes = is_defined & (size_bits(grad) != Bits(0)) & (size_bits(state.spread) >> DIGITS != Bits(0));
     return as_result(to_carry(from_vector(select(vec4(LARGEST, 0.0, 0.0, 0.0), seed, passes))));
 {% else %}
+    // The square comes last, since on its own it may be a denormal, which is flushed.
     let deviation = 4.0 * state.spread;
-    let value = {{ "deviation * sqrt(growth)" if reducer.name == "std" else "deviation * deviation * growth" }};
+    let value = {{ "deviation * sqrt(growth)" if reducer.name == "std" else "deviation * rounded(deviation * growth)" }};
     return Result(encode_y(select(not_a_number(), value, is_defined)));
 {% endif %}
 }
