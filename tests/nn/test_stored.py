@@ -18,6 +18,7 @@ import poolgpu
 from poolgpu import nn
 
 FIXTURES = Path(__file__).parent / "fixtures"
+VERSIONS = ["0.1", "0.1-statistics"]
 
 
 def module_of(name):
@@ -37,8 +38,11 @@ def module_of(name):
         return cls(2, 0.5, *[2] * (name == "RoIAlign")), (x, torch.tensor([[0.0, 1, 0, 7, 5]]))
     if name == "GeM":
         return cls(torch.tensor([2.0, 3.5])), (x,)
-    sizes = (3, 3, 2) if name.startswith("LP") else (3, 2)
-    return cls(*sizes, padding="same", padding_mode="replicate"), (x,)
+    first = (3,) if name.startswith("LP") else (0.3,) if name == "QuantilePool" else ()
+    options = {"padding": "same", "padding_mode": "replicate"}
+    if name.endswith("Pool") and name != "BlurPool":
+        options |= {"footprint": torch.ones(3, 3).triu().bool(), "dim": (3, 2), "min_count": 2}
+    return cls(*first, 3, 2, **options), (x,)
 
 
 def weighted_model():
@@ -71,7 +75,7 @@ def store(version):
         torch.save((model.state_dict(), x, model(x)), FIXTURES / f"state-{version}.pt")
 
 
-@pytest.mark.parametrize("version", ["0.1"])
+@pytest.mark.parametrize("version", VERSIONS)
 def test_stored_modules_still_run(version):
     modules = torch.load(FIXTURES / f"modules-{version}.pt", weights_only=False)
     assert len(modules) > 30
@@ -79,7 +83,7 @@ def test_stored_modules_still_run(version):
         assert_close(module(*inputs), expected)
 
 
-@pytest.mark.parametrize("version", ["0.1"])
+@pytest.mark.parametrize("version", VERSIONS)
 def test_a_stored_state_dict_still_loads(version):
     state, x, expected = torch.load(FIXTURES / f"state-{version}.pt")
     model = weighted_model()
@@ -87,7 +91,7 @@ def test_a_stored_state_dict_still_loads(version):
     assert_close(model(x), expected)
 
 
-@pytest.mark.parametrize("version", ["0.1"])
+@pytest.mark.parametrize("version", VERSIONS)
 def test_stored_functions_and_their_reports_still_load(version):
     objects, adapter, plan = pickle.loads((FIXTURES / f"objects-{version}.pickle").read_bytes())
     assert len(objects) > 100
