@@ -20,6 +20,14 @@ def to_numpy(tensor: torch.Tensor) -> Array:
     return tensor.numpy().astype(np.float64 if tensor.is_floating_point() else tensor.numpy().dtype)
 
 
+def plainly_strided(value: Any) -> Any:
+    """A tensor as a copy with the usual strides; anything else as it is.
+
+    `contiguous()` leaves any stride on an axis of one cell, which some of torch's kernels refuse.
+    """
+    return value.clone(memory_format=torch.contiguous_format) if torch.is_tensor(value) else value
+
+
 def rounded(array: Array, dtype: torch.dtype) -> Array:
     """Float64 values after rounding to `dtype`."""
     if dtype == torch.float64:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import torch
 
-from poolgpu.testing._arrays import FLOATS, INTEGERS
+from poolgpu.testing._arrays import FLOATS, INTEGERS, plainly_strided
 from poolgpu.testing._call import Call
 from poolgpu.testing._dialects import understand
 from poolgpu.testing._draw import dtypes_of, random_recipe
@@ -101,8 +101,8 @@ def _random_call(rng: Chooser, knobs: Knobs) -> Call:
         recipe.arguments["indices"] = Indices(repeats=False)
     kind, seed = rng.choice(traits(problem.reducer).values), rng.randint(0, 2**16)
     x, kwargs = make_operands(np.random.default_rng(seed), recipe, problem, kind)
-    if for_torch:  # Some of its kernels refuse other strides.
-        kwargs = {k: v.contiguous() if torch.is_tensor(v) else v for k, v in kwargs.items()}
+    if for_torch:
+        kwargs = {key: plainly_strided(value) for key, value in kwargs.items()}
     return Call(recipe.function, (x,), kwargs)
 
 

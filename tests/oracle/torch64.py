@@ -4,7 +4,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from poolgpu.testing._arrays import to_numpy
+from poolgpu.testing._arrays import plainly_strided, to_numpy
 from poolgpu.testing._reducers.cells import Expected
 
 
@@ -14,12 +14,11 @@ def expected_by_torch(name, problem, x, arguments, reference):
     The error bounds stay. So do the reference's numbers in the three places where torch's are not
     the rule, each marked below.
     """
-    arguments = {k: v.contiguous() if torch.is_tensor(v) else v for k, v in arguments.items()}
+    arguments = {key: plainly_strided(value) for key, value in arguments.items()}
     samples = arguments.get("_random_samples")
     if samples is not None:
         arguments["_random_samples"] = samples.double()
-    # A copy, since torch refuses some strides that count as contiguous where axes have one cell.
-    x = x.detach().double().clone(memory_format=torch.contiguous_format).requires_grad_()
+    x = plainly_strided(x.detach().double()).requires_grad_()
     result = getattr(F, name)(x, **arguments)
     output, indices = result if isinstance(result, tuple) else (result, None)
     assert tuple(output.shape) == problem.output_shape, "the reference disagrees with torch"
@@ -38,7 +37,7 @@ def expected_by_torch(name, problem, x, arguments, reference):
         (ours,) = reference.backward(gradient)
         if empty.any():
             return (ours,)
-        (theirs,) = torch.autograd.grad(output, x, torch.from_numpy(gradient).contiguous())
+        (theirs,) = torch.autograd.grad(output, x, plainly_strided(torch.from_numpy(gradient)))
         theirs = to_numpy(theirs)
         if problem.reducer == "lp":
             # Its Lp gradient is not finite at a zero sum, at a zero cell when p < 1, or at a NaN

@@ -2,10 +2,10 @@
 
 import torch
 import torch.nn.functional as F
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
-from tests.oracle import FLOATS, check, operands
+from tests.oracle import FLOATS, Call, Indices, check, operands
 from tests.strategies import seeds, torch_calls
 
 # torch's Lp overflows in float64 on the magnitudes that a float64 input is given.
@@ -63,6 +63,11 @@ def test_fractional_draws_its_samples_as_torch_does(backend, call, seed):
     torch.testing.assert_close(*results, rtol=0, atol=0)
 
 
+# torch's backward takes these indices for channels_last, unless they have the usual strides.
+_THIN = {"indices": Indices(repeats=False), "kernel_size": (2, 1, 1), "stride": (1, 2, 1)}
+
+
+@example(call=Call("max_unpool3d", (2, 1, 3, 1), _THIN, layout="permuted"), seed=0)
 @given(torch_calls("unpool", dtypes=FLOATS), seeds)
 def test_unpool(backend, call, seed):
     check(call, seed, against="torch")
