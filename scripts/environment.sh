@@ -3,6 +3,8 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # For development only. The package takes any torch from 2.11 on.
 torch_pin="torch==2.13.0"
+# The tests start many processes, and each would compile poolgpu anew.
+unset PYTHONDONTWRITEBYTECODE
 
 say() { echo "poolgpu: $*" >&2; }
 
@@ -38,7 +40,10 @@ install_packages() {
         "$python" -m venv --clear "$venv"
     fi
     say "installing $torch_pin and poolgpu${extra:+[$extra]} into $venv"
-    "$venv/bin/python" -m pip install --quiet "$torch_pin" --editable "$root${extra:+[$extra]}"
+    "$venv/bin/python" -m pip install --quiet --no-compile "$torch_pin" \
+        --editable "$root${extra:+[$extra]}"
+    # On all cores, where pip has one. Some files are for a later Python, and fail.
+    "$venv/bin/python" -m compileall -qq -j 0 "$venv/lib" || true
     echo "$wanted" >"$stamp"
 }
 

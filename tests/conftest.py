@@ -8,6 +8,7 @@
 
 import contextlib
 import functools
+import gc
 import os
 from collections import Counter
 
@@ -31,6 +32,11 @@ settings.register_profile("ci", _common, max_examples=20, derandomize=True, data
 # tests/properties holds at least 20 properties, each on two backends.
 settings.register_profile("long", _common, max_examples=500, derandomize=False, print_blob=True)
 settings.load_profile("ci")
+
+
+def pytest_collection_finish():
+    """Spare each later garbage collection a walk through the modules and the tests."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
