@@ -59,11 +59,22 @@ def _as_matrices(cells: Tensor, rank: int) -> Tensor | None:
     return cells.mT if is_quick else None
 
 
+def _suits_whole_images(cells: Tensor, rank: int) -> bool:
+    """Whether `_transposed` is quick at these large images. It gives each just one thread."""
+    if not (cells.is_cpu and cells.dtype == torch.float32 and cells.dim() == rank + 1 == 4):
+        return False
+    images, height, width, planes = cells.shape
+    is_quick = cells.stride()[1:3] == (width, 1) and planes in _RUNS and height * width > _RUNS[-1]
+    return is_quick and cells.nbytes <= 2 * TABLE_BYTES and torch.get_num_threads() <= 4 * images
+
+
 def table_of(cells: Tensor, rank: int, dtype: torch.dtype) -> Tensor:
     """What `as_rows` gave, as a dense matrix. It is a copy only if it must be."""
     rows = math.prod(cells.shape[:rank])
     if cells.dtype == dtype and cells.is_contiguous():
         return cells.resolve_neg().view(rows, -1)
+    if cells.dtype == dtype and _suits_whole_images(cells, rank):
+        return _transposed(cells.flatten(1, 2).mT.resolve_neg().contiguous()).view(rows, -1)
     width = cells.numel() // rows
     table = on_huge_pages(scratch.dense(cells, (rows, width), (width, 1), dtype))
     matrices = _as_matrices(cells, rank)

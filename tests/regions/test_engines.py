@@ -75,6 +75,19 @@ def test_tensor_ops(name, x, arguments, changes):
         verify_both_ways(name, x, arguments)
 
 
+@pytest.mark.parametrize("name", ["roi_align", "roi_pool"])
+@pytest.mark.parametrize("batch", [1, 2])
+def test_large_images_are_transposed_a_block_of_planes_at_a_time(name, batch):
+    x = images(shape=(batch, 40, 35, 31))
+    blocks = (rows, "FEWEST_PLANES", 16), (rows, "TABLE_BYTES", x[:, :16].nbytes)
+    arguments = {"boxes": random_boxes(30, x.shape), "output_size": 3}
+    with poolgpu.backend("torch"), changed(*blocks, (torch, "get_num_threads", lambda: 2)):
+        verify_both_ways(name, x, arguments)
+        with engine_ops() as mode:
+            getattr(P, name)(x, **arguments)
+    assert "channel_shuffle" in " ".join(mode.names())
+
+
 @pytest.mark.parametrize("case", CALLS)
 def test_an_accelerator_adds_no_float_atomically(case):
     with poolgpu.backend("torch"), changed(*ACCELERATOR), engine_ops() as mode:
