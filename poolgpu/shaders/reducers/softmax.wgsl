@@ -66,9 +66,9 @@ fn logarithm(value: Real) -> Real {
 }
 
 fn combine(a: State, b: State) -> State {
-    let is_a = a.key >= b.key;
-    let high = select(vec2(b.total, b.moment), vec2(a.total, a.moment), is_a);
-    var low = select(vec2(a.total, a.moment), vec2(b.total, b.moment), is_a);
+    // With one comparison for both, FXC makes a swap of them, at which wine's Direct3D aborts.
+    let high = select(vec2(b.total, b.moment), vec2(a.total, a.moment), a.key >= b.key);
+    var low = select(vec2(b.total, b.moment), vec2(a.total, a.moment), a.key < b.key);
     let exponent = exponent_of(-abs(a.key - b.key));
 {% if reducer.name == "soft" %}
     low.y += exponent * low.x;
