@@ -83,10 +83,11 @@ class Report:
         return f"{self.outcomes.total():,} calls in {seconds:.0f} s: {outcomes}"
 
     def reach(self):
-        counts = ", ".join(f"{name} {self.variants[name]:,}" for name in forced.KNOBS)
+        names = [*forced.KNOBS, "bags"]
+        counts = ", ".join(f"{name} {self.variants[name]:,}" for name in names)
         return (
             f"{len(self.windows):,} distinct windows, {self.tuned:,} calls on tuned shaders, "
-            f"{len(self.variants)} of {len(forced.KNOBS)} variants: {counts}"
+            f"{len(self.variants)} of {len(names)} variants: {counts}"
         )
 
 
