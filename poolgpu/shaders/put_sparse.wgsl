@@ -64,7 +64,8 @@ fn run_thread() {
         @retest while at[0] < counts[0] {
             let state = window_state(first + at, outs);
             let tap = dot(cell - starts_of(first + at), index_strides);
-            is_before &= u32(any(first + at != own));
+            // Direct3D's FXC gets this wrong as an `&=` with the comparison.
+            is_before = select(is_before, 0u, all(first + at == own));
             stores &= ~(is_before & u32(state.winner == u32(tap)));
             sum = combine(sum, at_tap(state, tap));
             at = advanced(at, 1, counts);

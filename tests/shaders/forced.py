@@ -142,11 +142,14 @@ class Forced(NamedTuple):
 
 _MASKED = {"kernel_size": (17, 1), "stride": 1, "mask": Mask((40, 30))}
 _REFLECTED = {"kernel_size": 4, "stride": 2, "padding": 1, "padding_mode": "reflect"}
+_OVERLAPPING = {"kernel_size": 9, "stride": 4}
 ONCE_WRONG = (
     # Direct3D's FXC: wrong numbers, no cell in any window, and an error.
     Forced("scan", "hardware", Call("avg_pool2d", (1, 2, 40, 30), _MASKED, "float16")),
     Forced("window-nd", "hardware", Call("max_pool2d", (1, 2, 6, 7), {"kernel_size": 2}, "int32")),
     Forced("median-tile", "hardware", Call("median_pool2d", (1, 2, 9, 16), {"kernel_size": 2})),
+    # The same compiler: no gradient where two windows chose one cell.
+    Forced("put-sparse", "hardware", Call("max_pool1d", (2, 4, 17), _OVERLAPPING)),
     # SwiftShader: the last term of a loop that tests only at its end, and a compile that took all
     # memory.
     Forced("box", "software", Call("avg_pool2d", (1, 3, 6, 16), {"kernel_size": 5, "padding": 2})),
