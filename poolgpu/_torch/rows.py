@@ -48,23 +48,29 @@ def _transposed(matrices: Tensor) -> Tensor:
     return torch.channel_shuffle(pixels, height).view(*outer, width, height)
 
 
+def _has_quick_planes(cells: Tensor, rank: int) -> bool:
+    """Whether the planes are one dimension, of a length, dtype and device for `_transposed`."""
+    is_plain = cells.is_cpu and cells.dtype == torch.float32 and cells.dim() == rank + 1
+    return is_plain and cells.shape[-1] in _RUNS
+
+
 def _as_matrices(cells: Tensor, rank: int) -> Tensor | None:
     """A view as small matrices of planes by neighbouring cells, if `_transposed` suits them."""
-    if not (cells.is_cpu and cells.dtype == torch.float32 and cells.dim() == rank + 1 >= 3):
+    if rank < 2 or not _has_quick_planes(cells, rank):
         return None
-    height, width, planes = cells.shape[-3:]
+    height, width = cells.shape[-3:-1]
     if cells.stride()[-3:-1] == (width, 1) and height * width in _RUNS:
         cells = cells.flatten(-3, -2)
-    is_quick = cells.stride(-2) == 1 and cells.shape[-2] in _RUNS and planes in _RUNS
+    is_quick = cells.stride(-2) == 1 and cells.shape[-2] in _RUNS
     return cells.mT if is_quick else None
 
 
 def _suits_whole_images(cells: Tensor, rank: int) -> bool:
     """Whether `_transposed` is quick at these large images. It gives each just one thread."""
-    if not (cells.is_cpu and cells.dtype == torch.float32 and cells.dim() == rank + 1 == 4):
+    if rank != 3 or not _has_quick_planes(cells, rank):
         return False
-    images, height, width, planes = cells.shape
-    is_quick = cells.stride()[1:3] == (width, 1) and planes in _RUNS and height * width > _RUNS[-1]
+    images, height, width = cells.shape[:3]
+    is_quick = cells.stride()[1:3] == (width, 1) and height * width > _RUNS[-1]
     return is_quick and cells.nbytes <= 2 * TABLE_BYTES and torch.get_num_threads() <= 4 * images
 
 

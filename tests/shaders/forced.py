@@ -90,6 +90,10 @@ def train(function, x, arguments, has_gradient=True):
         y.backward(torch.ones_like(y))
 
 
+VARIANT_NAMES = (*KNOBS, "bags")
+"""With the variant of boxes and segments, whose calls no `Knobs` here draw."""
+
+
 class Forced(NamedTuple):
     """A call, with a variant preferred and the adapter posing as one of `ADAPTERS`."""
 

@@ -83,7 +83,7 @@ class Report:
         return f"{self.outcomes.total():,} calls in {seconds:.0f} s: {outcomes}"
 
     def reach(self):
-        names = [*forced.KNOBS, "bags"]
+        names = forced.VARIANT_NAMES
         counts = ", ".join(f"{name} {self.variants[name]:,}" for name in names)
         return (
             f"{len(self.windows):,} distinct windows, {self.tuned:,} calls on tuned shaders, "

@@ -20,7 +20,7 @@ from poolgpu._webgpu.device import get_device
 from poolgpu.shaders._render import render
 from tests.oracle import Call, Exponent, Given, Indices, Mask, Samples  # noqa: F401
 from tests.oracle.generate import REGIONS, Knobs, random_call
-from tests.shaders.forced import ADAPTERS, KNOBS, ONCE_WRONG, Forced, brief, thorough
+from tests.shaders.forced import ADAPTERS, ONCE_WRONG, VARIANT_NAMES, Forced, brief, thorough
 
 _SEEDS = 4
 """A call's further runs, on other kinds of values, cost little beside its compile."""
@@ -61,8 +61,9 @@ def main(argv=None):
     parser = argparse.ArgumentParser(
         "python -m tests.tools.sweep", description=__doc__.splitlines()[0]
     )
-    names = [*KNOBS, "bags"]
-    parser.add_argument("--variants", nargs="+", choices=names, default=names, metavar="NAME")
+    parser.add_argument(
+        "--variants", nargs="+", choices=VARIANT_NAMES, default=VARIANT_NAMES, metavar="NAME"
+    )
     parser.add_argument("--short", action="store_true", help="cover only each kind of reducer")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--shaders", type=Path, metavar="FOLDER", help="save the WGSL here")

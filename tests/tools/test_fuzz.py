@@ -11,7 +11,6 @@ from poolgpu import onnx
 from poolgpu.shaders import VARIANTS
 from tests import oracle
 from tests.oracle.generate import FAMILIES, REGIONS
-from tests.shaders import forced
 from tests.tools import fuzz
 
 
@@ -24,7 +23,7 @@ def test_a_short_run_finds_nothing(backend):
 
 def test_the_report_counts_windows_and_variants(capsys):
     report = fuzz.run(calls=32, seed=1, reuse=8, backend="webgpu")
-    assert all(report.variants[name] for name in list(forced.KNOBS)[:2])
+    assert report.variants["k2s2-vec4"] >= 1 and report.variants["box"] >= 1
     assert (("sliding", 2, 2, 1, 0),) * 2 in report.windows and len(report.windows) <= 4
     assert f"{len(report.windows)} distinct windows" in capsys.readouterr().out
 
