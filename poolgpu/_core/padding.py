@@ -3,28 +3,32 @@
 Shaders read padding in place, through `shaders/parts/windows.wgsl`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from poolgpu._core.tensors import bits, constant
-from poolgpu._core.window import Axis, PaddingMode, Window, overlap
+from poolgpu._core.window import Axis, PaddingMode, Window, ceil_div, overlap
 
 
 def source(place: Tensor, size: int, mode: PaddingMode | None) -> Tensor:
     """Which of `size` cells each `place` repeats. Constant padding stays out of range."""
     if mode == "replicate":
         return place.clamp(0, size - 1)
+    if mode in (None, "constant"):
+        return place
+    period = _period(size, mode)
+    place = place % period
     if mode == "circular":
-        return place % size
-    if mode == "reflect":
-        return size - 1 - (size - 1 - place.abs()).abs()
-    if mode == "symmetric":
-        place = place % (2 * size)
-        return torch.minimum(place, 2 * size - 1 - place)
-    return place
+        return place
+    return torch.minimum(place, period - (mode == "symmetric") - place)
+
+
+def _period(size: int, mode: PaddingMode) -> int:
+    """The length after which padding that wraps or mirrors an axis starts again."""
+    return {"circular": size, "symmetric": 2 * size, "reflect": max(2 * size - 2, 1)}[mode]
 
 
 def cut(x: Tensor, dim: int, cells: range, mode: PaddingMode | None, value: float = 0) -> Tensor:
@@ -57,37 +61,57 @@ def pad(x: Tensor, window: Window, value: float = 0) -> Tensor:
 
 
 class Border(NamedTuple):
-    """Padding at `places` that repeats `cells`: one by one or, if that is one cell, all of it."""
+    """Padding that holds some `copies` of `cells`, a `period` apart, from the place `first` on."""
 
-    places: range
+    first: int
     cells: range
     is_mirrored: bool = False
+    copies: int = 1
+    period: int = 1
+
+    @property
+    def places(self) -> range:
+        return range(self.first, self.first + (self.copies - 1) * self.period + len(self.cells))
+
+    def stacked(self, rows: Tensor) -> Tensor:
+        """Given a row for each of the `places`: a row for each of the `cells`, in each copy."""
+        copies = rows.unfold(0, len(self.cells), self.period).movedim(-1, 1)
+        return copies.flip(1) if self.is_mirrored else copies
 
 
 def borders(axis: Axis, mode: PaddingMode | None, cells: range) -> list[Border]:
     """The padding, before the axis and after it, that repeats any of these `cells`."""
-    size, begin, end, last = axis.size, axis.begin, axis.end, axis.size - 1
-    found = []
+    size, sides = axis.size, (range(-axis.begin, 0), range(axis.size, axis.size + axis.end))
+    if mode in (None, "constant"):
+        return []
     if mode == "replicate":
-        for places, edge in (range(-begin, 0), 0), (range(size, size + end), last):
-            found.append(Border(places, overlap(cells, range(edge, edge + 1))))
-    elif mode == "reflect":
-        for mirror, sources in (0, range(1, begin + 1)), (2 * last, range(last - end, last)):
-            met = overlap(cells, sources)
-            found.append(Border(range(mirror + 1 - met.stop, mirror + 1 - met.start), met, True))
-    elif mode == "circular":
-        for shift, sources in (-size, range(size - begin, size)), (size, range(end)):
-            met = overlap(cells, sources)
-            found.append(Border(range(met.start + shift, met.stop + shift), met))
-    elif mode == "symmetric":
-        # Copies of the axis lie end to end, and every other one is mirrored.
-        for copy in filter(None, range(-begin // size, (last + end) // size + 1)):
-            start, is_mirrored = copy * size, copy % 2 == 1
-            own = range(size - cells.stop, size - cells.start) if is_mirrored else cells
-            met = overlap(own, range(-begin - start, size + end - start))
-            sources = range(size - met.stop, size - met.start) if is_mirrored else met
-            found.append(Border(range(start + met.start, start + met.stop), sources, is_mirrored))
-    return [border for border in found if border.places and border.cells]
+        edges = zip(sides, (0, size - 1), strict=True)
+        return [
+            Border(side.start, range(edge, edge + 1), copies=len(side))
+            for side, edge in edges
+            if side and edge in cells
+        ]
+    # One period is the axis and then its mirror image, which under "reflect" lacks both ends.
+    period, ends = _period(size, mode), int(mode == "reflect")
+    mirrored = overlap(cells, range(ends, ends + period - size))
+    runs = Border(cells.start, cells), Border(period + ends - mirrored.stop, mirrored, True)
+    return [each for side in sides for run in runs for each in _repeated(run, period, side)]
+
+
+def _repeated(run: Border, period: int, side: range) -> Iterator[Border]:
+    """The copies of `run` that lie in `side`: the whole ones as one, and a part at either end."""
+    count = len(run.cells)
+    if not (count and side):
+        return
+    first = run.first + ceil_div(side.start - run.first, period) * period
+    copies = len(range(first, side.stop - count + 1, period))
+    if copies:
+        yield run._replace(first=first, copies=copies, period=period)
+    for start in first - period, first + copies * period:
+        if kept := overlap(range(side.start - start, side.stop - start), range(count)):
+            low, high = (count - kept.stop, count - kept.start)
+            cells = run.cells[low:high] if run.is_mirrored else run.cells[kept.start : kept.stop]
+            yield run._replace(first=start + kept.start, cells=cells)
 
 
 def fold(padded: Tensor, window: Window, add_up: Callable[[Tensor], Tensor]) -> Tensor:
@@ -99,10 +123,9 @@ def fold(padded: Tensor, window: Window, add_up: Callable[[Tensor], Tensor]) -> 
         return padded
     for dim, axis in enumerate(window.axes, -len(window.axes)):
         rows = padded.movedim(dim, 0)
-        for places, cells, is_mirrored in borders(axis, window.padding_mode, range(axis.size)):
-            terms = rows.narrow(0, axis.begin + places.start, len(places))
-            terms = (terms.flip(0) if is_mirrored else terms).unflatten(0, (-1, len(cells)))
-            target = rows.narrow(0, axis.begin + cells.start, len(cells))
+        for border in borders(axis, window.padding_mode, range(axis.size)):
+            terms = border.stacked(rows.narrow(0, axis.begin + border.first, len(border.places)))
+            target = rows.narrow(0, axis.begin + border.cells.start, len(border.cells))
             target.copy_(add_up(torch.cat([target[None], terms])))
         padded = padded.narrow(dim, axis.begin, axis.size)
     return padded

@@ -93,9 +93,9 @@ def _covered(window: Window, cells: Ranges, device: torch.device) -> Tensor:
     lines = []
     for dim, (axis, own) in enumerate(zip(window.axes, cells, strict=True), -len(cells)):
         is_held = windows_of_cells(numbers(own, device), axis).length > 0
-        for places, sources, is_mirrored in padding.borders(axis, window.padding_mode, own):
-            more = windows_of_cells(numbers(places, device), axis).length > 0
-            more = (more.flip(0) if is_mirrored else more).view(-1, len(sources)).any(0)
-            is_held.narrow(0, sources.start - own.start, len(sources)).logical_or_(more)
+        for border in padding.borders(axis, window.padding_mode, own):
+            more = windows_of_cells(numbers(border.places, device), axis).length > 0
+            sources = is_held.narrow(0, border.cells.start - own.start, len(border.cells))
+            sources.logical_or_(border.stacked(more).any(0))
         lines.append(along(is_held, dim))
     return functools.reduce(torch.logical_and, lines)

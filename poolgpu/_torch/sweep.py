@@ -140,14 +140,15 @@ class Sweep:
         total = tuple([x.narrow(dim, own.start - near.start, len(own)) for x in wide])
         if borders := padding.borders(axis, mode, own):
             total = tuple([scratch.like(x).copy_(x) for x in total])
-        for places, sources, is_mirrored in borders:
+        for border in borders:
+            places, sources = border.places, border.cells
             if overlap(places, near) == places:
                 terms = tuple([x.narrow(dim, places.start - near.start, len(places)) for x in wide])
             else:
                 terms = inner(places)
-            if len(sources) < len(places):
-                terms = slide(terms, fold, dim, Taps(1, len(places)))
-            elif is_mirrored:
+            if border.copies > 1:
+                terms = slide(terms, fold, dim, Taps(len(sources), border.copies, 1, border.period))
+            if border.is_mirrored:
                 terms = tuple([x.flip(dim) for x in terms])
             targets = tuple([x.narrow(dim, sources.start - own.start, len(sources)) for x in total])
             fold.pair(targets, terms, targets)

@@ -73,16 +73,6 @@ def begin_and_end(name: str, padding: Any, entry: Any, span: int) -> tuple[int, 
     return begin, end
 
 
-def check_source(name: str, padding: Any, mode: PaddingMode, size: int, cells: int) -> None:
-    """Refuse more `cells` of padding than `mode` can copy from an axis of `size` cells."""
-    if mode == "reflect" and cells >= size:
-        rule = f"reflect padding ({cells} here) must be less than the axis's {size} cells"
-        raise bad_value(name, padding, rule)
-    if mode == "circular" and cells > size:
-        rule = f"circular padding ({cells} here) must be at most the axis's {size} cells"
-        raise bad_value(name, padding, rule)
-
-
 def mode_and_value(mode: Any, value: Any, dtype: torch.dtype) -> tuple[PaddingMode | None, float]:
     """Checks `padding_mode`, and gives `padding_value` as a number that `dtype` can hold."""
     if mode is None and type(value) is int and value == 0:

@@ -54,11 +54,6 @@ def sliding_window(
             begin, end = entries[i]
         else:
             begin, end = _padding.begin_and_end(names.padding, padding, entries[i], span)
-        if mode in ("reflect", "circular"):
-            # An exported "same" must suit every size, and it never pads more than half the span.
-            is_bounded = same and exporting() and span // 2 < size
-            cells = span // 2 if is_bounded else _bounds.larger(begin, end)
-            _padding.check_source(names.padding, padding, mode, size, cells)
         room = size + begin + end - span
         if ceil_mode:
             # No window starts in the end padding, unless a mode has made its cells real.

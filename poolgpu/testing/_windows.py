@@ -54,8 +54,6 @@ def sliding(
     exact_fit: bool = False,
 ) -> Line:
     begin, end = pads
-    if (mode == "reflect" and max(pads) >= size) or (mode == "circular" and max(pads) > size):
-        raise Refused("padding wraps more than once")
     cells = np.arange(size)
     if mode is None or mode in ("constant", "zeros"):
         cells = np.pad(cells, pads, constant_values=CONSTANT if mode else ABSENT)

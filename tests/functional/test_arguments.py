@@ -53,8 +53,6 @@ BAD_VALUES = [
     (lambda: P.avg_pool1d(X1, 5, 3, 1, exact_fit=True), "exact_fit=True", "1 more or trim it by 2"),
     (lambda: P.avg_pool2d(X2, 2, padding_mode="edge"), "padding_mode='edge'", "replicate"),
     (lambda: P.avg_pool2d(X2, 2, padding_value=1), "padding_value=1", "'constant'"),
-    (lambda: P.max_pool1d(X1, 17, 1, 8, padding_mode="reflect"), "padding=8", "less than"),
-    (lambda: P.max_pool1d(X1, 19, 1, 9, padding_mode="circular"), "padding=9", "at most the axis"),
     (
         lambda: P.max_pool1d(X1.byte(), 2, padding_mode="constant", padding_value=-1),
         "padding_value=-1",

@@ -2,12 +2,14 @@
 
 from math import inf, nan
 
+import numpy as np
 import pytest
 import torch
 
 import poolgpu
 from poolgpu import functional as P
 from poolgpu import onnx
+from tests.oracle import Call, Mask, check
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -138,3 +140,23 @@ def test_onnx_lp_is_the_true_norm():
 def test_onnx_same_puts_the_odd_cell_on_its_side(side, want):
     got = onnx.max_pool(row([1, 2, 3, 4, 5]), kernel_shape=[2], strides=[2], auto_pad=side)
     assert_exact(got, want)
+
+
+def test_circular_padding_may_wrap_more_than_once():
+    assert_exact(P.sum_pool(row([1, 2]), 7, 1, "same", padding_mode="circular"), [11, 10])
+
+
+@pytest.mark.parametrize("side", [1, 2])
+def test_a_blur_reflects_a_map_smaller_than_its_padding(side):
+    x = torch.tensor([[1.0, 2], [4, 8]])[:side, :side]
+    taps = np.array([1, 4, 6, 4, 1]) / 16
+    blurred = taps @ np.pad(x.numpy(), 2, "reflect")[:5, :5] @ taps
+    assert P.blur_pool(x[None, None], 5).item() == pytest.approx(blurred, rel=1e-6)
+
+
+@pytest.mark.parametrize("mode", ["reflect", "circular", "symmetric"])
+@pytest.mark.parametrize("name", ["avg_pool", "max_pool", "median_pool", "std_pool", "lp_pool"])
+def test_padding_repeats_an_axis_as_often_as_it_takes(name, mode):
+    window = {"kernel_size": (5, 12), "stride": (1, 2), "padding": ((2, 4), (11, 8))}
+    arguments = window | {"padding_mode": mode, "mask": Mask((1, 3))}
+    check(Call(name, (2, 2, 1, 3), arguments | ({"norm_type": 3} if name == "lp_pool" else {})))

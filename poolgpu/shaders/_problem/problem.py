@@ -182,9 +182,11 @@ class Problem(NamedTuple):
 
     @property
     def repeats_axis(self) -> bool:
-        """Whether symmetric padding is longer than its axis."""
-        is_long = any(max(-axis.low, axis.high - axis.size) > axis.size for axis in self.axes)
-        return self.padding_mode == "symmetric" and is_long
+        """Whether padding that wraps or mirrors an axis does so more than once."""
+        if self.padding_mode in (None, "constant", "replicate"):
+            return False
+        ends = self.padding_mode == "reflect"
+        return any(max(-a.low, a.high - a.size) > a.size - ends for a in self.axes)
 
     def with_axis(self, at: int, axis: PassAxis) -> "Problem":
         return self._replace(axes=(*self.axes[:at], axis, *self.axes[at + 1 :]))

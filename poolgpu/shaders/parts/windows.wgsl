@@ -148,9 +148,13 @@ const {{ mode | upper }} = {{ loop.index0 }};
 fn locate(axis: Axis, position: i32) -> Coord {
     let inside = u32(position - axis.low) < u32(axis.high - axis.low);
 {% if repeats_axis %}
-    // Symmetric padding that is longer than its axis.
-    let phase = divide(max(position, -1 - position), 2 * axis.reads).y;
-    return Coord(min(phase, 2 * axis.reads - 1 - phase), inside, false);
+    // One period is the axis and then, unless the padding is circular, its mirror image.
+    let wraps = u.padding_mode == CIRCULAR;
+    let ends = i32(u.padding_mode == REFLECT);
+    let period = select(max(2 * (axis.reads - ends), 1), axis.reads, wraps);
+    let steps = divide(max(position, -1 - position), period).y;
+    let phase = select(steps, period - 1 - steps, position < 0);
+    return Coord(select(min(phase, period - 1 + ends - phase), phase, wraps), inside, false);
 {% elif padded %}
     let last = axis.reads - 1;
     var at = clamp(position, 0, last);
