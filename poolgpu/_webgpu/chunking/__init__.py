@@ -15,9 +15,6 @@ from poolgpu._webgpu.tensors import FLAT, Order
 from poolgpu.shaders._planner import Plan
 from poolgpu.shaders._problem import Problem
 
-_LENT_BYTES = 64 << 20
-"""The device lends the host a result of this size, with room left for those of earlier calls."""
-
 
 class Executor(Protocol):
     has_data: bool
@@ -81,14 +78,6 @@ def run(
         fill(problem, shaped, views)
 
 
-def _planned(executor: Executor, piece: Problem) -> Plan:
-    """A result that is too large to be lent would be copied twice, so its plan is not lean."""
-    plan = executor.plan(piece)
-    nbytes = sum(plan.nbytes[target.buffer] for target in piece.targets)
-    is_copied = nbytes > _LENT_BYTES and get_device().shares_memory
-    return plan._replace(is_lean=False) if is_copied else plan
-
-
 def _fill(executor: Executor, problem: Problem, operands: Operands, results: list[Tensor]) -> None:
     starts = {}
     for at, axis in enumerate(problem.axes):
@@ -96,7 +85,7 @@ def _fill(executor: Executor, problem: Problem, operands: Operands, results: lis
             own = operands["starts"].flatten(0, 1).narrow(1, axis.skip, axis.out)
             starts[at] = (own.amin(0).tolist(), own.amax(0).tolist())
     binding_bytes = get_device().limits.binding_bytes
-    for piece in cut_up(problem, starts, binding_bytes, functools.partial(_planned, executor)):
+    for piece in cut_up(problem, starts, binding_bytes, executor.plan):
         box = tuple(slice(extent.start, extent.stop) for extent in piece.targets)
         own_operands = _cut(problem, piece, operands, box)
         places = [result[box] for result in results]
@@ -105,7 +94,7 @@ def _fill(executor: Executor, problem: Problem, operands: Operands, results: lis
             parts = executor.execute(
                 piece.problem, plan, own_operands, piece.problem.target_shape, FLAT
             )
-            # Popped, so that each buffer is back in the pool before the next piece takes one.
+            # Popped, so that each part is freed before the next piece is made.
             for place in reversed(places):
                 place.copy_(parts.pop())
         else:
