@@ -1,30 +1,34 @@
 """Keeps an average that fits its dtype from overflowing on the way.
 
-Its cells can be scaled down by a power of two, and the result up again. That is exact but for the
-smallest numbers, and costs two passes. So where the host can read a result, it is done only after
-an overflow, and only for the windows that had one.
+Floats can be scaled down by a power of two, and the result up again. That loses the last digits of
+the smallest numbers, so only the windows that overflowed take the scaled result. Integers are added
+up as their high and low halves, which are then divided as one long number.
 """
 
 import ctypes
 import math
 import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from typing import TypeGuard
 
 import torch
 from torch import Tensor
 
+from poolgpu._core.divisor import divisors
 from poolgpu._core.op import Op, Run
 from poolgpu._core.sums import Sum
+
+Reading = Callable[[int], AbstractContextManager]
 
 _FEW_BYTES = 16 << 10
 _BLOCK_CELLS = 1 << 20
 
 
-def may_overflow(op: Op, dtype: torch.dtype) -> bool:
+def may_overflow(op: Op, dtype: torch.dtype) -> TypeGuard[Sum]:
     """Whether `op` is an average. float16 is safe, as it is added up in float32."""
-    return (
-        type(op) is Sum and op.divisor != 1 and dtype.is_floating_point and dtype != torch.float16
-    )
+    return type(op) is Sum and op.divisor != 1 and dtype != torch.float16
 
 
 def headroom(op: Op) -> float:
@@ -34,23 +38,84 @@ def headroom(op: Op) -> float:
     return 2.0 ** (terms - 1).bit_length()
 
 
-def scaled(run: Run, op: Op, x: Tensor, mask: Tensor | None) -> Tensor:
-    """What `run` gives for the average `op`, with no overflow."""
+def guarded(run: Run, op: Sum, x: Tensor, mask: Tensor | None, reading: Reading | None) -> Tensor:
+    """What `run` gives for the average `op`, with no overflow.
+
+    Where the host may read the tensors, it sees that most calls need no second try. `reading` gives
+    the context in which it reads so many bytes.
+    """
+
+    def has_room() -> bool:
+        if reading is None:
+            return False
+        with reading(x.nbytes):
+            return is_safe(op, magnitude(x), x.dtype)
+
+    if not x.is_floating_point():
+        return run(op, x, mask) if has_room() else _in_halves(run, op, x, mask)
+    y = run(op, x, mask)
+    if reading is not None and y.numel() <= x.numel():
+        with reading(y.nbytes):
+            if looks_finite(y):
+                return y
+    if has_room():
+        return y
     room = headroom(op)
     window = op.window._replace(padding_value=op.window.padding_value / room)
-    return run(replace(op, window=window), x * (1 / room), mask).mul_(room)
-
-
-def mended(run: Run, op: Op, y: Tensor, x: Tensor, mask: Tensor | None) -> Tensor:
-    """`y`, which `run` gave for the average `op`, with each overflow made good."""
-    if is_safe(op, magnitude(x), x.dtype):
-        return y
-    return torch.where(y.isfinite(), y, scaled(run, op, x, mask), out=y)
+    scaled = run(replace(op, window=window), x * (1 / room), mask).mul_(room)
+    return torch.where(y.abs() < math.inf, y, scaled, out=y)
 
 
 def is_safe(op: Op, magnitude: float, dtype: torch.dtype) -> bool:
     """Whether the average `op` cannot overflow on finite cells up to that `magnitude`."""
-    return max(magnitude, abs(op.window.padding_value)) * headroom(op) <= torch.finfo(dtype).max
+    largest = torch.finfo(dtype).max if dtype.is_floating_point else torch.iinfo(dtype).max
+    return max(magnitude, abs(op.window.padding_value)) * headroom(op) <= largest
+
+
+def _in_halves(run: Run, op: Sum, x: Tensor, mask: Tensor | None) -> Tensor:
+    window, divisor = op.window, op.divisor
+
+    def total(cells: Tensor, padding: int) -> Tensor:
+        return run(Sum(window._replace(padding_value=padding)), cells, mask)
+
+    high, low = map(total, halves(x), divmod(int(window.padding_value), 1 << 32))
+    if divisor == "real" and mask is not None:
+        counts = total(x.new_ones(()).expand(x.shape), 1).clamp_(min=1)
+    else:
+        counts = divisors(window, divisor, x.dtype, x.device)
+    most = window.cells if isinstance(divisor, str) else abs(divisor)
+    return high.copy_(quotient(high, low, counts, most))
+
+
+# Exports and TorchScript use the next two as well, so they keep to arithmetic that ONNX has.
+
+
+def halves(x: Tensor) -> tuple[Tensor, Tensor]:
+    """`high` and `low` of an int64 `x == high * 2**32 + low`, where `low` is not negative."""
+    low = x % 4294967296
+    return torch.div(x - low, 4294967296, rounding_mode="floor"), low
+
+
+def quotient(high: Tensor, low: Tensor, divisor: Tensor, most: int) -> Tensor:
+    """`(high * 2**32 + low) / divisor`, truncated toward 0, from sums of under 2**31 `halves`.
+
+    No `divisor` is 0, or further from 0 than `most`.
+    """
+    carry, low = halves(low)
+    sign = torch.where(high + carry < 0, -1, 1)
+    borrow, low = halves(low * sign)
+    high, by = (high + carry) * sign + borrow, divisor.abs()
+    whole, rest = torch.div(high, by, rounding_mode="floor"), high % by
+    # Long division. A small divisor leaves room for all the low bits at once.
+    if most <= 2147483648:
+        whole = whole * 4294967296 + torch.div(rest * 4294967296 + low, by, rounding_mode="floor")
+    else:
+        for _ in range(32):
+            bit, low = halves(2 * low)
+            over = rest - (by - rest - bit)
+            fits = over >= 0
+            whole, rest = 2 * whole + fits.long(), torch.where(fits, over, 2 * rest + bit)
+    return whole * sign * torch.where(divisor < 0, -1, 1)
 
 
 def looks_finite(y: Tensor) -> bool:

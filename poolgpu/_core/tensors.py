@@ -16,7 +16,7 @@ _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 def bits(x: Tensor) -> Tensor:
     """`x` viewed as signed integers, which every op moves unchanged. Few take uint16 and wider."""
     dtype = bits_dtype(x.dtype)
-    return x.resolve_neg() if x.dtype == dtype else x.resolve_neg().view(dtype)
+    return x if x.dtype == dtype else x.view(dtype)
 
 
 def bits_dtype(dtype: torch.dtype) -> torch.dtype:

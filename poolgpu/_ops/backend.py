@@ -76,6 +76,12 @@ def current() -> str:
 
 def run(name: str, op: Op, operands: Operands) -> Any:
     """Runs `op` on the engine that the backend `name` means for it."""
+    for operand in operands:
+        # Engines read memory, where a lazily negated tensor holds the opposite of its values.
+        if operand is not None and operand.is_neg():
+            return run(
+                name, op, [each if each is None else each.resolve_neg() for each in operands]
+            )
     if name == "webgpu":
         return _run_on("webgpu", SHADERS.run, op, operands)
     if name == "auto" and operands[0].is_cpu:

@@ -1,5 +1,6 @@
 """The tensor-op engine, which computes on the tensors' own device."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import singledispatch
 from typing import Any
@@ -36,10 +37,7 @@ def run(op: Op, *operands: Any) -> Any:
     # The transpose divides first.
     if op.transposed or not overflow.may_overflow(op, x.dtype):
         return _run(op, *operands)
-    if not x.is_cpu:
-        return overflow.scaled(_run, op, *operands)
-    y = _run(op, *operands)
-    return y if overflow.looks_finite(y) else overflow.mended(_run, op, y, *operands)
+    return overflow.guarded(_run, op, x, operands[1], nullcontext if x.is_cpu else None)
 
 
 def _run(op: Op, *operands: Any) -> Any:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from poolgpu._core import overflow
 from poolgpu._core.op import Op, Operands, packed
+from poolgpu._core.sums import Sum
 from poolgpu._core.tensors import bounds
 from poolgpu._errors import UnavailableError
 from poolgpu._webgpu import bags, chunking, overlap, transfer  # noqa: F401 (`bags` registers)
@@ -31,22 +32,15 @@ class ShaderEngine:
 
     def run(self, op: Op, *operands: Any) -> Any:
         self.check(op, operands)
-        result = self._run(op, *operands)
         if self.has_data and overflow.may_overflow(op, operands[0].dtype):
-            return self.mended(op, result, *operands)
-        return result
+            return self.average(op, *operands)
+        return self._run(op, *operands)
 
     def _run(self, op: Op, *operands: Any) -> Any:
         return packed(op.trivial_results(operands[0]) or lower(op, self, *operands))
 
-    def mended(self, op: Op, y: Tensor, x: Tensor, mask: Tensor | None) -> Tensor:
-        """An average's result `y`, with no overflow. The smaller end is checked."""
-        with openmp.checking(min(x.nbytes, y.nbytes)):
-            if x.numel() < y.numel():
-                is_safe = overflow.is_safe(op, overflow.magnitude(x), x.dtype)
-            else:
-                is_safe = overflow.looks_finite(y)
-        return y if is_safe else overflow.mended(self._run, op, y, x, mask)
+    def average(self, op: Sum, x: Tensor, mask: Tensor | None) -> Tensor:
+        return overflow.guarded(self._run, op, x, mask, openmp.checking)
 
     def check(self, op: Op, operands: Operands) -> None:
         op.check(operands, bounds)

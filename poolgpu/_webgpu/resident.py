@@ -13,9 +13,9 @@ from poolgpu._core.empties import Fill
 from poolgpu._core.norms import Norm
 from poolgpu._core.op import Op, Operands
 from poolgpu._core.order import MAX, MIN, OrderStatistic
-from poolgpu._core.reducer import Reducer
+from poolgpu._core.reducer import SUMMABLE, Reducer
 from poolgpu._core.smooth import Smooth, Variance
-from poolgpu._core.sums import Reduce
+from poolgpu._core.sums import Reduce, Sum
 from poolgpu._core.tensors import bounds
 from poolgpu._core.window import Window, whole_axis
 from poolgpu._torch_private import plain_tensors
@@ -57,7 +57,7 @@ def upload(x: Tensor) -> Resident:
     view, device = torch.empty_like(x, device=META), get_device()
     array = Array(format_of(x.dtype), 1, x.numel())
     with openmp.checking(x.nbytes):
-        magnitude = overflow.magnitude(x) if x.is_floating_point() else 0
+        magnitude = overflow.magnitude(x) if x.dtype in SUMMABLE else 256.0**x.itemsize
     if not 0 < array.nbytes <= device.limits.binding_bytes:
         return Resident(
             view, torch.empty_like(view, device="cpu").copy_(x).untyped_storage(), magnitude
@@ -147,8 +147,9 @@ class ResidentEngine(ShaderEngine):
         self._magnitude = _bound(op, max(self._magnitude, abs(op.window.padding_value)))
         return super().run(op, *operands)
 
-    def mended(self, op: Op, y: Tensor, x: Tensor, mask: Tensor | None) -> Tensor:
-        return y
+    def average(self, op: Sum, x: Tensor, mask: Tensor | None) -> Tensor:
+        """`run` has seen that it cannot overflow."""
+        return self._run(op, x, mask)
 
     def check(self, op: Op, operands: Operands) -> None:
         op.check(operands, self._bounds)

@@ -160,3 +160,10 @@ def test_padding_repeats_an_axis_as_often_as_it_takes(name, mode):
     window = {"kernel_size": (5, 12), "stride": (1, 2), "padding": ((2, 4), (11, 8))}
     arguments = window | {"padding_mode": mode, "mask": Mask((1, 3))}
     check(Call(name, (2, 2, 1, 3), arguments | ({"norm_type": 3} if name == "lp_pool" else {})))
+
+
+@pytest.mark.parametrize("name", ["auto", None])
+def test_a_lazily_negated_input_has_its_own_values(name, backend):
+    x = torch.arange(400_000.0)[None]
+    with poolgpu.backend(name or backend):
+        assert torch.equal(P.max_pool1d(torch._neg_view(x), 2), -x[:, ::2])

@@ -3,6 +3,8 @@
 import contextlib
 import itertools
 import math
+import random
+from fractions import Fraction
 
 import pytest
 import torch
@@ -10,6 +12,8 @@ from torch.testing import assert_close
 
 import poolgpu
 from poolgpu import functional as P
+from poolgpu._core import overflow
+from poolgpu.testing import reference
 from tests.torch.support import ACCELERATOR, changed
 
 AVERAGES = {
@@ -64,18 +68,22 @@ def test_near_the_top_of_the_dtype(pool, dtype, engine):
 
 
 @each_average
-@pytest.mark.parametrize("name", ["webgpu", "torch", "auto"])
-def test_an_overflow_changes_no_other_window(pool, name):
+def test_an_overflow_changes_no_other_window(pool, engine):
     x = cells(torch.float32, planes=4)
     x[0, 0] *= 2.0**-120
     x[0, 2, 5, 5] = math.nan
     x[0, 3, 5, 5] = math.inf
-    with poolgpu.backend(name):
-        wanted = pool(x)
-        x[0, 1] *= 2.0**127
-        found = pool(x)
+    wanted = pool(x)
+    x[0, 1] *= 2.0**127
+    found = pool(x)
     assert_close(found[0, 1] / 2.0**127, wanted[0, 1])
     assert_close(found[0, [0, 2, 3]], wanted[0, [0, 2, 3]], rtol=0, atol=0, equal_nan=True)
+
+
+@each_average
+def test_the_smallest_normal_numbers_keep_their_digits(pool, engine):
+    x = cells(torch.float32) + 3  # So that a window of three quarters padding is normal too.
+    assert_close(pool(x * 2.0**-126) * 2.0**126, pool(x), rtol=1e-6, atol=0)
 
 
 def test_constant_padding_near_the_top(engine):
@@ -96,3 +104,50 @@ def test_an_infinite_power_outlasts_the_scaling_of_its_sum(special, p, expected,
     x, pool = torch.tensor(windows, dtype=torch.float64).view(-1, 2, 2), poolgpu.nn.LPPool2d(p, 2)
     for way in pool, torch.export.export(pool, (x,)).module():
         assert way(x).flatten().tolist() == [expected] * len(windows)
+
+
+STAMP = 1_760_000_000_000_000_000
+ENDS = torch.iinfo(torch.int64).min, torch.iinfo(torch.int64).max
+
+
+def test_the_mean_of_timestamps(engine):
+    assert P.avg_pool(torch.full((8,), STAMP), 8).tolist() == [STAMP]
+
+
+def test_the_mean_of_timestamps_on_the_adapter():
+    stamps = poolgpu.to_device(torch.full((8,), STAMP // 4))
+    assert P.avg_pool(P.sum_pool(stamps, 4, 1), 5).to_torch().tolist() == [STAMP]
+    assert P.avg_pool(P.sum_pool(stamps, 2, 1), 7).to_torch().tolist() == [STAMP // 2]
+    assert P.avg_pool(poolgpu.to_device(torch.full((8,), STAMP)), 8).to_torch().tolist() == [STAMP]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"count_include_pad": False, "ceil_mode": True},
+        {"mask": torch.arange(7) % 3 > 0},
+        {"padding_mode": "constant", "padding_value": ENDS[0], "mask": torch.arange(7) > 3},
+        {"padding_mode": "reflect"},
+        {"footprint": torch.eye(3, dtype=torch.bool)},
+        {"divisor_override": -11},
+        {"divisor_override": ENDS[1]},
+    ],
+    ids=lambda options: ",".join(options),
+)
+def test_an_integer_average_is_exact_over_the_whole_range(options, engine):
+    rng = random.Random(0)
+    values = [rng.choice([*ENDS, 0, -1, rng.randint(*ENDS)]) for _ in range(2 * 3 * 6 * 7)]
+    x = torch.tensor(values).view(2, 3, 6, 7).to(memory_format=torch.channels_last)
+    found = P.avg_pool2d(x, 3, 2, 1, **options)
+    assert found.tolist() == reference("avg_pool2d", x, 3, 2, 1, **options).tolist()
+    assert found.is_contiguous(memory_format=torch.channels_last)
+
+
+@pytest.mark.parametrize("divisor", [5, -7, 2**31, 2**31 + 1, -(2**45) - 1, 2**62 + 3, ENDS[1]])
+def test_halves_divide_as_pythons_integers_do(divisor):
+    rng = random.Random(0)
+    rows = [[rng.choice([*ENDS, 0, 1, rng.randint(*ENDS)]) for _ in range(5)] for _ in range(300)]
+    high, low = (half.sum(1) for half in overflow.halves(torch.tensor(rows)))
+    found = overflow.quotient(high, low, torch.tensor(divisor), abs(divisor))
+    assert found.tolist() == [math.trunc(Fraction(sum(row), divisor)) for row in rows]

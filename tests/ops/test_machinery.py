@@ -15,6 +15,7 @@ from torch.utils.checkpoint import checkpoint
 import poolgpu
 from poolgpu import functional as P
 from tests.ops.families import FAMILIES, each_family, each_torch_family, sample, value_and_gradient
+from tests.torch.support import AS_IF_LARGE, NO_KERNELS, changed
 
 AUTOCAST_CALLS = [
     (f"{name}{rank}d{suffix}", rank, arguments)
@@ -134,6 +135,17 @@ def test_a_lazily_negated_input(pool, torchs, backend):
     x = torch.complex(sample(), sample(seed=1)).conj().imag
     assert x.is_neg()
     assert_close(pool(x), torchs(-sample(seed=1)))
+
+
+@each_family
+def test_lazily_negated_operands_on_the_paths_of_large_tensors(pool, backend):
+    def step(lazily):
+        x = lazily(sample()).requires_grad_()
+        y = pool(x)
+        return y, torch.autograd.grad(y, x, lazily(sample(y.shape, seed=1)))[0]
+
+    with changed(*NO_KERNELS, *AS_IF_LARGE):
+        assert_close(step(torch._neg_view), step(torch.neg), rtol=0, atol=0, equal_nan=True)
 
 
 def forms(pool, x):

@@ -17,8 +17,10 @@ def total(problem: Problem, cells: Cells) -> Expected:
         return (cells.summed_gradient((gradient / divisor)[..., None], cells.live),)
 
     if terms.dtype.kind != "f":
-        sums = terms.astype(np.int64).sum(axis=-1)
-        return Expected(Answer((sums - np.fmod(sums, divisor)) // divisor), backward)
+        # Python's integers never overflow. Only a result that does not fit wraps round.
+        sums = np.asarray(terms.astype(object).sum(axis=-1))
+        exact = abs(sums) // abs(divisor) * np.where((sums < 0) == (divisor < 0), 1, -1)
+        return Expected(Answer(np.array(exact % 2**64, np.uint64).view(np.int64)), backward)
     # An average that fits must not overflow on the way, so each term is divided first if need be.
     shares, sums = terms / divisor[..., None], terms.sum(axis=-1)
     value = np.where(np.isfinite(sums), sums / divisor, shares.sum(axis=-1))
