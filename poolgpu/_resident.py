@@ -9,6 +9,7 @@ from torch import Tensor
 
 from poolgpu import _nested
 from poolgpu._errors import ArgumentError, ArgumentTypeError
+from poolgpu._ops import masks
 from poolgpu._ops.backend import backend
 from poolgpu._ops.call import diverted
 from poolgpu._webgpu import resident
@@ -26,6 +27,7 @@ class DeviceTensor:
         if not isinstance(_data, resident.Resident):
             raise ArgumentTypeError("a DeviceTensor is made by poolgpu.to_device(x)")
         self._data = _data
+        self._is_valid_mask = False
 
     @property
     def shape(self) -> torch.Size:
@@ -38,6 +40,12 @@ class DeviceTensor:
     def to_torch(self) -> Tensor:
         """A copy on the CPU."""
         return self._data.download()
+
+    def _check_as_mask(self) -> None:
+        """A float mask is checked on the host. Its values never change, so once is enough."""
+        if self.dtype.is_floating_point and not self._is_valid_mask:
+            masks.checked(self.to_torch())
+            self._is_valid_mask = True
 
     def __repr__(self) -> str:
         return f"DeviceTensor(shape={tuple(self.shape)}, dtype={self.dtype})"
@@ -60,6 +68,8 @@ class DeviceTensor:
                 _refuse_gradient(tensor, "an argument beside a DeviceTensor")
         x = args[0] if args else arguments[1].get("input", arguments[1].get("x"))
         if isinstance(x, DeviceTensor):
+            if isinstance(mask := arguments[1].get("mask"), DeviceTensor):
+                mask._check_as_mask()
             with contextlib.suppress(resident.NeedsHostError):
                 return _on_device(function, arguments)
         args, kwargs = _nested.mapped(DeviceTensor, DeviceTensor.to_torch, arguments)

@@ -2,7 +2,7 @@
 
 A `Window` holds it as text, with a "1" or a "0" for each tap in row-major order, which is hashable
 and fits in a compiled graph. While a graph is being traced its values cannot be read. The window
-then holds the bool tensor itself, and the custom op reads it when the graph runs.
+then holds the tensor itself, and the custom op reads it when the graph runs.
 """
 
 import functools
@@ -14,17 +14,31 @@ from torch import Tensor
 from poolgpu._errors import ArgumentError
 from poolgpu._torch_private import plain_tensors
 
+RULE = "each value must be 0 or 1, as it is no weight. `footprint != 0` keeps every nonzero tap"
+
+
+def as_bools(footprint: Tensor | np.ndarray) -> np.ndarray:
+    """A copy as a bool array. It refuses any value but 0 and 1."""
+    if isinstance(footprint, Tensor):
+        with plain_tensors():
+            footprint = footprint.detach().cpu()
+            # numpy has no bfloat16.
+            is_narrow = footprint.is_floating_point() and footprint.element_size() < 4
+            footprint = (footprint.float() if is_narrow else footprint).numpy(force=True)
+    taps = np.asarray(footprint).astype(bool, order="C")
+    if footprint.dtype != bool and (strays := np.asarray(footprint)[footprint != taps]).size:
+        raise ArgumentError(f"footprint holds {strays[0]}: {RULE}")
+    return taps
+
 
 def as_text(footprint: Tensor | np.ndarray) -> str | None:
     """The form that engines take. It is None if every tap counts."""
-    if isinstance(footprint, Tensor):
-        with plain_tensors():
-            footprint = footprint.cpu().numpy()
-    if not footprint.any():
+    taps = as_bools(footprint)
+    if not taps.any():
         raise ArgumentError(
-            f"footprint=<all False, of shape {footprint.shape}>: needs at least one true cell"
+            f"footprint=<all False, of shape {taps.shape}>: needs at least one true cell"
         )
-    return None if footprint.all() else np.where(footprint, b"1", b"0").tobytes().decode()
+    return None if taps.all() else np.where(taps, b"1", b"0").tobytes().decode()
 
 
 def grid(text: str, kernel: tuple[int, ...]) -> np.ndarray:

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from poolgpu._core.footprint import as_text
+from poolgpu._core.footprint import as_bools, as_text
+from poolgpu._core.reducer import ORDERED
 from poolgpu._torch.export import exporting
 from poolgpu._torch_private import is_tracing
 from poolgpu.functional._arguments import bad_type, bad_value
@@ -18,15 +19,15 @@ from poolgpu.functional._operands import check_tensor, has_values
 def shape_of_footprint(footprint: Any) -> tuple[int, ...]:
     """Its shape, which is a kernel's."""
     if not isinstance(footprint, (Tensor, np.ndarray)):
-        rule = f"expected a bool tensor or array, not {type(footprint).__name__}"
+        rule = f"expected a tensor or an array, not {type(footprint).__name__}"
         raise bad_type("footprint", footprint, rule)
     if isinstance(footprint, Tensor):
         check_tensor("footprint", footprint)
     elif is_dynamo_compiling():  # It cannot read an array's dtype.
         footprint = torch.as_tensor(footprint)
-    if footprint.dtype != (torch.bool if isinstance(footprint, Tensor) else bool):
-        rule = "must be bool, since it holds no weights. `footprint != 0` converts it"
-        raise bad_type("footprint", footprint, rule)
+    dtype = footprint.dtype
+    if not (dtype in ORDERED if isinstance(dtype, torch.dtype) else dtype.kind in "biuf"):
+        raise bad_type("footprint", footprint, "must be bool, or real numbers that are 0 or 1")
     # A trace gives sizes as tensors, and warns of `int`.
     shape = tuple([(operator.index if is_tracing() else int)(size) for size in footprint.shape])
     if not shape or 0 in shape:
@@ -38,6 +39,8 @@ def for_window(footprint: Any, kernels: tuple[int, ...]) -> Tensor | str | None:
     """What a `Window` of these `kernels` holds for it."""
     if shape_of_footprint(footprint) != kernels:
         raise bad_value("footprint", footprint, f"must have the kernel's shape, {kernels}")
+    if isinstance(footprint, Tensor) and footprint.requires_grad:
+        footprint = footprint.detach()
     if is_dynamo_compiling():
         if exporting() and isinstance(footprint, np.ndarray):
             from poolgpu._torch.export import arrays  # It imports the compiler.
@@ -55,11 +58,11 @@ def for_window(footprint: Any, kernels: tuple[int, ...]) -> Tensor | str | None:
 
 
 def on_host(footprint: Any) -> Tensor:
-    """A checked copy, for a module to keep."""
+    """A checked copy in bool, for a module to keep."""
     shape_of_footprint(footprint)
-    if isinstance(footprint, np.ndarray):
-        footprint = torch.from_numpy(footprint.copy())
-    if footprint.is_meta:
+    if isinstance(footprint, Tensor) and footprint.is_meta:
         rule = 'needs values, which no state dict brings later. Make it with device="cpu"'
         raise bad_value("footprint", footprint, rule)
-    return footprint.detach().to("cpu", copy=True)
+    if isinstance(footprint, Tensor) and footprint.dtype == torch.bool:
+        return footprint.to("cpu", copy=True)
+    return torch.from_numpy(as_bools(footprint))

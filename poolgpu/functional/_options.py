@@ -33,12 +33,16 @@ class Options(TypedDict, total=False):
     padding_value: Annotated[float, Option(0, 'The padding\'s value in the mode "constant".')]
     mask: Annotated[
         Tensor | None,
-        Option(None, "Broadcasts to the input. Only the cells where it is nonzero count."),
+        Option(
+            None,
+            "Broadcasts to the input. Only the cells where it is nonzero count. A float mask must "
+            "hold only 0 and 1.",
+        ),
     ]
     exact_fit: Annotated[bool, Option(False, "Refuse windows that do not tile the padded input.")]
     footprint: Annotated[
         Tensor | np.ndarray | None,
-        Option(None, "Bool, in the kernel's shape. Only the taps where it is true count."),
+        Option(None, "Bool, or 0 and 1, in the kernel's shape. Only its true taps count."),
     ]
     min_count: Annotated[int, Option(1, "A window in which fewer real cells count is empty.")]
     fill_value: Annotated[

@@ -14,7 +14,7 @@ from poolgpu._core.order import ABS_MAX, ABS_MIN, Numbering, OrderStatistic
 from poolgpu._core.reducer import FLOATS, SUMMABLE, Reducer
 from poolgpu._core.sums import SUM, Sum
 from poolgpu._core.window import Window
-from poolgpu._ops import sharded
+from poolgpu._ops import masks, sharded
 from poolgpu._ops.autograd import differentiated
 from poolgpu._ops.call import call
 from poolgpu._torch.export import exporting
@@ -47,8 +47,7 @@ def pool(op: Op, x: Tensor, options: Counting, *operands: Tensor | None) -> Pool
         return call(op, x, None, *operands)
     if (mask := options["mask"]) is not None:
         check_mask(mask, x)
-        # A mask is not a weight, so no derivative passes through it.
-        mask = mask.detach() if mask.is_floating_point() else mask
+        mask = masks.checked(mask) if mask.is_floating_point() else mask
     rule = _empty.rule_for(op, x, options["min_count"], options["fill_value"])
     results = call(op, x, mask, *operands)
     return results if rule is None else _empty.filled(results, op, x, mask, rule)

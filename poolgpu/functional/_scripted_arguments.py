@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from poolgpu._torch.export.guards import mask_rule, not_binary
 from poolgpu._torch.export.windows import number
 
 # ruff: noqa: SIM114 (TorchScript narrows a type only in a branch of its own)
@@ -113,7 +114,11 @@ def steps(kernel: Any, stride: Any, rank: int) -> tuple[list[int], list[int]]:
 
 
 def kept(mask: Tensor | None) -> Tensor | None:
-    return None if mask is None else mask.to(torch.bool)
+    if mask is None:
+        return None
+    if mask.is_floating_point() and not mask.is_meta and bool(not_binary(mask).any()):
+        raise RuntimeError("mask: " + mask_rule())
+    return mask.to(torch.bool)
 
 
 def as_value(name: str, value: Any, x: Tensor) -> Tensor:

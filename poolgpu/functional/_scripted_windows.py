@@ -7,6 +7,7 @@ from torch import Tensor
 
 from poolgpu._core.window import Axis
 from poolgpu._torch.export import fractional
+from poolgpu._torch.export.guards import not_binary
 from poolgpu._torch.export.windows import Windows, sliding, span
 from poolgpu.functional._scripted_arguments import (
     as_float,
@@ -155,8 +156,12 @@ def _kernels(kernel: Any, footprint: Tensor | None, rank: int) -> list[int]:
         is_given(kernel) and per_axis("kernel_size", kernel, rank, 1) != shape
     ):
         raise RuntimeError("footprint: must have the kernel's shape")
-    if footprint.dtype != torch.bool or not bool(footprint.any()):
-        raise RuntimeError("footprint: must be bool, with at least one true cell")
+    if (
+        footprint.is_complex()
+        or bool(not_binary(footprint).any())
+        or not bool(footprint.float().any())
+    ):
+        raise RuntimeError("footprint: must hold only 0 and 1, with at least one true cell")
     return shape
 
 
@@ -189,7 +194,8 @@ def windows(
     axes = _axes(x, dims, _kernels(kernel, footprint, len(dims)), stride, padding, dilation)
     sizing = "same" if _is_same(padding) else "ceil" if ceil_mode else "floor"
     value = as_value("padding_value", padding_value, x) if mode == "constant" else None
-    w = sliding(axes, sizing, mode, value, None if footprint is None else footprint.to(x.device))
+    taps = None if footprint is None else footprint.to(torch.bool).to(x.device)
+    w = sliding(axes, sizing, mode, value, taps)
     _check_axes(w, exact_fit)
     return _placed(x, w, mask, dims)
 

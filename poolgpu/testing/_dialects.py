@@ -30,12 +30,14 @@ _SYNONYMS = {
 def understand(name: str, shape: _Ints, given: dict[str, Any]) -> Problem:
     """The `Problem` of a call whose arguments are well formed. `Refused` if the shape is unfit.
 
-    The arguments may be tensors or their stand-ins. A mask is left for the reducer.
+    The arguments may be tensors or their stand-ins. A mask is checked, and left for the reducer.
     """
     function = FUNCTIONS[name]
     family = function.family
     if function.spelling == "onnx":
         return _onnx(family, shape, given)
+    if torch.is_tensor(mask := given.get("mask")) and mask.is_floating_point():
+        _truth_values("a float mask", mask)
     # None stands for the default, except in an adaptive `output_size` and blur's `padding_mode`.
     arguments = {
         _SYNONYMS.get(key, key): value
@@ -51,7 +53,7 @@ def understand(name: str, shape: _Ints, given: dict[str, Any]) -> Problem:
         problem = _segments(shape, **arguments)
     else:
         if "footprint" in arguments:
-            arguments["footprint"] = _array(arguments["footprint"])
+            arguments["footprint"] = _truth_values("a footprint", arguments["footprint"])
             arguments["kernel_size"] = arguments["footprint"].shape
         axes = _axes(shape, function.rank, arguments.pop("dim", None), arguments.get("kernel_size"))
         problem = _READERS.get(family, functools.partial(_sliding, family))(
@@ -72,6 +74,13 @@ def _array(value: Any) -> Array:
     if isinstance(value, Given):
         return np.array(value.cells, bool if value.dtype == "bool" else None).reshape(value.shape)
     return to_numpy(value) if torch.is_tensor(value) else np.asarray(value)
+
+
+def _truth_values(what: str, value: Any) -> Array:
+    array = _array(value)
+    if not np.isin(array, (0, 1)).all():
+        raise Refused(f"{what} must hold only 0 and 1")
+    return array == 1
 
 
 def _axes(shape: _Ints, rank: int | None, dim: Any, kernel: Any) -> _Ints:

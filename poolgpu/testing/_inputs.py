@@ -139,11 +139,7 @@ def make_argument(rng: Generator, value: Any, recipe: Recipe, problem: Problem) 
     if isinstance(value, Given):
         return torch.tensor(value.cells, dtype=getattr(torch, value.dtype)).reshape(value.shape)
     if isinstance(value, Mask):
-        weights = np.array([1, 2, 128] if "int" in value.dtype else [1, -0.5, 1e-3])
-        cells = weights[rng.integers(3, size=value.shape)]
-        cells = cells * (rng.random(value.shape) < _pick(rng, (0.1, 0.6, 0.95)))
-        mask = torch.from_numpy(np.asarray(cells)).to(getattr(torch, value.dtype))
-        return _laid_out(mask, _pick(rng, LAYOUTS), rng)
+        return _mask(rng, value)
     if isinstance(value, Exponent):
         p = torch.from_numpy(np.asarray(rng.uniform(0.5, 6, value.shape)))
         return p if recipe.dtype == "float64" else p.float()
@@ -155,6 +151,19 @@ def make_argument(rng: Generator, value: Any, recipe: Recipe, problem: Problem) 
     if isinstance(value, Indices):
         return _indices(rng, value, problem)
     return value
+
+
+def _mask(rng: Generator, wanted: Mask) -> Tensor:
+    """Any nonzero integer keeps a cell, but of the floats only 1. Both zeros drop it."""
+    trues, falses = ([1, 2, 128], [0] * 3) if "int" in wanted.dtype else ([1] * 3, [0, 0, -0.0])
+    kinds = rng.integers(3, size=wanted.shape)
+    is_kept = rng.random(wanted.shape) < _pick(rng, (0.1, 0.6, 0.95))
+    cells = np.where(is_kept, np.take(trues, kinds), np.take(falses, kinds))
+    if wanted.stray is not None:
+        cells.flat[rng.integers(cells.size)] = wanted.stray
+    mask = torch.from_numpy(cells).to(getattr(torch, wanted.dtype))
+    # The last layout, `expanded`, could overwrite the stray value.
+    return _laid_out(mask, _pick(rng, LAYOUTS if wanted.stray is None else LAYOUTS[:-1]), rng)
 
 
 def _indices(rng: Generator, wanted: Indices, problem: Problem) -> Tensor:

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 
 class Mask(NamedTuple):
-    """Stands for a random `mask`."""
+    """Stands for a random `mask`. A `stray` value takes the place of one of its cells."""
 
     shape: tuple[int, ...]
     dtype: str = "bool"
+    stray: float | None = None
 
 
 class Exponent(NamedTuple):

@@ -151,6 +151,24 @@ def check_compiled(mesh, place):
         assert_close(whole(step(compiled, place(sample(), Shard(0)))), step(pool, sample()))
 
 
+def check_float_masks(mesh, place):
+    from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+
+    def pool(x, mask):
+        return P.avg_pool2d(x, 2, mask=mask)
+
+    x, good = place(sample(), Shard(0)), (sample()[:, :1] > 0).float()
+    bad = good.clone()
+    bad[-1, 0, -1, -1] = 0.5  # Only the last rank holds it, and yet all must refuse.
+    ways = [lambda mask, p=p: place(mask, p) for p in (Shard(0), Shard(1), Replicate())]
+    ways += [lambda mask: mask, lambda mask: DTensor.from_local(mask / 2, mesh, [Partial()])]
+    compiled = torch.compile(pool, backend="aot_eager", fullgraph=True)
+    for run, spread in [*((pool, way) for way in ways), (compiled, ways[0])]:
+        assert_close(run(x, spread(good)).full_tensor(), pool(sample(), good))
+        with pytest.raises(poolgpu.ArgumentError, match=r"mask holds 0\.5"):
+            run(x, spread(bad))
+
+
 def run_rank(rank, store):
     from torch.distributed.tensor import distribute_tensor, init_device_mesh
 
@@ -167,6 +185,7 @@ def run_rank(rank, store):
             check_odd_inputs(mesh, place)
     for check in check_no_traffic, check_random_windows, check_second_derivative, check_compiled:
         check(mesh, place)
+    check_float_masks(mesh, place)
     dist.destroy_process_group()
 
 

@@ -50,6 +50,8 @@ def _flaws(call, problem):
     if family not in ("fractional", "blur", "roi_align", "roi_pool", "segment") and not is_onnx:
         yield "mask", {"mask": Mask((*call.shape[:-1], call.shape[-1] + 2))}
         yield "mask", {"mask": Mask((2, *call.shape))}
+        for dtype, stray in ("float32", -math.inf), ("float16", 0.5), ("float64", math.nan):
+            yield "mask == 0", {"mask": Mask(call.shape[-1:], dtype, stray)}
 
     if family in ("roi_align", "roi_pool"):
         yield from _box_flaws(call)
@@ -132,7 +134,8 @@ def _window_flaws(call, problem):
 def _option_flaws(call, kernel):
     taps, wider = math.prod(kernel), (*kernel[:-1], kernel[-1] + 1)
     yield "footprint", {"footprint": Given(kernel, (0,) * taps)}
-    yield "footprint", {"footprint": Given(kernel, (1,) * taps, "float32")}
+    for dtype, stray in ("float32", 0.5), ("uint8", 255), ("complex64", 1):
+        yield "footprint", {"footprint": Given(kernel, (1,) * (taps - 1) + (stray,), dtype)}
     yield "footprint", {"footprint": Given(wider, (1,) * math.prod(wider))}
     for value in (-1, 1.5):
         yield "min_count", {"min_count": value}

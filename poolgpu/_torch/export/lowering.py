@@ -1,5 +1,6 @@
 """Gives each `Op` its form in torch's own ops."""
 
+from collections.abc import Iterator
 from functools import singledispatch
 from typing import Any
 
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from poolgpu._core.bag_ops import BagOp
 from poolgpu._core.empties import Enough, Fill
+from poolgpu._core.footprint import RULE as FOOTPRINT_RULE
 from poolgpu._core.footprint import grid
 from poolgpu._core.norms import Norm
 from poolgpu._core.op import Op, Operands, packed
@@ -17,7 +19,17 @@ from poolgpu._core.sums import Reduce, Sum
 from poolgpu._core.unpooling import Unpool
 from poolgpu._core.window import Axis, Window
 from poolgpu._errors import ArgumentError
-from poolgpu._torch.export import blur, empties, norms, order, smooth, sorting, sums, unpooling
+from poolgpu._torch.export import (
+    blur,
+    empties,
+    guards,
+    norms,
+    order,
+    smooth,
+    sorting,
+    sums,
+    unpooling,
+)
 from poolgpu._torch.export.recorders import (
     is_fixed,
     is_for_onnx,
@@ -38,12 +50,30 @@ def lower(op: Op, *operands: Any) -> Any:
     x = operands[0]
     if is_for_onnx() and (why := _onnx_objection(op, operands)):
         return _refuse(op, x, why)
-    if any(is_fixed(out) and out == 0 for out in op.sizes):
-        return _without_values(op, x)
     if isinstance(op, BagOp) and wants_only_shapes():
         # Dynamo refuses a size that depends on data, as the entries' does, unless a result has it.
         return op.new_results(x)[0]
-    return _lower(op, *operands)
+    is_valid = None
+    for broken, rule in _rules(op, operands):
+        holds = guards.holds(broken, rule).to(x.device)
+        is_valid = holds if is_valid is None else is_valid & holds
+    if any(is_fixed(out) and out == 0 for out in op.sizes):
+        results = _without_values(op, x)
+    else:
+        results = _lower(op, *operands)
+    return results if is_valid is None else guards.guarded(results, is_valid)
+
+
+def _rules(op: Op, operands: Operands) -> Iterator[tuple[Tensor, str]]:
+    """Each rule on the operands' values: where it is broken, and its text."""
+    given = dict(zip(op.operands, operands, strict=True))
+    mask, footprint = given.get("mask"), op.window.footprint
+    if mask is not None and mask.is_floating_point():
+        yield guards.not_binary(mask), f"mask: {guards.mask_rule()}"
+    if isinstance(footprint, Tensor) and not isinstance(op, Enough):
+        yield footprint.float().sum() == 0, "footprint: needs at least one true cell"
+        if footprint.dtype != torch.bool:
+            yield guards.not_binary(footprint), f"footprint: {FOOTPRINT_RULE}"
 
 
 def _onnx_objection(op: Op, operands: Operands) -> str | None:
@@ -108,6 +138,7 @@ def _footprint(window: Window, x: Tensor) -> Tensor | None:
         return None
     if isinstance(footprint, str):
         return unrecorded(grid(footprint, window.kernel).tolist(), torch.bool, x.device)
+    footprint = _kept(footprint)
     if is_tracing():
         # The kernel is now fixed, so `stack` makes a trace refuse a footprint of another shape.
         shaped = torch.ones(window.kernel, dtype=torch.bool, device=footprint.device)
@@ -115,7 +146,7 @@ def _footprint(window: Window, x: Tensor) -> Tensor | None:
     return footprint if footprint.device == x.device else footprint.to(x.device)
 
 
-def _kept(mask: Tensor | None) -> Tensor | None:
+def _kept(mask: Any) -> Any:
     return mask if mask is None or mask.dtype == torch.bool else mask.bool()
 
 
