@@ -1,28 +1,29 @@
 """Statistics that are smooth in every cell: variance, logsumexp and soft pooling.
 
-Each has a fused forward, and a fused first derivative that is as precise. Forward mode and the
-higher derivatives are made of those, of window sums and of elementwise ops.
+Each has a fused forward, and a fused first derivative in either mode: `Gradient` and `Tangent`.
+Those measure a cell from another cell of its window, so they lose no digits far from 0. Higher
+derivatives are products of the fused ops. They never use a cell itself as a factor, nor a result
+that grows with the cells' distance from 0, since the differences of such terms would cancel.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
-from poolgpu._core.op import Op, Operands, Run
+from poolgpu._core.op import Op, Operands, Run, Step
 from poolgpu._core.reducer import Reducer, nan_or_zero
-from poolgpu._core.sums import Sum, linear_sum
-from poolgpu._core.tensors import new_result, working_dtype
+from poolgpu._core.tensors import new_result, rounded, working_dtype
 
 VAR, STD = (
     Reducer(name, empty=nan_or_zero, shader="variance", state_values=4) for name in ("var", "std")
 )
 LOGSUMEXP = Reducer("logsumexp", empty=lambda dtype: -math.inf, shader="softmax", state_values=2)
 SOFT = Reducer("soft", shader="softmax", state_values=4)
-SOFTMAX_SUM = Reducer("softmax sum", shader="softmax", state_values=4)
 VARIANCE_GRADIENT = Reducer("variance gradient", shader="variance_gradient", state_values=4)
+VARIANCE_TANGENT = Reducer("variance tangent", shader="variance_tangent", state_values=4)
 
 
 def _widened(*tensors: Tensor) -> list[Tensor]:
@@ -31,18 +32,34 @@ def _widened(*tensors: Tensor) -> list[Tensor]:
 
 @dataclass(frozen=True)
 class Smooth(Op):
-    """A subclass gives two derivatives, of tensors that are float32 or wider."""
+    """A subclass gives its second derivative in two forms, on tensors that are float32 or wider.
 
-    def tangent(self, run: Run, x: Tensor, mask: Tensor | None, t: Tensor) -> Tensor:
-        """The derivative of each window's result along the input-shaped `t`."""
+    In both, `s` and `t` are input-shaped, and `g` is output-shaped.
+    """
+
+    def second_tangent(
+        self, run: Run, x: Tensor, mask: Tensor | None, s: Tensor, t: Tensor
+    ) -> Tensor:
+        """The derivative along `t` of the tangent that `s` gives."""
         raise NotImplementedError
 
     def curvature(self, run: Run, x: Tensor, mask: Tensor | None, g: Tensor, t: Tensor) -> Tensor:
-        """The derivative along `t` of the gradient that the output-shaped `g` gives."""
+        """The derivative along `t` of the gradient that `g` gives."""
         raise NotImplementedError
+
+    def tangent(self, run: Run, x: Tensor, mask: Tensor | None, t: Tensor) -> Tensor:
+        return run(Tangent(self.window, self), t, x, mask)
 
     def gradient(self, run: Run, x: Tensor, mask: Tensor | None, g: Tensor) -> Tensor:
         return run(Gradient(self.window, self), g, x, mask)
+
+    def prepare(self, run: Run, operands: Operands, is_differentiated: bool) -> Step:
+        """Derivatives widen a half type, and must still pad with the value that it would hold."""
+        value, dtype = self.window.padding_value, operands[0].dtype
+        if not (value and is_differentiated and dtype.itemsize == 2):
+            return self, operands
+        window = self.window._replace(padding_value=float(rounded(value, dtype)))
+        return replace(self, window=window), operands
 
     def saves(self, operands: Operands, results: Operands) -> Operands:
         return operands
@@ -93,40 +110,73 @@ class Gradient(Op):
         return _as_gradient(sum(terms[1:], terms[0]), self, saved[1].dtype)
 
 
-def _finite(x: Tensor) -> Tensor:
-    """`x` as a factor: an infinity or a NaN that has no weight must not spoil the product."""
-    return torch.where(x.isfinite(), x, 0)
+@dataclass(frozen=True)
+class Tangent(Op):
+    """The derivative `of` a statistic along `a`: the transpose of `Gradient`.
+
+    The operands are float32 or wider. Under constant padding, `a` is padded with 0.
+    """
+
+    of: Smooth
+
+    operands = ("a", "x", "mask")
+
+    def saves(self, operands: Operands, results: Operands) -> Operands:
+        return operands
+
+    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+        a, x, mask = saved
+        of_a = self.of.gradient(run, x, mask, grad) if needs[0] else None
+        if not needs[1]:
+            return (of_a,)
+        return of_a, _as_gradient(self.of.curvature(run, x, mask, grad, a), self, x.dtype)
+
+    def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
+        (a, x, mask), (of_a, of_x, _) = saved, tangents
+        terms = [] if of_a is None else [run(self, of_a, x, mask)]
+        if of_x is not None:
+            terms.append(self.of.second_tangent(run, x, mask, a, of_x))
+        return sum(terms[1:], terms[0])
+
+
+def _times(gradient: Tensor, factor: Tensor) -> Tensor:
+    """Their product, in which a gradient of 0 passes on no infinity or NaN."""
+    return gradient * torch.where((gradient != 0) | factor.isfinite(), factor, 0)
 
 
 @dataclass(frozen=True)
 class Variance(Smooth):
-    """The squared deviations over `n - correction`, or for `STD` the root of that."""
+    """The squared deviations over `n - correction`, or for `STD` the root of that.
+
+    A variance is quadratic. So the derivative along `t` of its slope is its slope at `t`.
+    """
 
     reducer: Reducer = field()  # Without `field`, it would inherit `Op.reducer` as a default.
     correction: float = 1
 
-    def tangent(self, run: Run, x: Tensor, mask: Tensor | None, t: Tensor) -> Tensor:
-        total, mean = linear_sum(self.window), run(Sum(self.window, "real"), x, mask)
-        products = run(total, _finite(x) * t, mask) - mean * run(total, t, mask)
-        return products * self._factor(run, x, mask)
+    def second_tangent(
+        self, run: Run, x: Tensor, mask: Tensor | None, s: Tensor, t: Tensor
+    ) -> Tensor:
+        of_variance = self._of_tangents().tangent(run, t, mask, s)
+        if self.reducer is VAR:
+            return of_variance
+        stretches = self.tangent(run, x, mask, s) * self.tangent(run, x, mask, t)
+        return (of_variance / 2 - stretches) * _inverse(run(self, x, mask))
 
     def curvature(self, run: Run, x: Tensor, mask: Tensor | None, g: Tensor, t: Tensor) -> Tensor:
-        spread, weight = linear_sum(self.window, transposed=True), g * self._factor(run, x, mask)
-        mean = run(linear_sum(self.window, "real"), t, mask)
-        cells = t * run(spread, weight, mask) - run(spread, weight * mean, mask)
         if self.reducer is VAR:
-            return cells
-        stretch = _finite(self.tangent(run, x, mask, t)) * _inverse(run(self, x, mask))
-        return cells - self.gradient(run, x, mask, g * stretch)
+            return self._of_tangents().gradient(run, t, mask, g)
+        g = g * _inverse(run(self, x, mask))
+        stretched = _times(g, self.tangent(run, x, mask, t))
+        of_variance = self._of_tangents().gradient(run, t, mask, g / 2)
+        return of_variance - self.gradient(run, x, mask, stretched)
 
     def aten_names(self) -> tuple[str, ...]:
         return ()
 
-    def _factor(self, run: Run, x: Tensor, mask: Tensor | None) -> Tensor:
-        """What multiplies a cell's deviation from the mean, in the slope of each window."""
-        counting = Sum(self.window._replace(padding_value=1))
-        factor = _inverse(run(counting, torch.ones_like(x), mask) - self.correction)
-        return 2 * factor if self.reducer is VAR else factor * _inverse(run(self, x, mask))
+    def _of_tangents(self) -> "Variance":
+        """The variance of a tangent, whose constant padding is 0."""
+        return replace(self, window=self.window._replace(padding_value=0), reducer=VAR)
 
 
 def _inverse(y: Tensor) -> Tensor:
@@ -135,59 +185,50 @@ def _inverse(y: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class LogSumExp(Smooth):
-    """Its slope is each window's softmax."""
+class _Exponential(Smooth):
+    """A statistic whose second derivative comes from `_pairs` of first ones.
 
-    reducer = LOGSUMEXP
+    The derivative of its slope along `t` is the sum, over the pairs of statistics `(f, h)`, of
+    `(slope of f) * (t - (tangent of h))`.
+    """
 
-    def tangent(self, run: Run, x: Tensor, mask: Tensor | None, t: Tensor) -> Tensor:
-        return run(SoftmaxSum(self.window), t, x, mask)
+    def _pairs(self) -> list[tuple[Smooth, Smooth]]:
+        raise NotImplementedError
+
+    def second_tangent(
+        self, run: Run, x: Tensor, mask: Tensor | None, s: Tensor, t: Tensor
+    ) -> Tensor:
+        terms = [
+            f.tangent(run, x, mask, s * t) - f.tangent(run, x, mask, s) * h.tangent(run, x, mask, t)
+            for f, h in self._pairs()
+        ]
+        return sum(terms[1:], terms[0])
 
     def curvature(self, run: Run, x: Tensor, mask: Tensor | None, g: Tensor, t: Tensor) -> Tensor:
-        shifted = g * self.tangent(run, x, mask, t)
-        return t * self.gradient(run, x, mask, g) - self.gradient(run, x, mask, shifted)
-
-
-@dataclass(frozen=True)
-class SoftmaxSum(Op):
-    """The sum of `a`, weighted by the softmax of `x` in each window. Padding adds nothing to it."""
-
-    operands = ("a", "x", "mask")
-    reducer = SOFTMAX_SUM
-
-    def saves(self, operands: Operands, results: Operands) -> Operands:
-        return operands
-
-    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
-        (a, x, mask), logsumexp = saved, LogSumExp(self.window)
-        of_a = logsumexp.gradient(run, x, mask, grad) if needs[0] else None
-        return of_a, logsumexp.curvature(run, x, mask, grad, a) if needs[1] else None
-
-    def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
-        (a, x, mask), (of_a, of_x, _) = saved, tangents
-        terms = [] if of_a is None else [run(self, of_a, x, mask)]
-        if of_x is not None:
-            means = run(self, a, x, mask) * run(self, of_x, x, mask)
-            terms.append(run(self, a * of_x, x, mask) - means)
+        terms = [
+            _times(f.gradient(run, x, mask, g), t)
+            - f.gradient(run, x, mask, _times(g, h.tangent(run, x, mask, t)))
+            for f, h in self._pairs()
+        ]
         return sum(terms[1:], terms[0])
 
 
 @dataclass(frozen=True)
-class Soft(Smooth):
-    """The mean under the softmax `p`. Its slope is `p * (1 + x - y)`."""
+class LogSumExp(_Exponential):
+    """Its slope is each window's softmax."""
+
+    reducer = LOGSUMEXP
+
+    def _pairs(self) -> list[tuple[Smooth, Smooth]]:
+        return [(self, self)]
+
+
+@dataclass(frozen=True)
+class Soft(_Exponential):
+    """The mean `y` under the softmax `p`. Its slope is `p * (1 + x - y)`."""
 
     reducer = SOFT
 
-    def tangent(self, run: Run, x: Tensor, mask: Tensor | None, t: Tensor) -> Tensor:
-        weighted, y = SoftmaxSum(self.window), _finite(run(self, x, mask))
-        return run(weighted, (1 + _finite(x)) * t, x, mask) - y * run(weighted, t, x, mask)
-
-    def curvature(self, run: Run, x: Tensor, mask: Tensor | None, g: Tensor, t: Tensor) -> Tensor:
+    def _pairs(self) -> list[tuple[Smooth, Smooth]]:
         logsumexp = LogSumExp(self.window)
-        of_weights = t * self.gradient(run, x, mask, g)
-        of_weights = of_weights - self.gradient(
-            run, x, mask, g * logsumexp.tangent(run, x, mask, t)
-        )
-        of_cells = t * logsumexp.gradient(run, x, mask, g)
-        of_means = logsumexp.gradient(run, x, mask, g * self.tangent(run, x, mask, t))
-        return of_weights + of_cells - of_means
+        return [(self, logsumexp), (logsumexp, self)]

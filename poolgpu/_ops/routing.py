@@ -16,7 +16,7 @@ from poolgpu._core.footprint import run_count
 from poolgpu._core.norms import Norm, Weighted
 from poolgpu._core.op import Op, Operands
 from poolgpu._core.order import MAX, MEDIAN, Indices, OrderStatistic, Put
-from poolgpu._core.smooth import Gradient, Smooth
+from poolgpu._core.smooth import Gradient, Smooth, Tangent
 from poolgpu._core.sums import Sum
 from poolgpu._core.tiles import lines_of
 from poolgpu._torch import engine as tensor_ops
@@ -90,7 +90,7 @@ def _step(op: Op, dtype: torch.dtype) -> list[Op]:
     window = op.window
     if isinstance(op, Sum):
         return [Sum(window, op.divisor)]
-    if isinstance(op, Gradient):
+    if isinstance(op, Gradient | Tangent):
         return [op.of]
     finds_winners = (
         isinstance(op, OrderStatistic) and op.keeps_winners and op.reducer.is_associative

@@ -16,7 +16,7 @@ from poolgpu._core.footprint import run_count
 from poolgpu._core.norms import Norm, Weighted
 from poolgpu._core.op import Op
 from poolgpu._core.order import OrderStatistic, Take
-from poolgpu._core.smooth import LOGSUMEXP, SOFT, Smooth, SoftmaxSum
+from poolgpu._core.smooth import LOGSUMEXP, SOFT, Smooth
 from poolgpu._core.sums import Reduce
 from poolgpu._core.tensors import working_dtype
 from poolgpu._core.window import Window
@@ -164,12 +164,6 @@ def _smooth(op: Smooth, dtype: torch.dtype) -> tuple[float, float]:
     sums = {LOGSUMEXP: 1, SOFT: 2}.get(op.reducer, 4)
     ends = 8 * math.prod(window.sizes) + (6 + 5 * sums) * math.prod(window.outs)
     return sums * passes + ends, 2 * ops + 20
-
-
-@_work.register
-def _softmax_sum(op: SoftmaxSum, dtype: torch.dtype) -> tuple[float, float]:
-    passes, ops = _sweep(op.window, False)
-    return 25 * passes, 25 * ops
 
 
 @_work.register

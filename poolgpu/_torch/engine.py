@@ -91,7 +91,7 @@ for _function in (
     norms.weighted,
     smooth.statistic,
     smooth.gradient,
-    smooth.softmax_sum,
+    smooth.tangent,
     empties.enough,
     empties.fill,
     unpooling.invert,

@@ -22,7 +22,14 @@ from poolgpu._core.order import (
     Take,
     winner_dtype,
 )
-from poolgpu._core.smooth import VARIANCE_GRADIENT, Gradient, Smooth, SoftmaxSum, Variance
+from poolgpu._core.smooth import (
+    VARIANCE_GRADIENT,
+    VARIANCE_TANGENT,
+    Gradient,
+    Smooth,
+    Tangent,
+    Variance,
+)
 from poolgpu._core.sums import COUNT, Reduce, Sum
 from poolgpu._core.tensors import bits_of, rounded, working_dtype
 from poolgpu._core.unpooling import Gather, Invert
@@ -115,7 +122,7 @@ def _fill(op: Fill, engine: Engine, x: Tensor, mask: Tensor) -> list[Tensor]:
     return _pool(engine, args, op.window, (("y", x.dtype),), sources)
 
 
-def _of_smooth(op: Smooth | SoftmaxSum, dtype: torch.dtype) -> ReducerArgs:
+def _of_smooth(op: Smooth, dtype: torch.dtype) -> ReducerArgs:
     numbers = (("correction", float(op.correction)),) if isinstance(op, Variance) else ()
     return ReducerArgs(
         op.reducer, dtype, padding=_padding_number(op.window, dtype), numbers=numbers
@@ -128,26 +135,37 @@ def _smooth(op: Smooth, engine: Engine, x: Tensor, mask: Tensor | None) -> list[
     return _pool(engine, _of_smooth(op, x.dtype), op.window, (("y", x.dtype),), sources)
 
 
-@lower.register
-def _softmax_sum(
-    op: SoftmaxSum, engine: Engine, a: Tensor, x: Tensor, mask: Tensor | None
-) -> list[Tensor]:
-    sources = {"a": a, "x": x, "mask": _for_each_cell(mask, x, op.window)}
-    return _pool(engine, _of_smooth(op, x.dtype), op.window, (("y", x.dtype),), sources)
+def _seeds(
+    engine: Engine, op: Smooth, name: str, dtype: torch.dtype, cells: Named, grad: Tensor | None
+) -> Named:
+    """Each window's *seed*, from which its slope at any cell follows. No `grad` is one of 1."""
+    carry = Arithmetic(op.reducer, tensors.format_of(dtype)).carry
+    targets = tuple((own, DTYPES[half.name]) for own, half in halves_of("seed", carry).items())
+    seeds = _pool(engine, _of_smooth(op, dtype), op.window, targets, cells, {"grad": grad})
+    return dict(zip(halves_of(name, carry), seeds, strict=True))
 
 
 @lower.register
 def _gradient(
     op: Gradient, engine: Engine, grad: Tensor, x: Tensor, mask: Tensor | None
 ) -> list[Tensor]:
-    """Each window's state and gradient give a *seed*: a partial result of the transpose."""
+    """The seeds are the partial results of the transpose."""
     window, cells = op.window, {"x": x, "mask": _for_each_cell(mask, x, op.window)}
     reducer = VARIANCE_GRADIENT if isinstance(op.of, Variance) else op.of.reducer
-    carry = Arithmetic(reducer, tensors.format_of(x.dtype)).carry
-    targets = tuple((name, DTYPES[half.name]) for name, half in halves_of("seed", carry).items())
-    seeds = _pool(engine, _of_smooth(op.of, x.dtype), window, targets, cells, {"grad": grad})
-    sources = dict(zip(halves_of("carry", carry), seeds, strict=True))
-    return _transpose(engine, ReducerArgs(reducer, x.dtype), window, x.dtype, sources, cells)
+    seeds = _seeds(engine, op.of, "carry", x.dtype, cells, grad)
+    return _transpose(engine, ReducerArgs(reducer, x.dtype), window, x.dtype, seeds, cells)
+
+
+@lower.register
+def _tangent(
+    op: Tangent, engine: Engine, a: Tensor, x: Tensor, mask: Tensor | None
+) -> list[Tensor]:
+    """Sums `a` over each window in such a way that the window's seed then gives the tangent."""
+    window, cells = op.window, {"x": x, "mask": _for_each_cell(mask, x, op.window)}
+    reducer = VARIANCE_TANGENT if isinstance(op.of, Variance) else op.of.reducer
+    args = ReducerArgs(reducer, x.dtype, padding=_padding_number(window, x.dtype))
+    seeds = _seeds(engine, op.of, "slopes", x.dtype, cells, None)
+    return _pool(engine, args, window, (("y", x.dtype),), {"a": a, **cells}, seeds)
 
 
 @lower.register

@@ -174,7 +174,7 @@ def served_shaders(name):
         for reducer in BY_NAME.values()
         if isinstance(reducer, Reducer) and variant.serves(reducer)
         for shader in filter(None, (reducer.shader or reducer.name, reducer.integer_shader))
-    }
+    } - {"variance_tangent"}  # The oracle has no forward mode.
     if name in FORWARD_ONLY:
         shaders -= {"weighted", "variance_gradient"}
     if name == "broadcast":

@@ -1,4 +1,4 @@
-"""Variance, logsumexp and soft pooling, and their gradients.
+"""Variance, logsumexp and soft pooling, and their first derivatives.
 
 Each has a careful `Method` that is right for any input. A CPU first tries quicker ones on floats
 narrower than float64, and leaves to the next only the windows for which one cannot vouch. So no
@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from poolgpu._core.smooth import Gradient, Smooth, SoftmaxSum, Variance
+from poolgpu._core.smooth import Gradient, Smooth, Tangent, Variance
 from poolgpu._core.tensors import working_dtype
 from poolgpu._torch import chunks, scratch
 from poolgpu._torch.folds import State
@@ -23,17 +23,18 @@ from poolgpu._torch.sweep import Chunk, Sweep, sweep_for
 from poolgpu._torch.tensors import Ranges, both, keep, new_results, part, within
 
 
-def _methods(op: Smooth, x: Tensor, is_for_gradient: bool = False) -> Sequence[Method]:
+def _methods(op: Smooth, x: Tensor, is_for_slopes: bool = False) -> Sequence[Method]:
     dtype = working_dtype(x.dtype)
     if isinstance(op, Variance):
         methods = variance.methods(op, dtype)
     else:
-        methods = softmax.methods(op, dtype, is_for_gradient)
+        methods = softmax.methods(op, dtype, is_for_slopes)
     return methods if x.is_cpu and x.dtype != torch.float64 else methods[-1:]
 
 
-def _sweep(op: Smooth | SoftmaxSum, x: Tensor, transposed: bool = False) -> Sweep:
-    return sweep_for(op.window, x, 4 * working_dtype(x.dtype).itemsize, transposed)
+def _sweep(op: Smooth | Tangent, x: Tensor, transposed: bool = False) -> Sweep:
+    values = 8 if isinstance(op, Tangent) else 4
+    return sweep_for(op.window, x, values * working_dtype(x.dtype).itemsize, transposed)
 
 
 def _loaded(state: State, identity: Sequence[float], region: Region, kept: Tensor | None) -> State:
@@ -41,38 +42,59 @@ def _loaded(state: State, identity: Sequence[float], region: Region, kept: Tenso
     return tuple([region.padded(keep(x, kept, none), none, x.dtype) for x, none in pairs])
 
 
-def _windows(op: Smooth, method: Method, chunk: Chunk, x: Tensor, mask: Tensor | None) -> Windows:
+def _windows(
+    op: Smooth | Tangent,
+    method: Method,
+    chunk: Chunk,
+    x: Tensor,
+    mask: Tensor | None,
+    a: Tensor | None = None,
+) -> Windows:
+    """With tangents `a` of the cells, the values are the tangents of the windows."""
+    fold = method.fold if a is None else method.forward.fold
+
     def load(region: Region) -> State:
         cells = scratch.converted(region.cells(x, op.window.padding_value), method.dtype)
-        return _loaded(method.of_cells(cells), method.fold.identity, region, region.kept(mask))
+        if a is None:
+            state = method.of_cells(cells)
+        else:
+            state = method.forward.of_cells(cells, scratch.converted(region.cells(a), method.dtype))
+        return _loaded(state, fold.identity, region, region.kept(mask))
 
-    state = _sweep(op, x).reduce(*chunk, load, method.fold)
-    return method.finish(state, lambda: cells_in(op.window, mask, *chunk, method.dtype, x.device))
+    state = _sweep(op, x).reduce(*chunk, load, fold)
+    windows = method.finish(
+        state[: len(method.fold.identity)],
+        lambda: cells_in(op.window, mask, *chunk, method.dtype, x.device),
+    )
+    if a is None:
+        return windows
+    seeds, has_slope = windows.seeds(windows.values.new_ones(()))
+    return windows._replace(values=keep(method.forward.tangent(seeds, state), has_slope))
 
 
 def statistic(op: Smooth, x: Tensor, mask: Tensor | None) -> list[Tensor]:
-    (result,), methods = new_results(op, x), _methods(op, x)
+    return _pooled(op, _methods(op, x), x, mask)
+
+
+def tangent(op: Tangent, a: Tensor, x: Tensor, mask: Tensor | None) -> list[Tensor]:
+    return _pooled(op, _methods(op.of, x, is_for_slopes=True), x, mask, a)
+
+
+def _pooled(
+    op: Smooth | Tangent,
+    methods: Sequence[Method],
+    x: Tensor,
+    mask: Tensor | None,
+    a: Tensor | None = None,
+) -> list[Tensor]:
+    (result,) = new_results(op, x)
     for chunk in _sweep(op, x).chunks(x):
         target, left = part(result, *chunk[0], *chunk[1]), None
         for method in methods:
-            values, is_lost, _ = _windows(op, method, chunk, x, mask)
+            values, is_lost, _ = _windows(op, method, chunk, x, mask, a)
             target.copy_(values if left is None else torch.where(left, values, target))
             if is_lost is None or not (left := is_lost if left is None else left & is_lost).any():
                 break
-    return [result]
-
-
-def softmax_sum(op: SoftmaxSum, a: Tensor, x: Tensor, mask: Tensor | None) -> list[Tensor]:
-    (result,), fold = new_results(op, a), softmax.WEIGHTED[x.dtype]
-
-    def load(region: Region) -> State:
-        state = (*softmax.of_cells(region.cells(x, op.window.padding_value)), region.cells(a))
-        return _loaded(state, fold.identity, region, region.kept(mask))
-
-    sweep = _sweep(op, x)
-    for planes, outs in sweep.chunks(x):
-        _, total, weighted = sweep.reduce(planes, outs, load, fold)
-        torch.div(weighted, total.clamp(min=1), out=part(result, *planes, *outs))
     return [result]
 
 
@@ -103,7 +125,7 @@ class _Planes:
 
     def write(self, target: Tensor) -> None:
         total, dtype = None, working_dtype(target.dtype)
-        for method in _methods(self.op, self.x, is_for_gradient=True):
+        for method in _methods(self.op, self.x, is_for_slopes=True):
             seeds, has_more = self._seeds(method)
             is_first = total is None
             if total is None:

@@ -1,4 +1,4 @@
-"""One way to compute a smooth statistic and its gradient."""
+"""One way to compute a smooth statistic and its first derivatives."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from poolgpu._torch.folds import Fold, State, each_alone, plain_fold
 Counts = Callable[[], Tensor]
 """Gives the number of cells in each window."""
 
-SUMS = {count: each_alone(plain_fold(torch.add, torch.sum, 0), count) for count in (0, 1, 2)}
+SUMS = {count: each_alone(plain_fold(torch.add, torch.sum, 0), count) for count in range(5)}
 """Plain sums of so many tensors."""
 
 
@@ -24,6 +24,16 @@ class Windows(NamedTuple):
     have a slope at all, unless all do."""
 
 
+class Forward(NamedTuple):
+    """What a `Method` needs for a tangent."""
+
+    of_cells: Callable[[Tensor, Tensor], State]
+    """From the cells and their tangents: the method's own state, followed by further tensors."""
+    fold: Fold
+    tangent: Callable[[State, State], Tensor]
+    """From each window's seeds for a gradient of 1, and its state."""
+
+
 class Method(NamedTuple):
     """No function writes to what it is given."""
 
@@ -34,3 +44,4 @@ class Method(NamedTuple):
     transpose: Fold
     gradient: Callable[[State, Tensor], Tensor]
     """From the combined seeds of the windows that hold each cell, and the cells."""
+    forward: Forward

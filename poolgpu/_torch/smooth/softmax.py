@@ -1,5 +1,6 @@
 """The methods for logsumexp and soft pooling."""
 
+import functools
 import math
 from functools import partial
 from typing import NamedTuple
@@ -10,18 +11,16 @@ from torch import Tensor
 from poolgpu._core.smooth import SOFT, Smooth
 from poolgpu._torch import scratch
 from poolgpu._torch.folds import Fold, State, written
-from poolgpu._torch.smooth.method import SUMS, Counts, Method, Windows
+from poolgpu._torch.smooth.method import SUMS, Counts, Forward, Method, Windows
 
 
-def methods(op: Smooth, dtype: torch.dtype, is_for_gradient: bool) -> list[Method]:
-    is_soft = op.reducer is SOFT
-    sums, shifted = SUMS[1 + is_soft], _fold(dtype, 2 + is_soft, is_tilted=True)
-    unshifted = partial(_unshifted, is_soft=is_soft)
-    quick = Method(torch.float64, unshifted, sums, _of_unshifted, sums, _unshifted_gradient)
-    cells = _with_moment if is_soft else of_cells
-    careful = Method(dtype, cells, shifted, _of_shifted, shifted, _gradient)
-    # float32 has no room for a gradient over such a sum.
-    return [quick._replace(dtype=torch.float32), quick, careful][is_for_gradient:]
+def methods(op: Smooth, dtype: torch.dtype, is_for_slopes: bool) -> list[Method]:
+    quick, careful = (
+        _unshifted_method(op.reducer is SOFT),
+        _shifted_method(op.reducer is SOFT, dtype),
+    )
+    # float32 has no room for a derivative over such a sum.
+    return [quick._replace(dtype=torch.float32), quick, careful][is_for_slopes:]
 
 
 # Sums of `exp(x)` as they are, which a float holds unless a window's largest cell is far from 0.
@@ -38,6 +37,17 @@ class _Range(NamedTuple):
 
 
 _RANGES = {torch.float32: _Range(-86, 70, 50, 0.5), torch.float64: _Range(-700, 600, 480, 2.0**-26)}
+
+
+@functools.cache
+def _unshifted_method(is_soft: bool) -> Method:
+    def with_tangents(u: Tensor, a: Tensor) -> State:
+        state = _unshifted(u, is_soft)
+        return *state, *[torch.mul(x, a, out=scratch.out(x)) for x in state]
+
+    sums, cells = SUMS[1 + is_soft], partial(_unshifted, is_soft=is_soft)
+    forward = Forward(with_tangents, SUMS[2 + 2 * is_soft], _unshifted_tangent)
+    return Method(torch.float64, cells, sums, _of_unshifted, sums, _unshifted_gradient, forward)
 
 
 def _clamped(u: Tensor) -> Tensor:
@@ -78,25 +88,40 @@ def _unshifted_gradient(state: State, u: Tensor) -> Tensor:
     return u.exp_().mul_(factor)
 
 
+def _unshifted_tangent(seeds: State, state: State) -> Tensor:
+    if len(seeds) == 1:
+        return seeds[0] * state[1]
+    return (state[2] + state[3]).mul_(seeds[0]).sub_(seeds[1] * state[2])
+
+
 # Sums shifted by their largest cell. A state is that cell's *key*, the sum of `exp(x - largest)`,
 # and for soft pooling the *moment*, in which each term is also multiplied by `x - largest`. A key
 # is a quarter of its cell, so that no difference overflows. That leaves finite keys for the values
-# below, given as shares of the largest float.
+# below, given as shares of the largest float. For a tangent, the sum and the moment come a second
+# time, with each term times its cell's tangent.
 
 _INFINITE, _NAN, _NO_CELL = 0.3, 0.35, -0.35
+
+
+@functools.cache
+def _shifted_method(is_soft: bool, dtype: torch.dtype) -> Method:
+    def sums(weights: Tensor) -> State:
+        return (weights, torch.zeros_like(weights)) if is_soft else (weights,)
+
+    def of_cells(u: Tensor) -> State:
+        return _keys(u), *sums(torch.ones_like(u))
+
+    def fold(count: int) -> Fold:
+        identity = _NO_CELL * torch.finfo(dtype).max, *[0] * count * (1 + is_soft)
+        return Fold(partial(_merged, has_moments=is_soft), None, identity)
+
+    forward = Forward(lambda u, a: (*of_cells(u), *sums(a)), fold(2), _tangent)
+    return Method(dtype, of_cells, fold(1), _of_shifted, fold(1), _gradient, forward)
 
 
 def _keys(u: Tensor) -> Tensor:
     largest = torch.finfo(u.dtype).max
     return (u / 4).nan_to_num_(_NAN * largest, _INFINITE * largest, -_INFINITE * largest)
-
-
-def of_cells(u: Tensor) -> State:
-    return _keys(u), torch.ones_like(u)
-
-
-def _with_moment(u: Tensor) -> State:
-    return *of_cells(u), torch.zeros_like(u)
 
 
 def _exponent(gap: Tensor) -> tuple[Tensor, Tensor]:
@@ -109,24 +134,15 @@ def _exponent(gap: Tensor) -> tuple[Tensor, Tensor]:
     return exponent, torch.threshold_(exponent.exp(), 1.5 * math.exp(least), 0)
 
 
-def _merged(a: State, b: State, out: State | None, is_tilted: bool) -> State:
+def _merged(a: State, b: State, out: State | None, has_moments: bool) -> State:
     key, sides = torch.maximum(a[0], b[0]), []
-    for own, total, *others in a, b:
+    for own, *sums in a, b:
         exponent, factor = _exponent(own - key)
-        if others and is_tilted:
-            others = [exponent.mul_(total).add_(others[0])]
-        sides.append([each * factor for each in (total, *others)])
+        if has_moments:
+            pairs = zip(sums[::2], sums[1::2], strict=True)
+            sums[1::2] = [(exponent * total).add_(moment) for total, moment in pairs]
+        sides.append([each * factor for each in sums])
     return written((key, *map(Tensor.add_, *sides)), out)
-
-
-def _fold(dtype: torch.dtype, width: int, is_tilted: bool) -> Fold:
-    """If it `is_tilted`, a third tensor is a moment, and otherwise a plain weighted sum."""
-    identity = _NO_CELL * torch.finfo(dtype).max, 0, 0
-    return Fold(partial(_merged, is_tilted=is_tilted), None, identity[:width])
-
-
-WEIGHTED = {dtype: _fold(dtype, 3, is_tilted=False) for dtype in (torch.float32, torch.float64)}
-"""For `of_cells` with a third tensor, which it sums under the same weights."""
 
 
 def _of_shifted(state: State, counts: Counts) -> Windows:
@@ -151,3 +167,8 @@ def _gradient(state: State, u: Tensor) -> Tensor:
     key, share, *moment = state
     exponent, weight = _exponent(_keys(u).add_(key))
     return weight.mul_(exponent.mul_(share).add_(moment[0]) if moment else share)
+
+
+def _tangent(seeds: State, state: State) -> Tensor:
+    _, share, *moment = seeds
+    return (share * state[4]).add_(moment[0] * state[3]) if moment else share * state[2]

@@ -9,7 +9,7 @@ from torch import Tensor
 from poolgpu._core.smooth import STD, Variance
 from poolgpu._torch import scratch
 from poolgpu._torch.folds import Fold, State, each_alone, extreme_fold, written
-from poolgpu._torch.smooth.method import SUMS, Counts, Method, Windows
+from poolgpu._torch.smooth.method import SUMS, Counts, Forward, Method, Windows
 
 _LEAST_SHARE = 2.0**-29
 """Squared deviations below this share of the squares have lost digits that float32 shows."""
@@ -19,8 +19,10 @@ _EXTREMES = each_alone(extreme_fold(-math.inf), 2)
 def methods(op: Variance, dtype: torch.dtype) -> list[Method]:
     largest = torch.finfo(dtype).max
     return [
-        Method(torch.float64, _powers, SUMS[2], partial(_of_powers, op), SUMS[2], _linear),
-        Method(dtype, lambda u: (u, -u), _EXTREMES, partial(_of_extremes, op), SUMS[0], _linear),
+        Method(
+            torch.float64, _powers, SUMS[2], partial(_of_powers, op), SUMS[2], _linear, _PRODUCTS
+        ),
+        Method(dtype, _ends, _EXTREMES, partial(_of_extremes, op), SUMS[0], _linear, _FLAT),
         Method(
             dtype,
             _moments,
@@ -28,6 +30,7 @@ def methods(op: Variance, dtype: torch.dtype) -> list[Method]:
             partial(_of_moments, op),
             Fold(_merged_slopes, None, (largest, 0, 0, 0)),
             _anchored,
+            _COMOMENTS,
         ),
     ]
 
@@ -70,7 +73,18 @@ def _linear(state: State, u: Tensor) -> Tensor:
     return torch.nan_to_num(u, 0, 0, 0, out=scratch.out(u)).mul_(slope).sub_(offset)
 
 
+_PRODUCTS = Forward(
+    lambda u, a: (*_powers(u), torch.mul(u, a, out=scratch.out(u)), a),
+    SUMS[4],
+    lambda seeds, state: (seeds[0] * state[2]).sub_(seeds[1] * state[3]),
+)
+
+
 # Constant windows, which are common in images, have equal extremes.
+
+
+def _ends(u: Tensor) -> State:
+    return u, -u
 
 
 def _of_extremes(op: Variance, state: State, counts: Counts) -> Windows:
@@ -78,10 +92,14 @@ def _of_extremes(op: Variance, state: State, counts: Counts) -> Windows:
     return Windows(width / _freedom(op, counts()), width != 0, lambda grad: ((), None))
 
 
+_FLAT = Forward(lambda u, a: _ends(u), _EXTREMES, lambda seeds, state: torch.zeros_like(state[0]))
+
+
 # Chan's pairwise merge. A state is the count, an *anchor* that is one of the cells, the mean's
-# offset from that, and the root mean square of the deviations. Differences of anchors are exact
-# where cells are close, and nothing is squared unscaled. Cells are quartered, so that no difference
-# overflows.
+# offset from that, and the *spread*: the root mean square of the deviations. Differences of anchors
+# are exact where cells are close, and nothing is squared unscaled. Cells are quartered, so that no
+# difference overflows. For a tangent, the cells' tangents have an anchor and an offset too, and
+# last comes the *lean*: the mean product of the two deviations, over the spread.
 
 
 def _moments(u: Tensor) -> State:
@@ -89,18 +107,37 @@ def _moments(u: Tensor) -> State:
 
 
 def _merged(a: State, b: State, out: State | None) -> State:
-    count = a[0] + b[0]
+    count, tiny = a[0] + b[0], torch.finfo(a[0].dtype).tiny
     divisor = count.clamp(min=1)
     of_a, of_b = a[0] / divisor, b[0] / divisor
-    anchor = (1 - a[0]).clamp_(min=0).mul_(b[1]).add_(a[1])  # That of `b` only if `a` is empty.
-    step = (b[1] - anchor).add_(b[2] - a[2])
-    offset = (step * of_b).add_(a[2])
-    gap = step.abs_().mul_((of_a * of_b).sqrt_())
-    scale = torch.maximum(torch.maximum(a[3], b[3]), gap).clamp_(min=torch.finfo(gap.dtype).tiny)
-    squares = gap.div_(scale).square_()
-    for (*_, spread), share in (a, of_a), (b, of_b):
-        squares += (spread / scale).square_().mul_(share)
-    return written((count, anchor, offset, squares.sqrt_().mul_(scale)), out)
+    is_a_empty, balance = (1 - a[0]).clamp_(min=0), (of_a * of_b).sqrt_()
+
+    def mean(at: int) -> State:
+        """The anchor and the offset of both, and the weighted step from one mean to the other."""
+        anchor = (is_a_empty * b[at]).add_(a[at])
+        step = (b[at] - anchor).add_(b[at + 1] - a[at + 1])
+        return anchor, (step * of_b).add_(a[at + 1]), step.mul_(balance)
+
+    anchor, offset, gap = mean(1)
+    scale = torch.maximum(torch.maximum(a[3], b[3]), gap.abs()).clamp_(min=tiny)
+    squares = (gap / scale).square_()
+    for side, share in (a, of_a), (b, of_b):
+        squares += (side[3] / scale).square_().mul_(share)
+    state = count, anchor, offset, squares.sqrt_().mul_(scale)
+    if len(a) == len(state):
+        return written(state, out)
+    spread, (*of_tangents, lean) = state[3].clamp(min=tiny), mean(4)
+    lean *= gap.div_(spread)
+    for side, share in (a, of_a), (b, of_b):
+        lean += (side[3] / spread).mul_(share).mul_(side[6])
+    return written((*state, *of_tangents, lean), out)
+
+
+_COMOMENTS = Forward(
+    lambda u, a: (*_moments(u), a / 4, torch.zeros_like(a), torch.zeros_like(a)),
+    Fold(_merged, None, (0,) * 7),
+    lambda seeds, state: (seeds[2] * state[0]).mul_(state[6]).mul_(4),
+)
 
 
 def _of_moments(op: Variance, state: State, counts: Counts) -> Windows:

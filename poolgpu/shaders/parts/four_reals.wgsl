@@ -20,3 +20,10 @@ fn from_carry(carry: Carry) -> State {
 {% set fields = parts if is_double else "xyzw"[:count] %}
     return from_vector(vec4({% for field in fields %}from_raw(carry.{{ field }}), {% endfor %}{{ "0.0, 0.0" if count == 2 }}));
 }
+{% if "slopes" in formats.sides %}
+
+// The seed of a window, from which a tangent takes its slopes.
+fn slopes_of(side: SideInputs) -> Carry {
+    return {{ "Carry(side.slopes, side.slopes_high)" if "slopes_high" in formats.sides else "side.slopes" }};
+}
+{% endif %}

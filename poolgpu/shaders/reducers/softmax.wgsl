@@ -1,13 +1,13 @@
-// Sums of `exp(x - largest)`: logsumexp, soft pooling, and the sum of a source `a` under the softmax.
-// With a side `grad`, it gives instead the seeds of the gradient. With a side `x`, it sums those seeds,
-// whose keys are negated, and gives the gradient.
+// Sums of `exp(x - largest)`: logsumexp and soft pooling. For a target `seed`, it gives instead the
+// seeds of their derivatives. With a side `x`, it sums those seeds, whose keys are negated, and gives the
+// gradient. With a source `a`, it weighs each term by that, and the seeds in a side give the tangent.
 {% include "parts/floats.wgsl" %}
 
 struct State {
     // A quarter of the largest cell, so that no difference overflows, or one of the keys beyond that.
     key: Real,
     total: Real,
-    // The same sum with each term times `x - largest`, or times `a`.
+    // The same sum with each term times `x - largest`.
     moment: Real,
 }
 
@@ -36,11 +36,11 @@ fn key_of(value: Real) -> Real {
 }
 
 fn from_cell(cell: Cell, plane: i32) -> State {
-    return State(key_of(decode_x(cell.x)), 1.0, {{ "decode_a(cell.a)" if "a" in formats.sources else "0.0" }});
+    return State(key_of(decode_x(cell.x)), {{ "decode_a(cell.a)" if "a" in formats.sources else "1.0" }}, 0.0);
 }
 
 fn padding(plane: i32) -> State {
-    return State(key_of(real_of(padding_bits())), Real(u.padding_cells), 0.0);
+    return State(key_of(real_of(padding_bits())), {{ "0.0" if "a" in formats.sources else "Real(u.padding_cells)" }}, 0.0);
 }
 
 // The difference of two cells, from that of their keys. Below its bound, `exp` of it is 0.
@@ -83,13 +83,15 @@ fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
     let exponent = exponent_of(key_of(decode_x(side.x)) + state.key);
     let factor = {{ "state.total * exponent + state.moment" if reducer.name == "soft" else "state.total" }};
     return Result(encode_y(exponential(exponent) * factor));
-{% elif "grad" in formats.sides %}
-    let grad = decode_grad(side.grad);
+{% elif "seed" in formats.targets %}
+    let grad = {{ "decode_grad(side.grad)" if "grad" in formats.sides else "Real(1.0)" }};
     let share = select(grad / total, not_a_number(), state.key == NAN);
     let seed = State(-state.key, share, share * (1.0 - state.moment / total));
     return as_result(to_carry(masked(seed, (state.key > -INFINITE) & (size_bits(grad) != Bits(0)))));
-{% elif reducer.name == "softmax sum" %}
-    return Result(encode_y(state.moment / total));
+{% elif "slopes" in formats.sides %}
+    let seed = from_carry(slopes_of(side));
+    let tangent = {{ "seed.total * state.moment + seed.moment * state.total" if reducer.name == "soft" else "seed.total * state.total" }};
+    return Result(encode_y(select(tangent, Real(0.0), size_bits(seed.total) == Bits(0))));
 {% else %}
     let special = select(with_sign(infinity(), state.key < 0.0), not_a_number(), state.key == NAN);
     let excess = {{ "state.moment / total" if reducer.name == "soft" else "logarithm(total)" }};

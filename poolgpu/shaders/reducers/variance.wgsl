@@ -1,5 +1,5 @@
-// A variance or its root, by Chan's pairwise merge. With a side `grad`, it gives instead the seeds
-// that `variance_gradient.wgsl` sums.
+// A variance or its root, by Chan's pairwise merge. For a target `seed`, it gives instead each window's
+// slope as a line, which `variance_gradient.wgsl` and `variance_tangent.wgsl` read.
 {% include "parts/floats.wgsl" %}
 
 // Cells are quartered, so that no difference overflows.
@@ -58,8 +58,8 @@ fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
     let freedom = state.count - real_of(correction_bits());
     let is_defined = min(state.count, freedom) > 0.0;
     let growth = state.count / freedom;
-{% if "grad" in formats.sides %}
-    let grad = decode_grad(side.grad);
+{% if "seed" in formats.targets %}
+    let grad = {{ "decode_grad(side.grad)" if "grad" in formats.sides else "Real(1.0)" }};
     let slope = grad / freedom * {{ "(1.0 / sqrt(growth))" if reducer.name == "std" else "(8.0 * state.spread)" }};
     let line = vec4(state.spread, state.anchor, slope, -slope * (state.offset / state.spread));
     let seed = select(line, vec4(1.0, 0.0, not_a_number(), not_a_number()), is_nan(state.spread));
