@@ -28,7 +28,7 @@ def run() -> None:
         ["workgroups along one dimension", f"{limits.workgroups:,}"],
         ["float64 in shaders", _yes(limits.f64)],
         ["64-bit integers in shaders", _yes(limits.int64)],
-        ["results reach torch without a copy", _yes(device.shares_memory)],
+        ["shaders share the host's memory", _yes(device.shares_memory)],
     ]
     print(table(["limit", "value"], rows))
     if limits.software:

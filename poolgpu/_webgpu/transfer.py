@@ -27,7 +27,6 @@ class Layout(NamedTuple):
     strides: tuple[int, ...]
     dense_strides: tuple[int, ...]
     """The strides that it would have without the gaps that end the array's rows."""
-    rows: int
     dense_bytes: int
     nbytes: int
 
@@ -51,7 +50,7 @@ def layout(shape: tuple[int, ...], order: Order, array: Array) -> Layout:
     dtype, dense = DTYPES[array.format.name], tensors.dense_strides(shape, order)
     strides = tuple(s if s < array.width else s // array.width * array.pitch for s in dense)
     dense_bytes = array.rows * array.width * dtype.itemsize
-    return Layout(dtype, shape, strides, dense, array.rows, dense_bytes, array.nbytes)
+    return Layout(dtype, shape, strides, dense, dense_bytes, array.nbytes)
 
 
 def upload_operands(
@@ -96,12 +95,7 @@ def download(job: Job, buffer: Buffer, place: Tensor, form: Layout) -> None:
 
 
 def receive(job: Job, buffer: Buffer, form: Layout) -> Tensor:
-    """The buffer as a dense tensor: in its own memory, if that is lent and holds little else."""
-    if job.lends(buffer) and 8 * form.nbytes <= 9 * form.dense_bytes:
-        (storage,) = job.read(buffer)
-        if form.nbytes > form.dense_bytes:
-            storage = host.close_gaps(storage, form.rows, form.dense_bytes // form.rows)
-        return tensors.over(storage, form.dtype, form.shape, form.dense_strides)
+    """A copy of the buffer, as a dense tensor."""
     result = host.empty(form.shape, form.dense_strides, form.dtype)
     download(job, buffer, result, form)
     return result

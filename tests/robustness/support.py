@@ -4,7 +4,6 @@ import poolgpu.functional as pf
 
 
 def image(seed=0, side=128):
-    """Large enough that a result lies in mapped memory, where the adapter allows it."""
     return torch.randn(2, 4, side, side, generator=torch.Generator().manual_seed(seed))
 
 

@@ -1,6 +1,5 @@
 """Threads, forks, data loaders, Ctrl-C and exit."""
 
-import gc
 import os
 import random
 import signal
@@ -9,14 +8,12 @@ import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 import torch
 from torch.utils.data import DataLoader, Dataset
 
 import poolgpu
-import poolgpu.functional as pf
-from poolgpu._webgpu.device import get_device
+from poolgpu._webgpu.device import list_adapters
 from tests.processes import in_new_process, python
 from tests.robustness.support import assert_works, expected, image, pool
 from tests.watch import shaders_winning
@@ -74,49 +71,19 @@ def test_data_loaders_before_and_after_the_parent_uses_the_device():
     assert_works()
 
 
-def in_child(work):
-    """Start `work` in a forked child, and return a function that lets it run and awaits it."""
-    waiting, go = os.pipe()
+@forks
+def test_a_forked_child_exits_cleanly_through_the_drivers_shutdown():
+    assert_works()
     if not (pid := os.fork()):
         signal.alarm(120)
-        os.close(go)  # If the parent fails first, the read ends.
-        os.read(waiting, 1)
-        work()
-        sys.exit()  # through the interpreter's and the drivers' shutdown
-
-    def finish():
-        os.write(go, b"!")
-        assert os.waitpid(pid, 0)[1] == 0
-
-    return finish
+        sys.exit()
+    assert os.waitpid(pid, 0)[1] == 0
 
 
 @forks
-def test_a_fork_gives_each_side_its_own_results():
-    xs = [image(seed, side=160) for seed in range(3)]
-    written, dropped, kept = map(pool, xs)
-    array = written.numpy()
-    device = get_device()
-    idle = device.pool.idle_bytes
-    assert device.pool.in_use_bytes >= 3 * kept.nbytes or not device.shares_memory
-
-    def child():
-        assert torch.equal(torch.from_numpy(array), expected(xs[0]))
-        assert torch.equal(dropped, expected(xs[1]))
-        assert torch.equal(kept, expected(xs[2]))
-        kept.zero_()
-
-    finish = in_child(child)
-    written.zero_()
-    dropped = None
-    assert device.pool.idle_bytes == idle, "a buffer alive at a fork was recycled"
-    for seed in range(3, 6):
-        pool(image(seed, side=160))
-    finish()
-    assert torch.equal(kept, expected(xs[2]))
-
-    # A fork in the middle of another thread's call.
-    stop = threading.Event()
+def test_a_fork_in_the_middle_of_another_threads_call():
+    assert_works()
+    stop, statuses = threading.Event(), []
 
     def busy():
         while not stop.is_set():
@@ -125,31 +92,20 @@ def test_a_fork_gives_each_side_its_own_results():
     with ThreadPoolExecutor(1) as threads:
         working = threads.submit(busy)
         for _ in range(5):
-            process = torch.multiprocessing.get_context("fork").Process(target=refused)
+            process = torch.multiprocessing.get_context("fork").Process(target=refused, daemon=True)
             process.start()
-            process.join(120)
-            assert process.exitcode == 0
+            process.join(30)
+            statuses.append(process.exitcode)
         stop.set()
         working.result()
+    assert statuses == [0] * 5
 
 
 def refused():
     with pytest.raises(poolgpu.DeviceError, match="forked"):
         pool(image())
-
-
-def echo(inbox, outbox):
-    outbox.put(inbox.get().double().sum().item())
-
-
-@forks
-def test_a_result_goes_through_a_queue():
-    context = torch.multiprocessing.get_context("fork")
-    inbox, outbox = context.Queue(), context.Queue()
-    context.Process(target=echo, args=(inbox, outbox), daemon=True).start()
-    inbox.put(pool(image()))
-    pool(image(1))
-    assert outbox.get(timeout=120) == expected(image()).double().sum().item()
+    with pytest.raises(poolgpu.DeviceError, match="forked"):
+        list_adapters()
 
 
 @in_new_process()
@@ -178,37 +134,3 @@ cycle.append(cycle)
 """
     done = python(code)
     assert (done.stdout, done.stderr) == ("True True\n", "")
-
-
-class OwnMemory(Dataset):
-    """Whether a worker sees the results, and how much memory it has that no other process has."""
-
-    def __init__(self, results, wanted):
-        self.results, self.wanted = results, wanted
-
-    def __len__(self):
-        return 4
-
-    def __getitem__(self, index):
-        is_right = all(torch.equal(y, self.wanted) for y in self.results[index::10])
-        return is_right, psutil.Process().memory_full_info().uss
-
-
-def assert_workers_stay_small(shape, count):
-    x = torch.randn(shape)
-    results = [pf.max_pool1d(x, 1) for _ in range(count)]
-    assert get_device().pool.in_use_bytes <= 110 << 20
-    loader = DataLoader(OwnMemory(results, x), None, num_workers=4, multiprocessing_context="fork")
-    for is_right, nbytes in loader:
-        assert is_right and nbytes < 150e6
-    # Once they are gone, results lie in the adapter's memory again.
-    del loader, results
-    gc.collect()
-    y = pf.max_pool1d(x, 1)
-    assert (get_device().pool.in_use_bytes >= y.nbytes) == get_device().shares_memory
-
-
-@forks
-def test_many_results_make_no_worker_large():
-    assert_workers_stay_small((1, 16, 1024), 5000)
-    assert_workers_stay_small((1, 1024, 4096), 20)

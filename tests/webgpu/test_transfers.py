@@ -18,14 +18,6 @@ def test_rows_of_any_width_come_back_without_gaps(width, dtype):
     assert torch.equal(y, x.unflatten(-1, (width, 2)).amax(-1))
 
 
-def test_a_result_that_was_closed_up_keeps_its_memory():
-    x = torch.randn(4, 8, 57, 57)
-    y = P.max_pool2d(x, 3, 1, 1)
-    for _ in range(3):
-        P.max_pool2d(-x, 3, 1, 1)
-    assert torch.equal(y, F.max_pool2d(x, 3, 1, 1))
-
-
 @pytest.mark.parametrize("side", [4, 600])
 def test_a_tensor_whose_memory_is_not_its_values(side):
     x = torch.randn(1, 1, side, side)

@@ -33,8 +33,8 @@ class AdapterInfo(NamedTuple):
 
 def list_adapters() -> list[AdapterInfo]:
     """Every adapter that can run compute shaders, best first. It opens no device."""
+    process.claim()
     with process.LOCK:
-        process.claim()
         return list(_handles())
 
 

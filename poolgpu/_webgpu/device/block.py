@@ -26,7 +26,7 @@ STAGING = (Kind.STAGE_IN, Kind.STAGE_OUT)
 class Block:
     """One native buffer. Only an explicit call frees it, so a forked child never does."""
 
-    __slots__ = ("address", "capacity", "gpu", "handle", "kind", "mapped", "retired")
+    __slots__ = ("address", "capacity", "gpu", "handle", "kind", "mapped")
 
     def __init__(self, gpu: Any, handle: Any, kind: Kind, capacity: int) -> None:
         self.gpu = gpu
@@ -37,5 +37,3 @@ class Block:
         """Its host address, if the driver does not give a freed buffer's pages back by itself."""
         self.mapped = False
         """Whether a map has been asked for. A submission that uses the block then would abort."""
-        self.retired = False
-        """Whether the pool must free it instead of using it again, as after a fork."""

@@ -6,7 +6,7 @@ import gc
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from poolgpu._webgpu.device import forks, process
+from poolgpu._webgpu.device import process
 from poolgpu._webgpu.device.adapters import AdapterInfo, chosen_adapter
 from poolgpu._webgpu.device.faults import DeviceLostError, OutOfMemoryError
 from poolgpu._webgpu.device.job import Job
@@ -32,8 +32,7 @@ class Device:
         self._open()
         self.limits = self._gpu.limits
         self.shares_memory = self._gpu.shares_memory
-        """Whether results reach torch without a copy."""
-        forks.guard(self.pool)
+        """Whether shaders and the host use the same buffers, with no staging between them."""
 
     @property
     def compiles(self) -> int:
@@ -55,8 +54,8 @@ class Device:
                 return self._attempt(work)
             except (OutOfMemoryError, DeviceLostError):
                 pass
-            if self.pool.loans():
-                gc.collect()  # Results that only a reference cycle holds make room too.
+            if self.pool.has_loans:
+                gc.collect()  # Kept buffers that only a reference cycle holds make room too.
             self._dirty = True
             try:
                 return self._attempt(work)
@@ -97,7 +96,7 @@ class Device:
         self._dirty = False
 
     def _reopen(self) -> None:
-        # The lost device is never released: results may still lie in its memory.
+        # The lost device is never released: kept buffers still hold its handles.
         compiles = self.compiles
         self.pool.recover()
         self._open()

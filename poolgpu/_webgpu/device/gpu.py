@@ -243,7 +243,7 @@ class Gpu:
 
     def settle(self) -> None:
         """After a failure: wait for all submissions, and forget errors that the failure caused."""
-        # A poll of a lost device frees every buffer, even those under live tensors.
+        # A poll of a lost device frees every buffer, even those that are still lent.
         if self.lost is None:
             lib.wgpuDevicePoll(self.handle, True, NULL)
         self._error = None

@@ -5,7 +5,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 
 from poolgpu._errors import DeviceError
@@ -64,16 +63,6 @@ def copy_out(memory: Any, target: Copier, shares_cores: bool) -> None:
             target.copy_(_like(memory, target))
         else:
             target(view(memory))
-
-
-def close_gaps(storage: torch.UntypedStorage, rows: int, width: int) -> torch.UntypedStorage:
-    """Move the first `width` bytes of each row together, in place, and give that much of `storage`.
-
-    That takes a third of the time of a copy, which must also bring its target into the cache.
-    """
-    memory, row = _bytes_at(storage.data_ptr(), storage.nbytes()), np.dtype((np.void, width))
-    np.ndarray(rows, row, memory)[:] = np.ndarray(rows, row, memory, 0, (len(memory) // rows,))
-    return storage[: rows * width]
 
 
 def _like(memory: Any, tensor: torch.Tensor) -> torch.Tensor:

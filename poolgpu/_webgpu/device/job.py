@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from poolgpu._webgpu.device.pool import Pool
     from poolgpu._webgpu.device.programs import Programs
 
-ZERO_COPY_BYTES = 64 << 10
-"""A smaller result is copied. That is as quick, and thousands of small results pin no buffers."""
 POISON = 0x7B
 """A byte that, repeated, is a huge finite number in every dtype: no tolerance hides it."""
 
@@ -147,21 +145,16 @@ class Job:
                 self._gpu.map(block)
 
     def read(self, *buffers: Buffer) -> list[torch.UntypedStorage]:
-        """Wait for the buffers, and give their bytes. That ends a buffer, unless it is kept."""
-        distinct = dict.fromkeys(buffers)
-        self.submit(*[buffer for buffer in distinct if buffer._fetch is None])
-        storages = {buffer: self._deliver(buffer) for buffer in distinct}
-        return [storages[buffer] for buffer in buffers]
-
-    def lends(self, buffer: Buffer) -> bool:
-        """Whether `read` gives mapped memory, which the host need not copy."""
-        is_large = buffer.nbytes >= ZERO_COPY_BYTES
-        return self._gpu.shares_memory and is_large and self._pool.may_lend_to_host(buffer.nbytes)
+        """Wait for the buffers, and copy their bytes. That ends a buffer, unless it is kept."""
+        copies = {buffer: host.empty((buffer.nbytes,), (1,), torch.uint8) for buffer in buffers}
+        self.submit(*[buffer for buffer in copies if buffer._fetch is None])
+        for buffer, copy in copies.items():
+            self._copy(host.copy_out, self._arrived(buffer), buffer.nbytes, copy)
+        return [copies[buffer].untyped_storage() for buffer in buffers]
 
     def drain(self, buffer: Buffer, take: Copier) -> None:
         """Like `read`, but the bytes are copied to `take`."""
-        memory, _ = self._arrived(buffer)
-        host.copy_out(memory, take, self._gpu.limits.software)
+        self._copy(host.copy_out, self._arrived(buffer), buffer.nbytes, take)
 
     def keep(self, buffer: Buffer) -> Buffer:
         """Let the buffer outlive the job. It goes back to the pool when it dies."""
@@ -240,16 +233,21 @@ class Job:
     def _write(self, block: Block, nbytes: int, fill: Copier) -> None:
         if self._poison:
             host.view(self._gpu.memory(block, block.capacity)).fill_(POISON)
+        self._copy(host.copy_in, block, nbytes, fill)
+        self._gpu.unmap(block)
+
+    def _copy(self, copy: Callable[..., None], block: Block, nbytes: int, other: Copier) -> None:
+        """Copy between a mapped block and the host."""
         memory = self._gpu.memory(block, nbytes)
         try:
-            host.copy_in(memory, fill, self._gpu.limits.software)
+            copy(memory, other, self._gpu.limits.software)
         except BaseException:
             # The traceback holds a tensor over the block, and a debugger may print it. So the
             # block must stay mapped for as long as that tensor lives.
             self._owned = {b: owned for b, owned in self._owned.items() if owned is not block}
+            self._staging.pop(block, None)
             self._pool.lend(block, memory)
             raise
-        self._gpu.unmap(block)
 
     def _readback(self, buffer: Buffer) -> Block:
         """The block that the host will read the buffer's bytes from."""
@@ -257,7 +255,7 @@ class Job:
         if block.kind is Kind.RESULT and buffer in self._owned:
             return block
         self._borrowed.append((buffer,))
-        staging = self._take(Kind.RESULT if self.lends(buffer) else Kind.STAGE_OUT, buffer.nbytes)
+        staging = self._take(Kind.STAGE_OUT, buffer.nbytes)
         self._staging[staging] = None
         self._commands.append(("copy", block, staging, _words(buffer.nbytes)))
         return staging
@@ -268,31 +266,17 @@ class Job:
             self._running = None
             self.seconds += time.perf_counter() - self._started
 
-    def _arrived(self, buffer: Buffer) -> tuple[Any, Block]:
-        """Wait for the buffer, and give its bytes and the mapped block that holds them."""
+    def _arrived(self, buffer: Buffer) -> Block:
+        """Wait for the buffer, and give the mapped block that holds its bytes."""
         if buffer._fetch is None:
             self.submit(buffer)
         assert buffer._fetch is not None
         block, submission = buffer._fetch
         self._wait(submission)
-        memory = self._gpu.memory(block, buffer.nbytes)
         buffer._fetch = None
         if buffer in self._owned:
             buffer._block = None
-        return memory, block
-
-    def _deliver(self, buffer: Buffer) -> torch.UntypedStorage:
-        memory, block = self._arrived(buffer)
-        if block.kind is not Kind.RESULT or not self.lends(buffer):
-            copy = host.empty((buffer.nbytes,), (1,), torch.uint8)
-            host.copy_out(memory, copy, self._gpu.limits.software)
-            return copy.untyped_storage()
-        if block in self._staging:
-            del self._staging[block]
-        else:
-            del self._owned[buffer]
-        self._pool.lend(block, memory, buffer.nbytes)
-        return host.view(memory).untyped_storage()
+        return block
 
 
 def _words(nbytes: int) -> int:

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 MAX_IDLE_BYTES = 1 << 30
 MAX_IDLE_BLOCKS = 512
-MAX_HOST_BYTES = 96 << 20
-"""The most that torch's tensors may hold of the driver's memory. A fork has to copy all of it."""
 _SMALLEST = 256
 _FINE_ABOVE = 64 << 10
 _REAP_SECONDS = 1.0
@@ -38,7 +36,6 @@ def allocation_bytes(nbytes: int) -> int:
 class _Loan(weakref.ref):
     """A weak reference to a lent block's owner. Two are equal only if they are the same object."""
 
-    host_bytes = 0
     __hash__ = object.__hash__
     __eq__ = object.__eq__
 
@@ -57,7 +54,6 @@ class Pool:
         self._ended: deque[_Loan] = deque()
         self._idle_bytes = 0
         self._in_use_bytes = 0
-        self._host_bytes = 0
         self._reaper: threading.Thread | None = None
         self.peak_bytes = 0
         """The most that `in_use_bytes` has been since `reset_peak`."""
@@ -66,7 +62,7 @@ class Pool:
 
     @property
     def in_use_bytes(self) -> int:
-        """What jobs, results and kept buffers hold. Staging, which is host memory, is left out."""
+        """What jobs and kept buffers hold. Staging, which is host memory, is left out."""
         with LOCK:
             self.collect()
             return self._in_use_bytes
@@ -76,6 +72,10 @@ class Pool:
         with LOCK:
             self.collect()
             return self._idle_bytes
+
+    @property
+    def has_loans(self) -> bool:
+        return bool(self._loans)
 
     def reset_peak(self) -> None:
         self.peak_bytes = self.in_use_bytes
@@ -106,7 +106,7 @@ class Pool:
     def give(self, block: Block) -> None:
         if block.kind not in STAGING:
             self._in_use_bytes -= block.capacity
-        if block.retired or block.gpu.lost is not None:
+        if block.gpu.lost is not None:
             self._free(block)
             return
         self._idle[block] = None
@@ -115,37 +115,24 @@ class Pool:
         if self._idle_bytes > MAX_IDLE_BYTES or len(self._idle) > MAX_IDLE_BLOCKS:
             self._evict(MAX_IDLE_BYTES, MAX_IDLE_BLOCKS)
 
-    def may_lend_to_host(self, nbytes: int) -> bool:
-        return self._host_bytes + nbytes <= MAX_HOST_BYTES
-
-    def lend(self, block: Block, owner: Any, host_bytes: int = 0) -> None:
-        """Keep a taken block until `owner` dies. `host_bytes` of it hold a torch tensor.
+    def lend(self, block: Block, owner: Any) -> None:
+        """Keep a taken block until `owner` dies.
 
         The owner's death only appends to a queue, and runs no Python code. That is because it can
         come on any thread, in a forked child or during exit, and because a finalizer would swallow
         a pending Ctrl-C.
         """
-        loan = _Loan(owner, self._ended.append)
-        loan.host_bytes = host_bytes
-        self._loans[loan] = block
-        self._host_bytes += host_bytes
+        self._loans[_Loan(owner, self._ended.append)] = block
         if self._over_bound() and not (self._reaper and self._reaper.is_alive()):
             self._reaper = threading.Thread(target=self._reap, name="poolgpu-pool", daemon=True)
             with contextlib.suppress(RuntimeError):  # No thread can start during exit.
                 self._reaper.start()
 
-    def loans(self) -> list[tuple[Block, Any]]:
-        """Each lent block whose owner is alive, with that owner."""
-        pairs = [(block, loan()) for loan, block in self._loans.items()]
-        return [(block, owner) for block, owner in pairs if owner is not None]
-
     def collect(self) -> None:
         """Take back the blocks whose owners have died."""
         while self._ended:
-            loan = self._ended.popleft()
-            block = self._loans.pop(loan, None)
+            block = self._loans.pop(self._ended.popleft(), None)
             if block is not None:
-                self._host_bytes -= loan.host_bytes
                 self.give(block)
 
     def recover(self) -> None:
@@ -155,7 +142,6 @@ class Pool:
         """
         held = {loan: block for loan, block in self._loans.items() if loan() is not None}
         self._loans = held
-        self._host_bytes = sum(loan.host_bytes for loan in held)
         self._free_lists, self._idle, self._idle_bytes = {}, {}, 0
         for block in self._blocks.difference(held.values()):
             self._free(block)
@@ -175,7 +161,7 @@ class Pool:
 
     def _over_bound(self) -> bool:
         """Whether the loans, if they all ended now, would leave too much unused."""
-        return bool(self._loans) and self._in_use_bytes + self._idle_bytes > MAX_IDLE_BYTES
+        return self.has_loans and self._in_use_bytes + self._idle_bytes > MAX_IDLE_BYTES
 
     def _reap(self) -> None:
         """Give memory back even if no further job comes to collect it."""

@@ -14,8 +14,8 @@ import torch
 from poolgpu._webgpu.device import get_device
 
 ADD = Path(__file__).with_name("add.wgsl").read_text()
-LARGE = 50_000
-"""So many words that a result is not copied, where the adapter shares host memory."""
+LARGE = 70_000
+"""So many words that torch makes the copies to and from the device."""
 
 
 def words(count):

@@ -132,16 +132,6 @@ def test_poison_covers_results_and_scratch():
         assert storage.tolist() == [POISON] * 12
 
 
-def test_only_a_large_result_holds_a_buffer():
-    device = get_device()
-    before = device.pool.in_use_bytes
-    results = [add(words(100), 1) for _ in range(3)]
-    assert device.pool.in_use_bytes == before
-    results.append(add(words(LARGE), 1))
-    held = allocation_bytes(4 * LARGE) if device.shares_memory else 0
-    assert device.pool.in_use_bytes == before + held
-
-
 def test_timings_get_one_entry_per_job(monkeypatch):
     monkeypatch.setattr(get_device(), "timings", [])
     add(words(5), 1)
@@ -185,17 +175,23 @@ def test_misuse_is_an_error_and_not_an_abort(work, message, monkeypatch):
     assert torch.equal(add(words(LARGE), 1), words(LARGE) + 1)
 
 
-def test_a_failed_fill_leaves_its_tensor_readable():
+@pytest.mark.parametrize("direction", ["in", "out"])
+def test_a_failed_copy_leaves_its_tensor_readable(direction):
     seen = []
 
-    def fill(memory):
-        seen.append(memory.fill_(5))
+    def copy(memory):
+        seen.append(memory.copy_(words(LARGE).view(torch.uint8)) if direction == "in" else memory)
         raise KeyError
 
+    def work(job):
+        if direction == "in":
+            job.upload(4 * LARGE, copy)
+        job.drain(record_add(job, upload(job, words(LARGE)), 0), copy)
+
     with pytest.raises(KeyError):
-        run(lambda job: job.upload(4 * LARGE, fill))
+        run(work)
     add(words(LARGE), 1)
-    assert seen[0].unique().tolist() == [5]
+    assert torch.equal(seen[0].view(torch.int32), words(LARGE))
 
 
 def test_a_shader_compiles_once():

@@ -78,7 +78,7 @@ def test_idle_blocks_are_bounded(pool, monkeypatch):
     assert pool.idle_bytes == 4 * 256
 
 
-def test_dead_results_are_freed_without_another_job(pool, monkeypatch):
+def test_dead_kept_buffers_are_freed_without_another_job(pool, monkeypatch):
     monkeypatch.setattr(pool_module, "MAX_IDLE_BYTES", 1 << 20)
     kept = get_device().run(lambda job: job.keep(job.result(2 << 20)))
     block = kept._block
