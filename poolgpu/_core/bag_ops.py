@@ -1,7 +1,8 @@
 """The ops over bags: sums, extremes, and reading and writing at an extreme's winners.
 
 Here a *winner* is the winning cell's row-major number over the pooled axes, as int32, and -1 for an
-empty bag. Winners always have their planes innermost in memory, as the engines make them.
+empty bag. Winners always have their planes innermost in memory, as the engines make them. Where
+most segments are empty, `bag_parts.py` keeps the winners of the others only.
 """
 
 import math
@@ -116,18 +117,36 @@ class BagSum(BagOp):
             yield bags._replace(divisors=lengths)
 
     def without_overflow(
-        self, compute: Callable[["BagSum"], Tensor], dtype: torch.dtype, may_read: bool
+        self,
+        compute: Callable[["BagSum", Tensor], Tensor],
+        x: Tensor,
+        places: Tensor,
+        may_read: bool,
     ) -> Tensor:
-        """What `compute` gives for this op, by the method of `overflow.py` if it is a mean."""
-        is_safe = self.transposed or not dtype.is_floating_point or dtype == torch.float16
-        if is_safe or not self.is_mean:
-            return compute(self)
-        if not may_read:
-            return compute(replace(self, is_scaled=True))
-        y = compute(self)
-        if overflow.looks_finite(y):
+        """What `compute` gives for this op, by the methods of `overflow.py` if it is a mean."""
+        if self.transposed or not self.is_mean or x.dtype == torch.float16:
+            return compute(self, x)
+        if not x.is_floating_point():
+            has_room = may_read and overflow.is_safe(self, overflow.magnitude(x), x.dtype)
+            return compute(self, x) if has_room else self._in_halves(compute, x, places)
+        if x.is_meta:  # It stands for a tensor on the adapter, where the host can choose nothing.
+            return compute(replace(self, is_scaled=True), x)
+        y = compute(self, x)
+        if may_read and overflow.looks_finite(y):
             return y
-        return torch.where(y.isfinite(), y, compute(replace(self, is_scaled=True)), out=y)
+        return torch.where(y.abs() < math.inf, y, compute(replace(self, is_scaled=True), x), out=y)
+
+    def _in_halves(
+        self, compute: Callable[["BagSum", Tensor], Tensor], x: Tensor, places: Tensor
+    ) -> Tensor:
+        assert isinstance(self.placement, Segments)
+        lengths = self.placement.lengths(places, self.window).to(x.device).clamp(min=1)
+        # An empty segment gives the halves of the fill, which its divisor of 1 leaves as they are.
+        halves = zip(overflow.halves(x), divmod(int(self.fill), 1 << 32), strict=True)
+        high, low = (
+            compute(replace(self, is_mean=False, fill=fill), half) for half, fill in halves
+        )
+        return high.copy_(overflow.quotient(high, low, lengths, self.window.cells))
 
     def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
         return (run(replace(self, fill=0, transposed=not self.transposed), grad, *saved),)

@@ -3,9 +3,13 @@
 The window's axes are images to boxes, rows to bins, and columns to bins. A bin is the product of
 two short lists of cells, one along each side. These are found in float64, and held as `Entries`
 whose bags are a box's bins along that side.
+
+A *tile* is a part of a call: some of its boxes, or some bins of one box. Along a side, its axis has
+`out` bins, and leaves out the box's first `begin` bins and its last `end`.
 """
 
 import bisect
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -18,6 +22,11 @@ from poolgpu._errors import ArgumentError
 
 PART_ENTRIES = 1 << 19
 """About how many entries and bags are made at a time, which bounds the memory."""
+TILE_ENTRIES = 1 << 22
+"""About the most entries that may be held at once. A call that would hold more runs in tiles."""
+
+Tile = tuple[tuple[slice, ...], Window]
+"""Its place among the boxes and the bins of the call, and its own window."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +43,7 @@ class Bins(Placement):
 
     def most_entries(self, spans: Tensor, axis: Axis) -> Tensor:
         """About how many entries `side` makes for boxes that span so many cells."""
-        return 2 * (spans.clamp(max=2 * axis.size) + axis.out)
+        return 2 * ((spans * (axis.out / _all_bins(axis))).clamp(max=axis.size) + axis.out)
 
     def merged(self, side: Entries, cells: int, transposed: bool) -> Entries:
         """`side`, which has so many `cells`, with each of them once in a bin."""
@@ -70,6 +79,45 @@ class Bins(Placement):
         owners = across.bags // window.outs[2]
         widths = widths.scatter_add(0, owners, torch.ones_like(owners))
         return _product(down, across, widths, window, ranges)
+
+    def tiles(self, places: Tensor, window: Window, transposed: bool) -> Iterator[Tile]:
+        """Halves the boxes, and then the longer side of one box, until `bags` takes little room."""
+        if not self._holds_too_much(places, window, transposed):
+            yield tuple([slice(axis.begin, axis.begin + axis.out) for axis in window.axes]), window
+            return
+        at = 0 if len(places) > 1 else window.outs.index(max(window.outs))
+        axis, half = window.axes[at], window.outs[at] // 2
+        for start, stop in (0, half), (half, axis.out):
+            axes = list(window.axes)
+            axes[at] = axis._replace(
+                out=stop - start, begin=axis.begin + start, end=axis.end + axis.out - stop
+            )
+            boxes = places if at else places[start:stop]
+            yield from self.tiles(boxes, window._replace(axes=tuple(axes)), transposed)
+
+    def _holds_too_much(self, places: Tensor, window: Window, transposed: bool) -> bool:
+        """`bags` holds the sides of all the boxes, and at least one whole line of entries."""
+        (_, count, *_), y, x = window.axes
+        is_small = 16 * count * (y.size + 4 * y.out) * (x.size + 4 * x.out) <= TILE_ENTRIES
+        if is_small or max(window.outs) == 1:
+            return False
+        heights, widths = self._spans(places.cpu().double())
+        down, across = self.most_entries(heights, y), self.most_entries(widths, x)
+        entries, sides = down * across, down + across
+        if transposed:  # At worst, all the boxes lie on one row of cells.
+            rows = (heights * (y.out / _all_bins(y))).clamp(1, y.size)
+            line = (entries / rows).sum()
+        else:
+            line = entries.max() / y.out
+        # While a box's sides are made, each of their entries takes the room of eight.
+        held = line + sides.sum() + 8 * sides.max()
+        # Each tile costs a pass over the whole input, which its entries must outweigh.
+        return bool(held > TILE_ENTRIES and entries.sum() > 4 * math.prod(window.sizes))
+
+    def _spans(self, boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """The height and the width of each box, in cells."""
+        widths, heights = ((boxes[:, 3:] - boxes[:, 1:3]) * self.scale).abs().unbind(1)
+        return heights, widths
 
     def bags(
         self, places: Tensor, window: Window, transposed: bool, dtype: torch.dtype
@@ -107,8 +155,8 @@ class Bins(Placement):
     ) -> tuple[Entries, Entries]:
         """`_sides`, merged and narrow. Making them takes far more room, so that goes in parts."""
         (images, *_), y, x = window.axes
-        spans = ((boxes[:, 3:] - boxes[:, 1:3]) * self.scale).abs()
-        costs = self.most_entries(spans[:, 1], y) + self.most_entries(spans[:, 0], x)
+        heights, widths = self._spans(boxes)
+        costs = self.most_entries(heights, y) + self.most_entries(widths, x)
         counts = (costs.cumsum(0) // PART_ENTRIES).unique_consecutive(return_counts=True)[1]
         downs, acrosses, first = [], [], 0
         for some in boxes.split(counts.tolist()):
@@ -187,8 +235,13 @@ def _bins(
     )
 
 
-def _numbers(count: int, like: Tensor) -> Tensor:
-    return torch.arange(count, device=like.device).to(like.dtype)
+def _numbers(count: int, like: Tensor, first: int = 0) -> Tensor:
+    return torch.arange(first, first + count, device=like.device).to(like.dtype)
+
+
+def _all_bins(axis: Axis) -> int:
+    """The bins along a whole side of a box, of which a tile may have only some."""
+    return axis.begin + axis.out + axis.end
 
 
 @dataclass(frozen=True)
@@ -198,7 +251,8 @@ class WholeBins(Bins):
     def side(self, low: Tensor, high: Tensor, axis: Axis, ranges: Ranges) -> Entries:
         low, high = _rounded(low)[:, None], _rounded(high)[:, None]
         # A quotient of whole numbers below 2**53 never rounds to, or past, a whole number.
-        edges = _numbers(axis.out + 1, low) * (high - low + 1).clamp(min=1) / axis.out
+        numbers = _numbers(axis.out + 1, low, axis.begin)
+        edges = numbers * (high - low + 1).clamp(min=1) / _all_bins(axis)
         starts = (edges[:, :-1].floor() + low).clamp(0, axis.size).long().flatten()
         stops = (edges[:, 1:].ceil() + low).clamp(0, axis.size).long().flatten()
         return Entries(*ranges(starts, stops - starts))
@@ -221,10 +275,14 @@ class SampledBins(Bins):
 
     def side(self, low: Tensor, high: Tensor, axis: Axis, ranges: Ranges) -> Entries:
         low, high = (low - 0.5, high - 0.5) if self.aligned else (low, high)
-        length = (high - low if self.aligned else (high - low).clamp(min=1))[:, None] / axis.out
-        starts = low[:, None] + _numbers(axis.out, low) * length
+        whole = high - low if self.aligned else (high - low).clamp(min=1)
+        length = whole[:, None] / _all_bins(axis)
+        starts = low[:, None] + _numbers(axis.out, low, axis.begin) * length
         length = length.expand_as(starts).flatten()
         starts = starts.flatten()
+        if self._has_many_samples():
+            bins, at, shares = _run_ends(starts, length, self.sampling_ratio, axis.size, ranges)
+            return self._bilinear(bins, at, shares, axis.size)
         if self.sampling_ratio > 0:
             grid = torch.zeros_like(length) + self.sampling_ratio
             first, count = torch.zeros_like(length), grid
@@ -241,22 +299,32 @@ class SampledBins(Bins):
             each.index_select(0, bins) for each in (starts, length, grid, first)
         )
         at = start + (skipped + numbers.to(low.dtype) + 0.5) * span / samples
-        inside = ((at >= -1) & (at <= axis.size)).to(low.dtype)
-        at = at.clamp(0, axis.size - 1)
+        side = self._bilinear(bins, at, samples.reciprocal(), axis.size)
+        return side if self.is_average else _with_zeros(side, (count < grid).nonzero()[:, 0])
+
+    def _has_many_samples(self) -> bool:
+        """Whether `_run_ends` pays. That comes sooner for a maximum, which merges no entries."""
+        return self.sampling_ratio > (16 if self.is_average else 4)
+
+    def _bilinear(self, bins: Tensor, at: Tensor, shares: Tensor, size: int) -> Entries:
+        """The entries of samples that lie `at` some places, and have these `shares` in a mean."""
+        inside = ((at >= -1) & (at <= size)).to(at.dtype)
+        at = at.clamp(0, size - 1)
         below = at.floor()
-        cells = torch.stack([below, (below + 1).clamp(max=axis.size - 1)], 1).long().flatten()
-        share = inside / samples if self.is_average else inside
+        cells = torch.stack([below, (below + 1).clamp(max=size - 1)], 1).long().flatten()
+        share = inside * shares if self.is_average else inside
         weights = torch.stack([(1 - (at - below)) * share, (at - below) * share], 1).flatten()
         side = Entries(torch.stack([bins, bins], 1).flatten(), cells, weights)
-        if self.is_average:
-            # A weight of 0 would turn an infinity beside the sample into NaN.
-            return side.at((weights > 0).nonzero()[:, 0])
-        return _with_zeros(side, (count < grid).nonzero()[:, 0])
+        # A weight of 0 would turn an infinity beside the sample into NaN.
+        return side.at((weights > 0).nonzero()[:, 0]) if self.is_average else side
 
     def most_entries(self, spans: Tensor, axis: Axis) -> Tensor:
-        if self.sampling_ratio > 0:
-            return torch.full_like(spans, 2 * self.sampling_ratio * axis.out)
-        return super().most_entries(spans, axis)
+        if self.sampling_ratio <= 0:
+            return super().most_entries(spans, axis)
+        each = 2 * self.sampling_ratio * axis.out
+        if self._has_many_samples():
+            return (2 * super().most_entries(spans, axis)).clamp(max=each)
+        return torch.full_like(spans, each)
 
     def merged(self, side: Entries, cells: int, transposed: bool) -> Entries:
         if not (self.is_average or transposed) or side.weights is None or not len(side.bags):
@@ -265,6 +333,48 @@ class SampledBins(Bins):
         keys, counts = keys.unique_consecutive(return_counts=True)
         weights = torch.segment_reduce(side.weights[order], "sum", lengths=counts, unsafe=True)
         return Entries(keys // cells, keys % cells, weights)
+
+
+def _run_ends(
+    starts: Tensor, lengths: Tensor, samples: int, size: int, ranges: Ranges
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A few samples that stand for all of a bin's `samples`: their bins, places and shares.
+
+    A *run* is the samples of a bin that lie between the same two cells, or off the same end of the
+    image. Along a run each weight changes linearly. So its first sample and its last have the mean
+    of them all, and the greatest and the least weights too.
+    """
+
+    def places(numbers: Tensor) -> Tensor:
+        return starts + (numbers + 0.5) * lengths / samples
+
+    def gaps(numbers: Tensor) -> Tensor:
+        """The cell before each sample. Off the image it is -2 or `size`."""
+        at = places(numbers)
+        return at.clamp(-2, size - 1).floor() + (at > size).to(at.dtype)
+
+    first = gaps(torch.zeros_like(starts))
+    counts = ((gaps(torch.zeros_like(starts) + (samples - 1)) - first).abs() + 1).clamp(max=samples)
+    bins, runs = ranges(torch.zeros_like(counts).long(), counts.long())
+    starts, lengths, first, counts = (
+        each.index_select(0, bins)[:, None] for each in (starts, lengths, first, counts)
+    )
+
+    # A binary search finds how many samples come before each run, and before the next. It tries the
+    # samples' own places, since another formula could round one to the wrong side of a cell.
+    runs = torch.stack([runs, runs + 1], 1).to(starts.dtype)
+    before = torch.zeros_like(runs)
+    for bit in reversed(range(int(samples).bit_length())):
+        more = (before + 2**bit).clamp(max=samples)
+        before = torch.where((gaps(more - 1) - first).abs() < runs, more, before)
+    # In a bin with more cells than samples, each sample is a run.
+    start, stop = torch.where(counts < samples, before, runs).unbind(1)
+
+    half = torch.where(stop - start > 1, (stop - start) / 2, 0)
+    shares = torch.stack([stop - start - half, half], 1).flatten() / samples
+    at = places(torch.stack([start, stop - 1], 1)).flatten()
+    kept = (shares > 0).nonzero()[:, 0]
+    return torch.stack([bins, bins], 1).flatten()[kept], at[kept], shares[kept]
 
 
 def _with_zeros(side: Entries, bins: Tensor) -> Entries:

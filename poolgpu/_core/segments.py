@@ -94,7 +94,8 @@ class Index(Segments):
                 )
 
     def example(self, places: Tensor, window: Window) -> Tensor:
-        return torch.repeat_interleave(_even_edges(window).diff())
+        (axis,) = window.axes
+        return torch.arange(axis.size, device="cpu") * axis.out // max(axis.size, 1)
 
     def entries(self, places: Tensor, window: Window, ranges: Ranges) -> Entries:
         return Entries(places, _numbers(places.shape[0], places))

@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from poolgpu._core.bag_ops import BagExtreme, BagOp, BagPut, BagSum, BagTake
+from poolgpu._core.bag_parts import in_tiles, without_empty_segments
 from poolgpu._core.bags import Bags, as_rows, rows_at
 from poolgpu._core.segments import Index, Lengths, Segments
 from poolgpu._core.tensors import bits, constant, working_dtype
 from poolgpu._pages import on_huge_pages, reuse_freed_blocks
+from poolgpu._torch import chunks
 from poolgpu._torch.bag_extremes import Extremes
 from poolgpu._torch.rows import blocks, store, table_of
 from poolgpu._torch.tensors import has_float64, keep, new_results
@@ -156,6 +158,8 @@ def _spread(op: BagSum, segments: Segments, y: Tensor, places: Tensor) -> Tensor
     return result
 
 
+@without_empty_segments
+@in_tiles
 def bag_sum(op: BagSum, x: Tensor, places: Tensor) -> list[Tensor]:
     if x.is_cpu and x.is_floating_point() and x.numel() == x.shape[-1]:
         if op.transposed and isinstance(op.placement, Index | Lengths):
@@ -163,13 +167,15 @@ def bag_sum(op: BagSum, x: Tensor, places: Tensor) -> list[Tensor]:
         if isinstance(op.placement, Index) and x.dtype != torch.float64:
             return [_binned(op, x, places)]
 
-    def compute(op: BagSum) -> Tensor:
+    def compute(op: BagSum, x: Tensor) -> Tensor:
         reduce = partial(_sums, op.fill)
         return _reduced(op, x, places, working_dtype(x.dtype), reduce, RESULT_BYTES)[0]
 
-    return [op.without_overflow(compute, x.dtype, x.is_cpu)]
+    return [op.without_overflow(compute, x, places, x.is_cpu)]
 
 
+@without_empty_segments
+@in_tiles
 def bag_extreme(op: BagExtreme, x: Tensor, places: Tensor) -> list[Tensor]:
     extremes, cells = Extremes(op), as_rows(x, 1)
     if isinstance(op.placement, Index) and extremes.is_quick(x) and cells.is_contiguous():
@@ -183,31 +189,37 @@ def bag_extreme(op: BagExtreme, x: Tensor, places: Tensor) -> list[Tensor]:
     return _reduced(op, x, places, x.dtype, extremes, 4 * RESULT_BYTES)
 
 
-def _at_winners(winners: Tensor, rank: int) -> Iterator[tuple[int, Tensor, Tensor | None]]:
-    """Some bags at a time: the first one's place on the first axis, their rows, and who has one."""
-    step = max(RESULT_BYTES // (8 * winners[0].numel()), 1) if winners.is_cpu else len(winners)
-    for start in range(0, len(winners), step):
-        index = table_of(winners[start : start + step], rank, torch.int32)
+def _at_winners(
+    winners: Tensor, rank: int
+) -> Iterator[tuple[tuple[slice, ...], Tensor, Tensor | None]]:
+    """Some bags at a time, in order: their place, their winners' rows, and which have a winner."""
+    bags, width = tuple(map(range, winners.shape[:rank])), math.prod(winners.shape[rank:])
+    room = RESULT_BYTES // (8 * width) if winners.is_cpu else winners.numel()
+    for some in chunks.boxes(bags, chunks.fitting(bags, room)):
+        place = tuple([slice(each.start, each.stop) for each in some])
+        index = table_of(winners[place], rank, torch.int32)
         if index.is_cpu and index.min() >= 0:
-            yield start, index, None
+            yield place, index, None
         else:
-            yield start, index.clamp(min=0), index >= 0
+            yield place, index.clamp(min=0), index >= 0
 
 
+@without_empty_segments
 def bag_take(op: BagTake, x: Tensor, places: Tensor, winners: Tensor) -> list[Tensor]:
     rank, (result,) = len(op.sizes), new_results(op, x)
-    table, unit = table_of(as_rows(x, rank), rank, x.dtype), math.prod(op.sizes[1:])
-    for start, index, found in _at_winners(as_rows(winners, rank), rank):
-        store(as_rows(result, rank), rank, start * unit, keep(table.gather(0, index.long()), found))
+    table = table_of(as_rows(x, rank), rank, x.dtype)
+    for place, index, found in _at_winners(as_rows(winners, rank), rank):
+        store(as_rows(result, rank)[place], rank, 0, keep(table.gather(0, index.long()), found))
     return [result]
 
 
+@without_empty_segments
 def bag_put(op: BagPut, y: Tensor, places: Tensor, winners: Tensor) -> list[Tensor]:
     rank, (result,), dtype = len(op.sizes), new_results(op, y), working_dtype(y.dtype)
     overlap = 1 if isinstance(op.placement, Segments) else op.window.outs[0]
     if overlap > 2 * LONGEST and has_float64(y.device):
         dtype = torch.float64
-    target, rows, unit = as_rows(result, rank), math.prod(op.sizes), math.prod(op.window.outs[1:])
+    target, rows = as_rows(result, rank), math.prod(op.sizes)
     is_direct = dtype == y.dtype and target.is_contiguous()
     for block in blocks(target, rank, is_whole=is_direct):
         own, values = block.of(target), block.of(as_rows(y, rank))
@@ -216,8 +228,8 @@ def bag_put(op: BagPut, y: Tensor, places: Tensor, winners: Tensor) -> list[Tens
         )
         flat = on_huge_pages(sums).zero_().view(-1)
         columns = torch.arange(sums.shape[1], device=sums.device)
-        for start, index, found in _at_winners(block.of(as_rows(winners, rank)), rank):
-            terms = keep(table_of(values[start : start + len(index) // unit], rank, dtype), found)
+        for place, index, found in _at_winners(block.of(as_rows(winners, rank)), rank):
+            terms = keep(table_of(values[place], rank, dtype), found)
             cells = torch.add(columns, index, alpha=len(columns)).view(-1)
             # `scatter_add_` adds in a fixed order only on the CPU, and `index_put_` only off it.
             if sums.is_cpu:

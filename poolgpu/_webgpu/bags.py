@@ -4,19 +4,22 @@ The host lists the entries and moves rows. All arithmetic on cells is the shader
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
-from poolgpu._core.bag_ops import BagExtreme, BagOp, BagPut, BagSum, BagTake
+from poolgpu._core.bag_ops import BagOp, BagPut, BagSum, BagTake
+from poolgpu._core.bag_parts import Compute, in_tiles, without_empty_segments
 from poolgpu._core.bags import Bags, as_rows, row_views, rows_at
 from poolgpu._core.boxes import SampledBins
 from poolgpu._core.order import MAX, OrderStatistic
+from poolgpu._core.sums import Sum
 from poolgpu._core.tensors import bits, bits_of, bounds
 from poolgpu._core.unpooling import Gather
-from poolgpu._core.window import Axis, Window, ceil_div, indexed_window
+from poolgpu._core.window import Axis, Window, ceil_div, indexed_window, whole_axis
 from poolgpu._errors import TooLargeError
 from poolgpu._pages import on_huge_pages
 from poolgpu._webgpu import lowering
@@ -139,8 +142,21 @@ def _joined(parts: Sequence[Sequence[Tensor]], dim: int) -> list[Tensor]:
     return [torch.cat(halves, dim) for halves in zip(*parts, strict=True)]
 
 
-def _reduced(op: BagOp, engine: Engine, places: Tensor, **operands: Tensor) -> list[Tensor]:
-    x, rank = operands["x"], len(op.sizes)
+def _pieces(op: BagOp, x: Tensor, places: Tensor) -> Iterator[Bags]:
+    """The op's bags. Those of a result that no binding holds are cut short, to bound the memory."""
+    count, row_bytes = math.prod(op.sizes), math.prod(x.shape[: -len(op.sizes)]) * x.itemsize
+    is_whole = count * row_bytes <= get_device().limits.binding_bytes
+    # Each piece may send the whole input, so none is smaller than that.
+    most = count if is_whole else ceil_div(max(PIECE_BYTES, x.nbytes), row_bytes)
+    for bags in op.bags(places, x.dtype):
+        for start in range(0, bags.size, most):
+            yield bags.part(start, min(start + most, bags.size))
+
+
+def _reduced(
+    engine: Engine, op: BagOp, x: Tensor, places: Tensor, *winners: Tensor
+) -> list[Tensor]:
+    operands, rank = dict(zip(("x", "winners"), (x, *winners), strict=False)), len(op.sizes)
     dtypes, values = op.dtypes(x.dtype), format_of(op.dtypes(x.dtype)[0])
     empty = bits_of(op.reducer.empty(x.dtype), x.dtype) if op.reducer.picks_cell else 0
     arithmetic = Arithmetic(op.reducer, values, empty % 2**values.bits, len(dtypes) > 1)
@@ -152,10 +168,9 @@ def _reduced(op: BagOp, engine: Engine, places: Tensor, **operands: Tensor) -> l
     # A bag of one plane must fit a binding, with 16 bytes for a partial result.
     longest = max(min(MAX_CHAIN, get_device().limits.binding_bytes // 16), 2)
 
-    places = op.placement.example(places, op.window) if places.is_meta else places.cpu()
     results: list[Tensor] = []
     first = 0
-    for bags in op.bags(places, x.dtype):
+    for bags in _pieces(op, x, places):
         if isinstance(op, BagPut):
             # An entry counts only where its own bag is the winner, which its weight names.
             bags = bags._replace(weights=torch.repeat_interleave(bags.offsets.diff()) + first)
@@ -190,27 +205,26 @@ def _laid_out(engine: Engine, rows: Tensor, form: Tensor, rank: int) -> Tensor:
     return rows.set_(rows.untyped_storage(), 0, form.shape, form.stride())
 
 
-@lowering.lower.register
-def _sum(op: BagSum, engine: Engine, x: Tensor, places: Tensor) -> list[Tensor]:
-    def compute(op: BagSum) -> Tensor:
-        return _reduced(op, engine, places, x=x)[0]
+def _sum(engine: Engine, op: BagSum, x: Tensor, places: Tensor) -> list[Tensor]:
+    def compute(op: BagSum, x: Tensor) -> Tensor:
+        return _reduced(engine, op, x, places)[0]
 
-    return [op.without_overflow(compute, x.dtype, not x.is_meta)]
-
-
-@lowering.lower.register
-def _extreme(op: BagExtreme, engine: Engine, x: Tensor, places: Tensor) -> list[Tensor]:
-    return _reduced(op, engine, places, x=x)
+    return [op.without_overflow(compute, x, places, not x.is_meta)]
 
 
-@lowering.lower.register
-def _put(op: BagPut, engine: Engine, y: Tensor, places: Tensor, winners: Tensor) -> list[Tensor]:
-    return _reduced(op, engine, places, x=y, winners=winners)
-
-
-@lowering.lower.register
-def _take(op: BagTake, engine: Engine, x: Tensor, places: Tensor, winners: Tensor) -> list[Tensor]:
+def _take(engine: Engine, op: BagTake, x: Tensor, places: Tensor, winners: Tensor) -> list[Tensor]:
     rank, (result,) = len(op.sizes), op.new_results(x)
     flat = indexed_window(math.prod(op.window.sizes), math.prod(op.sizes), False)
     taken = engine.run(Gather(flat), x.flatten(-rank), winners.flatten(-rank))
     return [result.copy_(taken.view(result.shape))]
+
+
+@lowering.lower.register
+def _bags(op: BagOp, engine: Engine, x: Tensor, places: Tensor, *winners: Tensor) -> list[Tensor]:
+    def add(a: Tensor, b: Tensor) -> Tensor:
+        return engine.run(Sum(Window((whole_axis(2),))), torch.stack([a, b], -1), None)[..., 0]
+
+    places = op.placement.example(places, op.window) if places.is_meta else places.cpu()
+    own: dict[type, Compute] = {BagSum: _sum, BagTake: _take}
+    compute = in_tiles(partial(own.get(type(op), _reduced), engine), add)
+    return without_empty_segments(compute)(op, x, places, *winners)

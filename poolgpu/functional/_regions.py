@@ -24,7 +24,7 @@ from poolgpu.functional._arguments import (
     per_axis,
 )
 from poolgpu.functional._bags import memory_order, pool_bags
-from poolgpu.functional._bounds import check_below
+from poolgpu.functional._bounds import check_below, is_known
 from poolgpu.functional._operands import check_device, check_dtype, check_filled, shape_of
 from poolgpu.functional._public import public
 
@@ -33,7 +33,9 @@ __all__ = ["roi_align", "roi_pool"]
 Boxes = Tensor | Sequence[Tensor]
 COORDINATE_DTYPES = tuple(dtype for dtype in ORDERED if dtype != torch.bool)
 _SAMPLES_LIMIT = 2**15
-"""Each sample along a side takes memory, so a mistyped ratio must not get that far."""
+_FEW_BINS = 4096
+_BINS_LIMIT = 2**20
+_REREAD_LIMIT = 2**25
 
 _DOC = """
 Args:
@@ -107,11 +109,26 @@ def as_samples(value: Any) -> int:
     return samples
 
 
-def pool_bins(x: Tensor, boxes: Tensor, bins: Bins, size: Sequence[int], is_max: bool) -> Tensor:
-    """The average or the maximum of each of the `size` bins of each box, all of them checked."""
+def _check_side(name: str, size: Sequence[int], boxes: Axis, side: Axis, other: Axis) -> None:
+    """Refuses a `side` with so many more bins than cells that the cost would dwarf the result."""
+    if is_known(side.out > _FEW_BINS) and is_known(side.out > 4 * side.size):
+        what = f"along an axis of just {side.size} cells, the number of bins"
+        check_below(name, size, what, side.out, _BINS_LIMIT)
+        # Each bin along this side reads the whole way across its box.
+        rereads = boxes.out * side.out * (other.size - 4 * other.out)
+        what = "it stretches one axis and shrinks the other, so the number of cells read again"
+        check_below(name, size, what, rereads, _REREAD_LIMIT)
+
+
+def pool_bins(
+    x: Tensor, boxes: Tensor, bins: Bins, name: str, size: Sequence[int], is_max: bool
+) -> Tensor:
+    """The average or the maximum of the `size` bins of each box. `name` is the caller's for it."""
     shape = shape_of("input", x)
     outs = (shape_of("boxes", boxes)[0], *size)
     axes = [Axis(shape[dim], out, 1) for dim, out in zip((0, 2, 3), outs, strict=True)]
+    _check_side(name, size, axes[0], axes[1], axes[2])
+    _check_side(name, size, axes[0], axes[2], axes[1])
     window, dims = Window(tuple(axes), "indexed"), (1, 0, 2, 3)
     order = memory_order(x, shape, dims)
     op = BagExtreme(window, bins, order, MAX) if is_max else BagSum(window, bins, order)
@@ -146,7 +163,7 @@ def roi_align(
         sampling_ratio=as_samples(sampling_ratio),
         aligned=as_flag("aligned", aligned),
     )
-    return pool_bins(input, table, bins, size, is_max=False)
+    return pool_bins(input, table, bins, "output_size", size, is_max=False)
 
 
 @public(_DOC)
@@ -162,4 +179,4 @@ def roi_pool(input: Tensor, boxes: Boxes, output_size: Ints, spatial_scale: floa
     check_images("input", input)
     table, scale = _scaled(_as_table(boxes, input), spatial_scale)
     size = per_axis("output_size", output_size, 2, 1)
-    return pool_bins(input, table, WholeBins(scale), size, is_max=True)
+    return pool_bins(input, table, WholeBins(scale), "output_size", size, is_max=True)

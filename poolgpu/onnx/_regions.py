@@ -86,7 +86,8 @@ def roi_align(
         aligned=shift == "half_pixel",
         is_average=not is_max,
     )
-    return like(x, pool_bins(tensor, numbered(corners, images[:, None]), bins, size, is_max))
+    boxes = numbered(corners, images[:, None])
+    return like(x, pool_bins(tensor, boxes, bins, "output_height, output_width", size, is_max))
 
 
 @public(_DOC)
@@ -108,4 +109,4 @@ def max_roi_pool(
     check_table("rois", boxes, tensor, ("image", *CORNERS))
     size = axis_values("pooled_shape", pooled_shape, 2, 1)
     bins = WholeBins(as_finite("spatial_scale", spatial_scale), ("rois", "rois"))
-    return like(x, pool_bins(tensor, boxes, bins, size, is_max=True))
+    return like(x, pool_bins(tensor, boxes, bins, "pooled_shape", size, is_max=True))

@@ -43,7 +43,7 @@ SMALL_PARTS = (
 
 
 def test_many_boxes_are_sampled_some_at_a_time():
-    many, pool = random_boxes(200, X.shape), lambda b: P.roi_align(X[:, :1], b, 2, 1.0, 50)
+    many, pool = random_boxes(200, X.shape), lambda b: P.roi_align(X[:, :1], b, 6, 1.0, 16)
     with poolgpu.backend("torch"), changed((boxes, "PART_ENTRIES", 4000)):
         assert peak_bytes(lambda: pool(many)) < 3 * peak_bytes(lambda: pool(many[:20]))
 
