@@ -3,7 +3,7 @@
 from poolgpu._ops import routing
 from poolgpu._webgpu import profile_store
 from poolgpu._webgpu.device import planned_adapter
-from poolgpu._webgpu.profile import Identity, Profile, generation
+from poolgpu._webgpu.profile import Identity, Profile
 
 
 def as_a_new_process():
@@ -14,5 +14,5 @@ def as_a_new_process():
 
 
 def profile(speed=None, **knobs):
-    """One for this adapter and these shaders."""
-    return Profile(Identity.of(planned_adapter()), generation(), tuple(knobs.items()), speed)
+    """One for this adapter."""
+    return Profile(Identity.of(planned_adapter()), tuple(knobs.items()), speed)

@@ -1,10 +1,14 @@
 """`python -m poolgpu info`."""
 
+import textwrap
+
 from poolgpu import _torch_private
 from poolgpu._cli import machine
 from poolgpu._cli.markdown import table
 from poolgpu._webgpu import profile_store
 from poolgpu._webgpu.device import AdapterInfo, get_device, install_command, list_adapters
+from poolgpu._webgpu.profile import Identity
+from poolgpu.shaders._tuning import CHOICES
 
 
 def run() -> None:
@@ -44,7 +48,20 @@ def _profile(adapter: AdapterInfo) -> str:
     found = profile_store.lookup(adapter)
     if isinstance(found, str):
         return f"none, as {found}. `python -m poolgpu tune` makes one."
-    return str(profile_store.path_for(adapter))
+    knobs = dict(found.table)
+    rates = ["the rates for routing"]
+    facts = {
+        "In force": [f"{k}={value}" for k, value in knobs.items()] + (rates if found.speed else []),
+        "At their defaults": [k for k in CHOICES if k not in knobs]
+        + ([] if found.speed else rates),
+        "Dropped, as this release has no such knob": [ascii(knob) for knob in found.unknown],
+    }
+    lines = [f"{title}: {', '.join(items)}" for title, items in facts.items() if items]
+    lines += [f"Dropped: {fault}" for fault in found.faults]
+    if found.adapter != Identity.of(adapter):
+        lines.append(f"Measured with another driver, so tuning again may gain: {found.adapter}")
+    bullets = [textwrap.fill(f"- {line}", 100, subsequent_indent="  ") for line in lines]
+    return "\n".join([str(profile_store.source_for(adapter)), *bullets])
 
 
 def _yes(value: bool) -> str:

@@ -3,13 +3,9 @@
 Stored files must open in every later release: add keys, and never change or drop one.
 """
 
-import functools
-import hashlib
 import json
+import re
 import reprlib
-from collections.abc import Iterator
-from importlib import resources
-from importlib.resources.abc import Traversable
 from typing import Any, NamedTuple
 
 from poolgpu._webgpu.device import AdapterInfo
@@ -20,6 +16,7 @@ FORMAT = 1
 _SLOWEST = 1e12
 """No speed is past this many nanoseconds. The bound keeps every estimate finite."""
 _KINDS: dict[type, str] = {dict: "an object", str: "a string"}
+_VERSION = re.compile(r"\d+\.\d[^\s,)]*")
 
 Table = tuple[tuple[str, int], ...]
 """Knobs of the planner's `Tuning`, each with its value."""
@@ -36,41 +33,34 @@ class Identity(NamedTuple):
     def of(cls, adapter: AdapterInfo) -> "Identity":
         return cls(adapter.name, adapter.backend, adapter.driver)
 
+    @property
+    def model(self) -> tuple[str, str]:
+        """What stays the same when the driver is updated. Mesa writes versions into the name."""
+        return _VERSION.sub("", self.name), self.backend
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, self))
+
 
 class Profile(NamedTuple):
     adapter: Identity
-    shaders: str
-    """The `generation` that was measured."""
     table: Table = ()
     speed: Speed | None = None
+    unknown: tuple[str, ...] = ()
+    """The file's knobs that this release does not have."""
+    faults: tuple[str, ...] = ()
+    """Why each of the file's other values that is left out cannot be used."""
 
 
 class DamagedError(ValueError):
     """The bytes are no profile."""
 
 
-@functools.cache
-def generation() -> str:
-    """A digest of the shaders, their planner and the rates' names, so it changes when they do."""
-    digest = hashlib.sha256(repr(Speed._fields).encode())
-    for source in _sources(resources.files("poolgpu.shaders")):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:16]
-
-
-def _sources(folder: Traversable) -> Iterator[Traversable]:
-    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
-        if entry.is_dir():
-            yield from _sources(entry)
-        elif entry.name.endswith((".py", ".wgsl")):
-            yield entry
-
-
 def encode(profile: Profile) -> bytes:
     stored = {
         "format": FORMAT,
         "adapter": profile.adapter._asdict(),
-        "shaders": profile.shaders,
+        "shaders": "any",
         "table": dict(profile.table),
         "speed": profile.speed and profile.speed._asdict(),
     }
@@ -78,43 +68,46 @@ def encode(profile: Profile) -> bytes:
 
 
 def decode(data: bytes) -> Profile:
-    """Another generation may have had other knobs and speeds, so its figures are left out."""
+    """Keeps each value that this release can use, whatever is wrong with the others."""
     try:
         stored = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise DamagedError(f"it is not JSON ({error})") from None
     if not isinstance(stored, dict):
         raise _broken("the whole", "an object", stored)
-    if not _is_among(stored.get("format"), (FORMAT,)):
-        raise _broken("format", str(FORMAT), stored.get("format"))
+    _choice("format", stored.get("format"), (FORMAT,))
     adapter = _field(stored, "adapter", dict)
     identity = Identity(*(_field(adapter, key, str) for key in Identity._fields))
-    profile = Profile(identity, _field(stored, "shaders", str))
-    if profile.shaders != generation():
-        return profile
-    speed = None if stored.get("speed") is None else _speed(_field(stored, "speed", dict))
-    return profile._replace(table=_table(_field(stored, "table", dict)), speed=speed)
-
-
-def _table(stored: dict[str, Any]) -> Table:
-    for knob, value in stored.items():
-        if knob not in CHOICES:
-            raise _broken("a knob", f"one of {', '.join(CHOICES)}", knob)
-        if not _is_among(value, CHOICES[knob]):
-            raise _broken(knob, f"one of {', '.join(map(str, CHOICES[knob]))}", value)
-    return tuple(stored.items())
+    table, unknown, faults = [], [], []
+    for knob, value in _field(stored, "table", dict).items():
+        try:
+            if knob in CHOICES:
+                table.append((knob, _choice(knob, value, CHOICES[knob])))
+            else:
+                unknown.append(knob)
+        except DamagedError as error:
+            faults.append(str(error))
+    try:
+        speed = None if stored.get("speed") is None else _speed(_field(stored, "speed", dict))
+    except DamagedError as error:
+        speed = None
+        faults.append(str(error))
+    return Profile(identity, tuple(table), speed, tuple(unknown), tuple(faults))
 
 
 def _speed(stored: dict[str, Any]) -> Speed:
+    """The rates were fitted together, so they stand or fall together."""
     for key in Speed._fields:
         value: Any = stored.get(key)
         if type(value) not in (int, float) or not 0 <= value <= _SLOWEST:
-            raise _broken(key, f"a number from 0 to {_SLOWEST:g}", value)
+            raise _broken(f"speed's {key}", f"a number from 0 to {_SLOWEST:g}", value)
     return Speed(*(float(stored[key]) for key in Speed._fields))
 
 
-def _is_among(value: object, choices: tuple[int, ...]) -> bool:
-    return type(value) is int and value in choices
+def _choice(what: str, value: Any, choices: tuple[int, ...]) -> int:
+    if type(value) not in (int, float) or value not in choices:
+        raise _broken(what, "one of " * (len(choices) > 1) + ", ".join(map(str, choices)), value)
+    return int(value)
 
 
 def _field(stored: dict[str, Any], key: str, kind: type) -> Any:

@@ -9,6 +9,7 @@ class Tuning(NamedTuple):
     """Beside each knob stand the values that `python -m poolgpu tune` tries and a profile may hold.
 
     They ascend and include those of both tables. Any mix of them must give right results.
+    Users' profiles name the knobs, so one whose meaning changes must get a new name.
     """
 
     workgroup: Annotated[int, (16, 32, 64, 128, 256)]

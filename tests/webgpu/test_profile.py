@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import shutil
 import sys
 from pathlib import Path
 
@@ -15,12 +14,11 @@ from poolgpu import functional as P
 from poolgpu._cli import machine
 from poolgpu._cli.main import main
 from poolgpu._ops import routing
-from poolgpu._webgpu import profile as stored_form
 from poolgpu._webgpu import profile_store
-from poolgpu._webgpu.device import planned_adapter
-from poolgpu._webgpu.profile import Identity, decode, encode, generation
+from poolgpu._webgpu.device import get_device, planned_adapter
+from poolgpu._webgpu.profile import Identity, Profile, encode
 from poolgpu._webgpu.speeds import Speed
-from poolgpu.shaders._tuning import CHOICES, HARDWARE, SOFTWARE
+from poolgpu.shaders._tuning import CHOICES, HARDWARE, SOFTWARE, table_for
 from tests.profiles import as_a_new_process, profile
 from tests.watch import watching
 
@@ -51,8 +49,9 @@ def text(**changes):
 
 
 def info(capsys):
+    """What `info` says of the profile, on one line."""
     assert main(["info"]) == 0
-    return next(line for line in capsys.readouterr().out.splitlines() if "Profile" in line)
+    return " ".join(capsys.readouterr().out.partition("Profile: ")[2].split("\n\n")[0].split())
 
 
 def test_a_benchmark_records_the_profile_in_force(file):
@@ -69,7 +68,7 @@ def test_a_benchmark_records_the_profile_in_force(file):
 def test_a_profile_steers_the_planner_and_the_routing(encoding, newline, file, capsys):
     file.write_text(text(note="a key of a later release"), encoding, newline=newline)
     assert effects() == (True, True)
-    assert info(capsys) == f"Profile: {file}"
+    assert info(capsys).startswith(f"{file} - In force: workgroup={ODD}, the rates for routing -")
 
 
 def test_a_process_keeps_the_profile_that_it_first_read(file):
@@ -81,40 +80,58 @@ def test_a_process_keeps_the_profile_that_it_first_read(file):
     assert effects() == (False, False)
 
 
-@pytest.mark.parametrize("field", Identity._fields)
-def test_one_for_another_adapter_or_driver_is_ignored(field, file, capsys):
+@pytest.mark.parametrize("field", ["name", "backend"])
+def test_one_for_another_adapter_is_ignored(field, file, capsys):
     file.write_text(text(adapter=profile().adapter._asdict() | {field: "another"}))
     assert effects() == (False, False)
-    assert "for another adapter or driver" in info(capsys)
+    assert "for another adapter" in info(capsys)
 
 
-def test_the_first_format_opens_and_its_generation_is_ignored(file, capsys):
-    sample = json.loads(SAMPLE.read_text())
-    assert decode(SAMPLE.read_bytes()).adapter.backend == "Vulkan"
-    sample["adapter"] = profile().adapter._asdict()
-    sample["table"] |= {"workgroup": ODD, "a knob that has gone": 3}
-    file.write_text(json.dumps(sample))
-    assert effects() == (False, False)
-    assert "another version" in info(capsys)
+def test_one_outlives_an_update_of_the_driver(file, capsys):
+    file.write_text(text(adapter=profile().adapter._asdict() | {"driver": "0.1"}))
+    assert effects() == (True, True)
+    assert "Measured with another driver" in info(capsys)
 
 
-def test_the_first_formats_figures_are_read(monkeypatch):
-    sample = json.loads(SAMPLE.read_text())
-    monkeypatch.setattr(stored_form, "generation", lambda: sample["shaders"])
-    monkeypatch.setattr(stored_form, "CHOICES", {k: (v,) for k, v in sample["table"].items()})
-    found = decode(SAMPLE.read_bytes())
-    assert dict(found.table)["min_steps"] == 64 and found.speed.byte == 0.22
+def test_one_that_an_earlier_release_stored_is_in_force(file, capsys):
+    stored = json.loads(SAMPLE.read_text()) | {"adapter": profile().adapter._asdict()}
+    file.write_text(json.dumps(stored))
+    table = table_for(profile_store.tuned(get_device().limits, planned_adapter()))._asdict()
+    assert table == table_for(get_device().limits)._asdict() | stored["table"]
+    assert profile_store.lookup(planned_adapter()).speed._asdict() == stored["speed"]
+    in_force, defaults = info(capsys).split("At their defaults")
+    assert "min_steps=64" in in_force and "box_slots" in defaults and "Dropped" not in defaults
 
 
-def test_the_generation_follows_every_source_of_the_shaders(tmp_path, monkeypatch):
-    folder = shutil.copytree(Path(poolgpu.__file__).with_name("shaders"), tmp_path / "shaders")
-    seen = [generation()]
-    monkeypatch.setattr(stored_form.resources, "files", lambda _: folder)
-    assert generation.__wrapped__() == seen[0]
-    for source in folder / "_tuning.py", next(folder.glob("*/*.wgsl")):
-        source.write_bytes(source.read_bytes() + b"\n")
-        assert generation.__wrapped__() not in seen
-        seen.append(generation.__wrapped__())
+def test_other_shaders_and_a_knob_that_is_gone_cost_nothing_else(file, capsys):
+    speed = FREE._asdict() | {"a rate that is gone": 1}
+    file.write_text(text(shaders="edited", table={"gone": 3, "workgroup": ODD}, speed=speed))
+    assert effects() == (True, True)
+    assert info(capsys).endswith("Dropped, as this release has no such knob: 'gone'")
+
+
+def test_a_whole_number_may_be_written_as_a_float(file):
+    file.write_text(text(format=1.0, table={"workgroup": float(ODD)}))
+    assert effects() == (True, True)
+    assert type(profile_store.lookup(planned_adapter()).table[0][1]) is int
+
+
+@pytest.mark.parametrize("value", [0, -64, 48, 10**30, 4.5, "4", None, True, [4]])
+def test_a_value_that_is_not_allowed_costs_only_its_knob(value, file, capsys):
+    file.write_text(text(table={"across": value, "workgroup": ODD}))
+    with pytest.warns(UserWarning, match="part of .*: across must be one of 1, 2, ") as caught:
+        assert effects() == effects() == (True, True)
+    assert len(caught) == 1
+    said = info(capsys)
+    assert "Dropped: across must be" in said and "across=" not in said
+
+
+@pytest.mark.parametrize("rate", [-1, float("nan"), float("inf"), 10**400, "1", None, True])
+def test_a_rate_that_is_not_allowed_costs_only_the_rates(rate, file, capsys):
+    file.write_text(text(speed=FREE._asdict() | {"byte": rate}))
+    with pytest.warns(UserWarning, match="part of .*: speed's byte must be a number from 0"):
+        assert effects() == (True, False)
+    assert "the rates for routing - Dropped: speed's byte" in info(capsys)
 
 
 def _writing(content):
@@ -139,18 +156,7 @@ DAMAGE = [
     (_with(format=2), "format must be 1, got 2"),
     (_with(format=True), "format must be 1, got True"),
     (_with(adapter={"name": "a"}), "backend must be a string, got nothing"),
-    (_with(shaders=5), "shaders must be a string, got 5"),
     (_with(table=[]), "table must be an object"),
-    (_with(table={"workgrop": 64}), "a knob must be one of workgroup, .* got 'workgrop'"),
-    *[
-        (_with(table={"workgroup": value}), r"workgroup must be one of \d+, ")
-        for value in (0, -64, 48, 10**30, 64.0, "64", None, [64])
-    ],
-    (_with(speed=1), "speed must be an object"),
-    *[
-        (_with(speed=FREE._asdict() | {"byte": value}), "byte must be a number from 0")
-        for value in (-1, float("nan"), float("inf"), 10**400, "1", None, True)
-    ],
 ]
 
 
@@ -188,10 +194,32 @@ def test_the_cache_holds_a_profile_for_each_adapter(tmp_path, monkeypatch, capsy
     own, other = map(profile_store.path_for, (adapter, adapter._replace(name="another")))
     assert own.parent == other.parent == tmp_path / "poolgpu" and own != other
     own.parent.mkdir()
-    for path, expected in (other, False), (own, True):
-        path.write_text(text())
+    for path, name in (other, "another"), (own, adapter.name):
+        path.write_text(text(adapter=profile().adapter._asdict() | {"name": name}))
         as_a_new_process()
-        assert effects() == (expected, expected)
+        assert effects() == (path == own, path == own)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it moves the cache as Linux does")
+@pytest.mark.parametrize(
+    "name", ["llvmpipe (LLVM {}, 256 bits)", "AMD Radeon RX 6800 (navi21, LLVM {}, 6.1.0-9-amd64)"]
+)
+def test_the_newest_is_found_when_an_update_changes_the_adapters_name(name, tmp_path, monkeypatch):
+    monkeypatch.delenv("POOLGPU_PROFILE")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (tmp_path / "poolgpu").mkdir()
+
+    def adapter(version, name=name):
+        return planned_adapter()._replace(name=name.format(version), driver=version)
+
+    for time, (version, across) in enumerate([("15.0.6", 2), ("19.1", 4), ("17.0.1", 8)]):
+        path = profile_store.path_for(adapter(version))
+        path.write_bytes(encode(Profile(Identity.of(adapter(version)), (("across", across),))))
+        os.utime(path, (time, time))
+    assert profile_store.lookup(adapter("23.1.1")).table == (("across", 8),)
+    assert profile_store.lookup(adapter("15.0.6")).table == (("across", 2),)
+    another = name.replace("256", "128").replace("6800", "6900")
+    assert "does not exist" in profile_store.lookup(adapter("23.1.1", another))
 
 
 def test_a_slow_profile_loads_no_driver_for_a_small_call(file, monkeypatch):

@@ -14,7 +14,7 @@ from poolgpu._cli.tune.probes import Case
 from poolgpu._cli.tune.search import Search
 from poolgpu._webgpu import profile_store
 from poolgpu._webgpu.device import get_device
-from poolgpu._webgpu.profile import Identity, Profile, Table, encode, generation
+from poolgpu._webgpu.profile import Identity, Profile, Table, encode
 from poolgpu.shaders._tuning import table_for
 
 MINUTES = 10.0
@@ -62,7 +62,7 @@ def run(minutes: float) -> None:
             routing = f"Gain from routing between the engines: {gain:.2f}x."
 
     # The file goes first, so that a closed pipe cannot cost the run.
-    files.write(path, encode(Profile(Identity.of(device.info), generation(), table, speed)))
+    files.write(path, encode(Profile(Identity.of(device.info), table, speed)))
     print(_gains(cases, ratios), routing, sep="\n\n")
     if not search.is_finished:
         print("The search ran out of time. Another run goes on from this profile.")
