@@ -3,7 +3,7 @@
 import textwrap
 
 from poolgpu import _torch_private
-from poolgpu._cli import machine
+from poolgpu._cli import devices, machine
 from poolgpu._cli.markdown import table
 from poolgpu._webgpu import profile_store
 from poolgpu._webgpu.device import AdapterInfo, get_device, install_command, list_adapters
@@ -16,6 +16,8 @@ def run() -> None:
     print(machine.versions_line(machine.versions()), end="\n\n", flush=True)
     for name in _torch_private.MISSING:
         print(f"This torch lacks {name}, so: {_torch_private.COSTS[name]}.", end="\n\n")
+    found = [f"{each} ({devices.model(each)})" for each in devices.accelerators()]
+    print(f"torch's accelerators: {', '.join(found) or 'none'}", end="\n\n", flush=True)
     if adapters := list_adapters():
         rows = [[str(a.number), a.name, a.backend, a.kind, a.driver] for a in adapters]
         print(table(["index", "adapter", "backend", "kind", "driver"], rows, text_columns=5))

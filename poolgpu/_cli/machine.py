@@ -10,9 +10,10 @@ from typing import Any, NotRequired, TypedDict
 
 import torch
 
+from poolgpu._cli import devices
 from poolgpu._errors import DeviceError
 from poolgpu._webgpu import profile, profile_store
-from poolgpu._webgpu.device import adapter_info, install_command, list_adapters
+from poolgpu._webgpu.device import AdapterInfo, adapter_info, install_command, list_adapters
 
 _PACKAGES = (
     *("poolgpu", "torch", "wgpu", "numpy", "onnxruntime", "onnxruntime-ep-webgpu"),
@@ -45,19 +46,19 @@ class Machine(TypedDict):
     adapter: Adapter
     host: Host
     versions: dict[str, str]
+    device: NotRequired[str]
+    """Where the tensors live, as torch names it. Without it, on the CPU."""
+    device_name: NotRequired[str]
     profile: NotRequired[dict[str, Any]]
     """The tuning profile as it is stored, if one is in force."""
 
 
-def describe(needs_adapter: bool = True) -> Machine:
-    """Opens the device. An adapter that is there but cannot be had is always an error."""
-    try:
-        info = adapter_info()
+def describe(needs_adapter: bool = True, device: torch.device = devices.CPU) -> Machine:
+    """Opens the adapter, unless the tensors live on an accelerator, where no shader runs."""
+    info = _adapter(needs_adapter) if device == devices.CPU else None
+    adapter = NO_ADAPTER
+    if info:
         adapter = Adapter(name=info.name, backend=info.backend, kind=info.kind, driver=info.driver)
-    except DeviceError:
-        if needs_adapter or list_adapters():
-            raise
-        adapter = NO_ADAPTER
     affinity = getattr(os, "sched_getaffinity", None)
     machine = Machine(
         adapter=adapter,
@@ -70,10 +71,28 @@ def describe(needs_adapter: bool = True) -> Machine:
             environment={name: os.environ[name] for name in _SETTINGS if name in os.environ},
         ),
         versions=versions(),
+        device=str(device),
+        device_name=_cpu() if device == devices.CPU else devices.model(device),
     )
-    if adapter != NO_ADAPTER and not isinstance(found := profile_store.lookup(info), str):
+    if info and not isinstance(found := profile_store.lookup(info), str):
         machine["profile"] = json.loads(profile.encode(found))
     return machine
+
+
+def _adapter(is_needed: bool) -> AdapterInfo | None:
+    """One that is there but cannot be had is always an error."""
+    try:
+        return adapter_info()
+    except DeviceError:
+        if is_needed or list_adapters():
+            raise
+        return None
+
+
+def accelerator(machine: Machine) -> str | None:
+    """The tensors' device with its name, unless it is the CPU."""
+    device = machine.get("device", "cpu")
+    return None if device == "cpu" else f"{device} ({machine['device_name']})"
 
 
 def versions() -> dict[str, str]:
@@ -97,15 +116,17 @@ def summary(machine: Machine) -> str:
     details = ", ".join(filter(None, (adapter["backend"], adapter["kind"], adapter["driver"])))
     facts = [host["cpu"], f"{host['cores']} cores", f"{host['torch_threads']} torch threads"]
     facts += [host["system"], *(f"{name}={value}" for name, value in host["environment"].items())]
-    lines = [f"- Adapter: {adapter['name']}; {details}"]
-    if adapter == NO_ADAPTER:
-        lines = [f"- No adapter, so the shaders are not timed. To get one: {install_command()}"]
-    elif adapter["kind"] == "software":
+    lines = [f"- Device: {accelerator(machine) or 'cpu'}"]
+    if adapter != NO_ADAPTER:
+        lines.append(f"- Adapter: {adapter['name']}; {details}")
+    elif not accelerator(machine):
+        lines.append(f"- No adapter, so the shaders are not timed. To get one: {install_command()}")
+    if adapter["kind"] == "software":
         lines.append("- This is a software adapter: the shaders run on the CPU, and not on a GPU.")
     if "profile" in machine:
         lines.append("- A tuning profile is in force.")
     lines.append(f"- Host: {', '.join(facts)}")
-    if host["cuda_device"]:
+    if host["cuda_device"] and not accelerator(machine):
         lines.append(f"- CUDA: {host['cuda_device']}")
     return "\n".join([*lines, versions_line(machine["versions"])])
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from poolgpu._cli import demo, info
+from poolgpu._cli import demo, devices, info
 from poolgpu._cli.bench import command as bench
 from poolgpu._cli.bench.workloads import GROUPS
 from poolgpu._cli.errors import CommandError
@@ -22,11 +22,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
         if arguments.command == "bench":
-            bench.run(arguments.filters, arguments.json, arguments.plot, arguments.keep_memory)
+            bench.run(
+                arguments.filters,
+                devices.chosen(arguments.device),
+                arguments.json,
+                arguments.plot,
+                arguments.keep_memory,
+            )
         elif arguments.command == "tune":
             tune.run(arguments.minutes)
         elif arguments.command == "demo":
-            demo.run()
+            demo.run(devices.chosen(arguments.device))
         else:
             info.run()
         sys.stdout.flush()
@@ -52,8 +58,8 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, text: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
 
-    command("info", "list the adapters, the limits and the profile, or say how to get a driver")
-    command("demo", "train a small network through poolgpu, beside torch")
+    command("info", "list the devices, the adapters and the profile, or say how to get a driver")
+    training = command("demo", "train a small network through poolgpu, beside torch")
     command("tune", "measure the adapter, and store the profile that suits it").add_argument(
         "--minutes",
         type=float,
@@ -78,4 +84,10 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="make glibc keep freed memory, so that no call pays for page faults",
     )
+    for each in training, options:
+        each.add_argument(
+            "--device",
+            default="cpu",
+            help="where the tensors live, such as cuda, cuda:1, mps or xpu (default: cpu)",
+        )
     return parser

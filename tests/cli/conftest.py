@@ -1,3 +1,4 @@
+import functools
 import os
 import subprocess
 import sys
@@ -49,7 +50,7 @@ def clock(monkeypatch):
 
 @pytest.fixture
 def no_adapter(monkeypatch):
-    monkeypatch.setattr(adapters, "_handles", dict)
+    monkeypatch.setattr(adapters, "_handles", functools.cache(dict))
     monkeypatch.setattr(device, "_device", None)
 
 

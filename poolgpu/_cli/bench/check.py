@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from poolgpu._cli import devices
 from poolgpu._cli.bench.calls import SUM_NOISE, Function, not_in_torch
+from poolgpu._cli.bench.inputs import Repeat, repeated
 from poolgpu._cli.bench.workloads import Workload
+from poolgpu._errors import ArgumentError, DeviceError
 
 Step = Callable[[], Sequence[Tensor]]
 """What is timed. It gives the results, and after them the input's gradient if there is one."""
@@ -16,6 +19,10 @@ Step = Callable[[], Sequence[Tensor]]
 
 class WrongResultError(Exception):
     """A result differs from the reference."""
+
+
+FAILURES = (WrongResultError, ArgumentError, DeviceError, torch.OutOfMemoryError)
+"""What keeps a call of poolgpu's from being timed, and lets the run go on."""
 
 
 class Problem(NamedTuple):
@@ -27,18 +34,22 @@ class Problem(NamedTuple):
     def step(self, function: Function) -> Step:
         inputs, gradient = self
         if gradient is None:
-            return lambda: _listed(function(*inputs))
+            return devices.synchronised(lambda: _listed(function(*inputs)), inputs[0].device)
         x = inputs[0].detach().requires_grad_()
 
         def with_backward() -> list[Tensor]:
             y = function(x, *inputs[1:])
             return [y, *torch.autograd.grad(y, x, gradient)]
 
-        return with_backward
+        return devices.synchronised(with_backward, x.device)
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Problem":
         gradient = None if self.gradient is None else change(self.gradient)
         return Problem([change(x) for x in self.inputs], gradient)
+
+    def times(self, copies: int, repeat: Repeat) -> "Problem":
+        gradient = None if self.gradient is None else repeated([self.gradient], copies)[0]
+        return Problem(repeat(self.inputs, copies), gradient)
 
 
 def problems(workload: Workload) -> list[Problem]:
@@ -61,6 +72,21 @@ def expected(workload: Workload, problems: list[Problem]) -> list[list[Tensor]]:
     return [results[:-1], results] if workload.backward else [results]
 
 
+def on_device(
+    workload: Workload, device: torch.device, with_results: bool = True
+) -> tuple[list[Problem], list[list[Tensor]]]:
+    """The `problems` as `device` runs them, and on request what is `expected` of each.
+
+    A raised batch repeats the inputs, so that the reference, which is slow, sees only one copy.
+    """
+    found, copies = problems(workload), workload.copies(device)
+    wanted = expected(workload, found) if with_results else [[] for _ in found]
+    if copies > 1:
+        found = [problem.times(copies, workload.repeat) for problem in found]
+        wanted = [repeated(results, copies) for results in wanted]
+    return [problem.map(lambda x: x.to(device)) for problem in found], wanted
+
+
 def verify(
     results: Sequence[Tensor],
     wanted: Sequence[Tensor],
@@ -77,11 +103,11 @@ def verify(
         what = f"tensor {place + 1} of {len(wanted)}"
         if got.shape != want.shape:
             raise WrongResultError(f"{what} has shape {tuple(got.shape)}, not {tuple(want.shape)}")
-        got, want = got[part], want[part]
+        got, want = got[part].cpu(), want[part].cpu()
         rounding = torch.finfo(got.dtype).eps if got.is_floating_point() else 0.0
         allowed = max(1e-3, 64 * rounding) if peer else noise
         scale = max(abs(bound.item()) for bound in torch.aminmax(want))
-        error = got.detach().to("cpu", torch.float64, copy=True).sub_(want).abs_()
+        error = got.detach().to(torch.float64, copy=True).sub_(want).abs_()
         excess = error.sub(want.abs(), alpha=rounding).max().item()
         if not excess <= allowed * scale:  # A NaN fails too.
             worst = error.max().item()

@@ -6,7 +6,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from poolgpu._cli import files, machine
+import torch
+
+from poolgpu._cli import devices, files, machine
 from poolgpu._cli.bench import allocator, floors, measure_models, plot, report, workloads
 from poolgpu._cli.bench.measure import Judge
 from poolgpu._cli.bench.models import Model
@@ -15,7 +17,11 @@ from poolgpu._cli.errors import CommandError
 
 
 def run(
-    filters: Sequence[str], json_file: Path | None, plot_file: Path | None, keeps_memory: bool
+    filters: Sequence[str],
+    device: torch.device,
+    json_file: Path | None,
+    plot_file: Path | None,
+    keeps_memory: bool,
 ) -> None:
     """Prints the report to stdout and the progress to stderr."""
     chosen = workloads.select(filters)
@@ -26,9 +32,9 @@ def run(
     for path in paths:
         files.check_writable(path)
 
-    described = machine.describe(needs_adapter=False)
+    described = machine.describe(needs_adapter=False, device=device)
     print(machine.summary(described), end="\n\n", flush=True)
-    results = _measure(chosen, described, keeps_memory)
+    results = _measure(chosen, device, described, keeps_memory)
     # The files go first, so that a closed pipe cannot cost the run, nor a full disk the report.
     try:
         if json_file:
@@ -44,7 +50,10 @@ def run(
 
 
 def _measure(
-    chosen: list[workloads.Workload | Model], described: machine.Machine, keeps_memory: bool
+    chosen: list[workloads.Workload | Model],
+    device: torch.device,
+    described: machine.Machine,
+    keeps_memory: bool,
 ) -> Results:
     has_adapter = described["adapter"] != machine.NO_ADAPTER
     results = Results(
@@ -55,12 +64,14 @@ def _measure(
         workloads=[],
         models=[],
     )
-    judge = Judge(has_adapter)
+    judge = Judge(has_adapter, device)
     for number, workload in enumerate(chosen, 1):
         print(f"[{number}/{len(chosen)}] {workload.label}: ", end="", file=sys.stderr, flush=True)
         if isinstance(workload, Model):
-            results["models"].append(measure_models.measure(workload))
+            results["models"].append(measure_models.measure(workload, device))
             print(report.model_line(results["models"][-1]), file=sys.stderr)
+        elif not devices.has_dtype(device, workload.dtype):
+            print(f"left out, as {device} has no {workload.dtype}", file=sys.stderr)
         else:
             results["workloads"].append(judge.measure(workload))
             print(report.one_line(results["workloads"][-1]), file=sys.stderr)

@@ -9,6 +9,37 @@ from torch import Generator, Tensor
 Shape = tuple[int, ...]
 Draw = Callable[[Shape, Generator], list[Tensor]]
 """Gives a call's arguments. The first is the input, and has the shape."""
+Repeat = Callable[[list[Tensor], int], list[Tensor]]
+"""Makes a batch of so many copies of a call's arguments. Its result is as many copies too."""
+
+LEAST_BYTES = 100_000_000
+"""The least input on an accelerator. It is twice an H100's cache, so the time is that of memory."""
+
+
+def copies_to_fill(shape: Shape, dtype: torch.dtype, device: torch.device) -> int:
+    """By how many times the batch is raised on `device`."""
+    return 1 if device.type == "cpu" else math.ceil(LEAST_BYTES / math.prod(shape) / dtype.itemsize)
+
+
+def raised(shape: Shape, copies: int) -> Shape:
+    return copies * shape[0], *shape[1:]
+
+
+def repeated(tensors: list[Tensor], copies: int) -> list[Tensor]:
+    """`cat` keeps the memory format, which `repeat` does not."""
+    return [torch.cat([x] * copies) for x in tensors]
+
+
+def repeated_boxes(tensors: list[Tensor], copies: int) -> list[Tensor]:
+    x, table = tensors
+    step = table.new_tensor([len(x), 0, 0, 0, 0])
+    return [*repeated([x], copies), torch.cat([table + copy * step for copy in range(copies)])]
+
+
+def repeated_segments(tensors: list[Tensor], copies: int) -> list[Tensor]:
+    x, lengths, index = tensors
+    indices = [index + copy * len(lengths) for copy in range(copies)]
+    return [*repeated([x, lengths], copies), torch.cat(indices)]
 
 
 def distinct(shape: Shape, generator: Generator) -> list[Tensor]:

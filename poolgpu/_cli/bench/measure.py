@@ -3,12 +3,14 @@
 import statistics
 from functools import partial
 
+import torch
 from torch import Tensor
 
 import poolgpu
-from poolgpu._cli.bench import check, floors, memory, ways
+from poolgpu._cli import devices
+from poolgpu._cli.bench import check, floors, inputs, memory, ways
 from poolgpu._cli.bench.calls import Call
-from poolgpu._cli.bench.check import Problem, WrongResultError
+from poolgpu._cli.bench.check import Problem
 from poolgpu._cli.bench.peers import peers
 from poolgpu._cli.bench.results import (
     BASELINES,
@@ -18,12 +20,12 @@ from poolgpu._cli.bench.results import (
     WITHOUT_TORCH,
     Engine,
     Entry,
+    Time,
     Times,
     time_of,
 )
 from poolgpu._cli.bench.workloads import Workload
 from poolgpu._cli.timing import Contender, race
-from poolgpu._errors import ArgumentError, DeviceError
 
 Entrant = Contender | str
 """What will be timed, or the reason why not."""
@@ -35,8 +37,11 @@ _BACKENDS: dict[Engine, str] = {"auto": "auto", "poolgpu": "webgpu", "tensor_ops
 class Judge:
     """Measures workloads one after another. It checks a baseline that many share only once."""
 
-    def __init__(self, has_adapter: bool = True) -> None:
+    def __init__(self, has_adapter: bool = True, device: torch.device = devices.CPU) -> None:
         self._has_adapter = has_adapter
+        self._device = device
+        # The shaders would fetch an accelerator's tensors to the host, and time only that.
+        self._engines = [each for each in ENGINES if each != "poolgpu" or device == devices.CPU]
         self._passed: set[Workload] = set()
 
     def measure(self, workload: Workload) -> Entry:
@@ -44,7 +49,7 @@ class Judge:
             group=workload.group,
             name=workload.name,
             call=workload.call.text,
-            shape=list(workload.shape),
+            shape=self._shape(workload),
             dtype=str(workload.dtype).removeprefix("torch."),
             times={},
         )
@@ -52,23 +57,27 @@ class Judge:
             entry["series"] = {"op": workload.series[0], "kernel_size": workload.series[1]}
         baselines: list[Entrants] = [{} for _ in MODES]
         if isinstance(baseline := workload.baseline, Workload):
-            entry["baseline"] = {"name": baseline.name, "shape": list(baseline.shape)}
+            entry["baseline"] = {"name": baseline.name, "shape": self._shape(baseline)}
             # Only the shaders keep tensors on the device, so only their call differs from this one.
             baselines = self._baselines(baseline, only_shaders=bool(workload.call.resident))
         elif baseline and self._has_adapter:
             entry["baseline"] = {"name": baseline, "shape": entry["shape"]}
             baselines[0]["poolgpu"] = Contender(floors.empty_round_trip())
-        problems = check.problems(workload)
-        wanted = check.expected(workload, problems)
+        problems, wanted = check.on_device(workload, self._device)
         entrants = []
         for mode, problem, results, bases in zip(MODES, problems, wanted, baselines, strict=False):
-            ours = {each: self._enter(each, workload.call, problem, results) for each in ENGINES}
+            ours = {
+                each: self._enter(each, workload.call, problem, results) for each in self._engines
+            }
             entry["times"][mode] = _times(workload, problem, results, ours, bases)
-            if workload.measures_memory:
+            if workload.measures_memory and self._device == devices.CPU:
                 self._add_peaks(ours, entry["times"][mode])
             entrants.append(ours)
         self._note(workload, entrants)
         return entry
+
+    def _shape(self, workload: Workload) -> list[int]:
+        return list(inputs.raised(workload.shape, workload.copies(self._device)))
 
     def _add_peaks(self, ours: Entrants, times: Times) -> None:
         for engine, entrant in ours.items():
@@ -79,10 +88,9 @@ class Judge:
                     times[engine]["peak_bytes"] = peak
 
     def _baselines(self, workload: Workload, only_shaders: bool) -> list[Entrants]:
-        problems = check.problems(workload)
-        is_checked = workload in self._passed
-        wanted = [None] * len(problems) if is_checked else check.expected(workload, problems)
-        engines: list[Engine] = ["poolgpu"] if only_shaders else list(BASELINES)
+        problems, wanted = check.on_device(workload, self._device, workload not in self._passed)
+        compared = ["poolgpu"] if only_shaders else BASELINES
+        engines = [engine for engine in self._engines if engine in compared]
         entrants = [
             {engine: self._enter(engine, workload.call, problem, results) for engine in engines}
             for problem, results in zip(problems, wanted, strict=True)
@@ -96,9 +104,7 @@ class Judge:
         if all(isinstance(each, Contender) or each == NEEDS_ADAPTER for each in everyone):
             self._passed.add(workload)
 
-    def _enter(
-        self, engine: Engine, call: Call, problem: Problem, wanted: list[Tensor] | None
-    ) -> Entrant:
+    def _enter(self, engine: Engine, call: Call, problem: Problem, wanted: list[Tensor]) -> Entrant:
         if engine == "poolgpu" and not self._has_adapter:
             return NEEDS_ADAPTER
         step = problem.step(call.resident if engine == "poolgpu" and call.resident else call.ours)
@@ -107,9 +113,9 @@ class Judge:
             with setting():
                 # Check the second call: like every timed one, it gets buffers that hold old data.
                 step()
-                if wanted is not None:
+                if wanted:
                     check.verify(step(), wanted, noise=call.noise)
-        except (WrongResultError, ArgumentError, DeviceError) as error:
+        except check.FAILURES as error:
             return check.reason(error)
         return Contender(step, setting)
 
@@ -118,7 +124,7 @@ def _times(
     workload: Workload, problem: Problem, wanted: list[Tensor], ours: Entrants, baselines: Entrants
 ) -> Times:
     kernel_samples: list[float] = []
-    if isinstance(shaders := ours["poolgpu"], Contender):
+    if isinstance(shaders := ours.get("poolgpu"), Contender):
         step = shaders.function
         shaders.function = lambda: kernel_samples.append(floors.kernel_seconds(step))
     any_is_right = any(isinstance(entrant, Contender) for entrant in ours.values())
@@ -133,7 +139,7 @@ def _times(
     cells = sum(x.numel() for x in [*wanted, problem.gradient] if x is not None)
     times = Times(
         auto=time_of(ours["auto"]),
-        poolgpu=time_of(shaders),
+        poolgpu=Time() if shaders is None else time_of(shaders),
         tensor_ops=time_of(ours["tensor_ops"]),
         peers={name: time_of(peer) | choice for name, (peer, choice) in others.items()},
         least_bytes=sum(x.nbytes for x in problem.inputs) + cells * workload.dtype.itemsize,

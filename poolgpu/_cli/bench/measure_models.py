@@ -3,17 +3,19 @@
 import contextlib
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 import poolgpu
+from poolgpu._cli import devices
 from poolgpu._cli.bench import check
 from poolgpu._cli.bench.check import Step, WrongResultError
+from poolgpu._cli.bench.inputs import copies_to_fill, raised
 from poolgpu._cli.bench.models import Model
 from poolgpu._cli.bench.results import PHASES, ModelEntry, ModelTimes, Phase, time_of
 from poolgpu._cli.timing import Contender, Setting, race
-from poolgpu._errors import ArgumentError, DeviceError
 
 ROUNDS = 7
 """However slow a model is, since the differences are small and the noise has to be known."""
@@ -22,45 +24,50 @@ _GRADIENT_TOLERANCE = 1e-2
 """Of the norm. A rounding can flip a ReLU, and that changes a few cells of a gradient wholly."""
 
 
-def measure(model: Model) -> ModelEntry:
+def measure(model: Model, device: torch.device = devices.CPU) -> ModelEntry:
+    copies = copies_to_fill(model.shape, torch.float32, device)
+    model = replace(model, shape=raised(model.shape, copies))
     with poolgpu.backend("auto"):
-        times = {phase: _times(model, phase) for phase in PHASES}
+        times = {phase: _times(model, phase, device) for phase in PHASES}
     return ModelEntry(name=model.name, shape=list(model.shape), times=times)
 
 
-def _times(model: Model, phase: Phase) -> ModelTimes:
-    plain = _step(model, phase)
+def _times(model: Model, phase: Phase, device: torch.device) -> ModelTimes:
+    plain = _step(model, phase, device)
     wanted = plain()
 
     def checked(step: Step, setting: Setting) -> Contender | str:
         try:
             with setting():
                 _verify(step(), wanted)
-        except (WrongResultError, ArgumentError, DeviceError) as error:
+        except check.FAILURES as error:
             return check.reason(error)
         return Contender(step, setting)
 
     entrants = (
         Contender(plain),
-        checked(_step(model, phase, converted=True), contextlib.nullcontext),
-        checked(_step(model, phase), poolgpu.override),
+        checked(_step(model, phase, device, converted=True), contextlib.nullcontext),
+        checked(_step(model, phase, device), poolgpu.override),
     )
     race([entrant for entrant in entrants if isinstance(entrant, Contender)], fewest=ROUNDS)
     times = [time_of(entrant) for entrant in entrants]
     return ModelTimes(plain=times[0], convert=times[1], override=times[2])
 
 
-def _step(model: Model, phase: Phase, converted: bool = False) -> Step:
+def _step(model: Model, phase: Phase, device: torch.device, converted: bool = False) -> Step:
     """A step of a new copy of the model. It gives the result, and then any gradients."""
     network, inputs = model.made()
+    network, inputs = network.to(device), [x.to(device) for x in inputs]
     if converted:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "poolgpu.convert found no pooling module")
             poolgpu.convert(network)
     if phase == "inference":
         network.eval()
-        return torch.inference_mode()(lambda: [network(*inputs)])
-    return _training_step(network, inputs, model.is_inner)
+        step: Step = torch.inference_mode()(lambda: [network(*inputs)])
+    else:
+        step = _training_step(network, inputs, model.is_inner)
+    return devices.synchronised(step, device)
 
 
 def _training_step(network: nn.Module, inputs: list[Tensor], is_inner: bool) -> Step:

@@ -14,7 +14,7 @@ from poolgpu._cli.bench.workloads import Workload
 
 
 def peers(workload: Workload, problem: Problem) -> dict[str, Ways]:
-    """Every peer that has a way to express the problem, installed or not."""
+    """Every peer that has a way to express the problem on its device, installed or not."""
     if workload.peers == "none":
         return {}
     call, x = workload.call, problem.inputs[0]
@@ -24,14 +24,14 @@ def peers(workload: Workload, problem: Problem) -> dict[str, Ways]:
     places: dict[str, Callable[[Problem, Function], Step]] = {
         "": _too_slow if workload.peers == "too slow" else Problem.step
     }
-    if torch.cuda.is_available():
+    if x.is_cpu and torch.cuda.is_available():
         places |= {" CUDA": _cuda, " CUDA, no transfers": _cuda_resident}
     found: dict[str, Ways] = {
         peer + place: {name: partial(prepare, problem, way) for name, way in functions.items()}
         for peer, functions in in_torch.items()
         for place, prepare in places.items()
     }
-    if problem.gradient is not None:
+    if problem.gradient is not None or not x.is_cpu:
         return found
     if workload.peers == "all" and call.graphs:
         found["ORT CPU"] = onnx_peers.cpu(call.graphs, x)
@@ -57,11 +57,4 @@ def _cuda(problem: Problem, function: Function) -> Step:
 
 def _cuda_resident(problem: Problem, function: Function) -> Step:
     """With every tensor on the GPU already, as in a model that lives there."""
-    step = problem.map(Tensor.cuda).step(function)
-
-    def finished() -> list[Tensor]:
-        results = list(step())
-        torch.cuda.synchronize()
-        return results
-
-    return finished
+    return problem.map(Tensor.cuda).step(function)

@@ -28,7 +28,7 @@ from poolgpu._cli.bench.results import (
     speedup,
 )
 from poolgpu._cli.errors import CommandError
-from poolgpu._cli.machine import NO_ADAPTER
+from poolgpu._cli.machine import NO_ADAPTER, accelerator
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -97,6 +97,8 @@ def plot(results: Results, file_format: str) -> bytes:
     kind = "a software adapter" if adapter["kind"] == "software" else adapter["backend"]
     where = "with no adapter" if adapter == NO_ADAPTER else f"on {adapter['name']}, {kind}"
     title = f"poolgpu {where}; {results['host']['cores']} cores; transfers included"
+    if device := accelerator(results):
+        title = f"poolgpu on {device}"
     figure.suptitle(title, fontweight="bold")
     image = io.BytesIO()
     figure.savefig(image, format=file_format, dpi=130)

@@ -11,6 +11,7 @@ from poolgpu._cli.bench.results import (
     FASTER_ENGINE,
     FASTEST_PEER,
     MODES,
+    TINY,
     WITHOUT_TORCH,
     Engine,
     Entry,
@@ -26,7 +27,8 @@ from poolgpu._cli.bench.results import (
     relative_cost,
     speedup,
 )
-from poolgpu._cli.bench.summary import TINY, summary
+from poolgpu._cli.bench.summary import summary
+from poolgpu._cli.machine import accelerator
 from poolgpu._cli.markdown import figure, table
 
 _LEGEND = """\
@@ -40,6 +42,8 @@ and forward with backward. ORT is ONNX Runtime.
 _COPY_LEGEND = """
 - `of copy` is one read of the inputs and one write of the results in the time of the shaders
   alone, as a share of a copy shader's {} GB/s."""
+_ACCELERATOR_LEGEND = """
+- The tensors stay on {}, and each time ends when it has finished."""
 _MEMORY_LEGEND = """
 - malloc was set to keep freed memory, so no call pays for page faults."""
 _MODELS_LEGEND = """\
@@ -51,6 +55,8 @@ _Column = Callable[[Entry, Mode], str]
 
 def report(results: Results) -> str:
     parts = [_LEGEND]
+    if device := accelerator(results):
+        parts[0] += _ACCELERATOR_LEGEND.format(device)
     if bandwidth := results["copy_bytes_per_second"]:
         parts[0] += _COPY_LEGEND.format(figure(bandwidth / 1e9))
     if results.get("keeps_freed_memory"):
@@ -70,8 +76,8 @@ def report(results: Results) -> str:
 def one_line(entry: Entry) -> str:
     """The gist of one workload, for the progress display."""
     line = ", ".join(
-        f"{title} {_cell(partial(_duration, engine, cells.MILLISECONDS), entry)}"
-        for engine, title in ENGINES.items()
+        f"{ENGINES[engine]} {_cell(partial(_duration, engine, cells.MILLISECONDS), entry)}"
+        for engine in engines([entry])
     )
     against = _yardstick(entry)
     ratios = _cell(partial(_speedup, "auto", against), entry)

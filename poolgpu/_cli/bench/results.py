@@ -25,6 +25,8 @@ PHASES: tuple[Phase, ...] = ("inference", "training")
 Adoption = Literal["convert", "override"]
 ADOPTIONS: tuple[Adoption, ...] = ("convert", "override")
 
+TINY = "tiny"
+"""The group whose times are all overhead, so that it is left out of means and worst cases."""
 WITHOUT_TORCH = ("statistics", "regions")
 """The groups of calls that torch lacks, so that no one peer is a yardstick for all their rows."""
 FASTER_ENGINE = "faster engine"
@@ -57,7 +59,7 @@ class Times(TypedDict):
     """Everything that was timed in turns."""
 
     poolgpu: Time
-    """The shaders, which is the `webgpu` backend."""
+    """The shaders, which is the `webgpu` backend. It is empty on an accelerator."""
     auto: NotRequired[Time]
     tensor_ops: NotRequired[Time]
     baseline: NotRequired[Time]

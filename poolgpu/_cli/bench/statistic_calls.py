@@ -1,5 +1,6 @@
 """The calls of the `statistics` group, each as poolgpu and its peers spell it."""
 
+import functools
 from dataclasses import replace
 
 import torch
@@ -114,9 +115,13 @@ def blur() -> Call:
     def padded(x: Tensor) -> Tensor:
         return F.pad(x, [1] * 4, "reflect")
 
+    @functools.cache  # So that no timed call waits for a copy to the device.
+    def placed(weight: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
+        return weight.to(device, dtype)
+
     def depthwise(x: Tensor, weight: Tensor, stride: int | tuple[int, int] = 2) -> Tensor:
-        channels = x.shape[1]
-        return F.conv2d(x, weight.to(x).repeat(channels, 1, 1, 1), None, stride, groups=channels)
+        weights = placed(weight, x.device, x.dtype).repeat(x.shape[1], 1, 1, 1)
+        return F.conv2d(x, weights, None, stride, groups=x.shape[1])
 
     def shifted(x: Tensor) -> Tensor:
         x = padded(x)
@@ -124,7 +129,7 @@ def blur() -> Call:
             x = (x[..., :-2:2] / 4 + x[..., 1:-1:2] / 2 + x[..., 2::2] / 4).mT
         return x
 
-    square = taps.outer(taps)
+    square, column, row = taps.outer(taps), taps[:, None], taps[None]
     return Call(
         "blur 2d 3/2/1",
         P.blur_pool,
@@ -132,7 +137,7 @@ def blur() -> Call:
         shifted,
         rewrites={
             "an axis at a time": lambda x: depthwise(
-                depthwise(padded(x), taps[:, None], (2, 1)), taps[None], (1, 2)
+                depthwise(padded(x), column, (2, 1)), row, (1, 2)
             ),
             "through channels_last": lambda x: depthwise(
                 padded(x.contiguous(memory_format=torch.channels_last)), square

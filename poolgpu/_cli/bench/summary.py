@@ -11,6 +11,7 @@ from poolgpu._cli.bench.results import (
     FASTER_ENGINE,
     MODES,
     PHASES,
+    TINY,
     Engine,
     Entry,
     ModelEntry,
@@ -24,9 +25,6 @@ from poolgpu._cli.bench.results import (
     speedup,
 )
 from poolgpu._cli.markdown import figure, table
-
-TINY = "tiny"
-"""The group whose times are all overhead, so that it is left out of means and worst cases."""
 
 
 def summary(results: Results) -> Iterator[str]:

@@ -11,6 +11,7 @@ from torch import Tensor
 from poolgpu._cli.bench import calls, inputs, region_calls, statistic_calls
 from poolgpu._cli.bench.calls import Call, adaptive, lp, sliding
 from poolgpu._cli.bench.models import MODELS, Model
+from poolgpu._cli.bench.results import TINY
 from poolgpu._cli.errors import CommandError
 
 ROUND_TRIP: Literal["empty round trip"] = "empty round trip"
@@ -44,11 +45,16 @@ class Workload:
     """The sweep's curve that this is a point of, and its kernel size."""
     draw: inputs.Draw | None = None
     """Makes the tensors, if they are not uniform noise."""
+    repeat: inputs.Repeat = inputs.repeated
     measures_memory: bool = False
 
     @property
     def label(self) -> str:
         return f"{self.group}/{self.name}"
+
+    def copies(self, device: torch.device) -> int:
+        """How many copies of its inputs make the batch on `device`."""
+        return 1 if self.group == TINY else inputs.copies_to_fill(self.shape, self.dtype, device)
 
     def inputs(self) -> list[Tensor]:
         """The same random tensors on every run."""
@@ -120,7 +126,7 @@ def _layout() -> Iterator[Workload]:
 
 def _tiny() -> Iterator[Workload]:
     call = sliding("avg", 2, 2, 2, 0)
-    yield Workload("tiny", "call overhead", call, (1, 1, 8, 8), baseline=ROUND_TRIP)
+    yield Workload(TINY, "call overhead", call, (1, 1, 8, 8), baseline=ROUND_TRIP)
 
 
 def _beyond() -> Iterator[Workload]:
@@ -168,7 +174,7 @@ def _statistics() -> Iterator[Workload]:
 
 
 def _regions() -> Iterator[Workload]:
-    row = partial(Workload, "regions", measures_memory=True)
+    row = partial(Workload, "regions", repeat=inputs.repeated_boxes, measures_memory=True)
 
     def tenfold(
         name: str, call: Call, shape: inputs.Shape, draws: Callable[[int], inputs.Draw]
@@ -176,6 +182,7 @@ def _regions() -> Iterator[Workload]:
         """Ten times the boxes or the cells, on fewer channels to keep the float64 check small."""
         base = row("a tenth", call, shape, draw=draws(1), peers="none")
         if len(shape) == 2:
+            base = replace(base, repeat=inputs.repeated_segments)
             shape = (10 * shape[0], shape[1])
         return replace(base, name=f"{name}, tenfold", shape=shape, draw=draws(10), baseline=base)
 
@@ -193,7 +200,7 @@ def _regions() -> Iterator[Workload]:
     ) -> Iterator[Workload]:
         call = region_calls.segments(reduce, is_sorted)
         draw = partial(inputs.segments, is_sorted=is_sorted)
-        even = row(name, call, shape, draw=draw(count))
+        even = row(name, call, shape, draw=draw(count), repeat=inputs.repeated_segments)
         yield even
         skewed = replace(even, name=f"{name}, half in one", draw=draw(count, is_skewed=True))
         yield replace(skewed, peers="none", baseline=even)
