@@ -18,6 +18,7 @@ from poolgpu._core.reducer import Reducer
 from poolgpu._core.sums import Sum, linear_sum
 from poolgpu._core.tensors import along, working_dtype
 from poolgpu._core.window import Window, cell_by_cell
+from poolgpu._errors import ArgumentError
 
 NORM = Reducer("norm", state_values=2)
 WEIGHTED = Reducer("weighted", state_values=2, is_linear=True)
@@ -25,6 +26,11 @@ WEIGHTED = Reducer("weighted", state_values=2, is_linear=True)
 Side = Literal["of_input", "of_output"]
 _SIDES: tuple[Side, Side] = ("of_input", "of_output")
 _SIGN_OF_SLOPE: dict[str, Any] = {"plain": "plain", "even": "odd", "odd": "even"}
+MAX_POWER = 1e30
+"""Above this and below its inverse, a norm no longer depends on the size of its power."""
+_POWER_LIMITS = {torch.float32: (1e-3, 1e4), torch.float64: (1e-11, 1e12)}
+"""The least and the greatest size of `p` for those results that raise a rounding error to the power
+`1 / p` or `p`. At these limits, their relative error is about 1e-3."""
 
 
 @record
@@ -49,6 +55,36 @@ class Power(NamedTuple):
 def per_cell(exponent: Tensor, window: Window, like: Tensor) -> Tensor:
     """Shapes one value per plane to broadcast over the cells of `like`."""
     return along(exponent.to(like.device, like.dtype), -len(window.axes) - 1)
+
+
+def checked_exponent(
+    op: "Norm | Weighted", exponent: Tensor | None, dtype: torch.dtype
+) -> Tensor | None:
+    """Refuses a power with which `op` would give a wrong result in `dtype`. Engines call it.
+
+    An `exponent` that is not on the host is not read. Such a power becomes NaN in it.
+    """
+    least, most = _POWER_LIMITS[working_dtype(dtype)]
+    if isinstance(op, Norm):
+        if op.floor is not None:  # A mean is right at any power.
+            return exponent
+        what, most = "an Lp norm", math.inf
+    elif op.is_by_exponent:
+        what = "the derivative in p"
+    else:
+        what, least = "the derivative of a norm", 0
+    if exponent is None:
+        powers = [op.p]
+    elif exponent.is_cpu:
+        powers = exponent.flatten().tolist()
+    else:
+        return exponent.masked_fill((exponent.abs() < least) | (exponent.abs() > most), math.nan)
+    for p in powers:
+        if abs(p) < least or abs(p) > most:
+            rule = f"at least {least:g}" if abs(p) < least else f"at most {most:g}"
+            hint = "" if dtype == torch.float64 else ". float64 takes a wider range"
+            raise ArgumentError(f"p={p:g}: in {dtype}, {what} needs abs(p) of {rule}{hint}")
+    return exponent
 
 
 def _per_plane(cells: Tensor, window: Window, exponent: Tensor) -> Tensor:
@@ -106,10 +142,11 @@ class Norm(Op):
     def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
         saved = self._without_short_windows(run, saved)
         x, _, _, exponent = saved
+        of_exponent = None
+        if exponent is not None and needs[2]:  # It comes first, to free its workspace for `of_x`.
+            of_exponent = _per_plane(grad * self._by_exponent(run, saved), self.window, exponent)
         of_x = run(self._by_input(True, x.dtype), *saved, grad) if needs[0] else None
-        if exponent is None or not needs[2]:
-            return (of_x,)
-        return of_x, None, _per_plane(grad * self._by_exponent(run, saved), self.window, exponent)
+        return of_x, None, of_exponent
 
     def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
         (of_x, _, of_exponent), y = tangents, saved[1]
@@ -144,22 +181,34 @@ class Norm(Op):
         return self._weighted(slope, transposed, dtype)
 
     def _by_exponent(self, run: Run, saved: Operands) -> Tensor:
-        """`dy/dp = (y ** (1 - p) * sum(x ** p * log(x)) / divisor - y * log(y)) / p`"""
-        _, y, _, exponent = saved
-        p = per_cell(exponent, self.window, y)
-        logs = run(self._weighted(self.power._replace(logs=1), False, y.dtype), *saved, None)
-        nonzero = torch.where(y == 0, 1, y)
+        """`dy/dp = y ** (1 - p) * sum(x ** p * log(x / y)) / divisor / p`"""
+        x, y, mask, exponent = saved
+        p, nonzero = per_cell(exponent, self.window, y), torch.where(y == 0, 1, y)
+        terms = replace(self._weighted(self.power, False, y.dtype), is_by_exponent=True)
+        if self.window.is_whole():  # Each cell has one `y`, so a single sum will do.
+            return run(terms, *saved, self._log_ratios(x, nonzero, mask)) / p
+        # The sum without logarithms is `y` too, but has the same rounding errors as the other.
+        logs = run(replace(terms, of_input=self.power._replace(logs=1)), *saved, None)
+        logs = logs - run(terms, *saved, None) * nonzero.abs().log()
         if self.window.padding_mode == "constant" and self.window.padding_value != 0:
             logs = logs + y * self._padding_logs(run, saved, nonzero, p)
-        return (logs - y * nonzero.abs().log()) / p
+        return logs / p
+
+    def _log_ratios(self, x: Tensor, y: Tensor, mask: Tensor | None) -> Tensor:
+        """`log(abs(x / y))`, kept finite, so that a cell whose power is 0 adds nothing."""
+        x = x if mask is None else torch.where(mask.bool(), x, 1)
+        ratios = (x / y).abs_() if self.floor is None else x / y
+        least = ((self.floor or 0) / y).clamp(min=torch.finfo(y.dtype).tiny)
+        return ratios.clamp_min_(least).log_().nan_to_num_(0, 0)
 
     def _padding_logs(self, run: Run, saved: Operands, y: Tensor, p: Tensor) -> Tensor:
-        """`sum((c / y) ** p * log(c)) / divisor` over constant padding, which `Weighted` skips."""
+        """`sum((c / y) ** p * log(c / y)) / divisor` over constant padding. `Weighted` skips it."""
         x, _, mask, _ = saved
         value = abs(self.window.padding_value) if self.absolute else self.window.padding_value
         padded_with_ones = self.window._replace(padding_value=1)
         share = run(Sum(padded_with_ones, self.divisor), y.new_zeros(x.shape), mask)
-        return share * torch.where(share == 0, 1, value / y) ** p * math.log(abs(value))
+        ratio = torch.where(share == 0, 1, value / y)
+        return share * ratio**p * (math.log(abs(value)) - y.abs().log())
 
 
 @dataclass(frozen=True)
@@ -176,6 +225,8 @@ class Weighted(Op):
     dtype: torch.dtype
     divisor: Divisor = 1
     transposed: bool = False
+    is_by_exponent: bool = False
+    """Whether it is part of a derivative in `p`, whose terms cancel if `p` is near 0."""
 
     operands = ("x", "y", "mask", "exponent", "a")
     reducer = WEIGHTED

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._core.norms import Norm, Power, Weighted, per_cell
+from poolgpu._core.norms import Norm, Power, Weighted, checked_exponent, per_cell
 from poolgpu._core.overflow import magnitude
 from poolgpu._core.tensors import bits, working_dtype
 from poolgpu._torch import chunks
@@ -47,6 +47,7 @@ def arithmetic(op: Norm | Weighted, exponent: Tensor | None, factors: list[Facto
     (x, of_input), window = factors[0], op.window
     assert x is not None
     dtype = torch.float64 if has_float64(x.device) else working_dtype(x.dtype)
+    exponent = checked_exponent(op, exponent, x.dtype)
     p: Exponent = op.p
     ends = [op.p]
     if exponent is not None:

@@ -1,9 +1,11 @@
 """Lp norms and the weighted sums that are their derivatives."""
 
+import math
+
 import torch
 from torch import Tensor
 
-from poolgpu._core.norms import Norm, Power, Weighted
+from poolgpu._core.norms import MAX_POWER, Norm, Power, Weighted
 from poolgpu._torch import scratch
 from poolgpu._torch.arithmetic import ROOM, Arithmetic, arithmetic, is_narrow, least_magnitude
 from poolgpu._torch.folds import State, extreme_fold
@@ -39,7 +41,10 @@ def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> l
 
     if not is_narrow(x, wide.exponent):
         for chunk in sweep.chunks(x):
-            part(result, *chunk[0], *chunk[1]).copy_(roots(sums(sweep, chunk, wide), chunk))
+            y = roots(sums(sweep, chunk, wide), chunk)
+            if op.floor is not None:
+                y = _with_small_powers(op, y, wide, sweep, chunk, x, mask)
+            part(result, *chunk[0], *chunk[1]).copy_(y)
         return [result]
     narrow = wide._replace(dtype=torch.float32)
     # The roots may be taken in float64, which matters where windows are as many as cells.
@@ -54,6 +59,34 @@ def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> l
                 exact, held = roots(sums(sweep, each, wide), each), within(target, *box)
                 held.copy_(torch.where(within(is_lost, *box), exact, held))
     return [result]
+
+
+def _with_small_powers(
+    op: Norm, y: Tensor, how: Arithmetic, sweep: Sweep, chunk: Chunk, x: Tensor, mask: Tensor | None
+) -> Tensor:
+    """The means `y`, made again where `p` is so near 0 that every power lies near 1.
+
+    The digits that matter are then those of each power less 1.
+    """
+    p, limit = how.p(chunk[0]), 1 / math.log(torch.finfo(how.dtype).max)
+    if not isinstance(p, Tensor):
+        if abs(p) >= limit:
+            return y
+        p = y.new_full((), p)
+    is_small = p.abs() < limit
+    if is_small.is_cpu and not is_small.any():
+        return y
+    p = p.masked_fill(p.abs() < 1 / MAX_POWER, 1 / MAX_POWER)
+
+    def load(region: Region) -> State:
+        u = scratch.converted(region.cells(x), how.dtype).clamp(min=op.floor)
+        return Scaled(u.log_().mul_(p).expm1_(), None, p).where(region.kept(mask)).state(region)
+
+    (total,) = sweep.reduce(*chunk, load, sum_of_powers(p, False, how.dtype))
+    means = _divided(Scaled(total, None, p), op, mask, *chunk).factor.log1p().div_(p).exp_()
+    if mask is not None:
+        means = keep(means, count(op.window, mask, *chunk, torch.float32, x.device) > 0)
+    return torch.where(is_small, means, y)
 
 
 def _lost(op: Norm, total: Scaled, sweep: Sweep, chunk: Chunk, x: Tensor) -> Tensor | None:

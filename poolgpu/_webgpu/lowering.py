@@ -11,7 +11,7 @@ from torch import Tensor
 from poolgpu._core import padding
 from poolgpu._core.divisor import Divisor, common_divisor, divisors
 from poolgpu._core.empties import Enough, Fill
-from poolgpu._core.norms import Norm, Weighted
+from poolgpu._core.norms import MAX_POWER, Norm, Weighted, checked_exponent
 from poolgpu._core.op import Op
 from poolgpu._core.order import (
     ABS_MIN,
@@ -206,7 +206,7 @@ def _norm(
     op: Norm, engine: Engine, x: Tensor, mask: Tensor | None, exponent: Tensor | None
 ) -> list[Tensor]:
     window, p = op.window, op.p if exponent is None else None
-    mask, tables = _for_each_cell(mask, x, window), _exponents(exponent, x, window)
+    mask, tables = _for_each_cell(mask, x, window), _exponents(op, exponent, x)
     divisor, counts = _divisor(engine, op.divisor, window, x, mask)
     args = ReducerArgs(op.reducer, x.dtype, divisor, _padding_number(window, x.dtype), p, op.power)
     targets = (("y", op.dtypes(x.dtype)[0]),)
@@ -224,7 +224,7 @@ def _weighted(
     a: Tensor | None,
 ) -> list[Tensor]:
     window, p = op.window, op.p if exponent is None else None
-    mask, tables = _for_each_cell(mask, x, window), _exponents(exponent, x, window)
+    mask, tables = _for_each_cell(mask, x, window), _exponents(op, exponent, x)
     inner, outer = (op.of_output, op.of_input) if op.transposed else (op.of_input, op.of_output)
     divisor, counts = _divisor(engine, op.divisor, window, x, mask)
     args = ReducerArgs(op.reducer, x.dtype, divisor, 0.0, p, inner, outer)
@@ -316,11 +316,12 @@ def _starts(starts: Tensor | None) -> Named:
     return _NONE if starts is None else {"starts": starts.reshape(-1, starts.shape[-1])}
 
 
-def _exponents(exponent: Tensor | None, x: Tensor, window: Window) -> Named:
+def _exponents(op: Norm | Weighted, exponent: Tensor | None, x: Tensor) -> Named:
+    exponent = checked_exponent(op, exponent, x.dtype)
     if exponent is None:
         return _NONE
-    bounded = exponent.to(working_dtype(x.dtype)).clamp(-problems.MAX_POWER, problems.MAX_POWER)
-    return {"exponent": bounded.expand(_planes(x, window)).reshape(-1, 1)}
+    bounded = exponent.to(working_dtype(x.dtype)).clamp(-MAX_POWER, MAX_POWER)
+    return {"exponent": bounded.expand(_planes(x, op.window)).reshape(-1, 1)}
 
 
 def _bits(value: float, dtype: torch.dtype) -> int:

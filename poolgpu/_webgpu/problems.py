@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from poolgpu._core.divisor import Divisor
-from poolgpu._core.norms import Power
+from poolgpu._core.norms import MAX_POWER, Power
 from poolgpu._core.op import Op
 from poolgpu._core.order import Indices
 from poolgpu._core.ranks import Rank
@@ -22,8 +22,6 @@ Typed = tuple[tuple[str, torch.dtype], ...]
 """The name and dtype of each operand."""
 
 _PLAIN_POWERS = (1, 2, 3, 4)
-MAX_POWER = 1e30
-"""Beyond this, a norm no longer depends on its power."""
 
 
 class Lowered(NamedTuple):
