@@ -1,6 +1,8 @@
 """Pooling for PyTorch on WebGPU."""
 
-from poolgpu import _moved, functional, nn, onnx  # noqa: F401 (`_moved` acts on import)
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from poolgpu import _drop_in, _moved, functional, nn, onnx  # noqa: F401 (`_moved` acts on import)
 from poolgpu._convert import convert, revert
 from poolgpu._errors import ArgumentError, DeviceError
 from poolgpu._explain import explain
@@ -40,3 +42,12 @@ for _function in (
     to_device,
 ):
     _function.__module__ = __name__
+
+if not _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Pickles name the functions of `override` here, as in `overridden_max_pool2d`."""
+        for drop_in in _drop_in.DROP_INS.values():
+            if drop_in.__qualname__ == name:
+                return drop_in
+        raise AttributeError(f"module 'poolgpu' has no attribute {name!r}")

@@ -1,7 +1,6 @@
 """Move a model's pooling modules to poolgpu and back.
 
-Both change each module's class and keep the object, so its hooks, mode and every reference to it
-stay as they are.
+Both keep each module's object, so its hooks, mode and every reference to it stay as they are.
 """
 
 import warnings
@@ -9,7 +8,7 @@ from typing import TypeVar
 
 import torch
 
-from poolgpu import nn
+from poolgpu import _converted, nn
 from poolgpu._errors import ArgumentError
 from poolgpu._torch_calls import pooling_calls
 from poolgpu.functional import _torchvision
@@ -38,18 +37,23 @@ def _named_modules(model: object) -> list[tuple[str, torch.nn.Module]]:
 
 
 def _would_clash(module: torch.nn.Module, ours: type) -> bool:
-    """Whether the user has set an attribute that poolgpu's class would read as an option."""
-    return issubclass(ours, Masked) and any(hasattr(module, n) for n in ("mask", *ours._options))
+    """Whether the user has set a `forward`, or an attribute that would be read as an option."""
+    names = ("mask", *ours._options) if issubclass(ours, Masked) else ()
+    return _converted.has_own_forward(module) or any(hasattr(module, name) for name in names)
+
+
+def _is_ours(module: torch.nn.Module) -> bool:
+    return isinstance(module, _CLASSES) or _converted.is_converted(module)
 
 
 def _gaps(model: torch.nn.Module, found: bool, skipped: list[str]) -> list[str]:
     """What `convert` left to torch, each with its cure."""
-    replaceable, bound = pooling_calls(model)
+    replaceable, bound = pooling_calls(each for each in model.modules() if not _is_ours(each))
     gaps = []
     if skipped:
         gaps.append(
             f"skipped {', '.join(skipped)}, since it changes neither a subclass nor a module with "
-            "an attribute named as one of its options. Use poolgpu.override()"
+            "a forward of its own or an attribute named as an option. Use poolgpu.override()"
         )
     if replaceable:
         gaps.append(
@@ -71,29 +75,25 @@ def _gaps(model: torch.nn.Module, found: bool, skipped: list[str]) -> list[str]:
 
 
 def convert(model: M) -> M:
-    """Turn each of torch's pooling modules in `model` into poolgpu's, in place, and return `model`.
+    """Have each of torch's pooling modules in `model` run poolgpu, in place, and return `model`.
 
-    torchvision's `RoIAlign` and `RoIPool` count as torch's.
+    torchvision's `RoIAlign` and `RoIPool` count as torch's. A converted module keeps its class, and
+    its results keep their memory format. It takes a `mask` and the options as poolgpu's module of
+    that name does, the options as attributes. A call that only torch takes is left to it.
 
     It warns when it leaves a subclass alone, when a module's code calls torch's pooling functions,
     and when it finds no pooling. `override` reaches subclasses and calls of `torch.nn.functional`.
 
-    A tool that looks a module up by its exact type no longer knows a converted one: Captum's
-    `DeepLift` gives other attributions, and fx quantization leaves the pooling in floats. With such
-    a tool, use `override` in place of this, or `revert` first.
-
     >>> import torch
-    >>> model = convert(torch.nn.Sequential(torch.nn.MaxPool2d(2)))
-    >>> type(model[0])
-    <class 'poolgpu.nn.MaxPool2d'>
+    >>> convert(torch.nn.AdaptiveAvgPool2d(1))
+    AdaptiveAvgPool2d(output_size=1, converted by poolgpu)
     """
     found, skipped, twins = False, [], _twins()
     for label, module in _named_modules(model):
-        if type(module) in twins and not _would_clash(module, twins[type(module)]):
-            module.__class__ = twins[type(module)]
-            if isinstance(module, Masked):
-                module._store()
-        if isinstance(module, _CLASSES):
+        ours = twins.get(type(module))
+        if ours and not (_is_ours(module) or _would_clash(module, ours)):
+            _converted.attach(module)
+        if _is_ours(module):
             found = True
         elif isinstance(module, tuple(twins)):
             skipped.append(label)
@@ -103,9 +103,10 @@ def convert(model: M) -> M:
 
 
 def revert(model: M) -> M:
-    """Turn poolgpu's modules in `model` back into torch's, in place, and return `model`.
+    """Undo `convert`, turn poolgpu's modules in `model` into torch's, and return `model`.
 
-    `RoIAlign` and `RoIPool` become torchvision's, which must have been imported.
+    It works in place. poolgpu's `RoIAlign` and `RoIPool` become torchvision's, which must have been
+    imported.
 
     If torch lacks one of the modules or of their options, it raises and changes nothing.
 
@@ -115,19 +116,24 @@ def revert(model: M) -> M:
     <class 'torch.nn.modules.pooling.MaxPool2d'>
     """
     originals = {ours: theirs for theirs, ours in _twins().items()}
-    ours = [pair for pair in _named_modules(model) if isinstance(pair[1], _CLASSES)]
+    ours = [pair for pair in _named_modules(model) if _is_ours(pair[1])]
     for label, module in ours:
-        if type(module) not in originals:
-            needs_import = type(module) in (nn.RoIAlign, nn.RoIPool)
-            why = "torchvision is not imported" if needs_import else "torch has no such module"
+        if why := _why_it_stays(module, originals):
             raise ArgumentError(f"model: cannot revert {label}, as {why}")
-        if isinstance(module, Masked) and (names := module._beyond_torch()):
-            settings = ", ".join(module._shown(names))
-            raise ArgumentError(f"model: cannot revert {label}, as torch's cannot take {settings}")
     for _, module in ours:
-        if isinstance(module, Masked):
-            del module.mask
-            for name in module._options:
-                vars(module).pop(name, None)
-        module.__class__ = originals[type(module)]
+        _converted.detach(module)
+        module.__class__ = originals.get(type(module), type(module))
     return model
+
+
+def _why_it_stays(module: torch.nn.Module, originals: dict[type, type]) -> str | None:
+    if _converted.is_converted(module):
+        if _converted.has_own_forward(module):
+            return "its forward has been wrapped or replaced since it was converted"
+        module = _converted.as_ours(module)
+    if type(module) not in originals:
+        needs_import = type(module) in (nn.RoIAlign, nn.RoIPool)
+        return "torchvision is not imported" if needs_import else "torch has no such module"
+    if isinstance(module, Masked) and (names := module._beyond_torch()):
+        return f"torch's cannot take {', '.join(module._shown(names))}"
+    return None

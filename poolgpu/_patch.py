@@ -10,11 +10,12 @@ import torch
 import torch.nn.functional as F
 
 from poolgpu import functional
+from poolgpu._drop_in import DROP_INS
 from poolgpu._torch_private import settle_compiler_rules
 from poolgpu.functional import _torchvision
 from poolgpu.functional._script import TORCH_FUNCTIONS
 
-_TORCH_NAMES = [name for name in vars(functional) if name in TORCH_FUNCTIONS]
+_TORCH_NAMES = [name for name in DROP_INS if name in TORCH_FUNCTIONS]
 _FURNACE_NAMES = [name for name in vars(functional) if "_" not in name]
 
 _lock = threading.Lock()
@@ -27,7 +28,7 @@ def _swap_in_torchvision(is_ours: bool) -> None:
     for name in _torchvision.FUNCTIONS:
         if (theirs := _torchvision.find(name)) is None:
             continue
-        old, new = (theirs, getattr(functional, name))[:: 1 if is_ours else -1]
+        old, new = (theirs, DROP_INS[name])[:: 1 if is_ours else -1]
         for module in _torchvisions_modules():
             if vars(module).get(name) is old:
                 setattr(module, name, new)
@@ -53,7 +54,7 @@ class Override:
                 settle_compiler_rules()
                 for name in _TORCH_NAMES:
                     _replaced[name] = getattr(F, name)
-                    setattr(F, name, getattr(functional, name))
+                    setattr(F, name, DROP_INS[name])
             _swap_in_torchvision(is_ours=True)
             _active.add(self)
 
@@ -78,16 +79,17 @@ def override() -> Override:
     """Replace the pooling functions of `torch.nn.functional` in the whole process, at once.
 
     If torchvision has been imported, that includes its `roi_align` and `roi_pool`, as its modules
-    and its detectors call them.
+    and its detectors call them. Results have the memory format that torch gives them, and a call
+    that only torch takes is left to it.
 
     The handle has `undo()`, and works in a `with`. Overrides nest. Keep one in force until the
     backward pass has run if the model uses activation checkpointing. The first one imports
     torch's compiler, which takes a second or two.
 
-    >>> import poolgpu, torch
+    >>> import torch
     >>> with override():
-    ...     torch.nn.functional.max_pool2d is poolgpu.functional.max_pool2d
-    True
+    ...     torch.nn.functional.avg_pool1d(torch.full((1, 2), 3e38), 2)  # torch's sum overflows.
+    tensor([[3.0000e+38]])
     """
     return Override()
 

@@ -6,7 +6,7 @@ It reads bytecode and runs nothing, so it needs neither the source nor an input.
 import dis
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -29,12 +29,12 @@ class Mention(NamedTuple):
     `override` replaces it."""
 
 
-def pooling_calls(model: torch.nn.Module) -> tuple[list[str], list[str]]:
-    """The classes in `model` that pool where `override` reaches, and those that do elsewhere."""
+def pooling_calls(modules: Iterable[torch.nn.Module]) -> tuple[list[str], list[str]]:
+    """The classes of `modules` that pool where `override` reaches, and those that do elsewhere."""
     mentions = functools.cache(lambda function: list(_mentions(function)))
     found: dict[bool, dict[str, None]] = {True: {}, False: {}}
     poolings = _POOLINGS | {id(f) for f in map(_torchvision.find, _torchvision.FUNCTIONS) if f}
-    for module in model.modules():
+    for module in modules:
         pending = [Mention(value) for value in _members(module)]
         seen = set()
         while pending:

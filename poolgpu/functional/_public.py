@@ -55,21 +55,20 @@ def _publish(written: Any, name: str, leading: tuple, shared_doc: str) -> Any:
     signature = public_signature(written, skip=len(leading))
     checked, options = call_checker(name, signature), keyword_defaults(signature)
     original = TORCH_FUNCTIONS.get(name)
-    function = _renamed(written, name)
+    function = renamed(written, name)
 
     def dispatch(*args: Any, **kwargs: Any) -> Any:
         operands = (*args, *kwargs.values())
-        if has_torch_function(operands) and not _inside_compiled_subclass():
+        if has_torch_function(operands) and not inside_compiled_subclass():
             return handle_torch_function(entry, operands, *args, **kwargs)
         x = args[0] if args else kwargs.get("input")
         # torch's function of the same name takes a quantized tensor.
         if (
             original is not None
             and (isinstance(x, Tensor) and x.is_quantized)
-            and not any(is_beyond_torch(operand) for operand in operands)
-            and all(is_default(kwargs[key], options[key]) for key in kwargs if key in options)
+            and (keywords := torchs_keywords(options, args, kwargs)) is not None
         ):
-            return original(*args, **{key: kwargs[key] for key in kwargs if key not in options})
+            return original(*args, **keywords)
         if exporting() or is_dynamo_compiling():
             return function(*leading, *args, **checked(args, kwargs))
         if is_profiling():
@@ -90,12 +89,24 @@ def _publish(written: Any, name: str, leading: tuple, shared_doc: str) -> Any:
         dotted = f"{function.__module__}.{name}"
         doc = _docs.function_doc(dotted, rank_in(name), written.__doc__, shared_doc)
         function.__doc__ = _docs.render(doc, signature.parameters)
-    entry = functools.update_wrapper(_renamed(dispatch, name), function)
+    entry = functools.update_wrapper(renamed(dispatch, name), function)
     make_scriptable(entry)
     return entry
 
 
-def _renamed(function: Any, name: str) -> Any:
+def torchs_keywords(options: dict[str, Any], args: tuple, kwargs: dict) -> dict | None:
+    """A call's keywords as torch's function takes them, or None if it asks for more than that has.
+
+    `options` gives the default of each keyword that torch lacks.
+    """
+    if any(is_beyond_torch(operand) for operand in (*args, *kwargs.values())):
+        return None
+    if not all(is_default(kwargs[key], options[key]) for key in kwargs if key in options):
+        return None
+    return {key: kwargs[key] for key in kwargs if key not in options}
+
+
+def renamed(function: Any, name: str) -> Any:
     """A copy of `function` with its own code object.
 
     torch.compile limits the recompilations of each code object, and tracebacks show its name.
@@ -106,7 +117,7 @@ def _renamed(function: Any, name: str) -> Any:
     )
 
 
-def _inside_compiled_subclass() -> bool:
+def inside_compiled_subclass() -> bool:
     """Whether torch.compile is tracing a tensor subclass's `__torch_function__`.
 
     `has_torch_function` stays true there, so asking it alone would call the subclass for ever.

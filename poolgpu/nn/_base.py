@@ -51,8 +51,7 @@ def _publish(cls: Any, function: Callable[..., Any]) -> None:
 
     options, defaults = _signature.options_of(inherited), _signature.keyword_defaults(signature)
     cls._options = tuple(name for name in defaults if name in options and name != "mask")
-    # A module lacks an option if it was converted from torch's, or pickled before the option
-    # existed. It then finds the default on its class.
+    # A module that was pickled before an option existed finds the default on its class.
     for name in cls._options:
         setattr(cls, name, defaults[name])
 
@@ -104,22 +103,8 @@ class Masked(Pool):
     # With no return annotation, TorchScript infers a tensor or a pair from `return_indices`.
     def forward(self, input: Tensor, mask: Tensor | None = None):  # type: ignore[no-untyped-def]
         if not is_scripting():
-            return self._pool(input, mask)
+            return _pool(self, input, mask)
         return self._scripted(input, mask)
-
-    def _pool(self, input: Tensor, mask: Tensor | None) -> Any:
-        stored = self.mask
-        if mask is not None and stored is not None:
-            raise bad_value("mask", mask, "this module has a mask of its own; give only one")
-        args = [getattr(self, name) for name in self._positional]
-        keywords = (
-            {} if stored is None and mask is None else {"mask": mask if stored is None else stored}
-        )
-        # Each keyword that is passed costs a tiny call some time.
-        for name, default in self._keywords:
-            if (value := getattr(self, name)) is not default:
-                keywords[name] = value
-        return self._function(input, *args, **keywords)
 
     def _changed(self) -> list[str]:
         """The options that are not at their defaults."""
@@ -157,3 +142,20 @@ class Masked(Pool):
 
     def extra_repr(self) -> str:
         return ", ".join(filter(None, [super().extra_repr(), *self._shown(self._changed())]))
+
+
+def _pool(module: Any, input: Tensor, mask: Tensor | None) -> Any:
+    """`Masked.forward` outside TorchScript. It is no method, as converted modules run it too."""
+    # Asking the module for a buffer takes a microsecond.
+    stored = module._buffers["mask"] if "mask" in module._buffers else module.mask  # noqa: SIM401
+    if mask is not None and stored is not None:
+        raise bad_value("mask", mask, "this module has a mask of its own; give only one")
+    args = [getattr(module, name) for name in module._positional]
+    keywords = (
+        {} if stored is None and mask is None else {"mask": mask if stored is None else stored}
+    )
+    # Each keyword that is passed costs a tiny call some time.
+    for name, default in module._keywords:
+        if (value := getattr(module, name)) is not default:
+            keywords[name] = value
+    return module._function(input, *args, **keywords)

@@ -74,7 +74,7 @@ def test_a_converted_model_stays_as_it_was(context):
     with context():
         assert_close(scripted(model)(x), Net()(x))
     assert model.pool is pool
-    assert type(pool) is nn.MaxPool2d
+    assert type(pool) is torch.nn.MaxPool2d and "poolgpu" in repr(pool)
 
 
 def calls(x):

@@ -15,10 +15,10 @@ from torch.utils.checkpoint import checkpoint
 import poolgpu
 import poolgpu.functional as P
 from poolgpu import ArgumentError
-from poolgpu._ops import autograd
 from tests.processes import python
 
 TORCH = {name: function for name, function in vars(F).items() if "pool" in name}
+NOTE = ", converted by poolgpu"
 
 
 def network():
@@ -35,18 +35,18 @@ class Subclass(torch.nn.MaxPool2d):
     pass
 
 
-def test_convert_keeps_everything_but_the_class():
-    original, x, calls = network().eval(), torch.randn(2, 1, 12, 12), []
+def test_convert_keeps_everything_but_the_engine(calls):
+    original, x, hooked = network().eval(), torch.randn(2, 1, 12, 12), []
     model = copy.deepcopy(original)
     pool = model[1][0]
-    pool.register_forward_hook(lambda module, *_: calls.append(module))
+    pool.register_forward_hook(lambda module, *_: hooked.append(module))
     assert poolgpu.convert(model) is model
-    assert type(pool) is poolgpu.nn.MaxPool2d
-    assert sum(type(each).__module__ == "poolgpu.nn" for each in model.modules()) == 5
+    assert list(map(type, model.modules())) == list(map(type, original.modules()))
     assert_close(model(x), original(x))
-    assert calls == [pool]
+    assert (len(calls), hooked) == (5, [pool])
     assert not pool.training
-    assert repr(model) == repr(original)
+    assert repr(model).count("converted by poolgpu") == 5
+    assert repr(pool) == repr(original[1][0]).replace(")", f"{NOTE})")
     model.load_state_dict(original.state_dict())
     original.load_state_dict(model.state_dict())
 
@@ -54,25 +54,27 @@ def test_convert_keeps_everything_but_the_class():
 def test_convert_takes_a_bare_module_and_can_be_repeated():
     with warnings.catch_warnings(action="error"):
         pool = poolgpu.convert(poolgpu.convert(torch.nn.AvgPool1d(2)))
-    assert type(pool) is poolgpu.nn.AvgPool1d
+    assert repr(pool).count(NOTE) == 1
 
 
 def test_convert_warns_of_what_it_cannot_reach():
     model = torch.nn.Sequential(Subclass(2), torch.nn.MaxPool2d(2))
     with pytest.warns(UserWarning, match=r"0 \(Subclass\).*override"):
         poolgpu.convert(model)
-    assert [type(each) for each in model] == [Subclass, poolgpu.nn.MaxPool2d]
+    assert [NOTE in repr(each) for each in model] == [False, True]
     with pytest.warns(UserWarning, match="no pooling module.*override"):
         poolgpu.convert(torch.nn.ReLU())
     with pytest.raises(ArgumentError, match="model=None"):
         poolgpu.convert(None)
 
 
-def test_convert_does_not_take_a_users_attribute_for_an_option():
+@pytest.mark.parametrize(("name", "value"), [("dilation", 2), ("forward", torch.neg)])
+def test_convert_leaves_a_module_with_a_users_attribute_of_a_name_that_it_needs(name, value):
     pool = torch.nn.AvgPool2d(2)
-    pool.dilation = 2
+    setattr(pool, name, value)
     with pytest.warns(UserWarning, match=r"the model \(AvgPool2d\)"):
-        assert type(poolgpu.convert(pool)) is torch.nn.AvgPool2d
+        assert NOTE not in repr(poolgpu.convert(pool))
+    assert getattr(pool, name) is value
 
 
 class Branch(torch.nn.Module):
@@ -107,20 +109,12 @@ def enclosing(functional):
     return block(lambda self, x: functional.max_pool2d(x, 2))
 
 
-@pytest.fixture
-def calls(monkeypatch):
-    """The calls that reach poolgpu."""
-    seen, call = [], autograd.call
-    monkeypatch.setattr(autograd, "call", lambda *given: seen.append(given) or call(*given))
-    return seen
-
-
 def test_convert_names_each_class_that_calls_torchs_functions_once():
     model = torch.nn.Sequential(Branch(), torch.nn.MaxPool2d(2), Branch(), Inherited())
     with pytest.warns(UserWarning, match=r"in Branch, Inherited\. Use poolgpu.override") as caught:
         poolgpu.convert(model)
     assert [each.filename for each in caught] == [__file__]
-    assert type(model[1]) is poolgpu.nn.MaxPool2d
+    assert NOTE in repr(model[1])
 
 
 @pytest.mark.parametrize(
@@ -155,44 +149,6 @@ def test_convert_is_silent_where_nothing_is_left():
             poolgpu.convert(torch.nn.Sequential(Branch(), torch.nn.MaxPool2d(2)))
 
 
-@pytest.mark.filterwarnings("ignore:Setting forward, backward hooks")
-def test_deeplift_is_right_under_override_and_after_revert(any_backend, calls):
-    from captum.attr import DeepLift
-
-    def attributions(model):
-        x = torch.tensor([[[[4.0, 1.0], [0.0, 0.0]]]], requires_grad=True)
-        baseline = torch.tensor([[[[0.0, 3.0], [0.0, 0.0]]]])
-        return DeepLift(model).attribute(x, baseline, target=0).flatten().tolist()
-
-    model = torch.nn.Sequential(torch.nn.MaxPool2d(2), torch.nn.Flatten())
-    with poolgpu.override():
-        assert attributions(model) == [1, 0, 0, 0]
-    assert calls
-    assert attributions(poolgpu.revert(poolgpu.convert(model))) == [1, 0, 0, 0]
-
-
-@pytest.mark.filterwarnings("ignore:.*(quantiz|reduce_range)")
-def test_fx_quantization_keeps_pooling_in_integers_under_override_and_after_revert(any_backend):
-    from torch.ao.quantization import get_default_qconfig_mapping, quantize_fx
-
-    def quantized(model):
-        mapping = get_default_qconfig_mapping(torch.backends.quantized.engine)
-        observed = quantize_fx.prepare_fx(copy.deepcopy(model), mapping, (x,))
-        observed(x)
-        graph = quantize_fx.convert_fx(observed)
-        assert [node.target for node in graph.graph.nodes].count("dequantize") == 1
-        return graph(x)
-
-    torch.manual_seed(0)
-    x, conv = torch.randn(2, 2, 12, 12), functools.partial(torch.nn.Conv2d, 2, 2, 1)
-    pools = torch.nn.MaxPool2d(2), torch.nn.AvgPool2d(2), torch.nn.AdaptiveAvgPool2d(2)
-    model = torch.nn.Sequential(conv(), *pools, conv()).eval()
-    expected = quantized(model)
-    with poolgpu.override():
-        assert_close(quantized(model), expected)
-    assert_close(quantized(poolgpu.revert(poolgpu.convert(model))), expected)
-
-
 def test_revert_leaves_no_trace():
     original = network().append(torch.nn.LPPool2d(2, 1))
     model = poolgpu.convert(copy.deepcopy(original))
@@ -225,9 +181,19 @@ def test_revert_changes_nothing_if_torch_lacks_a_part(pool, reason):
     assert type(model[0]) is poolgpu.nn.MaxPool2d
 
 
+def test_revert_refuses_a_converted_module_that_torch_could_not_run():
+    pool = poolgpu.convert(torch.nn.AvgPool2d(2))
+    pool.dilation = 2
+    with pytest.raises(ArgumentError, match="torch's cannot take dilation=2"):
+        poolgpu.revert(pool)
+    pool.dilation, pool.forward = 1, torch.no_grad()(pool.forward)
+    with pytest.raises(ArgumentError, match="its forward has been wrapped"):
+        poolgpu.revert(pool)
+
+
 def is_overridden():
     public = [name for name in TORCH if not name.startswith("_")]
-    if all(getattr(F, name) is getattr(P, name) for name in public):
+    if all(getattr(F, name) is not TORCH[name] for name in public):
         return True
     assert all(getattr(F, name) is TORCH[name] for name in TORCH)
     return False

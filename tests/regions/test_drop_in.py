@@ -12,15 +12,25 @@ from poolgpu import functional as P
 from poolgpu.functional import _torchvision
 from tests.processes import in_new_process
 from tests.regions.support import BOXES, images
+from tests.torchscript import needs_torchscript
 
 SOURCES = {
     "torchvision.ops.roi_align": """
-def roi_align(*arguments): return "theirs"
+def roi_align(
+    input: torch.Tensor,
+    boxes: typing.Union[torch.Tensor, list[torch.Tensor]],
+    output_size: int,
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = -1,
+    aligned: bool = False,
+):
+    return "theirs"
 class RoIAlign(torch.nn.Module):
     def __init__(self):
         super().__init__()
         vars(self).update(output_size=2, spatial_scale=0.5, sampling_ratio=3, aligned=True)
     def forward(self, x, rois): return roi_align(x, rois, self.output_size)
+    def __repr__(self): return "RoIAlign()"
 """,
     "torchvision.ops.poolers": """
 roi_align = sys.modules["torchvision.ops.roi_align"].roi_align
@@ -31,11 +41,13 @@ class MultiScaleRoIAlign(torch.nn.Module):
 
 
 @pytest.fixture
-def classes(monkeypatch):
+def classes(monkeypatch, tmp_path):
     monkeypatch.setattr(_torchvision, "_found", {})
     modules = [types.ModuleType(name) for name in SOURCES]
     for module, source in zip(modules, SOURCES.values(), strict=True):
-        exec(f"import sys, torch\n{source}", vars(module))
+        module.__file__ = str(file := tmp_path / module.__name__)  # TorchScript reads the source.
+        file.write_text(f"import sys, torch, typing\n{source}")
+        exec(compile(file.read_text(), file, "exec"), vars(module))
         monkeypatch.setitem(sys.modules, module.__name__, module)
     return modules[0].RoIAlign, modules[1].MultiScaleRoIAlign
 
@@ -43,7 +55,33 @@ def classes(monkeypatch):
 def test_convert_and_revert(classes):
     module = poolgpu.convert(classes[0]())
     assert torch.equal(module(images(), BOXES), P.roi_align(images(), BOXES, 2, 0.5, 3, True))
+    assert type(module) is classes[0] and "converted by poolgpu" in repr(module)
     assert poolgpu.revert(module)(images(), BOXES) == "theirs"
+    assert repr(module) == "RoIAlign()"
+
+
+def test_a_result_is_contiguous_as_torchvisions_is(classes, backend):
+    x = images().contiguous(memory_format=torch.channels_last)
+    assert not P.roi_align(x, BOXES, 2).is_contiguous()
+    assert poolgpu.convert(classes[0]())(x, BOXES).is_contiguous()
+    with poolgpu.override():
+        flat = classes[1]()(x, BOXES).view(1, -1)
+    assert torch.equal(flat, P.roi_align(x, BOXES, 2).reshape(1, -1))
+
+
+@needs_torchscript
+def test_a_script_calls_torchvision(classes):
+    assert torch.jit.script(poolgpu.convert(classes[0]()))(images(), BOXES) == "theirs"
+    with poolgpu.override():
+        assert torch.jit.script(classes[1]())(images(), BOXES) == "theirs"
+
+
+def test_torchvision_gets_what_only_it_takes_but_no_box_outside_the_batch(classes):
+    module = poolgpu.convert(classes[0]())
+    with pytest.raises(ArgumentError, match="boxes"):
+        module(images(), torch.tensor([[9.0, 0, 0, 1, 1]]))
+    module.sampling_ratio = 2**15
+    assert module(images(), BOXES) == "theirs"
 
 
 def test_override_reaches_each_module_that_holds_the_function(classes):
