@@ -19,6 +19,7 @@ from poolgpu import nn
 
 FIXTURES = Path(__file__).parent / "fixtures"
 VERSIONS = ["0.1", "0.1-statistics"]
+CONVERTED_VERSIONS = ["0.2"]
 
 
 def module_of(name):
@@ -53,6 +54,22 @@ def weighted_model():
     )
 
 
+def converted_model():
+    """One module has options and a mask, and the model holds a function of `override`."""
+    model = torch.nn.Sequential(
+        torch.nn.MaxPool2d(3, 2, 1),
+        torch.nn.AvgPool2d(3, 1),
+        torch.nn.LPPool2d(2, 2, 1),
+        torch.nn.FractionalMaxPool2d(2, 3, _random_samples=torch.rand(1, 2, 2)),
+        torch.nn.AdaptiveAvgPool2d(2),
+    )
+    pool = poolgpu.convert(model)[1]
+    pool.padding, pool.padding_mode, pool.mask = "same", "reflect", torch.arange(6) % 3 > 0
+    with poolgpu.override():
+        model.function = torch.nn.functional.max_pool2d
+    return model
+
+
 def public_objects():
     """Every public function and class, by its dotted name."""
     modules = (poolgpu, poolgpu.functional, poolgpu.onnx, nn)
@@ -66,13 +83,36 @@ def store(version):
     (FIXTURES / f"objects-{version}.pickle").write_bytes(pickle.dumps(stored))
 
     pairs = [module_of(name) for name in nn.__all__]
-    pairs.append((poolgpu.convert(torch.nn.LPPool1d(2, 2)), (torch.rand(1, 2, 4),)))
     model, x = weighted_model(), torch.rand(1, 2, 6, 6)
     with torch.no_grad(), poolgpu.backend("torch"):
         model[-1].p.fill_(2.25)
         modules = [(module, inputs, module(*inputs)) for module, inputs in pairs]
         torch.save(modules, FIXTURES / f"modules-{version}.pt")
         torch.save((model.state_dict(), x, model(x)), FIXTURES / f"state-{version}.pt")
+    store_converted(version)
+
+
+def store_converted(version):
+    model, x = converted_model(), torch.rand(1, 2, 12, 12)
+    with poolgpu.backend("torch"):
+        torch.save((model, x, model(x)), FIXTURES / f"converted-{version}.pt")
+
+
+@pytest.mark.parametrize("version", CONVERTED_VERSIONS)
+def test_a_stored_converted_model_still_runs_poolgpu(version):
+    model, x, expected = torch.load(FIXTURES / f"converted-{version}.pt", weights_only=False)
+    assert_close(model(x), expected)
+    assert {type(each).__module__ for each in model} == {"torch.nn.modules.pooling"}
+    assert len(poolgpu.explain(model, x).calls) == 5
+    assert model.function(x, 3, 1, "same").shape == x.shape
+
+
+def test_a_converted_model_stores_no_private_name():
+    words = [word for _, word, _ in pickletools.genops(pickle.dumps(converted_model()))]
+    words = {word for word in words if isinstance(word, str)}
+    assert {word for word in words if "poolgpu" in word} == {"poolgpu"}
+    plain = {*vars(torch.nn.Module()), "_random_samples", "_rebuild_tensor_v2", "_load_from_bytes"}
+    assert {word for word in words if word.startswith("_")} <= plain
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -80,6 +120,7 @@ def test_stored_modules_still_run(version):
     modules = torch.load(FIXTURES / f"modules-{version}.pt", weights_only=False)
     assert len(modules) > 30
     for module, inputs, expected in modules:
+        assert type(module).__module__ == "poolgpu.nn"
         assert_close(module(*inputs), expected)
 
 
@@ -98,6 +139,7 @@ def test_stored_functions_and_their_reports_still_load(version):
     assert objects.items() <= public_objects().items()
     assert (type(adapter), adapter.kind) == (type(poolgpu.adapter_info()), "software")
     assert plan.shaders == ("k2s2-vec4",) and "took k2s2-vec4" in repr(plan)
+    assert plan.calls == (plan,) and "took k2s2-vec4" in plan.details()
 
 
 @pytest.mark.parametrize("name", nn.__all__)

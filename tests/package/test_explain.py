@@ -58,6 +58,7 @@ def test_it_foretells_the_shape_passes_and_workspace(name, trains):
     outputs, shaders, peak = measure(function, x, arguments)
     assert explained.output_shape == outputs[0].shape
     assert explained.shaders == shaders
+    assert len(str(explained).splitlines()) <= 8
     assert peak - nbytes(x, *outputs) <= explained.workspace_bytes <= 3 * peak
 
 
@@ -122,8 +123,9 @@ def test_an_input_of_many_gigabytes_needs_no_memory():
     x = torch.empty(64, 1, 16_384, 16_384, device="meta")
     explained = poolgpu.explain(P.avg_pool2d, x, 3, 2, 1)
     assert len(explained.shaders) >= x.nbytes // get_device().limits.binding_bytes
-    assert " times:" in str(explained)
-    assert len(str(explained).splitlines()) < 200
+    assert " times:" in explained.details()
+    assert len(explained.details().splitlines()) < 200
+    assert len(str(explained).splitlines()) <= 8
 
 
 def test_an_empty_batch_has_no_passes():
@@ -133,10 +135,11 @@ def test_an_empty_batch_has_no_passes():
 
 
 def test_it_prints_why_each_variant_was_taken_or_refused():
-    text = str(poolgpu.explain(P.avg_pool2d, torch.empty(4, 8, 128, 128), 63, 1))
-    assert text.startswith("output (4, 8, 66, 66)")
-    assert "refused k2s2-vec4: the window is not 2x2" in text
-    assert "took scan: " in text
+    plan = poolgpu.explain(P.avg_pool2d, torch.empty(4, 8, 128, 128), 63, 1)
+    for text in str(plan), plan.details():
+        assert text.startswith("output (4, 8, 66, 66)") and "took scan: " in text
+    assert "refused k2s2-vec4: the window is not 2x2" in plan.details()
+    assert plan.calls == (plan,)
 
 
 X = torch.empty(1, 1, 8, 8)

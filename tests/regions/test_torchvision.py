@@ -50,11 +50,30 @@ def test_roi_pool(backend):
 def test_convert_and_revert():
     model = torch.nn.ModuleList([ops.RoIAlign(2, 0.5, 2, True), ops.RoIPool((2, 4), 0.5)])
     before = [module(images(), BOXES) for module in model]
-    assert [type(module) for module in poolgpu.convert(model)] == [nn.RoIAlign, nn.RoIPool]
-    assert_close([module(images(), BOXES) for module in model], before)
-    assert b"torchvision" not in pickle.dumps(model)
-    assert [type(module) for module in poolgpu.revert(model)] == [ops.RoIAlign, ops.RoIPool]
+    plain = repr(model)
+    assert [type(module) for module in poolgpu.convert(model)] == [ops.RoIAlign, ops.RoIPool]
+    assert repr(model).replace(", converted by poolgpu", "", 2) == plain != repr(model)
+    for each in model, pickle.loads(pickle.dumps(model)), map(torch.jit.script, model):
+        assert_close([module(images(), BOXES) for module in each], before)
+    assert [len(poolgpu.explain(module, images(), BOXES).calls) for module in model] == [1, 1]
+    assert repr(poolgpu.revert(model)) == plain
     assert b"poolgpu" not in pickle.dumps(model)
+    assert type(poolgpu.revert(nn.RoIPool(2, 1.0))) is ops.RoIPool
+
+
+@pytest.mark.parametrize("name", ["roi_align", "roi_pool"])
+def test_under_override_a_result_is_laid_out_as_torchvisions(name, backend):
+    x = images().contiguous(memory_format=torch.channels_last)
+    expected = getattr(ops, name)(x, BOXES, 2)
+    with poolgpu.override():
+        assert_close(getattr(ops, name)(x, BOXES, 2), expected, check_stride=True)
+
+
+def test_several_scales_script_under_override():
+    pool, arguments = ops.MultiScaleRoIAlign(["0"], 2, 2), ({"0": X}, [BOXES[:, 1:].double()] * 2)
+    with poolgpu.override():
+        script = torch.jit.script(pool)
+    assert_close(script(*arguments, [(20, 26)] * 2), pool(*arguments, [(20, 26)] * 2))
 
 
 def test_convert_points_to_override_for_several_scales():
