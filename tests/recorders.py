@@ -35,6 +35,8 @@ def _quiet():
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             warnings.simplefilter("error", torch.jit.TracerWarning)
+            # A recorded model has no limit on its sizes, so those are rightly checked just once.
+            warnings.filterwarnings("ignore", module="poolgpu.functional._bounds")
             yield
     finally:
         logging.disable(logging.NOTSET)

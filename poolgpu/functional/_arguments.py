@@ -18,6 +18,8 @@ from poolgpu._torch_private import is_tracing
 Ints = SupportsIndex | Sequence[SupportsIndex]
 Padding = SupportsIndex | str | Sequence[SupportsIndex | Sequence[SupportsIndex]]
 SEQUENCES = (tuple, list)
+_CONSTANT_INTS = ("dim", "sampling_ratio", "ceil_mode", "count_include_pad", "storage_order")
+"""They decide which ops a model records. A trace follows any other int that is a tensor."""
 
 
 class Names(NamedTuple):
@@ -78,6 +80,8 @@ def as_int(name: str, value: Any, whole: object = None) -> int:
         except TypeError:
             pass
         else:
+            if name in _CONSTANT_INTS:
+                check_constant(name, value)
             is_traced = isinstance(value, Tensor) and is_tracing()
             return TracedSize(value.reshape(()).long()) if is_traced else number
     shown = value if whole is None else whole
@@ -88,6 +92,7 @@ def as_real(name: str, value: Any) -> float:
     """`value` as a Python number. An int stays one, so that all 64 bits survive."""
     if isinstance(value, int | float | SymInt | SymFloat):
         return value  # type: ignore[return-value]
+    check_constant(name, value)
     if isinstance(value, Tensor) and value.numel() == 1 and not value.is_complex():
         return value.item()
     if isinstance(value, numbers.Integral):
@@ -106,7 +111,6 @@ def check_constant(name: str, value: Any) -> None:
 
 def as_finite(name: str, value: Any) -> float:
     """`value` as a float that is a constant of the call."""
-    check_constant(name, value)
     if isinstance(value, bool):
         raise bad_type(name, value, "expected a real number")
     number = as_real(name, value)
@@ -143,7 +147,10 @@ def listed(value: Any) -> Any:
     """A range or a 1-d array as a list, since torch takes those too for some sizes."""
     if isinstance(value, range):
         return list(value)
-    return value.tolist() if isinstance(value, np.ndarray | Tensor) and value.ndim == 1 else value
+    if not (isinstance(value, np.ndarray | Tensor) and value.ndim == 1):
+        return value
+    # A trace would keep the numbers that `tolist` gives.
+    return list(value.unbind()) if isinstance(value, Tensor) and is_tracing() else value.tolist()
 
 
 def per_axis(name: str, value: Any, rank: int, least: int) -> tuple[int, ...]:

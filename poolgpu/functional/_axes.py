@@ -8,6 +8,7 @@ from torch import Tensor
 from poolgpu._core.window import Window, whole_axis
 from poolgpu._ops.sharded import is_distributed
 from poolgpu._torch.export import exporting
+from poolgpu._torch.export.recorders import with_fixed_rank
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import SEQUENCES, as_int, bad_value
 from poolgpu.functional._bounds import Blame, check_axis_count, check_window
@@ -92,7 +93,7 @@ def moved(x: Tensor, dims: list[int], mask: Tensor | None, may_merge: bool = Tru
     has_strides = not (exporting() or is_distributed(x))
     channels_last = has_strides and ndim > 2 and is_channels_last(x, shape, ndim - 2)
     if dims == list(range(len(kept), ndim)):
-        return Moved(x, mask, dims, kept, shape[:0], False, channels_last)
+        return Moved(with_fixed_rank(x), mask, dims, kept, shape[:0], False, channels_last)
     mask = None if mask is None else mask[(None,) * (ndim - mask.dim())]
     after, merged = max(dims) + 1, shape[:0]
     if may_merge and after < ndim - 1 and has_strides and x.is_contiguous():

@@ -10,8 +10,8 @@ from poolgpu._core.op import Op
 from poolgpu._core.window import cell_by_cell
 from poolgpu._ops.call import call
 from poolgpu._torch.export import exporting
-from poolgpu._torch.export.recorders import live
-from poolgpu.functional._arguments import as_int, as_value, bad_value, check_constant
+from poolgpu._torch.export.recorders import is_fixed, live
+from poolgpu.functional._arguments import as_int, as_value, bad_value
 from poolgpu.functional._bounds import CELL_LIMIT
 from poolgpu.functional._operands import device_beside
 
@@ -31,7 +31,6 @@ def as_min_count(min_count: Any) -> int:
 
 
 def as_fill_value(fill_value: Any, dtype: torch.dtype) -> float:
-    check_constant("fill_value", fill_value)
     return as_value("fill_value", fill_value, dtype)
 
 
@@ -39,7 +38,7 @@ def rule_for(op: Op, x: Tensor, min_count: Any, fill_value: Any) -> Empty | None
     """None if the op's own results will do."""
     least, dtype = as_min_count(min_count), op.dtypes(x.dtype)[0]
     if fill_value is None:
-        return None if least == 1 else Empty(least, op.reducer.empty(dtype))
+        return None if is_fixed(least) and least == 1 else Empty(least, op.reducer.empty(dtype))
     return Empty(least, as_fill_value(fill_value, dtype))
 
 

@@ -6,13 +6,16 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from poolgpu._core.order import MAX
 from poolgpu._core.reducer import FLOATS, ORDERED
 from poolgpu._core.window import Axis, Window
 from poolgpu._ops import autocast, sharded
-from poolgpu._torch.export import fractional
-from poolgpu._torch.export.recorders import TracedSize, exporting, live
+from poolgpu._torch.export import fractional, guards
+from poolgpu._torch.export.recorders import TracedSize, exporting, is_symbolic, live
+from poolgpu._torch.export.windows import counted
+from poolgpu._torch_private import is_tracing
 from poolgpu.functional import _reduce
 from poolgpu.functional._arguments import (
     SEQUENCES,
@@ -55,23 +58,27 @@ _FINEST = 2**20
 """With a ratio that is a whole number of such parts, a size's product is exact."""
 
 
-def _sizes_from_ratio(ratio: Any, sizes: Sequence[int]) -> tuple[int, ...]:
+def _fractions(ratio: Any, rank: int) -> list[float]:
     if ratio is None:
         raise bad_value("output_size", None, "give either output_size or output_ratio")
     ratio = listed(ratio)
-    ratios = ratio if isinstance(ratio, SEQUENCES) else [ratio] * len(sizes)
-    check_length("output_ratio", ratios, len(sizes))
+    ratios = ratio if isinstance(ratio, SEQUENCES) else [ratio] * rank
+    check_length("output_ratio", ratios, rank)
     fractions = [as_real("output_ratio", each) for each in ratios]
     if not all(0 <= each < math.inf for each in fractions):
         raise bad_value("output_ratio", ratio, "must be finite and at least 0")
-    return tuple(_scaled(size, each) for size, each in zip(sizes, fractions, strict=True))
+    return fractions
+
+
+def _is_exact(ratio: float) -> bool:
+    return (ratio * _FINEST) % 1 == 0
 
 
 def _scaled(size: int, ratio: float) -> int:
     """`floor(size * ratio)`, where the product is a float64."""
     if type(size) is TracedSize:
-        return TracedSize((size.tensor.double() * ratio).long())
-    if exporting() and (ratio * _FINEST) % 1 == 0:  # ONNX would multiply in float32.
+        return TracedSize(fractional.scaled(size.tensor.reshape(1), ratio).reshape(()))
+    if exporting() and _is_exact(ratio):  # ONNX would multiply in float32.
         return size * int(ratio * _FINEST) // _FINEST
     return torch.sym_int(size * ratio)
 
@@ -84,13 +91,13 @@ def _window(
             check_length(name, value, rank)
     sizes, kernels = shape[-rank:], per_axis("kernel_size", kernel_size, rank, 1)
     if output_size is None:
-        source, outs = ("output_ratio", ratio), _sizes_from_ratio(ratio, sizes)
+        source, fractions = ("output_ratio", ratio), _fractions(ratio, rank)
+        outs = tuple([_scaled(sizes[i], fractions[i]) for i in range(rank)])
     else:
         source, outs = ("output_size", output_size), per_axis("output_size", output_size, rank, 0)
-    spare = 1 if rank == 3 else 0  # In 3d, torch asks for one cell more than the windows need.
     axes = tuple(Axis(sizes[i], outs[i], kernels[i]) for i in range(rank))
     for axis in axes:
-        needed = axis.out + axis.kernel - 1 + spare
+        needed = fractional.needed(axis.out, axis.kernel, rank)
         if needed > axis.size:
             rule = (
                 f"{axis.out} windows of kernel_size={kernel_size!r} need an axis of {needed} "
@@ -136,6 +143,25 @@ def _exported_starts(sample: Tensor, axis: Axis) -> Tensor:
     return fractional.starts(sample, Axis(live(axis.size), live(axis.out), live(axis.kernel)))
 
 
+def _recorded_rules(x: Tensor, window: Window, ratio: Any, samples: Tensor) -> list[guards.Rule]:
+    """What a recorded model checks at each size. `ratio` is None if the call does not use it."""
+    rank, rules = len(window.axes), []
+    fractions = _fractions(1 if ratio is None else ratio, rank)
+    for i, (size, out, kernel, *_) in enumerate(window.axes):
+        if is_tracing():
+            is_short = live(fractional.needed(out, kernel, rank)) > live(size)
+            rules.append((is_short, "output_size: an axis of the input is too short for it"))
+        elif (is_symbolic(size) or is_dynamo_compiling()) and not _is_exact(fractions[i]):
+            # If this program goes on to ONNX, `out` is scaled in float32, and may then be another.
+            is_other = fractional.scaled(counted(size, x), fractions[i]) != counted(out, x)
+            rules.append((is_other, "output_ratio: ONNX rounds it. Give output_size"))
+    if is_tracing():
+        planes = x.shape[: x.dim() - rank]
+        for own, size in zip(samples.shape, [*planes, rank], strict=True):
+            rules.append((own != size, "_random_samples: must be (batch, channels, axes)"))
+    return rules
+
+
 def _fractional_max_pool(
     rank: int,
     input: Tensor,
@@ -161,9 +187,13 @@ def _fractional_max_pool(
     columns = fractional.columns(rank)
     place = _exported_starts if exporting() else _starts
     starts = [place(samples[..., columns[i], None], window.axes[i]) for i in range(rank)]
-    return _reduce.order_statistic(
+    pooled = _reduce.order_statistic(
         input, window, MAX, None, return_indices, starts=torch.cat(starts, -1)
     )
+    if not exporting():
+        return pooled
+    ratio = output_ratio if output_size is None else None
+    return guards.enforced(pooled, _recorded_rules(input, window, ratio, samples))
 
 
 def _with_indices(

@@ -10,6 +10,7 @@ from poolgpu._core.order import MAX, MIN
 from poolgpu._core.reducer import FLOATS, Reducer
 from poolgpu._core.sums import Sum
 from poolgpu._core.window import Window
+from poolgpu._torch.export.recorders import live
 from poolgpu.functional import _axes, _reduce
 from poolgpu.functional._arguments import Ints, as_flag, as_real, bad_value
 from poolgpu.functional._bounds import check_axis_count
@@ -70,7 +71,7 @@ def _channel_exponent(p: Tensor, x: Tensor, kept: list[int]) -> Tensor:
     channels = 1 if axis is None else shape_of("input", x)[axis]
     if axis is None or count != channels or channels not in shape:
         raise bad_value("p", p, f"must hold one value, or one for each of {channels} channels")
-    return exponent.reshape([channels] + [1] * (len(kept) - 1 - kept.index(axis)))
+    return exponent.reshape([live(channels)] + [1] * (len(kept) - 1 - kept.index(axis)))
 
 
 @public(_DOC)

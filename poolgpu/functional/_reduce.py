@@ -17,7 +17,7 @@ from poolgpu._core.window import Window
 from poolgpu._ops import masks, sharded
 from poolgpu._ops.autograd import differentiated
 from poolgpu._ops.call import call
-from poolgpu._torch.export import exporting
+from poolgpu._torch.export import exporting, guards, rules
 from poolgpu._torch.export.recorders import live
 from poolgpu._torch_private import is_tracing, unsafe_view
 from poolgpu.functional import _empty
@@ -50,7 +50,10 @@ def pool(op: Op, x: Tensor, options: Counting, *operands: Tensor | None) -> Pool
         mask = masks.checked(mask) if mask.is_floating_point() else mask
     rule = _empty.rule_for(op, x, options["min_count"], options["fill_value"])
     results = call(op, x, mask, *operands)
-    return results if rule is None else _empty.filled(results, op, x, mask, rule)
+    results = results if rule is None else _empty.filled(results, op, x, mask, rule)
+    if options.get("exact_fit") and exporting():
+        return guards.enforced(results, rules.of_exact_fit(op.window, x))
+    return results
 
 
 def unviewed(result: Tensor) -> Tensor:

@@ -11,6 +11,9 @@ from poolgpu._core.unpooling import Unpool
 from poolgpu._core.window import indexed_window
 from poolgpu._ops.call import call
 from poolgpu._ops.sharded import flattened
+from poolgpu._torch.export import guards
+from poolgpu._torch.export.recorders import live, with_fixed_rank
+from poolgpu._torch_private import is_tracing
 from poolgpu.functional._arguments import (
     SEQUENCES,
     Ints,
@@ -62,6 +65,16 @@ def check_operands(
     check_device("indices", indices, x)
 
 
+def with_traced_shape(x: Tensor, indices: Tensor, others: Sequence[guards.Rule] = ()) -> Tensor:
+    """`x`, which makes a trace check the shape of `indices`, and any `others` of the rules."""
+    if not is_tracing():
+        return x
+    x, indices = with_fixed_rank(x), with_fixed_rank(indices)
+    sizes = zip(x.shape, indices.shape, strict=True)
+    own = [(a != b, "indices: must have the input's shape") for a, b in sizes]
+    return guards.enforced(x, [*own, *others])
+
+
 def unpooled_length(size: int, kernel: int, stride: int, padding: int) -> int:
     """The shortest axis that pools to `size` cells, with `padding` cells at both ends together."""
     return (size - 1) * stride + kernel - padding
@@ -69,8 +82,9 @@ def unpooled_length(size: int, kernel: int, stride: int, padding: int) -> int:
 
 def _output_sizes(
     shape: Sequence[int], rank: int, sizes: Sizes, name: str, output_size: Any
-) -> list[int]:
-    names = sizes.names
+) -> tuple[list[int], list[guards.Rule]]:
+    """The pooled axes of the output, and the rules for them that a trace must check again."""
+    names, rules = sizes.names, []
     kernels = per_axis(names.kernel, sizes.kernel, rank, 1)
     strides = strides_or_kernel(names.stride, sizes.stride, kernels)
     pads = per_axis(names.padding, sizes.padding, rank, 0)
@@ -89,12 +103,15 @@ def _output_sizes(
             if not low <= out <= high:
                 rule = f"pooled axis {i} must have from {low} to {high} cells"
                 raise bad_value(name, output_size, rule)
+            if is_tracing():
+                is_unfit = (live(out) < live(low)) | (live(out) > live(high))
+                rules.append((is_unfit, f"{name}: no input of this size pools to the one given"))
             outs[i] = out
     if any(out < 1 for out in outs):
         culprit = (names.padding, sizes.padding) if output_size is None else blame
         raise bad_value(*culprit, f"leaves no output: its axes would be {tuple(outs)}")
     check_output(*blame, shape[:-rank], outs)
-    return outs
+    return outs, rules
 
 
 def _unpool(x: Tensor, indices: Tensor, shape: Sequence[int], outs: list[int]) -> Tensor:
@@ -125,9 +142,8 @@ def _max_unpool(
     """
     shape, sizes = batch_shape(input, rank), Sizes(kernel_size, stride, padding)
     check_operands("input", input, shape, indices, (torch.int64,))
-    return _unpool(
-        input, indices, shape, _output_sizes(shape, rank, sizes, "output_size", output_size)
-    )
+    outs, rules = _output_sizes(shape, rank, sizes, "output_size", output_size)
+    return _unpool(with_traced_shape(input, indices, rules), indices, shape, outs)
 
 
 max_unpool1d, max_unpool2d, max_unpool3d = at_each_rank(_max_unpool, "max_unpool{}d", _DOC)
@@ -157,13 +173,13 @@ def _maxunpool(
     sizes, shape = furnace_sizes(spellings), batch_shape(input, rank)
     check_operands("input", input, shape, indices, INDEX_DTYPES)
     check_plurals(sizes, rank)
-    outs = _output_sizes(shape, rank, sizes, "outputSize", outputSize)
+    outs, rules = _output_sizes(shape, rank, sizes, "outputSize", outputSize)
     if outputSize is not None and len(outputSize) > rank:
         planes = [as_int("outputSize", size, outputSize) for size in outputSize[:-rank]]
         if planes != list(shape[:-rank]):
             rule = f"must start with the input's batch and channels, {tuple(shape[:-rank])}"
             raise bad_value("outputSize", outputSize, rule)
-    return _unpool(input, indices, shape, outs)
+    return _unpool(with_traced_shape(input, indices, rules), indices, shape, outs)
 
 
 maxunpool1d, maxunpool2d, maxunpool3d = at_each_rank(_maxunpool, "maxunpool{}d", _DOC)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
 from poolgpu import functional
@@ -15,11 +14,16 @@ from poolgpu._core.window import indexed_window
 from poolgpu._ops.call import call
 from poolgpu._ops.sharded import flattened
 from poolgpu.functional import _reduce
-from poolgpu.functional._arguments import bad_value
+from poolgpu.functional._arguments import bad_value, listed
 from poolgpu.functional._bounds import CELL_LIMIT, check_axis_count, check_below
 from poolgpu.functional._operands import check_dtype, is_channels_last, shape_of, spatial_rank
 from poolgpu.functional._public import public
-from poolgpu.functional._unpool import INDEX_DTYPES, check_operands, unpooled_length
+from poolgpu.functional._unpool import (
+    INDEX_DTYPES,
+    check_operands,
+    unpooled_length,
+    with_traced_shape,
+)
 from poolgpu.onnx._arrays import Data, as_tensor, like
 from poolgpu.onnx._attributes import as_switch, axis_values, onnx_window, pad_pairs
 
@@ -207,13 +211,12 @@ def max_unpool(
         full = [shape[0], shape[1], *outs]
         cells = _check_flat("kernel_shape", kernel_shape, full)
     else:
-        listed = (
-            output_shape.tolist() if isinstance(output_shape, Tensor | np.ndarray) else output_shape
-        )
-        full = axis_values("output_shape", listed, len(shape), 0)
-        cells = _check_flat("output_shape", listed, full)
+        given = listed(output_shape)
+        full = axis_values("output_shape", given, len(shape), 0)
+        cells = _check_flat("output_shape", given, full)
     op = Unpool(indexed_window(cells, _check_flat("x", tensor, shape), channels_last=False))
-    flat = call(op, flattened(tensor, 0)[None, None], flattened(places, 0)[None, None])
+    values = with_traced_shape(tensor, places)
+    flat = call(op, flattened(values, 0)[None, None], flattened(places, 0)[None, None])
     result = _reduce.reshaped(flat, full)
     if rank > 1 and is_channels_last(tensor, shape, rank):
         # The indices count in row-major order, so the result is made channels_last afterwards.

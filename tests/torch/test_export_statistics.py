@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -216,7 +217,11 @@ def test_a_tensor_is_refused_for_a_number_that_the_model_would_freeze(record, na
         record(Model(pool), (sample(EXAMPLE),), [[0]])
 
 
-@pytest.mark.parametrize("mode", ["symmetric", "replicate"])
-def test_an_exported_axis_may_be_shorter_than_padding_that_repeats_without_limit(mode):
-    module, x = nn.SumPool(7, 1, "same", dim=3, padding_mode=mode), sample((2, 3, 2, 2))
-    assert_close(shipped(exported, module, sample(EXAMPLE))(x), module(x))
+@pytest.mark.parametrize("mode", ["reflect", "circular", "symmetric"])
+@each_tool
+def test_padding_may_be_longer_than_the_axis(record, mode):
+    pool = shipped(record, nn.SumPool(13, 1, "same", padding_mode=mode), sample((20,)))
+    for size in (2, 3, 7, *[1] * (record not in SLOW)):
+        x = 16.0 ** torch.arange(size) if size < 7 else torch.arange(7.0)
+        padded = np.pad(x.numpy(), 6, mode.replace("circular", "wrap"))
+        assert_close(pool(x), torch.from_numpy(padded).unfold(0, 13, 1).sum(1))

@@ -12,12 +12,11 @@ from torch import Tensor
 
 from poolgpu._core.bag_ops import BagExtreme, BagOp, BagSum
 from poolgpu._core.bags import Entries, as_rows
-from poolgpu._core.boxes import SampledBins
+from poolgpu._core.boxes import Bins, SampledBins
 from poolgpu._core.window import Axis
-from poolgpu._torch.export import lowering, order, sums
-from poolgpu._torch.export.recorders import is_for_onnx, is_for_program, live
+from poolgpu._torch.export import empties, lowering, order, sums
+from poolgpu._torch.export.recorders import beside, for_float64, is_for_onnx, is_for_program, live
 from poolgpu._torch.export.windows import number
-from poolgpu._torch.tensors import has_float64
 from poolgpu._torch_private import is_tracing
 
 
@@ -38,9 +37,12 @@ class _Gathered:
         rank = len(op.sizes)
         self.op, self.x, self.outs = op, x, [live(out) for out in op.sizes]
         axes = [Axis(size, out, 1) for size, out in zip(x.shape[-rank:], self.outs, strict=True)]
-        self.entries: Entries = op.placement.entries(
-            places, op.window._replace(axes=tuple(axes)), _ranges
-        )
+        places = for_float64(places) if isinstance(op.placement, Bins) else places
+        found = op.placement.entries(places, op.window._replace(axes=tuple(axes)), _ranges)
+        weights = found.weights
+        if weights is not None and weights.device != x.device:
+            weights = beside(weights.float(), x)
+        self.entries = Entries(beside(found.bags, x), beside(found.rows, x), weights)
         table = as_rows(x, rank).flatten(rank).flatten(0, rank - 1)
         self.rows = table.index_select(0, self.entries.rows)
         self.count = math.prod(self.outs[1:], start=self.outs[0])
@@ -51,7 +53,7 @@ class _Gathered:
 
     def scattered(self, values: Tensor, start: Tensor, reduce: str) -> Tensor:
         """`values`, with a row for each entry, reduced into bags that begin as `start`."""
-        index = self.entries.bags[:, None].expand_as(values)
+        index = beside(self.entries.bags, values)[:, None].expand_as(values)
         bags = start.expand(self.count, values.shape[1])
         if reduce == "sum":
             return bags.scatter_add(0, index, values)
@@ -115,13 +117,13 @@ def _sum(op: BagSum, x: Tensor, places: Tensor) -> Tensor:
         y = sums._truncated(y, divisors) if op.is_mean else y
     else:
         # A segment may be too long to add up in float32. Dividing first keeps a mean finite.
-        if gathered.entries.weights is None and has_float64(x.device):
-            rows = rows.double()
+        if gathered.entries.weights is None:
+            rows = for_float64(rows).double()
         if op.is_mean:
-            rows = rows / divisors.index_select(0, gathered.entries.bags).to(rows.dtype)
-        y = gathered.scattered(rows, number(0, rows), "sum")
-    y = torch.where(lengths > 0, y, number(op.fill, y))
-    return gathered.result(sums.narrowed(y, x) if x.is_floating_point() else y)
+            own = divisors.index_select(0, gathered.entries.bags)
+            rows = rows / beside(own, rows).to(rows.dtype)
+        y = beside(sums.narrowed(gathered.scattered(rows, number(0, rows), "sum"), x), x)
+    return gathered.result(empties.filled(y, lengths > 0, number(op.fill, y)))
 
 
 @lowering._lower.register

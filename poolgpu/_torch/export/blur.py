@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from poolgpu._torch.export.recorders import constant, is_fixed
+from poolgpu._torch.export.recorders import beside, constant, for_float64, is_fixed
 from poolgpu._torch.export.sums import narrowed, widened
 from poolgpu._torch.export.windows import Windows, along, counted, number, padded, taps
 
@@ -16,9 +16,9 @@ def _weights(kernel: int, like: Tensor) -> Tensor:
         for i in range(1, kernel):
             weights.append(weights[-1] * (kernel - i) / i)
         return constant([max(weight, least) for weight in weights], like)
-    tap = torch.arange(kernel, device=like.device).clamp(min=1)
-    ratios = (counted(kernel, like) - tap).clamp(min=1).double() / tap.double()
-    return ratios.log().cumsum(0).softmax(0).to(like.dtype) + number(least, like)
+    tap = for_float64(torch.arange(kernel, device=like.device).clamp(min=1))
+    ratios = (counted(kernel, tap) - tap).clamp(min=1).double() / tap.double()
+    return beside(ratios.log().cumsum(0).softmax(0).to(like.dtype), like) + number(least, like)
 
 
 def blurred(x: Tensor, w: Windows) -> Tensor:

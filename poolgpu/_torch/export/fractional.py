@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from poolgpu._core.window import Axis
-from poolgpu._torch.export.windows import counted
+from poolgpu._torch.export.recorders import beside, for_float64
+from poolgpu._torch.export.windows import counted, number
 
 
 def offsets(sample: Tensor, counts: Tensor, step: Tensor) -> Tensor:
@@ -12,6 +13,18 @@ def offsets(sample: Tensor, counts: Tensor, step: Tensor) -> Tensor:
     # A sample outside [0, 1), or NaN, must still give starts that lie within the axis.
     sample = sample.nan_to_num(0.0).clamp(-(1 << 30), 1 << 30)
     return ((counts + sample) * step).long() - (sample * step).long()
+
+
+def needed(out: int, kernel: int, rank: int) -> int:
+    """The least size of an axis. In 3d, torch asks for one cell more than the windows need."""
+    return out + kernel - 1 + int(rank == 3)
+
+
+def scaled(size: Tensor, ratio: float) -> Tensor:
+    """`floor(size * ratio)`, where the product is a float64."""
+    # ONNX Runtime would drop a factor that is 1 in float32, so `ratio` is halved.
+    twice = (2 * for_float64(size)).double()
+    return beside((twice * number(ratio / 2, twice)).long(), size)
 
 
 def columns(rank: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""Makes a recorded model fail where an eager call would refuse a tensor for its values.
+"""Makes a recorded model fail where an eager call would refuse its operands.
 
 A trace and the ONNX exporters drop assertions, so a guard is a read that is out of range if a rule
 is broken. Some GPU runtimes do not check their reads, and there the guard makes float results NaN.
@@ -6,6 +6,7 @@ is broken. Some GPU runtimes do not check their reads, and there the guard makes
 
 import math
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -14,8 +15,13 @@ from torch import Tensor
 from poolgpu._core.op import packed, unpacked
 from poolgpu._errors import ArgumentError
 from poolgpu._torch.export.empties import filled
-from poolgpu._torch.export.windows import number
+from poolgpu._torch.export.recorders import beside
+from poolgpu._torch.export.windows import counted, number
 from poolgpu._torch_private import is_tracing
+
+Rule = tuple[Any, str]
+"""Where a rule is broken, and its text. Only a tensor gets a guard: a comparison of sizes is one in
+a trace, and is otherwise settled while the call's arguments are checked."""
 
 
 def holds(broken: Tensor, rule: str) -> Tensor:
@@ -27,15 +33,38 @@ def holds(broken: Tensor, rule: str) -> Tensor:
     return is_kept.index_select(0, (~is_kept).long())
 
 
-def guarded(results: Any, is_valid: Tensor) -> Any:
-    """`results`, made to depend on what `holds` gave, so that no tool can drop the guard."""
-    spoiled = [number(math.nan if y.is_floating_point() else 0, y) for y in unpacked(results)]
-    pairs = zip(unpacked(results), spoiled, strict=True)
-    return packed([filled(y, is_valid, value) for y, value in pairs])
+def verdict(rules: Iterable[Rule], like: Tensor) -> Tensor | None:
+    """What `holds` gives for all the `rules` together, or None if none needs a guard."""
+    is_valid = None
+    for broken, rule in rules:
+        if isinstance(broken, Tensor):
+            is_kept = beside(holds(broken, rule), like)
+            is_valid = is_kept if is_valid is None else is_valid & is_kept
+    return is_valid
+
+
+def guarded(tensors: Any, is_valid: Tensor | None, otherwise: float = math.nan) -> Any:
+    """A tensor or several, made to depend on a `verdict`, so that no tool can drop its guards."""
+    if is_valid is None:
+        return tensors
+    spoiled = [(y, otherwise if y.is_floating_point() else 0) for y in unpacked(tensors)]
+    return packed([filled(y, is_valid, number(value, y)) for y, value in spoiled])
+
+
+def enforced(tensors: Any, rules: Iterable[Rule]) -> Any:
+    return guarded(tensors, verdict(rules, unpacked(tensors)[0]))
+
+
+# TorchScript compiles the rest, for the checks of scripts.
+
+
+def outside(x: Tensor, count: int) -> Tensor:
+    """Where `x` is not at least 0 and less than `count`."""
+    return ~((x >= 0) & (x < counted(count, x).to(x.dtype)))
 
 
 def not_binary(x: Tensor) -> Tensor:
-    """Where `x` is neither 0 nor 1. TorchScript compiles this too."""
+    """Where `x` is neither 0 nor 1."""
     x = x if x.dtype == torch.float64 else x.float()
     return ~((x == 0) | (x == 1))
 

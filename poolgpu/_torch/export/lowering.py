@@ -1,6 +1,5 @@
 """Gives each `Op` its form in torch's own ops."""
 
-from collections.abc import Iterator
 from functools import singledispatch
 from typing import Any
 
@@ -9,13 +8,12 @@ from torch import Tensor
 
 from poolgpu._core.bag_ops import BagOp
 from poolgpu._core.empties import Enough, Fill
-from poolgpu._core.footprint import RULE as FOOTPRINT_RULE
 from poolgpu._core.footprint import grid
 from poolgpu._core.norms import Norm
 from poolgpu._core.op import Op, Operands, packed
 from poolgpu._core.order import MAX, MEDIAN, MIN, MODE, QUANTILE, Numbering, OrderStatistic
 from poolgpu._core.smooth import STD, LogSumExp, Soft, Variance
-from poolgpu._core.sums import Reduce, Sum
+from poolgpu._core.sums import SUM, Reduce, Sum
 from poolgpu._core.unpooling import Unpool
 from poolgpu._core.window import Axis, Window
 from poolgpu._errors import ArgumentError
@@ -25,20 +23,31 @@ from poolgpu._torch.export import (
     guards,
     norms,
     order,
+    rules,
     smooth,
     sorting,
     sums,
     unpooling,
 )
 from poolgpu._torch.export.recorders import (
+    beside,
     is_fixed,
     is_for_onnx,
     live,
     unrecorded,
     wants_only_shapes,
+    with_fixed_rank,
 )
 from poolgpu._torch.export.traversal import traversal
-from poolgpu._torch.export.windows import Windows, along, number, padded, sliding
+from poolgpu._torch.export.windows import (
+    Windows,
+    along,
+    is_torchs,
+    is_torchs_adaptive,
+    number,
+    padded,
+    sliding,
+)
 from poolgpu._torch_private import is_tracing
 
 _WIDE_UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
@@ -53,27 +62,27 @@ def lower(op: Op, *operands: Any) -> Any:
     if isinstance(op, BagOp) and wants_only_shapes():
         # Dynamo refuses a size that depends on data, as the entries' does, unless a result has it.
         return op.new_results(x)[0]
-    is_valid = None
-    for broken, rule in _rules(op, operands):
-        holds = guards.holds(broken, rule).to(x.device)
-        is_valid = holds if is_valid is None else is_valid & holds
+    checks, others = list(rules.of_values(op, operands)), operands[1:]
+    has_places = op.window.placement == "indexed"
+    if is_tracing() and not (has_places or isinstance(op, Enough | Fill)):
+        w, mask = _windows(op.window, x), others[0]
+        if mask is not None or not _is_torchs_own(op, x, w):
+            checks += rules.of_traced_sizes(w, x, mask)
+            x = with_fixed_rank(x)
+        if mask is not None and not is_for_onnx():
+            x = x.expand_as(mask.expand_as(x))  # It fails unless the mask broadcasts.
+    is_valid = guards.verdict(checks, x)
+    if has_places:  # Where a guard does not fail, a bad length must not exhaust the memory.
+        others = (guards.guarded(others[0], is_valid, 0),)
     if any(is_fixed(out) and out == 0 for out in op.sizes):
-        results = _without_values(op, x)
-    else:
-        results = _lower(op, *operands)
-    return results if is_valid is None else guards.guarded(results, is_valid)
+        return guards.guarded(_without_values(op, x), is_valid)
+    return guards.guarded(_lower(op, x, *others), is_valid)
 
 
-def _rules(op: Op, operands: Operands) -> Iterator[tuple[Tensor, str]]:
-    """Each rule on the operands' values: where it is broken, and its text."""
-    given = dict(zip(op.operands, operands, strict=True))
-    mask, footprint = given.get("mask"), op.window.footprint
-    if mask is not None and mask.is_floating_point():
-        yield guards.not_binary(mask), f"mask: {guards.mask_rule()}"
-    if isinstance(footprint, Tensor) and not isinstance(op, Enough):
-        yield footprint.float().sum() == 0, "footprint: needs at least one true cell"
-        if footprint.dtype != torch.bool:
-            yield guards.not_binary(footprint), f"footprint: {FOOTPRINT_RULE}"
+def _is_torchs_own(op: Op, x: Tensor, w: Windows) -> bool:
+    """Whether the call is one of the format's pooling ops, which checks its sizes itself."""
+    is_usual = op.reducer in (SUM, MAX, MIN) and not op.window.is_binomial
+    return is_usual and x.is_floating_point() and (is_torchs(w) or is_torchs_adaptive(w))
 
 
 def _onnx_objection(op: Op, operands: Operands) -> str | None:
@@ -143,7 +152,7 @@ def _footprint(window: Window, x: Tensor) -> Tensor | None:
         # The kernel is now fixed, so `stack` makes a trace refuse a footprint of another shape.
         shaped = torch.ones(window.kernel, dtype=torch.bool, device=footprint.device)
         footprint = torch.stack([footprint, shaped])[0]
-    return footprint if footprint.device == x.device else footprint.to(x.device)
+    return beside(footprint, x)
 
 
 def _kept(mask: Any) -> Any:

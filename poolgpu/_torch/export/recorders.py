@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from poolgpu._torch.tensors import has_float64
 from poolgpu._torch_private import is_scripting, is_torch_export, is_tracing
 
 
@@ -48,6 +49,24 @@ def is_symbolic(size: int) -> bool:
     if not is_scripting():
         return isinstance(size, torch.SymInt)
     return False
+
+
+def with_fixed_rank(x: Tensor) -> Tensor:
+    """`x`, by a view that fails if a trace is given another rank. ONNX fixes the rank itself."""
+    return x.permute(*range(x.dim())) if is_tracing() and not is_for_onnx() else x
+
+
+def for_float64(x: Tensor) -> Tensor:
+    """`x`, or a copy on the CPU if its device has no float64."""
+    if not is_scripting():
+        return x if has_float64(x.device) else x.cpu()
+    # A script cannot ask which kind of XPU it runs on.
+    return x.cpu() if x.device.type in ["mps", "xpu"] else x
+
+
+def beside(x: Tensor, like: Tensor) -> Tensor:
+    """`x` on the device of `like`. It records no op if that is where `x` is."""
+    return x if x.device == like.device else x.to(like.device)
 
 
 def constant(values: list[float], like: Tensor) -> Tensor:

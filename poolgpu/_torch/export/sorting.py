@@ -14,6 +14,7 @@ from poolgpu._torch.export.order import (
     keyed,
     reversed_keys,
 )
+from poolgpu._torch.export.recorders import beside, for_float64
 from poolgpu._torch.export.windows import Windows, number, presence, resized, taps
 
 
@@ -104,7 +105,7 @@ def quantile(x: Tensor, w: Windows, mask: Tensor | None, q: float, interpolation
     """By the rule of `Rank.among`."""
     s = _sorted(x, w, mask)
     # ONNX Runtime would drop a factor that is 1 in float32, so `q` is halved.
-    place = (2 * (s.cells - 1)).clamp(min=0).double()
+    place = (2 * (for_float64(s.cells) - 1)).clamp(min=0).double()
     place = place * number(q / 2, place)
     lower = place.long()
     fraction = place - lower.double()
@@ -112,14 +113,15 @@ def quantile(x: Tensor, w: Windows, mask: Tensor | None, q: float, interpolation
     upper = lower + is_between.long()
     if interpolation == "nearest":
         lower = place.round().long()
-    low = _cell(s, _holder(s, upper if interpolation == "higher" else lower))
+    low = _cell(s, _holder(s, beside(upper if interpolation == "higher" else lower, x)))
     if interpolation not in ["linear", "midpoint"]:
         return _result(x, s, low)
 
-    high = _cell(s, _holder(s, upper))
+    high = _cell(s, _holder(s, beside(upper, x)))
     if interpolation == "midpoint":
         fraction = number(0.5, place)
     weight, rest = fraction.to(low.dtype), (number(1, place) - fraction).to(low.dtype)
+    weight, rest, is_between = beside(weight, x), beside(rest, x), beside(is_between, x)
     gap = high - low
     between = torch.where(gap < math.inf, low + gap * weight, low * rest + high * weight)
     return _result(x, s, torch.where(is_between & (low != high), between, low))

@@ -129,7 +129,7 @@ def average(x: Tensor, w: Windows, mask: Tensor | None, counts_padding: bool) ->
     if mask is None:
         if _torch_has_average(u, w, counts_padding):
             return narrowed(_torchs_average(u, w, True, counts_padding), x)
-        if w.kind == "global":
+        if w.kind == "global" and (u.is_floating_point() or u.is_quantized):
             return narrowed(u.mean(list(range(x.dim() - rank, x.dim())), keepdim=True), x)
         if _has_kernel(u) and is_torchs_adaptive(w):
             y = aten.adaptive_average(batched(u, rank), [a.out for a in w.axes])

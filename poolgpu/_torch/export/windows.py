@@ -183,12 +183,14 @@ def along(values: Tensor, later_dims: int) -> Tensor:
 def _source(place: Tensor, size: Tensor, mode: str) -> Tensor:
     """The cell that each `place` repeats. A place that repeats none gets the nearest."""
     if mode == "circular":
-        return (place + size) % size
+        return (place + place.abs() * size) % size
     if mode == "symmetric":
         place = torch.where(place < 0, -1 - place, place) % (2 * size)
         return torch.where(place < size, place, 2 * size - 1 - place)
     if mode == "reflect":
-        place = size - 1 - (size - 1 - place.abs()).abs()
+        period = 2 * size - 2 + (size == 1).long()
+        place = place.abs() % period
+        return torch.where(place < size, place, period - place)
     place = torch.where(place < size, place, size - 1)
     return torch.where(place < 0, 0, place)
 
