@@ -43,15 +43,20 @@ _SLIDING = (
     " ceil_mode, padding_mode, padding_value, exact_fit, footprint, mask)"
 )
 _BLUR = "place.blur_windows(input, kernel_size, stride, padding, dim, padding_mode)"
-_ADAPTIVE = "place.adaptive_windows(input, {rank}, output_size, mask)"
+_ADAPTIVE_MEAN, _ADAPTIVE_MAX = (
+    f"place.adaptive_windows(input, {{rank}}, output_size, mask, {each})" for each in (True, False)
+)
 _FRACTIONAL = (
     "place.fractional_windows(input, {rank}, kernel_size, output_size, output_ratio,"
     " _random_samples)"
 )
 _WHOLE, _WHOLE_IN_ORDER = (f"place.whole(input, dim, mask, {each})" for each in (False, True))
-_MEAN, _SUM = "run.average(at, True, None)", "sums.total({cells}, 1)"
+_MEAN, _SUM = "run.mean(at)", "sums.total({cells}, 1)"
 _MAX, _MIN = (f"order.extreme{{with_indices}}({{cells}}, {each})" for each in (False, True))
-_UNPOOL = "run.unpool(input, indices, {rank}, {kernel}, {stride}, {padding}, {output_size})"
+_UNPOOL = (
+    "run.unpool(input, indices, {rank}, {kernel}, {stride}, {padding}, {output_size},"
+    " {is_furnaces})"
+)
 
 _RESULTS = {
     "avg": _Result(_SLIDING, "run.average(at, count_include_pad, {divisor_override})"),
@@ -67,8 +72,8 @@ _RESULTS = {
     "logsumexp": _Result(_SLIDING, "run.exponential(at, False)", "-inf"),
     "soft": _Result(_SLIDING, "run.exponential(at, True)"),
     "blur": _Result(_BLUR, "run.blurred(at)"),
-    "adaptiveavg": _Result(_ADAPTIVE, _MEAN),
-    "adaptivemax": _Result(_ADAPTIVE, _MAX),
+    "adaptiveavg": _Result(_ADAPTIVE_MEAN, _MEAN),
+    "adaptivemax": _Result(_ADAPTIVE_MAX, _MAX),
     "fractionalmax": _Result(_FRACTIONAL, _MAX),
     "globalavg": _Result(_WHOLE, _MEAN),
     "globalsum": _Result(_WHOLE, _SUM),
@@ -99,7 +104,6 @@ _TYPES = {
     "interpolation": "str",
     "_random_samples": "Optional[Tensor]",
     "padding_mode": "Optional[str]",
-    "divisor_override": "Optional[int]",
 }
 _SCOPE: dict[str, Any] = {
     "__name__": __name__,
@@ -131,6 +135,7 @@ def _source(name: str, signature: inspect.Signature, with_indices: bool) -> str:
     words["rank"] = rank[1] if rank else "0"
     words["with_indices"] = "_with_indices" * with_indices
     is_furnaces = "kernelSize" in signature.parameters
+    words["is_furnaces"] = str(is_furnaces)
     words["may_be_whole"] = str(not (rank or is_furnaces))
 
     lines = [f"def {name}({', '.join(heads)}):"]
@@ -138,12 +143,21 @@ def _source(name: str, signature: inspect.Signature, with_indices: bool) -> str:
     if name in ("adaptive_avg_pool1d", "adaptive_avg_pool2d"):
         for kind in ("int", f"tuple[{', '.join(['int'] * int(words['rank']))}]"):
             lines.append(f"if isinstance(output_size, {kind}):")
-            lines.append("    if mask is None: return torchs(input, output_size)")
+            lines.append("    if mask is None:")
+            lines.append(f"        place.check_bare_average(input, {words['rank']})")
+            lines.append("        return torchs(input, output_size)")
+    lines.append(f"read.check_tensor('input', input, {name in TORCH_FUNCTIONS})")
+    for each in "kernel_size", "padding":
+        if each in signature.parameters and signature.parameters[each].default is not None:
+            lines.append(f"read.check_given({each!r}, {each})")
     placing, result, empty = _RESULTS[_family(name)]
     if placing is not None:
         lines.append(f"at = {placing.format_map(words)}")
         rest = f"at, {{min_count}}, {{fill_value}}, {empty!r}, {{keepdim}}"
         result = f"run.finished{{with_indices}}({result}, {rest})"
+    axes = words["rank"] if rank else "len(at.w.axes)"
+    for each in ("kernelSizes", "strides", "paddings") if is_furnaces else ():
+        lines.append(f"read.check_plural({each!r}, {each}, {axes})")
     if with_indices and is_furnaces:
         result = f"run.with_int32_indices({result})"
     return "\n    ".join([*lines, f"return {result.format_map(words)}\n"])

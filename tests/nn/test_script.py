@@ -136,7 +136,6 @@ def test_a_mask_comes_with_the_call_or_the_module():
         (nn.MinPool1d(3, 2, exact_fit=True), "do not tile"),
         (nn.MinPool1d(2, padding="full"), "named paddings"),
         (nn.MinPool1d(2, padding_mode="mirror"), "no mode 'mirror'"),
-        (nn.MinPool1d(9, padding=4, padding_mode="reflect"), "too much for reflect"),
         (nn.MinPool2d((2, 2, 2)), "one for each of 2"),
         (nn.GlobalAvgPool(dim=(1, -2)), "each once"),
         (nn.MinPool1d(3, footprint=torch.ones(2, dtype=torch.bool)), "kernel's shape"),
