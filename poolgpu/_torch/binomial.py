@@ -34,7 +34,9 @@ class Binomial(Pass):
         return _placed(self, outs, terms)[0]
 
     def extent(self, outs: int, terms: int) -> int:
-        return (outs - 1) * self.window.axes[self.dim].stride + terms
+        axis = self.window.axes[self.dim]
+        reach = (outs - 1) * axis.stride + terms
+        return max(outs, min(reach, axis.size)) if self.pads_itself else reach
 
     def reduce(self, state: State, fold: Fold, outs: range, terms: range, out: Out) -> State:
         (x,), dim = state, self.dim
@@ -68,7 +70,9 @@ def _placed(of: Binomial, outs: range, terms: range) -> tuple[range, list[_Term]
         at = torch.arange(places.start, places.stop, places.step, device="cpu")
         return padding.source(at, axis.size, mode).clamp(0, axis.size - 1)
 
-    if of.pads_itself:
+    if mode is None:
+        reads = overlap(reads, range(axis.size)) or range(1)
+    elif of.pads_itself:
         inside = overlap(reads, range(axis.size))
         ends = [inside[0], inside[-1]] if inside else []
         for edge in (
@@ -100,7 +104,14 @@ def _placed(of: Binomial, outs: range, terms: range) -> tuple[range, list[_Term]
 
 @dataclass(frozen=True, eq=False)
 class BinomialTranspose(Stuffed):
-    """Adds each tap's share to its cells, and so needs no stuffing."""
+    """Adds each tap's share to its cells, and so needs no stuffing and no padding."""
+
+    def reads(self, outs: range, terms: range) -> range:
+        windows = range(self.window.axes[self.dim].out)
+        return overlap(super().reads(outs, terms), windows) or windows[:1]
+
+    def extent(self, outs: int, terms: int) -> int:
+        return max(outs, min(super().extent(outs, terms), self.window.axes[self.dim].out))
 
     def reduce(self, state: State, fold: Fold, outs: range, terms: range, out: Out) -> State:
         (y,), axis, reads = state, self.window.axes[self.dim], self.reads(outs, terms)
@@ -127,8 +138,8 @@ def _add_weighted(total: Tensor, terms: Tensor, weight: float) -> None:
 
 def binomial_pass(window: Window, dim: int, transposed: bool, is_eager: bool) -> Pass:
     """As `pass_for`. Circular padding lies too far from its cells for a tile to hold both."""
-    axis = window.axes[dim]
+    axis, mode = window.axes[dim], window.padding_mode
     if not transposed:
-        return Binomial(window, dim, axis.kernel, is_eager and window.padding_mode != "circular")
+        return Binomial(window, dim, axis.kernel, mode is None or (is_eager and mode != "circular"))
     mirrored = Sliding(window, dim, axis.kernel, 1, 1, axis.kernel - 1 - axis.begin)
     return BinomialTranspose(window, dim, axis.kernel, mirrored)

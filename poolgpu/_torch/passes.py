@@ -4,6 +4,7 @@ Each of its results is made of up to `width` *terms*. A pass can make any range 
 any range of their terms, so that both long axes and long windows can be cut into chunks.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -35,6 +36,10 @@ _MUCH_PADDING = 1.2
 _FEW_WINDOWS = 8
 _FEW_PHASES = 8
 """Up to this stride, a CPU repeats a row's entries quicker by a strided copy for each phase."""
+_MANY_READS = 16
+"""Windows that would gather each entry more often than this share their partial results."""
+_SMALL_PLANE = 1 << 18
+"""A padded plane of up to so many cells is quick to reduce, even if it is nearly all padding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -231,8 +236,12 @@ class Tabled(Pass):
         return keep(found, is_term.bool().view(shape), identity)
 
     def extent(self, outs: int, terms: int) -> int:
+        return max(outs * terms, self._reach(outs, terms))
+
+    def _reach(self, outs: int, terms: int) -> int:
+        """About how many entries so many results read."""
         apart = ceil_div(len(self.entries) * (outs - 1), max(len(self.results) - 1, 1))
-        return max(outs * terms, min(len(self.entries), apart + terms * self.step))
+        return min(len(self.entries), apart + terms * self.step)
 
     def _rows(self, x: Tensor, index: Tensor) -> Tensor:
         """`index_select` copies whole rows, but only of a tensor in the order of its memory."""
@@ -250,6 +259,43 @@ def _table(of: Tabled, outs: range, terms: range, device: torch.device) -> Tenso
     term = runs.numbers(terms, device)[:, None]
     index = (first - reads.start).add(term, alpha=of.step).clamp_(0, len(reads) - 1)
     return torch.stack([index, term < length])
+
+
+@dataclass(frozen=True, eq=False)
+class Doubled(Tabled):
+    """Reduces all runs of 1, 2, 4 and more terms. A result takes one for each bit of its length."""
+
+    def reduce(self, state: State, fold: Fold, outs: range, terms: range, out: Out) -> State:
+        dim, origin = self.dim, self.reads(outs, terms).start
+        first, length = (along(x, dim) for x in self.find(runs.numbers(outs, state[0].device)))
+        first = first + (terms.start * self.step - origin)
+        length = (length - terms.start).clamp_(0, len(terms))
+        total, run = None, 1
+        while True:
+            count, apart, is_taken = state[0].shape[dim], run * self.step, length & run != 0
+            index, pairs = first.clamp(0, count - 1)[None], zip(state, fold.identity, strict=True)
+            taken = tuple([keep(_gathered(x, dim, index)[0], is_taken, i) for x, i in pairs])
+            total = taken if total is None else fold.pair(total, taken, total)
+            if 2 * run > len(terms) or apart >= count:
+                return total
+            state = slide(state, fold, dim, Taps(count - apart, 2, dilation=apart))
+            first, run = first.add_(is_taken, alpha=apart), 2 * run
+
+    def extent(self, outs: int, terms: int) -> int:
+        return max(outs, self._reach(outs, terms))
+
+
+def _sparse(
+    window: Window,
+    dim: int,
+    width: int,
+    find: Callable[[Tensor], runs.Runs],
+    entries: range,
+    results: range,
+    step: int,
+) -> Tabled:
+    kind = Doubled if len(results) * width > _MANY_READS * len(entries) else Tabled
+    return kind(window, dim, width, find, entries, results, step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -291,12 +337,22 @@ class Listed(Pass):
     def reads(self, outs: range, terms: range) -> range:
         return range(self.window.axes[self.dim].size)
 
+    def reduce(self, state: State, fold: Fold, outs: range, terms: range, out: Out) -> State:
+        if self._overlaps():  # Then it is quicker to reduce a window at every cell, and pick some.
+            everywhere = Taps(state[0].shape[self.dim] - self.width + 1, self.width)
+            state, terms = slide(state, fold, self.dim, everywhere), range(1)
+        return super().reduce(state, fold, outs, terms, out)
+
+    def _overlaps(self) -> bool:
+        axis = self.window.axes[self.dim]
+        return axis.out * axis.kernel > _MANY_READS * axis.size
+
     def unfolded(self, x: Tensor, identity: float, outs: range, terms: range) -> Tensor:
         firsts = runs.window_starts(self.window, self.dim, outs, self.starts, x.device)
         return _gathered(x, self.dim, firsts + along(runs.numbers(terms, x.device), -x.dim() - 1))
 
     def extent(self, outs: int, terms: int) -> int:
-        return max(outs * terms, self.window.axes[self.dim].size)
+        return max(0 if self._overlaps() else outs * terms, self.window.axes[self.dim].size)
 
 
 def _gathered(x: Tensor, dim: int, index: Tensor) -> Tensor:
@@ -324,17 +380,18 @@ def pass_for(window: Window, dim: int, transposed: bool, is_eager: bool) -> Pass
             return Sliding(window, dim, axis.kernel, axis.stride, axis.dilation, axis.begin)
         return mirrored if axis.stride == 1 else Stuffed(window, dim, axis.kernel, mirrored)
     # A kernel may dwarf its input, and then only the taps that land on a cell are read.
-    is_sparse = (axis.out - 1) * axis.stride + axis.span > 4 * (len(cells) + axis.out)
+    reaches = [(each.out - 1) * each.stride + each.span for each in window.axes]
+    is_sparse = reaches[dim] > 4 * (len(cells) + axis.out)
     if is_sparse and transposed:
         step = runs.window_step(axis)
         width = min(ceil_div(axis.out, step), ceil_div(axis.span, axis.stride * step))
-        return Tabled(
-            window, dim, width, partial(runs.windows_of_cells, axis=axis), outs, cells, step
-        )
-    if is_sparse:
+        find = partial(runs.windows_of_cells, axis=axis)
+        return _sparse(window, dim, width, find, outs, cells, step)
+    is_mostly_padding = axis.span > 4 * len(cells) and math.prod(reaches) > _SMALL_PLANE
+    if is_sparse or (is_mostly_padding and not transposed):
         width = min(axis.kernel, ceil_div(len(cells), axis.dilation))
         find = partial(runs.cells_of_windows, axis=axis, low=cells.start, high=cells.stop)
-        return Tabled(window, dim, width, find, cells, outs, axis.dilation)
+        return _sparse(window, dim, width, find, cells, outs, axis.dilation)
     if not transposed:
         entries = cells if is_eager else None
         return Sliding(window, dim, axis.kernel, axis.stride, axis.dilation, axis.begin, entries)

@@ -6,17 +6,22 @@ from torch import Tensor
 
 from poolgpu._core.reducer import FLOATS
 from poolgpu._core.sums import Sum
+from poolgpu._core.tensors import working_dtype
 from poolgpu._core.window import MAX_BINOMIAL, Axis, Window
 from poolgpu._ops.call import call
 from poolgpu._torch.export import exporting
 from poolgpu._torch.export.recorders import live
 from poolgpu.functional._any_rank import place, pooled_dims
 from poolgpu.functional._arguments import Ints, Padding, Sizes, as_int, per_axis, strides_or_kernel
+from poolgpu.functional._bounds import check_below
 from poolgpu.functional._operands import check_dtype
 from poolgpu.functional._options import DEFAULTS
 from poolgpu.functional._public import public
 
 __all__ = ["blur_pool"]
+
+_KERNEL_LIMIT = 2**14
+_PRODUCTS_LIMIT = 2**29
 
 
 @public()
@@ -52,18 +57,38 @@ def blur_pool(
     # Plain padding adds nothing to a sum, just as zeros do, and costs less.
     mode: Any = None if padding_mode in ("constant", "zeros") else padding_mode
     x, window, _, view = place(input, dims, sizes, {**DEFAULTS, "padding_mode": mode})
-    return view.restore(_blurred(x, window._replace(is_binomial=True)))
+    window = window._replace(is_binomial=True)
+    if exporting() or max(window.kernel) <= MAX_BINOMIAL:
+        return view.restore(call(Sum(window), x, None))
+    _check_long(kernel_size, x, window)
+    y = x.to(working_dtype(x.dtype))  # So that a half type is rounded only once.
+    for at in range(len(window.axes)):
+        y = _along(y, window, at)
+    return view.restore(y.to(x.dtype))
 
 
-def _blurred(x: Tensor, window: Window) -> Tensor:
-    """A kernel longer than the engines take is shorter ones in turn, whose weights multiply out."""
-    while not exporting() and max(window.kernel) > MAX_BINOMIAL:
-        first, rest = [], []
-        for axis in window.axes:
-            kernel = min(axis.kernel, MAX_BINOMIAL)
-            out = axis.begin + axis.size + axis.end - kernel + 1
-            first.append(axis._replace(out=out, kernel=kernel, stride=1))
-            rest.append(Axis(out, axis.out, axis.kernel - kernel + 1, axis.stride))
-        x = call(Sum(window._replace(axes=tuple(first), sizing="floor")), x, None)
-        window = window._replace(axes=tuple(rest), padding_mode=None, sizing="floor")
-    return call(Sum(window), x, None)
+def _check_long(kernel_size: Any, x: Tensor, window: Window) -> None:
+    """A long blur multiplies every cell of its padding by every tap, even if that holds zeros."""
+    blame, cells = ("kernel_size", kernel_size), x.numel()
+    check_below(*blame, "a blur's kernel", max(window.kernel), _KERNEL_LIMIT)
+    for axis in window.axes:
+        lines, extra = cells // axis.size, axis.begin + axis.end - 2 * axis.size
+        what = "the padding dwarfs an axis, and the number of products with it"
+        check_below(*blame, what, lines * extra * axis.kernel, _PRODUCTS_LIMIT)
+        cells = lines * axis.out
+
+
+def _along(x: Tensor, window: Window, at: int) -> Tensor:
+    """Blurs one axis. A long kernel is shorter ones in turn, whose weights multiply out."""
+    axis, mode = window.axes[at], window.padding_mode
+    axes = [Axis(size, size, 1) for size in x.shape[-len(window.axes) :]]
+    while True:
+        # The shortest kernel goes first, while the axis is at its longest.
+        kernel = (axis.kernel - 2) % (MAX_BINOMIAL - 1) + 2
+        is_last = kernel >= axis.kernel
+        out = axis.begin + axis.size + axis.end - kernel + 1
+        axes[at] = axis if is_last else axis._replace(out=out, kernel=kernel, stride=1)
+        x = call(Sum(window._replace(axes=tuple(axes), padding_mode=mode, sizing="floor")), x, None)
+        if is_last:
+            return x
+        axis, mode = Axis(out, axis.out, axis.kernel - kernel + 1, axis.stride), None

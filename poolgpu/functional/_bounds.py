@@ -1,4 +1,7 @@
-"""The sizes past which every backend refuses a call, so that 32-bit positions cannot overflow."""
+"""The sizes past which every backend refuses a call.
+
+Most keep 32-bit positions from overflowing. The others keep a call's cost in step with its tensors.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.compiler import is_dynamo_compiling
 
-from poolgpu._core.window import Window
+from poolgpu._core.window import Axis, Window
 from poolgpu._torch_private import is_torch_export
 from poolgpu.functional._arguments import Sizes, bad_value
 
@@ -18,6 +21,11 @@ STRIDE_LIMIT = 2**31
 CELL_LIMIT = 2**31
 KERNEL_LIMIT = 2**62
 OUTPUT_LIMIT = 2**36
+# These bound the cells that a call goes through beyond a few times its input and its output.
+PADDING_LIMIT = 2**22
+STRETCH_LIMIT = 2**25
+FEW_WINDOWS = 4096
+"""Up to so many windows along some axes are never refused for outnumbering their cells."""
 
 
 class Blame(NamedTuple):
@@ -108,6 +116,42 @@ def check_output(name: str, argument: Any, planes: Sequence[int], outs: Sequence
         check_below(name, argument, "the size of the output", cells, OUTPUT_LIMIT)
 
 
+def check_stretch(name: str, argument: Any, axes: Sequence[Axis], count: int = 1) -> None:
+    """Refuse windows that stretch some `axes` and shrink others, in each of `count` boxes.
+
+    Each window along a stretched axis may read all the cells of the others again.
+    """
+    cells = outs = most = stretched = 1
+    for axis in axes:
+        cells, outs, most = cells * axis.size, outs * axis.out, most * larger(axis.size, axis.out)
+    extra = count * (most - 4 * (cells + outs))
+    # Ordinary sizes stop here, so that a compiled graph holds for all of them.
+    if not _past(extra, STRETCH_LIMIT):
+        return
+    for axis in axes:
+        stretched = stretched * axis.out if axis.out > 4 * axis.size else stretched
+    if stretched > FEW_WINDOWS:
+        what = "it stretches one axis and shrinks another, so the number of cells read again"
+        check_below(name, argument, what, extra, STRETCH_LIMIT)
+
+
+def _check_padding(name: str, argument: Any, planes: Sequence[int], window: Window) -> None:
+    """A padding mode makes real cells, and each costs as much as one of the input's."""
+    cells = padded = 1
+    for axis in window.axes:
+        cells, padded = cells * axis.size, padded * (axis.begin + axis.size + axis.end)
+    # A small map may well have a kernel of many times its side.
+    extra = padded - larger(32 * cells, smaller(1024 * cells, 2**20))
+    if is_known(extra > 0):
+        for size in planes:
+            extra = extra * size
+        what = (
+            f"under padding_mode={window.padding_mode!r} its padding dwarfs the input. The number "
+            "of padded cells beyond what a plane of this size may have"
+        )
+        check_below(name, argument, what, extra, PADDING_LIMIT)
+
+
 def check_window(source: str, x: Any, shape: Sequence[int], window: Window, blame: Blame) -> None:
     """Refuse a `window` past the limits. `source` is the caller's name for the input `x`."""
     if is_torch_export():
@@ -123,7 +167,12 @@ def check_window(source: str, x: Any, shape: Sequence[int], window: Window, blam
         check_below(source, x, "the size of one plane", plane, CELL_LIMIT)
         if window.padding_mode:
             check_below(*blame.output, "the size of one padded plane", padded_plane, CELL_LIMIT)
-    check_output(*blame.output, shape[: -len(window.axes)], [axis.out for axis in window.axes])
+    planes = shape[: -len(window.axes)]
+    check_output(*blame.output, planes, [axis.out for axis in window.axes])
+    if len(window.axes) > 1:
+        check_stretch(*blame.output, window.axes)
+    if window.padding_mode:
+        _check_padding(*blame.kernel, planes, window)
     if cells >= CELL_LIMIT:
         check_below(*blame.kernel, "the number of the kernel's cells", cells, KERNEL_LIMIT)
         what = "the number of a window's cells that can meet the input"

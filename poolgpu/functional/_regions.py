@@ -24,7 +24,7 @@ from poolgpu.functional._arguments import (
     per_axis,
 )
 from poolgpu.functional._bags import memory_order, pool_bags
-from poolgpu.functional._bounds import check_below, is_known
+from poolgpu.functional._bounds import check_below, check_stretch, is_known
 from poolgpu.functional._operands import check_device, check_dtype, check_filled, shape_of
 from poolgpu.functional._public import public
 
@@ -33,9 +33,8 @@ __all__ = ["roi_align", "roi_pool"]
 Boxes = Tensor | Sequence[Tensor]
 COORDINATE_DTYPES = tuple(dtype for dtype in ORDERED if dtype != torch.bool)
 _SAMPLES_LIMIT = 2**15
-_FEW_BINS = 4096
 _BINS_LIMIT = 2**20
-_REREAD_LIMIT = 2**25
+"""A bin costs far more to place than to pool, so a side may not have many more than its cells."""
 
 _DOC = """
 Args:
@@ -109,17 +108,6 @@ def as_samples(value: Any) -> int:
     return samples
 
 
-def _check_side(name: str, size: Sequence[int], boxes: Axis, side: Axis, other: Axis) -> None:
-    """Refuses a `side` with so many more bins than cells that the cost would dwarf the result."""
-    if is_known(side.out > _FEW_BINS) and is_known(side.out > 4 * side.size):
-        what = f"along an axis of just {side.size} cells, the number of bins"
-        check_below(name, size, what, side.out, _BINS_LIMIT)
-        # Each bin along this side reads the whole way across its box.
-        rereads = boxes.out * side.out * (other.size - 4 * other.out)
-        what = "it stretches one axis and shrinks the other, so the number of cells read again"
-        check_below(name, size, what, rereads, _REREAD_LIMIT)
-
-
 def pool_bins(
     x: Tensor, boxes: Tensor, bins: Bins, name: str, size: Sequence[int], is_max: bool
 ) -> Tensor:
@@ -127,8 +115,11 @@ def pool_bins(
     shape = shape_of("input", x)
     outs = (shape_of("boxes", boxes)[0], *size)
     axes = [Axis(shape[dim], out, 1) for dim, out in zip((0, 2, 3), outs, strict=True)]
-    _check_side(name, size, axes[0], axes[1], axes[2])
-    _check_side(name, size, axes[0], axes[2], axes[1])
+    for side in axes[1:]:
+        if is_known(side.out >= _BINS_LIMIT) and is_known(side.out > 4 * side.size):
+            what = f"along an axis of just {side.size} cells, the number of bins"
+            check_below(name, size, what, side.out, _BINS_LIMIT)
+    check_stretch(name, size, axes[1:], outs[0])
     window, dims = Window(tuple(axes), "indexed"), (1, 0, 2, 3)
     order = memory_order(x, shape, dims)
     op = BagExtreme(window, bins, order, MAX) if is_max else BagSum(window, bins, order)
