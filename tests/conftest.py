@@ -2,6 +2,8 @@
 
 - Tests run on the `webgpu` backend unless `POOLGPU_BACKEND` names another. Those that take the
   `backend` fixture run on `webgpu` and on `torch`.
+- `--device cuda` runs some of the tests on that device, and on the default backend alone. See
+  `devices/plugin.py`.
 - `--hypothesis-profile=long` runs the properties on 20,000 fresh examples or more.
 - `POOLGPU_TEST_FULL=1` runs whole the tests that by default run a part, or at a shrunken size.
 """
@@ -33,6 +35,37 @@ settings.register_profile("ci", _common, max_examples=20, derandomize=True, data
 settings.register_profile("long", _common, max_examples=500, derandomize=False, print_blob=True)
 settings.load_profile("ci")
 
+_BACKENDS = {"backend": ["webgpu", "torch"], "any_backend": ["webgpu", "torch", "auto"]}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", help="such as cuda, mps, xpu, cuda-stand-in or mps-stand-in")
+
+
+def pytest_configure(config):
+    config.device = None
+    if name := config.getoption("--device"):
+        import poolgpu
+        from tests.devices.plugin import open_device
+
+        config.device = open_device(name)
+        os.environ["POOLGPU_BACKEND"] = "auto"
+        poolgpu.set_backend("auto")
+
+
+def pytest_ignore_collect(collection_path, config):
+    from tests.devices.plugin import is_left_out
+
+    return is_left_out(collection_path, config.device) or None
+
+
+def pytest_generate_tests(metafunc):
+    for fixture, names in _BACKENDS.items():
+        if fixture in metafunc.fixturenames:
+            metafunc.parametrize(
+                fixture, ["auto"] if metafunc.config.device else names, indirect=True
+            )
+
 
 def pytest_collection_finish():
     """Spare each later garbage collection a walk through the modules and the tests."""
@@ -54,7 +87,20 @@ def _strict_device():
         yield
 
 
-@pytest.fixture(params=["webgpu", "torch"])
+@pytest.fixture(autouse=True)
+def device(request):
+    """That of `--device`, to which each call of poolgpu then goes, or None."""
+    if request.config.device is None:
+        yield None
+        return
+    from tests.devices.plugin import CallsOn
+
+    with CallsOn(request.config.device) as mode:
+        yield request.config.device
+    request.node.user_properties.append(("moved", mode.calls))
+
+
+@pytest.fixture
 def backend(request):
     """Run the test once on each backend, and give that backend's name."""
     import poolgpu
@@ -63,7 +109,7 @@ def backend(request):
         yield request.param
 
 
-@pytest.fixture(params=["webgpu", "torch", "auto"])
+@pytest.fixture
 def any_backend(request):
     """As `backend`, and once more under `auto`."""
     import poolgpu
@@ -115,3 +161,7 @@ def pytest_terminal_summary(terminalreporter):
     if counts:
         shares = ", ".join(f"{count:,} on {name}" for name, count in sorted(counts.items()))
         terminalreporter.write_line(f"hypothesis: {counts.total():,} examples passed ({shares})")
+    if name := terminalreporter.config.getoption("--device"):
+        reports = terminalreporter.getreports("")  # Those of each test's set-up and teardown.
+        moved = sum(dict(each.user_properties).get("moved", 0) for each in reports)
+        terminalreporter.write_line(f"{moved:,} calls were moved to {name}")

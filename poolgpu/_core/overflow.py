@@ -38,8 +38,10 @@ def headroom(op: Op) -> float:
     return 2.0 ** (terms - 1).bit_length()
 
 
-def guarded(run: Run, op: Sum, x: Tensor, mask: Tensor | None, reading: Reading | None) -> Tensor:
-    """What `run` gives for the average `op`, with no overflow.
+def guarded(
+    run: Run, op: Sum, y: Tensor, x: Tensor, mask: Tensor | None, reading: Reading | None
+) -> Tensor:
+    """`y`, which `run` gave for the average `op`, with each overflow made good.
 
     Where the host may read the tensors, it sees that most calls need no second try. `reading` gives
     the context in which it reads so many bytes.
@@ -52,8 +54,7 @@ def guarded(run: Run, op: Sum, x: Tensor, mask: Tensor | None, reading: Reading 
             return is_safe(op, magnitude(x), x.dtype)
 
     if not x.is_floating_point():
-        return run(op, x, mask) if has_room() else _in_halves(run, op, x, mask)
-    y = run(op, x, mask)
+        return y if has_room() else y.copy_(_in_halves(run, op, x, mask))
     if reading is not None and y.numel() <= x.numel():
         with reading(y.nbytes):
             if looks_finite(y):
@@ -84,7 +85,7 @@ def _in_halves(run: Run, op: Sum, x: Tensor, mask: Tensor | None) -> Tensor:
     else:
         counts = divisors(window, divisor, x.dtype, x.device)
     most = window.cells if isinstance(divisor, str) else abs(divisor)
-    return high.copy_(quotient(high, low, counts, most))
+    return quotient(high, low, counts, most)
 
 
 # Exports and TorchScript use the next two as well, so they keep to arithmetic that ONNX has.

@@ -4,7 +4,7 @@ import functools
 import math
 import warnings
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -14,14 +14,9 @@ from poolgpu._core.bags import Bags
 from poolgpu._core.reducer import Reducer
 from poolgpu._core.tensors import bits, bits_of, constant
 from poolgpu._torch import scratch
+from poolgpu._torch.bag_batches import Batches
+from poolgpu._torch.devices import trusts
 from poolgpu._torch.keys import keys_of
-
-BATCH_BYTES = 4 << 20
-"""What a CPU gathers at a time, which stays in its cache."""
-ACCELERATOR_BATCH_BYTES = 32 << 20
-"""The same elsewhere, where it only bounds the memory."""
-_WASTED_BYTES = 256 << 10
-"""Padding of this size costs as much as one more batch."""
 
 
 class Extremes:
@@ -99,58 +94,13 @@ def _silence_sparse_warning() -> None:
         torch.zeros(1, 1, device="cpu").to_sparse_csr()
 
 
-class _Batches:
-    """Bags of about one length, which are gathered as one block.
-
-    A short bag repeats its last entry, which changes neither its result nor its winner. Results are
-    made in the order of the lengths, with the empty bags first.
-    """
-
-    def __init__(self, table: Tensor, bags: Bags) -> None:
-        lengths, self._order = bags.offsets.diff().short().sort(stable=True)
-        self._starts, self._lasts = bags.offsets[self._order][:, None], (lengths - 1)[:, None]
-        counts = lengths.bincount().tolist()
-        self._taps = torch.arange(len(counts), dtype=torch.int32, device=table.device)
-        row_bytes = table.shape[1] * table.itemsize
-        most = (BATCH_BYTES if table.is_cpu else ACCELERATOR_BATCH_BYTES) // row_bytes
-        self.empty = counts[0]
-        self.runs = list(_runs(counts, most, _WASTED_BYTES // row_bytes))
-
-    def __iter__(self) -> Iterator[tuple[slice, Tensor]]:
-        """Each batch's place among the results, and its entries, with a row for each bag."""
-        for own, length in self.runs:
-            yield own, torch.minimum(self._taps[:length], self._lasts[own]).add_(self._starts[own])
-
-    def unsorted(self, results: Tensor) -> Tensor:
-        numbers = torch.arange(len(results), device=results.device)
-        places = torch.empty_like(numbers).index_copy_(0, self._order, numbers)
-        return bits(results).index_select(0, places).view(results.dtype)
-
-
-def _runs(counts: Sequence[int], most: int, most_padding: int) -> Iterator[tuple[slice, int]]:
-    """Cuts sorted bags, `counts[n]` of which have `n` entries, into batches of up to `most`."""
-    start = stop = counts[0]
-    longest = padding = 0
-    for length, count in enumerate(counts):
-        while length and count:
-            padding += (stop - start) * (length - longest)
-            room = max(most // length, 1) - (stop - start)
-            if stop > start and (room <= 0 or padding > most_padding):
-                yield slice(start, stop), longest
-                start, padding = stop, 0
-                continue
-            longest, stop, count = length, stop + min(room, count), max(count - room, 0)
-    if stop > start:
-        yield slice(start, stop), longest
-
-
 def _new(table: Tensor, rows: int, dtype: torch.dtype) -> Tensor:
     return scratch.dense(table, (rows, table.shape[1]), (table.shape[1], 1), dtype)
 
 
 def _in_order(op: BagExtreme, table: Tensor, bags: Bags) -> tuple[Tensor, Tensor | None]:
     """The values, bit for bit, and any winners."""
-    batches, values = _Batches(table, bags), _new(table, bags.size, table.dtype)
+    batches, values = Batches(table, bags), _new(table, bags.size, table.dtype)
     bits(values)[: batches.empty] = constant(op.fill, values)
     winners = _new(table, bags.size, torch.int32) if op.keeps_winners else None
     most = max([(own.stop - own.start) * length for own, length in batches.runs], default=0)
@@ -173,8 +123,12 @@ def _in_order(op: BagExtreme, table: Tensor, bags: Bags) -> tuple[Tensor, Tensor
 
 def _first_best(cells: Tensor, reducer: Reducer) -> tuple[Tensor, Tensor]:
     """Along dimension 1 of `cells`, which it may overwrite: the winning value, and its place."""
-    if not cells.is_floating_point():
-        tap = keys_of(cells, reducer).keys.argmax(1, keepdim=True)
+    if not (cells.is_floating_point() and trusts("max_pool", cells.device.type)):
+        keys, is_nan, _ = keys_of(cells, reducer)
+        tap = keys.argmax(1, keepdim=True)
+        if is_nan is not None:  # The last NaN wins.
+            taps = torch.arange(cells.shape[1], device=cells.device)[:, None]
+            tap = torch.maximum(tap, (is_nan * taps).amax(1, keepdim=True))
         return bits(cells).gather(1, tap)[:, 0].view(cells.dtype), tap[:, 0]
     # torch's channels_last kernel has our rules for ties and for NaN.
     image = (cells.neg_() if reducer.prefers_least else cells)[:, :, None].permute(0, 3, 1, 2)

@@ -1,4 +1,4 @@
-"""Runs the ops over bags. Sums are torch's `embedding_bag`, which adds each bag in order."""
+"""Runs the ops over bags. Sums are torch's `embedding_bag`, where that adds each bag in order."""
 
 import itertools
 import math
@@ -15,9 +15,12 @@ from poolgpu._core.segments import Index, Lengths, Segments
 from poolgpu._core.tensors import bits, constant, working_dtype
 from poolgpu._pages import on_huge_pages, reuse_freed_blocks
 from poolgpu._torch import chunks
+from poolgpu._torch.bag_batches import gathered_sums
 from poolgpu._torch.bag_extremes import Extremes
+from poolgpu._torch.devices import has_float64, trusts
 from poolgpu._torch.rows import blocks, store, table_of
-from poolgpu._torch.tensors import has_float64, keep, new_results
+from poolgpu._torch.scatters import add_at
+from poolgpu._torch.tensors import keep, new_results
 
 LONGEST = 256
 """The most entries that are added in sequence, or given to one thread. More go in levels."""
@@ -66,7 +69,7 @@ def _reduced(
     is_laid_out = cells.dtype == dtype and cells.is_contiguous()
     planes = blocks(cells, rank, is_whole=is_laid_out or others is not None)
     width = planes[0].of(cells).numel() // rows
-    most = max(nbytes // (4 * width), 1) if x.is_cpu else math.prod(op.sizes)
+    most = max(chunks.room(x, nbytes) // (4 * width), 1)
     unit = math.prod(op.sizes[1:])
     stream = _pieces(itertools.chain(held, others or ()), most, unit)
     pieces = stream if len(planes) == 1 else list(stream)
@@ -105,7 +108,11 @@ def _filled(values: Tensor, bags: Bags, fill: float) -> Tensor:
 
 def _sums(fill: float, table: Tensor, levels: Sequence[Bags]) -> list[Tensor]:
     for bags in levels:
-        table = _float_sums(table, bags) if table.is_floating_point() else _whole_sums(table, bags)
+        is_float = table.is_floating_point()
+        if trusts("embedding_bag" if is_float else "index_add, integers", table.device.type):
+            table = _float_sums(table, bags) if is_float else _whole_sums(table, bags)
+        else:
+            table = gathered_sums(table.detach(), bags)
     if bags.divisors is not None:
         rounding = None if table.is_floating_point() else "trunc"
         table.div_(bags.divisors[:, None], rounding_mode=rounding)
@@ -131,7 +138,7 @@ def _whole_sums(table: Tensor, bags: Bags) -> Tensor:
     """Integers add up alike in any order."""
     sums = table.new_zeros(bags.size, table.shape[1], dtype=torch.int64)
     owners = torch.repeat_interleave(bags.offsets.diff(), output_size=len(bags.rows))
-    step = max(RESULT_BYTES // (8 * table.shape[1]) if table.is_cpu else len(owners), 1)
+    step = max(chunks.room(table, RESULT_BYTES) // (8 * table.shape[1]), 1)
     for some, rows in zip(owners.split(step), bags.rows.split(step), strict=True):
         sums.index_add_(0, some, bits(table).index_select(0, rows).view(table.dtype).long())
     return sums
@@ -194,7 +201,7 @@ def _at_winners(
 ) -> Iterator[tuple[tuple[slice, ...], Tensor, Tensor | None]]:
     """Some bags at a time, in order: their place, their winners' rows, and which have a winner."""
     bags, width = tuple(map(range, winners.shape[:rank])), math.prod(winners.shape[rank:])
-    room = RESULT_BYTES // (8 * width) if winners.is_cpu else winners.numel()
+    room = chunks.room(winners, RESULT_BYTES) // (8 * width)
     for some in chunks.boxes(bags, chunks.fitting(bags, room)):
         place = tuple([slice(each.start, each.stop) for each in some])
         index = table_of(winners[place], rank, torch.int32)
@@ -226,16 +233,13 @@ def bag_put(op: BagPut, y: Tensor, places: Tensor, winners: Tensor) -> list[Tens
         sums = (
             own.view(rows, -1) if is_direct else y.new_empty(rows, own.numel() // rows, dtype=dtype)
         )
-        flat = on_huge_pages(sums).zero_().view(-1)
+        flat = on_huge_pages(sums).zero_().view(1, -1)
         columns = torch.arange(sums.shape[1], device=sums.device)
         for place, index, found in _at_winners(block.of(as_rows(winners, rank)), rank):
-            terms = keep(table_of(values[place], rank, dtype), found)
-            cells = torch.add(columns, index, alpha=len(columns)).view(-1)
-            # `scatter_add_` adds in a fixed order only on the CPU, and `index_put_` only off it.
-            if sums.is_cpu:
-                flat.scatter_add_(0, cells, terms.view(-1))
-            else:
-                flat.index_put_((cells,), terms.view(-1), accumulate=True)
+            terms = table_of(values[place], rank, dtype).view(1, -1)
+            cells = torch.add(columns, index, alpha=len(columns)).view(1, -1)
+            most = 1 if isinstance(op.placement, Segments) else len(index)
+            add_at(flat, cells, terms, None if found is None else found.view(1, -1), most)
         if not is_direct:
             store(own, rank, 0, sums)
     return [result]

@@ -37,7 +37,8 @@ def run(op: Op, *operands: Any) -> Any:
     # The transpose divides first.
     if op.transposed or not overflow.may_overflow(op, x.dtype):
         return _run(op, *operands)
-    return overflow.guarded(_run, op, x, operands[1], nullcontext if x.is_cpu else None)
+    y, reading = _run(op, *operands), nullcontext if x.is_cpu else None
+    return overflow.guarded(_run, op, y, x, operands[1], reading)
 
 
 def _run(op: Op, *operands: Any) -> Any:

@@ -1,6 +1,8 @@
-"""Adds each window's value to its winner's cell, in the windows' order."""
+"""Adds each window's value to its winner's cell, in a fixed order."""
 
+import itertools
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,15 +12,19 @@ from poolgpu._core.sums import SUM
 from poolgpu._core.tensors import along, result_strides, working_dtype
 from poolgpu._core.window import Window, ceil_div
 from poolgpu._torch import chunks, scratch
-from poolgpu._torch.folds import State
+from poolgpu._torch.devices import has_float64
+from poolgpu._torch.folds import State, Taps
 from poolgpu._torch.runs import numbers
+from poolgpu._torch.scatters import add_at, must_sort
 from poolgpu._torch.sums import fold_of
 from poolgpu._torch.sweep import Sweep, sweep_for
-from poolgpu._torch.tensors import Ranges, both, has_float64, keep, new_results, part, within
+from poolgpu._torch.tensors import Ranges, both, keep, new_results, part, within
 from poolgpu._torch.winners import flat, offsets, places, starts_of
 
 _LONGEST_SUM = 256
 """How many float32 values may be added in sequence."""
+_FEW_TAPS = 27
+"""Up to here, a few kernels for each tap cost less than a sort of the winners."""
 
 
 def put(op: Put, y: Tensor, winners: Tensor, starts: Tensor | None) -> list[Tensor]:
@@ -31,7 +37,7 @@ def put(op: Put, y: Tensor, winners: Tensor, starts: Tensor | None) -> list[Tens
     is_direct = dtype == y.dtype and window.padding_mode is None
     index_bytes = min(ceil_div(8 * math.prod(window.outs), math.prod(window.sizes)), 8)
     cell_bytes = max(index_bytes, 2) if is_direct else index_bytes + dtype.itemsize
-    if (plane_bytes := cell_bytes * math.prod(window.sizes)) <= chunks.MOST_BYTES:
+    if (plane_bytes := cell_bytes * math.prod(window.sizes)) <= chunks.room(y, chunks.MOST_BYTES):
         # A sweep counts a halo around its tile, but a whole plane needs none here.
         passes = zip(plain.passes, window.sizes, strict=True)
         extent = math.prod([each.extent(size, each.width) for each, size in passes])
@@ -71,7 +77,7 @@ class _Scatter:
         sums = scratch.as_result(self.y, sweep.window, list(map(len, held)), self.dtype).zero_()
         if all(outs):
             most = [p.extent(n, t) for p, n, t in zip(sweep.passes, *sweep.tiling[:2], strict=True)]
-            for some in chunks.boxes(outs, most) if sweep.is_chunked else [outs]:
+            for some in chunks.boxes(outs, most):
                 self.add(sums, held, some, may_miss=frame is None)
         return (within(sums, held, box),)
 
@@ -86,7 +92,11 @@ class _Scatter:
     def add(self, sums: Tensor, frame: Ranges, outs: Ranges, may_miss: bool = False) -> None:
         """Adds the windows `outs` to the dense `sums` of a box. Their winners `may_miss` it."""
         window, rank = self.sweep.window, len(outs)
-        winners = part(self.winners, *outs)
+        winners, values = part(self.winners, *outs), part(self.y, *outs).to(self.dtype)
+        is_small = window.placement == "sliding" and window.cells <= _FEW_TAPS
+        if is_small and must_sort(sums.device):
+            _add_by_taps(window, sums, frame, values, winners, outs)
+            return
         pitches = tuple(result_strides(sums.shape, rank, window.channels_last)[-rank:])
         origin = sum([each.start * pitch for each, pitch in zip(frame, pitches, strict=True)])
         if may_miss:
@@ -96,17 +106,28 @@ class _Scatter:
             index = flat(coordinates, pitches) - origin
         else:
             index, found = offsets(winners, window, outs, self.starts, pitches, origin)
-        # A window with nothing to add adds 0 to the first cell.
-        index, values = keep(index, found), keep(part(self.y, *outs).to(self.dtype), found)
         if window.channels_last:
             index += along(numbers(range(sums.shape[-rank - 1]), index.device), -rank - 1)
+        found = None if found is None else _rows(found, window)
         sums, index, values = (_rows(each, window) for each in (sums, index, values))
-        # `scatter_add_` adds in a fixed order only on the CPU, and `index_put_` only off it.
-        if sums.is_cpu:
-            sums.scatter_add_(1, index, values)
-        else:
-            rows = along(numbers(range(len(sums)), sums.device), -2)
-            sums.index_put_((rows, index), values, accumulate=True)
+        covering = outs if window.placement == "listed" else self.sweep.terms
+        add_at(sums, index, values, found, math.prod(map(len, covering)))
+
+
+def _add_by_taps(
+    window: Window, sums: Tensor, frame: Ranges, values: Tensor, winners: Tensor, outs: Ranges
+) -> None:
+    """As `_Scatter.add`, a tap at a time. No two windows have the same tap on one cell."""
+    lines = [
+        Taps(len(own), a.kernel, a.stride, a.dilation, own.start * a.stride - a.begin - held.start)
+        for a, own, held in zip(window.axes, outs, frame, strict=True)
+    ]
+    for number, taps in enumerate(itertools.product(*map(range, window.kernel))):
+        met = list(map(Taps.met, lines, map(len, frame), taps))
+        if all(met) and (window.footprint is None or window.footprint[number] == "1"):
+            box: Any = ..., *map(Taps.slice, map(Taps.only, lines, met), taps)
+            cells = sums[box]
+            cells += keep(part(values, *met), part(winners, *met) == number)
 
 
 def _rows(x: Tensor, window: Window) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from poolgpu._core.bags import row_views
 from poolgpu._pages import on_huge_pages
-from poolgpu._torch import scratch
+from poolgpu._torch import chunks, scratch
 
 TABLE_BYTES = 16 << 20
 """A CPU lays out this much at a time, which stays in its last cache."""
@@ -31,11 +31,11 @@ class Block(NamedTuple):
 
 
 def blocks(cells: Tensor, rank: int, is_whole: bool) -> list[Block]:
-    """Cuts the planes, so that a table of each block stays in a CPU's cache."""
+    """Cuts the planes, so that a table of each block stays in a CPU's cache, or is bounded."""
     planes, rows = cells.shape[rank:], math.prod(cells.shape[:rank])
     size = max(planes)
-    wanted = max(TABLE_BYTES // (4 * rows) // FEWEST_PLANES, 1) * FEWEST_PLANES
-    step = size if is_whole or not cells.is_cpu else max(wanted * size // math.prod(planes), 1)
+    wanted = max(chunks.room(cells, TABLE_BYTES) // (4 * rows) // FEWEST_PLANES, 1) * FEWEST_PLANES
+    step = size if is_whole else max(wanted * size // math.prod(planes), 1)
     dim = rank + planes.index(size)
     return [Block(dim, start, min(step, size - start)) for start in range(0, size, step)]
 
@@ -78,9 +78,9 @@ def table_of(cells: Tensor, rank: int, dtype: torch.dtype) -> Tensor:
     """What `as_rows` gave, as a dense matrix. It is a copy only if it must be."""
     rows = math.prod(cells.shape[:rank])
     if cells.dtype == dtype and cells.is_contiguous():
-        return cells.resolve_neg().view(rows, -1)
+        return cells.view(rows, -1)
     if cells.dtype == dtype and _suits_whole_images(cells, rank):
-        return _transposed(cells.flatten(1, 2).mT.resolve_neg().contiguous()).view(rows, -1)
+        return _transposed(cells.flatten(1, 2).mT.contiguous()).view(rows, -1)
     width = cells.numel() // rows
     table = on_huge_pages(scratch.dense(cells, (rows, width), (width, 1), dtype))
     matrices = _as_matrices(cells, rank)
@@ -90,7 +90,7 @@ def table_of(cells: Tensor, rank: int, dtype: torch.dtype) -> Tensor:
     step = max(_STEP_BYTES // matrices[0].nbytes, 1)
     pairs = zip(table.view(matrices.mT.shape).split(step), matrices.split(step), strict=True)
     for target, some in pairs:
-        target.copy_(_transposed(some.resolve_neg().contiguous()))
+        target.copy_(_transposed(some.contiguous()))
     return table
 
 

@@ -39,7 +39,7 @@ class Sweep:
     ) -> None:
         self.window = window = window.trimmed()
         self.transposed = transposed
-        self.is_chunked = is_cpu
+        self._is_cpu = is_cpu
         rank = len(window.axes)
         is_global = (
             not transposed
@@ -59,10 +59,7 @@ class Sweep:
         self.terms = tuple([range(each.width) for each in self.passes])
         if is_cpu:
             reuse_freed_blocks()
-        if self.is_chunked:
-            self.tiling = chunks.tiling(self.passes, sizes, channels, cell_bytes)
-        else:
-            self.tiling = chunks.Tiling(sizes, tuple(map(len, self.terms)), channels, 0)
+        self.tiling = chunks.tiling(self.passes, sizes, channels, cell_bytes, is_cpu)
         self.is_whole = self.tiling[:3] == (sizes, tuple(map(len, self.terms)), channels)
         """Whether no plane is cut, nor an image whose channels are innermost."""
         # Axes that shrink go first, so that no pass is larger than both ends. A CPU is slowest
@@ -85,10 +82,13 @@ class Sweep:
         """The chunks that make up these results of these planes."""
         tiling = self.tiling
         nbytes = math.prod(map(len, planes)) * tiling.nbytes // tiling.channels
-        if not self.is_chunked or (self.is_whole and nbytes <= chunks.THREAD_BYTES):
+        if self.is_whole and nbytes <= (
+            chunks.THREAD_BYTES if self._is_cpu else chunks.DEVICE_BYTES
+        ):
             return [(planes, outs)]
         channels = tiling.channels if self.window.channels_last else 0
-        return itertools.product(chunks.groups(planes, tiling.nbytes, channels), self.tiles(outs))
+        groups = chunks.groups(planes, tiling.nbytes, channels, self._is_cpu)
+        return itertools.product(groups, self.tiles(outs))
 
     def tiles(self, outs: Ranges) -> Iterator[Ranges]:
         return chunks.boxes(outs, self.tiling.outs)

@@ -12,6 +12,7 @@ from poolgpu._core.tensors import bits, bits_of, constant
 from poolgpu._core.window import Window
 from poolgpu._pages import on_huge_pages
 from poolgpu._torch import scratch
+from poolgpu._torch.devices import has_float64  # noqa: F401
 
 F = TypeVar("F", bound=Callable[..., Tensor])
 
@@ -23,10 +24,6 @@ _tables: dict[tuple, Tensor] = {}
 
 FEW_CELLS = 2048
 """Up to here, the number of ops matters more than their speed, even on a CPU."""
-
-
-def has_float64(device: torch.device) -> bool:
-    return device.type != "mps"
 
 
 def remembered(make: F) -> F:
@@ -122,7 +119,7 @@ def both(a: Tensor | None, b: Tensor | None) -> Tensor | None:
 
 def look_up(table: Tensor, index: Tensor) -> Tensor:
     """`table[index]` for a dense int64 `index`, in its layout, and on all of a CPU's threads."""
-    if index.numel() <= FEW_CELLS and index.is_contiguous():
+    if index.is_cpu and index.numel() <= FEW_CELLS and index.is_contiguous():
         return table.take(index)
     flat, rows = index.as_strided((index.numel(),), (1,)), 1
     # `gather` gives whole rows to each thread.

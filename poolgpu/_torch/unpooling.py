@@ -10,17 +10,17 @@ from poolgpu._core.op import Op
 from poolgpu._core.tensors import bits, new_result
 from poolgpu._core.unpooling import Gather, Invert, LastWriters, Scatter
 from poolgpu._torch import chunks
+from poolgpu._torch.scatters import last_entries
 from poolgpu._torch.tensors import keep, new_results, part
 
 
 def invert(op: Invert, index: Tensor) -> list[Tensor]:
-    (size,) = op.sizes
-    # Entries that name nothing go to a spare cell after each plane.
-    cells = torch.where((index >= 0) & (index < size), index.long(), size)
-    places = torch.arange(index.shape[-1], dtype=torch.int32, device=index.device)
-    last = places.new_full((*index.shape[:-1], size + 1), -1)
-    last.scatter_reduce_(-1, cells, places.expand(index.shape), "amax")
-    return [new_results(op, index)[0].copy_(last[..., :size])]
+    (size,), (result,) = op.sizes, new_results(op, index)
+    for some, target in _by_planes(op, index, result):
+        target.copy_(
+            last_entries(torch.where((some >= 0) & (some < size), some.long(), size), size)
+        )
+    return [result]
 
 
 def gather(op: Gather, x: Tensor, index: Tensor) -> list[Tensor]:
@@ -68,9 +68,10 @@ def _by_planes(op: Op, *tensors: Tensor) -> Iterator[Sequence[Tensor]]:
     """The same planes of each tensor, a chunk at a time."""
     first, (axis,) = tensors[0], op.window.axes
     planes, nbytes = tuple(map(range, first.shape[:-1])), max(2 * axis.size, 8 * axis.out)
-    if not first.is_cpu or math.prod(first.shape[:-1]) * nbytes <= chunks.THREAD_BYTES:
+    if math.prod(first.shape[:-1]) * nbytes <= chunks.room(first, chunks.THREAD_BYTES):
         yield tensors
         return
-    # Threads share the planes, so a chunk needs several however large they are.
-    for some in chunks.groups(planes, min(nbytes, chunks.THREAD_BYTES // 2)):
+    if first.is_cpu:  # Threads share the planes, so a chunk needs several however large they are.
+        nbytes = min(nbytes, chunks.THREAD_BYTES // 2)
+    for some in chunks.groups(planes, nbytes, is_cpu=first.is_cpu):
         yield [part(each, *some, range(each.shape[-1])) for each in tensors]

@@ -40,7 +40,7 @@ class ShaderEngine:
         return packed(op.trivial_results(operands[0]) or lower(op, self, *operands))
 
     def average(self, op: Sum, x: Tensor, mask: Tensor | None) -> Tensor:
-        return overflow.guarded(self._run, op, x, mask, openmp.checking)
+        return overflow.guarded(self._run, op, self._run(op, x, mask), x, mask, openmp.checking)
 
     def check(self, op: Op, operands: Operands) -> None:
         op.check(operands, bounds)

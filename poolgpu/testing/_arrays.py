@@ -14,10 +14,24 @@ INTEGERS = ("bool", "uint8", "int8", "int16", "int32", "int64", "uint16", "uint3
 
 def to_numpy(tensor: torch.Tensor) -> Array:
     """A copy of the exact values: floats as float64, and the rest in their own dtype."""
-    tensor = tensor.detach().cpu()
+    tensor = tensor.detach().cpu().resolve_neg()
     if tensor.dtype == torch.bfloat16:
         tensor = tensor.float()
     return tensor.numpy().astype(np.float64 if tensor.is_floating_point() else tensor.numpy().dtype)
+
+
+def copied(value: Any, device: torch.device | str | None = None) -> Any:
+    """Each tensor in `value` as a copy with the same strides, on `device` or else on its own."""
+    if type(value) is list:
+        return [copied(each, device) for each in value]
+    if not torch.is_tensor(value) or value.is_nested:
+        return value
+    reach = sum((size - 1) * step for size, step in zip(value.shape, value.stride(), strict=True))
+    memory = value.detach().as_strided(
+        (value.storage_offset() + reach + 1 if value.numel() else 0,), (1,), 0
+    )
+    offset = value.storage_offset() if value.numel() else 0
+    return memory.to(device, copy=True).as_strided(value.shape, value.stride(), offset).detach()
 
 
 def plainly_strided(value: Any) -> Any:

@@ -30,9 +30,11 @@ def _source(value: Any) -> str:
 
 
 def _tensor_source(tensor: Tensor) -> str:
-    """The same values, dtype and strides."""
+    """The same values, dtype, device and strides."""
     shape, strides = tuple(tensor.shape), tensor.stride()
+    device = "" if tensor.is_cpu else f", device={str(tensor.device)!r}"
     dtype = "" if tensor.dtype == torch.bool and tensor.numel() else f", dtype={tensor.dtype}"
+    dtype += device
     if tensor.numel() == 0:
         return f"torch.empty({shape}{dtype})"
     for axis in range(tensor.dim()):
@@ -41,7 +43,7 @@ def _tensor_source(tensor: Tensor) -> str:
     values = f"torch.tensor({_source(_shortened(tensor.tolist(), tensor.dtype))}{dtype})"
     if tensor.is_contiguous():
         return values
-    return f"torch.empty_strided({shape}, {strides}, dtype={tensor.dtype}).copy_({values})"
+    return f"torch.empty_strided({shape}, {strides}, dtype={tensor.dtype}{device}).copy_({values})"
 
 
 def _shortened(value: Any, dtype: torch.dtype) -> Any:

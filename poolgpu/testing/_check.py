@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from poolgpu.testing._arrays import copied
 from poolgpu.testing._call import Call
 from poolgpu.testing._compare import run_and_compare
 from poolgpu.testing._dialects import understand
@@ -20,9 +21,10 @@ from poolgpu.testing._reducers.cells import Expected
 def reference(name: str, *args: Any, **kwargs: Any) -> Tensor | tuple[Tensor, Tensor]:
     """What `poolgpu.functional.<name>(*args, **kwargs)` is by definition, computed in numpy.
 
-    The result is on the CPU and has no gradient. Floats come back as float64, not rounded to the
-    input's dtype, and with the indices if the function would return them. Every window is held in
-    memory. The call must be valid: only some of those that poolgpu refuses are refused here.
+    The tensors may be on any device. The result is on the CPU and has no gradient. Floats come back
+    as float64, not rounded to the input's dtype, and with the indices if the function would return
+    them. Every window is held in memory. The call must be valid: only some of those that poolgpu
+    refuses are refused here.
 
     >>> reference("avg_pool1d", torch.tensor([[1.0, 2.0, 6.0]]), 2, stride=1)
     tensor([[1.5000, 4.0000]], dtype=torch.float64)
@@ -44,8 +46,8 @@ def check(fn: Callable[..., Any], call: Call) -> None:
     """
     problem, expected = _solve(call.name, _by_name(call.name, call.args, call.kwargs))
     # Copies, so that `fn` cannot change the call that is reported.
-    args = [_copy(value) for value in call.args]
-    kwargs = {key: _copy(value) for key, value in call.kwargs.items()}
+    args = [copied(value) for value in call.args]
+    kwargs = {key: copied(value) for key, value in call.kwargs.items()}
     given = _by_name(call.name, args, kwargs)
     x, leaves = given["input"], []
     if torch.is_grad_enabled() and x.is_floating_point():
@@ -59,16 +61,6 @@ def check(fn: Callable[..., Any], call: Call) -> None:
     run_and_compare(
         lambda: fn(*args, **kwargs), problem, expected, x.dtype, leaves, make_gradient, False
     )
-
-
-def _copy(value: Any) -> Any:
-    """A tensor with the same strides and its own memory; anything else as it is."""
-    if type(value) is list:
-        return [_copy(each) for each in value]
-    if not torch.is_tensor(value) or value.is_nested:
-        return value
-    storage = value.untyped_storage().clone()
-    return value.new_empty(0).set_(storage, value.storage_offset(), value.shape, value.stride())
 
 
 def _by_name(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -92,7 +84,10 @@ def _numbers(value: Any) -> Any:
 
 
 def _solve(name: str, given: dict[str, Any]) -> tuple[Problem, Expected]:
-    operands = "input", "mask", "p"
+    operands, given = (
+        ("input", "mask", "p"),
+        {key: copied(each, "cpu") for key, each in given.items()},
+    )
     arguments = {key: each if key in operands else _numbers(each) for key, each in given.items()}
     x = arguments.pop("input")
     if x.is_nested and name == "segment_pool":

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import torch
 
-from poolgpu.testing._arrays import FLOATS, INTEGERS, plainly_strided
+from poolgpu.testing._arrays import FLOATS, INTEGERS, copied, plainly_strided
 from poolgpu.testing._call import Call
 from poolgpu.testing._dialects import understand
 from poolgpu.testing._draw import dtypes_of, random_recipe
@@ -31,18 +31,20 @@ def calls(
     *,
     dtypes: torch.dtype | Iterable[torch.dtype] | None = None,
     options: bool = True,
+    device: torch.device | str | None = None,
 ) -> "SearchStrategy[Call]":
     """A hypothesis strategy of valid calls to functions of `poolgpu.functional`.
 
     A call has the function's `name`, `args` with the input first, and `kwargs`. It prints as code
-    that runs after `import poolgpu, torch`. Its tensors are small, on the CPU, and full of ties,
-    NaN, infinities and extreme magnitudes.
+    that runs after `import poolgpu, torch`. Its tensors are small, and full of ties, NaN,
+    infinities and extreme magnitudes.
 
     Args:
         functions: The names of the functions. None is all of them.
         dtypes: The input's dtypes. Each function is given those that it takes. None is all.
         options: False keeps to calls that `torch.nn.functional` takes too on a CPU, and so to
             contiguous tensors.
+        device: Where the tensors are. None is the CPU. If it has no float64, none is drawn.
 
     >>> from hypothesis import given, settings
     >>> from poolgpu.testing import check
@@ -59,7 +61,9 @@ def calls(
             "poolgpu.testing.calls needs hypothesis: pip install 'poolgpu[testing]'"
         ) from error
 
-    each_function = _knobs(functions, dtypes, options)
+    place = torch.device("cpu" if device is None else device)
+    lacking = () if _holds_float64(place) else ("float64",)
+    each_function = _knobs(functions, dtypes, options, lacking)
 
     @strategies.composite
     def pooling_calls(draw: Callable[[Any], Any]) -> Call:
@@ -70,7 +74,7 @@ def calls(
         if rng.randint(0, 3) == 3:
             longest = 40 if knobs.families[0] in SLIDING + STATISTICS else knobs.size[1]
             knobs = replace(knobs, channels=(1, 35), size=(1, longest), kernel=(1, 7), work=60_000)
-        return _random_call(rng, knobs)
+        return _random_call(rng, knobs, place, lacking)
 
     return pooling_calls()
 
@@ -90,12 +94,24 @@ class HypothesisChooser:
         return seq[self.randint(0, len(seq) - 1)]
 
 
-def _random_call(rng: Chooser, knobs: Knobs) -> Call:
+def _holds_float64(device: torch.device) -> bool:
+    torch.zeros((), device=device)  # A device that is missing fails here, with torch's message.
+    try:
+        torch.ones((), dtype=torch.float64, device=device).add_(1)
+    except (TypeError, RuntimeError):
+        return False
+    return True
+
+
+def _random_call(rng: Chooser, knobs: Knobs, device: torch.device, lacking: Sequence[str]) -> Call:
     for_torch = not knobs.options
     while True:
         recipe = random_recipe(rng, knobs)
         problem = understand(recipe.function, recipe.shape, recipe.arguments)
-        if not for_torch or _is_safe_in_torch(problem):
+        given = [*recipe.arguments.values()]
+        given += [each for value in given if isinstance(value, list) for each in value]
+        is_held = all(getattr(each, "dtype", None) not in lacking for each in given)
+        if is_held and (not for_torch or _is_safe_in_torch(problem)):
             break
     if for_torch and "indices" in recipe.arguments:
         recipe.arguments["indices"] = Indices(repeats=False)
@@ -103,7 +119,8 @@ def _random_call(rng: Chooser, knobs: Knobs) -> Call:
     x, kwargs = make_operands(np.random.default_rng(seed), recipe, problem, kind)
     if for_torch:
         kwargs = {key: plainly_strided(value) for key, value in kwargs.items()}
-    return Call(recipe.function, (x,), kwargs)
+    kwargs = {key: copied(value, device) for key, value in kwargs.items()}
+    return Call(recipe.function, (copied(x, device),), kwargs)
 
 
 def _is_safe_in_torch(problem: Problem) -> bool:
@@ -117,9 +134,10 @@ def _is_safe_in_torch(problem: Problem) -> bool:
     return all((line.taps >= 0).any(axis=-1).all() for line in problem.lines)
 
 
-def _knobs(functions: Any, dtypes: Any, options: bool) -> list[Knobs]:
+def _knobs(functions: Any, dtypes: Any, options: bool, lacking: Sequence[str]) -> list[Knobs]:
     """The `Knobs` of each function that `calls` may draw."""
     wanted = FLOATS + INTEGERS if dtypes is None else _dtype_names(dtypes)
+    wanted = tuple(dtype for dtype in wanted if dtype not in lacking)
     names = [name for name, function in FUNCTIONS.items() if function.spelling != "onnx"]
     if functions is not None:
         names = list(functions) if _is_collection(functions) else [functions]

@@ -1,6 +1,5 @@
 """An average that fits its dtype does not overflow on the way, nor lose its smallest numbers."""
 
-import contextlib
 import itertools
 import math
 import random
@@ -14,7 +13,6 @@ import poolgpu
 from poolgpu import functional as P
 from poolgpu._core import overflow
 from poolgpu.testing import reference
-from tests.torch.support import ACCELERATOR, changed
 
 AVERAGES = {
     "small": lambda x: P.avg_pool2d(x, 2),
@@ -30,16 +28,6 @@ AVERAGES = {
 each_average = pytest.mark.parametrize("pool", AVERAGES.values(), ids=[*AVERAGES])
 
 
-@pytest.fixture(params=["webgpu", "torch", "auto", "accelerator"])
-def engine(request):
-    is_cpu = request.param != "accelerator"
-    with (
-        poolgpu.backend(request.param if is_cpu else "torch"),
-        contextlib.nullcontext() if is_cpu else changed(*ACCELERATOR),
-    ):
-        yield
-
-
 def cells(dtype, planes=1):
     return (torch.rand(1, planes, 24, 24, generator=torch.Generator().manual_seed(0)) + 0.9).to(
         dtype
@@ -50,13 +38,13 @@ def top(dtype):
     return 2.0 ** (math.frexp(torch.finfo(dtype).max)[1] - 1)
 
 
-def test_four_of_the_largest_power_of_two(engine):
+def test_four_of_the_largest_power_of_two(any_backend):
     assert P.avg_pool1d(torch.full((1, 4), 2.0**127), 4).tolist() == [[2.0**127]]
 
 
 @each_average
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64], ids=str)
-def test_near_the_top_of_the_dtype(pool, dtype, engine):
+def test_near_the_top_of_the_dtype(pool, dtype, any_backend):
     x = cells(dtype).requires_grad_()
     y = pool(x)
     huge = pool(x * top(dtype))
@@ -68,7 +56,7 @@ def test_near_the_top_of_the_dtype(pool, dtype, engine):
 
 
 @each_average
-def test_an_overflow_changes_no_other_window(pool, engine):
+def test_an_overflow_changes_no_other_window(pool, any_backend):
     x = cells(torch.float32, planes=4)
     x[0, 0] *= 2.0**-120
     x[0, 2, 5, 5] = math.nan
@@ -81,12 +69,12 @@ def test_an_overflow_changes_no_other_window(pool, engine):
 
 
 @each_average
-def test_the_smallest_normal_numbers_keep_their_digits(pool, engine):
+def test_the_smallest_normal_numbers_keep_their_digits(pool, any_backend):
     x = cells(torch.float32) + 3  # So that a window of three quarters padding is normal too.
     assert_close(pool(x * 2.0**-126) * 2.0**126, pool(x), rtol=1e-6, atol=0)
 
 
-def test_constant_padding_near_the_top(engine):
+def test_constant_padding_near_the_top(any_backend):
     y = P.avg_pool1d(torch.zeros(1, 1), 5, 1, 2, padding_mode="constant", padding_value=2.0**127)
     assert_close(y, torch.tensor([[0.8 * 2.0**127]]))
 
@@ -99,7 +87,7 @@ def test_on_the_device(pool):
 
 
 @pytest.mark.parametrize(("special", "p", "expected"), [(math.inf, 2, math.inf), (0, -2, 0)])
-def test_an_infinite_power_outlasts_the_scaling_of_its_sum(special, p, expected, engine):
+def test_an_infinite_power_outlasts_the_scaling_of_its_sum(special, p, expected, any_backend):
     windows = list(itertools.permutations([special, 1e-300, 1.0, 1e300]))
     x, pool = torch.tensor(windows, dtype=torch.float64).view(-1, 2, 2), poolgpu.nn.LPPool2d(p, 2)
     for way in pool, torch.export.export(pool, (x,)).module():
@@ -110,7 +98,7 @@ STAMP = 1_760_000_000_000_000_000
 ENDS = torch.iinfo(torch.int64).min, torch.iinfo(torch.int64).max
 
 
-def test_the_mean_of_timestamps(engine):
+def test_the_mean_of_timestamps(any_backend):
     assert P.avg_pool(torch.full((8,), STAMP), 8).tolist() == [STAMP]
 
 
@@ -135,7 +123,7 @@ def test_the_mean_of_timestamps_on_the_adapter():
     ],
     ids=lambda options: ",".join(options),
 )
-def test_an_integer_average_is_exact_over_the_whole_range(options, engine):
+def test_an_integer_average_is_exact_over_the_whole_range(options, any_backend):
     rng = random.Random(0)
     values = [rng.choice([*ENDS, 0, -1, rng.randint(*ENDS)]) for _ in range(2 * 3 * 6 * 7)]
     x = torch.tensor(values).view(2, 3, 6, 7).to(memory_format=torch.channels_last)

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 import poolgpu
 from tests.oracle import Call, Knobs, check, random_call
 from tests.shaders.forced import Forced
-from tests.torch.support import ACCELERATOR, AS_IF_LARGE, NO_KERNELS, SMALL_CHUNKS, changed
+from tests.torch.support import AS_IF_LARGE, NO_KERNELS, SMALL_CHUNKS, changed
 from tests.watch import limited
 
 WIDE = Knobs(("avg", "max", "lp"), ("onnx",), options=("wide_pads",), option_percent=100, work=3000)
@@ -44,9 +44,8 @@ def test_random_calls(any_backend):
         check_wide_calls(60, ranks=(1, 2))
 
 
-@pytest.mark.parametrize("changes", [NO_KERNELS + AS_IF_LARGE + SMALL_CHUNKS, ACCELERATOR])
-def test_the_other_ways_of_tensor_ops(changes):
-    with poolgpu.backend("torch"), changed(*changes):
+def test_tensor_ops_in_chunks():
+    with poolgpu.backend("torch"), changed(*NO_KERNELS, *AS_IF_LARGE, *SMALL_CHUNKS):
         check_wide_calls(60)
 
 

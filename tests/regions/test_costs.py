@@ -12,7 +12,7 @@ from poolgpu import ArgumentError, onnx
 from poolgpu import functional as P
 from poolgpu._core import bag_parts, boxes
 from tests.regions.support import BOXES, images, value_and_gradient, verify
-from tests.torch.support import ACCELERATOR, changed
+from tests.torch.support import changed
 from tests.torch.test_memory import peak_bytes
 from tests.watch import limited
 
@@ -194,14 +194,13 @@ SEGMENTS = [[TIME] * 8, [TOP, TOP, TOP - 1], [], [-TOP - 1] * 3, [-TOP, -TOP, 4]
 
 
 @pytest.mark.parametrize("given", ["lengths", "index"])
-@pytest.mark.parametrize("way", ["cpu", "accelerator", "DeviceTensor"])
+@pytest.mark.parametrize("way", ["Tensor", "DeviceTensor"])
 def test_a_mean_of_integers_does_not_overflow(given, way):
     x = torch.tensor([cell for segment in SEGMENTS for cell in segment])[:, None].repeat(1, 2)
     lengths = torch.tensor([len(segment) for segment in SEGMENTS])
     places = {given: lengths if given == "lengths" else torch.repeat_interleave(lengths)}
-    with changed(*ACCELERATOR if way == "accelerator" else ()):
-        x = poolgpu.to_device(x) if way == "DeviceTensor" else x
-        y = P.segment_pool(x, "mean", fill_value=-TIME, **places)
+    x = poolgpu.to_device(x) if way == "DeviceTensor" else x
+    y = P.segment_pool(x, "mean", fill_value=-TIME, **places)
     y = y.to_torch() if way == "DeviceTensor" else y
     means = [TIME, TOP - 1, -TIME, -TOP - 1, -((2 * TOP - 4) // 3), 0]
     assert y.tolist() == [[mean] * 2 for mean in means]

@@ -1,4 +1,4 @@
-"""The ways that large inputs and accelerators take, on small tensors."""
+"""The ways that large inputs take, on small tensors."""
 
 import pytest
 import torch
@@ -7,10 +7,9 @@ from torch.testing import assert_close
 import poolgpu
 from poolgpu import functional as P
 from poolgpu._core import boxes
-from poolgpu._torch import bag_extremes, bags, rows
-from tests.regions.support import CALLS, images, pool_of, random_boxes, value_and_gradient, verify
-from tests.torch.support import ACCELERATOR, changed, engine_ops
-from tests.torch.test_accelerator import ATOMIC_ON_CUDA
+from poolgpu._torch import bag_batches, bags, rows
+from tests.regions.support import CALLS, images, random_boxes, value_and_gradient, verify
+from tests.torch.support import changed, engine_ops
 from tests.torch.test_memory import peak_bytes
 from tests.watch import FULL, limited, watching
 
@@ -37,8 +36,8 @@ SMALL_PARTS = (
     (bags, "RESULT_BYTES", 3000),
     (rows, "TABLE_BYTES", 0),
     (rows, "FEWEST_PLANES", 16),
-    (bag_extremes, "BATCH_BYTES", 2000),
-    (bag_extremes, "_WASTED_BYTES", 200),
+    (bag_batches, "BATCH_BYTES", 2000),
+    (bag_batches, "_WASTED_BYTES", 200),
 )
 
 
@@ -67,8 +66,8 @@ def test_one_plane_in_tensor_ops(reduce, dtype):
 @each_call
 @pytest.mark.parametrize(
     "changes",
-    [(), SMALL_PARTS, (*SMALL_PARTS, (bags, "HELD_BYTES", 0)), ACCELERATOR],
-    ids=["whole", "in parts", "streamed", "accelerator"],
+    [(), SMALL_PARTS, (*SMALL_PARTS, (bags, "HELD_BYTES", 0))],
+    ids=["whole", "in parts", "streamed"],
 )
 def test_tensor_ops(name, x, arguments, changes):
     with poolgpu.backend("torch"), changed(*changes):
@@ -86,14 +85,6 @@ def test_large_images_are_transposed_a_block_of_planes_at_a_time(name, batch):
         with engine_ops() as mode:
             getattr(P, name)(x, **arguments)
     assert "channel_shuffle" in " ".join(mode.names())
-
-
-@pytest.mark.parametrize("case", CALLS)
-def test_an_accelerator_adds_no_float_atomically(case):
-    with poolgpu.backend("torch"), changed(*ACCELERATOR), engine_ops() as mode:
-        value_and_gradient(pool_of(case), images())
-    assert {"index_put_", "_embedding_bag_forward_only"} & set(mode.names())
-    assert not set(mode.names()) & ATOMIC_ON_CUDA - {"cumsum"}  # That only adds up lengths.
 
 
 @each_call

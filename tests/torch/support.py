@@ -1,4 +1,4 @@
-"""Ways to send small CPU tensors down the paths of large ones, and of an accelerator's."""
+"""Ways to send small CPU tensors down the paths of large ones."""
 
 import contextlib
 import random
@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from poolgpu._torch import (
     arithmetic,
     chunks,
+    devices,
     engine,
     folds,
     native,
@@ -35,6 +36,7 @@ def _forget():
     sweep._cached.cache_clear()
     native._for_form.cache_clear()
     tensors._tables.clear()
+    devices.trusts.cache_clear()
 
 
 @contextlib.contextmanager
@@ -42,7 +44,7 @@ def changed(*changes):
     """Sets each `(owner, name, value)`, with no plan remembered from before or kept after."""
     with pytest.MonkeyPatch.context() as patch:
         for change in changes:
-            patch.setattr(*change, raising=change[0] is not torch.Tensor)
+            patch.setattr(*change)
         _forget()
         try:
             yield
@@ -65,7 +67,6 @@ AS_IF_LARGE = (
     (network, "_WINDOWS_PER_TAP", 0),
     (arithmetic, "MANY_CELLS", 0),
 )
-ACCELERATOR = ((torch.Tensor, "is_cpu", property(lambda x: False)),)
 
 
 class Ops(TorchDispatchMode):

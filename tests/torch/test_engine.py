@@ -10,7 +10,7 @@ from torch.testing import assert_close
 import poolgpu
 from poolgpu import functional as P
 from poolgpu._core.tensors import bits, bits_of, rounded
-from poolgpu._torch import arithmetic, chunks, costs, put
+from poolgpu._torch import chunks, costs
 from poolgpu._torch.native import base
 from tests.ops.families import each_family, sample, value_and_gradient
 from tests.oracle import Call, Knobs, check, random_call
@@ -101,11 +101,6 @@ def test_a_far_spike_changes_no_bit_of_a_norm():
     plain, found = (P.lp_pool2d(each, 2, 3, 2).flatten() for each in (x, spiked))
     assert found[0] == spiked.max()
     assert torch.equal(found[1:], plain[1:])
-
-
-def test_a_device_without_float64():
-    with changed(*[(module, "has_float64", lambda device: False) for module in (arithmetic, put)]):
-        check_random_calls(150, families=("lp", "global_lp", "max"), dtypes=("float32", "float16"))
 
 
 @pytest.mark.parametrize(

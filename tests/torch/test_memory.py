@@ -12,7 +12,7 @@ from poolgpu import functional as P
 from poolgpu._torch import chunks, scratch, tensors
 from poolgpu._torch.native import base
 from poolgpu._torch.sorting import plans
-from tests.torch.support import ACCELERATOR, changed
+from tests.torch.support import changed
 
 pytestmark = pytest.mark.usefixtures("on_tensor_ops")
 
@@ -101,19 +101,10 @@ STATISTICS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("name", "device"),
-    [
-        *(pytest.param(name, (), id=name) for name in STATISTICS),
-        *(
-            pytest.param(name, ACCELERATOR, id=f"{name}, accelerator")
-            for name in ("small median", "median")
-        ),
-    ],
-)
-def test_a_statistic_holds_no_copy_of_every_window(name, device):
+@pytest.mark.parametrize("name", STATISTICS)
+def test_a_statistic_holds_no_copy_of_every_window(name):
     x = torch.randn(1, 1, 1024 // ROOT, 1024 // ROOT, requires_grad=True)
-    with shrunken(), changed(*device):
+    with shrunken():
         peak = peak_bytes(lambda: STATISTICS[name](x).backward(x))
     assert peak <= 8 * x.nbytes + (64 << 20) / SCALE
 

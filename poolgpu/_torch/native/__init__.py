@@ -5,7 +5,8 @@
 | add in sequence | a sum has few cells |
 | in backward, add half types at half precision | they get float32 where windows overlap |
 | give an int64 for each maximum | on a CPU it becomes a winner, a part of the input at a time |
-| on CUDA, add atomically in backward, in 3d and for adaptive windows | those are never taken |
+| on an accelerator, count in 32 bits | a huge batch goes in several launches |
+| break a rule on some devices | `devices.py` says where each is trusted |
 """
 
 import functools
@@ -18,11 +19,12 @@ from poolgpu._core.order import MAX, MIN, OrderStatistic, Put
 from poolgpu._core.sums import Sum
 from poolgpu._core.tensors import result_strides
 from poolgpu._torch import costs
+from poolgpu._torch.devices import trusts
 from poolgpu._torch.native import base
 from poolgpu._torch.native.base import MOST_CELLS, Native, Operand
 from poolgpu._torch.native.extremes import extreme, put_at_indices, put_at_taps
 from poolgpu._torch.native.kernels import kernels_for
-from poolgpu._torch.native.parts import in_parts
+from poolgpu._torch.native.parts import in_launches, in_parts
 from poolgpu._torch.native.sums import whole_sum, window_sum
 
 
@@ -32,7 +34,7 @@ def chosen(op: Op, operands: Operands) -> Native | None:
     if other is not None and type(op) is not Put:
         return None
     is_wide = other is not None and other.dtype is torch.int64
-    return _for_form(op, x.shape, x.stride(), x.dtype, x.is_cpu, x.device.type, is_wide)
+    return _for_form(op, x.shape, x.stride(), x.dtype, x.device.type, is_wide)
 
 
 @functools.lru_cache(maxsize=512)
@@ -41,14 +43,13 @@ def _for_form(
     shape: torch.Size,
     strides: tuple[int, ...],
     dtype: torch.dtype,
-    is_cpu: bool,
     device: str,
     is_wide: bool,
 ) -> Native | None:
     rank = len(op.window.axes)
     dense = result_strides(shape, rank, op.window.channels_last)
     is_dense = all(size == 1 or a == b for size, a, b in zip(shape, strides, dense, strict=True))
-    return for_operand(op, Operand(tuple(shape[:-rank]), dtype, is_dense, is_cpu, device), is_wide)
+    return for_operand(op, Operand(tuple(shape[:-rank]), dtype, is_dense, device), is_wide)
 
 
 def for_operand(op: Op, x: Operand, is_wide: bool = False) -> Native | None:
@@ -56,8 +57,12 @@ def for_operand(op: Op, x: Operand, is_wide: bool = False) -> Native | None:
     if not (x.dtype.is_floating_point and all((*x.planes, *op.window.outs, *op.window.sizes))):
         return None
     native = _native(op, x, is_wide)
-    if native is None or not x.is_cpu:
-        return native
+    if native is None:
+        return None
+    if not x.is_cpu:
+        is_pooling_kernel = type(op) is not Sum or whole_sum(op, x) is None
+        find = functools.partial(_native, is_wide=is_wide)
+        return in_launches(op, x, native, find) if is_pooling_kernel else native
     if native.nanoseconds >= costs.in_chunks(op, x.planes, x.dtype):
         return None
     return native if native.spare_bytes <= base.MOST_BYTES else in_parts(op, x, native, _native)
@@ -69,17 +74,15 @@ def _native(op: Op, x: Operand, is_wide: bool = False) -> Native | None:
     kernels = kernels_for(op.window, x.planes)
     if kernels is None:
         return None
-    if type(op) is OrderStatistic and op.has_wide_winners and not x.is_cpu:
-        return extreme(op, x, kernels)
     if is_wide:
-        return put_at_indices(x, kernels)
+        return put_at_indices(kernels)
     is_small = kernels.window.cells <= MOST_CELLS
-    if not x.is_cpu and not (is_small and math.prod(kernels.cells.shape) < 2**30):
+    if not (x.is_cpu or (is_small and base.fits_launch(kernels.window, math.prod(x.planes[-1:])))):
         return None
-    if type(op) is OrderStatistic and op.reducer in (MAX, MIN):
+    if type(op) is OrderStatistic and op.reducer in (MAX, MIN) and trusts("max_pool", x.device):
         return extreme(op, x, kernels)
     if type(op) is Sum:
         return window_sum(op, x, kernels)
-    if type(op) is Put and x.is_cpu:
+    if type(op) is Put and trusts("adaptive_max_pool2d_backward", x.device):
         return put_at_taps(op, x, kernels)
     return None

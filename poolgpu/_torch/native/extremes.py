@@ -14,6 +14,7 @@ from poolgpu._core.order import MAX, MIN, OrderStatistic, Put, winner_dtype
 from poolgpu._core.tensors import result_strides, working_dtype
 from poolgpu._core.window import Window
 from poolgpu._torch import costs, winners
+from poolgpu._torch.devices import trusts
 from poolgpu._torch.keys import priorities
 from poolgpu._torch.native import base
 from poolgpu._torch.native.base import MOST_CELLS, Native, Operand, terms
@@ -38,6 +39,7 @@ def widened(op: OrderStatistic, x: Tensor) -> Op:
         window = window.trimmed()
     if (
         op.reducer in (MAX, MIN)
+        and trusts("max_pool2d_backward", x.device.type)
         and not (op.numbering and op.numbering.column_major)
         and x.is_floating_point()
         and window.placement == "sliding"
@@ -56,7 +58,7 @@ def widened(op: OrderStatistic, x: Tensor) -> Op:
             all(a.begin == a.end for a in window.axes)
             or (_is_static(window) and kernels_for(window, (1,)))
         )
-        and x.numel() < 2**30
+        and base.fits_launch(window, math.prod(x.shape[: -len(window.axes)][-1:]))
     ):
         return replace(op, has_wide_winners=True)
     return op
@@ -113,14 +115,11 @@ def _numbering(window: Window) -> tuple[Any, ...]:
     return priorities(window.trimmed(), outs), outs, winner_dtype(window)
 
 
-def put_at_indices(x: Operand, kernels: Kernels) -> Native:
-    """For winners that are indices. Only CUDA's kernel adds half types in float32."""
-    dtype = x.dtype if x.device == "cuda" else working_dtype(x.dtype)
+def put_at_indices(kernels: Kernels) -> Native:
+    """For winners that are torch's indices."""
 
     def run(y: Tensor, indices: Tensor, starts: None) -> Tensor:
-        if y.dtype == dtype:
-            return kernels.maximum_backward(y, indices, kernels.cells.new(y))
-        return run(y.to(dtype), indices, None).to(y.dtype)
+        return kernels.maximum_backward(y, indices, kernels.cells.new(y))
 
     return Native(run, 0)
 

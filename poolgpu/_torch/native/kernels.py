@@ -54,7 +54,7 @@ class Kernels(NamedTuple):
             values, indices = _ADAPTIVE_MAXIMUM[at](images, self.outs)
             return self.windows.result(values), self.windows.result(indices)
         values, indices = _MAXIMUM[at](images, *self.sizes, self.dilations, self.ceil_mode)
-        if self.window.channels_last and (at or x.is_cuda):
+        if self.window.channels_last and (at or not x.is_cpu):
             # On CUDA, and in 3d, these kernels give a window of -inf too low an index.
             indices.clamp_(min=_first_cells(self.axes, self.ceil_mode, x.device))
         return self.windows.result(values), self.windows.result(indices)

@@ -17,14 +17,36 @@ from poolgpu._torch.native.base import Native, Operand
 from poolgpu._torch.native.kernels import ceil_mode, outputs
 from poolgpu._torch.tensors import new_results, part
 
+Find = Callable[[Op, Operand], Native | None]
+"""Gives the kernel for a part of the input."""
 
-def in_parts(
-    op: Op, x: Operand, whole: Native, find: Callable[[Op, Operand], Native | None]
-) -> Native | None:
-    """`whole` for some images at a time or, of a large image, for some of its rows.
 
-    `find` gives the kernel for a part.
-    """
+def in_launches(op: Op, x: Operand, whole: Native, find: Find) -> Native:
+    """`whole` for as many planes at a time as an accelerator's kernel can take."""
+    window, kept = op.window, x.planes[-1:] if op.window.channels_last else ()
+    outer = tuple(map(range, x.planes[: len(x.planes) - len(kept)]))
+    room = base.LAUNCH_CELLS // math.prod(kept) // max(map(math.prod, (window.sizes, window.outs)))
+    if window.channels_last and len(window.axes) > 2:  # One side of the grid is batch times depth.
+        room = min(room, base.GRID // max(window.sizes[0], window.outs[0]))
+    if math.prod(map(len, outer)) <= room:
+        return whole
+
+    def run(*operands: Any) -> Any:
+        results = new_results(op, operands[0])
+        for some in chunks.boxes(outer, chunks.fitting(outer, room)):
+            box = tuple([slice(each.start, each.stop) for each in some])
+            kernel = find(op, x._replace(planes=(*map(len, some), *kept)))
+            assert kernel is not None
+            made = kernel.run(*[each if each is None else each[box] for each in operands])
+            for result, values in zip(results, unpacked(made), strict=True):
+                result[box] = values
+        return packed(results)
+
+    return Native(run, whole.nanoseconds)
+
+
+def in_parts(op: Op, x: Operand, whole: Native, find: Find) -> Native | None:
+    """`whole` for some images at a time or, of a large image, for some of its rows, on a CPU."""
     first, channels = op.window.axes[0], x.planes[-1] if op.window.channels_last else 0
     nbytes = ceil_div(whole.spare_bytes * max(channels, 1), math.prod(x.planes))
     strips = [_Strip(op, range(first.out if op.transposed else first.size), range(op.sizes[0]), 0)]

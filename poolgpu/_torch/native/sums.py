@@ -7,8 +7,10 @@ from torch import Tensor
 from poolgpu._core.divisor import common_divisor
 from poolgpu._core.sums import Sum
 from poolgpu._core.tensors import working_dtype
+from poolgpu._core.window import Window
 from poolgpu._pages import on_huge_pages
 from poolgpu._torch import costs, folds
+from poolgpu._torch.devices import Kernel, trusts
 from poolgpu._torch.native import base
 from poolgpu._torch.native.base import MOST_CELLS, Native, Operand, terms
 from poolgpu._torch.native.kernels import Kernels, form_of
@@ -26,8 +28,10 @@ def whole_sum(op: Sum, x: Operand) -> Native | None:
     def spread(y: Tensor, mask: None) -> Tensor:
         return on_huge_pages(form.new(y)).copy_(y if divisor == 1 else y.to(dtype) / divisor)
 
+    is_mean = divisor == window.cells and (x.dtype == dtype or trusts("mean, half types", x.device))
+
     def add_up(x: Tensor, mask: None) -> Tensor:
-        if divisor == window.cells and (x.dtype == dtype or x.is_cuda):
+        if is_mean:
             return form.result(x.mean(dims, keepdim=True))
         return form.result(x.sum(dims, keepdim=True, dtype=dtype).div_(divisor).to(x.dtype))
 
@@ -39,19 +43,28 @@ def whole_sum(op: Sum, x: Operand) -> Native | None:
     return Native(add_up, 0) if is_quick or not x.is_cpu or cells <= folds.SERIAL_TERMS else None
 
 
+def _kernel(window: Window, transposed: bool) -> Kernel:
+    if not transposed:
+        return "avg_pool"
+    if window.placement == "adaptive" or len(window.axes) > 2:
+        return "avg_pool_backward, 3d or adaptive"
+    if window.channels_last and any(axis.begin for axis in window.axes):
+        return "avg_pool2d_backward, padded channels_last"
+    return "avg_pool2d_backward"
+
+
 def window_sum(op: Sum, x: Operand, kernels: Kernels) -> Native | None:
     division, window = kernels.division(op.divisor), kernels.window
     is_adaptive = window.placement == "adaptive"
-    is_atomic = (is_adaptive or len(window.axes) > 2) and not x.is_cpu
-    has_backward = not is_atomic and (not is_adaptive or all(adaptive_average_backward))
     if (
         division is None
-        or (op.transposed and not has_backward)
+        or not trusts(_kernel(window, op.transposed), x.device)
+        or (op.transposed and is_adaptive and not all(adaptive_average_backward))
         or terms(window, op.transposed) > MOST_CELLS
     ):
         return None
     # Forward kernels add half types in float32. Backward ones round each term, and its divisor.
-    has_halves = x.device == "cuda" or (x.device == "cpu" and len(window.axes) < 3)
+    has_halves = len(window.axes) < 3 or trusts("avg_pool3d, half types", x.device)
     is_one_term = not is_adaptive and terms(window, True) == 1 and window.cells <= MOST_CELLS
     rounds_once = not op.transposed or (is_one_term and op.divisor in (1, "padded", "real"))
     dtype = x.dtype if has_halves and rounds_once else working_dtype(x.dtype)

@@ -104,7 +104,7 @@ def gradient(op: Gradient, grad: Tensor, x: Tensor, mask: Tensor | None) -> list
     # Any cell may need any window, so the windows of whole planes are kept.
     channels = len(planes[-1]) if window.channels_last else 0
     nbytes = 4 * working_dtype(x.dtype).itemsize * math.prod(window.outs) * max(channels, 1)
-    for some in chunks.groups(planes, nbytes, channels) if x.is_cpu else [planes]:
+    for some in chunks.groups(planes, nbytes, channels, x.is_cpu):
         _Planes(op.of, some, grad, x, mask).write(part(result, *some, *map(range, window.sizes)))
     return [result]
 

@@ -1,0 +1,71 @@
+"""Which of torch's kernels keep our rules, on which device and from which release of torch.
+
+Everywhere else, and on any device that is not named here, our own tensor ops run. They use only
+elementwise ops, reductions, sorts, gathers, and scatters that write each cell once.
+
+The rows for "cuda", which is also what ROCm's devices are called, come from torch's source. "mps"
+has none, for these reasons:
+
+- its max loses NaN, and the backward of that ignores the indices, or aborts on channels_last;
+- its average lets a large cell's rounding error reach other windows;
+- its adaptive kernels are wrong unless the sizes divide, and missing in 3d;
+- each op that adds at an index does so atomically, in no fixed order.
+"""
+
+import functools
+from typing import Literal
+
+import torch
+
+Kernel = Literal[
+    "max_pool",
+    "max_pool2d_backward",
+    "adaptive_max_pool2d_backward",
+    "avg_pool",
+    "avg_pool2d_backward",
+    "avg_pool2d_backward, padded channels_last",
+    "avg_pool_backward, 3d or adaptive",
+    "avg_pool3d, half types",
+    "mean, half types",
+    "embedding_bag",
+    "scatter_add",
+    "index_put, accumulating",
+    "index_add, integers",
+    "scatter_reduce, integers",
+]
+
+_ANY = "2.11"
+TRUSTED: dict[Kernel, dict[str, str]] = {
+    # Forward, at any rank, sliding or adaptive.
+    "max_pool": {"cpu": _ANY, "cuda": _ANY},
+    "avg_pool": {"cpu": _ANY, "cuda": _ANY},
+    # These add half types in float32. A CPU's do not, or copy the input to do so.
+    "avg_pool3d, half types": {"cuda": _ANY},
+    "mean, half types": {"cuda": _ANY},
+    "max_pool2d_backward": {"cuda": _ANY},
+    "avg_pool2d_backward": {"cpu": _ANY, "cuda": _ANY},
+    # Until about 2.13, CUDA's kernel forgets the padding and sends gradients to the wrong cells.
+    "avg_pool2d_backward, padded channels_last": {"cpu": _ANY, "cuda": "2.15"},
+    # These add floats in a fixed order only on the devices named.
+    "avg_pool_backward, 3d or adaptive": {"cpu": _ANY},
+    "adaptive_max_pool2d_backward": {"cpu": _ANY},
+    "embedding_bag": {"cpu": _ANY, "cuda": _ANY},
+    "scatter_add": {"cpu": _ANY},
+    "index_put, accumulating": {"cuda": _ANY},
+    # Order does not matter to these, but not every device has them for wide integers.
+    "index_add, integers": {"cpu": _ANY, "cuda": _ANY},
+    "scatter_reduce, integers": {"cpu": _ANY, "cuda": _ANY},
+}
+WITH_FLOAT64 = {"cpu", "cuda", "meta"}
+
+
+@functools.cache
+def trusts(kernel: Kernel, device_type: str) -> bool:
+    first = TRUSTED[kernel].get(device_type)
+    return first is not None and torch.__version__ >= first
+
+
+def has_float64(device: torch.device) -> bool:
+    if device.type == "xpu":
+        return torch.xpu.get_device_properties(device).has_fp64
+    return device.type in WITH_FLOAT64

@@ -1,0 +1,47 @@
+"""The tests of `--device`, on each stand-in. A stand-in needs a process of its own."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from poolgpu._torch import devices
+from tests.devices.plugin import STAND_INS
+from tests.processes import python
+from tests.torch.support import changed
+
+_PYTEST = "import pytest; raise SystemExit(pytest.main({!r}))"
+
+
+@pytest.mark.parametrize("name", STAND_INS)
+def test_the_rules_hold_on(name):
+    run = _PYTEST.format(["-q", "--tb=short", "-p", "no:cacheprovider", "--device", name])
+    printed = python(run, timeout=1800, OMP_NUM_THREADS="1").stdout
+    assert (
+        int(re.search(rf"([\d,]+) calls were moved to {name}", printed)[1].replace(",", "")) > 500
+    )
+
+
+def test_a_missing_device_is_named():
+    with pytest.raises(AssertionError, match="--device cuda:99: "):
+        python(_PYTEST.format(["--device", "cuda:99"]))
+
+
+@pytest.mark.parametrize("device", ["xpu", "hpu", "meta", "privateuseone", "mps"])
+def test_no_kernel_is_trusted_on_a_device_that_the_table_does_not_name(device):
+    assert not any(devices.trusts(kernel, device) for kernel in devices.TRUSTED)
+
+
+@pytest.mark.parametrize(("release", "is_trusted"), [("2.13.0+cu130", False), ("2.100.0", True)])
+def test_trust_follows_the_release_of_torch(release, is_trusted):
+    with changed((torch, "__version__", type(torch.__version__)(release))):
+        assert devices.trusts("avg_pool2d_backward, padded channels_last", "cuda") is is_trusted
+
+
+@pytest.mark.parametrize("has_fp64", [False, True])
+def test_an_xpu_is_asked_whether_it_has_float64(has_fp64):
+    with changed(
+        (torch.xpu, "get_device_properties", lambda _: SimpleNamespace(has_fp64=has_fp64))
+    ):
+        assert devices.has_float64(torch.device("xpu")) is has_fp64
