@@ -22,6 +22,7 @@ from poolgpu._core.order import (
     Take,
     winner_dtype,
 )
+from poolgpu._core.reach import check_reach
 from poolgpu._core.smooth import (
     VARIANCE_GRADIENT,
     VARIANCE_TANGENT,
@@ -98,6 +99,8 @@ def _order_statistic(
     op: OrderStatistic, engine: Engine, x: Tensor, mask: Tensor | None, starts: Tensor | None
 ) -> list[Tensor]:
     window = op.window
+    if op.reducer.sorts:
+        check_reach(window, x, sorts=True)
     args = ReducerArgs(
         op.reducer, x.dtype, padding=_bits(window.padding_value, x.dtype), rank=op.own_rank
     )

@@ -22,7 +22,7 @@ _MERGED = 64
 """The most cells that a thread merges."""
 _BLOCK = 32
 _MOST_CELLS = 1 << 18
-"""A tile of several windows has no more."""
+"""A tile of several windows has no more, or no more than two windows have."""
 
 
 def _length(frame: Frame) -> int:
@@ -61,9 +61,10 @@ def _doubled(frame: Frame, at: int) -> Frame:
 def _frame(lines: Lines, rank: Rank | None) -> Frame:
     """Doubles the tile along the axis where that gains most, for as long as it gains."""
     frame = Frame(lines, (1,) * len(lines))
+    most = max(_MOST_CELLS, 2 * _length(frame))
     while True:
         larger = [_doubled(frame, at) for at, line in enumerate(lines) if line.kernel > 1]
-        able = [f for f in larger if _length(f) <= _MOST_CELLS >= math.prod(f.sizes) // 8]
+        able = [f for f in larger if _length(f) <= most >= math.prod(f.sizes) // 8]
         best = min([frame, *able], key=lambda each: _loads(each, rank))
         if best is frame:
             return frame

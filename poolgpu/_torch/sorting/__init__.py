@@ -8,6 +8,7 @@
 | `wavelet.py` | then, along one axis, finds each window's cell among them | `log(n)` |
 | `bins.py` | the same for several axes, or a footprint | `sqrt(n)` |
 | `modes.py` | the same for a mode | a window sum for each value that a tile repeats |
+| `halving.py` | a mode, where too many repeat | `log(n)` along one axis, and `sqrt(n)` in a plane |
 
 A NaN sorts first, so a window that holds one takes its first cell.
 """
@@ -19,6 +20,7 @@ from torch import Tensor
 
 from poolgpu._core.networks import selection_network
 from poolgpu._core.order import MODE, OrderStatistic
+from poolgpu._core.reach import check_reach
 from poolgpu._core.tensors import bits
 from poolgpu._torch import chunks
 from poolgpu._torch.sorting import modes, network, plans, whole
@@ -30,6 +32,7 @@ from poolgpu._torch.tensors import Ranges, new_results, part
 
 
 def statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> list[Tensor]:
+    check_reach(op.window, x, sorts=True)
     results, rank = new_results(op, x), len(op.window.axes)
     if network.serves(op, x):
         network.pool(op, x, mask, results)
@@ -79,18 +82,26 @@ def _pool_planes(
     most = chunks.fitting(grid, room // (count * plan.nbytes))
     for box in chunks.boxes(grid, most):
         tiles = Tiles(op, lines, planes, box, x, mask)
-        for each, found in zip(padded, _pool_tiles(op, plan, tiles, room), strict=True):
+        for each, found in zip(padded, _pool_tiles(op, tiles, room), strict=True):
             tiles.store(each, bits(found))
     for target, each in zip(targets, padded, strict=True):
         bits(target).copy_(part(each, *map(range, op.window.outs)).view(target.shape))
 
 
-def _pool_tiles(op: OrderStatistic, plan: plans.Plan, tiles: Tiles, room: int) -> list[Tensor]:
+def _finder(tiles: Tiles, room: int) -> Bins | Wavelet:
+    size = plans.bin_size(tiles.window, tiles.lines)
+    return Bins(tiles, size, room) if size else Wavelet(tiles, room)
+
+
+def _pool_tiles(op: OrderStatistic, tiles: Tiles, room: int) -> list[Tensor]:
     """The results as `(tiles, windows)`."""
     count, weight = tiles.among(tiles.real), None
     finds_first = op.keeps_winners or not tiles.is_exact
     if op.reducer is MODE:
-        index = modes.most_frequent(tiles, finds_first, room)[None]
+        index, is_first = modes.most_frequent(tiles, finds_first, room)
+        if finds_first and not is_first:
+            finder = _finder(tiles, room)
+            index = finder.select(finder.below(index))
     else:
         has_nan = None if tiles.nans is None else tiles.among(tiles.nans) > 0
         ranks, weight = ranks_for(op, count, tiles.taps, has_nan, tiles.cells.dtype)
@@ -101,7 +112,7 @@ def _pool_tiles(op: OrderStatistic, plan: plans.Plan, tiles: Tiles, room: int) -
                 else ranks
             )
         else:
-            finder = Bins(tiles, plan.bin, room) if plan.bin else Wavelet(tiles, room)
+            finder = _finder(tiles, room)
             index = finder.select(ranks)
             if finds_first:  # The first of the window's cells that are equal to the one found.
                 first = tiles.firsts().expand(len(ranks), -1, -1).gather(-1, index)

@@ -12,7 +12,7 @@ from torch import Tensor
 from poolgpu._core.tiles import Frame, members, pitches_of
 from poolgpu._core.window import ceil_div
 from poolgpu._torch import chunks, scratch
-from poolgpu._torch.sorting.plans import STEPS
+from poolgpu._torch.sorting.plans import STEPS, most_real
 from poolgpu._torch.sorting.tiles import SUM, Tiles, narrowest
 
 
@@ -43,8 +43,10 @@ class Bins:
         offsets[:, : tiles.size] = of_cells.expand(len(offsets), -1).gather(-1, tiles.places)
         self._offsets = offsets.view(-1, size)
 
+        # No search reaches the bins that hold only cells that do not count.
+        self._searched = ceil_div(most_real(tiles.window, tiles.size), size)
         # Counts that would take too much room are made again for each question.
-        is_small = self._count * self._origins.numel() * self._dtype.itemsize <= room // 2
+        is_small = self._searched * self._origins.numel() * self._dtype.itemsize <= room // 2
         self._kept = list(self._made()) if is_small else None
 
     def _made(self) -> Iterator[tuple[range, Tensor]]:
@@ -55,7 +57,7 @@ class Bins:
         of_places = torch.empty_like(tiles.places, dtype=self._dtype)
         bins = tiles.spread(of_places.scatter_(-1, tiles.places, of_indices), self._dtype)
         most = max(self._step_bytes // bins.nbytes, 1)
-        for some in chunks.pieces(range(1, self._count), most) if self._count > 1 else []:
+        for some in chunks.pieces(range(1, self._searched), most) if self._searched > 1 else []:
             shape, strides = (len(some), *bins.shape), (bins.numel(), *bins.stride())
             flags = scratch.dense(bins, shape, strides, self._dtype)
             torch.lt(bins, edges[some.start : some.stop].view(-1, *[1] * bins.dim()), out=flags)
@@ -79,7 +81,8 @@ class Bins:
                 torch.le(counts, own, out=is_passed)
                 passed += is_passed.mT.sum(0, dtype=self._dtype).T
                 torch.maximum(most, is_passed.mul_(counts).mT.amax(0).T, out=most)
-        return self._within(bins, wanted - before, is_rank=True) + bins.long() * self._size
+        index = self._within(bins, wanted - before, is_rank=True) + bins.long() * self._size
+        return index.clamp_(max=self._tiles.size - 1)  # An empty window's search finds no cell.
 
     def below(self, index: Tensor) -> Tensor:
         """How many of each window's cells have a lower index."""
