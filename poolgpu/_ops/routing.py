@@ -16,7 +16,7 @@ from poolgpu._core.footprint import run_count
 from poolgpu._core.norms import Norm, Weighted
 from poolgpu._core.op import Op, Operands
 from poolgpu._core.order import MAX, MEDIAN, Indices, OrderStatistic, Put
-from poolgpu._core.smooth import Gradient, Smooth, Tangent
+from poolgpu._core.smooth import Gradient, Smooth, Tangent, Variance
 from poolgpu._core.sums import Sum
 from poolgpu._core.tiles import lines_of
 from poolgpu._torch import engine as tensor_ops
@@ -52,6 +52,8 @@ def _route(op: Op, shape: torch.Size, dtype: torch.dtype) -> Route:
         return Route("torch", "laying the cells out and sending them takes as long as pooling them")
     if dtype.itemsize == 8 or window.placement == "indexed" or _has_indices(op):
         return Route("torch", "shaders have no quick way with 64-bit values or with indices")
+    if isinstance(op, Tangent) and isinstance(op.of, Variance):
+        return Route("torch", "shaders lose digits along a tangent that is itself far from 0")
     ours, theirs = estimates(op, shape, dtype)
     if all(ours <= theirs(speed) for speed in possible_speeds()):
         return _TOO_SMALL

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 import poolgpu
 from poolgpu import functional as P
 from tests.shaders.support import ADAPTERS, preferring
-from tests.watch import FULL, limited, watching
+from tests.watch import FULL, limited, shaders_winning, watching
 
 each_statistic = pytest.mark.parametrize("name", ["var", "std", "logsumexp", "soft"])
 # The derivatives of these two are made of those of the other two.
@@ -104,6 +104,15 @@ def terraces(shape, heights, dtype=torch.float32):
 def test_a_tangent_of_a_variance_a_million_from_0(any_backend):
     x, t = 1e6 + torch.tensor([0.0, 1, 3]), torch.tensor([0.3, 0.7, 0.1])
     assert_close(jvp(lambda x: P.var_pool(x, 3), (x,), (t,))[1], torch.tensor([-7 / 15]))
+
+
+@pytest.mark.parametrize("name", ["var", "std"])
+def test_by_default_the_tangent_may_be_far_from_0_too(name):
+    x = 1e5 + randn(48, 0)
+    with poolgpu.backend("auto"), shaders_winning():
+        got = jvp(pooled(name, (6,), 6), (x,), (x,))[1]
+    true = jvp(formula(name, (6,), 6), (x.double(),), (x.double(),))[1]
+    assert_close(got.double(), true, rtol=1e-5, atol=0)
 
 
 @each_statistic

@@ -129,9 +129,9 @@ def _exponent(gap: Tensor) -> tuple[Tensor, Tensor]:
 
     A CPU takes thirty times as long over a result that is too small to be normal, so those are 0.
     """
-    least = math.log(torch.finfo(gap.dtype).tiny) + 1
+    least = math.log(torch.finfo(gap.dtype).tiny) + 0.1
     exponent = gap.clamp_(least / 4, 0).mul_(4)
-    return exponent, torch.threshold_(exponent.exp(), 1.5 * math.exp(least), 0)
+    return exponent, torch.threshold_(exponent.exp(), 1.05 * math.exp(least), 0)
 
 
 def _merged(a: State, b: State, out: State | None, has_moments: bool) -> State:
