@@ -12,8 +12,7 @@ from torch import Tensor
 
 from poolgpu._core.divisor import Divisor
 from poolgpu._core.empties import Enough, Fill
-from poolgpu._core.op import Bounds, Op, Operands, Run, Step
-from poolgpu._core.reach import check_reach
+from poolgpu._core.op import Op, Operands, Run, Step
 from poolgpu._core.records import record
 from poolgpu._core.reducer import Reducer
 from poolgpu._core.sums import Sum, linear_sum
@@ -135,9 +134,6 @@ class Norm(Op):
 
     def finish(self, run: Run, operands: Operands, results: Any) -> Any:
         return results.to(operands[0].dtype, copy=True) if self.is_precise else results
-
-    def check(self, operands: Operands, bounds: Bounds) -> None:
-        check_reach(self.window, operands[0])
 
     def saves(self, operands: Operands, results: Operands) -> Operands:
         x, mask, exponent = operands

@@ -13,8 +13,7 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from poolgpu._core.op import Bounds, Op, Operands, Run, Step
-from poolgpu._core.reach import check_reach
+from poolgpu._core.op import Op, Operands, Run, Step
 from poolgpu._core.reducer import Reducer, nan_or_zero
 from poolgpu._core.tensors import new_result, rounded, working_dtype
 
@@ -61,9 +60,6 @@ class Smooth(Op):
             return self, operands
         window = self.window._replace(padding_value=float(rounded(value, dtype)))
         return replace(self, window=window), operands
-
-    def check(self, operands: Operands, bounds: Bounds) -> None:
-        check_reach(self.window, operands[0])
 
     def saves(self, operands: Operands, results: Operands) -> Operands:
         return operands

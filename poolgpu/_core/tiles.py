@@ -12,7 +12,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poolgpu._core import footprint
-from poolgpu._core.window import ceil_div
+from poolgpu._core.window import Window, ceil_div
+from poolgpu._errors import ArgumentError
+
+_MOST_TIMES = 32
+_FREE_IN_PLANE, _FREE_IN_ALL = 1 << 16, 1 << 22
+"""A footprint of up to so many cells is cheap to sort for one plane, or for all of them."""
+
+
+def check_footprint(window: Window, shape: Sequence[int]) -> None:
+    """Refuses a footprint that dwarfs an input of this `shape`, since tiles hold all its cells."""
+    if window.footprint is None:
+        return
+    planes = math.prod(shape[: -len(window.axes)])
+    most = max(_FREE_IN_PLANE, _MOST_TIMES * math.prod(window.sizes), _FREE_IN_ALL // planes)
+    if window.cells > most:
+        raise ArgumentError(
+            f"footprint has {window.cells:,} cells, but a median, a quantile or a mode of an input "
+            f"of shape {tuple(shape)} takes at most {most:,}"
+        )
 
 
 class Line(NamedTuple):

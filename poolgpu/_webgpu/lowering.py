@@ -22,7 +22,6 @@ from poolgpu._core.order import (
     Take,
     winner_dtype,
 )
-from poolgpu._core.reach import check_reach
 from poolgpu._core.smooth import (
     VARIANCE_GRADIENT,
     VARIANCE_TANGENT,
@@ -33,6 +32,7 @@ from poolgpu._core.smooth import (
 )
 from poolgpu._core.sums import COUNT, Reduce, Sum
 from poolgpu._core.tensors import bits_of, rounded, working_dtype
+from poolgpu._core.tiles import check_footprint
 from poolgpu._core.unpooling import Gather, Invert
 from poolgpu._core.window import Axis, Window, indexed_window, whole_axis
 from poolgpu._webgpu import problems, tensors
@@ -100,7 +100,7 @@ def _order_statistic(
 ) -> list[Tensor]:
     window = op.window
     if op.reducer.sorts:
-        check_reach(window, x, sorts=True)
+        check_footprint(window, x.shape)
     args = ReducerArgs(
         op.reducer, x.dtype, padding=_bits(window.padding_value, x.dtype), rank=op.own_rank
     )

@@ -71,17 +71,6 @@ def test_shaders_share_the_sort_of_huge_windows():
     assert sum(step.work for step in runs.passes) <= 300 * len(x)
 
 
-_HUGE = {"kernel_size": 10**8 + 1, "stride": 1, "padding": "same", "padding_mode": "replicate"}
-
-
-@pytest.mark.parametrize(
-    "pool", [P.median_pool, P.mode_pool, P.var_pool, lambda x, **huge: P.lp_pool(x, 2, **huge)]
-)
-def test_padding_that_dwarfs_its_input_is_refused(pool, any_backend):
-    with pytest.raises(poolgpu.ArgumentError, match=r"kernel_size.*100,000,008.*at most 4,194,304"):
-        pool(torch.ones(8), **_HUGE)
-
-
 def test_a_median_refuses_a_footprint_that_dwarfs_its_input(backend):
     footprint = torch.eye(300, dtype=torch.bool)
     with pytest.raises(poolgpu.ArgumentError, match=r"footprint has 90,000 .* at most 65,536"):

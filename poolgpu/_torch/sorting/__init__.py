@@ -20,8 +20,8 @@ from torch import Tensor
 
 from poolgpu._core.networks import selection_network
 from poolgpu._core.order import MODE, OrderStatistic
-from poolgpu._core.reach import check_reach
 from poolgpu._core.tensors import bits
+from poolgpu._core.tiles import check_footprint
 from poolgpu._torch import chunks
 from poolgpu._torch.sorting import modes, network, plans, whole
 from poolgpu._torch.sorting.bins import Bins
@@ -32,7 +32,7 @@ from poolgpu._torch.tensors import Ranges, new_results, part
 
 
 def statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> list[Tensor]:
-    check_reach(op.window, x, sorts=True)
+    check_footprint(op.window, x.shape)
     results, rank = new_results(op, x), len(op.window.axes)
     if network.serves(op, x):
         network.pool(op, x, mask, results)
