@@ -129,8 +129,6 @@ class BagSum(BagOp):
         if not x.is_floating_point():
             has_room = may_read and overflow.is_safe(self, overflow.magnitude(x), x.dtype)
             return compute(self, x) if has_room else self._in_halves(compute, x, places)
-        if x.is_meta:  # It stands for a tensor on the adapter, where the host can choose nothing.
-            return compute(replace(self, is_scaled=True), x)
         y = compute(self, x)
         if may_read and overflow.looks_finite(y):
             return y

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -47,7 +48,9 @@ def put(op: Put, y: Tensor, winners: Tensor, starts: Tensor | None) -> list[Tens
         target = part(result, *planes, *cells)
         scatter = _Scatter(sweep, planes, y, winners, starts_of(starts, planes), dtype)
         if is_direct and sweep.is_whole:
-            scatter.add(target.zero_(), cells, sweep.entries)
+            target.zero_()
+            for some in scatter.parts(sweep.entries):
+                scatter.add(target, cells, some)
         else:
             target.copy_(sweep.folded(cells, scatter.sums, fold_of(SUM, dtype))[0])
     return [result]
@@ -68,6 +71,11 @@ class _Scatter:
         self.sweep, self.planes, self.starts, self.dtype = sweep, planes, starts, dtype
         self.y, self.winners = (part(each, *planes, *sweep.entries) for each in (y, winners))
 
+    def parts(self, outs: Ranges) -> Iterable[Ranges]:
+        """The windows `outs` in order, as many at a time as a chunk has indices for."""
+        room = chunks.room(self.y, chunks.MOST_BYTES) // (8 * math.prod(map(len, self.planes)))
+        return chunks.boxes(outs, chunks.fitting(outs, room))
+
     def sums(self, box: Ranges) -> State:
         """The sum at each place in a box of cells and padding."""
         sweep = self.sweep
@@ -76,8 +84,7 @@ class _Scatter:
         held = frame or box
         sums = scratch.as_result(self.y, sweep.window, list(map(len, held)), self.dtype).zero_()
         if all(outs):
-            most = [p.extent(n, t) for p, n, t in zip(sweep.passes, *sweep.tiling[:2], strict=True)]
-            for some in chunks.boxes(outs, most):
+            for some in self.parts(outs):
                 self.add(sums, held, some, may_miss=frame is None)
         return (within(sums, held, box),)
 

@@ -209,7 +209,8 @@ def _sum(engine: Engine, op: BagSum, x: Tensor, places: Tensor) -> list[Tensor]:
     def compute(op: BagSum, x: Tensor) -> Tensor:
         return _reduced(engine, op, x, places)[0]
 
-    return [op.without_overflow(compute, x, places, not x.is_meta)]
+    # Where a tensor stays on the device, its engine has seen that no sum can overflow.
+    return [compute(op, x) if x.is_meta else op.without_overflow(compute, x, places, True)]
 
 
 def _take(engine: Engine, op: BagTake, x: Tensor, places: Tensor, winners: Tensor) -> list[Tensor]:

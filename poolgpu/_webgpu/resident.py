@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._core import overflow
-from poolgpu._core.bag_ops import BagOp
+from poolgpu._core.bag_ops import BagOp, BagSum
 from poolgpu._core.empties import Fill
 from poolgpu._core.norms import Norm
 from poolgpu._core.op import Op, Operands
@@ -140,9 +140,9 @@ class ResidentEngine(ShaderEngine):
 
     def run(self, op: Op, *operands: Any) -> Any:
         x = operands[0]
-        if overflow.may_overflow(op, x.dtype) and not overflow.is_safe(
-            op, self._magnitude, x.dtype
-        ):
+        is_mean = isinstance(op, BagSum) and op.is_mean and x.dtype != torch.float16
+        may_overflow = is_mean or overflow.may_overflow(op, x.dtype)
+        if may_overflow and not overflow.is_safe(op, self._magnitude, x.dtype):
             raise NeedsHostError
         self._magnitude = _bound(op, max(self._magnitude, abs(op.window.padding_value)))
         return super().run(op, *operands)

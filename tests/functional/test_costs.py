@@ -13,7 +13,7 @@ from poolgpu import functional as P
 from poolgpu._torch import passes, scratch
 from poolgpu.testing import check
 from poolgpu.testing._call import Call
-from tests.torch.support import ACCELERATOR, SMALL_CHUNKS, changed
+from tests.torch.support import SMALL_CHUNKS, changed, engine_ops
 from tests.torch.test_memory import peak_bytes
 from tests.watch import FULL
 
@@ -152,7 +152,7 @@ CALLS = {
     "name", ["avg_pool", "max_pool", *["var_pool", "soft_pool", "median_pool"] * FULL]
 )
 @pytest.mark.parametrize(("shape", "arguments"), CALLS.values(), ids=CALLS)
-@pytest.mark.parametrize("changes", [(), SMALL_CHUNKS, ACCELERATOR], ids=["cpu", "tiles", "gpu"])
+@pytest.mark.parametrize("changes", [(), SMALL_CHUNKS], ids=["whole", "tiles"])
 def test_windows_that_lie_mostly_in_plain_padding(name, shape, arguments, changes):
     x, dilation = randn(*shape).round(), arguments.get("dilation", 1)
     kernels = np.broadcast_to(arguments["kernel_size"], len(shape) - 2).tolist()
@@ -162,11 +162,10 @@ def test_windows_that_lie_mostly_in_plain_padding(name, shape, arguments, change
         check(getattr(P, name), Call(name, (x,), arguments))
 
 
-@pytest.mark.parametrize("changes", [(), ACCELERATOR], ids=["cpu", "gpu"])
-def test_long_fractional_windows(changes):
+def test_long_fractional_windows():
     x, samples = randn(2, 3, 6, 100).round(), randn(2, 3, 2).sigmoid()
     arguments = {"output_size": (2, 45), "return_indices": True, "_random_samples": samples}
-    with poolgpu.backend("torch"), changed(*changes):
+    with poolgpu.backend("torch"):
         got = P.fractional_max_pool2d(x, (3, 50), **arguments)
     assert_close(got, torch.nn.functional.fractional_max_pool2d(x, (3, 50), **arguments))
 
@@ -182,7 +181,19 @@ def test_long_fractional_windows(changes):
     ],
     ids=["avg", "max", "fractional", "long blur", "blur"],
 )
-@pytest.mark.parametrize("changes", [(), ACCELERATOR], ids=["cpu", "gpu"])
-def test_a_huge_kernel_takes_little_memory(pool, shape, changes):
-    with poolgpu.backend("torch"), changed(*changes, (scratch, "LEAST_BYTES", math.inf)):
+def test_a_huge_kernel_takes_little_memory(pool, shape):
+    with poolgpu.backend("torch"), changed((scratch, "LEAST_BYTES", math.inf)):
         assert peak_bytes(lambda: both_ways(pool, randn(*shape))) < 400_000
+
+
+def test_the_backward_of_a_far_dilated_max_takes_few_ops():
+    with poolgpu.backend("torch"), engine_ops() as mode:
+        both_ways(lambda x: P.max_pool(x, 2, 1, [(10**5, 10**5)], dilation=10**5), randn(8))
+    assert len(mode.ops) < 500
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_device_tensors_mean_of_segments_keeps_the_smallest_numbers(dtype):
+    x, lengths = torch.full((64,), 2.0**-125, dtype=dtype), torch.tensor([64])
+    mean = P.segment_pool(poolgpu.to_device(x), "mean", lengths=lengths)
+    assert mean.to_torch().tolist() == [2.0**-125]

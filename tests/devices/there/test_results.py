@@ -14,6 +14,7 @@ from poolgpu import functional as P
 from poolgpu import testing
 from poolgpu._torch import chunks
 from poolgpu._torch.sorting import plans
+from tests.functional import test_costs as window_costs
 from tests.onnx.test_pads import check_wide_calls
 from tests.ops.families import FAMILIES, sample
 from tests.oracle import Call, check
@@ -46,6 +47,16 @@ def test_onnxs_wide_padding():
 @pytest.mark.parametrize("given", ["lengths", "index"])
 def test_a_segments_mean_of_integers_does_not_overflow(given):
     test_costs.test_a_mean_of_integers_does_not_overflow(given, "Tensor")
+
+
+@pytest.mark.parametrize("name", ["avg_pool", "max_pool"])
+@pytest.mark.parametrize("call", window_costs.CALLS.values(), ids=window_costs.CALLS)
+def test_windows_that_lie_mostly_in_plain_padding(name, call):
+    window_costs.test_windows_that_lie_mostly_in_plain_padding(name, *call, ())
+
+
+def test_long_fractional_windows():
+    window_costs.test_long_fractional_windows()
 
 
 @each_call
