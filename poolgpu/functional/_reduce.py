@@ -22,7 +22,7 @@ from poolgpu._torch.export.recorders import live
 from poolgpu._torch_private import is_tracing, unsafe_view
 from poolgpu.functional import _empty
 from poolgpu.functional._arguments import as_flag, as_int, as_real, bad_type, bad_value
-from poolgpu.functional._operands import check_dtype, check_mask
+from poolgpu.functional._operands import check_dtype, check_mask, shape_of
 
 TORCH_INDICES = Numbering()
 FURNACE_INDICES = Numbering(bits=32)
@@ -140,7 +140,7 @@ def norm(
     is_absolute = as_flag("absolute", absolute)
     divisor: Divisor = "overhang" if window.sizing == "ceil" and not is_absolute else 1
     least = 1 if options is None else _empty.as_min_count(options["min_count"])
-    if isinstance(p, Tensor) and p.numel() == 1 and _must_stay_tensor(p):
+    if isinstance(p, Tensor) and _must_stay_tensor(p) and math.prod(list(shape_of(name, p))) == 1:
         exponent = as_exponent(name, p).reshape(())
         return pool(
             Norm(window, TENSOR_P, is_absolute, divisor, min_count=least), x, options, exponent

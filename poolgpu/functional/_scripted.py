@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._torch.export import blur, empties, norms, order, smooth, sorting, sums, unpooling
-from poolgpu._torch.export.guards import outside
+from poolgpu._torch.export.guards import least_power, outside, power_rule
 from poolgpu._torch.export.windows import along, number
 from poolgpu.functional._scripted_arguments import (
     as_finite,
@@ -86,7 +86,11 @@ def _exponent(p: Any, x: Tensor) -> Tensor:
         check_tensor("p", p, False)
         if not (p.is_floating_point() or p.dtype in [torch.int64, torch.int32]):
             raise RuntimeError("p: a tensor must hold floats, int64 or int32")
+        if not (p.is_meta or bool((sums.widened(p).abs() >= least_power(x)).all())):
+            raise RuntimeError(power_rule())
         return p
+    if abs(_power(p)) < least_power(x):
+        raise RuntimeError(power_rule())
     return number(_power(p), sums.widened(x))
 
 

@@ -23,10 +23,10 @@ T = torch.tensor
 ODD_VALUES = (
     *(None, True, False, "same", "valid", "constant", "lower"),
     *(-2, -1, 0, 1, 2, 3, 4, 7, 2**31),
-    *(-0.5, 0.0, 0.5, 1.0, 2.0, 7e4, 3.4e38, 1e39, math.inf, -math.inf, math.nan),
+    *(-0.5, 0.0, 1e-6, 0.5, 1.0, 2.0, 7e4, 3.4e38, 1e39, math.inf, -math.inf, math.nan),
     *((), (0,), (1,), (2,), (1, 1), (0, -1), (2, 3), (1, 1, 1), (2, 2, 2, 2), (0.5,), (0.5, 0.5)),
     *((None,), (None, 2), (True, 2), ((1, 1),), ((1,),), ((0, 1), (1, 0)), ((0, 1, 1),), [2, 2]),
-    *(T(-1), T(2), T(2.0), T(2.5), T([1.0, 2, 3]), T(1j)),
+    *(T(0), T(2), T(2.0), T(2.5), T([1.0, 2, 3]), T(1j)),
 )
 DTYPES = (torch.bool, torch.uint8, torch.int32, torch.int64, torch.half, torch.float64)
 DTYPES += (torch.complex64, torch.float8_e4m3fn)

@@ -85,6 +85,7 @@ CASES = {
     "footprint": (shaped_sum, ROW, *FOOTPRINTS),
     "uint8 footprint": (shaped_sum, ROW, T([1, 0]).byte(), [T([255, 0]).byte()]),
     "bool footprint": (shaped_sum, ROW, T([True, False]), [T([False, False])]),
+    "p": (P.global_lp_pool, ROW, T(2.0), [T(0.0), T(1e-6)]),
     "index": (by_index("sum"), ROW.flatten(), *INDEX),
     "index of integers": (by_index("min"), ROW.flatten().int(), *INDEX),
     "lengths": (by_lengths, torch.arange(6.0), *LENGTHS),
@@ -159,6 +160,13 @@ def test_a_trace_refuses_its_example_by_name(name):
     pool, x, _, refused = CASES[name]
     with pytest.raises(ArgumentError, match=rf"^({name.split()[0]}|mask|footprint)"):
         traced(Model(pool), (x, refused[0]))
+
+
+@each_recorder(traced, *[exported, strictly_exported] * IS_FULL)
+def test_a_power_so_near_0_that_the_model_would_lose_its_digits_is_refused(record):
+    with pytest.raises(ArgumentError, match=r"at least 0\.001.* not 1e-06"):
+        record(Model(nn.GeM(1e-6, learnable=False)), (ROW,), [()])
+    assert_fails(record(Model(P.gem_pool), (ROW, T(3.0)), [(), ()]), ROW, T(1e-6))
 
 
 def ones(*shape):

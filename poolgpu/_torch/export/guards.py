@@ -55,7 +55,7 @@ def enforced(tensors: Any, rules: Iterable[Rule]) -> Any:
     return guarded(tensors, verdict(rules, unpacked(tensors)[0]))
 
 
-# TorchScript compiles the rest, for the checks of scripts.
+# TorchScript compiles the rest, for the checks of scripts. It can read no global constant.
 
 
 def outside(x: Tensor, count: int) -> Tensor:
@@ -69,8 +69,16 @@ def not_binary(x: Tensor) -> Tensor:
     return ~((x == 0) | (x == 1))
 
 
+def least_power(x: Tensor) -> float:
+    """A norm raises a rounding error to the power `1 / p`. At this `p` that gives about 1e-3."""
+    return 1e-11 if x.dtype == torch.float64 else 1e-3
+
+
+def power_rule() -> str:
+    return "p: a recorded model needs abs(p) of at least 0.001, or of 1e-11 in float64"
+
+
 def mask_rule() -> str:
-    """It is a function, since TorchScript cannot read a global string."""
     return (
         "a float mask must hold only 0 and 1. Give `mask == 0` for an additive attention mask, or "
         "`mask != 0` to keep every nonzero cell. For a weighted mean, divide the sum of "

@@ -10,12 +10,22 @@ from poolgpu._core import footprint as footprints
 from poolgpu._core.bag_ops import BagOp
 from poolgpu._core.boxes import Bins
 from poolgpu._core.empties import Enough, Fill
+from poolgpu._core.norms import Norm
 from poolgpu._core.op import Op, Operands
 from poolgpu._core.segments import Index, Lengths
 from poolgpu._core.unpooling import Unpool
 from poolgpu._core.window import Window
-from poolgpu._torch.export.guards import Rule, mask_rule, not_binary, outside
-from poolgpu._torch.export.recorders import is_fixed, is_for_onnx, live
+from poolgpu._errors import ArgumentError
+from poolgpu._torch.export import sums
+from poolgpu._torch.export.guards import (
+    Rule,
+    least_power,
+    mask_rule,
+    not_binary,
+    outside,
+    power_rule,
+)
+from poolgpu._torch.export.recorders import is_fixed, is_for_onnx, live, wants_only_shapes
 from poolgpu._torch.export.windows import Windows, counted, number, slides
 
 
@@ -31,6 +41,11 @@ def of_values(op: Op, operands: Operands) -> Iterator[Rule]:
         yield outside(second.long(), live(op.sizes[0])), rule
     elif second is not None and second.is_floating_point():
         yield not_binary(second), f"mask: {mask_rule()}"
+    if isinstance(op, Norm):
+        if (p := operands[2]) is not None:
+            yield ~(sums.widened(p.detach()).abs() >= least_power(x)), power_rule()
+        elif abs(op.p) < least_power(x) and not wants_only_shapes():
+            raise ArgumentError(f"{power_rule()}, not {op.p:g}")
     if isinstance(footprint := op.window.footprint, Tensor):
         yield footprint.float().sum() == 0, "footprint: needs at least one true cell"
         if footprint.dtype != torch.bool:
