@@ -141,10 +141,14 @@ def _source(name: str, signature: inspect.Signature, with_indices: bool) -> str:
     lines = [f"def {name}({', '.join(heads)}):"]
     # A bare op, as in `scripted_method`. In 3d, torch would sum half types in their own precision.
     if name in ("adaptive_avg_pool1d", "adaptive_avg_pool2d"):
-        for kind in ("int", f"tuple[{', '.join(['int'] * int(words['rank']))}]"):
+        as_tuple = f"tuple[{', '.join(['int'] * int(words['rank']))}]"
+        for kind, most in (
+            ("int", "output_size"),
+            (as_tuple, "max(output_size[0], output_size[-1])"),
+        ):
             lines.append(f"if isinstance(output_size, {kind}):")
             lines.append("    if mask is None:")
-            lines.append(f"        place.check_bare_average(input, {words['rank']})")
+            lines.append(f"        place.check_bare_average(input, {words['rank']}, {most})")
             lines.append("        return torchs(input, output_size)")
     lines.append(f"read.check_tensor('input', input, {name in TORCH_FUNCTIONS})")
     for each in "kernel_size", "padding":

@@ -89,10 +89,12 @@ def check_batch(x: Tensor, rank: int, empty_channels: bool = False) -> None:
         raise RuntimeError("input: only the batch dimension may be empty")
 
 
-def check_bare_average(x: Tensor, rank: int) -> None:
-    """Refuses what only torch's adaptive average to size 1 takes. It adds just one branch."""
-    if min([x.dim() - rank, x.size(-1), x.size(-rank), int(not x.is_complex())]) < 1:
-        raise RuntimeError("input: must be real, with channels and pooled axes that are not empty")
+def check_bare_average(x: Tensor, rank: int, most_outs: int) -> None:
+    """Refuses what only torch's adaptive average takes. It adds just one branch."""
+    is_real, room = int(not x.is_complex()), (1 << 30) - most_outs
+    if min([x.dim() - rank, x.size(-1), x.size(-rank), is_real, room]) < 1:
+        rule = "must be real, with channels and pooled axes that are not empty"
+        raise RuntimeError(f"input: {rule}, and output_size must be below 2**30")
 
 
 def _pooled_dims(

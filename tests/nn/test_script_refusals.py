@@ -109,6 +109,7 @@ def test_a_script_agrees_with_eager_on_odd_calls():
         (nn.SumPool1d(2, mask=torch.ones(2, 1, 1)), (1, 1, 6), "must broadcast"),
         (nn.AdaptiveAvgPool2d(1), (3, 3), "with channels"),
         (nn.AdaptiveAvgPool2d(1), (1, 1, 0, 3), "not empty"),
+        (nn.AdaptiveAvgPool2d((1, 2**40)), (1, 3, 3), "below 2"),
         (nn.AdaptiveMaxPool1d(2), (2, 2, 2, 6), "needs 3 or 2 dimensions"),
         (nn.FractionalMaxPool3d(2, 3), (1, 4, 4, 4), "too short"),
         (nn.GeM(eps=-1.0), (1, 1, 6), "eps"),

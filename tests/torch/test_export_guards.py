@@ -142,14 +142,26 @@ def test_a_compiled_call_refuses_it(name):
             compiled(x, bad)
 
 
-@pytest.mark.parametrize("name", ["mask", "index", "lengths", "indices", "boxes to align"])
+def jagged(x, offsets):
+    return P.segment_pool(torch.nested.nested_tensor_from_jagged(x, offsets), "sum")
+
+
+UNCHECKED = {
+    name: CASES[name] for name in ("mask", "index", "lengths", "indices", "boxes to align")
+}
+UNCHECKED["jagged"] = jagged, torch.ones(5, 2), T([0, 2, 5]), [T([0, 3, 2]), T([0, 2, 6])]
+
+
+@pytest.mark.parametrize("name", UNCHECKED)
 def test_a_runtime_that_does_not_check_its_reads_gives_nan(name, monkeypatch):
-    """Like ONNX Runtime on CUDA, which reads a 0."""
-    pool, x, _, refused = CASES[name]
+    """The recorded ops run here at once, with a guard whose read never fails."""
+    pool, x, good, refused = UNCHECKED[name]
+    expected = pool(x, good)
     monkeypatch.setattr(guards, "holds", lambda broken, rule: ~broken.any().reshape(1))
     monkeypatch.setattr(export, "exporting", lambda: True)
     monkeypatch.setattr(masks, "exporting", lambda: True)
     monkeypatch.setattr(lowering, "wants_only_shapes", lambda: False)
+    assert_close(pool(x, good), expected)
     for bad in refused:
         assert pool(x, bad).isnan().all()
 

@@ -8,6 +8,8 @@
   and never divide a negative one, which the older ONNX exporter would round toward 0.
 - A program may go on to ONNX later. So they use no argument that an exporter drops, such as
   `divisor_override`.
+
+`rules.py` lists what a recorded model checks each time that it runs, and `guards.py` records that.
 """
 
 from poolgpu._torch.export import bags  # noqa: F401 (it registers its ops with `lowering`)
