@@ -48,7 +48,7 @@ def guarded(tensors: Any, is_valid: Tensor | None, otherwise: float = math.nan) 
     if is_valid is None:
         return tensors
     spoiled = [(y, otherwise if y.is_floating_point() else 0) for y in unpacked(tensors)]
-    return packed([filled(y, is_valid, number(value, y)) for y, value in spoiled])
+    return packed([filled(y, beside(is_valid, y), number(value, y)) for y, value in spoiled])
 
 
 def enforced(tensors: Any, rules: Iterable[Rule]) -> Any:
