@@ -175,12 +175,18 @@ def _mode(padding_mode: str | None) -> str:
     return "constant" if padding_mode == "zeros" else padding_mode
 
 
-def _check_axes(w: Windows, exact_fit: bool) -> None:
+def _check_axes(x: Tensor, w: Windows, exact_fit: bool) -> None:
+    cells, padded = 1.0, 1.0
     for a in w.axes:
+        cells, padded = cells * max(a.size, 1), padded * (a.begin + a.size + a.end)
         if a.out < 1:
             raise RuntimeError(f"kernel_size: an axis of {a.size} cells leaves no output")
         if exact_fit and (a.size + a.begin + a.end - span(a)) % a.stride != 0:
             raise RuntimeError(f"exact_fit: the windows do not tile an axis of {a.size} cells")
+    # This is the limit of `_bounds._check_padding`.
+    extra = padded - max(32 * cells, min(1024 * cells, 2.0**20))
+    if w.mode != "" and extra * x.numel() / cells >= 2.0**22:
+        raise RuntimeError("kernel_size: under a padding_mode, its padding dwarfs the input")
 
 
 def _kernels(kernel: Any, footprint: Tensor | None, rank: int) -> list[int]:
@@ -234,7 +240,7 @@ def windows(
     sizing = "same" if _is_same(padding) else "ceil" if ceil_mode else "floor"
     taps = None if footprint is None else footprint.to(torch.bool).to(x.device)
     w = sliding(axes, sizing, mode, value, taps)
-    _check_axes(w, exact_fit)
+    _check_axes(x, w, exact_fit)
     return _placed(x, w, mask, dims)
 
 
@@ -247,8 +253,13 @@ def blur_windows(
         for i, a in enumerate(axes):
             cells = (a.kernel + a.stride - 2) // 2
             axes[i] = Axis(a.size, 0, a.kernel, a.stride, 1, cells, cells)
-    w = sliding(axes, "same" if _is_same(padding) else "floor", _mode(padding_mode), None, None)
-    _check_axes(w, False)
+    mode = _mode(padding_mode)
+    mode = "" if mode == "constant" else mode  # Plain padding adds nothing, just as zeros do.
+    w = sliding(axes, "same" if _is_same(padding) else "floor", mode, None, None)
+    _check_axes(x, w, False)
+    kernels = [a.kernel for a in axes]
+    if max(kernels) >= 1 << 14:
+        raise RuntimeError("kernel_size: a blur's must be below 2**14")
     return _placed(x, w, None, dims)
 
 

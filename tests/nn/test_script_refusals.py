@@ -112,6 +112,8 @@ def test_a_script_agrees_with_eager_on_odd_calls():
         (nn.AdaptiveAvgPool2d((1, 2**40)), (1, 3, 3), "below 2"),
         (nn.AdaptiveMaxPool1d(2), (2, 2, 2, 6), "needs 3 or 2 dimensions"),
         (nn.FractionalMaxPool3d(2, 3), (1, 4, 4, 4), "too short"),
+        (nn.BlurPool(2**14, padding_mode=None), (8,), "below 2"),
+        (nn.SumPool(10**7, 1, "same", padding_mode="replicate"), (8,), "dwarfs"),
         (nn.GeM(eps=-1.0), (1, 1, 6), "eps"),
     ],
 )
