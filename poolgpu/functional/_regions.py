@@ -12,6 +12,7 @@ from poolgpu._core.order import MAX
 from poolgpu._core.reducer import FLOATS, ORDERED
 from poolgpu._core.window import Axis, Window
 from poolgpu._torch.export import exporting
+from poolgpu._torch.export.recorders import beside, for_float64
 from poolgpu.functional import _torchvision
 from poolgpu.functional._arguments import (
     SEQUENCES,
@@ -98,7 +99,9 @@ def _scaled(table: Tensor, spatial_scale: Any) -> tuple[Tensor, float]:
     """The boxes, and the scale that is yet to be applied to them."""
     if isinstance(spatial_scale, Tensor) and spatial_scale.numel() == 1 and exporting():
         # A trace gives a ratio of sizes as a tensor, which must follow the input.
-        return numbered(table[:, 1:].double() * spatial_scale.reshape(()), table[:, :1]), 1.0
+        table = for_float64(table)
+        scale = beside(spatial_scale.reshape(()), table)
+        return numbered(table[:, 1:].double() * scale, table[:, :1]), 1.0
     return table, as_finite("spatial_scale", spatial_scale)
 
 

@@ -17,6 +17,7 @@ CALLS = {
     "quantile": (lambda x: P.quantile_pool(x, 0.3, 3),),
     "blur": (lambda x: P.blur_pool(x, (901,), 1, "same"),),
     "roi_align": (lambda x, boxes: P.roi_align(x, boxes, 2), BOXES),
+    "scale": (lambda x, b, s: P.roi_align(x, b, 2, s), BOXES, torch.tensor(0.7)),
     "segments": (lambda x, lengths: P.segment_pool(x, "mean", lengths=lengths), LENGTHS),
 }
 if IS_FULL:
