@@ -94,7 +94,7 @@ def _in_halves(run: Run, op: Sum, x: Tensor, mask: Tensor | None) -> Tensor:
 def halves(x: Tensor) -> tuple[Tensor, Tensor]:
     """`high` and `low` of an int64 `x == high * 2**32 + low`, where `low` is not negative."""
     low = x % 4294967296
-    return torch.div(x - low, 4294967296, rounding_mode="floor"), low
+    return (x - low) // 4294967296, low
 
 
 def quotient(high: Tensor, low: Tensor, divisor: Tensor, most: int) -> Tensor:
@@ -106,10 +106,10 @@ def quotient(high: Tensor, low: Tensor, divisor: Tensor, most: int) -> Tensor:
     sign = torch.where(high + carry < 0, -1, 1)
     borrow, low = halves(low * sign)
     high, by = (high + carry) * sign + borrow, divisor.abs()
-    whole, rest = torch.div(high, by, rounding_mode="floor"), high % by
+    whole, rest = high // by, high % by
     # Long division. A small divisor leaves room for all the low bits at once.
     if most <= 2147483648:
-        whole = whole * 4294967296 + torch.div(rest * 4294967296 + low, by, rounding_mode="floor")
+        whole = whole * 4294967296 + (rest * 4294967296 + low) // by
     else:
         for _ in range(32):
             bit, low = halves(2 * low)

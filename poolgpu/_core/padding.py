@@ -75,7 +75,8 @@ class Border(NamedTuple):
 
     def stacked(self, rows: Tensor) -> Tensor:
         """Given a row for each of the `places`: a row for each of the `cells`, in each copy."""
-        copies = rows.unfold(0, len(self.cells), self.period).movedim(-1, 1)
+        shape = self.copies, len(self.cells), *rows.shape[1:]
+        copies = rows.as_strided(shape, (self.period * rows.stride(0), *rows.stride()))
         return copies.flip(1) if self.is_mirrored else copies
 
 

@@ -12,8 +12,9 @@ from poolgpu._core.norms import Norm, Power, Weighted, checked_exponent, per_cel
 from poolgpu._core.overflow import magnitude
 from poolgpu._core.tensors import bits, working_dtype
 from poolgpu._torch import chunks
+from poolgpu._torch.devices import has_float64
 from poolgpu._torch.powers import Exponent
-from poolgpu._torch.tensors import Ranges, has_float64, part
+from poolgpu._torch.tensors import Ranges, part
 
 ROOM = {torch.float32: 90, torch.float64: 900}
 """The binary exponent, up or down, that a term may reach and leave room for sums and divisors."""

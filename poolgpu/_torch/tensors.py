@@ -12,7 +12,6 @@ from poolgpu._core.tensors import bits, bits_of, constant
 from poolgpu._core.window import Window
 from poolgpu._pages import on_huge_pages
 from poolgpu._torch import scratch
-from poolgpu._torch.devices import has_float64  # noqa: F401
 
 F = TypeVar("F", bound=Callable[..., Tensor])
 

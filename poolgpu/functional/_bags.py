@@ -8,7 +8,7 @@ from poolgpu._core.bag_ops import BagOp
 from poolgpu._ops import sharded
 from poolgpu._ops.call import call
 from poolgpu.functional._bounds import AXIS_LIMIT, check_below, check_output
-from poolgpu.functional._operands import is_channels_last
+from poolgpu.functional._operands import is_channels_last, shape_of
 from poolgpu.functional._reduce import unviewed
 
 
@@ -33,6 +33,6 @@ def pool_bags(op: BagOp, x: Tensor, places: Tensor, dims: Sequence[int], name: s
         cells, bags = cells * axis.size, bags * axis.out
     moved = x.permute(*dims)
     check_below("input", x, "the number of cells over the pooled axes", cells, AXIS_LIMIT)
-    check_output(name, places, moved.shape[: -len(op.window.axes)], [bags])
+    check_output(name, places, shape_of("input", moved)[: -len(op.window.axes)], [bags])
     result = call(op, moved, places.detach())
     return unviewed(result.permute(*[dims.index(dim) for dim in range(len(dims))]))

@@ -43,6 +43,18 @@ def _check_mask(mask: Tensor, x: Tensor) -> None:
             raise RuntimeError("mask: must broadcast to the input's shape")
 
 
+def _check_plane(w: Windows) -> None:
+    """The limits of `_bounds.py` on one plane. Products are floats, which do not wrap around."""
+    cells, outs, most, stretched = 1.0, 1.0, 1.0, 1.0
+    for a in w.axes:
+        cells, outs, most = cells * a.size, outs * a.out, most * max(a.size, a.out)
+        stretched *= a.out if a.out > 4 * a.size else 1
+    if max(cells, outs) >= 2.0**31:
+        raise RuntimeError("input: a plane, here or in the output, must be below 2**31 cells")
+    if stretched > 4096 and most - 4 * (cells + outs) >= 2.0**25:
+        raise RuntimeError("output_size, padding: stretches one axis and shrinks another too far")
+
+
 def _placed(x: Tensor, w: Windows, mask: Tensor | None, dims: list[int]) -> Placed:
     if len(dims) > 8:
         raise RuntimeError(f"input: pools {len(dims)} axes, and the limit is 8")
@@ -51,6 +63,7 @@ def _placed(x: Tensor, w: Windows, mask: Tensor | None, dims: list[int]) -> Plac
             raise RuntimeError("input: a pooled axis cannot be empty")
         if max(a.size + a.begin + a.end, a.out) >= 1 << 30:
             raise RuntimeError("input: a pooled axis, padded or in the output, must be below 2**30")
+    _check_plane(w)
     order: list[int] = []
     for each in range(x.dim()):
         if each not in dims:
@@ -260,6 +273,12 @@ def blur_windows(
     kernels = [a.kernel for a in axes]
     if max(kernels) >= 1 << 14:
         raise RuntimeError("kernel_size: a blur's must be below 2**14")
+    cells = float(x.numel())
+    for a in w.axes:  # This is the limit of `_blur._check_long`.
+        lines = cells / max(a.size, 1)
+        if max(kernels) > 256 and lines * (a.begin + a.end - 2 * a.size) * a.kernel >= 2.0**29:
+            raise RuntimeError("kernel_size: the padding of so long a blur dwarfs the input")
+        cells = lines * a.out
     return _placed(x, w, None, dims)
 
 

@@ -123,7 +123,7 @@ def make_input(rng: Generator, recipe: Recipe, reducer: str, kind: str | None = 
     if dtype.is_floating_point:
         x = floats(rng, kind or _pick(rng, traits(reducer).values), recipe.shape, dtype)
     else:
-        x = _integers(rng, recipe.shape, recipe.dtype, summed=reducer in ("sum", "avg"))
+        x = _integers(rng, recipe.shape, recipe.dtype, summed=reducer == "sum")
     return _laid_out(x, recipe.layout, rng)
 
 

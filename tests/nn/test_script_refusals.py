@@ -114,6 +114,9 @@ def test_a_script_agrees_with_eager_on_odd_calls():
         (nn.FractionalMaxPool3d(2, 3), (1, 4, 4, 4), "too short"),
         (nn.BlurPool(2**14, padding_mode=None), (8,), "below 2"),
         (nn.SumPool(10**7, 1, "same", padding_mode="replicate"), (8,), "dwarfs"),
+        (nn.BlurPool(10_001, padding_mode=None), (1, 1, 8, 8), "dwarfs"),
+        (nn.AdaptiveMaxPool2d((1, 10**6)), (1, 1000, 2), "stretches"),
+        (nn.AdaptiveMaxPool2d(2**16), (1, 3, 3), "below 2"),
         (nn.GeM(eps=-1.0), (1, 1, 6), "eps"),
     ],
 )

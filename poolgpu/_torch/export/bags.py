@@ -13,6 +13,7 @@ from torch import Tensor
 from poolgpu._core.bag_ops import BagExtreme, BagOp, BagSum
 from poolgpu._core.bags import Entries, as_rows
 from poolgpu._core.boxes import Bins, SampledBins
+from poolgpu._core.overflow import halves, quotient
 from poolgpu._core.window import Axis
 from poolgpu._torch.export import empties, lowering, order, sums
 from poolgpu._torch.export.recorders import beside, for_float64, is_for_onnx, is_for_program, live
@@ -113,8 +114,9 @@ def _sum(op: BagSum, x: Tensor, places: Tensor) -> Tensor:
     rows, lengths = gathered.weighted(sums.widened(gathered.rows)), gathered.lengths()
     divisors = lengths.clamp(min=1)
     if not x.is_floating_point():
-        y = gathered.scattered(rows.long(), number(0, lengths), "sum")
-        y = sums._truncated(y, divisors) if op.is_mean else y
+        parts = halves(rows.long()) if op.is_mean else [rows.long()]
+        totals = [gathered.scattered(each, number(0, lengths), "sum") for each in parts]
+        y = quotient(totals[0], totals[1], divisors, 2**30) if op.is_mean else totals[0]
     else:
         # A segment may be too long to add up in float32. Dividing first keeps a mean finite.
         if gathered.entries.weights is None:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from poolgpu._torch.tensors import has_float64
+from poolgpu._torch.devices import has_float64
 from poolgpu._torch_private import is_scripting, is_torch_export, is_tracing
 
 

@@ -1,8 +1,11 @@
 """Sums and averages."""
 
+import math
+
 import torch
 from torch import Tensor
 
+from poolgpu._core.overflow import halves, quotient
 from poolgpu._torch import aten
 from poolgpu._torch.export.recorders import is_fixed, is_for_onnx
 from poolgpu._torch.export.traversal import State, traversal
@@ -92,18 +95,20 @@ def _terms(x: Tensor, w: Windows, mask: Tensor | None) -> Tensor:
     return padded(x if mask is None else torch.where(mask, x, zero), w, zero, w.value)
 
 
-def _truncated(sums: Tensor, divisor: Tensor) -> Tensor:
-    """Integer division toward 0. The ONNX exporters would do it in floats."""
-    quotient = sums.abs() // divisor.abs()
-    return torch.where((sums < 0) == (divisor < 0), quotient, -quotient)
+def _integer_quotients(terms: Tensor, w: Windows, divisors: Tensor, most: int) -> Tensor:
+    """The sums over their `divisors`, which are no further from 0 than `most`."""
+    high, low = halves(terms)
+    return quotient(totals(high, w), totals(low, w), divisors, most)
 
 
 def total(x: Tensor, w: Windows, mask: Tensor | None, divisor: int) -> Tensor:
     """Each window's sum over a fixed `divisor`."""
     u = widened(x)
     if not x.is_floating_point():
-        sums = totals(_terms(u, w, mask), w)
-        return sums if is_fixed(divisor) and divisor == 1 else _truncated(sums, counted(divisor, x))
+        terms, most = _terms(u, w, mask), abs(divisor) if is_fixed(divisor) else 1 << 31
+        if is_fixed(divisor) and divisor == 1:
+            return totals(terms, w)
+        return _integer_quotients(terms, w, counted(divisor, x), most)
     if is_fixed(divisor) and divisor == 1:
         if mask is None and w.kind == "floor" and _torch_has_average(u, w, True):
             return narrowed(_torchs_average(u, w, True, True) * kernel_cells(w), x)
@@ -112,7 +117,7 @@ def total(x: Tensor, w: Windows, mask: Tensor | None, divisor: int) -> Tensor:
 
 
 def _quotients(terms: Tensor, w: Windows, divisors: Tensor) -> Tensor:
-    """The sums over their `divisors`. The terms are scaled down first, lest a sum overflow."""
+    """The sums over their `divisors`. One that overflows is taken from scaled-down terms."""
     cells = kernel_cells(w)
     if is_fixed(cells):
         power = 1
@@ -120,7 +125,8 @@ def _quotients(terms: Tensor, w: Windows, divisors: Tensor) -> Tensor:
             power *= 2
         cells = power  # A power of 2 rounds nothing.
     scale = counted(cells, terms).to(terms.dtype)
-    return totals(terms / scale, w) / (divisors / scale)
+    plain, scaled = totals(terms, w) / divisors, totals(terms / scale, w) / (divisors / scale)
+    return torch.where(plain.abs() < math.inf, plain, scaled)
 
 
 def average(x: Tensor, w: Windows, mask: Tensor | None, counts_padding: bool) -> Tensor:
@@ -136,5 +142,6 @@ def average(x: Tensor, w: Windows, mask: Tensor | None, counts_padding: bool) ->
             return narrowed(unbatched(y, x, rank), x)
     terms, divisors = _terms(u, w, mask), counts(u, w, mask, counts_padding)
     if not x.is_floating_point():
-        return _truncated(totals(terms, w), divisors)
+        # Each cell that a divisor counts has been made, so there are fewer than 2**31.
+        return _integer_quotients(terms, w, divisors, 1 << 31)
     return narrowed(_quotients(terms, w, divisors), x)

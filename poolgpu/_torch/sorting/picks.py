@@ -9,7 +9,8 @@ from torch import Tensor
 
 from poolgpu._core.order import OrderStatistic, winner_dtype
 from poolgpu._core.tensors import working_dtype
-from poolgpu._torch.tensors import has_float64, keep, look_up
+from poolgpu._torch.devices import has_float64
+from poolgpu._torch.tensors import keep, look_up
 from poolgpu._torch.winners import none_of
 
 
