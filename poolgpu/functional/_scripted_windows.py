@@ -273,12 +273,12 @@ def blur_windows(
     kernels = [a.kernel for a in axes]
     if max(kernels) >= 1 << 14:
         raise RuntimeError("kernel_size: a blur's must be below 2**14")
-    cells = float(x.numel())
+    count = float(x.numel())
     for a in w.axes:  # This is the limit of `_blur._check_long`.
-        lines = cells / max(a.size, 1)
+        lines = count / max(a.size, 1)
         if max(kernels) > 256 and lines * (a.begin + a.end - 2 * a.size) * a.kernel >= 2.0**29:
             raise RuntimeError("kernel_size: the padding of so long a blur dwarfs the input")
-        cells = lines * a.out
+        count = lines * a.out
     return _placed(x, w, None, dims)
 
 
