@@ -31,6 +31,7 @@ _common = settings(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.register_profile("ci", _common, max_examples=20, derandomize=True, database=None)
+settings.register_profile("short", settings.get_profile("ci"), max_examples=6)
 # tests/properties holds at least 20 properties, each on two backends.
 settings.register_profile("long", _common, max_examples=500, derandomize=False, print_blob=True)
 settings.load_profile("ci")
@@ -68,8 +69,9 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_finish():
-    """Spare each later garbage collection a walk through the modules and the tests."""
+    """Collect garbage seldom, and with no walk through the modules and the tests."""
     gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

@@ -9,6 +9,7 @@ import io
 import logging
 import os
 import warnings
+import zipfile
 
 import onnx
 import onnxruntime
@@ -72,7 +73,8 @@ def reloaded(script):
     with _quiet():
         torch.jit.save(script, stored)
         loaded = torch.jit.load(io.BytesIO(stored.getvalue()))
-    assert not any("poolgpu::" in node.kind() for node in loaded.inlined_graph.nodes())
+    with zipfile.ZipFile(stored) as archive:
+        assert not any(b"ops.poolgpu" in archive.read(name) for name in archive.namelist())
     return loaded
 
 

@@ -10,13 +10,15 @@ from poolgpu._torch import devices
 from tests.devices.plugin import STAND_INS
 from tests.processes import python
 from tests.torch.support import changed
+from tests.watch import FULL
 
 _PYTEST = "import pytest; raise SystemExit(pytest.main({!r}))"
 
 
 @pytest.mark.parametrize("name", STAND_INS)
 def test_the_rules_hold_on(name):
-    run = _PYTEST.format(["-q", "--tb=short", "-p", "no:cacheprovider", "--device", name])
+    options = ["-q", "--tb=short", "-p", "no:cacheprovider", "--device", name]
+    run = _PYTEST.format([*options, "--hypothesis-profile", "ci" if FULL else "short"])
     printed = python(run, timeout=1800, OMP_NUM_THREADS="1").stdout
     assert (
         int(re.search(rf"([\d,]+) calls were moved to {name}", printed)[1].replace(",", "")) > 500

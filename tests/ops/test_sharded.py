@@ -15,6 +15,7 @@ from poolgpu import functional as P
 from poolgpu import onnx
 from tests.ops.families import FAMILIES, MASK, SAMPLES, sample
 from tests.processes import python
+from tests.watch import FULL
 
 POWERS = torch.tensor([2.0, 3.0])
 ONNX = {"kernel_shape": [2, 2], "strides": [2, 2]}
@@ -179,7 +180,7 @@ def run_rank(rank, store):
     def place(x, placement):
         return distribute_tensor(x, mesh, [placement], src_data_rank=None)
 
-    for backend in "webgpu", "torch", "auto":
+    for backend in "webgpu", "torch", *["auto"] * FULL:
         with poolgpu.backend(backend):
             check_every_call(mesh, place)
             check_odd_inputs(mesh, place)
