@@ -13,8 +13,7 @@ import poolgpu
 import poolgpu.functional as P
 from poolgpu import ArgumentError, nn
 from poolgpu.functional._script import _source, has_twin
-from tests.processes import in_new_process
-from tests.recorders import scripted, scripted_after_fx, to_onnx_by_tracing, traced
+from tests.recorders import scripted, scripted_after_fx, traced
 from tests.torchscript import needs_torchscript
 
 pytestmark = [needs_torchscript, pytest.mark.filterwarnings("ignore:.*torch.jit")]
@@ -158,16 +157,6 @@ def test_an_onnx_operator_says_that_it_cannot_be_scripted():
 
     with pytest.raises(RuntimeError, match=r"onnx.max_pool cannot be scripted"):
         torch.jit.script(pool)
-
-
-# ONNX's exporter inlines the compiled twins in place, which would slow every later script.
-@in_new_process()
-def test_the_script_of_a_converted_model_holds_bare_ops():
-    layers = torch.nn.MaxPool2d(3, 2, 1), torch.nn.AvgPool2d(2), torch.nn.AdaptiveAvgPool2d(1)
-    model, x = poolgpu.convert(torch.nn.Sequential(*layers)), torch.rand(1, 2, 8, 8)
-    shipped = to_onnx_by_tracing(torch.jit.script(model), (x,), [()])
-    assert shipped.op_types == ["MaxPool", "AveragePool", "GlobalAveragePool"]
-    assert_close(shipped(x), model(x))
 
 
 @pytest.mark.parametrize("pool", [P.avg_pool2d, P.avgpool2d])

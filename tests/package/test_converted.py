@@ -16,6 +16,7 @@ from torch.testing import assert_close
 
 import poolgpu
 import poolgpu.functional as P
+from tests.processes import in_new_process
 from tests.recorders import to_onnx_by_tracing
 from tests.torchscript import needs_torchscript
 from tests.watch import FULL
@@ -265,14 +266,6 @@ class TestTorchScript:
         assert_close(torch.jit.script(poolgpu.convert(nn.AvgPool2d(3, 1)))(X), plain(X))
         assert_close(pickle.loads(pickle.dumps(pool))(X), expected)
 
-    @each_way
-    def test_a_script_holds_torchs_ops_and_so_goes_on_to_onnx(self, way):
-        layers = nn.MaxPool2d(2, 1), nn.AvgPool2d(2, 1), nn.AdaptiveMaxPool2d(1)
-        with way(nn.Sequential(*layers)) as model:
-            script = torch.jit.script(model)
-        shipped = to_onnx_by_tracing(script, (X,), [()])
-        assert_close(shipped(X), model(X))
-
     def test_under_override_it_takes_an_integer_in_lp(self):
         def pool(x):
             return F.lp_pool2d(x, 2.0, 2), F.max_pool2d(x, 2, return_indices=True)
@@ -280,3 +273,21 @@ class TestTorchScript:
         with poolgpu.override():
             script = torch.jit.script(pool)
         assert_close(script(X.mul(9).long().abs()), pool(X.mul(9).long().abs()))
+
+
+# ONNX's exporter inlines the compiled twins in place, which would slow every later script.
+@needs_torchscript
+@in_new_process()
+def test_a_script_holds_torchs_ops_and_so_goes_on_to_onnx():
+    layers = (
+        nn.MaxPool2d(3, 2, 1),
+        nn.AvgPool2d(2),
+        nn.AdaptiveMaxPool2d(3),
+        nn.AdaptiveAvgPool2d(1),
+    )
+    for way in converting, overriding:
+        with way(copy.deepcopy(nn.Sequential(*layers))) as model:
+            script = torch.jit.script(model)
+        shipped = to_onnx_by_tracing(script, (X,), [()])
+        assert shipped.op_types == ["MaxPool", "AveragePool", "MaxPool", "GlobalAveragePool"]
+        assert_close(shipped(X), model(X))
