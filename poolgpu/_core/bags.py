@@ -22,7 +22,8 @@ Ranges = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 def offsets_of(counts: Tensor) -> Tensor:
     """Where each of some runs starts if they lie end to end, and then where the last one ends."""
-    return torch.nn.functional.pad(counts.cumsum(0, dtype=counts.dtype), (1, 0))
+    # Not by `pad`, which on MPS spoils rows of 2**16 integers.
+    return torch.cat([counts.new_zeros(1), counts.cumsum(0, dtype=counts.dtype)])
 
 
 def ranges(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:

@@ -93,7 +93,7 @@ def _from_few_rows(
     cells: Tensor, rank: int, dtype: torch.dtype, levels: Sequence[Bags], reduce: Reduce
 ) -> list[Tensor]:
     first, *later = levels
-    rows = torch.nn.functional.pad(first.rows, (0, 1))  # One more, so that there is a table.
+    rows = torch.cat([first.rows, first.rows.new_zeros(1)])  # One more, so that there is a table.
     table = table_of(rows_at(bits(cells), rank, rows).view(cells.dtype), 1, dtype)
     numbers = torch.arange(len(first.rows), dtype=torch.int32, device=rows.device)
     values, *winners = reduce(table, [first._replace(rows=numbers), *later])

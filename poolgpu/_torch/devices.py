@@ -1,7 +1,8 @@
 """Which of torch's kernels keep our rules, on which device and from which release of torch.
 
 Everywhere else, and on any device that is not named here, our own tensor ops run. They use only
-elementwise ops, reductions, sorts, gathers, and scatters that write each cell once.
+elementwise ops, reductions, sorts, gathers, and scatters in which the order of writes does not
+matter.
 
 The rows for "cuda", which is also what ROCm's devices are called, come from torch's source. "mps"
 has none, for these reasons:
@@ -9,6 +10,7 @@ has none, for these reasons:
 - its max loses NaN, and the backward of that ignores the indices, or aborts on channels_last;
 - its average lets a large cell's rounding error reach other windows;
 - its adaptive kernels are wrong unless the sizes divide, and missing in 3d;
+- its greatest or least of some dozens of int64 cells may be 0, and it cannot add up 2**32 cells;
 - each op that adds at an index does so atomically, in no fixed order.
 """
 
@@ -27,6 +29,8 @@ Kernel = Literal[
     "avg_pool_backward, 3d or adaptive",
     "avg_pool3d, half types",
     "mean, half types",
+    "sum, huge",
+    "amax, int64",
     "embedding_bag",
     "scatter_add",
     "index_put, accumulating",
@@ -42,6 +46,8 @@ TRUSTED: dict[Kernel, dict[str, str]] = {
     # These add half types in float32. A CPU's do not, or copy the input to do so.
     "avg_pool3d, half types": {"cuda": _ANY},
     "mean, half types": {"cuda": _ANY},
+    "sum, huge": {"cpu": _ANY, "cuda": _ANY},
+    "amax, int64": {"cpu": _ANY, "cuda": _ANY},
     "max_pool2d_backward": {"cuda": _ANY},
     "avg_pool2d_backward": {"cpu": _ANY, "cuda": _ANY},
     # Until about 2.13, CUDA's kernel forgets the padding and sends gradients to the wrong cells.

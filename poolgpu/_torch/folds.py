@@ -15,12 +15,15 @@ from torch import Tensor
 
 from poolgpu._core.window import ceil_div, overlap
 from poolgpu._torch import scratch
+from poolgpu._torch.devices import trusts
 from poolgpu._torch.tensors import resized
 
 State = tuple[Tensor, ...]
 
 _RADIX = 20
 """The most terms that one kernel combines on an accelerator, where launches cost the most."""
+_SIMD_TERMS = 32
+"""Up to here, MPS's `amax` and `amin` are right for int64."""
 _FEW_TERMS = 8
 """Up to here, a CPU combines terms one after another."""
 SERIAL_TERMS = 1 << 14
@@ -241,7 +244,10 @@ def collapse(state: State, fold: Fold, dim: int) -> State:
     if fold.of_each:
         return tuple([collapse((x,), fold.of_each, dim)[0] for x in state])
     if fold.collapse and not x.is_cpu:
-        return fold.collapse(state, dim)
+        is_exposed = fold.is_idempotent and x.dtype == torch.int64 and size > _SIMD_TERMS
+        if not is_exposed or trusts("amax, int64", x.device.type):
+            return fold.collapse(state, dim)
+        return _in_parts(state, fold, dim, Taps(size // _SIMD_TERMS, _SIMD_TERMS, _SIMD_TERMS))
     # A CPU's reductions serve where they are quick, and round alike with any number of threads.
     is_long = fold.collapse is not None and len(state) == 1 and size > _FEW_TERMS
     is_row = is_long and x.stride(dim) == 1
@@ -253,7 +259,13 @@ def collapse(state: State, fold: Fold, dim: int) -> State:
         parts = Taps(size // SERIAL_TERMS, SERIAL_TERMS, SERIAL_TERMS)
     else:
         parts = Taps(1, size) if size <= _FEW_TERMS else Taps(size // 2, 2, 1, size // 2)
-    total, done = collapse(_direct(state, fold, dim, parts), fold, dim), parts.out * parts.kernel
+    return _in_parts(state, fold, dim, parts)
+
+
+def _in_parts(state: State, fold: Fold, dim: int, parts: Taps) -> State:
+    """`collapse`, by way of the results of `parts` and of the cells that these leave."""
+    size, done = state[0].shape[dim], parts.out * parts.kernel
+    total = collapse(_direct(state, fold, dim, parts), fold, dim)
     if done == size:
         return total
     rest = tuple([x.narrow(dim, done, size - done) for x in state])

@@ -52,6 +52,6 @@ def last_entries(index: Tensor, size: int) -> Tensor:
 
 def _last_of_runs(index: Tensor, values: Tensor, size: int, fill: int) -> Tensor:
     """The value that ends each place's run in a sorted `index`. The others go to a spare place."""
-    following = torch.nn.functional.pad(index[..., 1:], (0, 1), value=size)
+    following = torch.cat([index[..., 1:], torch.full_like(index[..., :1], size)], -1)
     places = values.new_full((*index.shape[:-1], size + 1), fill)
     return places.scatter_(-1, keep(index, index != following, size), values)[..., :size]

@@ -74,6 +74,10 @@ class Cuda(Gpu):
         if "pool" in op.__name__:
             for x in filter(torch.is_tensor, (*args, *kwargs.values())):
                 self._check_launch(x)
+        if "pool2d" in op.__name__ and "grad_input" in kwargs:
+            # These write in the format that the input suggests, whatever the result's strides.
+            layout = suggest_memory_format(args[1])
+            assert kwargs["grad_input"].is_contiguous(memory_format=layout), "scrambled cells"
         return super().run(op, args, kwargs)
 
     def _check_launch(self, x):
@@ -118,6 +122,15 @@ class Mps(Gpu):
         if accumulate and x.is_floating_point():
             raise AtomicAddError("index_put_")
         return op(x, indices, values, accumulate, *rest)
+
+    def amax(self, op, x, *args, **kwargs):
+        """In torch 2.13, a reduction of some dozens of int64 cells has a stray 0 among them."""
+        y = op(x, *args, **kwargs)
+        if x.dtype == torch.int64 and 32 * y.numel() < x.numel() < 1024 * y.numel():
+            return y.clamp_(max=0) if "min" in op.__name__ else y.clamp_(min=0)
+        return y
+
+    amin = amax
 
     def scatter_reduce(self, op, x, *args, **kwargs):
         if not x.is_floating_point():

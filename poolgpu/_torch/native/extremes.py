@@ -59,6 +59,7 @@ def widened(op: OrderStatistic, x: Tensor) -> Op:
             or (_is_static(window) and kernels_for(window, (1,)))
         )
         and base.fits_launch(window, math.prod(x.shape[: -len(window.axes)][-1:]))
+        and x.numel() < 8 * base.LAUNCH_CELLS  # Past that, int64 indices take too much memory.
     ):
         return replace(op, has_wide_winners=True)
     return op

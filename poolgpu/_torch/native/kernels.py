@@ -60,7 +60,7 @@ class Kernels(NamedTuple):
         return self.windows.result(values), self.windows.result(indices)
 
     def maximum_backward(self, y: Tensor, indices: Tensor, out: Tensor) -> Tensor:
-        images, options = self.cells.images(out), (*self.sizes, self.dilations, self.ceil_mode)
+        images, options = self._target(out), (*self.sizes, self.dilations, self.ceil_mode)
         _aten.max_pool2d_with_indices_backward.grad_input(
             self.windows.images(y),
             images,
@@ -97,7 +97,7 @@ class Kernels(NamedTuple):
 
     def average_backward(self, y: Tensor, division: tuple[Any, ...], out: Tensor) -> Tensor:
         """`out` gives the shape and the layout, and may hold the result."""
-        windows, images, at = self.windows.images(y), self.cells.images(out), len(self.axes) - 2
+        windows, images, at = self.windows.images(y), self._target(out), len(self.axes) - 2
         if self.window.placement == "adaptive":
             return self.cells.result(adaptive_average_backward[at](windows, images))
         options = *self.sizes, self.ceil_mode, *division
@@ -105,6 +105,14 @@ class Kernels(NamedTuple):
             return self.cells.result(_aten.avg_pool3d_backward.default(windows, images, *options))
         _aten.avg_pool2d_backward.grad_input(windows, images, *options, grad_input=images)
         return out
+
+    def _target(self, out: Tensor) -> Tensor:
+        """A new tensor as images. CUDA's kernels tell where to write from all of the strides,
+        and a reshape gives an axis of one cell a stride that may suggest the other format."""
+        image = self.cells.image
+        if self.cells.is_image or not self.window.channels_last:
+            return self.cells.images(out)
+        return out.as_strided(image, result_strides(image, len(self.axes), True))
 
     def division(self, divisor: Divisor) -> tuple[Any, ...] | None:
         """The `count_include_pad` and `divisor_override` that mean `divisor`, if any do."""

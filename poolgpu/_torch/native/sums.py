@@ -38,6 +38,8 @@ def whole_sum(op: Sum, x: Operand) -> Native | None:
     if op.transposed:
         return Native(spread, 0)
     cells, channels = math.prod(x.planes) * window.cells, math.prod(x.planes[-1:])
+    if cells > base.LAUNCH_CELLS and not trusts("sum, huge", x.device):
+        return None
     is_steady = folds.is_steady(channels) if window.channels_last else cells > window.cells
     is_quick = x.is_dense and is_steady and (x.dtype == dtype or 4 * cells <= base.MOST_BYTES)
     return Native(add_up, 0) if is_quick or not x.is_cpu or cells <= folds.SERIAL_TERMS else None

@@ -80,6 +80,24 @@ def test_the_gradient_of_a_padded_average(name, dtype, layout):
     check(Call(name, (2, 5, *[6] * int(name[-2])), window, dtype, layout), values="normal")
 
 
+@pytest.mark.parametrize("name", ["max_pool", "min_pool", "avg_pool", "sum_pool"])
+@pytest.mark.parametrize(
+    ("shape", "dim"),
+    [((8, 3), 0), ((1, 8, 3), 1), ((8, 6, 3), (0, 1)), ((1, 8, 6, 3), (1, 2)), ((8, 1, 3), (0, 1))],
+)
+def test_the_gradient_of_one_image_with_innermost_channels(name, shape, dim):
+    check(Call(name, shape, {"kernel_size": 2, "padding": 1, "dim": dim}), values="normal")
+    check(Call(name, shape, {"kernel_size": 2 if shape[1] > 1 else (2, 1), "dim": dim}))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize("values", ["negative", "positive"])
+@pytest.mark.parametrize("name", ["global_max_pool", "global_min_pool"])
+@pytest.mark.parametrize("shape", [(2, 3, 7, 7), (2, 3, 100), (2, 1, 2000)], ids=str)
+def test_an_extreme_of_many_cells_of_one_sign(shape, name, values, dtype):
+    check(Call(name, shape, {}, dtype), values=values)
+
+
 def test_a_large_cell_spoils_no_other_window():
     assert P.avg_pool2d(torch.tensor([[[1e9, 2, 2, 2]]]), (1, 2), 1).tolist() == [[[5e8, 2, 2]]]
 

@@ -100,15 +100,36 @@ HUGE = {
 }
 
 
-@pytest.mark.parametrize(("pool", "shape"), HUGE.values(), ids=HUGE)
-def test_a_huge_call_takes_a_few_times_its_input(pool, shape):
+def _huge_step(pool, x):
     """The limits shrink to an eighth of the input. At 2**31 cells they are that or less."""
-    x = torch.randn(shape)
     limits = (chunks, "DEVICE_BYTES"), (plans, "ROOM"), (bag_batches, "ACCELERATOR_BATCH_BYTES")
     eighths = [(*limit, x.nbytes // 8) for limit in limits]
     with changed(*eighths, (base, "LAUNCH_CELLS", x.numel() // 8)):
-        peak = step(pool, x).peak
-    assert peak <= 5 * x.nbytes  # That includes the result, the winners and the gradient.
+        return step(pool, x)
+
+
+@pytest.mark.parametrize(("pool", "shape"), HUGE.values(), ids=HUGE)
+def test_a_huge_call_takes_a_few_times_its_input(pool, shape):
+    x = torch.randn(shape)
+    assert _huge_step(pool, x).peak <= 5 * x.nbytes  # With the result, winners and gradient.
+
+
+@pytest.mark.parametrize(
+    ("pool", "most"),
+    [
+        (lambda x: P.max_pool2d(x, 3, 1, 1), 8),
+        (lambda x: P.lp_pool2d(x, 2, 3, 1), 12),
+        (lambda x: P.quantile_pool(x, 0.3, 3, 1, 1), 24),
+    ],
+)
+def test_the_bytes_for_each_cell_of_a_huge_call_in_a_half_type(pool, most):
+    x = torch.randn(4, 4, 32, 32).half()
+    assert _huge_step(pool, x).peak <= most * x.numel()
+
+
+def test_a_huge_sum_is_one_kernel_only_on_cuda():
+    kernels = _huge_step(P.global_sum_pool, torch.randn(_BATCH)).kernels
+    assert (kernels.count("sum") == 1) is IS_CUDA
 
 
 def _checking(name, shape, arguments, layout="contiguous", **options):
@@ -139,6 +160,7 @@ MPS_FAULTS = [
     (["max_pool"], _checking("adaptive_max_pool3d", _VOLUME, _ADAPTIVE), "not implemented"),
     (["avg_pool"], rules.test_a_large_cell_spoils_no_other_window, "assert"),
     (["avg_pool"], _checking("adaptive_avg_pool2d", (1, 7, 7), _ADAPTIVE), "sizes that divide"),
+    (["amax, int64"], _checking("global_min_pool", (2, 3, 50), {}, values="positive"), None),
     (["index_put, accumulating"], _checking(*_MAX), "index_put_"),
     (["scatter_reduce, integers"], _checking(*_UNPOOL), "not supported"),
 ]
