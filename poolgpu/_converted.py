@@ -9,9 +9,10 @@ import functools
 import inspect
 import linecache
 import pkgutil
+import re
 from collections.abc import Callable
 from types import MethodType
-from typing import Any, Optional, Union
+from typing import Any, Union
 
 from torch import Tensor, fx
 from torch.nn import Module
@@ -19,7 +20,9 @@ from torch.nn import Module
 from poolgpu import functional, nn
 from poolgpu._drop_in import DROP_INS
 from poolgpu._errors import ArgumentError
+from poolgpu._formats import in_torchs_format
 from poolgpu._torch_private import is_scripting
+from poolgpu.functional._script import SCOPE
 from poolgpu.nn._base import Masked
 
 _NOTE = "converted by poolgpu"
@@ -185,7 +188,7 @@ def _forward(ours: Any) -> Callable[..., Any]:
     It is written as text, since TorchScript reads that, and finds no method on an instance but
     this one.
     """
-    is_masked = issubclass(ours, Masked)
+    name, is_masked = ours._function.__name__, issubclass(ours, Masked)
     inputs = list(inspect.signature((Masked if is_masked else ours).forward).parameters)[1:]
     lines = [
         f"def forward(self, {', '.join(f'{each}: {_DECLARATIONS[each]}' for each in inputs)}):",
@@ -196,18 +199,24 @@ def _forward(ours: Any) -> Callable[..., Any]:
         lines.insert(2, "        if mask is None: return ours.forward(self, input)")
         # The script is that of poolgpu's class, with the function as a global.
         _, *body = inspect.getsource(ours._scripted).splitlines()
-        lines += ["    x = input", *(line.replace("self._function", "function") for line in body)]
+        script = "\n".join(body).replace("self._function", "function")
+        if name.startswith(("lp_", "avg_")):
+            either = rf"\g<0> if self._scripts_as_torch else in_torchs_format(\g<0>, x, {name[-2]})"
+            script = re.sub(r"function\(.*\)", either, script)
+        # torch's Lp makes floats of integers.
+        floats = " if input.is_floating_point() else input * 1.0" * name.startswith("lp_")
+        lines += [f"    x = input{floats}", *script.splitlines()]
     else:
         names = ["rois" if each == "boxes" else each for each in ("input", *ours._positional)]
         arguments = ", ".join(each if each in inputs else f"self.{each}" for each in names)
         lines += ["    elif self._scripts_as_torch:", f"        return torchs({arguments})"]
         lines += ["    else:", f"        return function({arguments})"]
 
-    name, file = ours._function.__name__, f"<poolgpu: the forward of a converted {ours.__name__}>"
+    file = f"<poolgpu: the forward of a converted {ours.__name__}>"
     source = [f"{line}\n" for line in lines]
     linecache.cache[file] = 0, None, source, file
-    scope: dict[str, Any] = {"Optional": Optional, "Tensor": Tensor, "Union": Union}
-    scope |= {"is_scripting": is_scripting, "ours": ours}
+    scope: dict[str, Any] = SCOPE | {"Union": Union, "is_scripting": is_scripting, "ours": ours}
+    scope |= {"in_torchs_format": in_torchs_format}
     scope |= {"function": getattr(functional, name), "torchs": DROP_INS[name]}
     exec(compile("".join(source), file, "exec"), scope)
     scope["forward"].__module__ = __name__

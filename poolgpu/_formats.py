@@ -85,6 +85,15 @@ def formatter(name: str) -> Callable[[Tensor, Any, tuple, dict], Any]:
     return formatted
 
 
+def in_torchs_format(y: Tensor, x: Tensor, rank: int) -> Tensor:
+    """The same for a sliding average or norm `y` of `x`, in a form that TorchScript compiles."""
+    if rank < 3 and x.dim() == rank + 2:
+        images = x.unsqueeze(2) if rank == 1 else x
+        if torch.ops.aten.is_strides_like_format(images, torch.channels_last):
+            return y.movedim(1, -1).contiguous().movedim(-1, 1)
+    return y.contiguous()
+
+
 def _is_recording() -> bool:
     return is_compiling() or is_tracing()
 

@@ -8,6 +8,7 @@ import contextlib
 import io
 import logging
 import os
+import re
 import warnings
 import zipfile
 
@@ -74,7 +75,9 @@ def reloaded(script):
         torch.jit.save(script, stored)
         loaded = torch.jit.load(io.BytesIO(stored.getvalue()))
     with zipfile.ZipFile(stored) as archive:
-        assert not any(b"ops.poolgpu" in archive.read(name) for name in archive.namelist())
+        code = b"".join(archive.read(name) for name in archive.namelist() if name.endswith(".py"))
+    assert b"ops.poolgpu" not in code
+    assert not re.search(rb"def \w+\(\)", code), "`quantize_jit` crashes on such a function"
     return loaded
 
 

@@ -15,6 +15,8 @@ from poolgpu._errors import ArgumentError
 from poolgpu._torch_private import plain_tensors
 
 RULE = "each value must be 0 or 1, as it is no weight. `footprint != 0` keeps every nonzero tap"
+RUN_LIMIT = 2**17
+"""Each run costs an op, however small the input is."""
 
 
 def as_bools(footprint: Tensor | np.ndarray) -> np.ndarray:
@@ -38,6 +40,8 @@ def as_text(footprint: Tensor | np.ndarray) -> str | None:
         raise ArgumentError(
             f"footprint=<all False, of shape {taps.shape}>: needs at least one true cell"
         )
+    if taps.size >= RUN_LIMIT and (count := np.count_nonzero(_edges(taps)[1]) // 2) >= RUN_LIMIT:
+        raise ArgumentError(f"footprint has {count:,} runs of taps, and the limit is below 2**17")
     return None if taps.all() else np.where(taps, b"1", b"0").tobytes().decode()
 
 
@@ -53,13 +57,18 @@ class Run(NamedTuple):
     length: int
 
 
+def _edges(taps: np.ndarray) -> tuple[int, np.ndarray]:
+    """The axis of the runs, and along it 1 where a run starts and -1 after it ends."""
+    axis = max([at for at, size in enumerate(taps.shape) if size > 1], default=0)
+    return axis, np.diff(taps.astype(np.int8), axis=axis, prepend=np.int8(0), append=np.int8(0))
+
+
 def runs(taps: np.ndarray) -> tuple[int, list[Run]]:
     """The last axis that has several taps, and the runs along it in row-major order.
 
     A disk has as many runs as rows, so whatever costs the same for each run costs its diameter.
     """
-    axis = max([at for at, size in enumerate(taps.shape) if size > 1], default=0)
-    edges = np.diff(taps.astype(np.int8), axis=axis, prepend=0, append=0)
+    axis, edges = _edges(taps)
     starts, ends = (np.argwhere(edges == sign).tolist() for sign in (1, -1))
     return axis, [Run(tuple(a), b[axis] - a[axis]) for a, b in zip(starts, ends, strict=True)]
 

@@ -53,7 +53,7 @@ def call(name: str, op: Op, operands: Operands) -> Any:
 def _is_plain(operands: Operands, is_differentiated: bool) -> bool:
     """Whether the only operand is an ordinary CPU tensor, under no more than plain autograd."""
     x = operands[0]
-    if not x.is_cpu or needs_dispatcher(x) or x.numel() > tiny.MOST_CELLS:
+    if not x.is_cpu or needs_dispatcher(x) or x.numel() > tiny.MOST_CELLS or x.is_neg():
         return False
     for operand in operands[1:]:
         if operand is not None:

@@ -75,7 +75,10 @@ def fold_of(reducer: Reducer, dtype: torch.dtype) -> Fold:
 
 
 def divide(x: Tensor, by: Tensor, out: Tensor | None = None) -> Tensor:
-    return torch.div(x, by, rounding_mode=None if x.is_floating_point() else "trunc", out=out)
+    if x.is_floating_point():
+        return torch.div(x, by, out=out)
+    # A processor traps on the least int64 over -1, which ends the process.
+    return torch.div(x, by.abs(), rounding_mode="trunc", out=out).mul_(by.sign())
 
 
 def divisor_of(

@@ -105,9 +105,8 @@ _TYPES = {
     "_random_samples": "Optional[Tensor]",
     "padding_mode": "Optional[str]",
 }
-_SCOPE: dict[str, Any] = {
-    "__name__": __name__,
-    **{"Any": Any, "Optional": Optional, "Tensor": torch.Tensor},
+SCOPE: dict[str, Any] = {
+    **{"Any": Any, "Optional": Optional, "Tensor": torch.Tensor, "torch": torch},
     **{"read": _scripted_arguments, "place": _scripted_windows, "run": _scripted},
     **{"order": order, "sorting": sorting, "sums": sums},
 }
@@ -171,7 +170,7 @@ def _defined(name: str, title: str, source: str, torchs: Twin | None) -> Twin:
     """The function `name` that `source` defines, in a form whose text `inspect` can find."""
     file = f"<poolgpu: {title} for TorchScript>"
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    scope: dict[str, Any] = _SCOPE | {"torchs": torchs}
+    scope: dict[str, Any] = SCOPE | {"__name__": __name__, "torchs": torchs}
     exec(compile(source, file, "exec"), scope)
     return scope[name]
 
@@ -192,10 +191,16 @@ def scripted_method(name: str, positional: Sequence[str], keywords: Sequence[str
     plain = ", ".join(f"self.{each}" for each in positional)
     options = [f"{each}=self.{each}" for each in keywords if each != "footprint"]
     call = f"return self._function({', '.join(filter(None, ['x', plain, *options]))}, mask=given"
+    check = "pass"
+    if _family(name) == "avg":  # It only raises: ONNX's exporter cannot take a second result.
+        means = f"torchs(x, {plain}), torchs(x.double(), {plain})"
+        check = f"if x.dtype == torch.int64: run.check_mean({means})"
     source = (
         "def _scripted(self, x: Tensor, mask: Optional[Tensor]):\n"
         "    if self._scripts_as_torch:\n"
-        f"        if mask is None: return torchs(x, {plain})\n"
+        "        if mask is None:\n"
+        f"            {check}\n"
+        f"            return torchs(x, {plain})\n"
         "    if mask is not None and self.mask is not None:\n"
         "        raise RuntimeError('mask: this module has a mask of its own; give only one')\n"
         "    given = self.mask if mask is None else mask\n"

@@ -47,6 +47,12 @@ def average(at: Placed, count_include_pad: bool, divisor_override: Any) -> Tenso
     return sums.total(x, at.w, mask, divisor)
 
 
+def check_mean(mean: Tensor, in_floats: Tensor) -> None:
+    """Refuses torch's `mean` of int64 if a sum wrapped around, which moves it by over 2**33."""
+    if bool(((mean - in_floats).abs() > 2.0**30).any()):
+        raise RuntimeError("input: a sum overflows int64 in this module. Script the function")
+
+
 def mean(at: Placed) -> Tensor:
     """Unlike a sliding average, an adaptive or global one takes no integers."""
     return sums.average(at.x if at.x.is_quantized else _floats(at), at.w, at.mask, at.mask is None)

@@ -163,7 +163,8 @@ def test_padding_repeats_an_axis_as_often_as_it_takes(name, mode):
 
 
 @pytest.mark.parametrize("name", ["auto", None])
-def test_a_lazily_negated_input_has_its_own_values(name, backend):
-    x = torch.arange(400_000.0)[None]
+@pytest.mark.parametrize("cells", [8, 400_000])
+def test_a_lazily_negated_input_has_its_own_values(cells, name, backend):
+    x = torch.arange(float(cells))[None]
     with poolgpu.backend(name or backend):
         assert torch.equal(P.max_pool1d(torch._neg_view(x), 2), -x[:, ::2])

@@ -197,3 +197,10 @@ def test_a_device_tensors_mean_of_segments_keeps_the_smallest_numbers(dtype):
     x, lengths = torch.full((64,), 2.0**-125, dtype=dtype), torch.tensor([64])
     mean = P.segment_pool(poolgpu.to_device(x), "mean", lengths=lengths)
     assert mean.to_torch().tolist() == [2.0**-125]
+
+
+@pytest.mark.parametrize("name", ["max_pool", "avg_pool", "median_pool"])
+def test_a_footprint_of_countless_runs_is_refused(name, backend):
+    checkerboard = (torch.arange(601)[:, None] + torch.arange(601)) % 2
+    with pytest.raises(ArgumentError, match="footprint has 180,600 runs"):
+        getattr(P, name)(torch.ones(1, 1, 8, 8), None, 1, "same", footprint=checkerboard)

@@ -102,6 +102,13 @@ def test_the_mean_of_timestamps(any_backend):
     assert P.avg_pool(torch.full((8,), STAMP), 8).tolist() == [STAMP]
 
 
+@pytest.mark.parametrize("divisor", [-1, -2])
+def test_a_negative_divisor_at_the_end_of_int64(divisor, any_backend):
+    for cell in 2**62, -(2**62) + (divisor == -1):
+        mean = P.avg_pool(torch.tensor([cell, cell]), 2, divisor_override=divisor)
+        assert mean.tolist() == [2 * cell // divisor]
+
+
 def test_the_mean_of_timestamps_on_the_adapter():
     stamps = poolgpu.to_device(torch.full((8,), STAMP // 4))
     assert P.avg_pool(P.sum_pool(stamps, 4, 1), 5).to_torch().tolist() == [STAMP]

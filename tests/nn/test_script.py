@@ -122,6 +122,14 @@ def test_a_footprint_that_a_script_cannot_hold_is_not_dropped():
         scripted(module)
 
 
+@pytest.mark.parametrize("module", [nn.AvgPool1d(8), poolgpu.convert(torch.nn.AvgPool2d((1, 8)))])
+def test_a_bare_average_refuses_a_sum_that_overflows(module):
+    stamp, script = 1_760_000_000_000_000_000, scripted(module)
+    assert script(torch.full((1, 1, 8), stamp // 2 + 1)).item() == stamp // 2 + 1
+    with pytest.raises(torch.jit.Error, match="overflows int64"):
+        script(torch.full((1, 1, 8), stamp))
+
+
 def test_a_mask_comes_with_the_call_or_the_module():
     x, mask = torch.tensor([[1.0, 2.0]]), torch.tensor([1, 0])
     assert scripted(nn.MaxPool1d(2))(x, mask).item() == 1

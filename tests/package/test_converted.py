@@ -266,6 +266,20 @@ class TestTorchScript:
         assert_close(torch.jit.script(poolgpu.convert(nn.AvgPool2d(3, 1)))(X), plain(X))
         assert_close(pickle.loads(pickle.dumps(pool))(X), expected)
 
+    @pytest.mark.parametrize(
+        ("pool", "x"),
+        [
+            (nn.LPPool1d(2, 2), X[0].mT.contiguous().mT),
+            (nn.LPPool2d(2, 2), X.to(memory_format=torch.channels_last)),
+            (nn.LPPool2d(2, 2), X.mul(9).long()),
+            (nn.AvgPool2d(2, divisor_override=3), X.to(memory_format=torch.channels_last)),
+        ],
+    )
+    def test_a_script_of_our_ops_has_torchs_format_and_dtype(self, pool, x):
+        script = torch.jit.script(poolgpu.convert(copy.deepcopy(pool)))
+        with torch.jit.optimized_execution(False):
+            assert_close(script(x), pool(x), check_stride=True)
+
     def test_under_override_it_takes_an_integer_in_lp(self):
         def pool(x):
             return F.lp_pool2d(x, 2.0, 2), F.max_pool2d(x, 2, return_indices=True)
@@ -273,6 +287,21 @@ class TestTorchScript:
         with poolgpu.override():
             script = torch.jit.script(pool)
         assert_close(script(X.mul(9).long().abs()), pool(X.mul(9).long().abs()))
+
+
+@needs_torchscript
+@in_new_process()
+def test_quantize_jit_gives_the_plain_result_or_an_error():
+    from torch.ao.quantization import get_default_qconfig, quantize_jit
+
+    def quantized(model):
+        script = torch.jit.script(model.eval())
+        return quantize_jit(script, {"": get_default_qconfig()}, lambda m, x: m(x), [X])(X)
+
+    averages = nn.Sequential(*network()[:1], *network()[2:])
+    assert torch.equal(quantized(averages), quantized(poolgpu.convert(averages)))
+    with pytest.raises(RuntimeError, match="observed consistently"):  # A max may be given a mask.
+        quantized(poolgpu.convert(network()))
 
 
 # ONNX's exporter inlines the compiled twins in place, which would slow every later script.

@@ -74,11 +74,11 @@ def least_power(x: Tensor) -> float:
     return 1e-11 if x.dtype == torch.float64 else 1e-3
 
 
-def power_rule() -> str:
+def power_rule(_: int = 0) -> str:
     return "p: a recorded model needs abs(p) of at least 0.001, or of 1e-11 in float64"
 
 
-def mask_rule() -> str:
+def mask_rule(_: int = 0) -> str:
     return (
         "a float mask must hold only 0 and 1. Give `mask == 0` for an additive attention mask, or "
         "`mask != 0` to keep every nonzero cell. For a weighted mean, divide the sum of "

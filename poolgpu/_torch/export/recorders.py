@@ -17,14 +17,14 @@ def exporting() -> bool:
     return is_torch_export() or is_tracing()
 
 
-def is_for_program() -> bool:
+def is_for_program(_: int = 0) -> bool:
     """Whether `torch.export` is recording. TorchScript skips a branch only in just this form."""
     if not is_scripting():
         return is_torch_export()
     return False
 
 
-def is_for_onnx() -> bool:
+def is_for_onnx(_: int = 0) -> bool:
     if not is_scripting():
         return torch.onnx.is_in_onnx_export()
     return False
