@@ -2,14 +2,17 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from poolgpu import _drop_in, _moved, functional, nn, onnx  # noqa: F401 (`_moved` acts on import)
-from poolgpu._convert import convert, revert
+from poolgpu import _moved, functional, nn, onnx
+from poolgpu._compat import drop_in as _drop_in
+from poolgpu._compat.convert import convert, revert
+from poolgpu._compat.patch import install_methods, override
+from poolgpu._dispatch.backend import backend, set_backend
+from poolgpu._dispatch.device_tensor import DeviceTensor, to_device
+from poolgpu._engines.webgpu.device import adapter_info
 from poolgpu._errors import ArgumentError, DeviceError
 from poolgpu._explain import explain
-from poolgpu._ops.backend import backend, set_backend
-from poolgpu._patch import install_methods, override
-from poolgpu._resident import DeviceTensor, to_device
-from poolgpu._webgpu.device import adapter_info
+
+__version__ = "0.1.0"
 
 __all__ = [
     "ArgumentError",
@@ -42,6 +45,8 @@ for _function in (
     to_device,
 ):
     _function.__module__ = __name__
+
+_moved.install()
 
 if not _TYPE_CHECKING:
 

@@ -1,19 +1,26 @@
-"""Keeps pickles of release 0.1 loading. They name these private modules, which no longer exist."""
+"""Keeps old pickles loading. They name private modules that have since moved."""
 
+import pkgutil
 import sys
 from types import ModuleType
 
-from poolgpu._ops.backend import backend, set_backend
-from poolgpu._webgpu.device import AdapterInfo, adapter_info
-
-_CONTENTS: dict[str, dict[str, object]] = {
-    "poolgpu._backends": {},
-    "poolgpu._backends.choice": {"backend": backend, "set_backend": set_backend},
-    "poolgpu._device": {},
-    "poolgpu._device.adapters": {"AdapterInfo": AdapterInfo},
-    "poolgpu._device.device": {"adapter_info": adapter_info},
+_MOVED = {
+    "_backends.choice": "poolgpu",
+    "_convert": "poolgpu",
+    "_patch": "poolgpu",
+    "_device.device": "poolgpu",
+    "_device.adapters": "poolgpu._engines.webgpu.device",
+    "_webgpu.device.adapters": "poolgpu._engines.webgpu.device",
 }
+"""Each old module, and the one that now has the names which pickles took from it."""
 
-for _name, _contents in _CONTENTS.items():
-    sys.modules[_name] = ModuleType(_name)
-    vars(sys.modules[_name]).update(_contents)
+
+def install() -> None:
+    for old, new in _MOVED.items():
+        name = "poolgpu"
+        for part in old.split("."):  # `pickle` imports a module's packages too.
+            name = f"{name}.{part}"
+            sys.modules.setdefault(name, ModuleType(name))
+        vars(sys.modules[name]).update(
+            (key, value) for key, value in vars(pkgutil.resolve_name(new)).items() if key[0] != "_"
+        )

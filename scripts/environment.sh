@@ -55,7 +55,7 @@ build_packages() {
 # OpenGL does not count: it has no float64, and copies every result.
 has_adapter() {
     local answer
-    answer=$(python -c 'from poolgpu._webgpu.device import list_adapters
+    answer=$(python -c 'from poolgpu._engines.webgpu.device import list_adapters
 print(any(adapter.backend != "OpenGL" for adapter in list_adapters()))') || exit
     [ "$answer" = True ]
 }
@@ -95,7 +95,7 @@ use_conda_mesa() {
 
 install_system_mesa() {
     local command
-    command=$(python -c 'from poolgpu._webgpu.device import install_command; print(install_command())')
+    command=$(python -c 'from poolgpu._engines.webgpu.device import install_command; print(install_command())')
     if [[ $command == sudo* ]] && [ "$(id -u)" = 0 ]; then
         command=${command//sudo /}
     elif [[ $command != sudo* ]] || ! sudo -n true 2>/dev/null; then

@@ -78,7 +78,7 @@ def pytest_collection_finish():
 def _strict_device():
     """Fill buffers with junk, so that a cell which no shader writes shows. All shaders compile."""
     from poolgpu import DeviceError
-    from poolgpu._webgpu.device import get_device
+    from poolgpu._engines.webgpu.device import get_device
     from tests.watch import all_compiling
 
     # With no adapter, the tests that need one fail by themselves.
@@ -118,6 +118,24 @@ def any_backend(request):
 
     with poolgpu.backend(request.param):
         yield request.param
+
+
+@pytest.fixture
+def on_tensor_ops():
+    import poolgpu
+
+    with poolgpu.backend("torch"):
+        yield
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The calls that reach poolgpu."""
+    from poolgpu._dispatch import eager
+
+    seen, call = [], eager.call
+    monkeypatch.setattr(eager, "call", lambda *given: seen.append(given) or call(*given))
+    return seen
 
 
 @pytest.fixture

@@ -1,14 +1,14 @@
 """Puts profiles in force, and takes them out again."""
 
-from poolgpu._ops import routing
-from poolgpu._webgpu import profile_store
-from poolgpu._webgpu.device import planned_adapter
-from poolgpu._webgpu.profile import Identity, Profile
+from poolgpu._dispatch import routing
+from poolgpu._engines.webgpu import profile_store
+from poolgpu._engines.webgpu.device import planned_adapter
+from poolgpu._engines.webgpu.profile import Identity, Profile
 
 
 def as_a_new_process():
     """Forgets all that was read from files."""
-    for cached in profile_store._places, profile_store._stored, profile_store.tuned, routing._route:
+    for cached in profile_store._places, profile_store._stored, profile_store.tuned, routing.route:
         cached.cache_clear()
     profile_store._warned.clear()
 

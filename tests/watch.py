@@ -4,12 +4,12 @@ import contextlib
 import os
 from unittest import mock
 
-from poolgpu._ops import routing
-from poolgpu._torch import tiny
-from poolgpu._webgpu import transfer
-from poolgpu._webgpu.device import get_device
-from poolgpu._webgpu.engine import ShaderEngine
-from poolgpu._webgpu.speeds import SPEEDS, Speed
+from poolgpu._dispatch import routing
+from poolgpu._engines.tensor import tiny
+from poolgpu._engines.webgpu import transfer
+from poolgpu._engines.webgpu.device import get_device
+from poolgpu._engines.webgpu.runner import Runner
+from poolgpu._engines.webgpu.speeds import SPEEDS, Speed
 
 FULL = os.environ.get("POOLGPU_TEST_FULL") == "1"
 
@@ -20,7 +20,7 @@ def shaders_winning():
     with (
         mock.patch.dict(SPEEDS, dict.fromkeys(SPEEDS, Speed(-1, 0, 0))),
         mock.patch.object(routing, "FEW_CELLS", 0),
-        mock.patch.object(routing, "_route", routing._route.__wrapped__),
+        mock.patch.object(routing, "route", routing.route.__wrapped__),
         mock.patch.object(tiny, "MOST_CELLS", 0),
     ):
         yield
@@ -69,4 +69,4 @@ def limited(**limits):
 
 def forcing(*variants):
     """A context in which `variants` take every problem that they can, in this order."""
-    return mock.patch.object(ShaderEngine, "forced", variants)
+    return mock.patch.object(Runner, "forced", variants)

@@ -2,20 +2,20 @@
 
 import textwrap
 
-from poolgpu import _torch_private
 from poolgpu._cli import devices, machine
 from poolgpu._cli.markdown import table
-from poolgpu._webgpu import profile_store
-from poolgpu._webgpu.device import AdapterInfo, get_device, install_command, list_adapters
-from poolgpu._webgpu.profile import Identity
+from poolgpu._engines.webgpu import profile_store
+from poolgpu._engines.webgpu.device import AdapterInfo, get_device, install_command, list_adapters
+from poolgpu._engines.webgpu.profile import Identity
+from poolgpu._platform import torch_private
 from poolgpu.shaders._tuning import CHOICES
 
 
 def run() -> None:
     """Prints as much as it can before the device is opened, since that may be what fails."""
     print(machine.versions_line(machine.versions()), end="\n\n", flush=True)
-    for name in _torch_private.MISSING:
-        print(f"This torch lacks {name}, so: {_torch_private.COSTS[name]}.", end="\n\n")
+    for name in torch_private.MISSING:
+        print(f"This torch lacks {name}, so: {torch_private.COSTS[name]}.", end="\n\n")
     found = [f"{each} ({devices.model(each)})" for each in devices.accelerators()]
     print(f"torch's accelerators: {', '.join(found) or 'none'}", end="\n\n", flush=True)
     if adapters := list_adapters():

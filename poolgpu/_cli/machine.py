@@ -11,9 +11,9 @@ from typing import Any, NotRequired, TypedDict
 import torch
 
 from poolgpu._cli import devices
+from poolgpu._engines.webgpu import profile, profile_store
+from poolgpu._engines.webgpu.device import AdapterInfo, adapter_info, install_command, list_adapters
 from poolgpu._errors import DeviceError
-from poolgpu._webgpu import profile, profile_store
-from poolgpu._webgpu.device import AdapterInfo, adapter_info, install_command, list_adapters
 
 _PACKAGES = (
     *("poolgpu", "torch", "wgpu", "numpy", "onnxruntime", "onnxruntime-ep-webgpu"),

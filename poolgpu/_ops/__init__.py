@@ -1,1 +1,1 @@
-"""Carries any `Op` through autograd, vmap, compile and export to an engine."""
+"""What a call asks for, as frozen values with their rules. No engine is known here."""

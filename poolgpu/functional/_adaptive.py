@@ -5,19 +5,14 @@ from typing import Any, SupportsIndex
 
 from torch import Tensor
 
-from poolgpu._core.order import MAX
-from poolgpu._core.window import Window, adaptive_axis
-from poolgpu.functional import _reduce
-from poolgpu.functional._arguments import SEQUENCES, as_int, bad_value, check_length, listed
-from poolgpu.functional._bounds import Blame, check_window
-from poolgpu.functional._operands import (
-    batch_shape,
-    check_filled,
-    is_channels_last,
-    shape_of,
-)
-from poolgpu.functional._public import at_each_rank, at_rank
-from poolgpu.functional._reduce import Pooled
+from poolgpu._arguments import reducers
+from poolgpu._arguments.limits import Blame, check_window
+from poolgpu._arguments.operands import batch_shape, check_filled, is_channels_last, shape_of
+from poolgpu._arguments.reducers import Pooled
+from poolgpu._arguments.values import SEQUENCES, as_int, bad_value, check_length, listed
+from poolgpu._ops.geometry.window import Window, adaptive_axis
+from poolgpu._ops.order import MAX
+from poolgpu._publish.functions import at_each_rank, at_rank
 
 __all__ = ["adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"]
 __all__ += ["adaptive_max_pool1d", "adaptive_max_pool1d_with_indices"]
@@ -69,8 +64,8 @@ def _adaptive_avg_pool(
         check_filled("input", input, shape[-rank:], "a pooled axis cannot be empty")
     else:
         batch_shape(input, rank, empty_channels=rank < 3 or len(shape) == rank + 1)
-    _reduce.check_averaged(input)
-    return _reduce.average(input, _window(input, shape, rank, output_size), _reduce.masked(mask))
+    reducers.check_averaged(input)
+    return reducers.average(input, _window(input, shape, rank, output_size), reducers.masked(mask))
 
 
 def _adaptive_max_pool(
@@ -88,7 +83,7 @@ def _adaptive_max_pool(
     """
     shape = batch_shape(input, rank, empty_channels=len(shape_of("input", input)) == rank + 1)
     window = _window(input, shape, rank, output_size)
-    return _reduce.order_statistic(input, window, MAX, _reduce.masked(mask), return_indices)
+    return reducers.order_statistic(input, window, MAX, reducers.masked(mask), return_indices)
 
 
 def _with_indices(

@@ -4,19 +4,18 @@ from typing import Any
 
 from torch import Tensor
 
-from poolgpu._core.reducer import FLOATS
-from poolgpu._core.sums import Sum
-from poolgpu._core.tensors import working_dtype
-from poolgpu._core.window import MAX_BINOMIAL, Axis, Window
-from poolgpu._ops.call import call
-from poolgpu._torch.export import exporting
-from poolgpu._torch.export.recorders import live
-from poolgpu.functional._any_rank import place, pooled_dims
-from poolgpu.functional._arguments import Ints, Padding, Sizes, as_int, per_axis, strides_or_kernel
-from poolgpu.functional._bounds import check_below
-from poolgpu.functional._operands import check_dtype
-from poolgpu.functional._options import DEFAULTS
-from poolgpu.functional._public import public
+from poolgpu._arguments.any_rank import place, pooled_dims
+from poolgpu._arguments.limits import check_below
+from poolgpu._arguments.operands import check_dtype
+from poolgpu._arguments.options import DEFAULTS
+from poolgpu._arguments.values import Ints, Padding, Sizes, as_int, per_axis, strides_or_kernel
+from poolgpu._dispatch.call import call
+from poolgpu._ops.geometry.window import MAX_BINOMIAL, Axis, Window
+from poolgpu._ops.reducer import FLOATS
+from poolgpu._ops.sums import Sum
+from poolgpu._ops.tensors import working_dtype
+from poolgpu._platform.recorders import exporting, live
+from poolgpu._publish.functions import public
 
 __all__ = ["blur_pool"]
 

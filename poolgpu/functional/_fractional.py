@@ -8,16 +8,18 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from poolgpu._core.order import MAX
-from poolgpu._core.reducer import FLOATS, ORDERED
-from poolgpu._core.window import Axis, Window
-from poolgpu._ops import autocast, sharded
-from poolgpu._torch.export import fractional, guards
-from poolgpu._torch.export.recorders import TracedSize, exporting, is_symbolic, live
-from poolgpu._torch.export.windows import counted
-from poolgpu._torch_private import is_tracing
-from poolgpu.functional import _reduce
-from poolgpu.functional._arguments import (
+from poolgpu._arguments import reducers
+from poolgpu._arguments.limits import Blame, check_window
+from poolgpu._arguments.operands import (
+    batch_shape,
+    check_device,
+    check_dtype,
+    device_beside,
+    is_channels_last,
+    shape_of,
+)
+from poolgpu._arguments.reducers import Pooled
+from poolgpu._arguments.values import (
     SEQUENCES,
     Ints,
     as_real,
@@ -27,17 +29,15 @@ from poolgpu.functional._arguments import (
     listed,
     per_axis,
 )
-from poolgpu.functional._bounds import Blame, check_window
-from poolgpu.functional._operands import (
-    batch_shape,
-    check_device,
-    check_dtype,
-    device_beside,
-    is_channels_last,
-    shape_of,
-)
-from poolgpu.functional._public import at_rank
-from poolgpu.functional._reduce import Pooled
+from poolgpu._dispatch import autocast, sharded
+from poolgpu._export import fractional, guards
+from poolgpu._export.windows import counted
+from poolgpu._ops.geometry.window import Axis, Window
+from poolgpu._ops.order import MAX
+from poolgpu._ops.reducer import FLOATS, ORDERED
+from poolgpu._platform.recorders import TracedSize, exporting, is_symbolic, live
+from poolgpu._platform.torch_private import is_tracing
+from poolgpu._publish.functions import at_rank
 
 __all__ = ["fractional_max_pool2d", "fractional_max_pool2d_with_indices"]
 __all__ += ["fractional_max_pool3d", "fractional_max_pool3d_with_indices"]
@@ -187,7 +187,7 @@ def _fractional_max_pool(
     columns = fractional.columns(rank)
     place = _exported_starts if exporting() else _starts
     starts = [place(samples[..., columns[i], None], window.axes[i]) for i in range(rank)]
-    pooled = _reduce.order_statistic(
+    pooled = reducers.order_statistic(
         input, window, MAX, None, return_indices, starts=torch.cat(starts, -1)
     )
     if not exporting():

@@ -4,13 +4,13 @@ from typing import Unpack
 
 from torch import Tensor
 
-from poolgpu._core.order import MAX
-from poolgpu.functional import _reduce
-from poolgpu.functional._arguments import Ints, Padding
-from poolgpu.functional._options import DilatedOptions, LpOptions
-from poolgpu.functional._public import at_each_rank, public
-from poolgpu.functional._reduce import FURNACE_INDICES, Pooled
-from poolgpu.functional._spelling import furnace_placed, furnace_window
+from poolgpu._arguments import reducers
+from poolgpu._arguments.furnace import furnace_placed, furnace_window
+from poolgpu._arguments.options import DilatedOptions, LpOptions
+from poolgpu._arguments.reducers import FURNACE_INDICES, Pooled
+from poolgpu._arguments.values import Ints, Padding
+from poolgpu._ops.order import MAX
+from poolgpu._publish.functions import at_each_rank, public
 
 __all__ = ["avgpool", "avgpool1d", "avgpool2d", "avgpool3d"]
 __all__ += ["lppool", "lppool1d", "lppool2d", "lppool3d"]
@@ -41,7 +41,7 @@ def _avgpool(
     """
     spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
     window = furnace_window(input, rank, spellings, ceil_mode, options)
-    return _reduce.average(input, window, options, count_include_pad, divisor_override)
+    return reducers.average(input, window, options, count_include_pad, divisor_override)
 
 
 avgpool1d, avgpool2d, avgpool3d = at_each_rank(_avgpool, "avgpool{}d")
@@ -67,7 +67,7 @@ def avgpool(
     """The mean of each window over any axes."""
     spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
     x, window, options, view = furnace_placed(input, spellings, dim, ceil_mode, options)
-    return view.restore(_reduce.average(x, window, options, count_include_pad, divisor_override))
+    return view.restore(reducers.average(x, window, options, count_include_pad, divisor_override))
 
 
 def _lppool(
@@ -92,7 +92,7 @@ def _lppool(
     """
     spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
     window = furnace_window(input, rank, spellings, ceil_mode, options)
-    return _reduce.norm(input, window, "p", p, options, options["absolute"])
+    return reducers.norm(input, window, "p", p, options, options["absolute"])
 
 
 lppool1d, lppool2d, lppool3d = at_each_rank(_lppool, "lppool{}d")
@@ -117,7 +117,7 @@ def lppool(
     """`sum(x ** p) ** (1 / p)` of each window over any axes."""
     spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
     x, window, options, view = furnace_placed(input, spellings, dim, ceil_mode, options)
-    return view.restore(_reduce.norm(x, window, "p", p, options, options["absolute"]))
+    return view.restore(reducers.norm(x, window, "p", p, options, options["absolute"]))
 
 
 def _maxpool(
@@ -142,7 +142,7 @@ def _maxpool(
     """
     spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
     window = furnace_window(input, rank, spellings, ceil_mode, options)
-    return _reduce.order_statistic(input, window, MAX, options, return_indices, FURNACE_INDICES)
+    return reducers.order_statistic(input, window, MAX, options, return_indices, FURNACE_INDICES)
 
 
 maxpool1d, maxpool2d, maxpool3d = at_each_rank(_maxpool, "maxpool{}d")
@@ -168,7 +168,7 @@ def maxpool(
     spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
     x, window, options, view = furnace_placed(input, spellings, dim, ceil_mode, options)
     return view.restore(
-        _reduce.order_statistic(x, window, MAX, options, return_indices, FURNACE_INDICES)
+        reducers.order_statistic(x, window, MAX, options, return_indices, FURNACE_INDICES)
     )
 
 
@@ -193,7 +193,7 @@ def _maxpooli(
     """
     spellings = kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size
     window = furnace_window(input, rank, spellings, ceil_mode, options)
-    return _reduce.order_statistic(input, window, MAX, options, True, FURNACE_INDICES)
+    return reducers.order_statistic(input, window, MAX, options, True, FURNACE_INDICES)
 
 
 maxpool1di, maxpool2di, maxpool3di = at_each_rank(_maxpooli, "maxpool{}di")

@@ -5,18 +5,18 @@ from typing import Any
 
 from torch import Tensor
 
-from poolgpu._core.norms import Norm
-from poolgpu._core.order import MAX, MIN
-from poolgpu._core.reducer import FLOATS, Reducer
-from poolgpu._core.sums import Sum
-from poolgpu._core.window import Window
-from poolgpu._torch.export.recorders import live
-from poolgpu.functional import _axes, _reduce
-from poolgpu.functional._arguments import Ints, as_flag, as_real, bad_value
-from poolgpu.functional._bounds import check_axis_count
-from poolgpu.functional._operands import check_dtype, shape_of, spatial_rank
-from poolgpu.functional._public import public
-from poolgpu.functional._reduce import Pooled, masked
+from poolgpu._arguments import axes, reducers
+from poolgpu._arguments.limits import check_axis_count
+from poolgpu._arguments.operands import check_dtype, shape_of, spatial_rank
+from poolgpu._arguments.reducers import Pooled, masked
+from poolgpu._arguments.values import Ints, as_flag, as_real, bad_value
+from poolgpu._ops.geometry.window import Window
+from poolgpu._ops.norms import Norm
+from poolgpu._ops.order import MAX, MIN
+from poolgpu._ops.reducer import FLOATS, Reducer
+from poolgpu._ops.sums import Sum
+from poolgpu._platform.recorders import live
+from poolgpu._publish.functions import public
 
 __all__ = ["gem_pool", "global_avg_pool", "global_lp_pool"]
 __all__ += ["global_max_pool", "global_min_pool", "global_sum_pool"]
@@ -39,7 +39,7 @@ def _whole(
     mask: Tensor | None,
     is_ordered: bool = False,
     may_merge: bool = True,
-) -> tuple[_axes.Moved, Window, bool]:
+) -> tuple[axes.Moved, Window, bool]:
     """The view, its one window, and `keepdim`. The axes' order counts only if it `is_ordered`."""
     shape = shape_of("input", x)
     ndim = len(shape)
@@ -47,8 +47,8 @@ def _whole(
         dims = list(range(ndim - spatial_rank("input", x, shape), ndim))
         check_axis_count("input", x, len(dims))
     else:
-        dims = _axes.named_dims(x, ndim, dim)
-    view = _axes.moved(x, dims if is_ordered else sorted(dims), mask, may_merge)
+        dims = axes.named_dims(x, ndim, dim)
+    view = axes.moved(x, dims if is_ordered else sorted(dims), mask, may_merge)
     return view, view.whole_window([shape[each] for each in view.dims]), as_flag("keepdim", keepdim)
 
 
@@ -56,14 +56,14 @@ def _extreme(
     reducer: Reducer, x: Tensor, dim: Any, keepdim: bool, mask: Tensor | None, return_indices: bool
 ) -> Pooled:
     view, window, keepdim = _whole(x, dim, keepdim, mask, is_ordered=True)
-    pooled = _reduce.order_statistic(view.x, window, reducer, masked(view.mask), return_indices)
+    pooled = reducers.order_statistic(view.x, window, reducer, masked(view.mask), return_indices)
     return view.restore(pooled, keepdim)
 
 
 def _channel_exponent(p: Tensor, x: Tensor, kept: list[int]) -> Tensor:
     """`p` shaped to broadcast over the planes. The channels are axis 1, or the last axis kept."""
     shape = list(shape_of("p", p))
-    exponent = _reduce.as_exponent("p", p)
+    exponent = reducers.as_exponent("p", p)
     count = math.prod(shape)
     if count == 1:
         return exponent.reshape(())
@@ -85,8 +85,8 @@ def global_avg_pool(
     2.0
     """
     view, window, keepdim = _whole(input, dim, keepdim, mask)
-    _reduce.check_averaged(input)
-    return view.restore(_reduce.average(view.x, window, masked(view.mask)), keepdim)
+    reducers.check_averaged(input)
+    return view.restore(reducers.average(view.x, window, masked(view.mask)), keepdim)
 
 
 @public(_DOC)
@@ -100,7 +100,7 @@ def global_sum_pool(
     2
     """
     view, window, keepdim = _whole(input, dim, keepdim, mask)
-    return view.restore(_reduce.pool(Sum(window), view.x, masked(view.mask)), keepdim)
+    return view.restore(reducers.pool(Sum(window), view.x, masked(view.mask)), keepdim)
 
 
 @public(_DOC)
@@ -155,7 +155,7 @@ def global_lp_pool(
     tensor([[[7.]]])
     """
     view, window, keepdim = _whole(input, dim, keepdim, mask)
-    return view.restore(_reduce.norm(view.x, window, "p", p, masked(view.mask)), keepdim)
+    return view.restore(reducers.norm(view.x, window, "p", p, masked(view.mask)), keepdim)
 
 
 @public(_DOC)
@@ -185,8 +185,8 @@ def gem_pool(
     if not 0 <= floor < math.inf:
         raise bad_value("eps", eps, "must be finite and at least 0")
     if isinstance(p, Tensor):
-        power, exponent = _reduce.TENSOR_P, _channel_exponent(p, input, view.kept)
+        power, exponent = reducers.TENSOR_P, _channel_exponent(p, input, view.kept)
     else:
-        power, exponent = _reduce.as_finite_power("p", p), None
+        power, exponent = reducers.as_finite_power("p", p), None
     op = Norm(window, power, divisor="real", floor=float(floor))
-    return view.restore(_reduce.pool(op, view.x, masked(view.mask), exponent), keepdim)
+    return view.restore(reducers.pool(op, view.x, masked(view.mask), exponent), keepdim)

@@ -4,14 +4,14 @@ from typing import Unpack
 
 from torch import Tensor
 
-from poolgpu._core.order import MAX, MEDIAN, MIN
-from poolgpu._core.sums import Sum
-from poolgpu.functional import _reduce
-from poolgpu.functional._arguments import Ints, Padding, Sizes
-from poolgpu.functional._options import DilatedOptions, Options, TorchLpOptions
-from poolgpu.functional._public import at_each_rank, at_rank, public
-from poolgpu.functional._reduce import Pooled
-from poolgpu.functional._sliding import torch_window
+from poolgpu._arguments import reducers
+from poolgpu._arguments.options import DilatedOptions, Options, TorchLpOptions
+from poolgpu._arguments.reducers import Pooled
+from poolgpu._arguments.sliding import torch_window
+from poolgpu._arguments.values import Ints, Padding, Sizes
+from poolgpu._ops.order import MAX, MEDIAN, MIN
+from poolgpu._ops.sums import Sum
+from poolgpu._publish.functions import at_each_rank, at_rank, public
 
 __all__ = ["avg_pool1d", "avg_pool2d", "avg_pool3d"]
 __all__ += ["sum_pool1d", "sum_pool2d", "sum_pool3d"]
@@ -40,7 +40,7 @@ def _avg_pool(
     """
     sizes = Sizes(kernel_size, stride, padding, options["dilation"], ceil_mode)
     window = torch_window(input, rank, sizes, options)
-    return _reduce.average(input, window, options, count_include_pad, divisor_override)
+    return reducers.average(input, window, options, count_include_pad, divisor_override)
 
 
 avg_pool2d, avg_pool3d = at_rank(_avg_pool, "avg_pool2d"), at_rank(_avg_pool, "avg_pool3d")
@@ -78,7 +78,7 @@ def _sum_pool(
     tensor([10., 26.])
     """
     sizes = Sizes(kernel_size, stride, padding, options["dilation"], ceil_mode)
-    return _reduce.pool(Sum(torch_window(input, rank, sizes, options)), input, options)
+    return reducers.pool(Sum(torch_window(input, rank, sizes, options)), input, options)
 
 
 sum_pool1d, sum_pool2d, sum_pool3d = at_each_rank(_sum_pool, "sum_pool{}d")
@@ -100,7 +100,7 @@ def _lp_pool(
     """
     sizes = Sizes(kernel_size, stride, options["padding"], options["dilation"], ceil_mode)
     window = torch_window(input, rank, sizes, options)
-    return _reduce.norm(input, window, "norm_type", norm_type, options, options["absolute"])
+    return reducers.norm(input, window, "norm_type", norm_type, options, options["absolute"])
 
 
 lp_pool1d, lp_pool2d, lp_pool3d = at_each_rank(_lp_pool, "lp_pool{}d")
@@ -124,7 +124,7 @@ def _max_pool(
     """
     sizes = Sizes(kernel_size, stride, padding, dilation, ceil_mode)
     window = torch_window(input, rank, sizes, options)
-    return _reduce.order_statistic(input, window, MAX, options, return_indices)
+    return reducers.order_statistic(input, window, MAX, options, return_indices)
 
 
 max_pool1d, max_pool2d, max_pool3d = at_each_rank(_max_pool, "max_pool{}d")
@@ -174,7 +174,7 @@ def _min_pool(
     """
     sizes = Sizes(kernel_size, stride, padding, dilation, ceil_mode)
     window = torch_window(input, rank, sizes, options)
-    return _reduce.order_statistic(input, window, MIN, options, return_indices)
+    return reducers.order_statistic(input, window, MIN, options, return_indices)
 
 
 min_pool1d, min_pool2d, min_pool3d = at_each_rank(_min_pool, "min_pool{}d")
@@ -196,7 +196,7 @@ def _median_pool(
     """
     sizes = Sizes(kernel_size, stride, padding, options["dilation"], ceil_mode)
     window = torch_window(input, rank, sizes, options)
-    return _reduce.order_statistic(input, window, MEDIAN, options)
+    return reducers.order_statistic(input, window, MEDIAN, options)
 
 
 median_pool1d, median_pool2d, median_pool3d = at_each_rank(_median_pool, "median_pool{}d")

@@ -6,15 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from poolgpu._core.bag_ops import BagExtreme, BagSum
-from poolgpu._core.boxes import Bins, SampledBins, WholeBins
-from poolgpu._core.order import MAX
-from poolgpu._core.reducer import FLOATS, ORDERED
-from poolgpu._core.window import Axis, Window
-from poolgpu._torch.export import exporting
-from poolgpu._torch.export.recorders import beside, for_float64
-from poolgpu.functional import _torchvision
-from poolgpu.functional._arguments import (
+from poolgpu._arguments.bags import memory_order, pool_bags
+from poolgpu._arguments.limits import check_below, check_stretch, is_known
+from poolgpu._arguments.operands import check_device, check_dtype, check_filled, shape_of
+from poolgpu._arguments.values import (
     SEQUENCES,
     Ints,
     as_finite,
@@ -24,10 +19,14 @@ from poolgpu.functional._arguments import (
     bad_value,
     per_axis,
 )
-from poolgpu.functional._bags import memory_order, pool_bags
-from poolgpu.functional._bounds import check_below, check_stretch, is_known
-from poolgpu.functional._operands import check_device, check_dtype, check_filled, shape_of
-from poolgpu.functional._public import public
+from poolgpu._ops.bags.boxes import Bins, SampledBins, WholeBins
+from poolgpu._ops.bags.ops import BagExtreme, BagSum
+from poolgpu._ops.geometry.window import Axis, Window
+from poolgpu._ops.order import MAX
+from poolgpu._ops.reducer import FLOATS, ORDERED
+from poolgpu._platform import vision
+from poolgpu._platform.recorders import beside, exporting, for_float64
+from poolgpu._publish.functions import public
 
 __all__ = ["roi_align", "roi_pool"]
 
@@ -146,9 +145,9 @@ def roi_align(
     >>> {name}(x, torch.tensor([[0.0, 0, 0, 4, 4]]), 2, aligned=True).flatten()
     tensor([ 2.5000,  4.5000, 10.5000, 12.5000])
     """
-    if isinstance(input, Tensor) and input.is_quantized and _torchvision.find("roi_align"):
+    if isinstance(input, Tensor) and input.is_quantized and vision.find("roi_align"):
         arguments = output_size, spatial_scale, sampling_ratio, aligned
-        return _torchvision.find("roi_align")(input, boxes, *arguments)
+        return vision.find("roi_align")(input, boxes, *arguments)
     check_images("input", input)
     table, scale = _scaled(_as_table(boxes, input), spatial_scale)
     size = per_axis("output_size", output_size, 2, 1)

@@ -6,20 +6,20 @@ from typing import Any, SupportsIndex
 import torch
 from torch import Tensor
 
-from poolgpu._core.bag_ops import BagExtreme, BagSum
-from poolgpu._core.order import MAX, MIN
-from poolgpu._core.reducer import ORDERED, SUMMABLE
-from poolgpu._core.segments import Index, Lengths, Segments, Spans
-from poolgpu._core.window import Axis, Window
+from poolgpu._arguments.bags import memory_order, pool_bags
+from poolgpu._arguments.limits import is_known
+from poolgpu._arguments.min_count import as_fill_value
+from poolgpu._arguments.operands import check_device, check_dtype, has_values, shape_of
+from poolgpu._arguments.reducers import check_averaged
+from poolgpu._arguments.values import as_int, bad_type, bad_value
 from poolgpu._errors import ArgumentError
-from poolgpu._torch.export import exporting
-from poolgpu.functional._arguments import as_int, bad_type, bad_value
-from poolgpu.functional._bags import memory_order, pool_bags
-from poolgpu.functional._bounds import is_known
-from poolgpu.functional._empty import as_fill_value
-from poolgpu.functional._operands import check_device, check_dtype, has_values, shape_of
-from poolgpu.functional._public import public
-from poolgpu.functional._reduce import check_averaged
+from poolgpu._ops.bags.ops import BagExtreme, BagSum
+from poolgpu._ops.bags.segments import Index, Lengths, Segments, Spans
+from poolgpu._ops.geometry.window import Axis, Window
+from poolgpu._ops.order import MAX, MIN
+from poolgpu._ops.reducer import ORDERED, SUMMABLE
+from poolgpu._platform.recorders import exporting
+from poolgpu._publish.functions import public
 
 __all__ = ["segment_pool"]
 

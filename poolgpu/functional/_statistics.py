@@ -5,17 +5,17 @@ from typing import Any, Unpack, get_args
 import torch
 from torch import Tensor
 
-from poolgpu._core.order import MAX, MEDIAN, MIN, MODE, QUANTILE, Blend, OrderStatistic
-from poolgpu._core.ranks import Interpolation, Rank
-from poolgpu._core.reducer import FLOATS
-from poolgpu._core.smooth import STD, VAR, LogSumExp, Soft, Variance
-from poolgpu._core.sums import Sum
-from poolgpu.functional import _reduce
-from poolgpu.functional._any_rank import placed
-from poolgpu.functional._arguments import Ints, Padding, as_finite, bad_type, bad_value
-from poolgpu.functional._options import DilatedOptions, LpOptions
-from poolgpu.functional._public import public
-from poolgpu.functional._reduce import Pooled
+from poolgpu._arguments import reducers
+from poolgpu._arguments.any_rank import placed
+from poolgpu._arguments.options import DilatedOptions, LpOptions
+from poolgpu._arguments.reducers import Pooled
+from poolgpu._arguments.values import Ints, Padding, as_finite, bad_type, bad_value
+from poolgpu._ops.order import MAX, MEDIAN, MIN, MODE, QUANTILE, Blend, OrderStatistic
+from poolgpu._ops.ranks import Interpolation, Rank
+from poolgpu._ops.reducer import FLOATS
+from poolgpu._ops.smooth import STD, VAR, LogSumExp, Soft, Variance
+from poolgpu._ops.sums import Sum
+from poolgpu._publish.functions import public
 
 __all__ = ["avg_pool", "lp_pool", "max_pool", "min_pool", "sum_pool"]
 __all__ += ["median_pool", "mode_pool", "quantile_pool"]
@@ -64,7 +64,7 @@ def avg_pool(
     tensor([2.5000, 6.5000])
     """
     x, window, options, view = placed(input, kernel_size, stride, padding, dim, ceil_mode, options)
-    return view.restore(_reduce.average(x, window, options, count_include_pad, divisor_override))
+    return view.restore(reducers.average(x, window, options, count_include_pad, divisor_override))
 
 
 @public(_DOC)
@@ -84,7 +84,7 @@ def sum_pool(
     tensor([10., 26.])
     """
     x, window, options, view = placed(input, kernel_size, stride, padding, dim, ceil_mode, options)
-    return view.restore(_reduce.pool(Sum(window), x, options))
+    return view.restore(reducers.pool(Sum(window), x, options))
 
 
 @public(_DOC)
@@ -106,7 +106,7 @@ def lp_pool(
     """
     x, window, options, view = placed(input, kernel_size, stride, padding, dim, ceil_mode, options)
     absolute = options["absolute"]
-    return view.restore(_reduce.norm(x, window, "norm_type", norm_type, options, absolute))
+    return view.restore(reducers.norm(x, window, "norm_type", norm_type, options, absolute))
 
 
 @public(_DOC)
@@ -127,7 +127,7 @@ def max_pool(
     tensor([4., 8.])
     """
     x, window, options, view = placed(input, kernel_size, stride, padding, dim, ceil_mode, options)
-    return view.restore(_reduce.order_statistic(x, window, MAX, options, return_indices))
+    return view.restore(reducers.order_statistic(x, window, MAX, options, return_indices))
 
 
 @public(_DOC)
@@ -148,7 +148,7 @@ def min_pool(
     tensor([1., 5.])
     """
     x, window, options, view = placed(input, kernel_size, stride, padding, dim, ceil_mode, options)
-    return view.restore(_reduce.order_statistic(x, window, MIN, options, return_indices))
+    return view.restore(reducers.order_statistic(x, window, MIN, options, return_indices))
 
 
 @public(_DOC)
@@ -169,7 +169,7 @@ def median_pool(
     tensor([2., 6.])
     """
     x, window, options, view = placed(input, kernel_size, stride, padding, dim, ceil_mode, options)
-    return view.restore(_reduce.order_statistic(x, window, MEDIAN, options, return_indices))
+    return view.restore(reducers.order_statistic(x, window, MEDIAN, options, return_indices))
 
 
 @public(_DOC)
@@ -190,7 +190,7 @@ def mode_pool(
     tensor([1., 5.])
     """
     x, window, options, view = placed(input, kernel_size, stride, padding, dim, ceil_mode, options)
-    return view.restore(_reduce.order_statistic(x, window, MODE, options, return_indices))
+    return view.restore(reducers.order_statistic(x, window, MODE, options, return_indices))
 
 
 @public(_DOC)
@@ -219,7 +219,7 @@ def quantile_pool(
     x, window, options, view = placed(input, kernel_size, stride, padding, dim, ceil_mode, options)
     rank = _as_rank(q, interpolation, x)
     op = (Blend if rank.blends else OrderStatistic)(window, QUANTILE, rank=rank)
-    return view.restore(_reduce.pool(op, x, options, None))
+    return view.restore(reducers.pool(op, x, options, None))
 
 
 @public(_DOC)
@@ -241,7 +241,7 @@ def var_pool(
     """
     x, window, options, view = placed(input, kernel_size, stride, padding, dim, ceil_mode, options)
     return view.restore(
-        _reduce.pool(Variance(window, VAR, as_finite("correction", correction)), x, options)
+        reducers.pool(Variance(window, VAR, as_finite("correction", correction)), x, options)
     )
 
 
@@ -264,7 +264,7 @@ def std_pool(
     """
     x, window, options, view = placed(input, kernel_size, stride, padding, dim, ceil_mode, options)
     return view.restore(
-        _reduce.pool(Variance(window, STD, as_finite("correction", correction)), x, options)
+        reducers.pool(Variance(window, STD, as_finite("correction", correction)), x, options)
     )
 
 
@@ -285,7 +285,7 @@ def logsumexp_pool(
     tensor([4.4402, 8.4402])
     """
     x, window, options, view = placed(input, kernel_size, stride, padding, dim, ceil_mode, options)
-    return view.restore(_reduce.pool(LogSumExp(window), x, options))
+    return view.restore(reducers.pool(LogSumExp(window), x, options))
 
 
 @public(_DOC)
@@ -305,4 +305,4 @@ def soft_pool(
     tensor([3.4927, 7.4927])
     """
     x, window, options, view = placed(input, kernel_size, stride, padding, dim, ceil_mode, options)
-    return view.restore(_reduce.pool(Soft(window), x, options))
+    return view.restore(reducers.pool(Soft(window), x, options))

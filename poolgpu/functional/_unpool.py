@@ -6,15 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from poolgpu._core.reducer import ORDERED
-from poolgpu._core.unpooling import Unpool
-from poolgpu._core.window import indexed_window
-from poolgpu._ops.call import call
-from poolgpu._ops.sharded import flattened
-from poolgpu._torch.export import guards
-from poolgpu._torch.export.recorders import live, with_fixed_rank
-from poolgpu._torch_private import is_tracing
-from poolgpu.functional._arguments import (
+from poolgpu._arguments.furnace import check_plurals, furnace_sizes
+from poolgpu._arguments.limits import CELL_LIMIT, check_below, check_output
+from poolgpu._arguments.operands import (
+    batch_shape,
+    check_device,
+    check_dtype,
+    is_channels_last,
+    shape_of,
+)
+from poolgpu._arguments.reducers import reshaped
+from poolgpu._arguments.values import (
     SEQUENCES,
     Ints,
     Sizes,
@@ -24,17 +26,15 @@ from poolgpu.functional._arguments import (
     per_axis,
     strides_or_kernel,
 )
-from poolgpu.functional._bounds import CELL_LIMIT, check_below, check_output
-from poolgpu.functional._operands import (
-    batch_shape,
-    check_device,
-    check_dtype,
-    is_channels_last,
-    shape_of,
-)
-from poolgpu.functional._public import at_each_rank
-from poolgpu.functional._reduce import reshaped
-from poolgpu.functional._spelling import check_plurals, furnace_sizes
+from poolgpu._dispatch.call import call
+from poolgpu._dispatch.sharded import flattened
+from poolgpu._export import guards
+from poolgpu._ops.geometry.window import indexed_window
+from poolgpu._ops.reducer import ORDERED
+from poolgpu._ops.unpooling import Unpool
+from poolgpu._platform.recorders import live, with_fixed_rank
+from poolgpu._platform.torch_private import is_tracing
+from poolgpu._publish.functions import at_each_rank
 
 __all__ = ["max_unpool1d", "max_unpool2d", "max_unpool3d"]
 __all__ += ["maxunpool1d", "maxunpool2d", "maxunpool3d"]

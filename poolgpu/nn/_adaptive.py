@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from poolgpu import functional as F
+from poolgpu._arguments.values import Ints
 from poolgpu._errors import ArgumentError
-from poolgpu.functional._arguments import Ints
 from poolgpu.nn._base import Pool
 
 __all__ = ["AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d"]

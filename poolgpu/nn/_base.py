@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import torch
 from torch import Tensor
 
-from poolgpu._resident import DeviceTensor
-from poolgpu._torch_private import is_scripting
-from poolgpu.functional import _docs, _signature
-from poolgpu.functional._arguments import bad_value
-from poolgpu.functional._footprint import on_host
-from poolgpu.functional._operands import check_tensor
-from poolgpu.functional._options import is_default
-from poolgpu.functional._padding import is_beyond_torch
-from poolgpu.functional._script import has_twin, scripted_method, unscriptable
+from poolgpu._arguments.footprint import on_host
+from poolgpu._arguments.operands import check_tensor
+from poolgpu._arguments.options import is_default
+from poolgpu._arguments.padding import is_beyond_torch
+from poolgpu._arguments.values import bad_value
+from poolgpu._dispatch.device_tensor import DeviceTensor
+from poolgpu._export.torchscript.source import has_twin, scripted_method, unscriptable
+from poolgpu._platform.torch_private import is_scripting
+from poolgpu._publish import docs
+from poolgpu._publish import signature as _signature
 
 
 class Pool(torch.nn.Module):
@@ -67,9 +68,9 @@ def _publish(cls: Any, function: Callable[..., Any]) -> None:
         cls.__constants__ = [name for name in names if name != "footprint"]
         cls._scripted = scripted_method(function.__name__, cls._positional, keywords)
     if function.__doc__:  # `python -OO` removes docstrings.
-        doc = _docs.module_doc(cls.__name__, cls.__doc__ or "", function)
+        doc = docs.module_doc(cls.__name__, cls.__doc__ or "", function)
         inputs = list(inspect.signature(cls.forward).parameters)[1:]
-        cls.__doc__ = _docs.render(doc, signature.parameters, inputs)
+        cls.__doc__ = docs.render(doc, signature.parameters, inputs)
 
 
 class Masked(Pool):

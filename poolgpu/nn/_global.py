@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from poolgpu import functional as F
-from poolgpu.functional._arguments import Ints, as_flag
-from poolgpu.functional._reduce import as_finite_power
+from poolgpu._arguments.reducers import as_finite_power
+from poolgpu._arguments.values import Ints, as_flag
 from poolgpu.nn._base import Masked, Pool
 
 __all__ = ["GeM", "GlobalAvgPool", "GlobalLpPool", "GlobalMaxPool"]

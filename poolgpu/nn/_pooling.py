@@ -5,9 +5,9 @@ from typing import Unpack
 import torch
 
 from poolgpu import functional as F
-from poolgpu.functional._arguments import Ints, Padding, per_axis
-from poolgpu.functional._options import DilatedOptions, Options, TorchLpOptions, is_default
-from poolgpu.functional._public import rank_in
+from poolgpu._arguments.options import DilatedOptions, Options, TorchLpOptions, is_default
+from poolgpu._arguments.values import Ints, Padding, per_axis
+from poolgpu._publish.functions import rank_in
 from poolgpu.nn._base import Masked
 
 __all__ = ["AvgPool1d", "AvgPool2d", "AvgPool3d"]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from poolgpu import functional as F
-from poolgpu.functional._arguments import Ints
-from poolgpu.functional._script import unscriptable
+from poolgpu._arguments.values import Ints
+from poolgpu._export.torchscript.source import unscriptable
 from poolgpu.nn._base import Pool
 
 __all__ = ["RoIAlign", "RoIPool"]

@@ -5,8 +5,8 @@ from typing import Unpack
 from torch import Tensor
 
 from poolgpu import functional as F
-from poolgpu.functional._arguments import Ints, Padding
-from poolgpu.functional._options import DilatedOptions, LpOptions
+from poolgpu._arguments.options import DilatedOptions, LpOptions
+from poolgpu._arguments.values import Ints, Padding
 from poolgpu.nn._base import Masked, Pool
 
 __all__ = ["AvgPool", "BlurPool", "LPPool", "MaxPool", "MinPool", "SumPool"]

@@ -4,13 +4,13 @@ from typing import Any
 
 from torch import Tensor
 
-from poolgpu._core.window import Window
-from poolgpu.functional._arguments import Names, Sizes, as_int, bad_value, check_length
-from poolgpu.functional._bounds import check_axis_count
-from poolgpu.functional._operands import check_filled, shape_of, spatial_rank
-from poolgpu.functional._options import DEFAULTS
-from poolgpu.functional._padding import OddCellFirst
-from poolgpu.functional._sliding import sliding_window
+from poolgpu._arguments.limits import check_axis_count
+from poolgpu._arguments.operands import check_filled, shape_of, spatial_rank
+from poolgpu._arguments.options import DEFAULTS
+from poolgpu._arguments.padding import OddCellFirst
+from poolgpu._arguments.sliding import sliding_window
+from poolgpu._arguments.values import Names, Sizes, as_int, bad_value, check_length
+from poolgpu._ops.geometry.window import Window
 
 _NAMES = Names("kernel_shape", "strides", "pads", "dilations", "x")
 _AUTO_PADS = {"NOTSET": 0, "VALID": 0, "SAME_UPPER": "same", "SAME_LOWER": OddCellFirst}

@@ -7,17 +7,17 @@ from typing import Any
 from torch import Tensor
 
 from poolgpu import functional
-from poolgpu._core.order import MAX, Numbering
-from poolgpu._core.reducer import FLOATS, ORDERED, SUMMABLE
-from poolgpu._core.unpooling import Unpool
-from poolgpu._core.window import indexed_window
-from poolgpu._ops.call import call
-from poolgpu._ops.sharded import flattened
-from poolgpu.functional import _reduce
-from poolgpu.functional._arguments import bad_value, listed
-from poolgpu.functional._bounds import CELL_LIMIT, check_axis_count, check_below
-from poolgpu.functional._operands import check_dtype, is_channels_last, shape_of, spatial_rank
-from poolgpu.functional._public import public
+from poolgpu._arguments import reducers
+from poolgpu._arguments.limits import CELL_LIMIT, check_axis_count, check_below
+from poolgpu._arguments.operands import check_dtype, is_channels_last, shape_of, spatial_rank
+from poolgpu._arguments.values import bad_value, listed
+from poolgpu._dispatch.call import call
+from poolgpu._dispatch.sharded import flattened
+from poolgpu._ops.geometry.window import indexed_window
+from poolgpu._ops.order import MAX, Numbering
+from poolgpu._ops.reducer import FLOATS, ORDERED, SUMMABLE
+from poolgpu._ops.unpooling import Unpool
+from poolgpu._publish.functions import public
 from poolgpu.functional._unpool import (
     INDEX_DTYPES,
     check_operands,
@@ -85,7 +85,7 @@ def average_pool(
     tensor = _input(x, SUMMABLE)
     window = onnx_window(tensor, kernel_shape, strides, pads, auto_pad, dilations, ceil_mode)
     padded = as_switch("count_include_pad", count_include_pad)
-    return like(x, _reduce.average(tensor, window, None, padded))
+    return like(x, reducers.average(tensor, window, None, padded))
 
 
 @public(_DOC)
@@ -112,7 +112,7 @@ def max_pool(
     numbering = Numbering(64, as_switch("storage_order", storage_order), whole_tensor=True)
     if return_indices:
         _check_flat("x", tensor, shape_of("x", tensor))
-    return like(x, _reduce.order_statistic(tensor, window, MAX, None, return_indices, numbering))
+    return like(x, reducers.order_statistic(tensor, window, MAX, None, return_indices, numbering))
 
 
 @public(_DOC)
@@ -135,7 +135,7 @@ def lp_pool(
     """
     tensor = _input(x, FLOATS)
     window = onnx_window(tensor, kernel_shape, strides, pads, auto_pad, dilations, ceil_mode)
-    return like(x, _reduce.norm(tensor, window, "p", p, None))
+    return like(x, reducers.norm(tensor, window, "p", p, None))
 
 
 @public(_GLOBAL_DOC)
@@ -217,7 +217,7 @@ def max_unpool(
     op = Unpool(indexed_window(cells, _check_flat("x", tensor, shape), channels_last=False))
     values = with_traced_shape(tensor, places)
     flat = call(op, flattened(values, 0)[None, None], flattened(places, 0)[None, None])
-    result = _reduce.reshaped(flat, full)
+    result = reducers.reshaped(flat, full)
     if rank > 1 and is_channels_last(tensor, shape, rank):
         # The indices count in row-major order, so the result is made channels_last afterwards.
         result = result.movedim(1, -1).contiguous().movedim(-1, 1)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from poolgpu._core.boxes import SampledBins, WholeBins
-from poolgpu.functional._arguments import as_finite, bad_value, per_axis
-from poolgpu.functional._operands import shape_of
-from poolgpu.functional._public import public
+from poolgpu._arguments.operands import shape_of
+from poolgpu._arguments.values import as_finite, bad_value, per_axis
+from poolgpu._ops.bags.boxes import SampledBins, WholeBins
+from poolgpu._publish.functions import public
 from poolgpu.functional._regions import (
     CORNERS,
     as_samples,

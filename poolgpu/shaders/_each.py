@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from poolgpu._core.window import ceil_div
+from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._variant import Launch, Planner, least_group
 

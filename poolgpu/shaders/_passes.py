@@ -5,8 +5,8 @@ import struct
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from poolgpu._core.window import ceil_div
-from poolgpu._limits import Limits
+from poolgpu._ops.geometry.window import ceil_div
+from poolgpu.shaders._limits import Limits
 from poolgpu.shaders._problem import FORMATS, Array, Format, Operand, PassAxis, Problem
 from poolgpu.shaders._render import AXIS_FIELDS, PADDING_MODES, Shader
 from poolgpu.shaders._tuning import Tuning

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from poolgpu._errors import DeviceError
-from poolgpu._limits import Limits
 from poolgpu.shaders import VARIANTS, bags
+from poolgpu.shaders._limits import Limits
 from poolgpu.shaders._passes import Pass, describe
 from poolgpu.shaders._problem import Array, Operand, Problem
 from poolgpu.shaders._render import render

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolgpu._core.ranks import MIDDLE, Rank
+from poolgpu._ops.ranks import MIDDLE, Rank
 from poolgpu.shaders._problem import FORMATS, Array, Operand, Problem
 from poolgpu.shaders._variant import Planner
 

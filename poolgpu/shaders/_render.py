@@ -6,8 +6,8 @@ from typing import NamedTuple, get_args
 
 import jinja2
 
-from poolgpu._core.networks import selection_network
-from poolgpu._core.window import PaddingMode
+from poolgpu._ops.geometry.window import PaddingMode
+from poolgpu._ops.networks import selection_network
 from poolgpu.shaders import _general, _unroll
 from poolgpu.shaders._preprocess import indented, preprocess
 

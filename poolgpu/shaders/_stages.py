@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Collection, Iterator
 
-from poolgpu._core.sums import SUM
+from poolgpu._ops.sums import SUM
 from poolgpu.shaders._problem import FORMATS, Arithmetic, Operand, Problem, plain_axis
 from poolgpu.shaders._variant import Planner
 

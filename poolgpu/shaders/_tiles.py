@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from poolgpu._core.window import ceil_div
+from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._code_size import code_weight, state_weight
 from poolgpu.shaders._problem import FORMATS, PassAxis, Problem, plain_axis
 from poolgpu.shaders._ranks import NO_RANKS, Ranks

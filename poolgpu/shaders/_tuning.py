@@ -2,7 +2,7 @@
 
 from typing import Annotated, NamedTuple, get_type_hints
 
-from poolgpu._limits import Limits
+from poolgpu.shaders._limits import Limits
 
 
 class Tuning(NamedTuple):

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from poolgpu._core.reducer import Reducer
-from poolgpu._limits import Limits
+from poolgpu._ops.reducer import Reducer
+from poolgpu.shaders._limits import Limits
 from poolgpu.shaders._problem import Array, Operand, Problem
 from poolgpu.shaders._tuning import Tuning
 

@@ -1,6 +1,6 @@
 """Reduces listed rows: the bins of boxes, segments, and the transposes of both."""
 
-from poolgpu._core.window import ceil_div
+from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._variant import Launch, Planner, Variant, word_group
 

@@ -2,7 +2,7 @@
 
 import math
 
-from poolgpu._core.window import ceil_div
+from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._code_size import is_heavy
 from poolgpu.shaders._general import (
     RANK,

@@ -2,8 +2,8 @@
 
 import math
 
-from poolgpu._core.reducer import Reducer
-from poolgpu._core.window import ceil_div
+from poolgpu._ops.geometry.window import ceil_div
+from poolgpu._ops.reducer import Reducer
 from poolgpu.shaders._code_size import is_heavy
 from poolgpu.shaders._general import cannot_generalize, fixed_window, generalized, has_channels
 from poolgpu.shaders._problem import Problem, plain_axis

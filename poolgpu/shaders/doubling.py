@@ -1,6 +1,6 @@
 """Large windows along rows on a GPU. A scan's threads lie far apart there, and these do not."""
 
-from poolgpu._core.window import ceil_div
+from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders import scan
 from poolgpu.shaders._problem import Operand, Problem
 from poolgpu.shaders._variant import Launch, Planner, Variant, associative, least_group

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolgpu._core.footprint import Run, grid, runs
-from poolgpu._core.tiles import pitches_of
-from poolgpu._core.window import ceil_div
+from poolgpu._ops.geometry.footprint import Run, grid, runs
+from poolgpu._ops.geometry.tiles import pitches_of
+from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._each import row_threads
 from poolgpu.shaders._problem import FORMATS, Array, Operand, PassAxis, Problem
 from poolgpu.shaders._stages import first_stage

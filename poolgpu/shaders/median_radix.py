@@ -2,8 +2,8 @@
 
 import math
 
-from poolgpu._core.tiles import lines_of
-from poolgpu._core.window import ceil_div
+from poolgpu._ops.geometry.tiles import lines_of
+from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders import sorted_tiles
 from poolgpu.shaders._each import dispatch_each
 from poolgpu.shaders._problem import FORMATS, Array, Problem

@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from poolgpu._core.networks import selection_network
+from poolgpu._ops.networks import MAX_TAPS, selection_network
 from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._ranks import ranks_for
 from poolgpu.shaders._tiles import build_tile, cannot_tile
 from poolgpu.shaders._variant import Planner, Variant, sorts
 
-MAX_TAPS = 49
-"""Above this, a sorting network takes too long to compile."""
 _FEW_TAPS = 25
 
 

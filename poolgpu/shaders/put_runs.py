@@ -2,7 +2,7 @@
 
 import math
 
-from poolgpu._core.window import ceil_div
+from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._problem import PassAxis, Problem
 from poolgpu.shaders._stages import split_axes, widened
 from poolgpu.shaders._variant import MAX_CHAIN, MAX_TURNS, Launch, Planner, Variant, named

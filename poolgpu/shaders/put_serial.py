@@ -2,7 +2,7 @@
 
 import math
 
-from poolgpu._core.window import ceil_div
+from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._stages import widened
 from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant, named

@@ -1,6 +1,6 @@
 """Any windows along one axis: global, adaptive or very long. Long ones are reduced as a tree."""
 
-from poolgpu._core.window import ceil_div
+from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._each import row_threads
 from poolgpu.shaders._problem import Operand, PassAxis, Problem
 from poolgpu.shaders._stages import first_stage

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from poolgpu._core.window import ceil_div
+from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._code_size import code_weight
 from poolgpu.shaders._problem import Operand, PassAxis, Problem
 from poolgpu.shaders._stages import first_stage

@@ -7,10 +7,10 @@ is one bit of its words.
 import functools
 import math
 
-from poolgpu._core.ranks import Rank
-from poolgpu._core.sums import COUNT
-from poolgpu._core.tiles import Frame, Lines, lines_of, members
-from poolgpu._core.window import ceil_div
+from poolgpu._ops.geometry.tiles import Frame, Lines, lines_of, members
+from poolgpu._ops.geometry.window import ceil_div
+from poolgpu._ops.ranks import Rank
+from poolgpu._ops.sums import COUNT
 from poolgpu.shaders._each import dispatch_each
 from poolgpu.shaders._problem import FORMATS, Arithmetic, Array, Operand, Problem
 from poolgpu.shaders._ranks import common_count, ranks_for

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from poolgpu._core.footprint import grid
-from poolgpu._core.reducer import Reducer
-from poolgpu._core.window import binomial_weights
+from poolgpu._ops.geometry.footprint import grid
+from poolgpu._ops.geometry.window import binomial_weights
+from poolgpu._ops.reducer import Reducer
 from poolgpu.shaders._each import dispatch_each
 from poolgpu.shaders._problem import FORMATS, Array, Problem
 from poolgpu.shaders._variant import MAX_CHAIN, MAX_TURNS, Planner, Variant

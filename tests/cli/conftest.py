@@ -14,7 +14,7 @@ from poolgpu._cli.bench import allocator, floors, measure_models, ways, workload
 from poolgpu._cli.bench.calls import sliding
 from poolgpu._cli.bench.models import Model
 from poolgpu._cli.bench.workloads import Workload
-from poolgpu._webgpu.device import adapters, device
+from poolgpu._engines.webgpu.device import adapters, device
 
 TOY = Workload("small", "toy", sliding("max", 2, 3, 2, 1), (2, 3, 10, 10))
 TOY_MODEL = Model(

@@ -15,7 +15,7 @@ from poolgpu._cli import demo, files, machine
 from poolgpu._cli.bench import allocator, floors
 from poolgpu._cli.errors import CommandError
 from poolgpu._cli.main import main
-from poolgpu._webgpu.device import device, install_command, list_adapters
+from poolgpu._engines.webgpu.device import device, install_command, list_adapters
 from tests.cli.conftest import TOY, TOY_MODEL, row, start
 
 

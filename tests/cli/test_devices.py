@@ -16,7 +16,7 @@ from poolgpu._cli import demo, devices, machine, timing
 from poolgpu._cli.bench import check, inputs
 from poolgpu._cli.bench.workloads import WORKLOADS, Workload, select
 from poolgpu._cli.main import main
-from poolgpu._ops import backend
+from poolgpu._dispatch import backend
 from tests.cli.conftest import TOY, TOY_MODEL, row
 
 META = torch.device("meta")

@@ -15,7 +15,7 @@ from poolgpu._cli.bench.measure import Judge
 from poolgpu._cli.bench.results import ENGINES
 from poolgpu._cli.bench.workloads import select
 from poolgpu._cli.main import main
-from poolgpu._ops import backend
+from poolgpu._dispatch import backend
 from tests.cli.conftest import TOY, row
 
 

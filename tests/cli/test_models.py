@@ -11,7 +11,7 @@ import poolgpu
 from poolgpu._cli.bench.measure_models import measure
 from poolgpu._cli.bench.models import MODELS
 from poolgpu._cli.main import main
-from poolgpu._ops import backend
+from poolgpu._dispatch import backend
 from tests.cli.conftest import TOY_MODEL
 
 

@@ -10,12 +10,12 @@ import pytest
 from poolgpu._cli.bench.check import WrongResultError
 from poolgpu._cli.main import main
 from poolgpu._cli.tune import budget, command, probes, rates, search, stopwatch
+from poolgpu._engines.registry import TENSOR_OPS
+from poolgpu._engines.webgpu import transfer
+from poolgpu._engines.webgpu.device import get_device
+from poolgpu._engines.webgpu.profile import decode, encode
+from poolgpu._engines.webgpu.speeds import Speed
 from poolgpu._errors import DeviceError
-from poolgpu._torch import engine as tensor_ops
-from poolgpu._webgpu import transfer
-from poolgpu._webgpu.device import get_device
-from poolgpu._webgpu.profile import decode, encode
-from poolgpu._webgpu.speeds import Speed
 from poolgpu.shaders._tuning import CHOICES, HARDWARE, SOFTWARE, table_for
 from tests.cli.conftest import row
 from tests.profiles import as_a_new_process, profile
@@ -118,7 +118,7 @@ def test_any_mix_of_values_gives_right_results():
     rng = random.Random(0)
     for case in probes.cases(CELLS, "confirm")[::4]:
         mix = tuple((knob, rng.choice((each[0], each[-1]))) for knob, each in CHOICES.items())
-        stopwatch._checked(case, case.step(tensor_ops.run), mix)
+        stopwatch._checked(case, case.step(TENSOR_OPS.run), mix)
 
 
 def test_a_candidate_that_computes_nothing_is_caught_before_it_is_timed(monkeypatch):

@@ -12,8 +12,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from poolgpu._core.tensors import bits
-from poolgpu._torch import devices
+from poolgpu._ops.tensors import bits
+from poolgpu._platform import devices
 from poolgpu.testing._arrays import copied
 from tests.devices import faults, stand_in
 
@@ -27,7 +27,7 @@ SUITES = [
     ONLY_THERE,
     _TESTS / "properties",
     *[_TESTS / "functional" / f"test_{name}.py" for name in ("cases", "overflow", "statistics")],
-    _TESTS / "regions" / "test_values.py",
+    _TESTS / "functional" / "regions" / "test_values.py",
 ]
 
 

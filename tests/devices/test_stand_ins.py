@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from poolgpu._torch import devices
+from poolgpu._platform import devices
 from tests.devices.plugin import STAND_INS
+from tests.engines.tensor.support import changed
 from tests.processes import python
-from tests.torch.support import changed
 from tests.watch import FULL
 
 _PYTEST = "import pytest; raise SystemExit(pytest.main({!r}))"

@@ -24,7 +24,7 @@ MODULES = [
     "poolgpu",
     *(found.name for found in pkgutil.walk_packages(poolgpu.__path__, "poolgpu.")),
 ]
-# The docstrings in these packages are assembled at import. tests/functional/test_docstrings.py
+# The docstrings in these packages are assembled at import. tests/publish/test_docstrings.py
 # runs the examples of the results.
 ASSEMBLED = ("poolgpu.functional", "poolgpu.nn", "poolgpu.onnx")
 

@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from poolgpu import ArgumentError, nn, to_device
 from poolgpu import functional as P
-from poolgpu._ops import masks
+from poolgpu._dispatch import masks
 from poolgpu.testing import reference
 
 X = torch.tensor([[[1.0, 3, 100]]])

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 import poolgpu
 from poolgpu import functional as P
-from poolgpu._core import overflow
+from poolgpu._ops import overflow
 from poolgpu.testing import reference
 
 AVERAGES = {

@@ -10,9 +10,9 @@ import torch
 from torch.testing import assert_close
 
 import poolgpu
+from tests.engines.tensor.support import AS_IF_LARGE, NO_KERNELS, SMALL_CHUNKS, changed
 from tests.oracle import Call, Knobs, check, random_call
 from tests.shaders.forced import Forced
-from tests.torch.support import AS_IF_LARGE, NO_KERNELS, SMALL_CHUNKS, changed
 from tests.watch import limited
 
 WIDE = Knobs(("avg", "max", "lp"), ("onnx",), options=("wide_pads",), option_percent=100, work=3000)

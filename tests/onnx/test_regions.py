@@ -11,7 +11,7 @@ from torch.autograd import gradcheck
 import poolgpu
 from poolgpu import ArgumentError
 from poolgpu.onnx import reference_ops, run_node
-from tests.regions.support import BOXES, images
+from tests.functional.regions.support import BOXES, images
 
 X, CORNERS, IMAGES = images().numpy(), BOXES[:, 1:].numpy(), BOXES[:, 0].long().numpy()
 FEED = {"x": X, "rois": CORNERS, "images": IMAGES}

@@ -7,11 +7,11 @@ import pytest
 import torch
 
 import poolgpu
-from poolgpu._webgpu.device import get_device, install_command, instance, list_adapters
+from poolgpu._engines.webgpu.device import get_device, install_command, instance, list_adapters
+from tests.engines.webgpu.device.support import NO_ADAPTER, linux_only, lose_device, memory_left
 from tests.processes import in_new_process
 from tests.robustness.support import assert_works, expected, image, pool
 from tests.watch import shaders_winning
-from tests.webgpu.device.support import NO_ADAPTER, linux_only, lose_device, memory_left
 
 
 @pytest.fixture

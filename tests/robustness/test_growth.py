@@ -8,7 +8,7 @@ import psutil
 import torch
 
 import poolgpu.functional as pf
-from poolgpu._webgpu.device import get_device, programs
+from poolgpu._engines.webgpu.device import get_device, programs
 from tests.processes import in_new_process
 
 CALLS = 20_000 if os.environ.get("POOLGPU_TEST_FULL") == "1" else 1_500

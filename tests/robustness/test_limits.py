@@ -12,14 +12,14 @@ import torch
 
 import poolgpu
 import poolgpu.functional as pf
-from poolgpu._webgpu.device import get_device, room, software
-from poolgpu._webgpu.device.faults import DeviceLostError
-from poolgpu._webgpu.device.gpu import Gpu
-from poolgpu._webgpu.device.programs import Programs
+from poolgpu._engines.webgpu.device import get_device, room, software
+from poolgpu._engines.webgpu.device.faults import DeviceLostError
+from poolgpu._engines.webgpu.device.gpu import Gpu
+from poolgpu._engines.webgpu.device.programs import Programs
+from tests.engines.webgpu.device.support import linux_only, memory_left
 from tests.processes import in_new_process, python
 from tests.robustness.support import assert_works, expected, image, pool
 from tests.watch import shaders_winning, watching
-from tests.webgpu.device.support import linux_only, memory_left
 
 pytestmark = linux_only
 

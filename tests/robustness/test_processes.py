@@ -13,7 +13,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 import poolgpu
-from poolgpu._webgpu.device import list_adapters
+from poolgpu._engines.webgpu.device import list_adapters
 from tests.processes import in_new_process, python
 from tests.robustness.support import assert_works, expected, image, pool
 from tests.watch import shaders_winning

@@ -8,9 +8,9 @@ from torch.utils._pytree import tree_leaves
 
 import poolgpu
 import poolgpu.functional as pf
-from poolgpu._torch import scratch
-from poolgpu._webgpu import overlap
-from poolgpu._webgpu.device import get_device
+from poolgpu._engines.tensor import scratch
+from poolgpu._engines.webgpu import overlap
+from poolgpu._engines.webgpu.device import get_device
 from tests.oracle import FAMILIES, Knobs, operands, random_call
 from tests.robustness.support import expected, image, pool
 from tests.watch import FULL, limited, watching

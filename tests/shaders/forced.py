@@ -8,9 +8,9 @@ from typing import NamedTuple
 import torch
 
 import poolgpu
-from poolgpu._core.records import BY_NAME
-from poolgpu._core.reducer import Reducer
-from poolgpu._webgpu.device import get_device
+from poolgpu._engines.webgpu.device import get_device
+from poolgpu._ops.records import BY_NAME
+from poolgpu._ops.reducer import Reducer
 from poolgpu.shaders import VARIANTS
 from tests.oracle import FLOATS, INTEGERS, OPTIONS, Call, Knobs, Mask, check, operands, random_call
 from tests.oracle.generate import ASSOCIATIVE, FAMILIES, GLOBAL

@@ -2,12 +2,12 @@
 
 import torch
 
-from poolgpu._core.order import winner_dtype
-from poolgpu._core.ranks import MIDDLE
-from poolgpu._core.records import BY_NAME
-from poolgpu._core.window import Axis, Window
-from poolgpu._limits import Limits
-from poolgpu._webgpu.problems import OperandTypes, ReducerArgs, pooling
+from poolgpu._engines.webgpu.problems import OperandTypes, ReducerArgs, pooling
+from poolgpu._ops.geometry.window import Axis, Window
+from poolgpu._ops.order import winner_dtype
+from poolgpu._ops.ranks import MIDDLE
+from poolgpu._ops.records import BY_NAME
+from poolgpu.shaders._limits import Limits
 
 SOFTWARE = Limits(binding_bytes=1 << 27, workgroups=65_535, software=True, f64=True, int64=True)
 HARDWARE = SOFTWARE._replace(software=False)

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from poolgpu import functional as P
-from poolgpu._webgpu.device import get_device
+from poolgpu._engines.webgpu.device import get_device
 from poolgpu.shaders._render import render
 from tests.tools.compile_times import inlined_length
 from tests.watch import limited, watching

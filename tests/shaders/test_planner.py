@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from poolgpu._core.window import Window, adaptive_axis, whole_axis
+from poolgpu._ops.geometry.window import Window, adaptive_axis, whole_axis
 from poolgpu.shaders._planner import plan
 from tests.shaders.problems import HARDWARE, SOFTWARE, axis, problem, square
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import poolgpu.functional as P
-from poolgpu._core.networks import selection_network
+from poolgpu._ops.networks import selection_network
 from tests.watch import FULL, watching
 
 

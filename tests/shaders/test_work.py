@@ -8,13 +8,13 @@ from unittest import mock
 
 import pytest
 
-from poolgpu._webgpu.device import Job, get_device
+from poolgpu._engines.webgpu.device import Job, get_device
 from poolgpu.shaders._variant import Launch
+from tests.engines.webgpu.device.support import as_words
 from tests.oracle import Call
 from tests.shaders.forced import KNOBS, Forced, draw
 from tests.shaders.support import baked, uniforms
 from tests.watch import FULL, limited
-from tests.webgpu.device.support import as_words
 
 # Where a shader takes in a cell, makes a result, or compares two keys of a median.
 _FUNCTIONS = re.compile(r"^fn (load|finalize)\(.*\{$", re.MULTILINE)

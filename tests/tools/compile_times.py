@@ -16,7 +16,7 @@ import time
 import torch
 
 import poolgpu
-from poolgpu._webgpu.device import get_device
+from poolgpu._engines.webgpu.device import get_device
 from poolgpu.shaders._render import render
 from tests.oracle import Call, Given, Mask, operands
 from tests.shaders.forced import KNOBS, draw, train

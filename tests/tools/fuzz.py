@@ -24,8 +24,8 @@ from dataclasses import dataclass, field, replace
 import torch
 
 import poolgpu
+from poolgpu._engines.webgpu.device import get_device
 from poolgpu._errors import UnavailableError
-from poolgpu._webgpu.device import get_device
 from tests.oracle import FLOATS, INTEGERS, Knobs, check, random_call, reshaped, spoiled
 from tests.oracle.generate import REGIONS, SLIDING, STATISTICS
 from tests.shaders import forced

@@ -16,7 +16,7 @@ from pathlib import Path
 import torch
 
 import poolgpu
-from poolgpu._webgpu.device import get_device
+from poolgpu._engines.webgpu.device import get_device
 from poolgpu.shaders._render import render
 from tests.oracle import Call, Exponent, Given, Indices, Mask, Samples  # noqa: F401
 from tests.oracle.generate import REGIONS, Knobs, random_call

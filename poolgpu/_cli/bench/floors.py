@@ -10,7 +10,7 @@ import jinja2
 import torch
 
 from poolgpu._cli.errors import CommandError
-from poolgpu._webgpu.device import Job, get_device
+from poolgpu._engines.webgpu.device import Job, get_device
 
 _COPY_BYTES = {True: 32 << 20, False: 128 << 20}
 """The size of the copy: a workload's on a software adapter, and larger than a GPU's cache."""
@@ -82,7 +82,7 @@ def empty_round_trip() -> Callable[[], None]:
     import wgpu
     from wgpu.backends.wgpu_native.extras import set_instance_extras
 
-    from poolgpu._webgpu.device.instance import loading_drivers
+    from poolgpu._engines.webgpu.device.instance import loading_drivers
 
     ours = get_device().info
     with loading_drivers():

@@ -26,12 +26,13 @@ from poolgpu._cli.bench.results import (
 )
 from poolgpu._cli.bench.workloads import Workload
 from poolgpu._cli.timing import Contender, race
+from poolgpu._engines.registry import Backend
 
 Entrant = Contender | str
 """What will be timed, or the reason why not."""
 Entrants = dict[Engine, Entrant]
 
-_BACKENDS: dict[Engine, str] = {"auto": "auto", "poolgpu": "webgpu", "tensor_ops": "torch"}
+_BACKENDS: dict[Engine, Backend] = {"auto": "auto", "poolgpu": "webgpu", "tensor_ops": "torch"}
 
 
 class Judge:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from poolgpu._webgpu.device import get_device
+from poolgpu._engines.webgpu.device import get_device
 
 _PROCESS = Path("/proc/self")
 _RESET_PEAK = "5"

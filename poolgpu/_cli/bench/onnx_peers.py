@@ -15,7 +15,7 @@ from poolgpu._cli.bench.calls import Graph, Node
 from poolgpu._cli.bench.check import Step
 from poolgpu._cli.bench.optional import imported
 from poolgpu._cli.bench.ways import Ways
-from poolgpu._webgpu.device import adapter_info
+from poolgpu._engines.webgpu.device import adapter_info
 
 _OPSETS = (18, 22)
 """The CPU provider has other kernels from opset 19 on, and large averages take far longer there.
@@ -69,7 +69,7 @@ def _webgpu(graph: Graph, x: Tensor, layout: str) -> Step:
 @functools.cache
 def _first_session(device: Any) -> Step:
     """Loads the driver as poolgpu does. The provider keeps it for as long as a session lives."""
-    from poolgpu._webgpu.device.instance import loading_drivers
+    from poolgpu._engines.webgpu.device.instance import loading_drivers
 
     with loading_drivers(), _no_stderr():
         try:

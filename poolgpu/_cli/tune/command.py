@@ -12,9 +12,9 @@ from poolgpu._cli.tune import probes, rates, stopwatch
 from poolgpu._cli.tune.budget import Budget, OutOfTimeError
 from poolgpu._cli.tune.probes import Case
 from poolgpu._cli.tune.search import Search
-from poolgpu._webgpu import profile_store
-from poolgpu._webgpu.device import get_device
-from poolgpu._webgpu.profile import Identity, Profile, Table, encode
+from poolgpu._engines.webgpu import profile_store
+from poolgpu._engines.webgpu.device import get_device
+from poolgpu._engines.webgpu.profile import Identity, Profile, Table, encode
 from poolgpu.shaders._tuning import table_for
 
 MINUTES = 10.0

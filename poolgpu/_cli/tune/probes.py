@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from poolgpu import functional as P
-from poolgpu._core.op import Op, Operands, Run, packed, unpacked
-from poolgpu._ops.call import diverted
+from poolgpu._dispatch.call import diverted
+from poolgpu._ops.op import Op, Operands, Run, packed, unpacked
 
 STRETCHES = {"search": 1.0, "confirm": 0.6, "report": 1.4}
 """Each purpose has shapes of its own: a probe's pooled sides, times this."""
@@ -148,7 +148,7 @@ def cases(cells: int, purpose: str) -> list[Case]:
 
 @functools.cache
 def _outlines(case: Case) -> list[Step]:
-    return _steps(case, lambda op, x, *_: packed(op.new_results(x)), "meta")
+    return _steps(case, lambda op, *given: packed(op.new_results(given[0])), "meta")
 
 
 def _steps(case: Case, run: Run, device: str) -> list[Step]:

@@ -5,21 +5,24 @@ host. So the rates are fitted to give the measured *ratio* of the two engines' t
 """
 
 import itertools
+import math
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from poolgpu._cli.timing import Contender
 from poolgpu._cli.tune.budget import Budget
 from poolgpu._cli.tune.probes import ROUTED, Case
-from poolgpu._ops.routing import estimates
-from poolgpu._torch import engine as tensor_ops
-from poolgpu._webgpu.device import get_device
-from poolgpu._webgpu.engine import SHADERS
-from poolgpu._webgpu.speeds import Speed
+from poolgpu._dispatch.routing import weighed_together
+from poolgpu._engines.registry import SHADERS, TENSOR_OPS
+from poolgpu._engines.webgpu import costs
+from poolgpu._engines.webgpu.device import get_device
+from poolgpu._engines.webgpu.speeds import Speed
+from poolgpu._ops.op import Op
 
 _SHRINKS = (64, 8, 1)
 """Each call is timed on the search's number of cells over these."""
@@ -74,13 +77,14 @@ def _samples(cells: int, purpose: str, budget: Budget) -> Iterator[Sample]:
             op, operands, _ = case.step(SHADERS.run)
             shaders, tensors = (
                 statistics.median(Contender(partial(run, op, *operands)).turn())
-                for run in (SHADERS.run, tensor_ops.run)
+                for run in (SHADERS.run, TENSOR_OPS.run)
             )
-            estimate = partial(_over, *estimates(op, operands[0].shape, operands[0].dtype))
-            yield Sample(handicap * shaders / tensors, estimate)
+            yield Sample(handicap * shaders / tensors, _estimate(op, operands[0]))
             if max(shaders, tensors) > _LONG_SECONDS:
                 break
 
 
-def _over(in_tensor_ops: float, in_shaders: Callable[[Speed], float], speed: Speed) -> float:
-    return in_shaders(speed) / in_tensor_ops
+def _estimate(op: Op, x: Tensor) -> Callable[[Speed], float]:
+    call = weighed_together(op, x.dtype), tuple(x.shape[: -len(op.window.axes)]), x.dtype
+    in_tensor_ops = TENSOR_OPS.estimate(*call, math.inf).nanoseconds
+    return lambda speed: costs.nanoseconds(*call, speed) / in_tensor_ops

@@ -14,8 +14,8 @@ from poolgpu._cli.bench.check import WrongResultError, reason
 from poolgpu._cli.tune import stopwatch
 from poolgpu._cli.tune.budget import Budget, OutOfTimeError
 from poolgpu._cli.tune.probes import Case
+from poolgpu._engines.webgpu.profile import Table
 from poolgpu._errors import DeviceError
-from poolgpu._webgpu.profile import Table
 from poolgpu.shaders._tuning import CHOICES
 
 _FIRST_SAMPLE = 4

@@ -13,14 +13,14 @@ from poolgpu._cli import timing
 from poolgpu._cli.bench.check import WrongResultError, verify
 from poolgpu._cli.bench.floors import kernel_seconds
 from poolgpu._cli.tune.probes import Case, Step
-from poolgpu._core.op import unpacked
-from poolgpu._torch import engine as tensor_ops
-from poolgpu._webgpu import transfer
-from poolgpu._webgpu.device import Buffer, Job, get_device
-from poolgpu._webgpu.dry_run import DryRun
-from poolgpu._webgpu.engine import ShaderEngine
-from poolgpu._webgpu.profile import Table
-from poolgpu._webgpu.tensors import Order
+from poolgpu._engines.registry import TENSOR_OPS
+from poolgpu._engines.webgpu import transfer
+from poolgpu._engines.webgpu.device import Buffer, Job, get_device
+from poolgpu._engines.webgpu.dry_run import DryRun
+from poolgpu._engines.webgpu.profile import Table
+from poolgpu._engines.webgpu.runner import Runner
+from poolgpu._engines.webgpu.tensors import Order
+from poolgpu._ops.op import unpacked
 from poolgpu.shaders._planner import Plan
 from poolgpu.shaders._problem import Problem
 
@@ -60,7 +60,7 @@ def passes(case: Case, table: Table) -> Hashable:
 
 def ratio(case: Case, old: Table, new: Table) -> float:
     """The time of the shaders under `new` over that under `old`, without transfers."""
-    step = case.step(tensor_ops.run)
+    step = case.step(TENSOR_OPS.run)
     replays = [_checked(case, step, table) for table in (old, new)]
     timing.wait_until_idle()
     quickest = min(replay.seconds(1) for replay in replays)
@@ -78,7 +78,7 @@ def _is_settled(logs: list[float]) -> bool:
     return (high - low) / math.sqrt(len(logs)) < max(_PRECISION, abs(middle) / 5)
 
 
-class _Replay(ShaderEngine):
+class _Replay(Runner):
     """Runs an op and keeps its operands on the device, so that its passes can run again alone."""
 
     def __init__(self) -> None:

@@ -3,7 +3,7 @@
 import math
 from typing import Literal, NamedTuple
 
-from poolgpu._core.window import ceil_div
+from poolgpu._ops.geometry.window import ceil_div
 
 
 class PassAxis(NamedTuple):

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from poolgpu._core.window import ceil_div
+from poolgpu._ops.geometry.window import ceil_div
 
 ROW_ALIGNMENT_BITS = 64
 

@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-from poolgpu._core.norms import Power
-from poolgpu._core.ranks import Rank
-from poolgpu._core.reducer import Reducer
-from poolgpu._core.window import PaddingMode
+from poolgpu._ops.geometry.window import PaddingMode
+from poolgpu._ops.norms import Power
+from poolgpu._ops.ranks import Rank
+from poolgpu._ops.reducer import Reducer
 from poolgpu.shaders._problem.axis import PassAxis, plain_axis
 from poolgpu.shaders._problem.formats import FORMATS, Array, Format
 
@@ -104,7 +104,7 @@ class Problem(NamedTuple):
     padding_value: float = 0
     """The constant, for a padded copy. Shaders read it from `numbers`."""
     winners_advance: bool = True
-    """For a `Put`: whether a later window's winner never lies before an earlier window's."""
+    """For a `WinnerScatterAdd`: whether no window's winner lies before an earlier window's."""
     footprint: str | None = None
     """Which taps count, unless all do. The axes' index strides then number the taps."""
     is_adaptive: bool = False

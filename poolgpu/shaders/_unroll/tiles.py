@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from poolgpu._core.reducer import Reducer
-from poolgpu._core.window import binomial_weights, ceil_div
+from poolgpu._ops.geometry.window import binomial_weights, ceil_div
+from poolgpu._ops.reducer import Reducer
 from poolgpu.shaders._problem import PassAxis
 from poolgpu.shaders._unroll.program import Program
 

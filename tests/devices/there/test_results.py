@@ -12,17 +12,17 @@ from torch.testing import assert_close
 import poolgpu
 from poolgpu import functional as P
 from poolgpu import testing
-from poolgpu._torch import chunks
-from poolgpu._torch.sorting import plans
-from tests.functional import test_costs as window_costs
+from poolgpu._engines.tensor import chunks
+from poolgpu._engines.tensor.sorting import plans
+from tests.arguments import test_costs as window_costs
+from tests.dispatch.families import FAMILIES, sample
+from tests.engines.tensor.support import DTYPES, changed, check_random_calls
+from tests.engines.tensor.test_engine import each_kind
+from tests.engines.test_bags import each_call, verify_both_ways
+from tests.functional.regions import test_costs
+from tests.functional.regions.support import CALLS, images
 from tests.onnx.test_pads import check_wide_calls
-from tests.ops.families import FAMILIES, sample
 from tests.oracle import Call, check
-from tests.regions import test_costs
-from tests.regions.support import CALLS, images
-from tests.regions.test_engines import each_call, verify_both_ways
-from tests.torch.support import DTYPES, changed, check_random_calls
-from tests.torch.test_engine import each_kind
 from tests.watch import FULL
 
 SHARE = 1 if FULL else 10

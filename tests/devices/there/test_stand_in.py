@@ -7,15 +7,16 @@ import pytest
 import torch
 
 from poolgpu import functional as P
-from poolgpu._torch import bag_batches, chunks, devices
-from poolgpu._torch.native import base
-from poolgpu._torch.sorting import plans
+from poolgpu._engines.tensor import bag_batches, chunks
+from poolgpu._engines.tensor.native import base
+from poolgpu._engines.tensor.sorting import plans
+from poolgpu._platform import devices
 from tests.devices import faults, stand_in
 from tests.devices.there import test_results as rules
-from tests.ops.families import FAMILIES, sample
+from tests.dispatch.families import FAMILIES, sample
+from tests.engines.tensor.support import changed
+from tests.engines.tensor.test_memory import same
 from tests.oracle import Call, Indices, check
-from tests.torch.support import changed
-from tests.torch.test_memory import same
 
 IS_CUDA = isinstance(stand_in.playing, faults.Cuda)
 

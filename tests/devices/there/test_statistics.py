@@ -5,8 +5,8 @@ import torch
 from torch.testing import assert_close
 
 from poolgpu import functional as P
-from tests.ops.test_far_derivatives import formula, pooled, randn, terraces
-from tests.torch.test_long_windows import labels
+from tests.dispatch.test_far_derivatives import formula, pooled, randn, terraces
+from tests.engines.tensor.test_long_windows import labels
 
 
 @pytest.mark.parametrize(("shape", "kernel"), [((3000,), (1001,)), ((40, 40), (21, 21))])

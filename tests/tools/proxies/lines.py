@@ -12,8 +12,8 @@ from unittest import mock
 
 import numpy as np
 
-from poolgpu._webgpu.device import CompileError, Job, get_device
-from tests.webgpu.device.support import as_words
+from poolgpu._engines.webgpu.device import CompileError, Job, get_device
+from tests.engines.webgpu.device.support import as_words
 
 WARP, LINE_BYTES = 32, 128
 _WARPS = 61

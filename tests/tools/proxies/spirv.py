@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-from poolgpu._webgpu.device import get_device
-from poolgpu._webgpu.device.programs import Programs
+from poolgpu._engines.webgpu.device import get_device
+from poolgpu._engines.webgpu.device.programs import Programs
 
 
 @contextlib.contextmanager

@@ -1,0 +1,1 @@
+"""Reads each spelling's arguments into an `Op`, or refuses them."""

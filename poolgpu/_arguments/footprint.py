@@ -1,0 +1,68 @@
+"""Checks the `footprint` option."""
+
+import operator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+
+from poolgpu._arguments.operands import check_tensor, has_values
+from poolgpu._arguments.values import bad_type, bad_value
+from poolgpu._ops.geometry.footprint import as_bools, as_text
+from poolgpu._ops.reducer import ORDERED
+from poolgpu._platform.recorders import exporting
+from poolgpu._platform.torch_private import is_tracing
+
+
+def shape_of_footprint(footprint: Any) -> tuple[int, ...]:
+    """Its shape, which is a kernel's."""
+    if not isinstance(footprint, (Tensor, np.ndarray)):
+        rule = f"expected a tensor or an array, not {type(footprint).__name__}"
+        raise bad_type("footprint", footprint, rule)
+    if isinstance(footprint, Tensor):
+        check_tensor("footprint", footprint)
+    elif is_dynamo_compiling():  # It cannot read an array's dtype.
+        footprint = torch.as_tensor(footprint)
+    dtype = footprint.dtype
+    if not (dtype in ORDERED if isinstance(dtype, torch.dtype) else dtype.kind in "biuf"):
+        raise bad_type("footprint", footprint, "must be bool, or real numbers that are 0 or 1")
+    # A trace gives sizes as tensors, and warns of `int`.
+    shape = tuple([(operator.index if is_tracing() else int)(size) for size in footprint.shape])
+    if not shape or 0 in shape:
+        raise bad_value("footprint", footprint, "needs one or more axes, and a true cell")
+    return shape
+
+
+def for_window(footprint: Any, kernels: tuple[int, ...]) -> Tensor | str | None:
+    """What a `Window` of these `kernels` holds for it."""
+    if shape_of_footprint(footprint) != kernels:
+        raise bad_value("footprint", footprint, f"must have the kernel's shape, {kernels}")
+    if isinstance(footprint, Tensor) and footprint.requires_grad:
+        footprint = footprint.detach()
+    if is_dynamo_compiling():
+        if exporting() and isinstance(footprint, np.ndarray):
+            from poolgpu._export import arrays  # It imports the compiler.
+
+            return arrays.footprint_text(footprint)
+        return torch.as_tensor(footprint)
+    if isinstance(footprint, Tensor):
+        if exporting() or type(footprint) not in (Tensor, torch.nn.Parameter):
+            return footprint
+        if not has_values(footprint):
+            rule = "is part of the window, so it needs values, and vmap cannot map over it"
+            raise bad_value("footprint", footprint, rule)
+        return as_text(torch.func.debug_unwrap(footprint))
+    return as_text(footprint)
+
+
+def on_host(footprint: Any) -> Tensor:
+    """A checked copy in bool, for a module to keep."""
+    shape_of_footprint(footprint)
+    if isinstance(footprint, Tensor) and footprint.is_meta:
+        rule = 'needs values, which no state dict brings later. Make it with device="cpu"'
+        raise bad_value("footprint", footprint, rule)
+    if isinstance(footprint, Tensor) and footprint.dtype == torch.bool:
+        return footprint.to("cpu", copy=True)
+    return torch.from_numpy(as_bools(footprint))

@@ -1,0 +1,183 @@
+"""Turn what a caller passed into plain ints, floats and per-axis tuples, or say what is wrong."""
+
+import math
+import numbers
+import operator
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple, SupportsIndex
+
+import numpy as np
+import torch
+from torch import SymFloat, SymInt, Tensor
+
+from poolgpu._errors import ArgumentError, ArgumentTypeError
+from poolgpu._platform.recorders import TracedSize, exporting
+from poolgpu._platform.torch_private import is_tracing
+
+Ints = SupportsIndex | Sequence[SupportsIndex]
+Padding = SupportsIndex | str | Sequence[SupportsIndex | Sequence[SupportsIndex]]
+SEQUENCES = (tuple, list)
+_CONSTANT_INTS = ("dim", "sampling_ratio", "ceil_mode", "count_include_pad", "storage_order")
+"""They decide which ops a model records. A trace follows any other int that is a tensor."""
+
+
+class Names(NamedTuple):
+    """How the caller spelled each argument, for errors."""
+
+    kernel: str = "kernel_size"
+    stride: str = "stride"
+    padding: str = "padding"
+    dilation: str = "dilation"
+    input: str = "input"
+
+
+TORCH_NAMES = Names()
+
+
+class Sizes(NamedTuple):
+    """The arguments that size a window, as the caller gave them."""
+
+    kernel: Any
+    stride: Any
+    padding: Any
+    dilation: Any = 1
+    ceil_mode: Any = False
+    names: Names = TORCH_NAMES
+    pairs: Any = (
+        None  # (begin, end) pairs that have no limit. `padding` then serves only for errors.
+    )
+    origin: Any = None  # For errors: the caller's shape and pooled axes, if those were moved.
+
+
+def _message(name: str, value: object, rule: str) -> str:
+    if isinstance(value, Tensor | np.ndarray) and value.ndim > 0 and not _is_nested(value):
+        shown = f"<{value.dtype} {type(value).__name__} of shape {tuple(value.shape)}>"
+    else:
+        shown = repr(value)
+    return f"{name}={shown if len(shown) <= 120 else shown[:117] + '...'}: {rule}"
+
+
+def _is_nested(value: object) -> bool:
+    return isinstance(value, Tensor) and value.is_nested
+
+
+def bad_value(name: str, value: object, rule: str) -> ArgumentError:
+    return ArgumentError(_message(name, value, rule))
+
+
+def bad_type(name: str, value: object, rule: str) -> ArgumentError:
+    return ArgumentTypeError(_message(name, value, rule))
+
+
+def as_int(name: str, value: Any, whole: object = None) -> int:
+    """`value` as an int. If it is an entry of the sequence `whole`, an error shows all of that."""
+    if type(value) is int or isinstance(value, (SymInt, TracedSize)):
+        return value  # type: ignore[return-value]
+    if not isinstance(value, bool) and getattr(value, "dtype", None) is not torch.bool:
+        try:
+            number = operator.index(value)
+        except TypeError:
+            pass
+        else:
+            if name in _CONSTANT_INTS:
+                check_constant(name, value)
+            is_traced = isinstance(value, Tensor) and is_tracing()
+            return TracedSize(value.reshape(()).long()) if is_traced else number
+    shown = value if whole is None else whole
+    raise bad_type(name, shown, f"expected an int, not {type(value).__name__}")
+
+
+def as_real(name: str, value: Any) -> float:
+    """`value` as a Python number. An int stays one, so that all 64 bits survive."""
+    if isinstance(value, int | float | SymInt | SymFloat):
+        return value  # type: ignore[return-value]
+    check_constant(name, value)
+    if isinstance(value, Tensor) and value.numel() == 1 and not value.is_complex():
+        return value.item()
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    raise bad_type(name, value, "expected a real number")
+
+
+def check_constant(name: str, value: Any) -> None:
+    """Refuses a tensor for a number that an exported model holds, and so could not follow."""
+    if isinstance(value, Tensor) and exporting():
+        rule = "is a constant in an exported or traced model. Give a Python number, not a tensor"
+        raise ArgumentTypeError(f"{name}: {rule}")
+
+
+def as_finite(name: str, value: Any) -> float:
+    """`value` as a float that is a constant of the call."""
+    if isinstance(value, bool):
+        raise bad_type(name, value, "expected a real number")
+    number = as_real(name, value)
+    if not -sys.float_info.max <= number <= sys.float_info.max:
+        raise bad_value(name, value, "must be finite")
+    return float(number)
+
+
+def as_value(name: str, value: Any, dtype: torch.dtype) -> float:
+    """`value` as a number that `dtype` can hold."""
+    number = bool(value) if isinstance(value, np.bool_) else as_real(name, value)
+    if dtype.is_floating_point or dtype.is_complex:
+        if number != number:
+            return math.nan  # Always the same object, so that equal ops compare equal.
+        if abs(number) <= torch.finfo(dtype).max or abs(number) == math.inf:
+            return float(number)
+    elif dtype is torch.bool:
+        if number in (0, 1):
+            return int(number)
+    elif torch.iinfo(dtype).min <= number <= torch.iinfo(dtype).max and number == int(number):
+        return int(number)
+    raise bad_value(name, value, f"must be a value that {dtype} can hold")
+
+
+def as_flag(name: str, value: object) -> bool:
+    if value is True or value is False:
+        return value
+    if isinstance(value, np.bool_):
+        return bool(value)
+    raise bad_type(name, value, "expected True or False")
+
+
+def listed(value: Any) -> Any:
+    """A range or a 1-d array as a list, since torch takes those too for some sizes."""
+    if isinstance(value, range):
+        return list(value)
+    if not (isinstance(value, np.ndarray | Tensor) and value.ndim == 1):
+        return value
+    # A trace would keep the numbers that `tolist` gives.
+    return list(value.unbind()) if isinstance(value, Tensor) and is_tracing() else value.tolist()
+
+
+def per_axis(name: str, value: Any, rank: int, least: int) -> tuple[int, ...]:
+    """One int of at least `least` for each of `rank` axes. A single value stands for all."""
+    if type(value) is int and value >= least:
+        return (value,) * rank
+    if not isinstance(value, SEQUENCES):
+        values = [as_int(name, value)]
+    elif len(value) in (1, rank):
+        values = [as_int(name, each, value) for each in value]
+    else:
+        raise bad_value(name, value, f"expected one int, or one for each of {rank} pooled axes")
+    for each in values:
+        if each < least:
+            raise bad_value(name, value, f"must be at least {least}")
+    return tuple(values) * (rank // len(values))
+
+
+def strides_or_kernel(name: str, value: Any, kernel: tuple[int, ...]) -> tuple[int, ...]:
+    if value is None or (isinstance(value, SEQUENCES) and len(value) == 0):
+        return kernel
+    return per_axis(name, value, len(kernel), 1)
+
+
+def check_length(name: str, value: Any, length: int, per: str = "one value per axis") -> None:
+    """Refuse anything but a sequence of exactly `length` values."""
+    if not isinstance(value, SEQUENCES):
+        raise bad_type(name, value, f"expected a sequence with {per}, {length} in all")
+    if len(value) != length:
+        raise bad_value(name, value, f"expected {per}, {length} in all, not {len(value)}")

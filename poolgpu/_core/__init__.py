@@ -1,1 +1,0 @@
-"""What a call asks for, as frozen values with their rules. No engine is known here."""

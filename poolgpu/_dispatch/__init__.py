@@ -1,0 +1,1 @@
+"""Carries any `Op` through autograd, vmap, compile and export to an engine."""

@@ -1,0 +1,155 @@
+"""Records an op's derivative, for autograd and `torch.func`, around the engine that runs it.
+
+A custom op alone gives zeros under `torch.func.jvp`, and an `autograd.Function` alone fails on
+batched gradients and fake tensors. So there is a custom op inside a `Function`, and a call skips
+whichever of the two it does not need.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+
+from poolgpu._dispatch import custom_op, profiler, routing
+from poolgpu._ops.op import Op, Operands, unpacked
+from poolgpu._ops.records import flatten
+from poolgpu._platform.torch_private import (
+    forward_mode,
+    in_compiled_autograd,
+    is_functionalizing,
+    is_profiling,
+    is_transforming,
+    may_have_tangents,
+    needs_dispatcher,
+    untraced,
+)
+
+
+def differentiated(*operands: Tensor | None) -> bool:
+    """Whether a gradient or a tangent may pass through a call on `operands`."""
+    if may_have_tangents():
+        return True
+    if torch.is_grad_enabled():
+        for operand in operands:
+            if operand is not None and operand.requires_grad:
+                return True
+        return is_transforming()  # A batched tensor hides whether it requires a gradient.
+    return False
+
+
+def run(backend: str, op: Op, *operands: Tensor | None) -> Any:
+    """Runs one op, and records its derivative if that is wanted."""
+    if is_dynamo_compiling():  # An eager backward that compiled code started.
+        return _run_untraced(backend, op, *operands)
+    if is_transforming():
+        if is_functionalizing():  # That transform takes no `Function`.
+            return custom_op.run(backend, op, *operands)
+        return _Transformable.apply(backend, op, *operands)
+    if differentiated(*operands):
+        return _Pooling.apply(backend, op, *operands)
+    return _compute(backend, op, operands)
+
+
+_run_untraced = untraced(run)
+
+
+def _compute(backend: str, op: Op, operands: Operands) -> Any:
+    for operand in operands:
+        if operand is not None and needs_dispatcher(operand):
+            return custom_op.run(backend, op, *operands)
+    if op.window.footprint is not None and isinstance(op.window.footprint, Tensor):
+        return custom_op.run(backend, op, *operands)
+    return routing.run(backend, op, operands)
+
+
+# The autograd functions
+
+
+def _remember(ctx: Any, backend: str, op: Op, operands: Operands, results: Operands) -> None:
+    ctx.backend, ctx.op, ctx.result_count = backend, op, len(results)
+    ctx.function = profiler.thread.function
+    if len(results) > 2:  # Only the first has derivatives, and a second is never a float.
+        ctx.mark_non_differentiable(*results[1:])
+    saved = op.saves(operands, results)
+    ctx.save_for_backward(*saved)
+    ctx.save_for_forward(*saved)
+    ctx.set_materialize_grads(False)
+
+
+def _gradients(ctx: Any, needs: Sequence[bool], grad: Tensor | None) -> tuple[Tensor | None, ...]:
+    if grad is None:
+        grads: Operands = ()
+    elif is_dynamo_compiling() and in_compiled_autograd():
+        from poolgpu._dispatch import in_graph_backward  # It imports the compiler.
+
+        grads = in_graph_backward.backward(
+            ctx.backend, flatten(ctx.op), ctx.saved_tensors, needs, grad
+        )
+    elif not is_dynamo_compiling() and is_profiling():
+        with profiler.calling(profiler.backward_of(ctx.function)):
+            grads = ctx.op.backward(partial(run, ctx.backend), ctx.saved_tensors, needs, grad)
+    else:
+        grads = ctx.op.backward(partial(run, ctx.backend), ctx.saved_tensors, needs, grad)
+    return (*grads, *[None] * (len(needs) - len(grads)))
+
+
+class _Pooling(torch.autograd.Function):
+    """Has no `setup_context`, with which `apply` would inspect a signature on every call."""
+
+    @staticmethod
+    def forward(ctx: Any, backend: str, op: Op, *operands: Tensor | None) -> Any:
+        results = _compute(backend, op, operands)
+        _remember(ctx, backend, op, operands, unpacked(results))
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> Any:
+        return None, None, *_gradients(ctx, ctx.needs_input_grad[2:], grads[0])
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
+        # torch turns forward mode off here, which makes a jvp of a jvp silently 0. With it on,
+        # saved tensors must shed this level's tangents, and keep those of the outer levels.
+        with forward_mode(True):
+            saved = [x if x is None else forward_ad.unpack_dual(x)[0] for x in ctx.saved_tensors]
+            tangent = ctx.op.jvp(partial(run, ctx.backend), saved, tangents[2:])
+        return tangent if ctx.result_count == 1 else (tangent, *[None] * (ctx.result_count - 1))
+
+
+class _Transformable(_Pooling):
+    """The form that `torch.func` asks for."""
+
+    @staticmethod
+    def forward(backend: str, op: Op, *operands: Tensor | None) -> Any:  # type: ignore[override]
+        return _compute(backend, op, operands)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Operands, output: Any) -> None:
+        _remember(ctx, inputs[0], inputs[1], inputs[2:], unpacked(output))
+
+    @staticmethod
+    def vmap(info: Any, dims: Sequence[int | None], backend: str, op: Op, *operands: Any) -> Any:
+        """The batch becomes one more plane dimension, the first."""
+        rank = operands[0].dim() - (dims[2] is not None)
+        broadcast_ranks = {"mask": rank, "exponent": rank - len(op.window.axes)}
+        moved = []
+        for role, x, dim in zip(op.operands, operands, dims[2:], strict=True):
+            if dim is not None:
+                missing = broadcast_ranks.get(role, x.dim() - 1) - (x.dim() - 1)
+                x = x.movedim(dim, 0)[(slice(None), *[None] * missing)]
+            elif x is not None and role not in broadcast_ranks:
+                x = x.expand(info.batch_size, *x.shape)
+            moved.append(x)
+        return op.batched(partial(run, backend), moved), 0
+
+
+torch.library.register_autograd(
+    custom_op.POOL,
+    lambda ctx, grad, *_: _gradients(ctx, ctx.needs_input_grad, grad),
+    setup_context=lambda ctx, inputs, output: _remember(ctx, *custom_op.decoded(inputs), output),
+    lib=custom_op.LIBRARY,
+)

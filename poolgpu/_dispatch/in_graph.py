@@ -1,0 +1,17 @@
+"""Dynamo puts a call in its graph whole, since it cannot trace a `Function`'s `jvp`.
+
+Importing this imports the compiler, which takes seconds.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from poolgpu._dispatch import eager
+from poolgpu._ops.records import unflatten
+
+
+@torch.compiler.allow_in_graph
+def call(backend: str, flat_op: tuple, *operands: Tensor | None) -> Any:
+    return eager.call(backend, unflatten(flat_op), operands)

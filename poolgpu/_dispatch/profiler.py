@@ -1,0 +1,83 @@
+"""The events that `torch.profiler` shows. Callers ask `is_profiling` first, so these cost nothing.
+
+A call is `poolgpu::max_pool2d`, and its backward `poolgpu::max_pool2d_backward`. Inside either,
+each op that an engine runs has that name again with the engine's: `poolgpu::max_pool2d[webgpu]`.
+"""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+
+from poolgpu._ops.op import Op, unpacked
+from poolgpu._platform.torch_private import is_profiling, profiler_event
+
+
+class _Thread(threading.local):
+    function: str | None = None
+    """The name of the call that is being profiled."""
+
+
+thread = _Thread()
+
+
+@contextlib.contextmanager
+def calling(function: str | None) -> Iterator[None]:
+    """The event of a call. One that another call makes is a part of that, and has none."""
+    if function is None or thread.function is not None:
+        yield
+        return
+    thread.function = function
+    try:
+        with profiler_event(f"poolgpu::{function}"):
+            yield
+    finally:
+        thread.function = None
+
+
+def backward_of(function: str | None) -> str | None:
+    return function and f"{function}_backward"
+
+
+def on_engine(engine: str, op: Op) -> contextlib.AbstractContextManager:
+    """The event of an engine's work.
+
+    It takes the op's name where the call's is unknown: in a compiled graph, and in the backward of
+    a call that was made before the profiler started.
+    """
+    return profiler_event(f"poolgpu::{thread.function or type(op).__name__}[{engine}]")
+
+
+def shortcut(engine: str, pool: Callable[[Tensor], Any], op: Op, x: Tensor) -> Any:
+    """`pool(x)`, which is a chain of torch's own ops under torch's own autograd."""
+    with on_engine(engine, op):
+        results = pool(x)
+    node = unpacked(results)[0].grad_fn
+    while node is not None and node is not x.grad_fn and node.next_functions:
+        _name_node(node, engine, backward_of(thread.function), op)
+        node = node.next_functions[0][0]
+    return results
+
+
+def _name_node(node: torch.autograd.graph.Node, engine: str, function: str | None, op: Op) -> None:
+    """Hooks put the events around the node, so that a profile measures what runs without one."""
+    events = []
+
+    def begin(*_: Any) -> None:
+        if not is_dynamo_compiling() and is_profiling():
+            # Not `calling`: if the node raises, `end` never runs to take the thread's name back.
+            name = f"poolgpu::{function or type(op).__name__}"
+            for each in name, f"{name}[{engine}]":
+                events.append(profiler_event(each))
+                events[-1].__enter__()
+
+    def end(*_: Any) -> None:
+        while events:
+            events.pop().__exit__(None, None, None)
+
+    node.register_prehook(begin)
+    node.register_hook(end)

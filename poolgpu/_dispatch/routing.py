@@ -1,0 +1,132 @@
+"""Chooses the engine for an op, and runs the op there.
+
+Under `auto`, that is the one of the device's engines with the lowest estimate. Nothing is timed:
+the choice follows from the op, its operand's shape and dtype, the adapter and its profile.
+"""
+
+import functools
+import math
+import warnings
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from poolgpu._dispatch import profiler
+from poolgpu._engines import registry
+from poolgpu._engines.base import Engine
+from poolgpu._errors import DeviceError, TooLargeError, UnavailableError
+from poolgpu._ops.networks import MAX_TAPS
+from poolgpu._ops.norms import Norm, Weighted
+from poolgpu._ops.op import Op, Operands, Results
+from poolgpu._ops.order import MAX, MEDIAN, OrderStatistic, WinnerScatterAdd
+from poolgpu._ops.smooth import Gradient, Tangent
+from poolgpu._ops.sums import Sum
+from poolgpu._platform.torch_private import is_profiling
+
+FEW_CELLS = 4096
+"""Up to here a call's time is all overhead, and the first engine that can takes it."""
+
+_warned: dict[object, object] = {}
+
+
+class Route(NamedTuple):
+    engine: Engine
+    reason: str
+
+
+def run(backend: str, op: Op, operands: Operands) -> Results:
+    """Runs `op` on the engine that `backend` means for it."""
+    for operand in operands:
+        # Engines read memory, where a lazily negated tensor holds the opposite of its values.
+        if operand is not None and operand.is_neg():
+            return run(backend, op, [x if x is None else x.resolve_neg() for x in operands])
+    if backend != "auto":
+        return _run_on(registry.by_name()[backend], op, operands)
+    try:
+        x = operands[0]
+        engine = route(_engines_of(x), op, x.shape, x.dtype).engine
+        if engine is not registry.FALLBACK:
+            return _run_on(engine, op, operands)
+    except (DeviceError, TooLargeError) as error:
+        _warn_once(error)
+    return _run_on(registry.FALLBACK, op, operands)
+
+
+def _run_on(engine: Engine, op: Op, operands: Operands) -> Results:
+    if not is_profiling():
+        return engine.run(op, *operands)
+    with profiler.on_engine(engine.name, op):
+        return engine.run(op, *operands)
+
+
+def first_engine(backend: str, op: Op, x: Tensor) -> Engine:
+    """The forced engine, or else the first that can take `op`. Sizes may be symbolic."""
+    if backend != "auto":
+        return registry.by_name()[backend]
+    for engine in _engines_of(x):
+        if engine.refusal(op, x.dtype) is None:
+            return engine
+    return registry.FALLBACK
+
+
+def _engines_of(x: Tensor) -> tuple[Engine, ...]:
+    return engines_on("cpu" if x.is_cpu else x.device.type)  # `is_cpu` is the quicker to read.
+
+
+def engines_on(device_type: str) -> tuple[Engine, ...]:
+    return registry.ENGINES.get(device_type) or (registry.FALLBACK,)
+
+
+@functools.lru_cache(maxsize=512)
+def route(engines: tuple[Engine, ...], op: Op, shape: torch.Size, dtype: torch.dtype) -> Route:
+    """Which of a device's `engines` `auto` gives `op`, whose first operand has that `shape`."""
+    refusals = {engine: engine.refusal(op, dtype) for engine in engines}
+    able = [engine for engine in engines if refusals[engine] is None] or [registry.FALLBACK]
+    notes = [refusal for refusal in refusals.values() if refusal]
+    best, planes = able[0], tuple(shape[: -len(op.window.axes)])
+    if len(able) == 1:
+        return Route(best, "; ".join(notes) or "the tensor stays on its device")
+    counts = [math.prod((*planes, *sizes)) for sizes in (op.window.sizes, op.window.outs)]
+    if max(counts) <= FEW_CELLS or not all(counts):
+        return Route(best, "the call is too small for another engine to win")
+
+    ops, least = weighed_together(op, dtype), math.inf
+    for engine in able:
+        nanoseconds, note = engine.estimate(ops, planes, dtype, least)
+        notes.append(note)
+        if nanoseconds < least:
+            best, least = engine, nanoseconds
+    return Route(best, "; ".join(notes))
+
+
+def weighed_together(op: Op, dtype: torch.dtype) -> list[Op]:
+    """The ops whose time decides where `op` goes, so that a backward goes where its forward went.
+
+    A change of engine costs milliseconds on a software adapter, whose threads and torch's each spin
+    on the cores that the other needs.
+    """
+    window = op.window
+    if isinstance(op, Sum):
+        return [Sum(window, op.divisor)]
+    if isinstance(op, Gradient | Tangent):
+        return [op.of]
+    finds_winners = (
+        isinstance(op, OrderStatistic) and op.keeps_winners and op.reducer.is_associative
+    )
+    if finds_winners or (isinstance(op, WinnerScatterAdd) and op.winners_advance):
+        return [OrderStatistic(window, MAX, keeps_winners=True), WinnerScatterAdd(window)]
+    if isinstance(op, WinnerScatterAdd) and window.footprint is None and window.taps <= MAX_TAPS:
+        return [OrderStatistic(window, MEDIAN, keeps_winners=True)]
+    if (isinstance(op, Norm) and op.is_precise) or isinstance(op, Weighted):
+        norm = Norm(window, op.p)
+        return [norm, Weighted(window, op.p, norm.power, norm.power, dtype, transposed=True)]
+    return [op]
+
+
+def _warn_once(error: Exception) -> None:
+    # The text of any other failure holds sizes, and so would differ from call to call.
+    cause = str(error) if isinstance(error, UnavailableError) else type(error)
+    claim = object()
+    if _warned.setdefault(cause, claim) is claim:  # atomic, so threads warn once between them
+        warnings.warn(f"poolgpu is computing with torch ops: {error}", stacklevel=2)

@@ -1,0 +1,1 @@
+"""The engines, which run ops. `base.py` says what one is, and `registry.py` lists them."""

@@ -1,0 +1,27 @@
+"""Which engines there are, and which of them each device has."""
+
+from typing import Literal
+
+from poolgpu._engines.base import Engine, EngineWithMemory
+from poolgpu._engines.tensor.engine import TensorEngine
+from poolgpu._engines.webgpu.engine import ShaderEngine
+
+TENSOR_OPS, SHADERS = TensorEngine(), ShaderEngine()
+
+ENGINES: dict[str, tuple[Engine, ...]] = {
+    "cpu": (TENSOR_OPS, SHADERS),
+}
+"""What `auto` chooses from on each type of device. Of two that are as fast, the earlier wins."""
+
+FALLBACK: Engine = TENSOR_OPS
+"""Runs every op anywhere. It serves the devices that have no list, and takes over on a failure."""
+
+RESIDENT: EngineWithMemory = SHADERS
+"""Holds each `DeviceTensor`."""
+
+Backend = Literal["auto", "webgpu", "torch"]
+"""The names that a type checker accepts."""
+
+
+def by_name() -> dict[str, Engine]:
+    return {engine.name: engine for engines in ENGINES.values() for engine in engines}

@@ -1,0 +1,79 @@
+"""Gathers the rows of bags in dense blocks, and sums them where torch has no kernel for that."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from poolgpu._engines.tensor.tensors import keep
+from poolgpu._ops.bags.lists import Bags
+from poolgpu._ops.tensors import bits
+
+BATCH_BYTES = 4 << 20
+"""What a CPU gathers at a time, which stays in its cache."""
+ACCELERATOR_BATCH_BYTES = 32 << 20
+"""The same elsewhere, where it only bounds the memory."""
+_WASTED_BYTES = 256 << 10
+"""Padding of this size costs as much as one more batch."""
+
+
+class Batches:
+    """Bags of about one length, which are gathered as one block.
+
+    A short bag repeats its last entry, which changes neither its result nor its winner. Results are
+    made in the order of the lengths, with the empty bags first.
+    """
+
+    def __init__(self, table: Tensor, bags: Bags) -> None:
+        lengths, self._order = bags.offsets.diff().short().sort(stable=True)
+        self._starts, self._lasts = bags.offsets[self._order][:, None], (lengths - 1)[:, None]
+        counts = lengths.bincount().tolist()
+        self._taps = torch.arange(len(counts), dtype=torch.int32, device=table.device)
+        row_bytes = table.shape[1] * table.itemsize
+        most = (BATCH_BYTES if table.is_cpu else ACCELERATOR_BATCH_BYTES) // row_bytes
+        self.empty = counts[0]
+        self.runs = list(_runs(counts, most, _WASTED_BYTES // row_bytes))
+
+    def __iter__(self) -> Iterator[tuple[slice, Tensor]]:
+        """Each batch's place among the results, and its entries, with a row for each bag."""
+        for own, length in self.runs:
+            yield own, torch.minimum(self._taps[:length], self._lasts[own]).add_(self._starts[own])
+
+    def is_own(self, batch: slice, length: int) -> Tensor:
+        """Which of a batch's entries are not there only to fill a short bag."""
+        return self._taps[:length] <= self._lasts[batch]
+
+    def unsorted(self, results: Tensor) -> Tensor:
+        numbers = torch.arange(len(results), device=results.device)
+        places = torch.empty_like(numbers).index_copy_(0, self._order, numbers)
+        return bits(results).index_select(0, places).view(results.dtype)
+
+
+def _runs(counts: Sequence[int], most: int, most_padding: int) -> Iterator[tuple[slice, int]]:
+    """Cuts sorted bags, `counts[n]` of which have `n` entries, into batches of up to `most`."""
+    start = stop = counts[0]
+    longest = padding = 0
+    for length, count in enumerate(counts):
+        while length and count:
+            padding += (stop - start) * (length - longest)
+            room = max(most // length, 1) - (stop - start)
+            if stop > start and (room <= 0 or padding > most_padding):
+                yield slice(start, stop), longest
+                start, padding = stop, 0
+                continue
+            longest, stop, count = length, stop + min(room, count), max(count - room, 0)
+    if stop > start:
+        yield slice(start, stop), longest
+
+
+def gathered_sums(table: Tensor, bags: Bags) -> Tensor:
+    """The weighted sum of each bag's rows. Integers give int64."""
+    dtype = table.dtype if table.is_floating_point() else torch.int64
+    batches, sums = Batches(table, bags), table.new_zeros(bags.size, table.shape[1], dtype=dtype)
+    for own, entries in batches:
+        rows = bits(table).index_select(0, bags.rows.index_select(0, entries.view(-1)))
+        terms = rows.view(table.dtype).view(*entries.shape, -1).to(dtype)
+        if bags.weights is not None:
+            terms *= bags.weights[entries][:, :, None]
+        sums[own] = keep(terms, batches.is_own(own, entries.shape[1])[:, :, None]).sum(1)
+    return batches.unsorted(sums)

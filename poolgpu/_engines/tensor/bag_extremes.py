@@ -1,0 +1,136 @@
+"""The greatest or least cell of each bag."""
+
+import functools
+import math
+import warnings
+import weakref
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from poolgpu._engines.tensor import scratch
+from poolgpu._engines.tensor.bag_batches import Batches
+from poolgpu._engines.tensor.keys import keys_of
+from poolgpu._ops.bags.lists import Bags
+from poolgpu._ops.bags.ops import BagExtreme
+from poolgpu._ops.reducer import Reducer
+from poolgpu._ops.tensors import bits, bits_of, constant
+from poolgpu._platform.devices import trusts
+
+
+class Extremes:
+    """Gives an op's results for some bags, from a dense table of rows. It serves one call."""
+
+    def __init__(self, op: BagExtreme) -> None:
+        self._op = op
+        self._reduce = "amin" if op.reducer.prefers_least else "amax"
+        self._needs_order = op.keeps_winners
+        self._without_negative_zero: weakref.ref[Tensor] | None = None
+
+    def __call__(self, table: Tensor, levels: Sequence[Bags]) -> list[Tensor]:
+        winners = None
+        for bags in levels:
+            values = self._in_any_order(table, bags)
+            if values is not None:
+                table = values
+                continue
+            table, found = _in_order(self._op, table, bags)
+            if found is not None and winners is not None:
+                found = torch.where(found < 0, found, winners.gather(0, found.clamp(min=0).long()))
+            winners = found
+        return [table] if winners is None else [table, winners]
+
+    def is_quick(self, table: Tensor) -> bool:
+        """Whether a CPU's kernels that keep no order may be tried."""
+        return not self._needs_order and table.is_cpu and table.is_floating_point()
+
+    def scattered(self, table: Tensor, index: Tensor, values: Tensor) -> bool:
+        """Fills `values` from each row's bag, with no lists, and tells whether they are right."""
+        op, rows = self._op, index.contiguous()[:, None].expand_as(table)
+        identity = op.reducer.empty(table.dtype)
+        values.fill_(identity).scatter_reduce_(0, rows, table, self._reduce)
+        is_right = self._is_right(values.abs(), table)
+        if is_right and op.fill != identity:
+            self._fill(values, index.bincount(minlength=len(values)))
+        return is_right
+
+    def _in_any_order(self, table: Tensor, bags: Bags) -> Tensor | None:
+        """The product with a sparse matrix of ones, which copies no row, if that is right."""
+        if not self.is_quick(table) or bags.weights is not None:
+            return None
+        _silence_sparse_warning()
+        ones, shape = table.new_ones(len(bags.rows)), (bags.size, len(table))
+        matrix = torch.sparse_csr_tensor(*bags[:2], ones, shape, check_invariants=False)
+        values, lengths = torch.sparse.mm(matrix, table.detach(), self._reduce), bags.offsets.diff()
+        if not self._is_right(values.abs().index_fill_(0, _zeros_in(lengths), 1), table):
+            return None
+        return self._fill(values, lengths)
+
+    def _fill(self, values: Tensor, lengths: Tensor) -> Tensor:
+        bits(values).index_fill_(0, _zeros_in(lengths), constant(self._op.fill, values))
+        return values
+
+    def _is_right(self, sizes: Tensor, table: Tensor) -> bool:
+        """Whether order cannot matter to results of these `sizes`. It does among NaNs and zeros."""
+        least = float(sizes.min())
+        is_known = self._without_negative_zero and self._without_negative_zero() is table
+        if least == 0 and not is_known:
+            self._needs_order = bool(bits(table).min() == bits_of(-0.0, table.dtype))
+            self._without_negative_zero = weakref.ref(table)
+        self._needs_order |= math.isnan(least)
+        return not self._needs_order
+
+
+def _zeros_in(lengths: Tensor) -> Tensor:
+    return (lengths == 0).nonzero()[:, 0]
+
+
+@functools.cache
+def _silence_sparse_warning() -> None:
+    """torch warns once that its sparse tensors are in beta, which is no concern of our users'."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.zeros(1, 1, device="cpu").to_sparse_csr()
+
+
+def _new(table: Tensor, rows: int, dtype: torch.dtype) -> Tensor:
+    return scratch.dense(table, (rows, table.shape[1]), (table.shape[1], 1), dtype)
+
+
+def _in_order(op: BagExtreme, table: Tensor, bags: Bags) -> tuple[Tensor, Tensor | None]:
+    """The values, bit for bit, and any winners."""
+    batches, values = Batches(table, bags), _new(table, bags.size, table.dtype)
+    bits(values)[: batches.empty] = constant(op.fill, values)
+    winners = _new(table, bags.size, torch.int32) if op.keeps_winners else None
+    most = max([(own.stop - own.start) * length for own, length in batches.runs], default=0)
+    room = bits(_new(table, most, table.dtype))
+    for own, entries in batches:
+        rows = bags.rows.index_select(0, entries.view(-1))
+        cells = torch.index_select(bits(table), 0, rows, out=room[: len(rows)])
+        cells = cells.view(table.dtype).view(*entries.shape, -1)
+        if bags.weights is not None:
+            weights = bags.weights[entries][:, :, None]
+            cells = (cells * weights).to(cells.dtype).masked_fill_(weights == 0, 0)
+        values[own], tap = _first_best(cells, op.reducer)
+        if winners is not None:
+            torch.gather(rows.view_as(entries), 1, tap, out=winners[own])
+    if winners is None:
+        return batches.unsorted(values), None
+    winners[: batches.empty] = -1
+    return batches.unsorted(values), batches.unsorted(winners)
+
+
+def _first_best(cells: Tensor, reducer: Reducer) -> tuple[Tensor, Tensor]:
+    """Along dimension 1 of `cells`, which it may overwrite: the winning value, and its place."""
+    if not (cells.is_floating_point() and trusts("max_pool", cells.device.type)):
+        keys, is_nan, _ = keys_of(cells, reducer)
+        tap = keys.argmax(1, keepdim=True)
+        if is_nan is not None:  # The last NaN wins.
+            taps = torch.arange(cells.shape[1], device=cells.device)[:, None]
+            tap = torch.maximum(tap, (is_nan * taps).amax(1, keepdim=True))
+        return bits(cells).gather(1, tap)[:, 0].view(cells.dtype), tap[:, 0]
+    # torch's channels_last kernel has our rules for ties and for NaN.
+    image = (cells.neg_() if reducer.prefers_least else cells)[:, :, None].permute(0, 3, 1, 2)
+    best, tap = torch.ops.aten.max_pool2d_with_indices(image, (cells.shape[1], 1))
+    return (best.neg_() if reducer.prefers_least else best)[:, :, 0, 0], tap[:, :, 0, 0]

@@ -1,0 +1,126 @@
+"""The tensor-op engine, which computes on the tensors' own device."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from poolgpu._engines.base import Engine, Estimate
+from poolgpu._engines.tensor import (
+    bags,
+    costs,
+    empties,
+    extremes,
+    native,
+    norms,
+    put,
+    smooth,
+    sorting,
+    sums,
+    tiny,
+    unpooling,
+    winners,
+)
+from poolgpu._engines.tensor.native.base import Operand
+from poolgpu._engines.tensor.native.extremes import widened
+from poolgpu._ops import overflow
+from poolgpu._ops.bags.ops import BagExtreme, BagGather, BagScatterAdd, BagSum
+from poolgpu._ops.empties import FillEmpty, MinCountMask
+from poolgpu._ops.norms import Norm, Weighted
+from poolgpu._ops.op import Op, Operands, Results
+from poolgpu._ops.order import Indices, Numbering, OrderStatistic, WinnerGather, WinnerScatterAdd
+from poolgpu._ops.smooth import Gradient, Smooth, Tangent
+from poolgpu._ops.sums import Reduce
+from poolgpu._ops.unpooling import Gather, Invert, LastWriters, Scatter, Unpool
+from poolgpu._platform.torch_private import is_transforming, may_have_tangents, needs_dispatcher
+
+
+def _statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None, starts: Any) -> list[Tensor]:
+    if op.reducer.is_associative:
+        return extremes.extreme(op, x, mask, starts)
+    return sorting.statistic(op, x, mask)
+
+
+TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
+    Reduce: sums.reduce,
+    OrderStatistic: _statistic,
+    WinnerGather: winners.take,
+    WinnerScatterAdd: put.put,
+    Indices: winners.indices,
+    Norm: norms.norm,
+    Weighted: norms.weighted,
+    Smooth: smooth.statistic,
+    Gradient: smooth.gradient,
+    Tangent: smooth.tangent,
+    MinCountMask: empties.enough,
+    FillEmpty: empties.fill,
+    Invert: unpooling.invert,
+    Gather: unpooling.gather,
+    Scatter: unpooling.scatter,
+    LastWriters: unpooling.last_writers,
+    BagSum: bags.bag_sum,
+    BagExtreme: bags.bag_extreme,
+    BagGather: bags.bag_take,
+    BagScatterAdd: bags.bag_put,
+}
+
+
+class TensorEngine(Engine):
+    name = "torch"
+    table = TABLE
+
+    def refusal(self, op: Op, dtype: torch.dtype) -> str | None:
+        return None
+
+    def estimate(
+        self, ops: Sequence[Op], planes: tuple[int, ...], dtype: torch.dtype, to_beat: float
+    ) -> Estimate:
+        time = 0.0
+        for op in ops:
+            kernel = native.for_operand(op, Operand(planes, dtype))
+            time += kernel.nanoseconds if kernel else costs.in_chunks(op, planes, dtype)
+        return Estimate(time, f"tensor ops would take about {time / 1e6:.2g} ms")
+
+    def run(self, op: Op, *operands: Any) -> Results:
+        x, y = operands[0], self._unguarded(op, *operands)
+        # The transpose divides first.
+        if op.transposed or not overflow.may_overflow(op, x.dtype):
+            return y
+        reading = nullcontext if x.is_cpu else None
+        return overflow.guarded(self._unguarded, op, y, x, operands[1], reading)
+
+    def _unguarded(self, op: Op, *operands: Any) -> Any:
+        if kernel := native.chosen(op, operands):
+            return kernel.run(*operands)
+        return super().run(op, *operands)
+
+    def shortcut(
+        self, op: Op, operands: Operands, is_differentiated: bool
+    ) -> Callable[[Tensor], Results] | None:
+        """For a tiny, ordinary CPU tensor with no other operand, under no more than autograd."""
+        x = operands[0]
+        if not x.is_cpu or needs_dispatcher(x) or x.numel() > tiny.MOST_CELLS or x.is_neg():
+            return None
+        for operand in operands[1:]:
+            if operand is not None:
+                return None
+        if is_differentiated and (may_have_tangents() or is_transforming()):
+            return None
+        return tiny.pool_for(op, x.shape, x.dtype, is_differentiated)
+
+    def adapt(self, op: Op, operands: Operands, is_differentiated: bool) -> Op:
+        x, *others = operands
+        if type(op) is Unpool:
+            return Unpool(op.window, scatters=x.is_cpu)
+        if type(op) is not OrderStatistic or any(each is not None for each in others):
+            return op
+        if not x.is_cpu:
+            return widened(op, x)
+        # Indices that nothing else needs are best left as torch's kernel gives them.
+        if op.numbering == Numbering() and not (is_differentiated or needs_dispatcher(x)):
+            wide = replace(op, keeps_winners=True, has_wide_winners=True)
+            return wide if native.chosen(wide, operands) else op
+        return op

@@ -1,0 +1,206 @@
+"""Max and min: from the values alone where that is exact, and otherwise from keys.
+
+`torch.maximum` picks either of two zeros, and makes a NaN of its own. So a chunk in which that
+could show is done again by keys, as every chunk is whose winners are wanted.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from poolgpu._engines.tensor import stacked, winners
+from poolgpu._engines.tensor.folds import Fold, State, extreme_fold, written
+from poolgpu._engines.tensor.keys import empty_key, keys_of, nan_key, priorities, values_of
+from poolgpu._engines.tensor.native import kernels
+from poolgpu._engines.tensor.regions import Region
+from poolgpu._engines.tensor.sweep import Chunk, Sweep, sweep_for
+from poolgpu._engines.tensor.tensors import keep, new_results, part, store, within
+from poolgpu._ops.geometry.window import Axis
+from poolgpu._ops.order import MAX, OrderStatistic, winner_dtype
+from poolgpu._ops.tensors import bits, bits_dtype
+
+_COMPARED = (torch.float32, torch.float64)
+"""The dtypes whose values are compared as they are. Others are quicker as keys."""
+_MOST_GATHERED = 64
+"""Up to so many taps, listed windows are quickest gathered whole."""
+
+
+def extreme(
+    op: OrderStatistic, x: Tensor, mask: Tensor | None, starts: Tensor | None
+) -> list[Tensor]:
+    window, results = op.window, new_results(op, x)
+    if starts is not None and x.is_cpu and x.is_floating_point() and window.cells <= _MOST_GATHERED:
+        stacked.pool_listed(op, x, starts, results)
+        return results
+    top = priorities(window.trimmed(), tuple(map(range, window.outs))).top
+    packing = _packing(x.element_size(), top)
+    by_keys = sweep_for(window, x, packing.itemsize if packing else 16)
+
+    def settle(chunks: Iterable[Chunk]) -> None:
+        for chunk in chunks:
+            _by_keys(op, by_keys.listed(starts, chunk[0]), chunk, packing, x, mask, starts, results)
+
+    if sweep := stacked.sweep_of(op, x):
+        for chunk in sweep.chunks(x):
+            if not stacked.pool(op, sweep, chunk, x, mask, results):
+                settle(by_keys.cut(*chunk))
+        return results
+    if not _values_may_do(op, x, mask):
+        settle(by_keys.chunks(x))
+        return results
+    sweep = _after_rows(op, x, mask) or sweep_for(window, x, x.element_size())
+    for chunk in sweep.chunks(x):
+        if not _by_values(op, sweep.listed(starts, chunk[0]), chunk, x, mask, results[0]):
+            settle(by_keys.cut(*chunk))
+    return results
+
+
+def _after_rows(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> Sweep | None:
+    """The sweep over the other axes, if torch's kernel for rows should first take the last.
+
+    With a stride, it is twice as quick as `torch.maximum`.
+    """
+    window = op.window
+    *others, last = window.axes
+    if (
+        op.reducer is not MAX
+        or x.dtype not in _COMPARED
+        or window.placement != "sliding"
+        or not 1 < last.stride <= last.kernel <= 2 * last.stride <= 8
+        or last.out >= last.size
+        or mask is not None
+        or window.padding_mode
+        or not window.is_box
+        or not x.is_contiguous()
+        or kernels.ceil_mode([last]) is None
+    ):
+        return None
+    pooled = window._replace(axes=(*others, Axis(last.out, last.out, 1)))
+    sweep = sweep_for(pooled, x, x.element_size())
+    return sweep if sweep.tiling.outs[-1] == last.out else None
+
+
+def _values_may_do(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> bool:
+    if op.keeps_winners or (x.is_floating_point() and not x.is_cpu):
+        return False
+    # An empty window's norm is 0, which is not the identity of a least absolute value.
+    return not (op.reducer.is_absolute and (mask is not None or op.window.may_be_empty()))
+
+
+def _by_values(
+    op: OrderStatistic, sweep: Sweep, chunk: Chunk, x: Tensor, mask: Tensor | None, result: Tensor
+) -> bool:
+    """Writes a chunk's values, and returns whether they are exact."""
+    reducer, is_compared = op.reducer, x.dtype in _COMPARED
+    has_negative_zero, are_keys_exact = False, True
+    if is_compared:
+        fold = extreme_fold(torch.inf, True) if reducer.prefers_least else extreme_fold(-torch.inf)
+    else:
+        fold = extreme_fold(empty_key(reducer, x.dtype))
+
+    def load(region: Region) -> State:
+        nonlocal has_negative_zero, are_keys_exact
+        last = op.window.axes[-1]
+        if sweep.window.axes[-1].size == last.size:
+            cells = region.cells(x, op.window.padding_value)
+        else:  # The sweep is `_after_rows`.
+            rows = part(x, *region.planes, *region.real[:-1], range(last.size))
+            cells = kernels.row_maxima(rows, last) if rows.numel() else region.of(rows)
+        if not is_compared:
+            cells, _, is_exact = keys_of(cells, reducer)
+            are_keys_exact &= is_exact
+        elif reducer.is_absolute:
+            cells = cells.abs()
+        elif cells.numel():
+            words = bits(cells)
+            has_negative_zero |= int(words.amin()) == torch.iinfo(words.dtype).min
+        cells = keep(cells, region.kept(mask), fold.identity[0])
+        return (region.padded(cells, fold.identity[0], cells.dtype),)
+
+    target = part(result, *chunk[0], *chunk[1])
+    (values,) = sweep.reduce(*chunk, load, fold, target if is_compared else None)
+    store(target, values if is_compared else values_of(values, reducer, x.dtype))
+    if not is_compared:
+        return are_keys_exact
+    return bool(target.abs().amin() > 0 if has_negative_zero else not target.amax().isnan())
+
+
+def _packing(key_bytes: int, top: int) -> torch.dtype | None:
+    """The integer that holds a key in its upper half and a priority in its lower, if any does."""
+    for dtype in torch.int32, torch.int64:
+        if 2 * key_bytes <= dtype.itemsize and top + 1 < 1 << 4 * dtype.itemsize:
+            return dtype
+    return None
+
+
+def _better(a: State, b: State, out: State | None) -> State:
+    keys = torch.maximum(a[0], b[0])
+    first, second = (keep(state[1], state[0] == keys) for state in (a, b))
+    return written((keys, torch.maximum(first, second)), out)
+
+
+def _best(state: State, dim: int) -> State:
+    keys = state[0].amax(dim)
+    return keys, keep(state[1], state[0] == keys.unsqueeze(dim)).amax(dim)
+
+
+def _by_keys(
+    op: OrderStatistic,
+    sweep: Sweep,
+    chunk: Chunk,
+    packing: torch.dtype | None,
+    x: Tensor,
+    mask: Tensor | None,
+    starts: Tensor | None,
+    results: list[Tensor],
+) -> None:
+    """Writes a chunk's values, and its winners if they are wanted."""
+    (planes, outs), reducer, window = chunk, op.reducer, sweep.window
+    order, key_dtype = priorities(window, outs), bits_dtype(x.dtype)
+    lowest, shift = torch.iinfo(key_dtype).min, 4 * packing.itemsize if packing else 63
+    priority_bits, has_nan, is_exact = (1 << shift) - 1, False, True
+
+    def load(region: Region) -> State:
+        nonlocal has_nan, is_exact
+        keys, is_nan, exact = keys_of(region.cells(x, op.window.padding_value), reducer)
+        is_exact &= exact
+        kept = region.kept(mask)
+        keys = region.padded(keep(keys, kept, lowest), lowest, packing or key_dtype)
+        low = order.of_cells(region, kept, packing or torch.int64, x.device)
+        if packing:
+            low = keys.bitwise_left_shift_(shift).bitwise_or_(low)
+        else:
+            low = torch.empty_like(keys, dtype=torch.int64).copy_(low)
+        if is_nan is not None:  # The last NaN wins, so their priorities are inverted.
+            has_nan, is_nan = True, is_nan if kept is None else is_nan & kept
+            within(low, region.ranges, region.real).bitwise_xor_(is_nan * priority_bits)
+        return (keys,) if packing else (keys, low)
+
+    fold = extreme_fold(lowest << shift) if packing else Fold(_better, _best, (lowest, 0), True)
+    state = sweep.reduce(planes, outs, load, fold)
+    keys, low = state[0] >> shift if packing else state[0], state[-1]
+    found = None
+    if mask is not None or window.may_be_empty():
+        found = low & priority_bits != 0
+    if has_nan:
+        low = low ^ (keys == nan_key(x.dtype)) * priority_bits
+
+    values = part(results[0], *planes, *outs)
+    starts = winners.starts_of(starts, planes)
+    if op.keeps_winners or not is_exact:
+        dtype = winner_dtype(op.window)
+        target = part(results[1], *planes, *outs) if op.keeps_winners else None
+        taps = torch.sub(
+            order.of_first_taps(outs, starts, dtype, x.device), low.to(dtype), out=target
+        )
+        if found is not None:
+            taps.masked_fill_(~found, winners.none_of(dtype))
+    if is_exact:
+        cells = values_of(keys.to(key_dtype), reducer, x.dtype)
+    else:
+        cells = winners.cells_at(
+            x, taps, window, chunk, starts, op.window.padding_value, found is not None
+        )
+        cells = cells.abs() if reducer.is_absolute else cells
+    values.copy_(keep(cells, found, reducer.empty(x.dtype)))

@@ -1,0 +1,105 @@
+"""Reduces windows that have a footprint, at a cost that follows its runs and not its area.
+
+The runs of one length are the same sliding window at different offsets, so that is made once, and
+from the next shorter one.
+"""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from poolgpu._engines.tensor.folds import Fold, State, Taps, slide
+from poolgpu._engines.tensor.tensors import Ranges
+from poolgpu._ops.geometry import footprint
+
+_CHAIN = 32
+"""The most states that are combined one after another, which bounds a sum's error."""
+
+
+class Box(NamedTuple):
+    """Equal runs in `height` neighbouring rows."""
+
+    length: int
+    height: int
+    first: tuple[int, ...]
+
+
+class Boxes(NamedTuple):
+    along: int
+    """The axis of the runs. Rows are counted along the axis before it."""
+    boxes: list[Box]
+    """Shortest first."""
+
+
+@functools.lru_cache(maxsize=64)
+def boxes_of(text: str, kernel: tuple[int, ...], terms: Ranges, is_mirrored: bool) -> Boxes:
+    """The boxes that make up these `terms` of a footprint, or of its mirror image."""
+    taps = footprint.grid(text, kernel)[
+        (slice(None, None, -1 if is_mirrored else 1),) * len(kernel)
+    ]
+    along, runs = footprint.runs(taps[tuple([slice(each.start, each.stop) for each in terms])])
+    boxes: dict[footprint.Run, Box] = {}  # by their last runs
+    for run in runs:
+        above = tuple([place - (at == along - 1) for at, place in enumerate(run.first)])
+        box = boxes.pop(run._replace(first=above), Box(run.length, 0, run.first))
+        boxes[run] = box._replace(height=box.height + 1)
+    return Boxes(along, sorted(boxes.values()))
+
+
+def reduce(state: State, fold: Fold, shape: Boxes, taps: Sequence[Taps]) -> State:
+    """The state of each window. `state` holds all that `taps`, one for each last axis, reach."""
+    if not shape.boxes:
+        sizes = (*state[0].shape[: -len(taps)], *[each.out for each in taps])
+        return tuple(
+            [x.new_full(sizes, value) for x, value in zip(state, fold.identity, strict=True)]
+        )
+    return _combined(_box_states(state, fold, shape, taps), len(shape.boxes), fold)
+
+
+def _combined(states: Iterator[State], count: int, fold: Fold) -> State:
+    """The next `count` of the `states`, which may be views and are left as they are."""
+    if count > _CHAIN:
+        first = _combined(states, count // 2, fold)
+        return fold.pair(first, _combined(states, count - count // 2, fold), None)
+    total, out = next(states), None
+    for _ in range(count - 1):
+        total = out = fold.pair(total, next(states), out)
+    return total
+
+
+def _box_states(state: State, fold: Fold, shape: Boxes, taps: Sequence[Taps]) -> Iterator[State]:
+    rank, dim = len(taps), shape.along - len(taps)
+    size, step = state[0].shape[dim], taps[dim].dilation
+    # Entry `i` of a table is the run that starts at cell `i`.
+    table, length, short = state, 1, {1: state}
+
+    def cut(of: State, first: int, length: int) -> State:
+        """The entries of a table that lie `first` taps into each run of `length`."""
+        return tuple([x.narrow(dim, first * step, size - (length - 1) * step) for x in of])
+
+    for (wanted, height), group in itertools.groupby(shape.boxes, key=lambda box: box[:2]):
+        while length < wanted:
+            more = min(length, wanted - length)
+            if fold.is_idempotent or more == length:
+                rest = cut(table, more, length + more)
+            else:
+                if more not in short:
+                    runs = Taps(size - (more - 1) * step, more, 1, step)
+                    short = {1: state, more: slide(state, fold, dim, runs)}
+                rest = cut(short[more], length, length + more)
+            table, length = fold.pair(cut(table, 0, length + more), rest, None), length + more
+        boxes, source = list(group), table
+        if height > 1 < len(boxes) and taps[dim - 1].stride == 1:  # They share their windows too.
+            pitch = taps[dim - 1].dilation
+            rows = Taps(table[0].shape[dim - 1] - (height - 1) * pitch, height, 1, pitch)
+            source, height = slide(table, fold, dim - 1, rows), 1
+        for box in boxes:
+            found = source
+            for at in range(-1, -rank - 1, -1):
+                line = taps[at]._replace(first=taps[at].first + box.first[at] * taps[at].dilation)
+                if at != dim - 1 or height == 1:
+                    found = tuple([line.tap(x, at, 0) for x in found])
+                else:
+                    rows = line._replace(kernel=height)
+            yield slide(found, fold, dim - 1, rows) if height > 1 else found

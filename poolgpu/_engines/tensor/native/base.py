@@ -1,0 +1,65 @@
+"""What the choice of a kernel depends on, and what comes of it."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from poolgpu._ops.geometry.window import Window, ceil_div
+
+MOST_CELLS = 256
+"""Past this the kernels lose precision in a sum and, on an accelerator, speed."""
+MOST_BYTES = 30 << 20
+"""What a kernel's indices and copies may take on a CPU. glibc reuses blocks of up to 32 MiB."""
+LAUNCH_CELLS = 1 << 28
+"""The most cells that a kernel is given on an accelerator. Some count them in 32 bits."""
+GRID = 0xFFFF
+"""CUDA's limit on two sides of a grid, to which some kernels give an axis of the input."""
+
+
+class Native(NamedTuple):
+    run: Callable[..., Any]
+    """Takes the op's operands, which have no mask, and gives its results."""
+    nanoseconds: float
+    spare_bytes: int = 0
+    """The memory that it takes beside the operands and the results."""
+
+
+class Operand(NamedTuple):
+    """What the choice depends on, of an op's first operand."""
+
+    planes: tuple[int, ...]
+    dtype: torch.dtype
+    is_dense: bool = True
+    """Whether it lies in memory just as a result would."""
+    device: str = "cpu"
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.device == "cpu"
+
+
+def terms(window: Window, transposed: bool) -> int:
+    """The most terms that the kernel adds in sequence."""
+    if not transposed:
+        return window.cells
+    if window.placement == "adaptive":
+        return math.prod(ceil_div(axis.out, axis.size) + 1 for axis in window.axes)
+    return math.prod(min(axis.kernel, ceil_div(axis.span, axis.stride)) for axis in window.axes)
+
+
+def fits_launch(window: Window, channels: int) -> bool:
+    """Whether an accelerator's kernels take one plane, or one image if its channels are innermost.
+
+    The sizes may be symbolic.
+    """
+    channels = channels if window.channels_last else 1
+    sides = (*window.sizes, *window.outs, channels)
+    return (
+        all(math.prod(each) * channels <= LAUNCH_CELLS for each in (window.sizes, window.outs))
+        and not ((window.channels_last or len(window.axes) > 2) and any(n > GRID for n in sides))
+        and not (
+            window.placement == "adaptive" and any(a.size * a.out >= 2**31 for a in window.axes)
+        )
+    )

@@ -1,0 +1,218 @@
+"""torch's own pooling kernels, for tensors with any planes and results in our layout."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from poolgpu._engines.tensor.tensors import remembered
+from poolgpu._ops import aten
+from poolgpu._ops.divisor import Divisor, common_divisor
+from poolgpu._ops.geometry.window import Axis, Window, ceil_div
+from poolgpu._ops.tensors import result_strides
+from poolgpu._platform.pages import on_huge_pages
+from poolgpu._platform.torch_private import adaptive_average_backward, unsafe_view
+
+_aten = torch.ops.aten
+# For two pooled axes and for three. `override` has not yet replaced what `F` holds.
+_AVERAGE = F.avg_pool2d, F.avg_pool3d
+_MAXIMUM = _aten.max_pool2d_with_indices.default, _aten.max_pool3d_with_indices.default
+_ADAPTIVE_AVERAGE = F.adaptive_avg_pool2d, F.adaptive_avg_pool3d
+_ADAPTIVE_MAXIMUM = _aten.adaptive_max_pool2d.default, _aten.adaptive_max_pool3d.default
+
+
+class Kernels(NamedTuple):
+    """The kernels for one `window` and one shape of planes. A single axis counts as a row."""
+
+    window: Window
+    axes: tuple[Axis, ...]
+    sizes: aten.Geometry
+    dilations: list[int]
+    ceil_mode: bool
+    outs: Any
+    cells: "_Form"
+    windows: "_Form"
+
+    def largest(self, x: Tensor) -> Tensor:
+        """The values alone, which torch has a quicker call for."""
+        if self.window.placement == "adaptive":
+            return self.maximum(x)[0]
+        pool = torch.max_pool2d if len(self.axes) == 2 else torch.max_pool3d
+        return self.windows.result(
+            pool(self.cells.images(x), *self.sizes, self.dilations, self.ceil_mode)
+        )
+
+    def maximum(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The values, and their indices."""
+        x = x if self.window.channels_last else x.contiguous()  # torch goes by the strides.
+        images, at = self.cells.images(x), len(self.axes) - 2
+        if self.window.placement == "adaptive":
+            values, indices = _ADAPTIVE_MAXIMUM[at](images, self.outs)
+            return self.windows.result(values), self.windows.result(indices)
+        values, indices = _MAXIMUM[at](images, *self.sizes, self.dilations, self.ceil_mode)
+        if self.window.channels_last and (at or not x.is_cpu):
+            # On CUDA, and in 3d, these kernels give a window of -inf too low an index.
+            indices.clamp_(min=_first_cells(self.axes, self.ceil_mode, x.device))
+        return self.windows.result(values), self.windows.result(indices)
+
+    def maximum_backward(self, y: Tensor, indices: Tensor, out: Tensor) -> Tensor:
+        images, options = self._target(out), (*self.sizes, self.dilations, self.ceil_mode)
+        _aten.max_pool2d_with_indices_backward.grad_input(
+            self.windows.images(y),
+            images,
+            *options,
+            self.windows.images(indices),
+            grad_input=images,
+        )
+        return out
+
+    def added_at(self, y: Tensor, indices: Tensor) -> Tensor:
+        """Zeros, with each of `y` added at its index, in a fixed order on a CPU."""
+        out = on_huge_pages(self.cells.new(y))
+        y, indices, images = (
+            each if each.dim() < 5 else each.flatten(2, 3)
+            for each in (
+                self.windows.images(y),
+                self.windows.images(indices),
+                self.cells.images(out),
+            )
+        )
+        _aten.adaptive_max_pool2d_backward.grad_input(y, images, indices, grad_input=images)
+        return out
+
+    def averaging(self, division: tuple[Any, ...]) -> Callable[[Tensor], Tensor]:
+        """The function that averages an input. It has all else at hand, for a tiny call's sake."""
+        at, cells, windows = len(self.axes) - 2, self.cells, self.windows
+        kernel: Callable[..., Tensor] = _AVERAGE[at]
+        options = (*map(tuple, self.sizes), self.ceil_mode, *division)
+        if self.window.placement == "adaptive":
+            kernel, options = _ADAPTIVE_AVERAGE[at], (self.outs,)
+        if cells.is_image and not self.window.channels_last:
+            return lambda x: kernel(x, *options)
+        return lambda x: windows.result(kernel(cells.images(x), *options))
+
+    def average_backward(self, y: Tensor, division: tuple[Any, ...], out: Tensor) -> Tensor:
+        """`out` gives the shape and the layout, and may hold the result."""
+        windows, images, at = self.windows.images(y), self._target(out), len(self.axes) - 2
+        if self.window.placement == "adaptive":
+            return self.cells.result(adaptive_average_backward[at](windows, images))
+        options = *self.sizes, self.ceil_mode, *division
+        if at:  # In 3d, the kernel ignores the strides of a tensor that it is given to write to.
+            return self.cells.result(_aten.avg_pool3d_backward.default(windows, images, *options))
+        _aten.avg_pool2d_backward.grad_input(windows, images, *options, grad_input=images)
+        return out
+
+    def _target(self, out: Tensor) -> Tensor:
+        """A new tensor as images. CUDA's kernels tell where to write from all of the strides,
+        and a reshape gives an axis of one cell a stride that may suggest the other format."""
+        image = self.cells.image
+        if self.cells.is_image or not self.window.channels_last:
+            return self.cells.images(out)
+        return out.as_strided(image, result_strides(image, len(self.axes), True))
+
+    def division(self, divisor: Divisor) -> tuple[Any, ...] | None:
+        """The `count_include_pad` and `divisor_override` that mean `divisor`, if any do."""
+        if self.window.placement == "adaptive":
+            return () if divisor in ("padded", "real") else None
+        if any(a.dilation > 1 or (len(self.axes) == 3 and a.size < a.kernel) for a in self.axes):
+            return None
+        if (common := common_divisor(self.window, divisor)) is not None:
+            return (True, common) if abs(common) < 2**24 else None
+        if divisor == "padded" and all(axis.begin == axis.end for axis in self.axes):
+            return True, None
+        return (False, None) if divisor == "real" else None
+
+
+@remembered
+def _first_cells(axes: tuple[Axis, ...], ceil: bool, device: torch.device) -> Tensor:
+    """The index of each window's first cell, which is the one that wins on a flat plane."""
+    flat = torch.zeros(1, 1, *[axis.size for axis in axes], dtype=torch.float32, device=device)
+    dilations = [axis.dilation for axis in axes]
+    return _MAXIMUM[len(axes) - 2](flat, *aten.geometry(axes), dilations, ceil)[1]
+
+
+class _Form(NamedTuple):
+    """The shape and strides of an operand or a result, and its shape as a batch of images."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    image: tuple[int, ...]
+    is_image: bool
+
+    def images(self, x: Tensor) -> Tensor:
+        return x if self.is_image else x.reshape(self.image)
+
+    def result(self, images: Tensor) -> Tensor:
+        y = images if self.is_image else unsafe_view(images, self.shape)
+        return y if y.stride() == self.strides else self.new(y).copy_(y)
+
+    def new(self, like: Tensor) -> Tensor:
+        return like.new_empty_strided(self.shape, self.strides)
+
+
+def form_of(window: Window, planes: Sequence[int], sizes: Sequence[int]) -> _Form:
+    shape = (*planes, *sizes)
+    image = (math.prod(planes[:-1]), math.prod(planes[-1:]), *[1] * (2 - len(sizes)), *sizes)
+    if len(planes) == 1 and len(sizes) == 2 and not window.channels_last:
+        image = shape  # The 2d kernels need no batch.
+    strides = result_strides(shape, len(sizes), window.channels_last)
+    return _Form(shape, tuple(strides), image, image == shape)
+
+
+@functools.lru_cache(maxsize=512)
+def kernels_for(window: Window, planes: tuple[int, ...]) -> Kernels | None:
+    """None unless torch has kernels for just these windows, and each holds a cell."""
+    if window.placement == "adaptive":
+        window = window.trimmed()
+    axes = (Axis(1, 1, 1), *window.axes) if len(window.axes) == 1 else window.axes
+    ceil = False if window.placement == "adaptive" else ceil_mode(axes)
+    if (
+        ceil is None
+        or len(axes) > 3
+        or window.placement not in ("sliding", "adaptive")
+        or window.padding_mode
+        or not window.is_box
+        or window.may_be_empty()
+    ):
+        return None
+    forms = (form_of(window, planes, sizes) for sizes in (window.sizes, window.outs))
+    return Kernels(
+        window,
+        axes,
+        aten.geometry(axes),
+        [a.dilation for a in axes],
+        ceil,
+        tuple([a.out for a in axes]),
+        *forms,
+    )
+
+
+def ceil_mode(axes: Sequence[Axis]) -> bool | None:
+    """The `ceil_mode` with which torch's kernels make these sliding windows, if they can."""
+    if any(not 0 <= 2 * axis.begin <= axis.kernel or axis.stride >= 2**30 for axis in axes):
+        return None
+    for ceil in (False, True):
+        if all(axis.out == outputs(axis, ceil) for axis in axes):
+            return ceil
+    return None
+
+
+def outputs(axis: Axis, ceil: bool) -> int:
+    """How many windows torch's kernels make when both ends are padded as the beginning is."""
+    room = axis.size + 2 * axis.begin - axis.span
+    if not ceil:
+        return room // axis.stride + 1
+    return min(ceil_div(room, axis.stride) + 1, ceil_div(axis.size + axis.begin, axis.stride))
+
+
+def row_maxima(x: Tensor, axis: Axis) -> Tensor:
+    """The values along the last dimension. On a CPU, this kernel alone makes no indices."""
+    rows = x if x.dim() in (2, 3) else x.reshape(-1, axis.size)
+    y = torch.max_pool1d(
+        rows, axis.kernel, axis.stride, axis.begin, axis.dilation, axis.out != outputs(axis, False)
+    )
+    return y if rows is x else unsafe_view(y, (*x.shape[:-1], axis.out))

@@ -1,0 +1,89 @@
+"""Sums, averages and their transposes by torch's kernels."""
+
+import math
+
+from torch import Tensor
+
+from poolgpu._engines.tensor import costs, folds
+from poolgpu._engines.tensor.native import base
+from poolgpu._engines.tensor.native.base import MOST_CELLS, Native, Operand, terms
+from poolgpu._engines.tensor.native.kernels import Kernels, form_of
+from poolgpu._ops.divisor import common_divisor
+from poolgpu._ops.geometry.window import Window
+from poolgpu._ops.sums import Sum
+from poolgpu._ops.tensors import working_dtype
+from poolgpu._platform.devices import Kernel, trusts
+from poolgpu._platform.pages import on_huge_pages
+from poolgpu._platform.torch_private import adaptive_average_backward
+
+
+def whole_sum(op: Sum, x: Operand) -> Native | None:
+    """Global pooling: one reduction, or one broadcast."""
+    window, divisor = op.window.trimmed(), common_divisor(op.window, op.divisor)
+    if divisor is None or not window.is_whole():
+        return None
+    form, dtype = form_of(window, x.planes, op.sizes), working_dtype(x.dtype)
+    dims = list(range(-len(window.axes), 0))
+
+    def spread(y: Tensor, mask: None) -> Tensor:
+        return on_huge_pages(form.new(y)).copy_(y if divisor == 1 else y.to(dtype) / divisor)
+
+    is_mean = divisor == window.cells and (x.dtype == dtype or trusts("mean, half types", x.device))
+
+    def add_up(x: Tensor, mask: None) -> Tensor:
+        if is_mean:
+            return form.result(x.mean(dims, keepdim=True))
+        return form.result(x.sum(dims, keepdim=True, dtype=dtype).div_(divisor).to(x.dtype))
+
+    if op.transposed:
+        return Native(spread, 0)
+    cells, channels = math.prod(x.planes) * window.cells, math.prod(x.planes[-1:])
+    if cells > base.LAUNCH_CELLS and not trusts("sum, huge", x.device):
+        return None
+    is_steady = folds.is_steady(channels) if window.channels_last else cells > window.cells
+    is_quick = x.is_dense and is_steady and (x.dtype == dtype or 4 * cells <= base.MOST_BYTES)
+    return Native(add_up, 0) if is_quick or not x.is_cpu or cells <= folds.SERIAL_TERMS else None
+
+
+def _kernel(window: Window, transposed: bool) -> Kernel:
+    if not transposed:
+        return "avg_pool"
+    if window.placement == "adaptive" or len(window.axes) > 2:
+        return "avg_pool_backward, 3d or adaptive"
+    if window.channels_last and any(axis.begin for axis in window.axes):
+        return "avg_pool2d_backward, padded channels_last"
+    return "avg_pool2d_backward"
+
+
+def window_sum(op: Sum, x: Operand, kernels: Kernels) -> Native | None:
+    division, window = kernels.division(op.divisor), kernels.window
+    is_adaptive = window.placement == "adaptive"
+    if (
+        division is None
+        or not trusts(_kernel(window, op.transposed), x.device)
+        or (op.transposed and is_adaptive and not all(adaptive_average_backward))
+        or terms(window, op.transposed) > MOST_CELLS
+    ):
+        return None
+    # Forward kernels add half types in float32. Backward ones round each term, and its divisor.
+    has_halves = len(window.axes) < 3 or trusts("avg_pool3d, half types", x.device)
+    is_one_term = not is_adaptive and terms(window, True) == 1 and window.cells <= MOST_CELLS
+    rounds_once = not op.transposed or (is_one_term and op.divisor in (1, "padded", "real"))
+    dtype = x.dtype if has_halves and rounds_once else working_dtype(x.dtype)
+
+    averaged = kernels.averaging(division)
+
+    def average(x: Tensor, mask: None = None) -> Tensor:
+        return averaged(x)
+
+    def average_backward(y: Tensor, mask: None = None) -> Tensor:
+        return kernels.average_backward(y, division, on_huge_pages(kernels.cells.new(y)))
+
+    run = average_backward if op.transposed else average
+    time = costs.of_kernel("sum", window, x.planes, dtype)
+    cells = math.prod(kernels.cells.shape) + math.prod(kernels.windows.shape)
+    if dtype == x.dtype:
+        # Only the plain 2d kernel writes to a result that it is given.
+        is_copied = not x.is_dense or (op.transposed and (is_adaptive or len(window.axes) > 2))
+        return Native(run, time, is_copied * cells * dtype.itemsize)
+    return Native(lambda x, mask: run(x.to(dtype)).to(x.dtype), time + 0.1 * cells, 4 * cells)

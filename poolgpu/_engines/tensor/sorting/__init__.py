@@ -1,0 +1,122 @@
+"""Medians, quantiles and modes. No window is copied out, unless windows hardly overlap.
+
+| file | for | cost of a window of `n` cells |
+|---|---|---|
+| `network.py` | small windows on a CPU | `n * log(n) ** 2` elementwise ops |
+| `whole.py` | whole planes on a CPU | `n` |
+| `tiles.py` | all others: sorts the cells that some windows share | a few cells' share of a sort |
+| `wavelet.py` | then, along one axis, finds each window's cell among them | `log(n)` |
+| `bins.py` | the same for several axes, or a footprint | `sqrt(n)` |
+| `modes.py` | the same for a mode | a window sum for each value that a tile repeats |
+| `halving.py` | a mode, where too many repeat | `log(n)` along one axis, and `sqrt(n)` in a plane |
+
+A NaN sorts first, so a window that holds one takes its first cell.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from poolgpu._engines.tensor import chunks
+from poolgpu._engines.tensor.sorting import modes, network, plans, whole
+from poolgpu._engines.tensor.sorting.bins import Bins
+from poolgpu._engines.tensor.sorting.picks import Pick, ranks_for, results_of
+from poolgpu._engines.tensor.sorting.tiles import Tiles
+from poolgpu._engines.tensor.sorting.wavelet import Wavelet
+from poolgpu._engines.tensor.tensors import Ranges, new_results, part
+from poolgpu._ops.geometry.tiles import check_footprint
+from poolgpu._ops.networks import selection_network
+from poolgpu._ops.order import MODE, OrderStatistic
+from poolgpu._ops.tensors import bits
+
+
+def statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> list[Tensor]:
+    check_footprint(op.window, x.shape)
+    results, rank = new_results(op, x), len(op.window.axes)
+    if network.serves(op, x):
+        network.pool(op, x, mask, results)
+        return results
+    if whole.serves(op, x):
+        whole.pool(op, x, mask, results)
+        return results
+    plan = plans.plan_for(op.window, op.reducer is MODE)
+    nbytes = math.prod(line.tiles for line in plan.lines) * plan.nbytes
+    room = plans.ROOM if x.is_cpu else max(plans.ROOM, 2 * x.nbytes)
+    planes = tuple(map(range, x.shape[:-rank]))
+    for some in chunks.boxes(planes, chunks.fitting(planes, room // nbytes)):
+        targets = [part(each, *some, *map(range, op.window.outs)) for each in results]
+        _pool_planes(op, plan, some, room, x, mask, targets)
+    return results
+
+
+def nanoseconds(op: OrderStatistic, planes: int, dtype: torch.dtype) -> float:
+    """About how long a CPU takes over so many `planes`."""
+    window = op.window
+    if not network.is_small(window, planes, dtype):
+        if window.is_whole():
+            return planes * window.cells * (5 if op.rank.blends or op.reducer is MODE else 2.5)
+        # A plan leaves out the copies and the small ops, which do not depend on the tiles' size.
+        # It also supposes that few values repeat, and a mode of an image has hundreds that do.
+        searches = 8 if op.reducer is MODE else 1.75 if op.rank.blends else 1.35
+        return planes * plans.plan_for(window, op.reducer is MODE).nanoseconds * searches
+    taps = window.trimmed().taps
+    ops = 2 * len(selection_network(taps, range(taps))) + 3 * taps * op.keeps_winners
+    return planes * math.prod(window.outs) * (8 + 0.035 * ops * dtype.itemsize)
+
+
+def _pool_planes(
+    op: OrderStatistic,
+    plan: plans.Plan,
+    planes: Ranges,
+    room: int,
+    x: Tensor,
+    mask: Tensor | None,
+    targets: list[Tensor],
+) -> None:
+    """Tiles may reach past the last window, so results go to a larger tensor first."""
+    lines, count = plan.lines, math.prod(map(len, planes))
+    sizes = [line.tiles * line.windows for line in lines]
+    padded = [bits(each).new_empty(count, *sizes) for each in targets]
+    grid = [range(n) for line in lines for n in (line.rows, line.classes)]
+    most = chunks.fitting(grid, room // (count * plan.nbytes))
+    for box in chunks.boxes(grid, most):
+        tiles = Tiles(op, lines, planes, box, x, mask)
+        for each, found in zip(padded, _pool_tiles(op, tiles, room), strict=True):
+            tiles.store(each, bits(found))
+    for target, each in zip(targets, padded, strict=True):
+        bits(target).copy_(part(each, *map(range, op.window.outs)).view(target.shape))
+
+
+def _finder(tiles: Tiles, room: int) -> Bins | Wavelet:
+    size = plans.bin_size(tiles.window, tiles.lines)
+    return Bins(tiles, size, room) if size else Wavelet(tiles, room)
+
+
+def _pool_tiles(op: OrderStatistic, tiles: Tiles, room: int) -> list[Tensor]:
+    """The results as `(tiles, windows)`."""
+    count, weight = tiles.among(tiles.real), None
+    finds_first = op.keeps_winners or not tiles.is_exact
+    if op.reducer is MODE:
+        index, is_first = modes.most_frequent(tiles, finds_first, room)
+        if finds_first and not is_first:
+            finder = _finder(tiles, room)
+            index = finder.select(finder.below(index))
+    else:
+        has_nan = None if tiles.nans is None else tiles.among(tiles.nans) > 0
+        ranks, weight = ranks_for(op, count, tiles.taps, has_nan, tiles.cells.dtype)
+        if tiles.windows == 1:
+            index = (
+                tiles.firsts().expand(len(ranks), -1, -1).gather(-1, ranks)
+                if finds_first
+                else ranks
+            )
+        else:
+            finder = _finder(tiles, room)
+            index = finder.select(ranks)
+            if finds_first:  # The first of the window's cells that are equal to the one found.
+                first = tiles.firsts().expand(len(ranks), -1, -1).gather(-1, index)
+                if not (index.is_cpu and torch.equal(first, index)):
+                    index = finder.select(finder.below(first))
+    picks = [Pick(*tiles.at(each, op.keeps_winners)) for each in index]
+    return results_of(op, picks, weight, count > 0, tiles.is_exact)

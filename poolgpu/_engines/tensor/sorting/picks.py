@@ -1,0 +1,82 @@
+"""From a window's number of cells to the ranks that it needs, and from their cells to results."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from poolgpu._engines.tensor.tensors import keep, look_up
+from poolgpu._engines.tensor.winners import none_of
+from poolgpu._ops.order import OrderStatistic, winner_dtype
+from poolgpu._ops.tensors import working_dtype
+from poolgpu._platform.devices import has_float64
+
+
+class Pick(NamedTuple):
+    """One cell of each window."""
+
+    values: Tensor
+    taps: Tensor | None
+
+
+def ranks_for(
+    op: OrderStatistic, count: Tensor, taps: int, has_nan: Tensor | None, dtype: torch.dtype
+) -> tuple[Tensor, Tensor | None]:
+    """The int64 ranks to find, in one more dimension, the first, and the weight of a second.
+
+    No `count` is above `taps`.
+    """
+    bits = 8 * working_dtype(dtype).itemsize
+    if has_float64(count.device) and (count.numel() <= taps or not count.is_cpu):
+        ranks, weight = op.rank.among(count.double(), bits)
+        ranks, weight = ranks.long(), weight.to(working_dtype(dtype))
+    else:  # A table for every count.
+        ranks, weight = op.rank.among(
+            torch.arange(taps + 1, dtype=torch.float64, device="cpu"), bits
+        )
+        tables = ranks.long().to(count.device), weight.to(working_dtype(dtype)).to(count.device)
+        index = count.long().contiguous()
+        ranks = look_up(tables[0], index)
+        weight = look_up(tables[1], index) if op.rank.blends else weight
+    if has_nan is not None:
+        ranks = ranks * ~has_nan
+    if not op.rank.blends:
+        return ranks[None], None
+    weight = weight if has_nan is None else weight * ~has_nan
+    if weight.is_cpu and not weight.any():
+        return ranks[None], weight
+    return torch.stack([ranks, ranks + (weight > 0)]), weight
+
+
+def results_of(
+    op: OrderStatistic,
+    picks: Sequence[Pick],
+    weight: Tensor | None,
+    found: Tensor | None,
+    is_exact: bool,
+) -> list[Tensor]:
+    """`found` are the windows that have a cell. If `is_exact`, no cell is NaN or -0."""
+    lower, upper = picks[0], picks[-1]
+    values, dtype = lower.values, winner_dtype(op.window)
+    if found is not None and found.is_cpu and found.all():
+        found = None
+    if weight is not None and len(picks) > 1:
+        values = _blended(lower.values, upper.values, weight, is_exact)
+    results = [keep(values, found, op.reducer.empty(values.dtype))]
+    if lower.taps is not None and upper.taps is not None:
+        results.append(keep(lower.taps.to(dtype), found, none_of(dtype)))
+        if weight is not None:
+            results += [keep(upper.taps.to(dtype), weight > 0, none_of(dtype)), weight]
+    return results
+
+
+def _blended(lower: Tensor, upper: Tensor, weight: Tensor, is_exact: bool) -> Tensor:
+    low, high = lower.to(weight.dtype), upper.to(weight.dtype)
+    gap = high - low
+    between = (gap * weight).add_(low)
+    if not (is_exact and gap.is_cpu and math.isfinite(gap.sum())):
+        between = torch.where(gap.isfinite(), between, low * (1 - weight) + high * weight)
+        return torch.where((weight == 0) | (low == high), lower, between.to(lower.dtype))
+    return between.to(lower.dtype)

@@ -1,0 +1,222 @@
+"""Gathers and sorts the cells of some tiles.
+
+A cell's *place* is its row-major number in its tile, and its *index* its number in sorted order.
+Equal cells are sorted by place, and cells that do not count come last.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from poolgpu._engines.tensor import footprints, scratch
+from poolgpu._engines.tensor.folds import Fold, State, Taps, plain_fold, slide
+from poolgpu._engines.tensor.keys import keys_of, narrowed
+from poolgpu._engines.tensor.regions import spread_mask
+from poolgpu._engines.tensor.runs import numbers
+from poolgpu._engines.tensor.tensors import Ranges, both, keep, part
+from poolgpu._ops import padding
+from poolgpu._ops.geometry import footprint
+from poolgpu._ops.geometry.tiles import Lines, pitches_of
+from poolgpu._ops.order import OrderStatistic
+from poolgpu._ops.tensors import bits
+
+_ABSENT = 1 << 31
+"""Beside a place, it sends a cell that does not count behind those that have the highest key."""
+
+SUM = plain_fold(torch.add, lambda x, dim: x.sum(dim, dtype=x.dtype), 0)
+
+
+def narrowest(most: int) -> torch.dtype:
+    """The dtype for counts up to `most`."""
+    return torch.uint8 if most < 1 << 8 else torch.int16 if most < 1 << 15 else torch.int32
+
+
+def _crossed(lines: Sequence[Tensor], combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """A `(tiles, cells)` table for all the axes, from one for each."""
+
+    def cross(a: Tensor, b: Tensor) -> Tensor:
+        return combine(a[:, None, :, None], b[None, :, None, :]).flatten(2).flatten(0, 1)
+
+    return functools.reduce(cross, lines)
+
+
+class Tiles:
+    """The tiles of some planes in a `box`: a range of rows and one of classes for each axis."""
+
+    def __init__(
+        self,
+        op: OrderStatistic,
+        lines: Lines,
+        planes: Ranges,
+        box: Ranges,
+        x: Tensor,
+        mask: Tensor | None,
+    ) -> None:
+        self.window, self.lines, self.device = op.window.trimmed(), lines, x.device
+        self._planes, self._box = planes, box
+        self.size = math.prod(line.extent for line in lines)
+        self.windows = math.prod(line.windows for line in lines)
+        self.taps = math.prod(n.kernel for n in lines) if self.window.is_box else self.window.taps
+        self._skipped: list[Tensor] = []
+        """For each axis and tile: the taps before its first cell, if the kernel is clipped."""
+        self.cells, kept = self._load(x, mask)
+        keys, is_nan, self.is_exact = keys_of(self.cells, op.reducer)
+
+        if not x.is_floating_point():
+            keys = narrowed(keys, (torch.int32,))
+
+        def counted(flags: Tensor) -> Tensor:
+            return flags.sum(-1, keepdim=True, dtype=torch.int32)
+
+        self.real = None if kept is None else counted(kept)
+        """How many cells of each tile count. None if all do."""
+        self.nans = None
+        """How many of those are NaN. None if there is sure to be none."""
+        if is_nan is not None:
+            keys = keys.masked_fill_(is_nan, torch.iinfo(keys.dtype).min)
+            self.nans = counted(is_nan if kept is None else is_nan & kept)
+        self.keys, self.places = _sorted(keep(keys, kept, torch.iinfo(keys.dtype).max), kept)
+
+    def _load(self, x: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """The cells, as `(tiles, places)`, and which of them count."""
+        window, sources, are_real, are_own = self.window, [], [], []
+        for axis, line, rows, classes in zip(
+            window.axes, self.lines, self._box[::2], self._box[1::2], strict=True
+        ):
+            firsts = numbers(rows, x.device)[:, None] * line.windows * line.classes
+            starts = (firsts + numbers(classes, x.device)).view(-1, 1) * axis.stride - axis.begin
+            low, high = window.real_cells(axis)
+            skipped = (-((starts - low) // axis.dilation)).clamp_(0, axis.kernel - line.kernel)
+            at = starts + (skipped + numbers(range(line.extent), x.device)) * axis.dilation
+            self._skipped.append(skipped)
+            are_real.append((at >= low) & (at < high))
+            are_own.append((at >= 0) & (at < axis.size))
+            sources.append(
+                padding.source(at, axis.size, window.padding_mode).clamp_(0, axis.size - 1)
+            )
+
+        is_own = _crossed(are_own, torch.logical_and) if window.padding_mode == "constant" else None
+        cells = keep(self._gathered(x, sources), is_own, window.padding_value)
+        kept = None
+        if not (x.is_cpu and all(each.all() for each in are_real)):
+            kept = _crossed(are_real, torch.logical_and)
+        if mask is not None:
+            is_kept = self._gathered(spread_mask(mask, window, len(self._planes)), sources).bool()
+            kept = both(kept, is_kept if is_own is None else is_kept | ~is_own)
+        if window.footprint is not None and self.windows == 1:
+            taps = footprint.grid(window.footprint, window.kernel).ravel()
+            kept = both(kept, torch.as_tensor(taps, device=x.device))
+        if kept is not None:
+            kept = kept.expand(cells.shape).reshape(-1, self.size)
+        return cells.reshape(-1, self.size), kept
+
+    def _gathered(self, x: Tensor, sources: list[Tensor]) -> Tensor:
+        """The cells of `x` at a table for each axis, as `(*planes, tiles, places)`."""
+        rank, sizes = len(sources), self.window.sizes
+        words = bits(part(x, *self._planes, *map(range, sizes)))
+        planes, pitches = words.shape[:-rank], words.stride()[-rank:]
+        # Each plane's memory as one row, which takes no copy whatever the strides are.
+        length = 1 + sum((size - 1) * pitch for size, pitch in zip(sizes, pitches, strict=True))
+        index = _crossed(
+            [at * pitch for at, pitch in zip(sources, pitches, strict=True)], torch.add
+        )
+        rows = words.as_strided((*planes, len(index), length), (*words.stride()[:-rank], 0, 1))
+        return rows.gather(-1, index.expand(*planes, -1, -1)).view(x.dtype)
+
+    def numbered(self, pitches: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """With these `pitches` for the axes: each place, and the first tap of each window."""
+        of_cells, of_windows = [], []
+        for line, pitch in zip(self.lines, pitches, strict=True):
+            along = torch.arange(line.extent, dtype=torch.int32, device=self.device)[None] * pitch
+            of_cells.append(along)
+            of_windows.append(along[:, : line.windows * line.step : line.step][:, : line.windows])
+        return _crossed(of_cells, torch.add)[0], _crossed(of_windows, torch.add)[0]
+
+    @functools.cached_property
+    def indices(self) -> Tensor:
+        """The index of the cell at each place."""
+        counting = torch.arange(self.size, dtype=torch.int32, device=self.device)
+        found = torch.empty_like(self.places, dtype=torch.int32)
+        return found.scatter_(-1, self.places, counting.expand(found.shape))
+
+    def firsts(self) -> Tensor:
+        """For each index, the first that has the same value."""
+        counting = torch.arange(self.size, device=self.device)
+        starts = counting * (self.keys != self.keys.roll(1, -1))
+        return starts.cummax(-1).values
+
+    def spread(self, of_places: Tensor, dtype: torch.dtype) -> Tensor:
+        """`(tiles, *extents)` from `(tiles, places)`. Tiles lie innermost, for long rows."""
+        across = of_places.new_empty(self.size, len(of_places), dtype=dtype).copy_(of_places.T)
+        return across.view(*[line.extent for line in self.lines], -1).movedim(-1, 0)
+
+    def reduce(self, state: State, fold: Fold) -> State:
+        """Reduces each window of a `spread` state, to `(..., tiles, windows)`."""
+        window, rank = self.window, len(self.lines)
+        taps = [Taps(line.windows, line.kernel, line.step) for line in self.lines]
+        if window.footprint is None:
+            for dim in range(-rank, 0):
+                state = slide(state, fold, dim, taps[dim])
+        else:
+            terms = tuple(map(range, window.kernel))
+            boxes = footprints.boxes_of(window.footprint, window.kernel, terms, False)
+            state = footprints.reduce(state, fold, boxes, taps)
+        return tuple([x.flatten(-rank) for x in state])
+
+    def among(self, limit: Tensor | None) -> Tensor:
+        """How many cells of each window have an index below its tile's `limit`, if there is one."""
+        if limit is None:
+            return torch.full((len(self.places), 1), self.taps, device=self.device)
+        if self.windows == 1:
+            return limit
+        flags = self.spread(self.indices < limit, narrowest(self.taps))
+        return self.reduce((flags,), SUM)[0]
+
+    def at(self, index: Tensor, finds_taps: bool) -> tuple[Tensor, Tensor | None]:
+        """Each window's cell of that `index`, and which of its taps that is."""
+        places = self.places.gather(-1, index.expand(len(self.places), self.windows))
+        values = bits(self.cells).gather(-1, places).view(self.cells.dtype)
+        if not finds_taps or (self.windows == 1 and self.size == self.window.cells):
+            return values, places if finds_taps else None
+        pitches = pitches_of(self.window.kernel)
+        of_cells, of_windows = self.numbered(pitches)
+        taps = of_cells.expand(len(places), -1).gather(-1, places) - of_windows
+        skipped = _crossed(list(map(torch.mul, self._skipped, pitches)), torch.add)
+        return values, (taps.view(-1, len(skipped), self.windows) + skipped).view(taps.shape)
+
+    def store(self, whole: Tensor, found: Tensor) -> None:
+        """Writes `(tiles, windows)` into `(planes, *outs)`, which has room for whole tiles."""
+        strides, shape, steps, windows = whole.stride(), [len(whole)], [whole.stride(0)], []
+        offset = 0
+        for at, line in enumerate(self.lines):
+            (rows, classes), pitch = self._box[2 * at : 2 * at + 2], strides[at + 1]
+            shape += [len(rows), len(classes)]
+            steps += [line.windows * line.classes * pitch, pitch]
+            offset += rows.start * steps[-2] + classes.start * pitch
+            windows.append(line.classes * pitch)
+        shape += [line.windows for line in self.lines]
+        found = found.expand(len(self.places), self.windows).reshape(shape)
+        whole.as_strided(shape, steps + windows, offset).copy_(found)
+
+
+def _sorted(keys: Tensor, kept: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The keys of each row in order, and their int64 places."""
+    if keys.element_size() == 8:
+        keys, places = keys.sort(dim=-1, stable=True)
+        if kept is None:
+            return keys, places
+        is_absent = (~kept).gather(-1, places).to(torch.uint8)
+        order = is_absent.sort(dim=-1, stable=True).indices
+        return keys.gather(-1, order), places.gather(-1, order)
+    packed = scratch.converted(keys, torch.int64).bitwise_left_shift_(32)
+    packed.bitwise_or_(torch.arange(keys.shape[-1], device=keys.device))
+    if kept is not None:
+        packed.add_(~kept, alpha=_ABSENT)
+    if packed.is_cpu:  # numpy sorts with vector instructions, in a quarter of torch's time.
+        packed.numpy().sort()
+    else:
+        packed = packed.sort().values
+    return (packed >> 32).to(keys.dtype), packed.bitwise_and_(_ABSENT - 1)

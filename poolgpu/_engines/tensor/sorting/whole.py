@@ -1,0 +1,83 @@
+"""Whole planes on a CPU, whose keys numpy selects or sorts in place."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from poolgpu._engines.tensor import chunks, scratch
+from poolgpu._engines.tensor.keys import keys_of, values_of
+from poolgpu._engines.tensor.regions import Region
+from poolgpu._engines.tensor.sorting.picks import Pick, ranks_for, results_of
+from poolgpu._engines.tensor.tensors import keep, part
+from poolgpu._ops.order import MODE, OrderStatistic
+from poolgpu._ops.tensors import bits
+
+_CHUNK_BYTES = 2 << 20
+
+
+def serves(op: OrderStatistic, x: Tensor) -> bool:
+    return x.is_cpu and op.window.is_whole()
+
+
+def pool(op: OrderStatistic, x: Tensor, mask: Tensor | None, results: list[Tensor]) -> None:
+    window = op.window
+    planes, cells = tuple(map(range, x.shape[: -len(window.axes)])), tuple(map(range, window.sizes))
+    room = _CHUNK_BYTES // (window.cells * x.element_size())
+    for some in chunks.boxes(planes, chunks.fitting(planes, room)):
+        region = Region(window, some, cells, cells)
+        own, kept = region.of(x), region.kept(mask)
+        kept = None if kept is None else kept.expand(own.shape).reshape(-1, window.cells)
+        found = _of_rows(op, own.reshape(-1, window.cells), kept)
+        for result, values in zip(results, found, strict=True):
+            target = part(result, *some, *map(range, window.outs))
+            target.copy_(values.expand(target.numel(), 1).view(target.shape))
+
+
+def _of_rows(op: OrderStatistic, rows: Tensor, kept: Tensor | None) -> list[Tensor]:
+    keys, is_nan, is_exact = keys_of(rows, op.reducer)
+    limits, has_nan, size = torch.iinfo(keys.dtype), None, rows.shape[1]
+    if is_nan is not None:
+        keys.masked_fill_(is_nan, limits.min)
+        has_nan = (is_nan if kept is None else is_nan & kept).any(-1, keepdim=True)
+    keys = keep(keys, kept, limits.max)
+    count = torch.tensor([[size]], device="cpu") if kept is None else kept.sum(-1, keepdim=True)
+
+    # numpy's vector instructions take 32 bits or more, and select only one rank.
+    wide = torch.promote_types(keys.dtype, torch.int32)
+    ordered = scratch.dense(keys, keys.shape, (size, 1), wide).copy_(keys)
+    if op.reducer is MODE:
+        ordered.numpy().sort()
+        ranks, weight = _longest_runs(ordered.numpy(), count.expand(len(rows), 1).numpy()), None
+        ranks = (ranks if has_nan is None else ranks * ~has_nan)[None]
+    else:
+        ranks, weight = ranks_for(op, count, size, has_nan, rows.dtype)
+        if ranks.numel() == 1:
+            ordered.numpy().partition(int(ranks))
+        else:
+            ordered.numpy().sort()
+
+    def picked(rank: Tensor) -> Pick:
+        key = ordered.gather(-1, rank.expand(len(rows), 1)).to(keys.dtype)
+        if is_exact and not op.keeps_winners:
+            return Pick(values_of(key, op.reducer, rows.dtype), None)
+        holds = keys.numpy() == key.numpy()
+        tap = torch.from_numpy((holds if kept is None else holds & kept.numpy()).argmax(-1))[
+            :, None
+        ]
+        return Pick(bits(rows).gather(-1, tap).view(rows.dtype), tap if op.keeps_winners else None)
+
+    return results_of(op, [picked(rank) for rank in ranks], weight, count > 0, is_exact)
+
+
+def _longest_runs(ordered: np.ndarray, count: np.ndarray) -> Tensor:
+    """Where the first longest run of equal keys starts, among the first `count` of each row."""
+    size, is_start = ordered.shape[1], np.ones(ordered.shape, bool)
+    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=is_start[:, 1:])
+    starts = np.flatnonzero(is_start)
+    firsts = np.searchsorted(starts, np.arange(len(ordered)) * size)
+    lengths = np.diff(starts, append=ordered.size)
+    # Cells that do not count have the highest key, and so end a row's last run.
+    lengths[np.append(firsts[1:], len(starts)) - 1] -= size - count[:, 0]
+    lengths *= size
+    lengths -= np.remainder(starts, size, out=starts)
+    return torch.from_numpy(-np.maximum.reduceat(lengths, firsts) % size)[:, None]

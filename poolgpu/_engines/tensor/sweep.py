@@ -1,0 +1,220 @@
+"""The one traversal: reduces windows, or their transpose, a chunk and an axis at a time."""
+
+import copy
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from torch import Tensor
+
+from poolgpu._engines.tensor import chunks, footprints, scratch
+from poolgpu._engines.tensor.binomial import Binomial, binomial_pass
+from poolgpu._engines.tensor.folds import Fold, State, Taps, slide
+from poolgpu._engines.tensor.passes import Listed, Sliding, Stuffed, pass_for
+from poolgpu._engines.tensor.regions import Region
+from poolgpu._engines.tensor.tensors import Ranges, part
+from poolgpu._ops import padding
+from poolgpu._ops.geometry.window import Axis, Window, overlap
+from poolgpu._platform.pages import reuse_freed_blocks
+
+Chunk = tuple[Ranges, Ranges]
+"""Some planes, and some results in each."""
+Load = Callable[[Region], State]
+"""Gives the state of all of a region's entries."""
+
+
+class Sweep:
+    """The passes over one window, and the tiles in which a device takes them."""
+
+    def __init__(
+        self,
+        window: Window,
+        transposed: bool,
+        channels: int,
+        cell_bytes: int,
+        is_cpu: bool,
+        is_padded: bool,
+    ) -> None:
+        self.window = window = window.trimmed()
+        self.transposed = transposed
+        self._is_cpu = is_cpu
+        rank = len(window.axes)
+        is_global = (
+            not transposed
+            and window.placement == "sliding"
+            and window.is_box
+            and all(a.out == a.dilation == 1 for a in window.axes)
+        )
+        is_eager = is_cpu and not (is_padded or is_global)
+        make = binomial_pass if window.is_binomial else pass_for
+        self.passes = [make(window, dim, transposed, is_eager) for dim in range(-rank, 0)]
+        self.is_sliding = all(isinstance(each, Sliding) for each in self.passes)
+        self._is_global = is_global and self.is_sliding
+        cells = tuple([range(*window.real_cells(axis)) for axis in window.axes])
+        self.entries = tuple(map(range, window.outs)) if transposed else cells
+        sizes = window.sizes if transposed else window.outs
+        self.results = tuple(map(range, sizes))
+        self.terms = tuple([range(each.width) for each in self.passes])
+        if is_cpu:
+            reuse_freed_blocks()
+        self.tiling = chunks.tiling(self.passes, sizes, channels, cell_bytes, is_cpu)
+        self.is_whole = self.tiling[:3] == (sizes, tuple(map(len, self.terms)), channels)
+        """Whether no plane is cut, nor an image whose channels are innermost."""
+        # Axes that shrink go first, so that no pass is larger than both ends. A CPU is slowest
+        # at the innermost axis, which so comes when the data is smallest.
+        is_idle = [
+            isinstance(p, Sliding | Binomial) and a == Axis(a.size, a.size, 1)
+            for p, a in zip(self.passes, window.axes, strict=True)
+        ]
+        order = [at for at in range(rank) if not is_idle[at]][:: -1 if transposed else 1]
+        self._order = sorted(order, key=lambda at: sizes[at] > len(self.entries[at]))
+        for at in self._order[1:]:
+            if isinstance(later := self.passes[at], Sliding):
+                self.passes[at] = replace(later, pads_itself=True)
+
+    def chunks(self, x: Tensor) -> Iterable[Chunk]:
+        """The chunks for all the planes of an operand `x`."""
+        return self.cut(tuple(map(range, x.shape[: -len(self.passes)])), self.results)
+
+    def cut(self, planes: Ranges, outs: Ranges) -> Iterable[Chunk]:
+        """The chunks that make up these results of these planes."""
+        tiling = self.tiling
+        nbytes = math.prod(map(len, planes)) * tiling.nbytes // tiling.channels
+        if self.is_whole and nbytes <= (
+            chunks.THREAD_BYTES if self._is_cpu else chunks.DEVICE_BYTES
+        ):
+            return [(planes, outs)]
+        channels = tiling.channels if self.window.channels_last else 0
+        groups = chunks.groups(planes, tiling.nbytes, channels, self._is_cpu)
+        return itertools.product(groups, self.tiles(outs))
+
+    def tiles(self, outs: Ranges) -> Iterator[Ranges]:
+        return chunks.boxes(outs, self.tiling.outs)
+
+    def region(self, planes: Ranges, outs: Ranges, terms: Ranges) -> Region:
+        """What these `terms` of these results read."""
+        if self.window.placement == "listed":  # Remembering it would keep the starts alive.
+            return Region(self.window, planes, self.entries, self.entries)
+        return Region(self.window, planes, *_reads(self, outs, terms))
+
+    def listed(self, starts: Tensor | None, planes: Ranges) -> "Sweep":
+        """This sweep for some planes of listed windows."""
+        if starts is None:
+            return self
+        bound, starts = copy.copy(self), part(starts, *planes, range(starts.shape[-1]))
+        bound.passes = [replace(p, starts=starts) for p in self.passes if isinstance(p, Listed)]
+        return bound
+
+    def reduce(
+        self, planes: Ranges, outs: Ranges, load: Load, fold: Fold, out: Tensor | None = None
+    ) -> State:
+        """The state of each result of a chunk. It may be `out`, or a view of the loaded state."""
+        if self.transposed and self.window.padding_mode:
+            return self.folded(
+                outs, lambda box: self._blocks(planes, box, self.terms, load, fold), fold
+            )
+        return self._blocks(planes, outs, self.terms, load, fold, out)
+
+    def folded(
+        self, cells: Ranges, at: Callable[[Ranges], State], fold: Fold, dim: int = -1
+    ) -> State:
+        """The state of `cells` together with that of the padding which repeats them.
+
+        `at` gives the state of any box of cells and padding.
+        """
+        mode = self.window.padding_mode
+        if mode in (None, "constant") or -dim > len(cells):
+            return at(cells)
+
+        def inner(places: range) -> State:
+            box = list(cells)
+            box[dim] = places
+            return self.folded(tuple(box), at, fold, dim - 1)
+
+        axis, own = self.window.axes[dim], cells[dim]
+        low, high = self.window.real_cells(axis)
+        near = range(own.start or low, high if own.stop == axis.size else own.stop)
+        wide = inner(near)
+        total = tuple([x.narrow(dim, own.start - near.start, len(own)) for x in wide])
+        if borders := padding.borders(axis, mode, own):
+            total = tuple([scratch.like(x).copy_(x) for x in total])
+        for border in borders:
+            places, sources = border.places, border.cells
+            if overlap(places, near) == places:
+                terms = tuple([x.narrow(dim, places.start - near.start, len(places)) for x in wide])
+            else:
+                terms = inner(places)
+            if border.copies > 1:
+                terms = slide(terms, fold, dim, Taps(len(sources), border.copies, 1, border.period))
+            if border.is_mirrored:
+                terms = tuple([x.flip(dim) for x in terms])
+            targets = tuple([x.narrow(dim, sources.start - own.start, len(sources)) for x in total])
+            fold.pair(targets, terms, targets)
+        return total
+
+    def _blocks(
+        self,
+        planes: Ranges,
+        outs: Ranges,
+        terms: Ranges,
+        load: Load,
+        fold: Fold,
+        out: Tensor | None = None,
+    ) -> State:
+        """Reduces the `terms` of each result, in halves if they do not fit in a tile."""
+        for at, (each, most) in enumerate(zip(terms, self.tiling.terms, strict=True)):
+            if len(each) > most:
+                halves = each[: len(each) // 2], each[len(each) // 2 :]
+                blocks = [(*terms[:at], half, *terms[at + 1 :]) for half in halves]
+                first, second = (self._blocks(planes, outs, each, load, fold) for each in blocks)
+                return fold.pair(first, second, None)
+        state = load(self.region(planes, outs, terms))
+        if self.window.footprint is not None:
+            return self._in_footprint(state, fold, outs, terms)
+        if self._is_global:
+            rows = tuple(
+                [x.reshape(*x.shape[: -len(outs)], *[1] * (len(outs) - 1), -1) for x in state]
+            )
+            return slide(rows, fold, -1, Taps(1, rows[0].shape[-1]))
+        target = (out,) if out is not None and out.dtype == state[0].dtype else None
+        for at in self._order:
+            into = target if at == self._order[-1] else None
+            state = self.passes[at].reduce(state, fold, outs[at], terms[at], into)
+        return state
+
+    def _in_footprint(self, state: State, fold: Fold, outs: Ranges, terms: Ranges) -> State:
+        """Reduces all the axes at once. The transpose has the mirrored footprint, at stride 1."""
+        window, taps = self.window, []
+        for each, axis, *ranges in zip(self.passes, window.axes, outs, terms, strict=True):
+            if isinstance(each, Stuffed):
+                state = each.stuffed(state, fold, *ranges)
+            stride = 1 if self.transposed else axis.stride
+            taps.append(Taps(len(ranges[0]), len(ranges[1]), stride, axis.dilation))
+        boxes = footprints.boxes_of(window.footprint, window.kernel, terms, self.transposed)
+        return footprints.reduce(state, fold, boxes, taps)
+
+
+@functools.lru_cache(maxsize=512)
+def _reads(sweep: Sweep, outs: Ranges, terms: Ranges) -> tuple[Ranges, Ranges]:
+    ranges = tuple([p.reads(*each) for p, *each in zip(sweep.passes, outs, terms, strict=True)])
+    return ranges, tuple(map(overlap, ranges, sweep.entries))
+
+
+_cached = functools.lru_cache(maxsize=512)(Sweep)
+
+
+def sweep_for(
+    window: Window,
+    x: Tensor,
+    cell_bytes: int,
+    transposed: bool = False,
+    is_padded: bool = False,
+) -> Sweep:
+    """The sweep for an operand `x`, if the state of one entry takes `cell_bytes`.
+
+    If it `is_padded`, each region holds all the taps of its windows.
+    """
+    channels = x.shape[-len(window.axes) - 1] if window.channels_last else 1
+    return _cached(window, transposed, channels, cell_bytes, x.is_cpu, is_padded)

@@ -1,0 +1,128 @@
+"""Small helpers of the tensor-op engine."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from poolgpu._engines.tensor import scratch
+from poolgpu._ops.geometry.window import Window
+from poolgpu._ops.op import Op
+from poolgpu._ops.tensors import bits, bits_of, constant
+from poolgpu._platform.pages import on_huge_pages
+
+F = TypeVar("F", bound=Callable[..., Tensor])
+
+Ranges = tuple[range, ...]
+
+_TABLES, _TABLE_BYTES = 64, 128 << 10
+"""How many tables are remembered, and the size of the largest."""
+_tables: dict[tuple, Tensor] = {}
+
+FEW_CELLS = 2048
+"""Up to here, the number of ops matters more than their speed, even on a CPU."""
+
+
+def remembered(make: F) -> F:
+    """A decorator for a function whose result is only read. It recalls calls that have no tensor.
+
+    Only a CPU's tables are kept: one that is made while a CUDA graph is captured holds no values.
+    """
+
+    @functools.wraps(make)
+    def recall(*arguments: Any) -> Tensor:
+        if Tensor in map(type, arguments):
+            return make(*arguments)
+        key = make, *arguments
+        table = _tables.get(key)
+        if table is None:
+            table = make(*arguments)
+            if table.is_cpu and table.nbytes <= _TABLE_BYTES:
+                if len(_tables) >= _TABLES:
+                    _tables.clear()
+                _tables[key] = table
+        return table
+
+    return recall  # type: ignore[return-value]
+
+
+def new_results(op: Op, x: Tensor) -> list[Tensor]:
+    return [on_huge_pages(result) for result in op.new_results(x)]
+
+
+def part(x: Tensor, *ranges: range) -> Tensor:
+    """A view of these `ranges` of the last dimensions of `x`, which may broadcast along any."""
+    shape, strides, offset = list(x.shape), x.stride(), 0
+    for dim in range(-min(len(shape), len(ranges)), 0):
+        wanted = ranges[dim]
+        if shape[dim] != 1 or not wanted:
+            shape[dim] = len(wanted)
+            offset += wanted.start * strides[dim] if wanted else 0
+    return (
+        x if tuple(shape) == x.shape else x.as_strided(shape, strides, x.storage_offset() + offset)
+    )
+
+
+def within(x: Tensor, ranges: Ranges, wanted: Ranges) -> Tensor:
+    """The `wanted` entries of an `x` that holds those `ranges`."""
+    if ranges == wanted:
+        return x
+    pairs = zip(ranges, wanted, strict=True)
+    return part(
+        x, *[range(each.start - held.start, each.stop - held.start) for held, each in pairs]
+    )
+
+
+def store(target: Tensor, values: Tensor) -> None:
+    if values is not target:
+        target.copy_(values)
+
+
+def is_in_order(x: Tensor, window: Window) -> bool:
+    """Whether `x`, or a larger tensor of which it is a slice, lies in memory as a result does."""
+    steps = list(zip(x.shape, x.stride(), strict=True))
+    if window.channels_last:
+        steps.append(steps.pop(-len(window.axes) - 1))
+    strides = [stride for size, stride in steps if size > 1]
+    return strides[-1:] in ([], [1]) and strides == sorted(strides, reverse=True)
+
+
+def resized(shape: Sequence[int], dim: int, size: int) -> list[int]:
+    sizes = list(shape)
+    sizes[dim] = size
+    return sizes
+
+
+def keep(x: Tensor, kept: Tensor | None, fill: float = 0) -> Tensor:
+    """`x` where `kept` is true, bit for bit, and `fill` elsewhere."""
+    if kept is None:
+        return x
+    words, other = bits(x), bits_of(fill, x.dtype)
+    if x.is_cpu and x.numel() > FEW_CELLS:
+        # On a CPU, `where` branches at each cell, and takes five times as long as this.
+        ones = scratch.converted(kept, words.dtype).neg_()
+        words = torch.bitwise_and(words, ones, out=scratch.out(words))
+        if other:
+            words |= ones.bitwise_not_().bitwise_and_(other)
+    else:
+        words = torch.where(kept, words, constant(fill, x)) if other else words * kept
+    return words if words.dtype == x.dtype else words.view(x.dtype)
+
+
+def both(a: Tensor | None, b: Tensor | None) -> Tensor | None:
+    """Where `a` and `b` are true. None is true everywhere."""
+    return b if a is None else a if b is None else a & b
+
+
+def look_up(table: Tensor, index: Tensor) -> Tensor:
+    """`table[index]` for a dense int64 `index`, in its layout, and on all of a CPU's threads."""
+    if index.is_cpu and index.numel() <= FEW_CELLS and index.is_contiguous():
+        return table.take(index)
+    flat, rows = index.as_strided((index.numel(),), (1,)), 1
+    # `gather` gives whole rows to each thread.
+    while rows < 64 and len(flat) % (2 * rows) == 0:
+        rows *= 2
+    found = table.expand(rows, -1).gather(1, flat.view(rows, -1))
+    return found.as_strided(index.shape, index.stride())

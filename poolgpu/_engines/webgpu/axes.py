@@ -1,0 +1,133 @@
+"""Turns a window into a problem's axes."""
+
+import math
+from fractions import Fraction
+from typing import NamedTuple
+
+from poolgpu._ops.divisor import Divisor, counted_cells
+from poolgpu._ops.geometry.window import Axis, Window
+from poolgpu.shaders._problem import PassAxis, plain_axis
+
+
+class LoweredAxes(NamedTuple):
+    axes: tuple[PassAxis, ...]
+    divisor: Fraction
+    """The part of the divisor that is the same for every window. Divisor axes give the rest."""
+
+
+def _pass_axis(axis: Axis, window: Window, cells: tuple[int, int], skip: int = 0) -> PassAxis:
+    """`cells` are the start and the end of those that count."""
+    low, high = cells
+    if window.placement == "adaptive":
+        pass_axis = PassAxis(axis.size, axis.out, axis.kernel, 1, 1, 0, low, high, "adaptive")
+        return pass_axis._replace(whole_size=axis.size, whole_out=axis.out)
+    if window.placement == "listed":
+        return PassAxis(axis.size, axis.out, axis.kernel, 1, 1, 0, low, high, "listed", skip=skip)
+    stride = axis.stride if axis.out > 1 else 1
+    dilation = axis.dilation if axis.kernel > 1 else 1
+    return PassAxis(
+        axis.size,
+        axis.out,
+        axis.kernel,
+        stride,
+        dilation,
+        axis.begin,
+        low,
+        high,
+        is_binomial=window.is_binomial and axis.kernel > 1,
+    )
+
+
+def _constant_count(pass_axis: PassAxis) -> int | None:
+    """How many taps count in each window, or None if that varies."""
+    first, last = len(pass_axis.taps(0)), len(pass_axis.taps(pass_axis.out - 1))
+    if pass_axis.kind == "adaptive":
+        return None if pass_axis.size % pass_axis.out else first
+    return max(first, 1) if pass_axis.out == 1 or first == last == pass_axis.kernel else None
+
+
+def _as_sliding(pass_axis: PassAxis) -> PassAxis:
+    """An adaptive axis as a sliding one, if its windows are equal and do not overlap."""
+    if pass_axis.kind != "adaptive" or pass_axis.size % pass_axis.out:
+        return pass_axis
+    kernel = pass_axis.size // pass_axis.out
+    return PassAxis(
+        pass_axis.size,
+        pass_axis.out,
+        kernel,
+        kernel if pass_axis.out > 1 else 1,
+        1,
+        0,
+        0,
+        pass_axis.size,
+    )
+
+
+def _merged(pass_axes: list[PassAxis]) -> list[PassAxis]:
+    """Neighbouring axes that are pooled whole, as one. Winners keep their numbers."""
+    merged: list[PassAxis] = []
+    for pass_axis in pass_axes:
+        if merged and merged[-1].is_whole and pass_axis.is_whole:
+            size = merged.pop().size * pass_axis.size
+            pass_axis = pass_axis._replace(size=size, kernel=size, high=size)
+        merged.append(pass_axis)
+    return [
+        pass_axis for pass_axis in merged if not (pass_axis.is_plain and pass_axis.size == 1)
+    ] or merged[-1:]
+
+
+def _transposed(pass_axis: PassAxis, over_padding: bool) -> PassAxis:
+    if over_padding:
+        pass_axis = pass_axis._replace(
+            size=pass_axis.high - pass_axis.low, begin=pass_axis.begin + pass_axis.low
+        )
+    pass_axis = pass_axis._replace(low=0, high=pass_axis.size)
+    return (
+        pass_axis
+        if pass_axis.is_plain
+        else pass_axis._replace(transposed=True, divides_source=True)
+    )
+
+
+def reads_padding_cells(window: Window) -> bool:
+    """Whether the padding repeats cells, so that a transpose first runs over the padded input."""
+    return window.padding_mode not in (None, "constant") and any(
+        axis.begin or axis.end for axis in window.axes
+    )
+
+
+def lower_axes(
+    window: Window,
+    channels: int,
+    *,
+    divisor: Divisor = 1,
+    has_indices: bool = False,
+    is_transposed: bool = False,
+    keeps_axes: bool = False,
+) -> LoweredAxes:
+    """The axes that shaders see for `window`, and then the channels if they are innermost.
+
+    `has_indices` sets the index strides that winners need. `keeps_axes` merges and drops no axis.
+    """
+    trimmed, pass_axes = window.trimmed(), []
+    for at, axis in enumerate(trimmed.axes):
+        pass_axis = _pass_axis(axis, trimmed, trimmed.real_cells(axis), sum(window.outs[:at]))
+        index_stride = math.prod(later.kernel for later in trimmed.axes[at + 1 :])
+        pass_axes.append(
+            pass_axis._replace(index_stride=index_stride) if has_indices else _as_sliding(pass_axis)
+        )
+
+    common = Fraction(divisor if isinstance(divisor, int) else 1, 1)
+    if isinstance(divisor, str):
+        common /= window.taps if divisor == "overhang" else 1
+        # With a footprint the divisor is no product of the axes', and an operand gives it.
+        for at, axis in enumerate(window.axes if window.footprint is None else ()):
+            counted = _pass_axis(axis, window, counted_cells(window, axis, divisor))
+            count = _constant_count(counted)
+            common *= count or 1
+            pass_axes[at] = pass_axes[at]._replace(divisor_axis=None if count else counted)
+
+    pass_axes = pass_axes if keeps_axes else _merged(pass_axes)
+    if is_transposed:
+        pass_axes = [_transposed(pass_axis, reads_padding_cells(window)) for pass_axis in pass_axes]
+    return LoweredAxes((*pass_axes, *[plain_axis(channels)] * (channels > 1)), common)

@@ -1,0 +1,227 @@
+"""Lowers the ops over bags, in pieces where they exceed a binding.
+
+The host lists the entries and moves rows. All arithmetic on cells is the shader's.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from poolgpu._engines.webgpu.device import get_device
+from poolgpu._engines.webgpu.lowering import Solver
+from poolgpu._engines.webgpu.problems import Lowered
+from poolgpu._engines.webgpu.tensors import DTYPES, FLAT, format_of
+from poolgpu._errors import TooLargeError
+from poolgpu._ops.bags.boxes import SampledBins
+from poolgpu._ops.bags.lists import Bags, as_rows, row_views, rows_at
+from poolgpu._ops.bags.ops import BagGather, BagOp, BagScatterAdd, BagSum
+from poolgpu._ops.bags.parts import Compute, in_tiles, without_empty_segments
+from poolgpu._ops.geometry.window import Axis, Window, ceil_div, indexed_window, whole_axis
+from poolgpu._ops.order import MAX, OrderStatistic
+from poolgpu._ops.sums import Sum
+from poolgpu._ops.tensors import bits, bits_of, bounds
+from poolgpu._ops.unpooling import Gather
+from poolgpu._platform.pages import on_huge_pages
+from poolgpu.shaders._problem import Arithmetic, Operand, PassAxis, Problem, plain_axis
+from poolgpu.shaders._variant import MAX_CHAIN
+
+PIECE_BYTES = 16 << 20
+"""The most of a source that the host gathers for one piece, which bounds the memory."""
+_SHORTEST_ROW_BYTES = 64
+_TABLE_STEP = 64
+"""Tables are padded to a multiple of this, so that similar calls share a plan."""
+
+
+class _Level(NamedTuple):
+    """What all the pieces of one level of bags have in common."""
+
+    solver: Solver
+    arithmetic: Arithmetic
+    targets: Mapping[str, torch.dtype]
+    fill: int
+
+
+def _tables(bags: Bags) -> dict[str, Tensor]:
+    """Each field of `bags` as a table of one row."""
+    given = {name: each for name, each in bags._asdict().items() if each is not None}
+    width = ceil_div(max(map(len, given.values())), _TABLE_STEP) * _TABLE_STEP
+    pad = torch.nn.functional.pad
+    return {name: pad(each, (0, width - len(each)))[None] for name, each in given.items()}
+
+
+def _problem(
+    level: _Level,
+    sources: Mapping[str, Tensor],
+    tables: Mapping[str, Tensor],
+    axes: tuple[PassAxis, PassAxis],
+    first_row: int | None,
+) -> Problem:
+    """The sources hold the rows from `first_row` on or, without it, a row for each entry."""
+
+    def operands(dtypes: Mapping[str, torch.dtype]) -> tuple[Operand, ...]:
+        carry = level.arithmetic.carry
+        return tuple(
+            Operand(name, carry if name in ("carry", "partial") else format_of(dtype), name)
+            for name, dtype in dtypes.items()
+        )
+
+    numbers = {
+        "divisor": 1.0 if level.arithmetic.values.kind == "float" else 1,
+        "fill": level.fill,
+        "first_row": first_row or 0,
+        "is_gathered": int(first_row is None),
+    }
+    return Problem(
+        level.arithmetic,
+        1,
+        axes,
+        operands({name: each.dtype for name, each in sources.items()}),
+        operands(level.targets),
+        tables=operands({name: each.dtype for name, each in tables.items()}),
+        table_width=tables["rows"].numel(),
+        numbers=tuple(numbers.items()),
+    )
+
+
+def _solve(level: _Level, sources: Mapping[str, Tensor], rank: int, bags: Bags) -> list[Tensor]:
+    """The rows of each target, of shape `(bags, *planes)`. `sources` are as `as_rows` gives."""
+    solver, like, tables = level.solver, next(iter(sources.values())), _tables(bags)
+    planes, entries = like.shape[rank:], max(len(bags.rows), 1)
+    width, step = math.prod(planes), math.prod(like.shape[1:rank])
+    row_bytes = width * max(each.itemsize for each in sources.values())
+    longest = max(int(bags.offsets.diff().max()), 1)
+
+    def fitting(rows: int, first_row: int | None) -> Lowered | None:
+        axes = PassAxis(rows, bags.size, longest, 1, 1, 0, 0, rows, "indexed"), plain_axis(width)
+        problem = _problem(level, sources, tables, axes, first_row)
+        return Lowered(problem, (bags.size, *planes), FLAT) if solver.plan(problem).fits else None
+
+    # Only the part of the first axis that the bags read is sent, or else just their rows.
+    low, high = bounds(bags.rows) if len(bags.rows) else (0, 0)
+    start, stop = low // step, high // step + 1
+    rows = (stop - start) * step
+    is_sparse = 8 * entries < rows and not like.is_meta
+    if not is_sparse and (lowered := fitting(rows, start * step)):
+        return solver.solve(lowered, {n: x[start:stop] for n, x in sources.items()} | tables)
+    if entries * row_bytes <= PIECE_BYTES and (lowered := fitting(entries, None)):
+        index = tables["rows"][0, :entries].to(like.device)
+        given = {name: _gathered(each, rank, index) for name, each in sources.items()}
+        return solver.solve(lowered, given | tables)
+
+    # Halving the planes is the surest way to shrink the source, until its rows are too short.
+    most = get_device().limits.binding_bytes
+    is_too_wide = rows * _SHORTEST_ROW_BYTES <= most < rows * row_bytes and not is_sparse
+    if width > 1 and (bags.size == 1 or is_too_wide):
+        dim = planes.index(max(planes))
+        halves = zip(*[each.chunk(2, rank + dim) for each in sources.values()], strict=True)
+        named = [dict(zip(sources, half, strict=True)) for half in halves]
+        return _joined([_solve(level, half, rank, bags) for half in named], dim + 1)
+    if bags.size == 1:
+        raise TooLargeError(f"the adapter's limits are too low for a window of {entries} cells")
+    ends = (0, bags.size // 2), (bags.size // 2, bags.size)
+    return _joined([_solve(level, sources, rank, bags.part(*pair)) for pair in ends], 0)
+
+
+def _gathered(cells: Tensor, rank: int, rows: Tensor) -> Tensor:
+    words = cells if cells.is_complex() else bits(cells)  # The widest partial results are complex.
+    return rows_at(words, rank, rows).view(cells.dtype)
+
+
+def _joined(parts: Sequence[Sequence[Tensor]], dim: int) -> list[Tensor]:
+    return [torch.cat(halves, dim) for halves in zip(*parts, strict=True)]
+
+
+def _pieces(op: BagOp, x: Tensor, places: Tensor) -> Iterator[Bags]:
+    """The op's bags. Those of a result that no binding holds are cut short, to bound the memory."""
+    count, row_bytes = math.prod(op.sizes), math.prod(x.shape[: -len(op.sizes)]) * x.itemsize
+    is_whole = count * row_bytes <= get_device().limits.binding_bytes
+    # Each piece may send the whole input, so none is smaller than that.
+    most = count if is_whole else ceil_div(max(PIECE_BYTES, x.nbytes), row_bytes)
+    for bags in op.bags(places, x.dtype):
+        for start in range(0, bags.size, most):
+            yield bags.part(start, min(start + most, bags.size))
+
+
+def _reduced(
+    solver: Solver, op: BagOp, x: Tensor, places: Tensor, *winners: Tensor
+) -> list[Tensor]:
+    operands, rank = dict(zip(("x", "winners"), (x, *winners), strict=False)), len(op.sizes)
+    dtypes, values = op.dtypes(x.dtype), format_of(op.dtypes(x.dtype)[0])
+    empty = bits_of(op.reducer.empty(x.dtype), x.dtype) if op.reducer.picks_cell else 0
+    arithmetic = Arithmetic(op.reducer, values, empty % 2**values.bits, len(dtypes) > 1)
+    if op.reducer.picks_cell and isinstance(op.placement, SampledBins):
+        arithmetic = arithmetic._replace(is_weighted=True)
+    targets = dict(zip(("y", "winners"), dtypes, strict=False))
+    last = _Level(solver, arithmetic, targets, bits_of(op.fill, dtypes[0]) % 2**values.bits)
+    earlier = last._replace(targets={"partial": DTYPES[arithmetic.carry.name]})
+    # A bag of one plane must fit a binding, with 16 bytes for a partial result.
+    longest = max(min(MAX_CHAIN, get_device().limits.binding_bytes // 16), 2)
+
+    results: list[Tensor] = []
+    first = 0
+    for bags in _pieces(op, x, places):
+        if isinstance(op, BagScatterAdd):
+            # An entry counts only where its own bag is the winner, which its weight names.
+            bags = bags._replace(weights=torch.repeat_interleave(bags.offsets.diff()) + first)
+        sources, held = {name: as_rows(each, rank) for name, each in operands.items()}, rank
+        *levels, top = bags.levels(longest)
+        for each in levels:
+            sources, held = {"carry": _solve(earlier, sources, held, each)[0]}, 1
+        made = _solve(last, sources, held, top)
+        if bags.size == math.prod(op.sizes):
+            pairs = zip(made, op.new_results(torch.empty_like(x, device="meta")), strict=True)
+            return [_laid_out(solver, rows, form, rank) for rows, form in pairs]
+        results = results or [on_huge_pages(each) for each in op.new_results(x)]
+        for result, rows in zip(results, made, strict=True):
+            for view, some in row_views(as_rows(result, rank), rank, first, rows):
+                view.copy_(some)
+        first += bags.size
+    return results
+
+
+def _laid_out(solver: Solver, rows: Tensor, form: Tensor, rank: int) -> Tensor:
+    """All the `rows` of a result, with the shape and the strides of the meta tensor `form`."""
+    wanted = as_rows(form, rank)
+    if not wanted.is_contiguous():
+        dims = sorted(range(wanted.dim()), key=wanted.stride, reverse=True)
+        cells = rows.view(wanted.shape).permute(dims)
+        if rows.is_meta and solver.has_data:
+            # It stays on the device, where pooling windows of one cell makes a dense copy.
+            window = Window((Axis(cells.shape[-1], cells.shape[-1], 1),))
+            rows = solver.run(OrderStatistic(window, MAX), cells, None, None)
+        else:
+            rows = on_huge_pages(rows.new_empty(cells.shape)).copy_(cells)
+    return rows.set_(rows.untyped_storage(), 0, form.shape, form.stride())
+
+
+def _sum(solver: Solver, op: BagSum, x: Tensor, places: Tensor) -> list[Tensor]:
+    def compute(op: BagSum, x: Tensor) -> Tensor:
+        return _reduced(solver, op, x, places)[0]
+
+    # Where a tensor stays on the device, its runner has seen that no sum can overflow.
+    return [compute(op, x) if x.is_meta else op.without_overflow(compute, x, places, True)]
+
+
+def _take(
+    solver: Solver, op: BagGather, x: Tensor, places: Tensor, winners: Tensor
+) -> list[Tensor]:
+    rank, (result,) = len(op.sizes), op.new_results(x)
+    flat = indexed_window(math.prod(op.window.sizes), math.prod(op.sizes), False)
+    taken = solver.run(Gather(flat), x.flatten(-rank), winners.flatten(-rank))
+    return [result.copy_(taken.view(result.shape))]
+
+
+def over_bags(
+    op: BagOp, solver: Solver, x: Tensor, places: Tensor, *winners: Tensor
+) -> list[Tensor]:
+    def add(a: Tensor, b: Tensor) -> Tensor:
+        return solver.run(Sum(Window((whole_axis(2),))), torch.stack([a, b], -1), None)[..., 0]
+
+    places = op.placement.example(places, op.window) if places.is_meta else places.cpu()
+    own: dict[type, Compute] = {BagSum: _sum, BagGather: _take}
+    compute = in_tiles(partial(own.get(type(op), _reduced), solver), add)
+    return without_empty_segments(compute)(op, x, places, *winners)

@@ -1,0 +1,44 @@
+"""About how many nanoseconds the shaders take over an op, at an adapter's `Speed`."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+from poolgpu._engines.webgpu.speeds import Speed
+from poolgpu._ops.geometry.footprint import run_count
+from poolgpu._ops.geometry.tiles import lines_of
+from poolgpu._ops.networks import MAX_TAPS
+from poolgpu._ops.norms import Weighted
+from poolgpu._ops.op import Op
+from poolgpu._ops.order import OrderStatistic
+from poolgpu._ops.smooth import Smooth
+from poolgpu.shaders import sorted_tiles
+
+
+def nanoseconds(
+    ops: Sequence[Op], planes: tuple[int, ...], dtype: torch.dtype, speed: Speed
+) -> float:
+    """The time with all transfers. It is linear in the rates, which `tune` fits."""
+    return sum(_of_one(op, math.prod(planes), dtype, speed) for op in ops)
+
+
+def _of_one(op: Op, planes: int, dtype: torch.dtype, speed: Speed) -> float:
+    cells, outs = planes * math.prod(op.window.sizes), planes * math.prod(op.window.outs)
+    window, finds_winners = op.window.trimmed(), len(op.dtypes(dtype)) > 1
+    # A norm's gradient reads both the input and the result.
+    nbytes = (cells + outs) * dtype.itemsize * (2 if isinstance(op, Weighted) else 1)
+    nbytes += outs * (finds_winners or "winners" in op.operands)
+    if isinstance(op, OrderStatistic) and op.reducer.sorts:
+        if window.taps <= MAX_TAPS:  # A sorting network.
+            loads = outs * window.taps * 1.5
+        else:
+            loads = 1.7 * planes * sorted_tiles.loads(lines_of(window.axes), op.own_rank)
+    elif window.footprint is not None:  # Tables of runs, and two entries or more for each run.
+        loads = 15 * cells + 5 * outs * run_count(window.footprint, window.kernel)
+        loads *= op.reducer.state_values + finds_winners
+    else:
+        # A scan loads a cell a few times on each axis, however long its windows are.
+        loads = max(cells, outs) * sum(min(a.kernel / a.stride, 4) / 2 for a in window.axes)
+        loads *= op.reducer.state_values * (1.6 if isinstance(op, Smooth) else 1) + finds_winners
+    return speed.call + speed.byte * nbytes + speed.load * loads

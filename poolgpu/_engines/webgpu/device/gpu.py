@@ -1,0 +1,280 @@
+"""One open device, driven through the C API that the wgpu package ships.
+
+wgpu's Python classes wait on a polling thread, log a lost device without telling the caller, free
+handles in `__del__` (in a forked child too), and cost more per call than a small shader does.
+
+wgpu aborts the process on any error in a submit, a poll or a request for a mapped range. It
+reports other errors to a callback, so `check` runs before each of those three.
+"""
+
+import os
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Any
+
+from wgpu.backends.wgpu_native import ffi, lib
+
+from poolgpu._engines.webgpu.device import host, instance, software
+from poolgpu._engines.webgpu.device.adapters import AdapterInfo
+from poolgpu._engines.webgpu.device.block import HOST_WRITES, Block, Kind
+from poolgpu._engines.webgpu.device.cores import CORES
+from poolgpu._engines.webgpu.device.faults import DeviceLostError, OutOfMemoryError
+from poolgpu._errors import DeviceError, UnavailableError
+from poolgpu.shaders._limits import Limits
+
+NULL = ffi.NULL
+MAP_READ, MAP_WRITE, COPY_SRC, COPY_DST, UNIFORM, STORAGE = 1, 2, 4, 8, 64, 128
+_PRIVATE = STORAGE | COPY_SRC | COPY_DST
+# Memory that the host may write is often uncached, and slow to read: no block allows both.
+_USAGES = {
+    Kind.PRIVATE: _PRIVATE,
+    Kind.UPLOAD: _PRIVATE | MAP_WRITE,
+    Kind.RESULT: _PRIVATE | MAP_READ,
+    Kind.STAGE_IN: COPY_SRC | MAP_WRITE,
+    Kind.STAGE_OUT: COPY_DST | MAP_READ,
+}
+_DISCARD_BYTES = 64 << 10
+_SOFTWARE_BINDING_BYTES = 128 << 20
+_HARDWARE_BINDING_BYTES = 256 << 20
+
+
+class Gpu:
+    """Buffers, submissions and waits. The caller holds the process's lock."""
+
+    def __init__(self, info: AdapterInfo, adapter: Any) -> None:
+        self.lost: str | None = None
+        self._error: DeviceError | None = None
+        self._interrupt: BaseException | None = None
+        self._callbacks: list[Any] = []
+
+        def has(feature: int) -> bool:
+            return bool(lib.wgpuAdapterHasFeature(adapter, feature))
+
+        mappable = lib.WGPUNativeFeature_MappablePrimaryBuffers
+        f64, int64 = lib.WGPUNativeFeature_ShaderF64, lib.WGPUNativeFeature_ShaderInt64
+        # A discrete GPU offers the feature too, but would then work across the bus.
+        self.shares_memory = (
+            info.kind in ("software", "integrated")
+            and has(mappable)
+            and os.environ.get("POOLGPU_TEST_STAGING") != "1"
+        )
+        features = [feature for feature in (f64, int64) if has(feature)]
+        native = instance.adapter_limits(adapter)
+        on_cpu = info.kind == "software"
+        most = _SOFTWARE_BINDING_BYTES if on_cpu else _HARDWARE_BINDING_BYTES
+        self.buffer_bytes: int = native.maxBufferSize
+        self.limits = Limits(
+            binding_bytes=min(most, native.maxStorageBufferBindingSize, self.buffer_bytes) & -256,
+            workgroups=min(65535, native.maxComputeWorkgroupsPerDimension),
+            software=on_cpu,
+            f64=has(f64),
+            int64=has(int64),
+        )
+        if on_cpu:
+            software.require_room(0)  # wgpu makes buffers of its own.
+        self.handle = self._open(info, adapter, features + [mappable] * self.shares_memory, native)
+        self._queue = lib.wgpuDeviceGetQueue(self.handle)
+        self._on_map = ffi.new(
+            "WGPUBufferMapCallbackInfo *",
+            {
+                "mode": lib.WGPUCallbackMode_AllowProcessEvents,
+                "callback": self._callback("WGPUBufferMapCallback", self._mapped),
+            },
+        )
+
+    def _open(self, info: AdapterInfo, adapter: Any, features: list[int], limits: Any) -> Any:
+        answers = []
+
+        def opened(_status: int, device: Any, message: Any, *_: Any) -> None:
+            answers.append((device, instance.text(message)))
+
+        wanted = ffi.new("WGPUFeatureName[]", features)
+        spontaneous = lib.WGPUCallbackMode_AllowSpontaneous
+        descriptor = {
+            "requiredFeatureCount": len(features),
+            "requiredFeatures": wanted,
+            "requiredLimits": limits,
+            "deviceLostCallbackInfo": {
+                "mode": spontaneous,
+                "callback": self._callback("WGPUDeviceLostCallback", self._lost),
+            },
+            "uncapturedErrorCallbackInfo": {
+                "callback": self._callback("WGPUUncapturedErrorCallback", self._failed)
+            },
+        }
+        with instance.quiet(), CORES.watching():
+            lib.wgpuAdapterRequestDevice(
+                adapter,
+                ffi.new("WGPUDeviceDescriptor *", descriptor),
+                {
+                    "mode": spontaneous,
+                    "callback": self._callback("WGPURequestDeviceCallback", opened),
+                },
+            )
+        self.check()
+        device, message = answers[0]
+        if not device:
+            raise UnavailableError(f"cannot open the adapter {info}: {message}")
+        return device
+
+    def _callback(self, signature: str, function: Any) -> Any:
+        self._callbacks.append(ffi.callback(signature, function, onerror=self._interrupted))
+        return self._callbacks[-1]
+
+    def _interrupted(self, _: type, error: BaseException, _trace: TracebackType | None) -> None:
+        # Ctrl-C during a wait is raised in the first Python code to run, which is a callback.
+        self._interrupt = error
+
+    def _lost(self, _device: Any, _reason: int, message: Any, *_: Any) -> None:
+        self.lost = instance.text(message)
+
+    def _failed(self, _device: Any, kind: int, message: Any, *_: Any) -> None:
+        text = instance.text(message).strip()
+        # wgpu reports a lost device, and most lack of memory, as validation errors: only the text
+        # tells. Its callback for a lost device comes with a poll, which such a device must not get.
+        if "device is lost" in text.lower():
+            self.lost = text
+        if self._error is not None:
+            return  # The first error causes the others.
+        if kind == lib.WGPUErrorType_OutOfMemory or "not enough memory" in text.lower():
+            self._error = OutOfMemoryError(f"the adapter is out of memory: {text}")
+        else:
+            self._error = DeviceError(text)
+
+    def _mapped(self, status: int, message: Any, _first: Any, _second: Any) -> None:
+        if status != lib.WGPUMapAsyncStatus_Success and self._error is None:
+            self._error = DeviceError(f"cannot map a buffer: {instance.text(message)}")
+
+    def check(self) -> None:
+        """Raise any error that wgpu has reported since the last check."""
+        if self._interrupt is not None or self._error is not None or self.lost is not None:
+            raise self._pop_fault()
+
+    def _pop_fault(self) -> BaseException:
+        # Inside `check`, a local that held the exception would form a cycle with its traceback,
+        # and keep the job's memory alive.
+        interrupt, error = self._interrupt, self._error
+        self._interrupt = self._error = None
+        if interrupt is not None:
+            return interrupt
+        if self.lost is None and error is not None:
+            return error
+        return DeviceLostError(f"the device was lost: {self.lost}")
+
+    def create_buffer(self, size: int, usage: int, mapped: bool = False) -> Any:
+        if self.limits.software:
+            software.require_room(size)
+        descriptor = {"size": size, "usage": usage, "mappedAtCreation": mapped}
+        handle = lib.wgpuDeviceCreateBuffer(
+            self.handle, ffi.new("WGPUBufferDescriptor *", descriptor)
+        )
+        try:
+            self.check()
+        except DeviceError:
+            lib.wgpuBufferRelease(handle)
+            raise
+        return handle
+
+    def allocate(self, kind: Kind, capacity: int) -> Block:
+        """A new block, which may come mapped."""
+        if capacity > self.buffer_bytes:
+            raise OutOfMemoryError(
+                f"a buffer of {capacity:,} bytes is past the adapter's {self.buffer_bytes:,}"
+            )
+        mapped = kind in HOST_WRITES
+        in_file = self.limits.software and self.shares_memory and software.uses_file()
+        # Freeing a block in Mesa's file needs its address, which only a map tells.
+        usage = _USAGES[Kind.RESULT if in_file and kind is Kind.PRIVATE else kind]
+        block = Block(self, self.create_buffer(capacity, usage, mapped), kind, capacity)
+        block.mapped = mapped
+        if in_file and capacity >= _DISCARD_BYTES:
+            if not mapped:
+                self.map(block)
+                self.wait()
+            block.address = host.address(self.memory(block, capacity))
+        return block
+
+    def free(self, block: Block) -> None:
+        handle, block.handle = block.handle, None
+        if handle is not None:
+            if block.address is not None and self.lost is None:
+                software.discard(block.address, block.capacity)
+            lib.wgpuBufferDestroy(handle)  # Cached bind groups would keep the memory alive.
+            lib.wgpuBufferRelease(handle)
+
+    def map(self, block: Block) -> None:
+        """Ask for a map, which a `wait` for the block's last submission completes."""
+        block.mapped = True
+        mode = MAP_WRITE if block.kind in HOST_WRITES else MAP_READ
+        lib.wgpuBufferMapAsync(block.handle, mode, 0, block.capacity, self._on_map[0])
+
+    def unmap(self, block: Block) -> None:
+        lib.wgpuBufferUnmap(block.handle)
+        block.mapped = False
+
+    def memory(self, block: Block, nbytes: int) -> Any:
+        """The first bytes of a mapped block, as a Python buffer that does not own them."""
+        self.check()
+        return ffi.buffer(lib.wgpuBufferGetMappedRange(block.handle, 0, block.capacity), nbytes)
+
+    def submit(self, commands: Sequence[tuple]) -> int:
+        """Send commands to the queue, and return the submission's index.
+
+        A command is ("dispatch", pipeline, bind group, groups), ("copy", source, target, bytes)
+        or ("clear", target, bytes).
+        """
+        encoder = lib.wgpuDeviceCreateCommandEncoder(self.handle, NULL)
+        try:
+            _encode(encoder, commands)
+            finished = lib.wgpuCommandEncoderFinish(encoder, NULL)
+        finally:
+            lib.wgpuCommandEncoderRelease(encoder)
+        try:
+            self.check()
+            return lib.wgpuQueueSubmitForIndex(self._queue, 1, (finished,))
+        finally:
+            lib.wgpuCommandBufferRelease(finished)
+
+    def wait(self, submission: int | None = None) -> None:
+        """Block until a submission, or all of them, is done."""
+        self.check()
+        lib.wgpuDevicePoll(self.handle, True, NULL if submission is None else (submission,))
+        self.check()
+
+    def settle(self) -> None:
+        """After a failure: wait for all submissions, and forget errors that the failure caused."""
+        # A poll of a lost device frees every buffer, even those that are still lent.
+        if self.lost is None:
+            lib.wgpuDevicePoll(self.handle, True, NULL)
+        self._error = None
+        if self._interrupt is not None:
+            self.check()
+
+
+def _encode(encoder: Any, commands: Sequence[tuple]) -> None:
+    compute = None
+    for command in commands:
+        if command[0] == "dispatch":
+            if compute is None:
+                compute = lib.wgpuCommandEncoderBeginComputePass(encoder, NULL)
+            lib.wgpuComputePassEncoderSetPipeline(compute, command[1])
+            lib.wgpuComputePassEncoderSetBindGroup(compute, 0, command[2], 0, NULL)
+            lib.wgpuComputePassEncoderDispatchWorkgroups(compute, *command[3])
+            continue
+        if compute is not None:
+            _end(compute)
+            compute = None
+        if command[0] == "copy":
+            _, source, target, nbytes = command
+            lib.wgpuCommandEncoderCopyBufferToBuffer(
+                encoder, source.handle, 0, target.handle, 0, nbytes
+            )
+        else:
+            lib.wgpuCommandEncoderClearBuffer(encoder, command[1].handle, 0, command[2])
+    if compute is not None:
+        _end(compute)
+
+
+def _end(compute: Any) -> None:
+    lib.wgpuComputePassEncoderEnd(compute)
+    lib.wgpuComputePassEncoderRelease(compute)

@@ -1,0 +1,169 @@
+"""Describes an op's work as a problem. That depends on shapes alone, and is cached."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import torch
+
+from poolgpu._engines.webgpu.axes import lower_axes, reads_padding_cells
+from poolgpu._engines.webgpu.tensors import Order, format_of
+from poolgpu._ops.divisor import Divisor
+from poolgpu._ops.geometry.window import Window
+from poolgpu._ops.norms import MAX_POWER, Power
+from poolgpu._ops.op import Op
+from poolgpu._ops.order import Indices
+from poolgpu._ops.ranks import Rank
+from poolgpu._ops.reducer import Reducer
+from poolgpu._ops.tensors import bits_of
+from poolgpu.shaders._problem import Arithmetic, Operand, PassAxis, Problem, plain_axis
+
+Typed = tuple[tuple[str, torch.dtype], ...]
+"""The name and dtype of each operand."""
+
+_PLAIN_POWERS = (1, 2, 3, 4)
+
+
+class Lowered(NamedTuple):
+    """A problem, with the shape and the memory order of the tensors that it gives."""
+
+    problem: Problem
+    shape: tuple[int, ...]
+    order: Order
+
+
+class OperandTypes(NamedTuple):
+    """The operands in each of a `Problem`'s roles."""
+
+    targets: Typed
+    sources: Typed
+    sides: Typed = ()
+    tables: Typed = ()
+
+
+class ReducerArgs(NamedTuple):
+    """A reducer with the numbers that it needs. Most become uniforms, to spare compiles."""
+
+    reducer: Reducer
+    values: torch.dtype
+    divisor: Divisor | None = None
+    padding: int | float = 0
+    """Constant padding: its bits if the reducer picks a cell, and otherwise its value."""
+    p: float | None = None
+    inner: Power | None = None
+    outer: Power | None = None
+    winners_advance: bool = True
+    rank: Rank | None = None
+    numbers: tuple[tuple[str, int | float], ...] = ()
+    """Further uniforms."""
+
+
+@functools.lru_cache(maxsize=512)
+def pooling(
+    args: ReducerArgs,
+    window: Window,
+    planes: tuple[int, ...],
+    roles: OperandTypes,
+    is_transposed: bool,
+) -> Lowered:
+    reducer, values = args.reducer, format_of(args.values)
+    has_winners = reducer.is_associative and "winners" in dict(roles.targets)
+    pass_axes, divisor = lower_axes(
+        window,
+        planes[-1] if window.channels_last else 1,
+        divisor=args.divisor or 1,
+        has_indices=has_winners or not reducer.is_associative or window.footprint is not None,
+        is_transposed=is_transposed,
+    )
+    numbers: dict[str, int | float] = {"padding": args.padding, **dict(args.numbers)}
+    if args.divisor is not None:
+        numbers["divisor"] = float(divisor) if values.kind == "float" else int(divisor)
+    p = int(args.p) if args.p and args.p in _PLAIN_POWERS else None
+    if args.p and not p:
+        numbers["p"] = math.copysign(min(max(abs(args.p), 1 / MAX_POWER), MAX_POWER), args.p)
+    powers = {"inner": args.inner, "outer": args.outer}
+    for name, power in powers.items():
+        if power and power.floor is not None:
+            numbers[f"{name}_power_floor"] = float(power.floor)
+            powers[name] = power._replace(floor=0.0)
+    empty = bits_of(reducer.empty(args.values), args.values) if reducer.picks_cell else 0
+
+    sizes = window.outs
+    if is_transposed:
+        sizes = window.over_padded().sizes if reads_padding_cells(window) else window.sizes
+    return _lowered(
+        Arithmetic(
+            reducer,
+            values,
+            empty % 2**values.bits,
+            has_winners,
+            p,
+            powers["inner"],
+            powers["outer"],
+            args.rank,
+        ),
+        window,
+        pass_axes,
+        (*planes, *sizes),
+        roles,
+        padding_mode=None if is_transposed else window.padding_mode,
+        padding_value=window.padding_value,
+        numbers=tuple(numbers.items()),
+        winners_advance=args.winners_advance,
+        # A winner's cell does not depend on which other taps count.
+        footprint=None if reducer.name == "put" else window.footprint,
+    )
+
+
+@functools.lru_cache(maxsize=512)
+def numbering(op: Indices, planes: tuple[int, ...], roles: OperandTypes) -> Lowered:
+    window, sizes = op.window, op.window.sizes
+    channels = planes[-1] if window.channels_last else 1
+    pass_axes = lower_axes(window, channels, has_indices=True, keeps_axes=True).axes
+    strides = [
+        math.prod(sizes[:at] if op.numbering.column_major else sizes[at + 1 :])
+        for at in range(len(sizes))
+    ]
+    pooled = [pass_axis._replace(holds_indices=True) for pass_axis in pass_axes[: len(sizes)]]
+    return _lowered(
+        Arithmetic(op.reducer, format_of(torch.int32)),
+        window,
+        (*pooled, *pass_axes[len(sizes) :]),
+        (*planes, *window.outs),
+        roles,
+        padding_mode=window.padding_mode,
+        numbers=tuple((f"stride{at}", n) for at, n in enumerate([*strides, 0][: len(pass_axes)])),
+    )
+
+
+@functools.lru_cache(maxsize=512)
+def indexing(op: Op, planes: tuple[int, ...], roles: OperandTypes) -> Lowered:
+    """For an op whose window is indexed."""
+    (axis,) = op.window.axes
+    pass_axis = PassAxis(
+        axis.size, axis.out, 1, 1, 1, 0, 0, axis.size, "indexed", transposed=op.transposed
+    )
+    channels = [plain_axis(planes[-1])] if op.window.channels_last and planes[-1] > 1 else []
+    arithmetic = Arithmetic(op.reducer, format_of(torch.int32))
+    return _lowered(arithmetic, op.window, (pass_axis, *channels), (*planes, *op.sizes), roles)
+
+
+def _lowered(
+    arithmetic: Arithmetic,
+    window: Window,
+    pass_axes: tuple[PassAxis, ...],
+    shape: tuple[int, ...],
+    roles: OperandTypes,
+    **fields: Any,
+) -> Lowered:
+    """`shape` is that of the results, and `fields` are further ones of the problem."""
+    planes = shape[: -len(window.axes)]
+    channels = planes[-1] if window.channels_last else 1
+    outer = math.prod(planes) // channels
+    for role, typed in roles._asdict().items():
+        fields[role] = tuple(Operand(name, format_of(dtype), name) for name, dtype in typed)
+    if window.placement == "listed":
+        fields["table_width"] = sum(window.outs)
+    fields["is_adaptive"] = window.placement == "adaptive"
+    problem = Problem(arithmetic, outer, pass_axes, planes=outer, channels=channels, **fields)
+    return Lowered(problem, shape, Order.of(window))

@@ -1,0 +1,151 @@
+"""Regions and segments: each entry's row is gathered, and then scattered to its bag.
+
+The number of entries depends on the data, which every tool but TorchScript's compiler can record.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from poolgpu._export import empties, lowering, order, sums
+from poolgpu._export.windows import number
+from poolgpu._ops.bags.boxes import Bins, SampledBins
+from poolgpu._ops.bags.lists import Entries, as_rows
+from poolgpu._ops.bags.ops import BagExtreme, BagOp, BagSum
+from poolgpu._ops.geometry.window import Axis
+from poolgpu._ops.overflow import halves, quotient
+from poolgpu._platform.recorders import beside, for_float64, is_for_onnx, is_for_program, live
+from poolgpu._platform.torch_private import is_tracing
+
+
+def _ranges(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+    """`bags.ranges` without `repeat_interleave`, which the ONNX exporters make a loop or refuse."""
+    ends = torch.cat([counts.new_zeros(1), counts]).cumsum(0)
+    total: Any = ends[-1] if is_tracing() else ends[-1].item()
+    numbers = torch.arange(total + 1, device=counts.device)
+    marks = torch.zeros_like(numbers).scatter_add(0, ends[1:], torch.ones_like(counts))
+    owners = marks.cumsum(0)[:-1]
+    return owners, numbers[:-1] + (starts - ends[:-1]).index_select(0, owners)
+
+
+class _Gathered:
+    """The row of each entry, and ways to bring such rows to the bags."""
+
+    def __init__(self, op: BagOp, x: Tensor, places: Tensor) -> None:
+        rank = len(op.sizes)
+        self.op, self.x, self.outs = op, x, [live(out) for out in op.sizes]
+        axes = [Axis(size, out, 1) for size, out in zip(x.shape[-rank:], self.outs, strict=True)]
+        places = for_float64(places) if isinstance(op.placement, Bins) else places
+        found = op.placement.entries(places, op.window._replace(axes=tuple(axes)), _ranges)
+        weights = found.weights
+        if weights is not None and weights.device != x.device:
+            weights = beside(weights.float(), x)
+        self.entries = Entries(beside(found.bags, x), beside(found.rows, x), weights)
+        table = as_rows(x, rank).flatten(rank).flatten(0, rank - 1)
+        self.rows = table.index_select(0, self.entries.rows)
+        self.count = math.prod(self.outs[1:], start=self.outs[0])
+
+    def weighted(self, rows: Tensor) -> Tensor:
+        weights = self.entries.weights
+        return rows if weights is None else rows * weights.to(rows.dtype)[:, None]
+
+    def scattered(self, values: Tensor, start: Tensor, reduce: str) -> Tensor:
+        """`values`, with a row for each entry, reduced into bags that begin as `start`."""
+        index = beside(self.entries.bags, values)[:, None].expand_as(values)
+        bags = start.expand(self.count, values.shape[1])
+        if reduce == "sum":
+            return bags.scatter_add(0, index, values)
+        if not (is_tracing() and is_for_onnx()):
+            return bags.scatter_reduce(0, index, values, reduce)
+        # The older exporter declares this op's result as 1-d, of which ONNX Runtime would warn.
+        index = index * values.shape[1] + torch.arange(values.shape[1], device=index.device)
+        flat = bags.flatten().scatter_reduce(0, index.flatten(), values.flatten(), reduce)
+        return flat.view(self.count, values.shape[1])
+
+    def lengths(self) -> Tensor:
+        ones = torch.ones_like(self.entries.bags)[:, None]
+        return self.scattered(ones, number(0, ones), "sum")
+
+    def result(self, rows: Tensor) -> Tensor:
+        rank = len(self.outs)
+        planes = list(self.x.shape[:-rank])
+        y = rows.reshape([*self.outs, *planes])
+        return _in_order(y.permute(*range(rank, y.dim()), *range(rank)), self.op.order)
+
+
+def _in_order(y: Tensor, last: Sequence[int]) -> Tensor:
+    """`y`, with its `last` dimensions in that order in memory."""
+    dims = [*range(y.dim() - len(last)), *[y.dim() + dim for dim in last]]
+    return y.permute(dims).contiguous().permute([dims.index(dim) for dim in range(y.dim())])
+
+
+def _onnx_roi_align(op: BagSum, bins: SampledBins, x: Tensor, boxes: Tensor) -> Tensor:
+    """ONNX's own operator, which needs no room for the entries."""
+    (count, height, width), corners = op.sizes, boxes[:, 1:].float()
+    if bins.aligned and bins.sampling_ratio <= 0 and bins.scale > 0:
+        # A backwards box has no samples, like an empty one, but ONNX Runtime fails on it.
+        corners = torch.cat([corners[:, :2], torch.maximum(corners[:, :2], corners[:, 2:])], 1)
+    y = torch.onnx.ops.symbolic(
+        "RoiAlign",
+        [x.transpose(0, 1).float(), corners, boxes[:, 0].long()],
+        {
+            "coordinate_transformation_mode": "half_pixel" if bins.aligned else "output_half_pixel",
+            "output_height": height,
+            "output_width": width,
+            "sampling_ratio": max(bins.sampling_ratio, 0),
+            "spatial_scale": bins.scale,
+        },
+        dtype=torch.float32,
+        shape=(count, x.shape[0], height, width),
+    )
+    return _in_order(sums.narrowed(y, x).transpose(0, 1), op.order)
+
+
+@lowering._lower.register
+def _sum(op: BagSum, x: Tensor, places: Tensor) -> Tensor:
+    if isinstance(op.placement, SampledBins) and is_for_onnx() and is_for_program():
+        is_narrow = x.dtype != torch.float64 and places.dtype != torch.float64
+        if is_narrow and x.dim() == 4 and all(type(out) is int for out in op.sizes[1:]):
+            return _onnx_roi_align(op, op.placement, x, places)
+    gathered = _Gathered(op, x, places)
+    rows, lengths = gathered.weighted(sums.widened(gathered.rows)), gathered.lengths()
+    divisors = lengths.clamp(min=1)
+    if not x.is_floating_point():
+        parts = halves(rows.long()) if op.is_mean else [rows.long()]
+        totals = [gathered.scattered(each, number(0, lengths), "sum") for each in parts]
+        y = quotient(totals[0], totals[1], divisors, 2**30) if op.is_mean else totals[0]
+    else:
+        # A segment may be too long to add up in float32. Dividing first keeps a mean finite.
+        if gathered.entries.weights is None:
+            rows = for_float64(rows).double()
+        if op.is_mean:
+            own = divisors.index_select(0, gathered.entries.bags)
+            rows = rows / beside(own, rows).to(rows.dtype)
+        y = beside(sums.narrowed(gathered.scattered(rows, number(0, rows), "sum"), x), x)
+    return gathered.result(empties.filled(y, lengths > 0, number(op.fill, y)))
+
+
+@lowering._lower.register
+def _extreme(op: BagExtreme, x: Tensor, places: Tensor) -> Tensor:
+    """It finds each winner and gathers that, so that a tie's gradient goes to the first cell."""
+    gathered, least = _Gathered(op, x, places), op.reducer.prefers_least
+    values, bags = gathered.weighted(order.as_keys(gathered.rows)), gathered.entries.bags
+    if gathered.entries.weights is not None:
+        values = torch.where(gathered.entries.weights[:, None] == 0, number(0, values), values)
+    keys = order.reversed_keys(values.detach()) if least else values.detach()
+    worst = order.as_keys(order.empty_extreme(x, least))
+    best = gathered.scattered(keys, order.reversed_keys(worst) if least else worst, "amax")
+
+    # Entries count from 1. The highest rank wins: the last NaN's, or else the first best cell's.
+    numbers = torch.ones_like(bags).cumsum(0)[:, None]
+    none = number(-(2**62), numbers)
+    ranks = torch.where(keys == best.index_select(0, bags), -numbers, none)
+    if x.is_floating_point():
+        ranks = torch.where(keys.isnan(), numbers, ranks)
+    ranks = gathered.scattered(ranks, none, "amax")
+    winners = torch.where(ranks == none, number(0, ranks), ranks).abs()
+    fill = order.as_keys(number(op.fill, x)).expand(1, values.shape[1])
+    return gathered.result(order.from_keys(torch.cat([fill, values]).gather(0, winners), x))

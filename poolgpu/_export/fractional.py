@@ -1,0 +1,41 @@
+"""Where fractional windows start."""
+
+import torch
+from torch import Tensor
+
+from poolgpu._export.windows import counted, number
+from poolgpu._ops.geometry.window import Axis
+from poolgpu._platform.recorders import beside, for_float64
+
+
+def offsets(sample: Tensor, counts: Tensor, step: Tensor) -> Tensor:
+    """How far the windows of these `counts` start from the first. Eager calls share this rule."""
+    # A sample outside [0, 1), or NaN, must still give starts that lie within the axis.
+    sample = sample.nan_to_num(0.0).clamp(-(1 << 30), 1 << 30)
+    return ((counts + sample) * step).long() - (sample * step).long()
+
+
+def needed(out: int, kernel: int, rank: int) -> int:
+    """The least size of an axis. In 3d, torch asks for one cell more than the windows need."""
+    return out + kernel - 1 + int(rank == 3)
+
+
+def scaled(size: Tensor, ratio: float) -> Tensor:
+    """`floor(size * ratio)`, where the product is a float64."""
+    # ONNX Runtime would drop a factor that is 1 in float32, so `ratio` is halved.
+    twice = (2 * for_float64(size)).double()
+    return beside((twice * number(ratio / 2, twice)).long(), size)
+
+
+def columns(rank: int) -> list[int]:
+    """Each axis's place among the samples: torch orders them (W, H) in 2d, (D, H, W) in 3d."""
+    return [1, 0] if rank == 2 else [0, 1, 2]
+
+
+def starts(sample: Tensor, axis: Axis) -> Tensor:
+    """Where each plane's windows start on `axis`, from its `sample` of shape (*planes, 1)."""
+    last, gaps = counted(axis.size - axis.kernel, sample), counted(axis.out - 1, sample)
+    counts = torch.arange(axis.out, device=sample.device)
+    step = last.to(sample.dtype) / gaps.clamp(min=1).to(sample.dtype)
+    found = offsets(sample, counts.to(sample.dtype), step).clamp(min=0)
+    return torch.where((counts < gaps) & (found < last), found, last)

@@ -1,0 +1,1 @@
+"""Pooling over boxes and segments."""

@@ -1,0 +1,386 @@
+"""Places windows as the bins of boxes, which are `(image, x1, y1, x2, y2)`.
+
+The window's axes are images to boxes, rows to bins, and columns to bins. A bin is the product of
+two short lists of cells, one along each side. These are found in float64, and held as `Entries`
+whose bags are a box's bins along that side.
+
+A *tile* is a part of a call: some of its boxes, or some bins of one box. Along a side, its axis has
+`out` bins, and leaves out the box's first `begin` bins and its last `end`.
+"""
+
+import bisect
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from poolgpu._errors import ArgumentError
+from poolgpu._ops.bags.lists import Bags, Entries, Placement, Ranges, offsets_of, ranges
+from poolgpu._ops.geometry.window import Axis, Window
+
+PART_ENTRIES = 1 << 19
+"""About how many entries and bags are made at a time, which bounds the memory."""
+TILE_ENTRIES = 1 << 22
+"""About the most entries that may be held at once. A call that would hold more runs in tiles."""
+
+Tile = tuple[tuple[slice, ...], Window]
+"""Its place among the boxes and the bins of the call, and its own window."""
+
+
+@dataclass(frozen=True)
+class Bins(Placement):
+    """A subclass says which cells a bin has along one side."""
+
+    scale: float
+    names: tuple[str, str] = ("boxes", "boxes")
+    """The caller's names for the coordinates and for the image numbers."""
+
+    def side(self, low: Tensor, high: Tensor, axis: Axis, ranges: Ranges) -> Entries:
+        """The entries of each bin between these scaled corners, in the order of the bins."""
+        raise NotImplementedError
+
+    def most_entries(self, spans: Tensor, axis: Axis) -> Tensor:
+        """About how many entries `side` makes for boxes that span so many cells."""
+        return 2 * ((spans * (axis.out / _all_bins(axis))).clamp(max=axis.size) + axis.out)
+
+    def merged(self, side: Entries, cells: int, transposed: bool) -> Entries:
+        """`side`, which has so many `cells`, with each of them once in a bin."""
+        return side
+
+    def check(self, places: Tensor, window: Window) -> None:
+        boxes, count = places.cpu().double(), window.sizes[0]
+        images, corners = boxes[:, 0], boxes[:, 1:] * self.scale
+        is_wrong = ~(corners[:, 2:] - corners[:, :2]).isfinite().all(1)
+        if is_wrong.any():
+            at = int(is_wrong.nonzero()[0])
+            raise ArgumentError(
+                f"{self.names[0]} holds the corners {boxes[at, 1:].tolist()} in box {at}: each "
+                f"coordinate, and each side at spatial_scale={self.scale}, must be finite"
+            )
+        is_wrong = (images != images.floor()) | (images < 0) | (images >= count)
+        if is_wrong.any():
+            at = int(is_wrong.nonzero()[0])
+            raise ArgumentError(
+                f"{self.names[1]} holds the image number {float(images[at]):g} for box {at}: each "
+                f"must be a whole number, at least 0 and less than {count}, the input's batch size"
+            )
+
+    def example(self, places: Tensor, window: Window) -> Tensor:
+        """Boxes with two cells to the side of a bin."""
+        _, y, x = window.axes
+        box = [0, 0, 0, 2 * x.out / (self.scale or 1), 2 * y.out / (self.scale or 1)]
+        return torch.tensor(box, dtype=torch.float64, device="cpu").expand(places.shape)
+
+    def entries(self, places: Tensor, window: Window, ranges: Ranges) -> Entries:
+        down, across = self._sides(places.double(), window, ranges)
+        widths = torch.zeros_like(places[:, 0], dtype=torch.int64)
+        owners = across.bags // window.outs[2]
+        widths = widths.scatter_add(0, owners, torch.ones_like(owners))
+        return _product(down, across, widths, window, ranges)
+
+    def tiles(self, places: Tensor, window: Window, transposed: bool) -> Iterator[Tile]:
+        """Halves the boxes, and then the longer side of one box, until `bags` takes little room."""
+        if not self._holds_too_much(places, window, transposed):
+            yield tuple([slice(axis.begin, axis.begin + axis.out) for axis in window.axes]), window
+            return
+        at = 0 if len(places) > 1 else window.outs.index(max(window.outs))
+        axis, half = window.axes[at], window.outs[at] // 2
+        for start, stop in (0, half), (half, axis.out):
+            axes = list(window.axes)
+            axes[at] = axis._replace(
+                out=stop - start, begin=axis.begin + start, end=axis.end + axis.out - stop
+            )
+            boxes = places if at else places[start:stop]
+            yield from self.tiles(boxes, window._replace(axes=tuple(axes)), transposed)
+
+    def _holds_too_much(self, places: Tensor, window: Window, transposed: bool) -> bool:
+        """`bags` holds the sides of all the boxes, and at least one whole line of entries."""
+        (_, count, *_), y, x = window.axes
+        is_small = 16 * count * (y.size + 4 * y.out) * (x.size + 4 * x.out) <= TILE_ENTRIES
+        if is_small or max(window.outs) == 1:
+            return False
+        heights, widths = self._spans(places.cpu().double())
+        down, across = self.most_entries(heights, y), self.most_entries(widths, x)
+        entries, sides = down * across, down + across
+        if transposed:  # At worst, all the boxes lie on one row of cells.
+            rows = (heights * (y.out / _all_bins(y))).clamp(1, y.size)
+            line = (entries / rows).sum()
+        else:
+            line = entries.max() / y.out
+        # While a box's sides are made, each of their entries takes the room of eight.
+        held = line + sides.sum() + 8 * sides.max()
+        # Each tile costs a pass over the whole input, which its entries must outweigh.
+        return bool(held > TILE_ENTRIES and entries.sum() > 4 * math.prod(window.sizes))
+
+    def _spans(self, boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """The height and the width of each box, in cells."""
+        widths, heights = ((boxes[:, 3:] - boxes[:, 1:3]) * self.scale).abs().unbind(1)
+        return heights, widths
+
+    def bags(
+        self, places: Tensor, window: Window, transposed: bool, dtype: torch.dtype
+    ) -> Iterator[Bags]:
+        (images, count, *_), y, x = window.axes
+        down, across = self._merged_sides(places.cpu().double(), window, transposed, dtype)
+        widths = (across.bags // x.out).bincount(minlength=count)
+
+        # A part is some whole lines: rows of a box's bins, or else rows of an image's cells.
+        if transposed:
+            down = down.at(down.rows.sort(stable=True).indices)
+        lines, length = (images * y.size, x.size) if transposed else (count * y.out, x.out)
+        firsts = offsets_of((down.rows if transposed else down.bags).bincount(minlength=lines))
+        costs = offsets_of(widths[down.bags // y.out])[firsts]
+        costs += torch.arange(lines + 1, device="cpu") * length
+
+        down, across = (_moved(each, places.device) for each in (down, across))
+        widths = widths.to(places.device, torch.int32)
+        columns = offsets_of(across.bags.bincount(minlength=count * x.out).int())
+        start, totals = 0, costs.numpy()
+        while start < lines:
+            stop = max(bisect.bisect_right(totals, totals[start] + PART_ENTRIES) - 1, start + 1)
+            if transposed:
+                some = down.at(slice(int(firsts[start]), int(firsts[stop])))
+                entries = _product(some, across, widths, window, ranges).transposed()
+                entries.bags.sub_(start * length)
+                yield entries.grouped((stop - start) * length)
+            else:
+                own = firsts[start : stop + 1].to(places.device, torch.int32)
+                yield _bins(down, across, start, own, columns, window)
+            start = stop
+
+    def _merged_sides(
+        self, boxes: Tensor, window: Window, transposed: bool, dtype: torch.dtype
+    ) -> tuple[Entries, Entries]:
+        """`_sides`, merged and narrow. Making them takes far more room, so that goes in parts."""
+        (images, *_), y, x = window.axes
+        heights, widths = self._spans(boxes)
+        costs = self.most_entries(heights, y) + self.most_entries(widths, x)
+        counts = (costs.cumsum(0) // PART_ENTRIES).unique_consecutive(return_counts=True)[1]
+        downs, acrosses, first = [], [], 0
+        for some in boxes.split(counts.tolist()):
+            down, across = self._sides(some, window, ranges)
+            down = self.merged(down, images * y.size, transposed)
+            downs.append(_narrowed(down, first * y.out, dtype))
+            acrosses.append(
+                _narrowed(self.merged(across, x.size, transposed), first * x.out, dtype)
+            )
+            first += len(some)
+        return _joined(downs), _joined(acrosses)
+
+    def _sides(self, boxes: Tensor, window: Window, ranges: Ranges) -> tuple[Entries, Entries]:
+        """Down the boxes, with the rows of all images counted through, and across them."""
+        _, y, x = window.axes
+        corners = boxes[:, 1:] * boxes.new_tensor([self.scale])
+        down = self.side(corners[:, 1], corners[:, 3], y, ranges)
+        images = boxes[:, 0].long().index_select(0, down.bags // y.out)
+        down = down._replace(rows=down.rows + images * y.size)
+        return down, self.side(corners[:, 0], corners[:, 2], x, ranges)
+
+
+def _narrowed(side: Entries, first: int, dtype: torch.dtype) -> Entries:
+    """`side` in int32 and `dtype`, with its bags counted from `first`."""
+    weights = None if side.weights is None else side.weights.to(dtype)
+    return Entries(side.bags.int() + first, side.rows.int(), weights)
+
+
+def _joined(parts: list[Entries]) -> Entries:
+    if len(parts) == 1:
+        return parts[0]
+    return Entries(*[torch.cat(each) for each in zip(*parts, strict=True) if each[0] is not None])
+
+
+def _moved(side: Entries, device: torch.device) -> Entries:
+    return Entries(*[each.to(device) for each in side if each is not None])
+
+
+def _product(
+    down: Entries, across: Entries, widths: Tensor, window: Window, ranges: Ranges
+) -> Entries:
+    """Each entry `down` a box with each one `across` it, of which the boxes have `widths`."""
+    _, y, x = window.axes
+    boxes, firsts = down.bags // y.out, widths.cumsum(0, dtype=widths.dtype) - widths
+    left, right = ranges(firsts.index_select(0, boxes), widths.index_select(0, boxes))
+    bags = (down.bags * x.out).index_select(0, left) + across.bags.index_select(0, right) % x.out
+    rows = (down.rows * x.size).index_select(0, left) + across.rows.index_select(0, right)
+    if down.weights is None or across.weights is None:
+        return Entries(bags, rows)
+    weights = down.weights.index_select(0, left) * across.weights.index_select(0, right)
+    return Entries(bags, rows, weights)
+
+
+def _bins(
+    down: Entries, across: Entries, line: int, firsts: Tensor, columns: Tensor, window: Window
+) -> Bags:
+    """What `_product` gives for some lines of bins from `line` on, but already in order.
+
+    `firsts` has the offsets in `down` of those lines, and `columns` those in `across` of all bins.
+    """
+    _, y, x = window.axes
+    boxes = (_numbers(len(firsts) - 1, firsts) + line) // y.out
+    own = (boxes[:, None] * x.out + _numbers(x.out, boxes)).flatten()
+    starts, widths = columns[own], columns[own + 1] - columns[own]
+    heights = firsts.diff().repeat_interleave(x.out)
+    # Each bin is cut into its rows, and then each of those into its cells.
+    bins, left = ranges(firsts[:-1].repeat_interleave(x.out), heights)
+    strips, right = ranges(starts.index_select(0, bins), widths.index_select(0, bins))
+    rows = down.rows.index_select(0, left).mul_(x.size).index_select(0, strips)
+    rows += across.rows.index_select(0, right)
+    if down.weights is None or across.weights is None:
+        return Bags(offsets_of(heights * widths), rows)
+    weights = down.weights.index_select(0, left).index_select(0, strips)
+    return Bags(
+        offsets_of(heights * widths), rows, weights.mul_(across.weights.index_select(0, right))
+    )
+
+
+def _numbers(count: int, like: Tensor, first: int = 0) -> Tensor:
+    return torch.arange(first, first + count, device=like.device).to(like.dtype)
+
+
+def _all_bins(axis: Axis) -> int:
+    """The bins along a whole side of a box, of which a tile may have only some."""
+    return axis.begin + axis.out + axis.end
+
+
+@dataclass(frozen=True)
+class WholeBins(Bins):
+    """The bins of `roi_pool`, which hold whole cells."""
+
+    def side(self, low: Tensor, high: Tensor, axis: Axis, ranges: Ranges) -> Entries:
+        low, high = _rounded(low)[:, None], _rounded(high)[:, None]
+        # A quotient of whole numbers below 2**53 never rounds to, or past, a whole number.
+        numbers = _numbers(axis.out + 1, low, axis.begin)
+        edges = numbers * (high - low + 1).clamp(min=1) / _all_bins(axis)
+        starts = (edges[:, :-1].floor() + low).clamp(0, axis.size).long().flatten()
+        stops = (edges[:, 1:].ceil() + low).clamp(0, axis.size).long().flatten()
+        return Entries(*ranges(starts, stops - starts))
+
+
+def _rounded(x: Tensor) -> Tensor:
+    """To the nearest whole number, and halves away from zero."""
+    size = x.abs()
+    return (size.floor() + (size - size.floor() >= 0.5).to(x.dtype)) * x.sign()
+
+
+@dataclass(frozen=True)
+class SampledBins(Bins):
+    """The bins of `roi_align`. Each bilinear sample gives two weighted cells along a side."""
+
+    sampling_ratio: int = 0
+    aligned: bool = False
+    is_average: bool = True
+    """If not, each cell keeps its weight in its sample, and a sample outside has the weight 0."""
+
+    def side(self, low: Tensor, high: Tensor, axis: Axis, ranges: Ranges) -> Entries:
+        low, high = (low - 0.5, high - 0.5) if self.aligned else (low, high)
+        whole = high - low if self.aligned else (high - low).clamp(min=1)
+        length = whole[:, None] / _all_bins(axis)
+        starts = low[:, None] + _numbers(axis.out, low, axis.begin) * length
+        length = length.expand_as(starts).flatten()
+        starts = starts.flatten()
+        if self._has_many_samples():
+            bins, at, shares = _run_ends(starts, length, self.sampling_ratio, axis.size, ranges)
+            return self._bilinear(bins, at, shares, axis.size)
+        if self.sampling_ratio > 0:
+            grid = torch.zeros_like(length) + self.sampling_ratio
+            first, count = torch.zeros_like(length), grid
+        else:
+            # Only the samples near the image are made, so that a huge box costs no more. They lie
+            # over half a cell apart if there are several.
+            grid = length.ceil().clamp(min=0)
+            step = length.clamp(min=1) / grid.clamp(min=1)
+            first = torch.minimum(((-2 - starts) / step - 1).floor().clamp(min=0), grid)
+            last = torch.minimum(((axis.size + 1 - starts) / step + 1).ceil(), grid)
+            count = (last - first).clamp(0, 2 * axis.size + 12)
+        bins, numbers = ranges(torch.zeros_like(count).long(), count.long())
+        start, span, samples, skipped = (
+            each.index_select(0, bins) for each in (starts, length, grid, first)
+        )
+        at = start + (skipped + numbers.to(low.dtype) + 0.5) * span / samples
+        side = self._bilinear(bins, at, samples.reciprocal(), axis.size)
+        return side if self.is_average else _with_zeros(side, (count < grid).nonzero()[:, 0])
+
+    def _has_many_samples(self) -> bool:
+        """Whether `_run_ends` pays. That comes sooner for a maximum, which merges no entries."""
+        return self.sampling_ratio > (16 if self.is_average else 4)
+
+    def _bilinear(self, bins: Tensor, at: Tensor, shares: Tensor, size: int) -> Entries:
+        """The entries of samples that lie `at` some places, and have these `shares` in a mean."""
+        inside = ((at >= -1) & (at <= size)).to(at.dtype)
+        at = at.clamp(0, size - 1)
+        below = at.floor()
+        cells = torch.stack([below, (below + 1).clamp(max=size - 1)], 1).long().flatten()
+        share = inside * shares if self.is_average else inside
+        weights = torch.stack([(1 - (at - below)) * share, (at - below) * share], 1).flatten()
+        side = Entries(torch.stack([bins, bins], 1).flatten(), cells, weights)
+        # A weight of 0 would turn an infinity beside the sample into NaN.
+        return side.at((weights > 0).nonzero()[:, 0]) if self.is_average else side
+
+    def most_entries(self, spans: Tensor, axis: Axis) -> Tensor:
+        if self.sampling_ratio <= 0:
+            return super().most_entries(spans, axis)
+        each = 2 * self.sampling_ratio * axis.out
+        if self._has_many_samples():
+            return (2 * super().most_entries(spans, axis)).clamp(max=each)
+        return torch.full_like(spans, each)
+
+    def merged(self, side: Entries, cells: int, transposed: bool) -> Entries:
+        if not (self.is_average or transposed) or side.weights is None or not len(side.bags):
+            return side
+        keys, order = (side.bags * cells + side.rows).sort(stable=True)
+        keys, counts = keys.unique_consecutive(return_counts=True)
+        weights = torch.segment_reduce(side.weights[order], "sum", lengths=counts, unsafe=True)
+        return Entries(keys // cells, keys % cells, weights)
+
+
+def _run_ends(
+    starts: Tensor, lengths: Tensor, samples: int, size: int, ranges: Ranges
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A few samples that stand for all of a bin's `samples`: their bins, places and shares.
+
+    A *run* is the samples of a bin that lie between the same two cells, or off the same end of the
+    image. Along a run each weight changes linearly. So its first sample and its last have the mean
+    of them all, and the greatest and the least weights too.
+    """
+
+    def places(numbers: Tensor) -> Tensor:
+        return starts + (numbers + 0.5) * lengths / samples
+
+    def gaps(numbers: Tensor) -> Tensor:
+        """The cell before each sample. Off the image it is -2 or `size`."""
+        at = places(numbers)
+        return at.clamp(-2, size - 1).floor() + (at > size).to(at.dtype)
+
+    first = gaps(torch.zeros_like(starts))
+    counts = ((gaps(torch.zeros_like(starts) + (samples - 1)) - first).abs() + 1).clamp(max=samples)
+    bins, runs = ranges(torch.zeros_like(counts).long(), counts.long())
+    starts, lengths, first, counts = (
+        each.index_select(0, bins)[:, None] for each in (starts, lengths, first, counts)
+    )
+
+    # A binary search finds how many samples come before each run, and before the next. It tries the
+    # samples' own places, since another formula could round one to the wrong side of a cell.
+    runs = torch.stack([runs, runs + 1], 1).to(starts.dtype)
+    before = torch.zeros_like(runs)
+    for bit in reversed(range(int(samples).bit_length())):
+        more = (before + 2**bit).clamp(max=samples)
+        before = torch.where((gaps(more - 1) - first).abs() < runs, more, before)
+    # In a bin with more cells than samples, each sample is a run.
+    start, stop = torch.where(counts < samples, before, runs).unbind(1)
+
+    half = torch.where(stop - start > 1, (stop - start) / 2, 0)
+    shares = torch.stack([stop - start - half, half], 1).flatten() / samples
+    at = places(torch.stack([start, stop - 1], 1)).flatten()
+    kept = (shares > 0).nonzero()[:, 0]
+    return torch.stack([bins, bins], 1).flatten()[kept], at[kept], shares[kept]
+
+
+def _with_zeros(side: Entries, bins: Tensor) -> Entries:
+    """`side` with one more entry in each of `bins`, of weight 0, for samples that were not made."""
+    assert side.weights is not None
+    zeros = torch.zeros_like(bins)
+    weights = torch.cat([side.weights, zeros.to(side.weights.dtype)])
+    both = Entries(torch.cat([side.bags, bins]), torch.cat([side.rows, zeros]), weights)
+    return both.at(both.bags.sort().indices)

@@ -1,0 +1,140 @@
+"""Places windows as segments of one axis."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from poolgpu._errors import ArgumentError
+from poolgpu._ops.bags.lists import Bags, Entries, Placement, Ranges, offsets_of, ranges
+from poolgpu._ops.geometry.window import Window
+from poolgpu._ops.tensors import bounds
+
+
+@dataclass(frozen=True)
+class Segments(Placement):
+    """A subclass gives the entries."""
+
+    def bags(
+        self, places: Tensor, window: Window, transposed: bool, dtype: torch.dtype
+    ) -> Iterator[Bags]:
+        entries = self.entries(places.int(), window, ranges)
+        if transposed:
+            yield entries.transposed().grouped(window.sizes[0])
+        else:
+            yield entries.grouped(window.outs[0])
+
+    def lengths(self, places: Tensor, window: Window) -> Tensor:
+        """The number of cells in each segment."""
+        raise NotImplementedError
+
+
+def _numbers(count: int, like: Tensor) -> Tensor:
+    return torch.arange(count, dtype=like.dtype, device=like.device)
+
+
+def _even_edges(window: Window) -> Tensor:
+    (axis,) = window.axes
+    return torch.arange(axis.out + 1, device="cpu") * axis.size // max(axis.out, 1)
+
+
+def _in_one_each(segments: Tensor) -> Bags:
+    """The transposed bags, if each cell lies in just one segment."""
+    return Bags(_numbers(len(segments) + 1, segments), segments)
+
+
+@dataclass(frozen=True)
+class Lengths(Segments):
+    """`places` holds the length of each segment. They lie end to end, and fill the axis."""
+
+    def check(self, places: Tensor, window: Window) -> None:
+        (size,), lengths = window.sizes, places.cpu()
+        for length in bounds(lengths) if len(lengths) else ():
+            if not 0 <= length <= size:
+                raise ArgumentError(
+                    f"lengths holds {length}: each must be at least 0, and they must add up to "
+                    f"{size}, the size of the pooled axis"
+                )
+        if (total := int(lengths.sum())) != size:
+            raise ArgumentError(
+                f"lengths adds up to {total}: it must add up to {size}, the size of the pooled axis"
+            )
+
+    def example(self, places: Tensor, window: Window) -> Tensor:
+        return _even_edges(window).diff()
+
+    def entries(self, places: Tensor, window: Window, ranges: Ranges) -> Entries:
+        return Entries(*ranges(places.cumsum(0) - places, places))
+
+    def bags(
+        self, places: Tensor, window: Window, transposed: bool, dtype: torch.dtype
+    ) -> Iterator[Bags]:
+        (size,), lengths = window.sizes, places.int()
+        if transposed:
+            yield _in_one_each(torch.repeat_interleave(lengths, output_size=size))
+        else:
+            yield Bags(offsets_of(lengths), _numbers(size, lengths))
+
+    def lengths(self, places: Tensor, window: Window) -> Tensor:
+        return places
+
+
+@dataclass(frozen=True)
+class Index(Segments):
+    """`places` holds the segment of each cell."""
+
+    def check(self, places: Tensor, window: Window) -> None:
+        (size,) = window.outs
+        for index in bounds(places) if len(places) else ():
+            if not 0 <= index < size:
+                raise ArgumentError(
+                    f"index holds {index}: each entry must be at least 0 and less than "
+                    f"size={size}, the number of segments"
+                )
+
+    def example(self, places: Tensor, window: Window) -> Tensor:
+        (axis,) = window.axes
+        return torch.arange(axis.size, device="cpu") * axis.out // max(axis.size, 1)
+
+    def entries(self, places: Tensor, window: Window, ranges: Ranges) -> Entries:
+        return Entries(places, _numbers(places.shape[0], places))
+
+    def bags(
+        self, places: Tensor, window: Window, transposed: bool, dtype: torch.dtype
+    ) -> Iterator[Bags]:
+        if transposed:
+            yield _in_one_each(places.int())
+            return
+        # A CPU sorts by digits, so narrow keys are quicker.
+        keys = places.short() if window.outs[0] <= 1 << 15 else places.int()
+        lengths = self.lengths(places, window).int()
+        yield Bags(offsets_of(lengths), keys.sort(stable=True).indices.int())
+
+    def lengths(self, places: Tensor, window: Window) -> Tensor:
+        return places.bincount(minlength=window.outs[0])
+
+
+@dataclass(frozen=True)
+class Spans(Segments):
+    """`places` holds each segment's start and length. A jagged tensor's items may leave gaps."""
+
+    def check(self, places: Tensor, window: Window) -> None:
+        (size,), (starts, lengths) = window.sizes, places.cpu().unbind(1)
+        is_wrong = (starts < 0) | (lengths < 0) | (starts + lengths > size)
+        if is_wrong.any():
+            at = int(is_wrong.nonzero()[0])
+            raise ArgumentError(
+                f"input has {int(lengths[at])} cells from cell {int(starts[at])} as its item {at}: "
+                f"each item must lie within the {size} cells of its values"
+            )
+
+    def example(self, places: Tensor, window: Window) -> Tensor:
+        edges = _even_edges(window)
+        return torch.stack([edges[:-1], edges.diff()], 1)
+
+    def entries(self, places: Tensor, window: Window, ranges: Ranges) -> Entries:
+        return Entries(*ranges(places[:, 0], self.lengths(places, window)))
+
+    def lengths(self, places: Tensor, window: Window) -> Tensor:
+        return places[:, 1].contiguous()

@@ -1,0 +1,45 @@
+"""`min_count` and `fill_value`: which windows hold enough cells, and what the others give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from poolgpu._ops.op import Op, Operands, Run
+from poolgpu._ops.reducer import Reducer
+from poolgpu._ops.sums import COUNT
+
+
+@dataclass(frozen=True)
+class MinCountMask(Op):
+    """Whether `least` or more of each window's cells are real. `kept` is an input-shaped mask."""
+
+    least: int
+
+    operands = ("kept",)
+    reducer = COUNT
+
+    def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
+        return (torch.bool,)
+
+    def aten_names(self) -> tuple[str, ...]:
+        return ()
+
+
+@dataclass(frozen=True)
+class FillEmpty(Op):
+    """`x`, bit for bit, where `mask` is nonzero, and `value` elsewhere. Its window is one cell."""
+
+    value: float
+
+    reducer = Reducer("fill", is_associative=False)
+
+    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+        return (run(replace(self, value=0), grad, *saved),)
+
+    def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
+        return run(replace(self, value=0), tangents[0], *saved)
+
+    def aten_names(self) -> tuple[str, ...]:
+        return ()

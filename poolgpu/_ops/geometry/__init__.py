@@ -1,0 +1,1 @@
+"""Where windows lie, and which taps they have."""

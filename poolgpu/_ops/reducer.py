@@ -1,0 +1,65 @@
+"""The facts about a reducer that the engines need."""
+
+import math
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+
+import torch
+from torch import Tensor
+
+from poolgpu._ops.records import BY_NAME
+
+FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
+SUMMABLE = (*FLOATS, torch.int64)
+ORDERED = (
+    *SUMMABLE,
+    *(torch.int32, torch.int16, torch.int8),
+    *(torch.uint64, torch.uint32, torch.uint16, torch.uint8, torch.bool),
+)
+
+
+def nan_or_zero(dtype: torch.dtype) -> float:
+    """What an empty window gives for a statistic that has no identity."""
+    return math.nan if dtype.is_floating_point else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Reducer:
+    """How a window's cells become one result. It stands beside the `Op` that uses it."""
+
+    name: str
+    _: KW_ONLY
+    dtypes: tuple[torch.dtype, ...] = FLOATS
+    """The inputs that it takes."""
+    empty: Callable[[torch.dtype], float] = lambda dtype: 0
+    """The result of a window with no cell. For a `Reduce`, it is also the identity."""
+    combine: Callable[[Tensor, Tensor], Tensor] | None = None
+    """For a `Reduce`, its form in tensor ops: an elementwise op such as `torch.add`."""
+    fold: Callable[[Tensor, int], Tensor] | None = None
+    """The same as a reduction of one dimension, such as `torch.sum`."""
+
+    shader: str = ""
+    """Its file in `shaders/reducers`, if that is not called after it."""
+    integer_shader: str = ""
+    """The same for integer inputs, if they need another file."""
+    state_values: int = 1
+    """How many values, each as wide as a cell but at least 32 bits, a partial result holds."""
+
+    is_associative: bool = True
+    """Whether a window may be reduced in parts, which most shader variants do."""
+    is_linear: bool = False
+    """Whether it is a weighted sum of the cells, so that a cell of 0 changes nothing."""
+    picks_cell: bool = False
+    """Whether the result is one of the cells, bit for bit. Ties then make their order matter."""
+    prefers_least: bool = False
+    """Of those that pick a cell: whether it is the least and not the greatest."""
+    is_absolute: bool = False
+    """Of those that pick a cell: whether it compares and gives absolute values."""
+
+    @property
+    def sorts(self) -> bool:
+        """Whether its choice needs the order of all the window's cells, as a median's does."""
+        return self.picks_cell and not self.is_associative
+
+    def __post_init__(self) -> None:
+        BY_NAME[self.name] = self

@@ -1,0 +1,125 @@
+"""Unpooling, whose window has one indexed axis.
+
+Where threads would race to write a cell, it runs as a gather.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from poolgpu._errors import ArgumentError
+from poolgpu._ops.geometry.window import Window, indexed_window
+from poolgpu._ops.op import Bounds, Op, OpCall, Operands, Run
+from poolgpu._ops.reducer import Reducer
+
+
+@dataclass(frozen=True)
+class Unpool(Op):
+    """Zeros, with each value of `x` written at its index. The last writer of a cell wins."""
+
+    scatters: bool = False
+    """Whether it runs as a `Scatter`, which only tensor ops on a CPU have."""
+
+    operands = ("x", "indices")
+    transposed = True
+
+    def prepare(self, run: Run, operands: Operands, is_differentiated: bool) -> OpCall:
+        x, indices = operands
+        if self.scatters and is_differentiated:
+            return Scatter(self.window), (x, run(LastWriters(self.window), indices))
+        if self.scatters:
+            return Scatter(self.window, checks_range=True), operands
+        return _transpose(self.window), (x, run(Invert(self.window, checks_range=True), indices))
+
+    def aten_names(self) -> tuple[str, ...]:
+        return ("max_unpool2d",)
+
+
+@dataclass(frozen=True)
+class Invert(Op):
+    """For each cell, the last place in `index` that names it, or -1. `index` may hold -1 too."""
+
+    checks_range: bool = False
+
+    operands = ("index",)
+    reducer = Reducer("invert", is_associative=False)
+    transposed = True
+    initial = -1
+
+    def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
+        return (torch.int32,)
+
+    def check(self, operands: Operands, bounds: Bounds) -> None:
+        if self.checks_range:
+            _check_range(operands[0], self.window, bounds)
+
+
+@dataclass(frozen=True)
+class LastWriters(Op):
+    """`indices` as int32, with -1 for each that a later one repeats."""
+
+    operands = ("indices",)
+
+    def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
+        return (torch.int32,)
+
+    def check(self, operands: Operands, bounds: Bounds) -> None:
+        _check_range(operands[0], self.window, bounds)
+
+
+@dataclass(frozen=True)
+class Scatter(Op):
+    """Zeros, with the values of `x` written in turn at `index`, except where that is -1.
+
+    It is the transpose of `Gather`, and its derivatives need the same of the index.
+    """
+
+    checks_range: bool = False
+
+    operands = ("x", "index")
+    transposed = True
+
+    def check(self, operands: Operands, bounds: Bounds) -> None:
+        if self.checks_range:
+            _check_range(operands[1], self.window, bounds)
+
+    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+        return (run(Gather(self.window), grad, *saved),)
+
+    def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
+        return run(self, tangents[0], *saved)
+
+
+def _check_range(indices: Tensor, window: Window, bounds: Bounds) -> None:
+    (size,) = window.sizes
+    for index in reversed(bounds(indices)) if indices.numel() else ():
+        if not 0 <= index < size:
+            raise ArgumentError(
+                f"indices holds the invalid max index {index}: each must be at least 0 and "
+                f"less than {size}, the number of output cells that it counts over"
+            )
+
+
+@dataclass(frozen=True)
+class Gather(Op):
+    """`x` at an int32 `index`, bit for bit; 0 where that is -1.
+
+    Its derivatives need an index that names no cell twice, so that the transpose is a gather too.
+    """
+
+    operands = ("x", "index")
+    reducer = Reducer("gather", is_associative=False)
+
+    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+        return (run(_transpose(self.window), grad, run(Invert(self.window), *saved)),)
+
+    def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
+        return run(self, tangents[0], *saved)
+
+
+def _transpose(window: Window) -> Gather:
+    """Given an inverted index, it writes values to the cells that the index named."""
+    (axis,) = window.axes
+    return Gather(indexed_window(axis.out, axis.size, window.channels_last))

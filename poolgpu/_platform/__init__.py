@@ -1,0 +1,1 @@
+"""What poolgpu knows of torch, its devices and the system. Nothing here is about pooling ops."""

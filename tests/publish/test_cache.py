@@ -1,0 +1,44 @@
+"""A call that is remembered behaves as its first did, and is never taken for another."""
+
+import numpy as np
+import pytest
+import torch
+
+import poolgpu
+from poolgpu import functional as P
+from tests.dispatch.families import each_family, sample
+
+
+@each_family
+def test_a_second_call_reads_its_own_input(pool, backend):
+    x = sample(seed=3)
+    first = pool(x)
+    pool(sample(seed=4))
+    assert torch.equal(pool(x.clone()).nan_to_num(), first.nan_to_num())
+
+
+@pytest.mark.parametrize("bad", [True, 1.0, (1, True), [1.0, 1], np.True_], ids=repr)
+def test_an_equal_value_of_a_refused_type_is_still_refused(bad):
+    for good in 1, (1, 1), [1, 1], np.uint8(1), torch.Size([1, 1]):
+        P.max_pool2d(sample(), good)
+    with pytest.raises(poolgpu.ArgumentError, match="kernel_size"):
+        P.max_pool2d(sample(), bad)
+
+
+def test_arguments_that_changed_in_place_are_read_again():
+    x = sample((1, 1, 6, 6))
+    for kernel in [2, 2], [np.array(2), 2], [torch.tensor(2), 2]:
+        assert P.max_pool2d(x, kernel).shape == (1, 1, 3, 3)
+        kernel[0] += 1
+        assert P.max_pool2d(x, kernel).shape == (1, 1, 2, 3)
+
+
+def test_the_two_zeros_are_different_paddings(backend):
+    for value in 0.0, -0.0, 0.0:
+        y = P.max_pool1d(-torch.ones(1, 1), 2, 1, 1, padding_mode="constant", padding_value=value)
+        assert y.signbit().tolist() == [[str(value) == "-0.0"] * 2]
+
+
+def test_a_fractional_call_draws_anew():
+    x = sample((4, 4, 20, 20))
+    assert not torch.equal(*[P.fractional_max_pool2d(x, 2, 13) for _ in range(2)])
