@@ -5,10 +5,19 @@ from typing import Any, get_args
 import torch
 
 from poolgpu._arguments.limits import larger
-from poolgpu._arguments.values import SEQUENCES, as_int, as_real, as_value, bad_type, bad_value
+from poolgpu._arguments.values import (
+    SEQUENCES,
+    PaddingModeName,
+    PaddingName,
+    as_int,
+    as_real,
+    as_value,
+    bad_type,
+    bad_value,
+)
 from poolgpu._ops.geometry.window import PaddingMode, ceil_div
 
-MODES = (*get_args(PaddingMode), "zeros")
+MODES, NAMES = get_args(PaddingModeName), get_args(PaddingName)
 
 
 class OddCellFirst:
@@ -35,7 +44,7 @@ def same_padding(padding: Any, size: int, span: int, stride: int) -> tuple[int, 
 def padding_entries(name: str, padding: Any, rank: int) -> Any:
     """`padding` as one entry for each axis, an int or a pair, which `begin_and_end` checks."""
     if isinstance(padding, str):
-        if padding not in ("valid", "causal"):
+        if padding not in NAMES:
             raise bad_value(name, padding, "the named paddings are 'same', 'valid' and 'causal'")
         return (0 if padding == "valid" else padding,) * rank
     if not isinstance(padding, SEQUENCES):

@@ -5,18 +5,22 @@ import numbers
 import operator
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, Literal, NamedTuple, SupportsIndex
 
 import numpy as np
 import torch
 from torch import SymFloat, SymInt, Tensor
 
 from poolgpu._errors import ArgumentError, ArgumentTypeError
+from poolgpu._ops.geometry.window import PaddingMode
 from poolgpu._platform.recorders import TracedSize, exporting
 from poolgpu._platform.torch_private import is_tracing
 
 Ints = SupportsIndex | Sequence[SupportsIndex]
-Padding = SupportsIndex | str | Sequence[SupportsIndex | Sequence[SupportsIndex]]
+PaddingName = Literal["same", "valid", "causal"]
+Padding = SupportsIndex | PaddingName | Sequence[SupportsIndex | Sequence[SupportsIndex]]
+PaddingModeName = Literal[PaddingMode, "zeros"]
+"""What a caller may give as `padding_mode`, besides None."""
 SEQUENCES = (tuple, list)
 _CONSTANT_INTS = ("dim", "sampling_ratio", "ceil_mode", "count_include_pad", "storage_order")
 """They decide which ops a model records. A trace follows any other int that is a tensor."""
