@@ -5,7 +5,7 @@ import os
 from unittest import mock
 
 from poolgpu._dispatch import routing
-from poolgpu._engines.tensor import tiny
+from poolgpu._engines.tensor.native import tiny
 from poolgpu._engines.webgpu import transfer
 from poolgpu._engines.webgpu.device import get_device
 from poolgpu._engines.webgpu.runner import Runner

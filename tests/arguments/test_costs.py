@@ -10,7 +10,8 @@ from torch.testing import assert_close
 import poolgpu
 from poolgpu import ArgumentError
 from poolgpu import functional as P
-from poolgpu._engines.tensor import passes, scratch
+from poolgpu._engines.tensor import scratch
+from poolgpu._engines.tensor.traversal import passes
 from poolgpu.testing import check
 from poolgpu.testing._call import Call
 from tests.engines.tensor.support import SMALL_CHUNKS, changed, engine_ops

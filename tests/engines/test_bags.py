@@ -6,7 +6,8 @@ from torch.testing import assert_close
 
 import poolgpu
 from poolgpu import functional as P
-from poolgpu._engines.tensor import bag_batches, bags, rows
+from poolgpu._engines.tensor import bags
+from poolgpu._engines.tensor.bags import batches, rows
 from poolgpu._ops.bags import boxes
 from tests.engines.tensor.support import changed, engine_ops
 from tests.engines.tensor.test_memory import peak_bytes
@@ -36,8 +37,8 @@ SMALL_PARTS = (
     (bags, "RESULT_BYTES", 3000),
     (rows, "TABLE_BYTES", 0),
     (rows, "FEWEST_PLANES", 16),
-    (bag_batches, "BATCH_BYTES", 2000),
-    (bag_batches, "_WASTED_BYTES", 200),
+    (batches, "BATCH_BYTES", 2000),
+    (batches, "_WASTED_BYTES", 200),
 )
 
 

@@ -11,7 +11,8 @@ from typing import Literal
 
 import torch
 
-from poolgpu._engines.tensor import folds, sorting
+from poolgpu._engines.tensor import sorting
+from poolgpu._engines.tensor.traversal import folds
 from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.geometry.footprint import run_count
 from poolgpu._ops.geometry.window import Window

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor.regions import Region
 from poolgpu._engines.tensor.sums import count
-from poolgpu._engines.tensor.sweep import sweep_for
 from poolgpu._engines.tensor.tensors import keep, new_results, part
+from poolgpu._engines.tensor.traversal.regions import Region
+from poolgpu._engines.tensor.traversal.sweep import sweep_for
 from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.tensors import bits
 

@@ -16,16 +16,16 @@ from poolgpu._engines.tensor import (
     extremes,
     native,
     norms,
-    put,
     smooth,
     sorting,
     sums,
-    tiny,
     unpooling,
     winners,
 )
+from poolgpu._engines.tensor.native import tiny
 from poolgpu._engines.tensor.native.base import Operand
 from poolgpu._engines.tensor.native.extremes import widened
+from poolgpu._engines.tensor.winners import scatter_add
 from poolgpu._ops import overflow
 from poolgpu._ops.bags.ops import BagExtreme, BagGather, BagScatterAdd, BagSum
 from poolgpu._ops.empties import FillEmpty, MinCountMask
@@ -48,7 +48,7 @@ TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     Reduce: sums.reduce,
     OrderStatistic: _statistic,
     WinnerGather: winners.take,
-    WinnerScatterAdd: put.put,
+    WinnerScatterAdd: scatter_add.put,
     Indices: winners.indices,
     Norm: norms.norm,
     Weighted: norms.weighted,

@@ -6,9 +6,6 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.folds import Fold, State, plain_fold
-from poolgpu._engines.tensor.regions import Region, spread_mask
-from poolgpu._engines.tensor.sweep import sweep_for
 from poolgpu._engines.tensor.tensors import (
     Ranges,
     is_in_order,
@@ -19,6 +16,9 @@ from poolgpu._engines.tensor.tensors import (
     store,
     within,
 )
+from poolgpu._engines.tensor.traversal.folds import Fold, State, plain_fold
+from poolgpu._engines.tensor.traversal.regions import Region, spread_mask
+from poolgpu._engines.tensor.traversal.sweep import sweep_for
 from poolgpu._ops.divisor import Divisor, divisors
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.reducer import Reducer

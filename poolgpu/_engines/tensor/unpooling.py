@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor import chunks
 from poolgpu._engines.tensor.scatters import last_entries
 from poolgpu._engines.tensor.tensors import keep, new_results, part
+from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.op import Op
 from poolgpu._ops.tensors import bits, new_result
 from poolgpu._ops.unpooling import Gather, Invert, LastWriters, Scatter

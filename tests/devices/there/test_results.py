@@ -12,8 +12,8 @@ from torch.testing import assert_close
 import poolgpu
 from poolgpu import functional as P
 from poolgpu import testing
-from poolgpu._engines.tensor import chunks
 from poolgpu._engines.tensor.sorting import plans
+from poolgpu._engines.tensor.traversal import chunks
 from tests.arguments import test_costs as window_costs
 from tests.dispatch.families import FAMILIES, sample
 from tests.engines.tensor.support import DTYPES, changed, check_random_calls

@@ -8,17 +8,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from poolgpu._engines.registry import TENSOR_OPS
-from poolgpu._engines.tensor import (
-    arithmetic,
-    chunks,
-    folds,
-    native,
-    powers,
-    scratch,
-    sweep,
-    tensors,
-)
+from poolgpu._engines.tensor import native, scratch, tensors
+from poolgpu._engines.tensor.norms import arithmetic, powers
 from poolgpu._engines.tensor.sorting import network, plans
+from poolgpu._engines.tensor.traversal import chunks, folds, sweep
 from poolgpu._platform import devices
 from tests.oracle import FLOATS, INTEGERS, Knobs, check, random_call
 

@@ -9,8 +9,9 @@ from torch.testing import assert_close
 
 import poolgpu
 from poolgpu import functional as P
-from poolgpu._engines.tensor import chunks, costs
+from poolgpu._engines.tensor import costs
 from poolgpu._engines.tensor.native import base
+from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.tensors import bits, bits_of, rounded
 from tests.dispatch.families import each_family, sample, value_and_gradient
 from tests.engines.tensor.support import (

@@ -9,9 +9,10 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 from poolgpu import functional as P
-from poolgpu._engines.tensor import chunks, scratch, tensors
+from poolgpu._engines.tensor import scratch, tensors
 from poolgpu._engines.tensor.native import base
 from poolgpu._engines.tensor.sorting import plans
+from poolgpu._engines.tensor.traversal import chunks
 from tests.engines.tensor.support import changed
 
 pytestmark = pytest.mark.usefixtures("on_tensor_ops")

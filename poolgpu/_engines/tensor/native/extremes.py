@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import costs, winners
-from poolgpu._engines.tensor.keys import priorities
 from poolgpu._engines.tensor.native import base
 from poolgpu._engines.tensor.native.base import MOST_CELLS, Native, Operand, terms
 from poolgpu._engines.tensor.native.kernels import Kernels, kernels_for, row_maxima
 from poolgpu._engines.tensor.tensors import keep, look_up
+from poolgpu._engines.tensor.winners.keys import priorities
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.op import Op
 from poolgpu._ops.order import MAX, MIN, OrderStatistic, WinnerScatterAdd, winner_dtype

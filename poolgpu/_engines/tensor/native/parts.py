@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from poolgpu._engines.tensor import chunks
 from poolgpu._engines.tensor.native import base
 from poolgpu._engines.tensor.native.base import Native, Operand
 from poolgpu._engines.tensor.native.kernels import ceil_mode, outputs
 from poolgpu._engines.tensor.tensors import new_results, part
+from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.geometry.window import ceil_div
 from poolgpu._ops.op import Op, packed, unpacked
 from poolgpu._ops.order import OrderStatistic

@@ -4,10 +4,11 @@ import math
 
 from torch import Tensor
 
-from poolgpu._engines.tensor import costs, folds
+from poolgpu._engines.tensor import costs
 from poolgpu._engines.tensor.native import base
 from poolgpu._engines.tensor.native.base import MOST_CELLS, Native, Operand, terms
 from poolgpu._engines.tensor.native.kernels import Kernels, form_of
+from poolgpu._engines.tensor.traversal import folds
 from poolgpu._ops.divisor import common_divisor
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.sums import Sum

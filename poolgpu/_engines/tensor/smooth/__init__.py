@@ -11,14 +11,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor import chunks, scratch
-from poolgpu._engines.tensor.folds import State
-from poolgpu._engines.tensor.regions import Region
+from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.smooth import softmax, variance
 from poolgpu._engines.tensor.smooth.method import Method, Windows
 from poolgpu._engines.tensor.sums import cells_in
-from poolgpu._engines.tensor.sweep import Chunk, Sweep, sweep_for
 from poolgpu._engines.tensor.tensors import Ranges, both, keep, new_results, part, within
+from poolgpu._engines.tensor.traversal import chunks
+from poolgpu._engines.tensor.traversal.folds import State
+from poolgpu._engines.tensor.traversal.regions import Region
+from poolgpu._engines.tensor.traversal.sweep import Chunk, Sweep, sweep_for
 from poolgpu._ops.smooth import Gradient, Smooth, Tangent, Variance
 from poolgpu._ops.tensors import working_dtype
 

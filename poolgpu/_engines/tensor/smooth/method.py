@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor.folds import Fold, State, each_alone, plain_fold
+from poolgpu._engines.tensor.traversal.folds import Fold, State, each_alone, plain_fold
 
 Counts = Callable[[], Tensor]
 """Gives the number of cells in each window."""

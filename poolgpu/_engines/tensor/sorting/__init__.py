@@ -18,13 +18,13 @@ import math
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor import chunks
 from poolgpu._engines.tensor.sorting import modes, network, plans, whole
 from poolgpu._engines.tensor.sorting.bins import Bins
 from poolgpu._engines.tensor.sorting.picks import Pick, ranks_for, results_of
 from poolgpu._engines.tensor.sorting.tiles import Tiles
 from poolgpu._engines.tensor.sorting.wavelet import Wavelet
 from poolgpu._engines.tensor.tensors import Ranges, new_results, part
+from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.geometry.tiles import check_footprint
 from poolgpu._ops.networks import selection_network
 from poolgpu._ops.order import MODE, OrderStatistic

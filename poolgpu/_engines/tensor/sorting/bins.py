@@ -9,9 +9,10 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor import chunks, scratch
+from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.sorting.plans import STEPS, most_real
 from poolgpu._engines.tensor.sorting.tiles import SUM, Tiles, narrowest
+from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.geometry.tiles import Frame, members, pitches_of
 from poolgpu._ops.geometry.window import ceil_div
 

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor import chunks, scratch
-from poolgpu._engines.tensor.folds import extreme_fold
+from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.sorting import halving
 from poolgpu._engines.tensor.sorting.plans import STEPS, summing_time
 from poolgpu._engines.tensor.sorting.tiles import SUM, Tiles, narrowest
+from poolgpu._engines.tensor.traversal import chunks
+from poolgpu._engines.tensor.traversal.folds import extreme_fold
 
 _FEW_LABELS = 32
 """So few are always quickest to count one by one."""

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch, winners
-from poolgpu._engines.tensor.folds import Taps
-from poolgpu._engines.tensor.keys import keys_of, narrowed, values_of
 from poolgpu._engines.tensor.sorting.picks import Pick, ranks_for, results_of
 from poolgpu._engines.tensor.sums import cells_in
-from poolgpu._engines.tensor.sweep import Chunk, Sweep, sweep_for
 from poolgpu._engines.tensor.tensors import keep, look_up, part
+from poolgpu._engines.tensor.traversal.folds import Taps
+from poolgpu._engines.tensor.traversal.sweep import Chunk, Sweep, sweep_for
+from poolgpu._engines.tensor.winners.keys import keys_of, narrowed, values_of
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.networks import selection_network
 from poolgpu._ops.order import MODE, OrderStatistic, winner_dtype

@@ -11,12 +11,13 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor import footprints, scratch
-from poolgpu._engines.tensor.folds import Fold, State, Taps, plain_fold, slide
-from poolgpu._engines.tensor.keys import keys_of, narrowed
-from poolgpu._engines.tensor.regions import spread_mask
-from poolgpu._engines.tensor.runs import numbers
+from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.tensors import Ranges, both, keep, part
+from poolgpu._engines.tensor.traversal import footprints
+from poolgpu._engines.tensor.traversal.folds import Fold, State, Taps, plain_fold, slide
+from poolgpu._engines.tensor.traversal.regions import spread_mask
+from poolgpu._engines.tensor.traversal.runs import numbers
+from poolgpu._engines.tensor.winners.keys import keys_of, narrowed
 from poolgpu._ops import padding
 from poolgpu._ops.geometry import footprint
 from poolgpu._ops.geometry.tiles import Lines, pitches_of

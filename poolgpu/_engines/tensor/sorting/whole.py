@@ -4,11 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor import chunks, scratch
-from poolgpu._engines.tensor.keys import keys_of, values_of
-from poolgpu._engines.tensor.regions import Region
+from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.sorting.picks import Pick, ranks_for, results_of
 from poolgpu._engines.tensor.tensors import keep, part
+from poolgpu._engines.tensor.traversal import chunks
+from poolgpu._engines.tensor.traversal.regions import Region
+from poolgpu._engines.tensor.winners.keys import keys_of, values_of
 from poolgpu._ops.order import MODE, OrderStatistic
 from poolgpu._ops.tensors import bits
 

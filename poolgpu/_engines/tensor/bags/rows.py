@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor import chunks, scratch
+from poolgpu._engines.tensor import scratch
+from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.bags.lists import row_views
 from poolgpu._platform.pages import on_huge_pages
 

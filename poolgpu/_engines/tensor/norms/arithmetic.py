@@ -8,9 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor import chunks
-from poolgpu._engines.tensor.powers import Exponent
+from poolgpu._engines.tensor.norms.powers import Exponent
 from poolgpu._engines.tensor.tensors import Ranges, part
+from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.norms import Norm, Power, Weighted, checked_exponent, per_cell
 from poolgpu._ops.overflow import magnitude
 from poolgpu._ops.tensors import bits, working_dtype

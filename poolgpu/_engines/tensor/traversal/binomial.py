@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.folds import Fold, State, Taps
-from poolgpu._engines.tensor.passes import Out, Pass, Sliding, Stuffed
+from poolgpu._engines.tensor.traversal.folds import Fold, State, Taps
+from poolgpu._engines.tensor.traversal.passes import Out, Pass, Sliding, Stuffed
 from poolgpu._ops import padding
 from poolgpu._ops.geometry.window import Window, binomial_weights, overlap
 

@@ -9,8 +9,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from poolgpu._engines.tensor.folds import Fold, State, Taps, slide
 from poolgpu._engines.tensor.tensors import Ranges
+from poolgpu._engines.tensor.traversal.folds import Fold, State, Taps, slide
 from poolgpu._ops.geometry import footprint
 
 _CHAIN = 32

@@ -16,12 +16,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor import chunks, costs, scratch
-from poolgpu._engines.tensor.folds import Taps
-from poolgpu._engines.tensor.regions import slabs
-from poolgpu._engines.tensor.runs import window_starts
-from poolgpu._engines.tensor.sweep import Chunk, Sweep, sweep_for
+from poolgpu._engines.tensor import costs, scratch
 from poolgpu._engines.tensor.tensors import Ranges, keep, part, remembered
+from poolgpu._engines.tensor.traversal import chunks
+from poolgpu._engines.tensor.traversal.folds import Taps
+from poolgpu._engines.tensor.traversal.regions import slabs
+from poolgpu._engines.tensor.traversal.runs import window_starts
+from poolgpu._engines.tensor.traversal.sweep import Chunk, Sweep, sweep_for
 from poolgpu._engines.tensor.winners import flat, starts_of
 from poolgpu._ops.geometry.window import Window, ceil_div
 from poolgpu._ops.order import OrderStatistic

@@ -13,8 +13,10 @@ from functools import lru_cache, partial
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor import runs, scratch
-from poolgpu._engines.tensor.folds import (
+from poolgpu._engines.tensor import scratch
+from poolgpu._engines.tensor.tensors import keep, remembered, resized
+from poolgpu._engines.tensor.traversal import runs
+from poolgpu._engines.tensor.traversal.folds import (
     Fold,
     State,
     Taps,
@@ -24,7 +26,6 @@ from poolgpu._engines.tensor.folds import (
     slide_clipped,
     written,
 )
-from poolgpu._engines.tensor.tensors import keep, remembered, resized
 from poolgpu._ops.geometry.window import Window, ceil_div, overlap
 from poolgpu._ops.tensors import along
 

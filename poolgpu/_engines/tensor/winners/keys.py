@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.regions import Region
-from poolgpu._engines.tensor.runs import numbers, window_starts
 from poolgpu._engines.tensor.tensors import Ranges, remembered
+from poolgpu._engines.tensor.traversal.regions import Region
+from poolgpu._engines.tensor.traversal.runs import numbers, window_starts
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.reducer import Reducer
 from poolgpu._ops.tensors import along, bits, bits_of, bounds, result_strides

@@ -8,13 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor import chunks, scratch
-from poolgpu._engines.tensor.folds import State, Taps
-from poolgpu._engines.tensor.runs import numbers
+from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.scatters import add_at, must_sort
 from poolgpu._engines.tensor.sums import fold_of
-from poolgpu._engines.tensor.sweep import Sweep, sweep_for
 from poolgpu._engines.tensor.tensors import Ranges, both, keep, new_results, part, within
+from poolgpu._engines.tensor.traversal import chunks
+from poolgpu._engines.tensor.traversal.folds import State, Taps
+from poolgpu._engines.tensor.traversal.runs import numbers
+from poolgpu._engines.tensor.traversal.sweep import Sweep, sweep_for
 from poolgpu._engines.tensor.winners import flat, offsets, places, starts_of
 from poolgpu._ops.geometry.window import Window, ceil_div
 from poolgpu._ops.order import WinnerScatterAdd

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from poolgpu._engines.tensor.native import base
 from poolgpu._engines.tensor.native.kernels import Kernels, kernels_for, row_maxima
-from poolgpu._engines.tensor.runs import covers_all
+from poolgpu._engines.tensor.traversal.runs import covers_all
 from poolgpu._ops import aten, overflow
 from poolgpu._ops.geometry.window import Axis
 from poolgpu._ops.norms import Norm

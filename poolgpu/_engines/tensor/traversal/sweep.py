@@ -9,12 +9,13 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from poolgpu._engines.tensor import chunks, footprints, scratch
-from poolgpu._engines.tensor.binomial import Binomial, binomial_pass
-from poolgpu._engines.tensor.folds import Fold, State, Taps, slide
-from poolgpu._engines.tensor.passes import Listed, Sliding, Stuffed, pass_for
-from poolgpu._engines.tensor.regions import Region
+from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.tensors import Ranges, part
+from poolgpu._engines.tensor.traversal import chunks, footprints
+from poolgpu._engines.tensor.traversal.binomial import Binomial, binomial_pass
+from poolgpu._engines.tensor.traversal.folds import Fold, State, Taps, slide
+from poolgpu._engines.tensor.traversal.passes import Listed, Sliding, Stuffed, pass_for
+from poolgpu._engines.tensor.traversal.regions import Region
 from poolgpu._ops import padding
 from poolgpu._ops.geometry.window import Axis, Window, overlap
 from poolgpu._platform.pages import reuse_freed_blocks

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.runs import numbers
 from poolgpu._engines.tensor.tensors import Ranges, is_in_order, part, within
+from poolgpu._engines.tensor.traversal.runs import numbers
 from poolgpu._ops import padding
 from poolgpu._ops.geometry.window import Window, overlap
 from poolgpu._ops.tensors import along, bits, constant

@@ -8,12 +8,12 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor import chunks
-from poolgpu._engines.tensor.bag_batches import gathered_sums
-from poolgpu._engines.tensor.bag_extremes import Extremes
-from poolgpu._engines.tensor.rows import blocks, store, table_of
+from poolgpu._engines.tensor.bags.batches import gathered_sums
+from poolgpu._engines.tensor.bags.extremes import Extremes
+from poolgpu._engines.tensor.bags.rows import blocks, store, table_of
 from poolgpu._engines.tensor.scatters import add_at
 from poolgpu._engines.tensor.tensors import keep, new_results
+from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.bags.lists import Bags, as_rows, rows_at
 from poolgpu._ops.bags.ops import BagExtreme, BagGather, BagOp, BagScatterAdd, BagSum
 from poolgpu._ops.bags.parts import in_tiles, without_empty_segments

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.bag_batches import Batches
-from poolgpu._engines.tensor.keys import keys_of
+from poolgpu._engines.tensor.bags.batches import Batches
+from poolgpu._engines.tensor.winners.keys import keys_of
 from poolgpu._ops.bags.lists import Bags
 from poolgpu._ops.bags.ops import BagExtreme
 from poolgpu._ops.reducer import Reducer

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.runs import numbers, window_starts
-from poolgpu._engines.tensor.sweep import Chunk, sweep_for
 from poolgpu._engines.tensor.tensors import Ranges, both, keep, new_results, part, remembered
+from poolgpu._engines.tensor.traversal.runs import numbers, window_starts
+from poolgpu._engines.tensor.traversal.sweep import Chunk, sweep_for
 from poolgpu._ops import padding
 from poolgpu._ops.geometry.window import Window, ceil_div
 from poolgpu._ops.order import Indices, WinnerGather

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.folds import Fold, State, written
-from poolgpu._engines.tensor.regions import Region
 from poolgpu._engines.tensor.sums import fold_of
 from poolgpu._engines.tensor.tensors import FEW_CELLS, keep
+from poolgpu._engines.tensor.traversal.folds import Fold, State, written
+from poolgpu._engines.tensor.traversal.regions import Region
 from poolgpu._ops.sums import SUM
 
 Exponent = float | Tensor

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor.passes import Pass
 from poolgpu._engines.tensor.tensors import Ranges
+from poolgpu._engines.tensor.traversal.passes import Pass
 from poolgpu._ops.geometry.window import ceil_div
 
 THREAD_BYTES = 3 << 20

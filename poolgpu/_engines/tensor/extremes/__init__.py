@@ -9,13 +9,14 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor import stacked, winners
-from poolgpu._engines.tensor.folds import Fold, State, extreme_fold, written
-from poolgpu._engines.tensor.keys import empty_key, keys_of, nan_key, priorities, values_of
+from poolgpu._engines.tensor import winners
+from poolgpu._engines.tensor.extremes import stacked
 from poolgpu._engines.tensor.native import kernels
-from poolgpu._engines.tensor.regions import Region
-from poolgpu._engines.tensor.sweep import Chunk, Sweep, sweep_for
 from poolgpu._engines.tensor.tensors import keep, new_results, part, store, within
+from poolgpu._engines.tensor.traversal.folds import Fold, State, extreme_fold, written
+from poolgpu._engines.tensor.traversal.regions import Region
+from poolgpu._engines.tensor.traversal.sweep import Chunk, Sweep, sweep_for
+from poolgpu._engines.tensor.winners.keys import empty_key, keys_of, nan_key, priorities, values_of
 from poolgpu._ops.geometry.window import Axis
 from poolgpu._ops.order import MAX, OrderStatistic, winner_dtype
 from poolgpu._ops.tensors import bits, bits_dtype

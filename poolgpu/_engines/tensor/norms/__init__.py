@@ -6,15 +6,14 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.arithmetic import (
+from poolgpu._engines.tensor.norms.arithmetic import (
     ROOM,
     Arithmetic,
     arithmetic,
     is_narrow,
     least_magnitude,
 )
-from poolgpu._engines.tensor.folds import State, extreme_fold
-from poolgpu._engines.tensor.powers import (
+from poolgpu._engines.tensor.norms.powers import (
     Exponent,
     Scaled,
     from_state,
@@ -23,11 +22,12 @@ from poolgpu._engines.tensor.powers import (
     root,
     sum_of_powers,
 )
-from poolgpu._engines.tensor.regions import Region
-from poolgpu._engines.tensor.runs import covered
 from poolgpu._engines.tensor.sums import count, divisor_of
-from poolgpu._engines.tensor.sweep import Chunk, Sweep, sweep_for
 from poolgpu._engines.tensor.tensors import Ranges, both, keep, new_results, part, within
+from poolgpu._engines.tensor.traversal.folds import State, extreme_fold
+from poolgpu._engines.tensor.traversal.regions import Region
+from poolgpu._engines.tensor.traversal.runs import covered
+from poolgpu._engines.tensor.traversal.sweep import Chunk, Sweep, sweep_for
 from poolgpu._ops.norms import MAX_POWER, Norm, Power, Weighted
 
 
