@@ -3,30 +3,13 @@
 A variant is `name.py`, which says when it applies and how it is dispatched, beside `name.wgsl`.
 """
 
-from poolgpu.shaders import (
-    box,
-    broadcast,
-    channels_last,
-    cooperative,
-    doubling,
-    footprint,
-    invert,
-    k2s2,
-    line,
-    median_radix,
-    median_tile,
-    moves,
-    put_runs,
-    put_serial,
-    put_sparse,
-    put_tile,
-    reduction,
-    scan,
-    separable,
-    sorted_tiles,
-    tile,
-    window_nd,
-)
+from poolgpu.shaders.footprints import footprint
+from poolgpu.shaders.general import box, broadcast, cooperative, window_nd
+from poolgpu.shaders.indexed import invert, moves
+from poolgpu.shaders.one_axis import doubling, reduction, scan, separable
+from poolgpu.shaders.scatter import put_runs, put_serial, put_sparse, put_tile
+from poolgpu.shaders.sorting import median_radix, median_tile, sorted_tiles
+from poolgpu.shaders.tiles import channels_last, k2s2, line, tile
 
 __all__: list[str] = []
 

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from poolgpu._errors import DeviceError
-from poolgpu.shaders import VARIANTS, bags
+from poolgpu.shaders import VARIANTS
 from poolgpu.shaders._limits import Limits
 from poolgpu.shaders._passes import Pass, describe
 from poolgpu.shaders._problem import Array, Operand, Problem
 from poolgpu.shaders._render import render
 from poolgpu.shaders._tuning import table_for
 from poolgpu.shaders._variant import Launch, Variant
+from poolgpu.shaders.indexed import bags
 
 WORKSPACE_BINDINGS = 4
 """A plan's buffers together hold at most this many full bindings."""

@@ -1,4 +1,4 @@
-"""Lays out and dispatches `tile.wgsl`, for the variants that are built on it."""
+"""Lays out and dispatches `tiles/tile.wgsl`, for the variants that are built on it."""
 
 import math
 from collections.abc import Sequence
@@ -146,7 +146,7 @@ def build_tile(
     planner: Planner,
     columns: int,
     middle: int,
-    template: str = "tile.wgsl",
+    template: str = "tiles/tile.wgsl",
     compares: int = 0,
     ranks: Ranks = NO_RANKS,
     stores_singly: bool = False,

@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from poolgpu import functional as P
-from poolgpu.shaders import footprint, sorted_tiles
+from poolgpu.shaders.footprints import footprint
+from poolgpu.shaders.sorting import sorted_tiles
 from tests.oracle import Call, Exponent, Given, Mask, Samples, check
 from tests.shaders.support import ADAPTERS, baked, check_forced, uniforms
 from tests.watch import FULL, forcing, limited, watching
@@ -283,7 +284,7 @@ def test_a_footprint_of_many_pieces_takes_several_passes():
     )
     with mock.patch.object(footprint, "_MOST_PIECES", 16), limited(work=(1 << 29) - 1):
         runs = check_forced("footprint", call, shapes=2)
-    assert sum(step.shader.template == "footprint.wgsl" for step in runs.passes) > 2
+    assert sum(step.shader.template == "footprints/footprint.wgsl" for step in runs.passes) > 2
 
 
 @on_adapters(

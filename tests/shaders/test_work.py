@@ -92,4 +92,4 @@ def test_a_medians_comparisons_count(kernel):
 
 def test_a_launch_must_state_its_work():
     with pytest.raises(TypeError, match="thread_work"):
-        Launch("k2s2.wgsl", threads=1)
+        Launch("tiles/k2s2.wgsl", threads=1)

@@ -117,7 +117,7 @@ def main(argv=None):
             seconds = seconds_to_compile(step)
             worst = max(worst, seconds)
             print(
-                f"{template:24}{lengths[shader]:7} operations{seconds:6.2f} s  {call}", flush=True
+                f"{template:36}{lengths[shader]:7} operations{seconds:6.2f} s  {call}", flush=True
             )
     print(f"Of {len(found)} shaders, the slowest that was timed took {worst:.2f} s.")
     return 1 if worst > options.limit else 0

@@ -81,7 +81,7 @@ def main(argv=None):
         print(f"{variant:14}{made:4} calls, {failed} failed, {seconds:.0f} s", flush=True)
     if options.shaders:
         for number, shader in enumerate(shaders):
-            (options.shaders / f"{number}-{shader.template}").write_text(render(shader))
+            (options.shaders / f"{number}-{Path(shader.template).name}").write_text(render(shader))
     print(f"{calls} calls on {len(shaders)} shaders, {failures} failed")
     return 1 if failures else 0
 

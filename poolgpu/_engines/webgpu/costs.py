@@ -13,7 +13,7 @@ from poolgpu._ops.norms import Weighted
 from poolgpu._ops.op import Op
 from poolgpu._ops.order import OrderStatistic
 from poolgpu._ops.smooth import Smooth
-from poolgpu.shaders import sorted_tiles
+from poolgpu.shaders.sorting import sorted_tiles
 
 
 def nanoseconds(

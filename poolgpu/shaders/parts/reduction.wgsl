@@ -6,7 +6,7 @@
    combine(earlier, later) -> State  the state of both. It must be associative and, unless the
                                      reducer picks a cell, commutative
 
-   That is enough if a state is one `Real`, as a product's is. `parts/defaults.wgsl` supplies the
+   That is enough if a state is one `Real`, as a product's is. `reducers/parts/defaults.wgsl` supplies the
    following, and a file defines only those that it needs otherwise:
 
    State                             the type of a partial result
@@ -42,7 +42,7 @@ alias Carry = {{ arithmetic.carry.raw }};
 {% include "reducers/" ~ arithmetic.shader ~ ".wgsl" %}
 {% endset %}
 {{ reducer_source }}
-{% include "parts/defaults.wgsl" %}
+{% include "reducers/parts/defaults.wgsl" %}
 
 {% for divisor_axis in divisor_axes %}
 {% set at = loop.index0 %}

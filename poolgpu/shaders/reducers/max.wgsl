@@ -1,5 +1,5 @@
 // Max and min: the best key, with its cell's bits and its tap.
-{% include "parts/keys.wgsl" %}
+{% include "reducers/parts/keys.wgsl" %}
 {% set format = arithmetic.values %}
 {# Wide integers use every key, so none is left to mean "no cell". #}
 {% set is_flagged = format.kind != "float" and format.bits >= 32 %}

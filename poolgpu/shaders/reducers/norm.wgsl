@@ -1,5 +1,5 @@
 // Lp and GeM: a root of a sum of powers.
-{% include "parts/doubles.wgsl" if doubles else "parts/wide.wgsl" %}
+{% include "reducers/parts/doubles.wgsl" if doubles else "reducers/parts/wide.wgsl" %}
 
 fn padding(plane: i32) -> State {
     return times(inner_power(real_of(padding_bits()), plane), wide(Real(u.padding_cells)));

@@ -1,7 +1,7 @@
 // Sums of `exp(x - largest)`: logsumexp and soft pooling. For a target `seed`, it gives instead the
 // seeds of their derivatives. With a side `x`, it sums those seeds, whose keys are negated, and gives the
 // gradient. With a source `a`, it weighs each term by that, and the seeds in a side give the tangent.
-{% include "parts/floats.wgsl" %}
+{% include "reducers/parts/floats.wgsl" %}
 
 struct State {
     // A quarter of the largest cell, so that no difference overflows, or one of the keys beyond that.
@@ -24,7 +24,7 @@ fn from_vector(v: vec4<Real>) -> State {
     return State(v.x, v.y, v.z);
 }
 
-{% include "parts/four_reals.wgsl" %}
+{% include "reducers/parts/four_reals.wgsl" %}
 
 fn identity() -> State {
     return State(NO_CELL, 0.0, 0.0);

@@ -1,5 +1,5 @@
 // A quantile or a mode has no partial results, so a state is one cell and the traversals rank the keys.
-{% include "parts/keys.wgsl" %}
+{% include "reducers/parts/keys.wgsl" %}
 {% set blends = arithmetic.blends %}
 
 struct State {
@@ -55,7 +55,7 @@ fn rank_of(count: i32) -> i32 {
 }
 
 {% if blends %}
-{% include "parts/floats.wgsl" %}
+{% include "reducers/parts/floats.wgsl" %}
 
 fn weight_of(count: i32) -> Real {
     let at = rank_entry(count);

@@ -1,6 +1,6 @@
 // A variance or its root, by Chan's pairwise merge. For a target `seed`, it gives instead each window's
 // slope as a line, which `variance_gradient.wgsl` and `variance_tangent.wgsl` read.
-{% include "parts/floats.wgsl" %}
+{% include "reducers/parts/floats.wgsl" %}
 
 // Cells are quartered, so that no difference overflows.
 struct State {
@@ -21,7 +21,7 @@ fn from_vector(v: vec4<Real>) -> State {
     return State(v.x, v.y, v.z, v.w);
 }
 
-{% include "parts/four_reals.wgsl" %}
+{% include "reducers/parts/four_reals.wgsl" %}
 
 fn identity() -> State {
     return State();

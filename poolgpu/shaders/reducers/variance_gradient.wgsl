@@ -1,5 +1,5 @@
 // The gradient of a variance: each window gives its cells a line, and a cell adds up its windows'.
-{% include "parts/floats.wgsl" %}
+{% include "reducers/parts/floats.wgsl" %}
 
 // The line `slope * (cell / 4 - anchor) / spread + offset`. The spread of no window is LARGEST.
 struct State {
@@ -17,7 +17,7 @@ fn from_vector(v: vec4<Real>) -> State {
     return State(v.x, v.y, v.z, v.w);
 }
 
-{% include "parts/four_reals.wgsl" %}
+{% include "reducers/parts/four_reals.wgsl" %}
 
 fn identity() -> State {
     return State(LARGEST, 0.0, 0.0, 0.0);

@@ -1,6 +1,6 @@
 // The tangent of a variance: the sum of a source `a` times the line that is the window's slope, which
 // comes in a side. `variance_gradient.wgsl` describes that line.
-{% include "parts/floats.wgsl" %}
+{% include "reducers/parts/floats.wgsl" %}
 
 // Cells are quartered, so that no difference overflows.
 struct State {
@@ -19,7 +19,7 @@ fn from_vector(v: vec4<Real>) -> State {
     return State(v.x, v.y, v.z, v.w);
 }
 
-{% include "parts/four_reals.wgsl" %}
+{% include "reducers/parts/four_reals.wgsl" %}
 
 fn identity() -> State {
     return State(LARGEST / 2.0, -LARGEST / 2.0, 0.0, 0.0);

@@ -1,6 +1,6 @@
 // The derivatives of a norm: a sum of `x` times a power of `base`, times a power of `factor`.
 // Where either power is defined to be 0, so is the product, even if the other is infinite or NaN.
-{% include "parts/doubles.wgsl" if doubles else "parts/wide.wgsl" %}
+{% include "reducers/parts/doubles.wgsl" if doubles else "reducers/parts/wide.wgsl" %}
 
 fn padding(plane: i32) -> State {
     return identity();

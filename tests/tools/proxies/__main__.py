@@ -44,7 +44,9 @@ def report(workload, code_of, counts_lines):
     for shader, runs in by_shader.items():
         step = runs[0][0]
         codes[shader] = code = code_of(render(shader), len(step.buffers))
-        row = f"    {step.variant:14}{shader.template:24}" + "".join(f"{n:10}" for n in code)
+        row = f"    {step.variant:14}{shader.template.split('/')[1]:24}" + "".join(
+            f"{n:10}" for n in code
+        )
         for at in range(2 * counts_lines):
             touched = sum((traffic[at] for _, traffic in runs), lines.Touched())
             totals[at] += touched

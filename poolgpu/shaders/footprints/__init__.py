@@ -1,0 +1,1 @@
+"""The variant for large footprints."""

@@ -1,0 +1,166 @@
+"""A footprint of any size, at a cost that follows its runs and not its area.
+
+Level 0 of a table holds each cell's state, and each further level those of runs twice as long. A
+window then combines a few entries, its *pieces*, for each run of the footprint.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from poolgpu._ops.geometry.footprint import Run, grid, runs
+from poolgpu._ops.geometry.tiles import pitches_of
+from poolgpu._ops.geometry.window import ceil_div
+from poolgpu.shaders._each import row_threads
+from poolgpu.shaders._problem import FORMATS, Array, Operand, PassAxis, Problem
+from poolgpu.shaders._stages import first_stage
+from poolgpu.shaders._tuning import Tuning
+from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant, associative
+
+_LANES = 4
+"""The neighbouring entries, or results, that a thread makes."""
+_MOST_PIECES = MAX_TURNS // 2
+"""In one pass."""
+_MOST_PADDING = 64
+"""How many times larger than the sources and the targets together a level may be."""
+
+
+class _Walk(NamedTuple):
+    """An axis as forward windows. A transpose has stride 1, over sources spaced by its stride."""
+
+    stride: int
+    begin: int
+    extent: int
+
+
+def _walk(axis: PassAxis) -> _Walk:
+    stride, begin = (
+        (1, axis.span - 1 - axis.begin) if axis.transposed else (axis.stride, axis.begin)
+    )
+    return _Walk(stride, begin, (axis.writes - 1) * stride + axis.span)
+
+
+def _entries(problem: Problem) -> int:
+    return problem.outer * math.prod(_walk(axis).extent for axis in problem.axes)
+
+
+def _cannot(problem: Problem) -> str | None:
+    return "the window has no footprint" if problem.footprint is None else None
+
+
+def _loses(problem: Problem, tuning: Tuning) -> str | None:
+    cells = math.prod(problem.source_shape) + math.prod(problem.target_shape)
+    return (
+        "the table would be mostly padding" if _entries(problem) > _MOST_PADDING * cells else None
+    )
+
+
+def _pieces(length: int, top: int, may_overlap: bool) -> Iterator[tuple[int, int]]:
+    """The level, up to `top`, and the first tap of each piece of a run."""
+    done = 0
+    while done < length:
+        level = min(top, (length if may_overlap else length - done).bit_length() - 1)
+        yield level, min(done, length - (1 << level))
+        done += 1 << level
+
+
+def _top_level(problem: Problem, found: list[Run]) -> int:
+    """The level up to which the table saves more loads than it costs."""
+    entries, results = _entries(problem), math.prod(problem.target_shape)
+
+    def loads(top: int) -> int:
+        pieces = (_pieces(run.length, top, problem.reducer.picks_cell) for run in found)
+        return 3 * top * entries + results * sum(len(list(each)) for each in pieces)
+
+    return min(range(max(run.length for run in found).bit_length()), key=loads)
+
+
+def _build(problem: Problem, planner: Planner) -> None:
+    assert problem.footprint is not None
+    axes, walks, entries = problem.axes, [_walk(axis) for axis in problem.axes], _entries(problem)
+    is_transposed = problem.is_transposed
+    text = problem.footprint[::-1] if is_transposed else problem.footprint
+    along, found = runs(grid(text, tuple(axis.kernel for axis in axes)))
+    top, pitches = _top_level(problem, found), pitches_of([walk.extent for walk in walks])
+    table = planner.scratch("table", Array(problem.arithmetic.carry, top + 1, entries))
+    uniforms = {
+        f"{field}{at}": value
+        for at, walk in enumerate(walks)
+        for field, value in walk._asdict().items()
+    }
+
+    threads = entries // walks[-1].extent * ceil_div(walks[-1].extent, _LANES)
+    planner.dispatch(
+        problem._replace(targets=(), sides=()),
+        Launch(
+            "footprints/footprint_load.wgsl",
+            threads,
+            thread_work=2 * _LANES,
+            load_bits=32,
+            extras=(table,),
+            uniforms=uniforms,
+            baked={"lanes": _LANES, "transposed": is_transposed},
+        ),
+    )
+    unloaded = problem._replace(sources=(), padding_mode=None)
+    for level in range(top):
+        apart = (1 << level) * axes[along].dilation * pitches[along]
+        planner.dispatch(
+            unloaded._replace(targets=(), sides=()),
+            Launch(
+                "footprints/footprint_double.wgsl",
+                ceil_div(entries - apart, _LANES),
+                thread_work=3 * _LANES,
+                extras=(table,),
+                uniforms={
+                    "level": level,
+                    "apart": apart,
+                    "entries": entries - apart,
+                    "taps": (1 << level) * axes[along].index_stride,
+                },
+                baked={"lanes": _LANES},
+            ),
+        )
+
+    pieces = [
+        (level, *run.first[:along], run.first[along] + first, *run.first[along + 1 :])
+        for run in found
+        for level, first in _pieces(run.length, top, problem.reducer.picks_cell)
+    ]
+    # For each piece: its place in the table from the window's first entry, and its first tap.
+    steps = [(planner.array(table).pitch, 0)]
+    steps += [(a.dilation * pitch, a.index_stride) for a, pitch in zip(axes, pitches, strict=True)]
+    listed = (np.array(pieces) @ np.array(steps)).astype(np.int32)
+    constant = planner.constant("pieces", Array(FORMATS["int32"], 1, listed.size), lambda: listed)
+    _gather(unloaded, planner, (table, constant), uniforms, len(pieces))
+
+
+def _gather(
+    problem: Problem,
+    planner: Planner,
+    extras: tuple[Operand, ...],
+    uniforms: dict[str, int],
+    count: int,
+) -> None:
+    core: tuple[Operand, ...] = ()
+    for first in range(0, count, _MOST_PIECES):
+        end, stage, before = min(first + _MOST_PIECES, count), problem, core
+        if end < count:
+            stage, carry = first_stage(problem, planner)
+            core = (carry._replace(name="core"),)
+        planner.dispatch(
+            stage._replace(sides=stage.sides + before),
+            Launch(
+                "footprints/footprint.wgsl",
+                row_threads(problem, _LANES),
+                thread_work=_LANES * (end - first + 2),
+                group=_LANES,
+                extras=extras,
+                uniforms={**uniforms, "first": first, "end": end},
+            ),
+        )
+
+
+VARIANT = Variant("footprint", associative, _build, _cannot, _loses, takes_footprints=True)

@@ -1,0 +1,97 @@
+"""The transpose of windows that lie far apart, in one general shader: the backward of `box`."""
+
+import math
+
+from poolgpu._ops.geometry.window import ceil_div
+from poolgpu._ops.reducer import Reducer
+from poolgpu.shaders._code_size import is_heavy
+from poolgpu.shaders._general import cannot_generalize, fixed_window, generalized, has_channels
+from poolgpu.shaders._problem import Problem, plain_axis
+from poolgpu.shaders._tuning import Tuning
+from poolgpu.shaders._variant import (
+    MAX_TURNS,
+    Launch,
+    Planner,
+    Variant,
+    columns_across,
+    needs_one_axis,
+)
+
+_MAX_TERMS = 64
+_MAX_STEPS = 128
+
+
+def _serves(reducer: Reducer) -> bool:
+    return reducer.is_associative and not reducer.picks_cell
+
+
+def _cannot(problem: Problem) -> str | None:
+    if not problem.is_transposed:
+        return "it is for a backward"
+    if problem.terms > _MAX_TERMS:
+        return f"more than {_MAX_TERMS} windows cover a cell"
+    return cannot_generalize(problem)
+
+
+def lie_far_apart(problem: Problem, tuning: Tuning) -> bool:
+    """Whether a broadcast beats a tile along the first axis, which is transposed."""
+    axis = problem.axes[0]
+    if len(problem.axes) == 1:
+        return axis.stride >= tuning.far_columns
+    least = tuning.far_pixels if problem.channels > 1 else tuning.far_rows
+    return axis.stride >= axis.terms * least
+
+
+def _loses(problem: Problem, tuning: Tuning) -> str | None:
+    is_far = not needs_one_axis(problem) and lie_far_apart(problem, tuning)
+    return None if is_far else fixed_window(problem)
+
+
+def _group(problem: Problem, planner: Planner) -> int:
+    """The neighbouring cells that a thread fills at a time."""
+    tuning = planner.tuning
+    if is_heavy(problem, planner.limits.has_cheap_f64):
+        return 4
+    if has_channels(problem):
+        return columns_across(problem, tuning.across * (1 if problem.sides else 2))
+    return max(4, tuning.broadcast // 2)
+
+
+def _build(problem: Problem, planner: Planner) -> None:
+    tuning, group = planner.tuning, _group(problem, planner)
+    is_global = len(problem.axes) == 1 and problem.axes[0].is_whole
+    if is_global:  # A thread then walks down the planes.
+        problem = problem._replace(outer=1, axes=(plain_axis(problem.outer), *problem.axes))
+    problem = generalized(problem)
+    *upper, walked, last = problem.axes
+    groups = ceil_div(last.size, group)
+    blocks = ceil_div(groups, tuning.min_steps) if is_global else groups
+    repeats = ceil_div(groups, blocks)
+
+    across = problem.outer * math.prod(axis.size for axis in upper) * blocks
+    step_work = group * (problem.terms + repeats)
+    longest = min(_MAX_STEPS // repeats, MAX_TURNS // step_work)
+    shortest = ceil_div(tuning.min_steps, repeats)
+    segments = min(ceil_div(tuning.min_threads, across), ceil_div(walked.size, shortest))
+    steps = min(ceil_div(walked.size, segments), longest)
+    segments = ceil_div(walked.size, steps)
+    planner.dispatch(
+        problem,
+        Launch(
+            "general/broadcast.wgsl",
+            across * segments,
+            thread_work=steps * step_work,
+            group=group,
+            is_general=True,
+            uniforms={
+                "is_global": is_global,
+                "blocks": blocks,
+                "repeats": repeats,
+                "segments": segments,
+                "steps": steps,
+            },
+        ),
+    )
+
+
+VARIANT = Variant("broadcast", _serves, _build, _cannot, _loses, is_general=True)

@@ -1,0 +1,234 @@
+"""Large overlapping windows along one axis, at a cost that does not grow with the window."""
+
+import math
+from typing import NamedTuple
+
+from poolgpu._ops.geometry.window import ceil_div
+from poolgpu.shaders._code_size import code_weight
+from poolgpu.shaders._problem import Operand, PassAxis, Problem
+from poolgpu.shaders._stages import first_stage
+from poolgpu.shaders._tuning import Tuning
+from poolgpu.shaders._variant import (
+    MAX_TURNS,
+    Launch,
+    Planner,
+    Variant,
+    associative,
+    least_group,
+    needs_one_axis,
+    word_group,
+)
+
+_STEP_CELLS = 16
+"""The results of a step, in all columns. A longer loop body falls out of a CPU's caches."""
+_MAX_BLOCK = 64
+_MAX_CODE = 192
+"""The cells of a block in all its columns, each times the weight of its code."""
+_MAX_CORES = 16
+"""The most cores that a thread builds itself. Longer ones come from a pass of their own."""
+
+
+class _Block(NamedTuple):
+    """The head or the tail of a step."""
+
+    start: int
+    """The first of its cells that holds a source."""
+    phase: int
+    """How far that source lies past the start of a word."""
+
+
+class _Scan(NamedTuple):
+    """The constants of `one_axis/scan.wgsl`, which explains them."""
+
+    is_along: bool
+    results: int
+    stride: int
+    gap: int
+    sources: int
+    head: _Block
+    tail: _Block
+    cores: int
+    core_start: int
+
+
+class _Walk(NamedTuple):
+    """An axis as forward windows, over cells of which only every `gap`-th holds a source.
+
+    That lets one shader serve both directions. The transpose of a sum is a sum with stride 1, over
+    the windows' values spaced out by their stride.
+    """
+
+    stride: int
+    gap: int
+    begin: int
+
+
+def walk_of(axis: PassAxis) -> _Walk:
+    if axis.transposed:
+        return _Walk(1, axis.stride, axis.span - 1 - axis.begin)
+    return _Walk(axis.stride, 1, axis.begin)
+
+
+def _is_along(problem: Problem) -> bool:
+    return len(problem.axes) == 1 and problem.axes[0].dilation == 1
+
+
+def _columns(problem: Problem) -> int:
+    """The columns that a thread takes across the axis."""
+    return max(2, least_group(problem))
+
+
+def _lanes(problem: Problem) -> int:
+    return 1 if _is_along(problem) else _columns(problem)
+
+
+def _most_to_compile(problem: Problem, has_cheap_f64: bool) -> int:
+    """The most results of a step that compiles quickly."""
+    cells = _lanes(problem) * walk_of(problem.axes[0]).stride
+    return min(_MAX_BLOCK, _MAX_CODE // code_weight(problem, has_cheap_f64)) // cells
+
+
+def _most_results(problem: Problem, planner: Planner) -> int:
+    """The same, if their states must also fit a GPU's registers."""
+    is_wide = problem.arithmetic.winners or problem.reducer.state_values > 2
+    cells = _lanes(problem) * (1 if _is_along(problem) else walk_of(problem.axes[0]).stride)
+    states = max(2, planner.tuning.step_states // cells // (1 + is_wide))
+    return min(states, _most_to_compile(problem, planner.limits.has_cheap_f64))
+
+
+def _results(problem: Problem, most: int = _MAX_BLOCK) -> int:
+    """The results of one step, or 0 if no block fits in the window."""
+    axis, walk = problem.axes[0], walk_of(problem.axes[0])
+    multiple = math.lcm(walk.gap, max(2, least_group(problem)) if _is_along(problem) else 1)
+    wanted = _STEP_CELLS if _is_along(problem) else _STEP_CELLS // 2 // _columns(problem)
+    # Longer steps for longer windows, which would have too many cores under way.
+    while wanted < _STEP_CELLS and axis.kernel > 2 * wanted * wanted * walk.stride:
+        wanted *= 2
+    longest = min(axis.kernel, max(wanted, 4 * walk.stride), _MAX_BLOCK) // walk.stride
+    longest = min(longest, most)
+    if longest < multiple:
+        return multiple if multiple * walk.stride <= min(axis.kernel, _MAX_BLOCK) else 0
+    return multiple << (longest // multiple).bit_length() - 1
+
+
+def _cannot(problem: Problem) -> str | None:
+    axis = problem.axes[0]
+    if reason := needs_one_axis(problem):
+        return reason
+    if axis.kind != "sliding":
+        return "the windows do not slide"
+    if axis.dilation > 1 and axis.stride > 1:
+        return "there is both a stride and a dilation"
+    if axis.dilation > 1 and len(problem.axes) == 1 and least_group(problem) > 1:
+        return "threads would share the words of a narrow result"
+    if _results(problem) <= 1:
+        return "the windows hardly overlap"
+    is_short = _results(problem, 2) <= _most_to_compile(problem, has_cheap_f64=False)
+    return None if is_short else "even the shortest step would compile slowly"
+
+
+def _loses(problem: Problem, tuning: Tuning) -> str | None:
+    axis = problem.axes[0]
+    if axis.transposed:
+        return "few windows cover a cell" if axis.terms < 4 else None
+    if len(problem.axes) > 1 and axis.terms <= tuning.loop_overlap * axis.stride:
+        return "a loop reads a cell hardly more often"
+    return "there are few windows" if axis.out < 4 else None
+
+
+def _sources(walk: _Walk, start: int, count: int) -> tuple[tuple[int, ...], int]:
+    """Which of `count` cells from `start` hold a source, and the first such source."""
+    return tuple(range(-start % walk.gap, count, walk.gap)), ceil_div(start, walk.gap)
+
+
+def plan_cores(problem: Problem, planner: Planner, block: int, steps: int) -> Operand:
+    """Reduce what lies between each step's head and tail, as a pooling of its own."""
+    axis, walk = problem.axes[0], walk_of(problem.axes[0])
+    start = block * axis.dilation - walk.begin
+    cells, first = _sources(walk, start, axis.kernel - block)
+    low, high = (0, axis.out) if axis.transposed else (axis.low, axis.high)
+    cores = axis._replace(
+        size=axis.reads,
+        out=steps * axis.dilation,
+        kernel=len(cells),
+        stride=block // walk.gap,
+        begin=-first,
+        low=low,
+        high=high,
+        kind="sliding" if axis.dilation == 1 else "classes",
+        transposed=False,
+        divisor_axis=axis.divisor_axis if axis.divides_source else None,
+    )
+    stage, carry = first_stage(problem.with_axis(0, cores), planner)
+    planner.solve(stage)
+    return carry._replace(name="core")
+
+
+def _build(problem: Problem, planner: Planner) -> None:
+    axis, walk = problem.axes[0], walk_of(problem.axes[0])
+    results = _results(problem, _most_results(problem, planner))
+    block, is_along = results * walk.stride, _is_along(problem)
+    steps = ceil_div(ceil_div(axis.writes, axis.dilation), results)
+    cores_kept = ceil_div(axis.kernel - block, block)
+    extras = (plan_cores(problem, planner, block, steps),) if cores_kept > _MAX_CORES else ()
+    cores_kept = 0 if extras else max(cores_kept, 1)
+
+    words = word_group(problem.sources) if is_along else 1
+    head, head_origin = _sources(walk, -walk.begin, block)
+    tail, tail_origin = _sources(walk, axis.kernel * axis.dilation - walk.begin, block)
+    # A core is whole tails, after as many last cells of one more tail as are left over.
+    left_over = 0 if extras else axis.kernel - cores_kept * block
+    scan = _Scan(
+        is_along,
+        results,
+        walk.stride,
+        walk.gap,
+        sources=block // walk.gap,
+        head=_Block(head[0], head_origin % words),
+        tail=_Block(tail[0], tail_origin % words),
+        cores=max(cores_kept, 1),
+        core_start=sum(cell < block - left_over for cell in tail),
+    )
+
+    group = results if is_along else 1
+    across = problem.outer * axis.dilation
+    if len(problem.axes) > 1:
+        group = _columns(problem)
+        *middles, width = problem.target_shape[2:]
+        across *= math.prod(middles) * ceil_div(width, group)
+    # Each segment first reads a window's length to start its cores.
+    segments = min(
+        ceil_div(planner.tuning.min_threads, across), ceil_div(steps, 4 * cores_kept + 1)
+    )
+    segments = max(segments, ceil_div(steps, MAX_TURNS // 4))
+    # A walk from the axis's start need not read the tails that lie wholly before it.
+    low = 0 if axis.transposed else axis.low
+    reached = ceil_div(max(0, tail_origin + axis.dilation - 1 - low), scan.sources * axis.dilation)
+    warm_up = cores_kept if segments > 1 else min(cores_kept, reached)
+    own_steps = ceil_div(steps, segments)
+    lane_work = warm_up * len(tail) + own_steps * (len(head) + len(tail) + results + len(extras))
+    planner.dispatch(
+        problem,
+        Launch(
+            "one_axis/scan.wgsl",
+            across * segments,
+            thread_work=lane_work * (1 if is_along else group),
+            group=group,
+            streams=is_along and not planner.array(problem.targets[0]).band,
+            apart=group if len(problem.axes) > 1 else 0,
+            extras=extras,
+            uniforms={
+                "head_origin": head_origin,  # The first source of the axis's first head.
+                "tail_origin": tail_origin,  # The same for its first tail.
+                "kernel": axis.kernel,
+                "segments": segments,  # The threads that share the axis.
+                "steps": own_steps,  # The blocks in a segment.
+                "warm_up": warm_up,  # The steps before those, which only build cores.
+                "core_count": steps * axis.dilation,  # The cores that an earlier pass made.
+            },
+            baked={"scan": scan},
+        ),
+    )
+
+
+VARIANT = Variant("scan", associative, _build, _cannot, _loses, is_baked=True)

@@ -1,0 +1,36 @@
+"""The backward of a choice in windows that lie far apart, in one general shader."""
+
+import math
+
+from poolgpu.shaders._general import cannot_generalize, fixed_window, generalized
+from poolgpu.shaders._problem import Problem
+from poolgpu.shaders._tuning import Tuning
+from poolgpu.shaders._variant import MAX_CHAIN, Launch, Planner, Variant, named
+
+
+def _cannot(problem: Problem) -> str | None:
+    if problem.terms > MAX_CHAIN:
+        return f"more than {MAX_CHAIN} windows cover a cell"
+    return cannot_generalize(problem)
+
+
+def _loses(problem: Problem, tuning: Tuning) -> str | None:
+    return fixed_window(problem)
+
+
+def _build(problem: Problem, planner: Planner) -> None:
+    planner.dispatch(
+        generalized(problem),
+        Launch(
+            "scatter/put_sparse.wgsl",
+            math.prod(problem.source_shape),
+            thread_work=problem.terms + 2,
+            load_bits=32,
+            is_general=True,
+            stores_singly=True,
+            clears=problem.targets,
+        ),
+    )
+
+
+VARIANT = Variant("put-sparse", named("put"), _build, _cannot, _loses, is_general=True)

@@ -1,0 +1,1 @@
+"""Variants for medians, quantiles and modes."""

@@ -1,0 +1,40 @@
+"""A quantile or the mode of a window whose cells one thread can hold."""
+
+import numpy as np
+
+from poolgpu._ops.networks import MAX_TAPS, selection_network
+from poolgpu.shaders._problem import Problem
+from poolgpu.shaders._ranks import ranks_for
+from poolgpu.shaders._tiles import build_tile, cannot_tile
+from poolgpu.shaders._variant import Planner, Variant, sorts
+
+_FEW_TAPS = 25
+
+
+def _cannot(problem: Problem) -> str | None:
+    if problem.arithmetic.values.bits > 32:
+        return "the keys have 64 bits"
+    if problem.taps > MAX_TAPS:
+        return f"the window has more than {MAX_TAPS} cells"
+    return cannot_tile(problem)
+
+
+def _build(problem: Problem, planner: Planner) -> None:
+    rank, taps = problem.arithmetic.rank, problem.taps
+    wanted = range(taps)
+    if rank is not None:
+        first = int(rank.among(np.float64(taps))[0])
+        wanted = wanted[first : first + 1 + rank.blends]
+    # Further rounds count the cells, and find those that hold the keys.
+    compares = len(selection_network(taps, wanted)) + 3 * taps
+    columns = max(1, planner.tuning.tile_columns // (4 if taps <= _FEW_TAPS else 8))
+    table = ranks_for(problem, planner)
+    # A GPU's registers do not hold the large windows of all the results that share a word.
+    is_alone = columns == 1 and taps > _FEW_TAPS
+    baked = {"taps": taps, "wanted": wanted}
+    build_tile(
+        problem, planner, columns, 1, "sorting/median_tile.wgsl", compares, table, is_alone, **baked
+    )
+
+
+VARIANT = Variant("median-tile", sorts, _build, _cannot, is_baked=True, takes_footprints=True)

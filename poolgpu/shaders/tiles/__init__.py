@@ -1,0 +1,1 @@
+"""Variants for small windows, whose loads are unrolled and shared among neighbouring results."""
