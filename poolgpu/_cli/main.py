@@ -8,7 +8,7 @@ from pathlib import Path
 
 from poolgpu._cli import demo, devices, info
 from poolgpu._cli.bench import command as bench
-from poolgpu._cli.bench.workloads import GROUPS
+from poolgpu._cli.bench.workloads.table import GROUPS
 from poolgpu._cli.errors import CommandError
 from poolgpu._cli.tune import command as tune
 from poolgpu._errors import ArgumentError, DeviceError

@@ -10,10 +10,11 @@ from torch import nn
 
 import poolgpu
 from poolgpu._cli import timing
-from poolgpu._cli.bench import allocator, floors, measure_models, ways, workloads
-from poolgpu._cli.bench.calls import sliding
-from poolgpu._cli.bench.models import Model
-from poolgpu._cli.bench.workloads import Workload
+from poolgpu._cli.bench.measuring import allocator, floors, measure_models, ways
+from poolgpu._cli.bench.workloads import table as workloads
+from poolgpu._cli.bench.workloads.calls import sliding
+from poolgpu._cli.bench.workloads.models import Model
+from poolgpu._cli.bench.workloads.table import Workload
 from poolgpu._engines.webgpu.device import adapters, device
 
 TOY = Workload("small", "toy", sliding("max", 2, 3, 2, 1), (2, 3, 10, 10))

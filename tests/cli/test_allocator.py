@@ -6,7 +6,7 @@ import resource
 import pytest
 import torch
 
-from poolgpu._cli.bench.allocator import keep_freed_memory
+from poolgpu._cli.bench.measuring.allocator import keep_freed_memory
 from tests.processes import in_new_process
 
 

@@ -12,7 +12,7 @@ import torch
 
 import poolgpu
 from poolgpu._cli import demo, files, machine
-from poolgpu._cli.bench import allocator, floors
+from poolgpu._cli.bench.measuring import allocator, floors
 from poolgpu._cli.errors import CommandError
 from poolgpu._cli.main import main
 from poolgpu._engines.webgpu.device import device, install_command, list_adapters

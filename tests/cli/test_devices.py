@@ -13,8 +13,9 @@ from torch.utils._pytree import tree_leaves
 
 import poolgpu
 from poolgpu._cli import demo, devices, machine, timing
-from poolgpu._cli.bench import check, inputs
-from poolgpu._cli.bench.workloads import WORKLOADS, Workload, select
+from poolgpu._cli.bench.measuring import check
+from poolgpu._cli.bench.workloads import inputs
+from poolgpu._cli.bench.workloads.table import WORKLOADS, Workload, select
 from poolgpu._cli.main import main
 from poolgpu._dispatch import backend
 from tests.cli.conftest import TOY, TOY_MODEL, row

@@ -10,10 +10,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from poolgpu._cli.bench import calls, check
-from poolgpu._cli.bench.measure import Judge
+from poolgpu._cli.bench.measuring import check
+from poolgpu._cli.bench.measuring.measure import Judge
 from poolgpu._cli.bench.results import ENGINES
-from poolgpu._cli.bench.workloads import select
+from poolgpu._cli.bench.workloads import calls
+from poolgpu._cli.bench.workloads.table import select
 from poolgpu._cli.main import main
 from poolgpu._dispatch import backend
 from tests.cli.conftest import TOY, row

@@ -8,8 +8,8 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 import poolgpu
-from poolgpu._cli.bench.measure_models import measure
-from poolgpu._cli.bench.models import MODELS
+from poolgpu._cli.bench.measuring.measure_models import measure
+from poolgpu._cli.bench.workloads.models import MODELS
 from poolgpu._cli.main import main
 from poolgpu._dispatch import backend
 from tests.cli.conftest import TOY_MODEL

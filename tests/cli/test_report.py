@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 from poolgpu._cli import machine
-from poolgpu._cli.bench.plot import plot
-from poolgpu._cli.bench.report import report
+from poolgpu._cli.bench.reporting.plot import plot
+from poolgpu._cli.bench.reporting.report import report
 from poolgpu._cli.bench.results import failures
-from poolgpu._cli.bench.workloads import select
+from poolgpu._cli.bench.workloads.table import select
 from poolgpu._cli.main import main
 from tests.cli.conftest import TOY_MODEL, row, rows
 

@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from poolgpu._cli.bench.check import WrongResultError
+from poolgpu._cli.bench.measuring.check import WrongResultError
 from poolgpu._cli.main import main
 from poolgpu._cli.tune import budget, command, probes, rates, search, stopwatch
 from poolgpu._engines.registry import TENSOR_OPS

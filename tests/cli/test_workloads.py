@@ -7,10 +7,11 @@ import pytest
 import torch
 
 import poolgpu
-from poolgpu._cli.bench import check, inputs
-from poolgpu._cli.bench.peers import peers
+from poolgpu._cli.bench.measuring import check
+from poolgpu._cli.bench.peers.table import peers
 from poolgpu._cli.bench.results import WITHOUT_TORCH
-from poolgpu._cli.bench.workloads import GROUPS, WORKLOADS, Workload, select
+from poolgpu._cli.bench.workloads import inputs
+from poolgpu._cli.bench.workloads.table import GROUPS, WORKLOADS, Workload, select
 
 
 def shrunken(workload):

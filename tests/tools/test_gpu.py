@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from poolgpu._cli.bench.workloads import GROUPS
+from poolgpu._cli.bench.workloads.table import GROUPS
 from poolgpu._cli.main import _parser
 from tests.tools import gpu
 

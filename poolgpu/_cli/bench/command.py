@@ -9,10 +9,12 @@ from pathlib import Path
 import torch
 
 from poolgpu._cli import devices, files, machine
-from poolgpu._cli.bench import allocator, floors, measure_models, plot, report, workloads
-from poolgpu._cli.bench.measure import Judge
-from poolgpu._cli.bench.models import Model
+from poolgpu._cli.bench.measuring import allocator, floors, measure_models
+from poolgpu._cli.bench.measuring.measure import Judge
+from poolgpu._cli.bench.reporting import plot, report
 from poolgpu._cli.bench.results import FORMAT, Results, failures
+from poolgpu._cli.bench.workloads import table
+from poolgpu._cli.bench.workloads.models import Model
 from poolgpu._cli.errors import CommandError
 
 
@@ -24,7 +26,7 @@ def run(
     keeps_memory: bool,
 ) -> None:
     """Prints the report to stdout and the progress to stderr."""
-    chosen = workloads.select(filters)
+    chosen = table.select(filters)
     image_format = plot.image_format(plot_file) if plot_file else ""
     paths = [path for path in (json_file, plot_file) if path]
     if len(set(map(os.path.realpath, paths))) < len(paths):
@@ -50,7 +52,7 @@ def run(
 
 
 def _measure(
-    chosen: list[workloads.Workload | Model],
+    chosen: list[table.Workload | Model],
     device: torch.device,
     described: machine.Machine,
     keeps_memory: bool,

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from poolgpu._cli import files, machine, markdown
-from poolgpu._cli.bench.check import WrongResultError
+from poolgpu._cli.bench.measuring.check import WrongResultError
 from poolgpu._cli.errors import CommandError
 from poolgpu._cli.tune import probes, rates, stopwatch
 from poolgpu._cli.tune.budget import Budget, OutOfTimeError

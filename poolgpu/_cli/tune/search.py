@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from statistics import geometric_mean
 
-from poolgpu._cli.bench.check import WrongResultError, reason
+from poolgpu._cli.bench.measuring.check import WrongResultError, reason
 from poolgpu._cli.tune import stopwatch
 from poolgpu._cli.tune.budget import Budget, OutOfTimeError
 from poolgpu._cli.tune.probes import Case

@@ -10,8 +10,8 @@ from typing import Any
 from torch import Tensor
 
 from poolgpu._cli import timing
-from poolgpu._cli.bench.check import WrongResultError, verify
-from poolgpu._cli.bench.floors import kernel_seconds
+from poolgpu._cli.bench.measuring.check import WrongResultError, verify
+from poolgpu._cli.bench.measuring.floors import kernel_seconds
 from poolgpu._cli.tune.probes import Case, Step
 from poolgpu._engines.registry import TENSOR_OPS
 from poolgpu._engines.webgpu import transfer

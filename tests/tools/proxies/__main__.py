@@ -12,8 +12,8 @@ import sys
 import torch
 
 import poolgpu
-from poolgpu._cli.bench import check
-from poolgpu._cli.bench.workloads import Workload, select
+from poolgpu._cli.bench.measuring import check
+from poolgpu._cli.bench.workloads.table import Workload, select
 from poolgpu.shaders._render import render
 from tests.tools.proxies import lines, radv, spirv
 from tests.watch import limited, watching

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from poolgpu._cli.bench import floors
+from poolgpu._cli.bench.measuring import floors
 from poolgpu._engines.webgpu.device import instance, list_adapters, opengl
 from tests.engines.webgpu.device.support import linux_only
 from tests.processes import in_new_process

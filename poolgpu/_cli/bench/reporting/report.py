@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from poolgpu._cli.bench import cells
+from poolgpu._cli.bench.reporting import cells
+from poolgpu._cli.bench.reporting.summary import summary
 from poolgpu._cli.bench.results import (
     ADOPTIONS,
     BASELINES,
@@ -27,7 +28,6 @@ from poolgpu._cli.bench.results import (
     relative_cost,
     speedup,
 )
-from poolgpu._cli.bench.summary import summary
 from poolgpu._cli.machine import accelerator
 from poolgpu._cli.markdown import figure, table
 

@@ -2,18 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
 
-from poolgpu._cli.bench import check
-from poolgpu._cli.bench.check import Step
+from poolgpu._cli.bench.measuring import check
 from poolgpu._cli.bench.results import Time
+from poolgpu._cli.bench.workloads.problem import Step, Ways
 from poolgpu._cli.timing import Contender
-
-Ways = dict[str, Callable[[], Step]]
-"""For each way's name, a function that does all that need not be timed. It may raise."""
 
 _ONE_CALL = 1.0
 """A way whose first call takes more seconds is judged by that call alone."""

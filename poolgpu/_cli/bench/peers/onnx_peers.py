@@ -11,10 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from poolgpu._cli.bench.calls import Graph, Node
-from poolgpu._cli.bench.check import Step
 from poolgpu._cli.bench.optional import imported
-from poolgpu._cli.bench.ways import Ways
+from poolgpu._cli.bench.workloads.calls import Graph, Node
+from poolgpu._cli.bench.workloads.problem import Step, Ways
 from poolgpu._engines.webgpu.device import adapter_info
 
 _OPSETS = (18, 22)

@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from poolgpu import functional as P
-from poolgpu._cli.bench import statistic_references as references
-from poolgpu._cli.bench.calls import Call, Filter, Function, not_in_torch, sliding
+from poolgpu._cli.bench.workloads import statistic_references as references
+from poolgpu._cli.bench.workloads.calls import Call, Filter, Function, not_in_torch, sliding
 
 
 def disk_max(diameter: int) -> Call:

@@ -6,11 +6,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from poolgpu._cli.bench import filter_peers, onnx_peers
-from poolgpu._cli.bench.calls import Function, not_in_torch
-from poolgpu._cli.bench.check import Problem, Step
-from poolgpu._cli.bench.ways import Ways
-from poolgpu._cli.bench.workloads import Workload
+from poolgpu._cli.bench.peers import filter_peers, onnx_peers
+from poolgpu._cli.bench.workloads.calls import Function, not_in_torch
+from poolgpu._cli.bench.workloads.problem import Problem, Step, Ways
+from poolgpu._cli.bench.workloads.table import Workload
 
 
 def peers(workload: Workload, problem: Problem) -> dict[str, Ways]:

@@ -1,20 +1,17 @@
 """What a function must give on a workload before it may be timed."""
 
 import textwrap
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from poolgpu._cli import devices
-from poolgpu._cli.bench.calls import SUM_NOISE, Function, not_in_torch
-from poolgpu._cli.bench.inputs import Repeat, repeated
-from poolgpu._cli.bench.workloads import Workload
+from poolgpu._cli.bench.workloads.calls import SUM_NOISE, not_in_torch
+from poolgpu._cli.bench.workloads.inputs import repeated
+from poolgpu._cli.bench.workloads.problem import Problem
+from poolgpu._cli.bench.workloads.table import Workload
 from poolgpu._errors import ArgumentError, DeviceError
-
-Step = Callable[[], Sequence[Tensor]]
-"""What is timed. It gives the results, and after them the input's gradient if there is one."""
 
 
 class WrongResultError(Exception):
@@ -23,33 +20,6 @@ class WrongResultError(Exception):
 
 FAILURES = (WrongResultError, ArgumentError, DeviceError, torch.OutOfMemoryError)
 """What keeps a call of poolgpu's from being timed, and lets the run go on."""
-
-
-class Problem(NamedTuple):
-    """A workload's tensors, and the dense gradient of its result when backward is timed too."""
-
-    inputs: list[Tensor]
-    gradient: Tensor | None = None
-
-    def step(self, function: Function) -> Step:
-        inputs, gradient = self
-        if gradient is None:
-            return devices.synchronised(lambda: _listed(function(*inputs)), inputs[0].device)
-        x = inputs[0].detach().requires_grad_()
-
-        def with_backward() -> list[Tensor]:
-            y = function(x, *inputs[1:])
-            return [y, *torch.autograd.grad(y, x, gradient)]
-
-        return devices.synchronised(with_backward, x.device)
-
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Problem":
-        gradient = None if self.gradient is None else change(self.gradient)
-        return Problem([change(x) for x in self.inputs], gradient)
-
-    def times(self, copies: int, repeat: Repeat) -> "Problem":
-        gradient = None if self.gradient is None else repeated([self.gradient], copies)[0]
-        return Problem(repeat(self.inputs, copies), gradient)
 
 
 def problems(workload: Workload) -> list[Problem]:
@@ -118,7 +88,3 @@ def reason(error: Exception) -> str:
     """Why a function that raised `error` is not timed."""
     text = textwrap.shorten(str(error), 400) or type(error).__name__
     return f"wrong result: {text}" if isinstance(error, WrongResultError) else text
-
-
-def _listed(result: Tensor | list[Tensor]) -> list[Tensor]:
-    return result if isinstance(result, list) else [result]

@@ -10,11 +10,12 @@ from torch import Tensor, nn
 
 import poolgpu
 from poolgpu._cli import devices
-from poolgpu._cli.bench import check
-from poolgpu._cli.bench.check import Step, WrongResultError
-from poolgpu._cli.bench.inputs import copies_to_fill, raised
-from poolgpu._cli.bench.models import Model
+from poolgpu._cli.bench.measuring import check
+from poolgpu._cli.bench.measuring.check import WrongResultError
 from poolgpu._cli.bench.results import PHASES, ModelEntry, ModelTimes, Phase, time_of
+from poolgpu._cli.bench.workloads.inputs import copies_to_fill, raised
+from poolgpu._cli.bench.workloads.models import Model
+from poolgpu._cli.bench.workloads.problem import Step
 from poolgpu._cli.timing import Contender, Setting, race
 
 ROUNDS = 7

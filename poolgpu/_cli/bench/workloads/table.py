@@ -8,10 +8,10 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from poolgpu._cli.bench import calls, inputs, region_calls, statistic_calls
-from poolgpu._cli.bench.calls import Call, adaptive, lp, sliding
-from poolgpu._cli.bench.models import MODELS, Model
 from poolgpu._cli.bench.results import TINY
+from poolgpu._cli.bench.workloads import calls, inputs, region_calls, statistic_calls
+from poolgpu._cli.bench.workloads.calls import Call, adaptive, lp, sliding
+from poolgpu._cli.bench.workloads.models import MODELS, Model
 from poolgpu._cli.errors import CommandError
 
 ROUND_TRIP: Literal["empty round trip"] = "empty round trip"

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Callable, Iterator
 
-from poolgpu._cli.bench import cells
+from poolgpu._cli.bench.reporting import cells
 from poolgpu._cli.bench.results import (
     ADOPTIONS,
     BASELINES,

@@ -8,10 +8,8 @@ from torch import Tensor
 
 import poolgpu
 from poolgpu._cli import devices
-from poolgpu._cli.bench import check, floors, inputs, memory, ways
-from poolgpu._cli.bench.calls import Call
-from poolgpu._cli.bench.check import Problem
-from poolgpu._cli.bench.peers import peers
+from poolgpu._cli.bench.measuring import check, floors, memory, ways
+from poolgpu._cli.bench.peers.table import peers
 from poolgpu._cli.bench.results import (
     BASELINES,
     ENGINES,
@@ -24,7 +22,10 @@ from poolgpu._cli.bench.results import (
     Times,
     time_of,
 )
-from poolgpu._cli.bench.workloads import Workload
+from poolgpu._cli.bench.workloads import inputs
+from poolgpu._cli.bench.workloads.calls import Call
+from poolgpu._cli.bench.workloads.problem import Problem
+from poolgpu._cli.bench.workloads.table import Workload
 from poolgpu._cli.timing import Contender, race
 from poolgpu._engines.registry import Backend
 

@@ -13,10 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from poolgpu._cli.bench.calls import Filter
-from poolgpu._cli.bench.check import Step
 from poolgpu._cli.bench.optional import imported
-from poolgpu._cli.bench.ways import Ways
+from poolgpu._cli.bench.workloads.calls import Filter
+from poolgpu._cli.bench.workloads.problem import Step, Ways
 
 _Apply = Callable[[np.ndarray, np.ndarray], None]
 """Filters a stack of images into another."""

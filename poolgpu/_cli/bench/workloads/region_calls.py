@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from poolgpu import functional as P
-from poolgpu._cli.bench import region_references as references
-from poolgpu._cli.bench.calls import Call, Function, not_in_torch
 from poolgpu._cli.bench.optional import imported
+from poolgpu._cli.bench.workloads import region_references as references
+from poolgpu._cli.bench.workloads.calls import Call, Function, not_in_torch
 
 
 def _torchvision(name: str, *args: Any) -> dict[str, dict[str, Function]]:

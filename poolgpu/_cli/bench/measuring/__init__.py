@@ -1,0 +1,1 @@
+"""Checks each result, and times whatever is right."""

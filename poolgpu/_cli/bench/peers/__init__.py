@@ -1,0 +1,1 @@
+"""The other libraries that poolgpu is timed against."""

@@ -1,0 +1,1 @@
+"""What is timed: the table of workloads, their calls, their inputs and their references."""
