@@ -38,7 +38,7 @@ def _quiet():
             warnings.simplefilter("ignore")
             warnings.simplefilter("error", torch.jit.TracerWarning)
             # A recorded model has no limit on its sizes, so those are rightly checked just once.
-            warnings.filterwarnings("ignore", module="poolgpu._arguments.limits")
+            warnings.filterwarnings("ignore", module="poolgpu._checks.limits")
             yield
     finally:
         logging.disable(logging.NOTSET)

@@ -6,12 +6,12 @@ from torch import Tensor
 
 from poolgpu._arguments import axes as _axes
 from poolgpu._arguments.footprint import shape_of_footprint
-from poolgpu._arguments.limits import check_axis_count
-from poolgpu._arguments.operands import shape_of
 from poolgpu._arguments.options import is_default
-from poolgpu._arguments.padding import mode_and_value
 from poolgpu._arguments.sliding import sliding_window
-from poolgpu._arguments.values import SEQUENCES, Sizes, as_flag, bad_value
+from poolgpu._checks.limits import check_axis_count
+from poolgpu._checks.operands import shape_of
+from poolgpu._checks.padding import mode_and_value
+from poolgpu._checks.values import SEQUENCES, Sizes, as_flag, bad_value
 from poolgpu._ops.geometry.window import Window
 
 

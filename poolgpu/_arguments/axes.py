@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from poolgpu._arguments import reducers
-from poolgpu._arguments.limits import Blame, check_axis_count, check_window
-from poolgpu._arguments.operands import check_filled, check_mask, is_channels_last, shape_of
-from poolgpu._arguments.values import SEQUENCES, as_int, bad_value
+from poolgpu._checks.limits import Blame, check_axis_count, check_window
+from poolgpu._checks.operands import check_filled, check_mask, is_channels_last, shape_of
+from poolgpu._checks.values import SEQUENCES, as_int, bad_value
 from poolgpu._dispatch.sharded import is_distributed
 from poolgpu._ops.geometry.window import Window, whole_axis
 from poolgpu._platform.recorders import exporting, with_fixed_rank

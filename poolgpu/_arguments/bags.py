@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from poolgpu._arguments.limits import AXIS_LIMIT, check_below, check_output
-from poolgpu._arguments.operands import is_channels_last, shape_of
 from poolgpu._arguments.reducers import unviewed
+from poolgpu._checks.bounds import AXIS_LIMIT
+from poolgpu._checks.limits import check_below, check_output
+from poolgpu._checks.operands import is_channels_last, shape_of
 from poolgpu._dispatch import sharded
 from poolgpu._dispatch.call import call
 from poolgpu._ops.bags.ops import BagOp

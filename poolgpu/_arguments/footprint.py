@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from poolgpu._arguments.operands import check_tensor, has_values
-from poolgpu._arguments.values import bad_type, bad_value
+from poolgpu._checks.operands import check_tensor, has_values
+from poolgpu._checks.values import bad_type, bad_value
 from poolgpu._ops.geometry.footprint import as_bools, as_text
 from poolgpu._ops.reducer import ORDERED
 from poolgpu._platform.recorders import exporting

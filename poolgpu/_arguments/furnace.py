@@ -7,7 +7,7 @@ from torch import Tensor
 from poolgpu._arguments.any_rank import Placed, place, pooled_dims, with_kernel
 from poolgpu._arguments.options import DilatedOptions
 from poolgpu._arguments.sliding import torch_window
-from poolgpu._arguments.values import Names, Sizes, check_length
+from poolgpu._checks.values import Names, Sizes, check_length
 from poolgpu._errors import ArgumentError, ArgumentTypeError
 from poolgpu._ops.geometry.window import Window
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._arguments.limits import CELL_LIMIT
-from poolgpu._arguments.operands import device_beside
-from poolgpu._arguments.values import as_int, as_value, bad_value
+from poolgpu._checks.bounds import CELL_LIMIT
+from poolgpu._checks.operands import device_beside
+from poolgpu._checks.values import as_int, as_value, bad_value
 from poolgpu._dispatch.call import call
 from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.geometry.window import cell_by_cell

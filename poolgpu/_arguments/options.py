@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple, TypedDict
 import numpy as np
 from torch import Tensor
 
-from poolgpu._arguments.values import SEQUENCES, Ints, Padding
+from poolgpu._checks.values import SEQUENCES, Ints, Padding
 
 
 class Option(NamedTuple):

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from poolgpu._arguments import min_count as _empty
-from poolgpu._arguments.operands import check_dtype, check_mask, shape_of
-from poolgpu._arguments.values import as_flag, as_int, as_real, bad_type, bad_value
+from poolgpu._checks.operands import check_dtype, check_mask, shape_of
+from poolgpu._checks.values import as_flag, as_int, as_real, bad_type, bad_value
 from poolgpu._dispatch import masks, sharded
 from poolgpu._dispatch.autograd import differentiated
 from poolgpu._dispatch.call import call

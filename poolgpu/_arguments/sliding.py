@@ -7,11 +7,11 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from poolgpu._arguments import footprint as _footprint
-from poolgpu._arguments import limits
-from poolgpu._arguments import padding as _padding
-from poolgpu._arguments.operands import batch_shape, is_channels_last
 from poolgpu._arguments.options import Options
-from poolgpu._arguments.values import Sizes, as_flag, bad_value, per_axis, strides_or_kernel
+from poolgpu._checks import limits
+from poolgpu._checks import padding as _padding
+from poolgpu._checks.operands import batch_shape, is_channels_last
+from poolgpu._checks.values import Sizes, as_flag, bad_value, per_axis, strides_or_kernel
 from poolgpu._ops.geometry.window import Axis, Sizing, Window, ceil_div
 from poolgpu._platform.recorders import exporting
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 import torch
 
 from poolgpu import nn
-from poolgpu._arguments.values import bad_type
+from poolgpu._checks.values import bad_type
 from poolgpu._compat import converted
 from poolgpu._compat.torch_calls import pooling_calls
 from poolgpu._errors import ArgumentError

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from poolgpu._arguments.operands import is_channels_last
+from poolgpu._checks.operands import is_channels_last
 from poolgpu._dispatch.autograd import differentiated
 from poolgpu._export.torchscript.source import TORCH_FUNCTIONS
 from poolgpu._ops.tensors import result_strides

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import Module
 from torch.overrides import TorchFunctionMode
 
-from poolgpu._arguments.operands import is_channels_last
+from poolgpu._checks.operands import is_channels_last
 from poolgpu._dispatch.autograd import differentiated
 from poolgpu._dispatch.backend import backend
 from poolgpu._explain.plans import Call, Explanation

@@ -11,7 +11,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.overrides import handle_torch_function, has_torch_function
 
 from poolgpu._arguments.options import is_default
-from poolgpu._arguments.padding import is_beyond_torch
+from poolgpu._checks.padding import is_beyond_torch
 from poolgpu._dispatch import profiler
 from poolgpu._export.torchscript.source import TORCH_FUNCTIONS, make_scriptable
 from poolgpu._platform.recorders import exporting

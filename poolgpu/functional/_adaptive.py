@@ -6,10 +6,10 @@ from typing import Any, SupportsIndex
 from torch import Tensor
 
 from poolgpu._arguments import reducers
-from poolgpu._arguments.limits import Blame, check_window
-from poolgpu._arguments.operands import batch_shape, check_filled, is_channels_last, shape_of
 from poolgpu._arguments.reducers import Pooled
-from poolgpu._arguments.values import SEQUENCES, as_int, bad_value, check_length, listed
+from poolgpu._checks.limits import Blame, check_window
+from poolgpu._checks.operands import batch_shape, check_filled, is_channels_last, shape_of
+from poolgpu._checks.values import SEQUENCES, as_int, bad_value, check_length, listed
 from poolgpu._ops.geometry.window import Window, adaptive_axis
 from poolgpu._ops.order import MAX
 from poolgpu._publish.functions import at_each_rank, at_rank

@@ -5,10 +5,10 @@ from typing import Any
 from torch import Tensor
 
 from poolgpu._arguments.any_rank import place, pooled_dims
-from poolgpu._arguments.limits import check_below
-from poolgpu._arguments.operands import check_dtype
 from poolgpu._arguments.options import DEFAULTS
-from poolgpu._arguments.values import Ints, Padding, Sizes, as_int, per_axis, strides_or_kernel
+from poolgpu._checks.limits import check_below
+from poolgpu._checks.operands import check_dtype
+from poolgpu._checks.values import Ints, Padding, Sizes, as_int, per_axis, strides_or_kernel
 from poolgpu._dispatch.call import call
 from poolgpu._ops.geometry.window import MAX_BINOMIAL, Axis, Window
 from poolgpu._ops.reducer import FLOATS

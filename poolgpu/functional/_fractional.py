@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from poolgpu._arguments import reducers
-from poolgpu._arguments.limits import Blame, check_window
-from poolgpu._arguments.operands import (
+from poolgpu._arguments.reducers import Pooled
+from poolgpu._checks.limits import Blame, check_window
+from poolgpu._checks.operands import (
     batch_shape,
     check_device,
     check_dtype,
@@ -18,8 +19,7 @@ from poolgpu._arguments.operands import (
     is_channels_last,
     shape_of,
 )
-from poolgpu._arguments.reducers import Pooled
-from poolgpu._arguments.values import (
+from poolgpu._checks.values import (
     SEQUENCES,
     Ints,
     as_real,

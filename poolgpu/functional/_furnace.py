@@ -8,7 +8,7 @@ from poolgpu._arguments import reducers
 from poolgpu._arguments.furnace import furnace_placed, furnace_window
 from poolgpu._arguments.options import DilatedOptions, LpOptions
 from poolgpu._arguments.reducers import FURNACE_INDICES, Pooled
-from poolgpu._arguments.values import Ints, Padding
+from poolgpu._checks.values import Ints, Padding
 from poolgpu._ops.order import MAX
 from poolgpu._publish.functions import at_each_rank, public
 

@@ -6,10 +6,10 @@ from typing import Any
 from torch import Tensor
 
 from poolgpu._arguments import axes, reducers
-from poolgpu._arguments.limits import check_axis_count
-from poolgpu._arguments.operands import check_dtype, shape_of, spatial_rank
 from poolgpu._arguments.reducers import Pooled, masked
-from poolgpu._arguments.values import Ints, as_flag, as_real, bad_value
+from poolgpu._checks.limits import check_axis_count
+from poolgpu._checks.operands import check_dtype, shape_of, spatial_rank
+from poolgpu._checks.values import Ints, as_flag, as_real, bad_value
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.norms import Norm
 from poolgpu._ops.order import MAX, MIN

@@ -8,7 +8,7 @@ from poolgpu._arguments import reducers
 from poolgpu._arguments.options import DilatedOptions, Options, TorchLpOptions
 from poolgpu._arguments.reducers import Pooled
 from poolgpu._arguments.sliding import torch_window
-from poolgpu._arguments.values import Ints, Padding, Sizes
+from poolgpu._checks.values import Ints, Padding, Sizes
 from poolgpu._ops.order import MAX, MEDIAN, MIN
 from poolgpu._ops.sums import Sum
 from poolgpu._publish.functions import at_each_rank, at_rank, public

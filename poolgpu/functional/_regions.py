@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from poolgpu._arguments.bags import memory_order, pool_bags
-from poolgpu._arguments.limits import check_below, check_stretch, is_known
-from poolgpu._arguments.operands import check_device, check_dtype, check_filled, shape_of
-from poolgpu._arguments.values import (
+from poolgpu._checks.limits import check_below, check_stretch, is_known
+from poolgpu._checks.operands import check_device, check_dtype, check_filled, shape_of
+from poolgpu._checks.values import (
     SEQUENCES,
     Ints,
     as_finite,

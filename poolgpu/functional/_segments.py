@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from poolgpu._arguments.bags import memory_order, pool_bags
-from poolgpu._arguments.limits import is_known
 from poolgpu._arguments.min_count import as_fill_value
-from poolgpu._arguments.operands import check_device, check_dtype, has_values, shape_of
 from poolgpu._arguments.reducers import check_averaged
-from poolgpu._arguments.values import as_int, bad_type, bad_value
+from poolgpu._checks.limits import is_known
+from poolgpu._checks.operands import check_device, check_dtype, has_values, shape_of
+from poolgpu._checks.values import as_int, bad_type, bad_value
 from poolgpu._errors import ArgumentError
 from poolgpu._ops.bags.ops import BagExtreme, BagSum
 from poolgpu._ops.bags.segments import Index, Lengths, Segments, Spans

@@ -9,7 +9,7 @@ from poolgpu._arguments import reducers
 from poolgpu._arguments.any_rank import placed
 from poolgpu._arguments.options import DilatedOptions, LpOptions
 from poolgpu._arguments.reducers import Pooled
-from poolgpu._arguments.values import Ints, Padding, as_finite, bad_type, bad_value
+from poolgpu._checks.values import Ints, Padding, as_finite, bad_type, bad_value
 from poolgpu._ops.order import MAX, MEDIAN, MIN, MODE, QUANTILE, Blend, OrderStatistic
 from poolgpu._ops.ranks import Interpolation, Rank
 from poolgpu._ops.reducer import FLOATS

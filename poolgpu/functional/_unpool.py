@@ -7,16 +7,17 @@ import torch
 from torch import Tensor
 
 from poolgpu._arguments.furnace import check_plurals, furnace_sizes
-from poolgpu._arguments.limits import CELL_LIMIT, check_below, check_output
-from poolgpu._arguments.operands import (
+from poolgpu._arguments.reducers import reshaped
+from poolgpu._checks.bounds import CELL_LIMIT
+from poolgpu._checks.limits import check_below, check_output
+from poolgpu._checks.operands import (
     batch_shape,
     check_device,
     check_dtype,
     is_channels_last,
     shape_of,
 )
-from poolgpu._arguments.reducers import reshaped
-from poolgpu._arguments.values import (
+from poolgpu._checks.values import (
     SEQUENCES,
     Ints,
     Sizes,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from poolgpu import functional as F
-from poolgpu._arguments.values import Ints
+from poolgpu._checks.values import Ints
 from poolgpu._errors import ArgumentError
 from poolgpu.nn._base import Pool
 

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from poolgpu._arguments.footprint import on_host
-from poolgpu._arguments.operands import check_tensor
 from poolgpu._arguments.options import is_default
-from poolgpu._arguments.padding import is_beyond_torch
-from poolgpu._arguments.values import bad_value
+from poolgpu._checks.operands import check_tensor
+from poolgpu._checks.padding import is_beyond_torch
+from poolgpu._checks.values import bad_value
 from poolgpu._dispatch.device_tensor import DeviceTensor
 from poolgpu._export.torchscript.source import has_twin, scripted_method, unscriptable
 from poolgpu._platform.torch_private import is_scripting

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from poolgpu import functional as F
 from poolgpu._arguments.reducers import as_finite_power
-from poolgpu._arguments.values import Ints, as_flag
+from poolgpu._checks.values import Ints, as_flag
 from poolgpu.nn._base import Masked, Pool
 
 __all__ = ["GeM", "GlobalAvgPool", "GlobalLpPool", "GlobalMaxPool"]

@@ -6,7 +6,7 @@ import torch
 
 from poolgpu import functional as F
 from poolgpu._arguments.options import DilatedOptions, Options, TorchLpOptions, is_default
-from poolgpu._arguments.values import Ints, Padding, per_axis
+from poolgpu._checks.values import Ints, Padding, per_axis
 from poolgpu._publish.functions import rank_in
 from poolgpu.nn._base import Masked
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from poolgpu import functional as F
-from poolgpu._arguments.values import Ints
+from poolgpu._checks.values import Ints
 from poolgpu._export.torchscript.source import unscriptable
 from poolgpu.nn._base import Pool
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from poolgpu import functional as F
 from poolgpu._arguments.options import DilatedOptions, LpOptions
-from poolgpu._arguments.values import Ints, Padding
+from poolgpu._checks.values import Ints, Padding
 from poolgpu.nn._base import Masked, Pool
 
 __all__ = ["AvgPool", "BlurPool", "LPPool", "MaxPool", "MinPool", "SumPool"]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from poolgpu._arguments.values import bad_type
+from poolgpu._checks.values import bad_type
 
 Data = Any
 """A tensor or a numpy array. A result is of the same kind as `x`."""

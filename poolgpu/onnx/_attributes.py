@@ -4,12 +4,12 @@ from typing import Any
 
 from torch import Tensor
 
-from poolgpu._arguments.limits import check_axis_count
-from poolgpu._arguments.operands import check_filled, shape_of, spatial_rank
 from poolgpu._arguments.options import DEFAULTS
-from poolgpu._arguments.padding import OddCellFirst
 from poolgpu._arguments.sliding import sliding_window
-from poolgpu._arguments.values import Names, Sizes, as_int, bad_value, check_length
+from poolgpu._checks.limits import check_axis_count
+from poolgpu._checks.operands import check_filled, shape_of, spatial_rank
+from poolgpu._checks.padding import OddCellFirst
+from poolgpu._checks.values import Names, Sizes, as_int, bad_value, check_length
 from poolgpu._ops.geometry.window import Window
 
 _NAMES = Names("kernel_shape", "strides", "pads", "dilations", "x")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from poolgpu._arguments.values import SEQUENCES, bad_type, bad_value
+from poolgpu._checks.values import SEQUENCES, bad_type, bad_value
 from poolgpu._errors import ArgumentError
 from poolgpu.onnx import _operators, _regions
 from poolgpu.onnx._arrays import Data

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from poolgpu import functional
 from poolgpu._arguments import reducers
-from poolgpu._arguments.limits import CELL_LIMIT, check_axis_count, check_below
-from poolgpu._arguments.operands import check_dtype, is_channels_last, shape_of, spatial_rank
-from poolgpu._arguments.values import bad_value, listed
+from poolgpu._checks.bounds import CELL_LIMIT
+from poolgpu._checks.limits import check_axis_count, check_below
+from poolgpu._checks.operands import check_dtype, is_channels_last, shape_of, spatial_rank
+from poolgpu._checks.values import bad_value, listed
 from poolgpu._dispatch.call import call
 from poolgpu._dispatch.sharded import flattened
 from poolgpu._ops.geometry.window import indexed_window

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from poolgpu._arguments.operands import shape_of
-from poolgpu._arguments.values import as_finite, bad_value, per_axis
+from poolgpu._checks.operands import shape_of
+from poolgpu._checks.values import as_finite, bad_value, per_axis
 from poolgpu._ops.bags.boxes import SampledBins, WholeBins
 from poolgpu._publish.functions import public
 from poolgpu.functional._regions import (

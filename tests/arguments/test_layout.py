@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 import poolgpu.functional as P
-from poolgpu._arguments.operands import is_channels_last
+from poolgpu._checks.operands import is_channels_last
 from poolgpu._dispatch.call import diverted
 from tests.dispatch.spy import Spy
 

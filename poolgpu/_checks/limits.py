@@ -9,23 +9,10 @@ from typing import Any, NamedTuple
 import torch
 from torch.compiler import is_dynamo_compiling
 
-from poolgpu._arguments.values import Sizes, bad_value
+from poolgpu._checks import bounds
+from poolgpu._checks.values import Sizes, bad_value
 from poolgpu._ops.geometry.window import Axis, Window
 from poolgpu._platform.torch_private import is_torch_export
-
-MAX_RANK = 16
-MAX_AXES = 8
-# A size must be less than each of these.
-AXIS_LIMIT = 2**30
-STRIDE_LIMIT = 2**31
-CELL_LIMIT = 2**31
-KERNEL_LIMIT = 2**62
-OUTPUT_LIMIT = 2**36
-# These bound the cells that a call goes through beyond a few times its input and its output.
-PADDING_LIMIT = 2**22
-STRETCH_LIMIT = 2**25
-FEW_WINDOWS = 4096
-"""Up to so many windows along some axes are never refused for outnumbering their cells."""
 
 
 class Blame(NamedTuple):
@@ -69,28 +56,28 @@ def check_below(name: str, argument: Any, what: str, value: int, limit: int) -> 
 
 
 def check_rank(name: str, x: Any, ndim: int) -> None:
-    if ndim > MAX_RANK:
-        raise bad_value(name, x, f"has {ndim} dimensions, and the limit is {MAX_RANK}")
+    if ndim > bounds.MAX_RANK:
+        raise bad_value(name, x, f"has {ndim} dimensions, and the limit is {bounds.MAX_RANK}")
 
 
 def check_axis_count(name: str, argument: Any, count: int) -> None:
-    if count > MAX_AXES:
-        raise bad_value(name, argument, f"pools {count} axes, and the limit is {MAX_AXES}")
+    if count > bounds.MAX_AXES:
+        raise bad_value(name, argument, f"pools {count} axes, and the limit is {bounds.MAX_AXES}")
 
 
 def check_steps(sizes: Sizes, kernel: int, stride: int, dilation: int, span: int) -> int:
     """Check one axis's kernel, stride and dilation, and return the stride to use.
 
-    A stride of `AXIS_LIMIT` or more is shortened. Either way only the first window fits.
+    A stride of `bounds.AXIS_LIMIT` or more is shortened. Either way only the first window fits.
     """
-    if not _past(span + stride + dilation, AXIS_LIMIT):
+    if not _past(span + stride + dilation, bounds.AXIS_LIMIT):
         return stride
     names = sizes.names
-    check_below(names.kernel, sizes.kernel, "the kernel", kernel, AXIS_LIMIT)
-    check_below(names.dilation, sizes.dilation, "the dilation", dilation, AXIS_LIMIT)
-    check_below(names.dilation, sizes.dilation, "the dilated kernel", span, AXIS_LIMIT)
-    check_below(names.stride, sizes.stride, "the stride", stride, STRIDE_LIMIT)
-    return smaller(stride, AXIS_LIMIT - 1)
+    check_below(names.kernel, sizes.kernel, "the kernel", kernel, bounds.AXIS_LIMIT)
+    check_below(names.dilation, sizes.dilation, "the dilation", dilation, bounds.AXIS_LIMIT)
+    check_below(names.dilation, sizes.dilation, "the dilated kernel", span, bounds.AXIS_LIMIT)
+    check_below(names.stride, sizes.stride, "the stride", stride, bounds.STRIDE_LIMIT)
+    return smaller(stride, bounds.AXIS_LIMIT - 1)
 
 
 def check_output(name: str, argument: Any, planes: Sequence[int], outs: Sequence[int]) -> None:
@@ -99,21 +86,21 @@ def check_output(name: str, argument: Any, planes: Sequence[int], outs: Sequence
         return
     cells = 1
     for out in outs:
-        if is_known(out >= AXIS_LIMIT):
-            check_below(name, argument, "an axis of the output", out, AXIS_LIMIT)
+        if is_known(out >= bounds.AXIS_LIMIT):
+            check_below(name, argument, "an axis of the output", out, bounds.AXIS_LIMIT)
         cells = cells * out
-    if is_known(cells >= CELL_LIMIT):
-        check_below(name, argument, "the size of one plane of the output", cells, CELL_LIMIT)
+    if is_known(cells >= bounds.CELL_LIMIT):
+        check_below(name, argument, "the size of one plane of the output", cells, bounds.CELL_LIMIT)
     for size in planes:
         cells = cells * size
     if torch.compiler.is_compiling():
         # The batch's size may depend on data, and then torch.compile cannot compare it.
         from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-        if not statically_known_true(cells >= OUTPUT_LIMIT):
+        if not statically_known_true(cells >= bounds.OUTPUT_LIMIT):
             return
-    if cells >= OUTPUT_LIMIT:
-        check_below(name, argument, "the size of the output", cells, OUTPUT_LIMIT)
+    if cells >= bounds.OUTPUT_LIMIT:
+        check_below(name, argument, "the size of the output", cells, bounds.OUTPUT_LIMIT)
 
 
 def check_stretch(name: str, argument: Any, axes: Sequence[Axis], count: int = 1) -> None:
@@ -126,13 +113,13 @@ def check_stretch(name: str, argument: Any, axes: Sequence[Axis], count: int = 1
         cells, outs, most = cells * axis.size, outs * axis.out, most * larger(axis.size, axis.out)
     extra = count * (most - 4 * (cells + outs))
     # Ordinary sizes stop here, so that a compiled graph holds for all of them.
-    if not _past(extra, STRETCH_LIMIT):
+    if not _past(extra, bounds.STRETCH_LIMIT):
         return
     for axis in axes:
         stretched = stretched * axis.out if axis.out > 4 * axis.size else stretched
-    if stretched > FEW_WINDOWS:
+    if stretched > bounds.FEW_WINDOWS:
         what = "it stretches one axis and shrinks another, so the number of cells read again"
-        check_below(name, argument, what, extra, STRETCH_LIMIT)
+        check_below(name, argument, what, extra, bounds.STRETCH_LIMIT)
 
 
 def _check_padding(name: str, argument: Any, planes: Sequence[int], window: Window) -> None:
@@ -149,7 +136,7 @@ def _check_padding(name: str, argument: Any, planes: Sequence[int], window: Wind
             f"under padding_mode={window.padding_mode!r} its padding dwarfs the input. The number "
             "of padded cells beyond what a plane of this size may have"
         )
-        check_below(name, argument, what, extra, PADDING_LIMIT)
+        check_below(name, argument, what, extra, bounds.PADDING_LIMIT)
 
 
 def check_window(source: str, x: Any, shape: Sequence[int], window: Window, blame: Blame) -> None:
@@ -158,22 +145,24 @@ def check_window(source: str, x: Any, shape: Sequence[int], window: Window, blam
         return
     plane = padded_plane = cells = 1
     for size, _, kernel, _, _, begin, end in window.axes:
-        if size + begin + end >= AXIS_LIMIT:
-            check_below(source, x, "a pooled axis", size, AXIS_LIMIT)
-            check_below(*blame.output, "a padded axis", size + begin + end, AXIS_LIMIT)
+        if size + begin + end >= bounds.AXIS_LIMIT:
+            check_below(source, x, "a pooled axis", size, bounds.AXIS_LIMIT)
+            check_below(*blame.output, "a padded axis", size + begin + end, bounds.AXIS_LIMIT)
         plane, cells = plane * size, cells * kernel
         padded_plane = padded_plane * (size + begin + end)
-    if padded_plane >= CELL_LIMIT:
-        check_below(source, x, "the size of one plane", plane, CELL_LIMIT)
+    if padded_plane >= bounds.CELL_LIMIT:
+        check_below(source, x, "the size of one plane", plane, bounds.CELL_LIMIT)
         if window.padding_mode:
-            check_below(*blame.output, "the size of one padded plane", padded_plane, CELL_LIMIT)
+            check_below(
+                *blame.output, "the size of one padded plane", padded_plane, bounds.CELL_LIMIT
+            )
     planes = shape[: -len(window.axes)]
     check_output(*blame.output, planes, [axis.out for axis in window.axes])
     if len(window.axes) > 1:
         check_stretch(*blame.output, window.axes)
     if window.padding_mode:
         _check_padding(*blame.kernel, planes, window)
-    if cells >= CELL_LIMIT:
-        check_below(*blame.kernel, "the number of the kernel's cells", cells, KERNEL_LIMIT)
+    if cells >= bounds.CELL_LIMIT:
+        check_below(*blame.kernel, "the number of the kernel's cells", cells, bounds.KERNEL_LIMIT)
         what = "the number of a window's cells that can meet the input"
-        check_below(*blame.kernel, what, window.trimmed().cells, CELL_LIMIT)
+        check_below(*blame.kernel, what, window.trimmed().cells, bounds.CELL_LIMIT)

@@ -4,8 +4,8 @@ from typing import Any, get_args
 
 import torch
 
-from poolgpu._arguments.limits import larger
-from poolgpu._arguments.values import (
+from poolgpu._checks.limits import larger
+from poolgpu._checks.values import (
     SEQUENCES,
     PaddingModeName,
     PaddingName,

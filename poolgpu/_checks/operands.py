@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from poolgpu._arguments.limits import check_rank
-from poolgpu._arguments.values import bad_type, bad_value
+from poolgpu._checks.limits import check_rank
+from poolgpu._checks.values import bad_type, bad_value
 from poolgpu._ops.reducer import ORDERED
 from poolgpu._platform.recorders import TracedSize
 from poolgpu._platform.torch_private import is_tracing
