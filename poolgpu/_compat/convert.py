@@ -21,7 +21,7 @@ M = TypeVar("M", bound=torch.nn.Module)
 _CLASSES = tuple(cls for name, cls in vars(nn).items() if not name.startswith("_"))
 
 
-def _twins() -> dict[type, type]:
+def _our_classes() -> dict[type, type]:
     """Our class for each of torch's, and for each of torchvision's if that has been imported."""
     found = {getattr(torch.nn, cls.__name__, None): cls for cls in _CLASSES}
     found |= {vision.find(name): getattr(nn, name) for name in vision.MODULES}
@@ -48,7 +48,7 @@ def _is_ours(module: torch.nn.Module) -> bool:
 
 
 def _gaps(model: torch.nn.Module, found: bool, skipped: list[str]) -> list[str]:
-    """What `convert` left to torch, each with its cure."""
+    """What `convert` left to torch, each with what to do about it."""
     replaceable, bound = pooling_calls(each for each in model.modules() if not _is_ours(each))
     gaps = []
     if skipped:
@@ -89,14 +89,14 @@ def convert(model: M) -> M:
     >>> convert(torch.nn.AdaptiveAvgPool2d(1))
     AdaptiveAvgPool2d(output_size=1, converted by poolgpu)
     """
-    found, skipped, twins = False, [], _twins()
+    found, skipped, our_classes = False, [], _our_classes()
     for label, module in _named_modules(model):
-        ours = twins.get(type(module))
+        ours = our_classes.get(type(module))
         if ours and not (_is_ours(module) or _would_clash(module, ours)):
             converted.attach(module)
         if _is_ours(module):
             found = True
-        elif isinstance(module, tuple(twins)):
+        elif isinstance(module, tuple(our_classes)):
             skipped.append(label)
     if gaps := _gaps(model, found, skipped):
         warnings.warn(f"poolgpu.convert {'. It '.join(gaps)}", stacklevel=2)
@@ -116,7 +116,7 @@ def revert(model: M) -> M:
     >>> type(model[0])
     <class 'torch.nn.modules.pooling.MaxPool2d'>
     """
-    originals = {ours: theirs for theirs, ours in _twins().items()}
+    originals = {ours: theirs for theirs, ours in _our_classes().items()}
     ours = [pair for pair in _named_modules(model) if _is_ours(pair[1])]
     for label, module in ours:
         if why := _why_it_stays(module, originals):

@@ -46,9 +46,9 @@ def has_own_forward(module: Module) -> bool:
 def as_ours(module: Module) -> Any:
     """A module of poolgpu's class that shares every attribute with `module`."""
     ours = _our_class(module)
-    twin = ours.__new__(ours)
-    twin.__dict__ = vars(module)
-    return twin
+    alias = ours.__new__(ours)
+    alias.__dict__ = vars(module)
+    return alias
 
 
 def attach(module: Module) -> None:
@@ -72,7 +72,7 @@ def detach(module: Module) -> None:
 
 
 def _our_class(module: Module) -> Any:
-    """It is found through the bases, since a tool such as FSDP swaps in a subclass."""
+    """poolgpu's class for `module`. It searches the bases, since FSDP swaps in a subclass."""
     names = (cls.__name__ for cls in type(module).__mro__)
     return next(getattr(nn, name) for name in names if name in nn.__all__)  # type: ignore[attr-defined]
 
@@ -104,7 +104,7 @@ def _function(ours: Any) -> Callable[..., Any]:
     drop_in = DROP_INS[ours._function.__name__]
 
     def with_float_power(x: Tensor, p: Any, *args: Any, **kwargs: Any) -> Any:
-        """torch's module passes a float, with which an integer input is not averaged as one."""
+        """Makes `p` a float as torch's module does, so that an integer input gives floats."""
         return drop_in(x, float(p) if type(p) is int else p, *args, **kwargs)
 
     return with_float_power if "norm_type" in ours._positional else drop_in
@@ -132,8 +132,8 @@ def _replicate(module: Module) -> Module:
 
 
 def _extra_repr(module: Module) -> str:
-    twin = as_ours(module)
-    return f"{type(twin).extra_repr(twin)}, {_NOTE}".removeprefix(", ")
+    alias = as_ours(module)
+    return f"{type(alias).extra_repr(alias)}, {_NOTE}".removeprefix(", ")
 
 
 @functools.cache
@@ -151,21 +151,25 @@ def _note_in_repr(cls: Any) -> None:
 
 
 def _get_name(module: Module) -> str:
-    """fx asks its root module for this, and then traces the class's `forward`, which is torch's."""
-    caller, twin = inspect.currentframe().f_back, as_ours(module)  # type: ignore[union-attr]
+    """Refuses to be the root of an fx trace while it has options.
+
+    fx traces the `forward` of the root's class, which is torch's and would ignore them. This is the
+    only method that fx calls on the root's instance.
+    """
+    caller, alias = inspect.currentframe().f_back, as_ours(module)  # type: ignore[union-attr]
     is_root = caller and isinstance(caller.f_locals.get("self"), fx.Tracer)
-    if is_root and isinstance(twin, Masked) and (names := twin._beyond_torch()):
+    if is_root and isinstance(alias, Masked) and (names := alias._beyond_torch()):
         raise ArgumentError(
             f"root: fx would trace this {type(module).__name__} without "
-            f"{', '.join(twin._shown(names))}. Put it in a torch.nn.Sequential"
+            f"{', '.join(alias._shown(names))}. Put it in a torch.nn.Sequential"
         )
     return type(module)._get_name(module)
 
 
 def _prepare_scriptable(module: Module) -> Module:
-    twin = as_ours(module)
-    if isinstance(twin, Masked):
-        vars(module).update({name: getattr(twin, name) for name in _FLAGS})
+    alias = as_ours(module)
+    if isinstance(alias, Masked):
+        vars(module).update({name: getattr(alias, name) for name in _FLAGS})
     else:
         sizes = getattr(module, "output_size", None)
         vars(module)["_scripts_as_torch"] = not (isinstance(sizes, tuple | list) and None in sizes)
@@ -185,8 +189,8 @@ _DECLARATIONS = {
 def _forward(ours: Any) -> Callable[..., Any]:
     """The `forward` of a module that runs as poolgpu's class `ours` does.
 
-    It is written as text, since TorchScript reads that, and finds no method on an instance but
-    this one.
+    It is generated as source text, because TorchScript compiles from source, and `forward` is the
+    only method that it looks up on the instance. So the script cannot call a helper method.
     """
     name, is_masked = ours._function.__name__, issubclass(ours, Masked)
     inputs = list(inspect.signature((Masked if is_masked else ours).forward).parameters)[1:]

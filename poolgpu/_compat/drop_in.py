@@ -35,7 +35,7 @@ def original(name: str) -> Function | None:
     return TORCH_FUNCTIONS[name] if name in TORCH_FUNCTIONS else vision.find(name)
 
 
-class _Namesake:
+class _EqualToOriginal:
     """A drop-in that equals torch's function too, so that a tensor subclass finds its handler."""
 
     def __init__(self, drop_in: Function) -> None:
@@ -63,18 +63,18 @@ def _drop_in(name: str) -> Function:
             if isinstance(x, DeviceTensor):
                 return ours(*args, **kwargs)
             if has_torch_function_unary(x) and not inside_compiled_subclass():
-                return handed_on(x, args, kwargs)
+                return to_subclass(x, args, kwargs)
         try:
             results = ours(*args, **kwargs)
         except (ArgumentError, TypeError) as refusal:
             return left_to_torch(refusal, args, kwargs)
         return formatted(x, results, args, kwargs)
 
-    def handed_on(x: Any, args: tuple, kwargs: dict) -> Any:
+    def to_subclass(x: Any, args: tuple, kwargs: dict) -> Any:
         if is_dynamo_compiling():
             return handle_torch_function(drop_in, (x,), *args, **kwargs)
         if not isinstance(x, torch.fx.Proxy):
-            return handle_torch_function(_Namesake(drop_in), (x,), *args, **kwargs)
+            return handle_torch_function(_EqualToOriginal(drop_in), (x,), *args, **kwargs)
         # fx quantization knows a node by its function, so the graph must be the one torch makes.
         keywords = torchs_keywords(options, args, kwargs)
         if name in TORCH_FUNCTIONS and keywords is not None:

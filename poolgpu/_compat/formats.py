@@ -22,13 +22,13 @@ from poolgpu._platform.recorders import exporting
 from poolgpu._platform.torch_private import is_tracing
 from poolgpu._publish.functions import rank_in
 
-_AS_OURS = (
+_SAME_RULE = (
     *("avg_pool1d", "avg_pool2d", "max_pool2d"),
     *("adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d"),
 )
 """The kernels that choose the format as poolgpu does."""
-_ANYWHERE = (*_AS_OURS, "max_pool1d", "max_pool3d")
-_KEEPERS = {
+_ANYWHERE = (*_SAME_RULE, "max_pool1d", "max_pool3d")
+_KEEP_CHANNELS_LAST = {
     "cpu": (*_ANYWHERE, "max_unpool2d"),
     "cuda": _ANYWHERE,
     "mps": (*_ANYWHERE, "max_unpool2d", "max_unpool3d", "avg_pool3d"),
@@ -45,30 +45,32 @@ def formatter(name: str) -> Callable[[Tensor, Any, tuple, dict], Any]:
     It takes the call's input, its results and its arguments.
     """
     rank, kernel = rank_in(name) or 2, name.removesuffix("_with_indices")
-    is_as_ours = kernel in _AS_OURS
+    has_same_rule = kernel in _SAME_RULE
 
     def wants_channels_last(x: Tensor, y: Tensor, has_indices: bool, p: Any) -> bool:
-        device = "cpu" if x.is_cpu or x.device.type not in _KEEPERS else x.device.type
-        finds, outs = rank == 1 and (has_indices or _trains(x)), _sizes(y)
+        device = "cpu" if x.is_cpu or x.device.type not in _KEEP_CHANNELS_LAST else x.device.type
+        has_winners, outs = rank == 1 and (has_indices or _trains(x)), _sizes(y)
         if kernel == "adaptive_avg_pool3d" and outs[-3:] == [1, 1, 1]:
             return is_channels_last(x, _sizes(x), 3)  # torch takes a mean, and restrides it.
         if kernel == "max_unpool1d":
-            return _sizes(x)[-2] == 1 and _keeps("max_unpool2d", x.unsqueeze(-1), 2, device, finds)
+            return _sizes(x)[-2] == 1 and _keeps(
+                "max_unpool2d", x.unsqueeze(-1), 2, device, has_winners
+            )
         if not kernel.startswith("lp_"):
-            return _keeps(kernel, x, rank, device, finds)
+            return _keeps(kernel, x, rank, device, has_winners)
         # torch pools between elementwise ops, which make contiguous whatever can count as that.
         power = p if isinstance(p, float) and _LP_USES_MAX else 1.0
-        is_both = outs[-rank - 1] == 1 or outs[-rank:] == [1] * rank
-        if x.is_contiguous() or (is_both and power != math.inf):
+        fits_both_formats = outs[-rank - 1] == 1 or outs[-rank:] == [1] * rank
+        if x.is_contiguous() or (fits_both_formats and power != math.inf):
             return False
         pooling = "max" if abs(power) == math.inf else "avg"
-        return _keeps(f"{pooling}_pool{rank}d", _like_powers(x), rank, device, finds)
+        return _keeps(f"{pooling}_pool{rank}d", _after_elementwise(x), rank, device, has_winners)
 
     def needs_no_work(x: Tensor, results: Any) -> bool:
         """A quick test for the usual calls."""
         if x.is_contiguous() and x.stride(-rank - 1) > 1:
             return True
-        is_alike = is_as_ours or (kernel == "lp_pool2d" and not results.is_contiguous())
+        is_alike = has_same_rule or (kernel == "lp_pool2d" and not results.is_contiguous())
         return is_alike and is_channels_last(x, x.shape, rank)
 
     def formatted(x: Tensor, results: Any, args: tuple, kwargs: dict) -> Any:
@@ -107,7 +109,7 @@ def _trains(x: Tensor) -> bool:
     return x.requires_grad and torch.is_grad_enabled() if is_compiling() else differentiated(x)
 
 
-def _like_powers(x: Tensor) -> Tensor:
+def _after_elementwise(x: Tensor) -> Tensor:
     """A tensor with the strides that an elementwise op gives to `x`, which is not contiguous."""
     if _is_recording():
         return x
@@ -122,7 +124,7 @@ def _like_powers(x: Tensor) -> Tensor:
 
 def _keeps(kernel: str, x: Tensor, rank: int, device: str, finds_indices: bool) -> bool:
     """Whether torch's `kernel` puts the channels of its result innermost."""
-    if kernel not in _KEEPERS[device]:
+    if kernel not in _KEEP_CHANNELS_LAST[device]:
         return False
     if kernel == "max_pool1d" and device == "cpu" and not finds_indices:
         return False  # That call has a kernel of its own.

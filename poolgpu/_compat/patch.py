@@ -24,7 +24,7 @@ _replaced: dict[str, Callable[..., Any]] = {}
 
 
 def _swap_in_torchvision(is_ours: bool) -> None:
-    """Gives ours, or its own, to each of torchvision's modules that holds one of the functions."""
+    """Puts our RoI functions, or torchvision's own, in each of its modules that imports them."""
     for name in vision.FUNCTIONS:
         if (theirs := vision.find(name)) is None:
             continue

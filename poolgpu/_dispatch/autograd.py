@@ -15,7 +15,7 @@ from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from poolgpu._dispatch import custom_op, profiler, routing
-from poolgpu._ops.op import Op, Operands, unpacked
+from poolgpu._ops.op import Op, Operands, Results, unpacked
 from poolgpu._ops.records import flatten
 from poolgpu._platform.torch_private import (
     forward_mode,
@@ -41,7 +41,7 @@ def differentiated(*operands: Tensor | None) -> bool:
     return False
 
 
-def run(backend: str, op: Op, *operands: Tensor | None) -> Any:
+def run(backend: str, op: Op, *operands: Tensor | None) -> Results:
     """Runs one op, and records its derivative if that is wanted."""
     if is_dynamo_compiling():  # An eager backward that compiled code started.
         return _run_untraced(backend, op, *operands)
@@ -57,7 +57,8 @@ def run(backend: str, op: Op, *operands: Tensor | None) -> Any:
 _run_untraced = untraced(run)
 
 
-def _compute(backend: str, op: Op, operands: Operands) -> Any:
+def _compute(backend: str, op: Op, operands: Operands) -> Results:
+    """Goes straight to an engine, unless a tensor or a mode must see the custom op."""
     for operand in operands:
         if operand is not None and needs_dispatcher(operand):
             return custom_op.run(backend, op, *operands)
@@ -69,10 +70,10 @@ def _compute(backend: str, op: Op, operands: Operands) -> Any:
 # The autograd functions
 
 
-def _remember(ctx: Any, backend: str, op: Op, operands: Operands, results: Operands) -> None:
+def _save(ctx: Any, backend: str, op: Op, operands: Operands, results: Operands) -> None:
     ctx.backend, ctx.op, ctx.result_count = backend, op, len(results)
     ctx.function = profiler.thread.function
-    if len(results) > 2:  # Only the first has derivatives, and a second is never a float.
+    if len(results) > 2:  # Only the first has a derivative, but later ones may be floats.
         ctx.mark_non_differentiable(*results[1:])
     saved = op.saves(operands, results)
     ctx.save_for_backward(*saved)
@@ -98,16 +99,16 @@ def _gradients(ctx: Any, needs: Sequence[bool], grad: Tensor | None) -> tuple[Te
 
 
 class _Pooling(torch.autograd.Function):
-    """Has no `setup_context`, with which `apply` would inspect a signature on every call."""
+    """For plain autograd. It has no `setup_context`, which would make `apply` much slower."""
 
     @staticmethod
-    def forward(ctx: Any, backend: str, op: Op, *operands: Tensor | None) -> Any:
+    def forward(ctx: Any, backend: str, op: Op, *operands: Tensor | None) -> Results:
         results = _compute(backend, op, operands)
-        _remember(ctx, backend, op, operands, unpacked(results))
+        _save(ctx, backend, op, operands, unpacked(results))
         return results
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor | None) -> Any:
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
         return None, None, *_gradients(ctx, ctx.needs_input_grad[2:], grads[0])
 
     @staticmethod
@@ -121,21 +122,20 @@ class _Pooling(torch.autograd.Function):
 
 
 class _Transformable(_Pooling):
-    """The form that `torch.func` asks for."""
+    """For `torch.func`, which needs `setup_context` and `vmap`."""
 
     @staticmethod
-    def forward(backend: str, op: Op, *operands: Tensor | None) -> Any:  # type: ignore[override]
+    def forward(backend: str, op: Op, *operands: Tensor | None) -> Results:  # type: ignore[override]
         return _compute(backend, op, operands)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: Operands, output: Any) -> None:
-        _remember(ctx, inputs[0], inputs[1], inputs[2:], unpacked(output))
+    def setup_context(ctx: Any, inputs: Operands, output: Results) -> None:
+        _save(ctx, inputs[0], inputs[1], inputs[2:], unpacked(output))
 
     @staticmethod
     def vmap(info: Any, dims: Sequence[int | None], backend: str, op: Op, *operands: Any) -> Any:
         """The batch becomes one more plane dimension, the first."""
-        rank = operands[0].dim() - (dims[2] is not None)
-        broadcast_ranks = {"mask": rank, "exponent": rank - len(op.window.axes)}
+        broadcast_ranks = op.broadcast_ranks(operands[0].dim() - (dims[2] is not None))
         moved = []
         for role, x, dim in zip(op.operands, operands, dims[2:], strict=True):
             if dim is not None:
@@ -150,6 +150,6 @@ class _Transformable(_Pooling):
 torch.library.register_autograd(
     custom_op.POOL,
     lambda ctx, grad, *_: _gradients(ctx, ctx.needs_input_grad, grad),
-    setup_context=lambda ctx, inputs, output: _remember(ctx, *custom_op.decoded(inputs), output),
+    setup_context=lambda ctx, inputs, output: _save(ctx, *custom_op.decoded(inputs), output),
     lib=custom_op.LIBRARY,
 )

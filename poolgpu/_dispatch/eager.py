@@ -1,16 +1,15 @@
 """The steps of a user's call. torch.compile takes them too, on fake tensors, and not in Dynamo."""
 
 from functools import partial
-from typing import Any
 
 from poolgpu._dispatch import autocast, autograd, profiler, routing, sharded
 from poolgpu._export import lower
-from poolgpu._ops.op import Op, Operands, Run
+from poolgpu._ops.op import Op, Operands, Results, Run
 from poolgpu._platform.recorders import exporting
 from poolgpu._platform.torch_private import is_profiling
 
 
-def call(backend: str, op: Op, operands: Operands) -> Any:
+def call(backend: str, op: Op, operands: Operands) -> Results:
     x, is_differentiated = operands[0], autograd.differentiated(*operands)
     if autocast.widens(op, x):
         operands = (x := x.float(), *operands[1:])
@@ -25,7 +24,7 @@ def call(backend: str, op: Op, operands: Operands) -> Any:
     return carry_out(partial(autograd.run, backend), op, operands, is_differentiated)
 
 
-def carry_out(run: Run, op: Op, operands: Operands, is_differentiated: bool) -> Any:
+def carry_out(run: Run, op: Op, operands: Operands, is_differentiated: bool) -> Results:
     """What the user gets from `op`, for which `run` may have to run several ops."""
     op, operands = op.prepare(run, operands, is_differentiated)
     return op.finish(run, operands, run(op, *operands))

@@ -3,15 +3,14 @@
 Importing this imports the compiler, which takes seconds.
 """
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from poolgpu._dispatch import eager
+from poolgpu._ops.op import Results
 from poolgpu._ops.records import unflatten
 
 
 @torch.compiler.allow_in_graph
-def call(backend: str, flat_op: tuple, *operands: Tensor | None) -> Any:
+def call(backend: str, flat_op: tuple, *operands: Tensor | None) -> Results:
     return eager.call(backend, unflatten(flat_op), operands)

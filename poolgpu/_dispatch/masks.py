@@ -15,11 +15,11 @@ from poolgpu._platform.torch_private import needs_dispatcher
 
 
 def checked(mask: Tensor) -> Tensor:
-    """What an op takes for the float `mask`. No derivative passes through it."""
+    """Checks a float `mask`, and returns the mask to give the op, which has no derivative."""
     mask = mask.detach()
     if mask.is_meta or exporting():  # An export records a guard of its own.
         return mask
-    # Of a tensor that it has computed, torch.compile knows the class but not the attributes.
+    # torch.compile cannot look up attributes on an intermediate tensor, so this asks its class.
     is_compiled, is_distributed = is_dynamo_compiling(), sharded.is_distributed(type(mask))
     if not (is_compiled or is_distributed or needs_dispatcher(mask)):
         _check(mask, is_compiled)
@@ -32,7 +32,7 @@ def checked(mask: Tensor) -> Tensor:
 
 
 def _stray_of_each_rank(mask: Any) -> Tensor:
-    """A value from each rank, which is 0 if its cells are valid. So all ranks refuse together."""
+    """Gathers a bad value, or else 0, from each rank, so that all ranks raise together."""
     from torch.distributed.tensor import DTensor, Replicate, Shard
 
     mesh = mask.device_mesh
@@ -63,19 +63,21 @@ _LIBRARY.define("check_mask(Tensor mask, bool is_compiled) -> Tensor")
 _CHECK = torch.ops.poolgpu.check_mask.default
 
 
-def _true(mask: Tensor, is_compiled: bool) -> Tensor:
+def _passed(mask: Tensor, is_compiled: bool) -> Tensor:
     return mask.new_ones((), dtype=torch.bool)
 
 
 def _real(mask: Tensor, is_compiled: bool) -> Tensor:
     _check(mask, is_compiled)
-    return _true(mask, is_compiled)
+    return _passed(mask, is_compiled)
 
 
-def _batched(info: Any, dims: Sequence[int | None], mask: Tensor, is_compiled: bool) -> Any:
+def _batched(
+    info: object, dims: Sequence[int | None], mask: Tensor, is_compiled: bool
+) -> tuple[Tensor, None]:
     return _CHECK(mask, is_compiled), None
 
 
 _LIBRARY.impl("check_mask", _real, "CompositeExplicitAutograd")
-torch.library.register_fake(_CHECK, _true, lib=_LIBRARY)
+torch.library.register_fake(_CHECK, _passed, lib=_LIBRARY)
 torch.library.register_vmap(_CHECK, _batched, lib=_LIBRARY)

@@ -1,4 +1,4 @@
-"""The events that `torch.profiler` shows. Callers ask `is_profiling` first, so these cost nothing.
+"""The events that `torch.profiler` shows. Callers come here only while the profiler is on.
 
 A call is `poolgpu::max_pool2d`, and its backward `poolgpu::max_pool2d_backward`. Inside either,
 each op that an engine runs has that name again with the engine's: `poolgpu::max_pool2d[webgpu]`.
@@ -7,13 +7,12 @@ each op that an engine runs has that name again with the engine's: `poolgpu::max
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from poolgpu._ops.op import Op, unpacked
+from poolgpu._ops.op import Op, Results, unpacked
 from poolgpu._platform.torch_private import is_profiling, profiler_event
 
 
@@ -27,7 +26,7 @@ thread = _Thread()
 
 @contextlib.contextmanager
 def calling(function: str | None) -> Iterator[None]:
-    """The event of a call. One that another call makes is a part of that, and has none."""
+    """Records the event of a public call. A call that is nested in another records none."""
     if function is None or thread.function is not None:
         yield
         return
@@ -44,16 +43,16 @@ def backward_of(function: str | None) -> str | None:
 
 
 def on_engine(engine: str, op: Op) -> contextlib.AbstractContextManager:
-    """The event of an engine's work.
+    """Records the event of an engine's work.
 
-    It takes the op's name where the call's is unknown: in a compiled graph, and in the backward of
-    a call that was made before the profiler started.
+    The public call's name is unknown in a compiled graph, and in the backward of a call that was
+    made before the profiler started. There the event is named after the op's class.
     """
     return profiler_event(f"poolgpu::{thread.function or type(op).__name__}[{engine}]")
 
 
-def shortcut(engine: str, pool: Callable[[Tensor], Any], op: Op, x: Tensor) -> Any:
-    """`pool(x)`, which is a chain of torch's own ops under torch's own autograd."""
+def shortcut(engine: str, pool: Callable[[Tensor], Results], op: Op, x: Tensor) -> Results:
+    """Runs an engine's shortcut `pool`, and names the backward nodes that torch made for it."""
     with on_engine(engine, op):
         results = pool(x)
     node = unpacked(results)[0].grad_fn
@@ -64,18 +63,18 @@ def shortcut(engine: str, pool: Callable[[Tensor], Any], op: Op, x: Tensor) -> A
 
 
 def _name_node(node: torch.autograd.graph.Node, engine: str, function: str | None, op: Op) -> None:
-    """Hooks put the events around the node, so that a profile measures what runs without one."""
+    """Wraps `node` in our events by hooks, which leaves the graph as it is without a profiler."""
     events = []
 
-    def begin(*_: Any) -> None:
+    def begin(*_: object) -> None:
         if not is_dynamo_compiling() and is_profiling():
-            # Not `calling`: if the node raises, `end` never runs to take the thread's name back.
+            # `calling` would leave the thread's name set if the node raised, as `end` is skipped.
             name = f"poolgpu::{function or type(op).__name__}"
             for each in name, f"{name}[{engine}]":
                 events.append(profiler_event(each))
                 events[-1].__enter__()
 
-    def end(*_: Any) -> None:
+    def end(*_: object) -> None:
         while events:
             events.pop().__exit__(None, None, None)
 

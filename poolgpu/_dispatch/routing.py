@@ -45,7 +45,7 @@ def run(backend: str, op: Op, operands: Operands) -> Results:
         return _run_on(registry.by_name()[backend], op, operands)
     try:
         x = operands[0]
-        engine = route(_engines_of(x), op, x.shape, x.dtype).engine
+        engine = route(engines_of(x), op, x.shape, x.dtype).engine
         if engine is not registry.FALLBACK:
             return _run_on(engine, op, operands)
     except (DeviceError, TooLargeError) as error:
@@ -64,17 +64,15 @@ def first_engine(backend: str, op: Op, x: Tensor) -> Engine:
     """The forced engine, or else the first that can take `op`. Sizes may be symbolic."""
     if backend != "auto":
         return registry.by_name()[backend]
-    for engine in _engines_of(x):
+    for engine in engines_of(x):
         if engine.refusal(op, x.dtype) is None:
             return engine
     return registry.FALLBACK
 
 
-def _engines_of(x: Tensor) -> tuple[Engine, ...]:
-    return engines_on("cpu" if x.is_cpu else x.device.type)  # `is_cpu` is the quicker to read.
-
-
-def engines_on(device_type: str) -> tuple[Engine, ...]:
+def engines_of(x: Tensor) -> tuple[Engine, ...]:
+    """The engines of the tensor's device. A meta tensor stands for one on the CPU."""
+    device_type = "cpu" if x.is_cpu or x.is_meta else x.device.type
     return registry.ENGINES.get(device_type) or (registry.FALLBACK,)
 
 

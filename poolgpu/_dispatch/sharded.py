@@ -4,19 +4,22 @@
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
-from poolgpu._ops.op import Op, Operands, packed, unpacked
+from poolgpu._ops.op import Op, Operands, Results, packed, unpacked
 from poolgpu._ops.tensors import result_strides
+
+if TYPE_CHECKING:
+    from torch.distributed.tensor import DeviceMesh, Placement
 
 
 def is_distributed(x: object) -> bool:
     return hasattr(x, "full_tensor")
 
 
-def mesh_of(operands: Operands) -> Any:
+def mesh_of(operands: Operands) -> "DeviceMesh | None":
     """The device mesh of the first `DTensor` among `operands`, or None if there is none."""
     for operand in operands:
         if operand is not None and is_distributed(operand):
@@ -36,13 +39,15 @@ def flattened(x: Any, dim: int) -> Tensor:
     return x.flatten(dim)
 
 
-def _sharded_before(placements: Sequence[Any], dim: int) -> list[Any]:
+def _sharded_before(placements: Sequence["Placement"], dim: int) -> list["Placement"]:
     from torch.distributed.tensor import Replicate, Shard
 
     return [p if type(p) is Shard and p.dim < dim else Replicate() for p in placements]
 
 
-def call(local_call: Callable[[Op, Operands], Any], mesh: Any, op: Op, operands: Operands) -> Any:
+def call(
+    local_call: Callable[[Op, Operands], Results], mesh: "DeviceMesh", op: Op, operands: Operands
+) -> Results:
     """The results, sharded on the planes as the input is, and otherwise replicated.
 
     A sharded pooled axis is gathered first, and a partial sum is added up. An operand that is a
@@ -59,7 +64,7 @@ def call(local_call: Callable[[Op, Operands], Any], mesh: Any, op: Op, operands:
     placements = [Replicate()] * mesh.ndim if counts_planes else kept
 
     shards = [
-        None if each is None else _shard(role, each, x, rank, mesh, placements)
+        None if each is None else _shard(op, role, each, x, mesh, placements)
         for role, each in zip(op.operands, operands, strict=True)
     ]
     shape = type(planes)((*planes, *op.sizes))
@@ -72,26 +77,30 @@ def call(local_call: Callable[[Op, Operands], Any], mesh: Any, op: Op, operands:
 
 
 def _shard(
-    role: str, operand: Tensor, x: Tensor, rank: int, mesh: Any, placements: Sequence[Any]
+    op: Op,
+    role: str,
+    operand: Tensor,
+    x: Tensor,
+    mesh: "DeviceMesh",
+    placements: Sequence["Placement"],
 ) -> Tensor:
     """This rank's part of `operand`, where the input `x` has those `placements`."""
     from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
     if role == "starts" and not isinstance(operand, DTensor):
         # Each rank drew random windows of its own. They all take the first rank's.
-        operand = operand * (not any(mesh.get_coordinate()))
+        operand = operand * (not any(mesh.get_coordinate() or ()))
         operand = DTensor.from_local(operand, mesh, [Partial()] * mesh.ndim)
         operand = operand.redistribute(mesh, [Replicate()] * mesh.ndim)
     if not isinstance(operand, DTensor):
         operand = DTensor.from_local(operand, mesh, [Replicate()] * mesh.ndim)
 
-    broadcast_ranks = {"mask": x.dim(), "exponent": x.dim() - rank}
-    missing = broadcast_ranks.get(role, operand.dim()) - operand.dim()
-    own: list[Any] = []
-    of_gradient: list[Any] = []
+    missing = op.broadcast_ranks(x.dim()).get(role, operand.dim()) - operand.dim()
+    own: list[Placement] = []
+    of_gradient: list[Placement] = []
     for placement in placements:
-        dim = placement.dim - missing if placement.is_shard() else -1
-        is_cut = dim >= 0 and operand.shape[dim] == x.shape[placement.dim]
+        dim = placement.dim - missing if isinstance(placement, Shard) else -1
+        is_cut = dim >= 0 and operand.shape[dim] == x.shape[dim + missing]
         own.append(Shard(dim) if is_cut else Replicate())
         # An operand that serves the planes of several ranks gets a share of its gradient from each.
         of_gradient.append(Partial() if placement.is_shard() and not is_cut else own[-1])

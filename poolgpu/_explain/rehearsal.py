@@ -39,10 +39,8 @@ def rehearse(
     if not (outputs and ops):
         return None, results
 
-    # A meta tensor stands for one on the CPU.
-    device = input.device.type if isinstance(input, Tensor) and not input.is_meta else "cpu"
     is_forced = is_resident or backend.current() != "auto"
-    taken, reports = _route(ops[0], device, is_resident), {}
+    taken, reports = _route(ops[0], input if isinstance(input, Tensor) else meta, is_resident), {}
     for engine in registry.by_name().values():
         try:
             reports[engine] = engine.explain(ops, meta, outputs, is_resident)
@@ -60,7 +58,7 @@ def rehearse(
     return Explanation(outputs[0].shape, name, shaders, workspace, tuple(lines), kept), results
 
 
-def _route(first: OpCall, device_type: str, is_resident: bool) -> Route:
+def _route(first: OpCall, input: Tensor, is_resident: bool) -> Route:
     """A call's route is that of its `first` op."""
     if is_resident:
         return Route(registry.RESIDENT, "a DeviceTensor stays on the adapter")
@@ -68,7 +66,7 @@ def _route(first: OpCall, device_type: str, is_resident: bool) -> Route:
         return Route(registry.by_name()[name], "that is the backend in force")
     op, (x, *_) = first
     try:
-        return routing.route(routing.engines_on(device_type), op, x.shape, x.dtype)
+        return routing.route(routing.engines_of(input), op, x.shape, x.dtype)
     except DeviceError as error:
         return Route(registry.FALLBACK, str(error))
 

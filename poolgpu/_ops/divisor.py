@@ -29,7 +29,7 @@ def counted_cells(window: Window, axis: Axis, divisor: Divisor) -> tuple[int, in
 
 
 def common_divisor(window: Window, divisor: Divisor, outs: Sequence[range] = ()) -> int | None:
-    """The divisor where there is no mask, if it is plain that all windows, or `outs`, share it."""
+    """The divisor that all windows, or those of `outs`, share without a mask. None if unsure."""
     if not isinstance(divisor, str):
         return divisor
     window = window.trimmed() if window.placement == "adaptive" else window
@@ -74,7 +74,7 @@ def divisors(
 def _counted_taps(
     window: Window, axis: Axis, divisor: Divisor, outs: range, device: torch.device
 ) -> list[Tensor]:
-    """For some sliding windows: the first tap that `divisor` counts, and the end of those."""
+    """The start and the end of the taps that `divisor` counts, for each window of `outs`."""
     first, stop = (o * axis.stride - axis.begin for o in (outs.start, outs.stop))
     start, step = torch.arange(first, stop, axis.stride, device=device), axis.dilation
     cells = [end + step - 1 - start for end in counted_cells(window, axis, divisor)]

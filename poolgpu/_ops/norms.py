@@ -23,9 +23,10 @@ from poolgpu._ops.tensors import along, working_dtype
 NORM = Reducer("norm", state_values=2)
 WEIGHTED = Reducer("weighted", state_values=2, is_linear=True)
 
+Sign = Literal["plain", "even", "odd"]
 Side = Literal["of_input", "of_output"]
 _SIDES: tuple[Side, Side] = ("of_input", "of_output")
-_SIGN_OF_SLOPE: dict[str, Any] = {"plain": "plain", "even": "odd", "odd": "even"}
+_SIGN_OF_SLOPE: dict[Sign, Sign] = {"plain": "plain", "even": "odd", "odd": "even"}
 MAX_POWER = 1e30
 """Above this and below its inverse, a norm no longer depends on the size of its power."""
 _POWER_LIMITS = {torch.float32: (1e-3, 1e4), torch.float64: (1e-11, 1e12)}
@@ -46,7 +47,7 @@ class Power(NamedTuple):
 
     slope: int
     shift: int
-    sign: Literal["plain", "even", "odd"] = "plain"
+    sign: Sign = "plain"
     logs: int = 0
     floor: float | None = None
     gated: bool = False
@@ -62,7 +63,8 @@ def checked_exponent(
 ) -> Tensor | None:
     """Refuses a power with which `op` would give a wrong result in `dtype`. Engines call it.
 
-    An `exponent` that is not on the host is not read. Such a power becomes NaN in it.
+    Reading an `exponent` on an accelerator would make the host wait, so there a bad power becomes
+    NaN in the tensor that is returned.
     """
     least, most = _POWER_LIMITS[working_dtype(dtype)]
     if isinstance(op, Norm):
@@ -132,7 +134,7 @@ class Norm(Op):
     def prepare(self, run: Run, operands: Operands, is_differentiated: bool) -> OpCall:
         return replace(self, is_precise=True) if is_differentiated else self, operands
 
-    def finish(self, run: Run, operands: Operands, results: Any) -> Any:
+    def finish(self, run: Run, operands: Operands, results: Any) -> Tensor:
         return results.to(operands[0].dtype, copy=True) if self.is_precise else results
 
     def saves(self, operands: Operands, results: Operands) -> Operands:
@@ -161,7 +163,7 @@ class Norm(Op):
         return "pow.Tensor_Scalar", self.window.aten_name("avg")
 
     def _without_short_windows(self, run: Run, saved: Operands) -> Operands:
-        """Their norm becomes 0, which has no gradient, and cells that only they hold are masked."""
+        """Cuts windows below `min_count` out of backward: zeroes their norms, masks their cells."""
         if self.min_count == 1:
             return saved
         (x, y, mask, exponent), window = saved, self.window
@@ -240,7 +242,7 @@ class Weighted(Op):
     def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
         *point, a = saved
         x, y, _, exponent = point
-        # The result times `grad` is a form in one input-shaped and one output-shaped tensor.
+        # The result times `grad` is bilinear in one input-shaped and one output-shaped tensor.
         cells, windows = (grad, a) if self.transposed else (a, grad)
         to_cells, to_windows = replace(self, transposed=True), replace(self, transposed=False)
         grads: list[Tensor | None] = [None] * 5
@@ -273,7 +275,9 @@ class Weighted(Op):
             terms.append(slopes * per_cell(of_exponent, self.window, slopes))
         return _sum(terms).to(self.dtype)
 
-    def _with(self, run: Run, side: Side, power: Power, point: Operands, a: Any) -> Tensor:
+    def _with(
+        self, run: Run, side: Side, power: Power, point: Operands, a: Tensor | None
+    ) -> Tensor:
         """Applies this map with `power` on one side, in the dtype of the norm."""
         changes: dict[str, Any] = {side: power, "dtype": point[1].dtype}
         return run(replace(self, **changes), *point, a)

@@ -37,6 +37,7 @@ T = TypeVar("T")
 class Op:
     """A subclass is a frozen dataclass, and states each derivative as other ops.
 
+    The *planes* are the dimensions before the pooled axes, such as the batch and the channels.
     "Input-shaped" means `(*planes, *window.sizes)`, and "output-shaped" `(*planes, *window.outs)`.
     Operands may have any strides. A `mask` has any real dtype and broadcasts to the input's shape.
     An `exponent` broadcasts to the planes. Results are new tensors, never views.
@@ -63,12 +64,12 @@ class Op:
         """What an engine runs for a user's call. It may keep more than this op, for backward."""
         return self, operands
 
-    def finish(self, run: Run, operands: Operands, results: Any) -> Any:
+    def finish(self, run: Run, operands: Operands, results: Any) -> Results:
         """What the user gets from the `results` of a prepared op."""
         return results
 
     def check(self, operands: Operands, bounds: Bounds) -> None:
-        """Refuses operands for their values. Engines call it, as only they are sure to have any."""
+        """Refuses operands with bad values. Engines call it, since only they get real tensors."""
 
     def saves(self, operands: Operands, results: Operands) -> Operands:
         """The tensors that `backward` and `jvp` get as `saved`.
@@ -89,9 +90,13 @@ class Op:
         """The first result's tangent, for forward-mode autograd."""
         raise NotImplementedError(f"{type(self).__name__} has no forward-mode derivative")
 
-    def batched(self, run: Run, operands: Operands) -> Any:
+    def batched(self, run: Run, operands: Operands) -> Results:
         """The results for operands whose first plane dimension is `vmap`'s."""
         return run(self, *operands)
+
+    def broadcast_ranks(self, rank: int) -> dict[str, int]:
+        """The rank that each broadcasting operand stands for, beside an input of that `rank`."""
+        return {"mask": rank, "exponent": rank - len(self.window.axes)}
 
     def aten_names(self) -> tuple[str, ...]:
         """The ops that torch would compute this with. Autocast treats it as it treats them."""
@@ -107,7 +112,7 @@ class Op:
         return [new_result(x, self.window, self.sizes, dtype) for dtype in self.dtypes(x.dtype)]
 
     def trivial_results(self, x: Tensor) -> list[Tensor]:
-        """The results if there is no cell or no window, and otherwise none."""
+        """The results of a call with no cell or no window. For any other call, an empty list."""
         if x.numel() and all(self.window.outs) and all(self.window.sizes):
             return []
         return [result.fill_(self.initial) for result in self.new_results(x)]

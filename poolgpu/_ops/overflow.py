@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import TypeGuard
+from typing import NamedTuple, TypeGuard
 
 import torch
 from torch import Tensor
@@ -38,13 +38,21 @@ def headroom(op: Op) -> float:
     return 2.0 ** (terms - 1).bit_length()
 
 
-def guarded(
-    run: Run, op: Sum, y: Tensor, x: Tensor, mask: Tensor | None, reading: Reading | None
-) -> Tensor:
-    """`y`, which `run` gave for the average `op`, with each overflow made good.
+class Attempts(NamedTuple):
+    """The ways in which an engine can compute one average."""
 
-    Where the host may read the tensors, it sees that most calls need no second try. `reading` gives
-    the context in which it reads so many bytes.
+    plain: Callable[[], Tensor]
+    scaled: Callable[[], Tensor]
+    """For floats: from cells divided by the `headroom`."""
+    in_halves: Callable[[], Tensor]
+    """For integers: from their `halves`."""
+
+
+def guard(op: Op, x: Tensor, attempts: Attempts, reading: Reading | None) -> Tensor:
+    """The average `op` of `x`, right even where its plain sum overflows.
+
+    If the host may read the tensors, it finds that most calls need only the plain attempt. Then
+    `reading(nbytes)` is the context in which it reads, and otherwise `reading` is None.
     """
 
     def has_room() -> bool:
@@ -54,17 +62,27 @@ def guarded(
             return is_safe(op, magnitude(x), x.dtype)
 
     if not x.is_floating_point():
-        return y if has_room() else y.copy_(_in_halves(run, op, x, mask))
+        return attempts.plain() if has_room() else attempts.in_halves()
+    y = attempts.plain()
     if reading is not None and y.numel() <= x.numel():
         with reading(y.nbytes):
             if looks_finite(y):
                 return y
-    if has_room():
-        return y
-    room = headroom(op)
-    window = op.window._replace(padding_value=op.window.padding_value / room)
-    scaled = run(replace(op, window=window), x * (1 / room), mask).mul_(room)
-    return torch.where(y.abs() < math.inf, y, scaled, out=y)
+    return y if has_room() else torch.where(y.abs() < math.inf, y, attempts.scaled(), out=y)
+
+
+def guarded(
+    run: Run, op: Sum, y: Tensor, x: Tensor, mask: Tensor | None, reading: Reading | None
+) -> Tensor:
+    """`guard` for an average of windows, whose plain attempt `y` has come from `run`."""
+
+    def scaled() -> Tensor:
+        room = headroom(op)
+        window = op.window._replace(padding_value=op.window.padding_value / room)
+        return run(replace(op, window=window), x * (1 / room), mask).mul_(room)
+
+    attempts = Attempts(lambda: y, scaled, lambda: y.copy_(_in_halves(run, op, x, mask)))
+    return guard(op, x, attempts, reading)
 
 
 def is_safe(op: Op, magnitude: float, dtype: torch.dtype) -> bool:
@@ -124,7 +142,8 @@ def looks_finite(y: Tensor) -> bool:
     nbytes, size = y.nbytes, y.itemsize
     if not (0 < nbytes <= _FEW_BYTES and y.is_cpu):
         return math.isfinite(y.sum().item())
-    # A tiny call has no time for a further op. Each number's top byte has 7 bits of its exponent.
+    # For a tiny result, reading its bytes is quicker than any op. A number's top byte holds its
+    # sign and 7 bits of its exponent, and those are all ones in an infinity or a NaN.
     tops = ctypes.string_at(y.data_ptr(), nbytes)[
         size - 1 if sys.byteorder == "little" else 0 :: size
     ]

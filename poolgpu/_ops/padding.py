@@ -74,7 +74,7 @@ class Border(NamedTuple):
         return range(self.first, self.first + (self.copies - 1) * self.period + len(self.cells))
 
     def stacked(self, rows: Tensor) -> Tensor:
-        """Given a row for each of the `places`: a row for each of the `cells`, in each copy."""
+        """Regroups `rows`, one for each of the `places`, into the shape `(copies, cells, ...)`."""
         shape = self.copies, len(self.cells), *rows.shape[1:]
         copies = rows.as_strided(shape, (self.period * rows.stride(0), *rows.stride()))
         return copies.flip(1) if self.is_mirrored else copies
@@ -100,7 +100,7 @@ def borders(axis: Axis, mode: PaddingMode | None, cells: range) -> list[Border]:
 
 
 def _repeated(run: Border, period: int, side: range) -> Iterator[Border]:
-    """The copies of `run` that lie in `side`: the whole ones as one, and a part at either end."""
+    """The copies of `run` in `side`: one `Border` for the whole ones, one for each cut one."""
     count = len(run.cells)
     if not (count and side):
         return

@@ -25,36 +25,36 @@ def nan_or_zero(dtype: torch.dtype) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Reducer:
-    """How a window's cells become one result. It stands beside the `Op` that uses it."""
+    """How a window's cells become one result. Each is defined in the file of its `Op`."""
 
     name: str
     _: KW_ONLY
     dtypes: tuple[torch.dtype, ...] = FLOATS
-    """The inputs that it takes."""
+    """The dtypes of input that it takes."""
     empty: Callable[[torch.dtype], float] = lambda dtype: 0
     """The result of a window with no cell. For a `Reduce`, it is also the identity."""
     combine: Callable[[Tensor, Tensor], Tensor] | None = None
-    """For a `Reduce`, its form in tensor ops: an elementwise op such as `torch.add`."""
+    """For a `Reduce`: the elementwise op that joins two partial results, such as `torch.add`."""
     fold: Callable[[Tensor, int], Tensor] | None = None
-    """The same as a reduction of one dimension, such as `torch.sum`."""
+    """For a `Reduce`: the op that reduces one whole dimension, such as `torch.sum`."""
 
     shader: str = ""
     """Its file in `shaders/reducers`, if that is not called after it."""
     integer_shader: str = ""
     """The same for integer inputs, if they need another file."""
     state_values: int = 1
-    """How many values, each as wide as a cell but at least 32 bits, a partial result holds."""
+    """The size of a partial result, in values as wide as a cell but of at least 32 bits."""
 
     is_associative: bool = True
-    """Whether a window may be reduced in parts, which most shader variants do."""
+    """Whether a window may be reduced in parts, such as one axis at a time."""
     is_linear: bool = False
     """Whether it is a weighted sum of the cells, so that a cell of 0 changes nothing."""
     picks_cell: bool = False
     """Whether the result is one of the cells, bit for bit. Ties then make their order matter."""
     prefers_least: bool = False
-    """Of those that pick a cell: whether it is the least and not the greatest."""
+    """If it picks a cell: whether that is the least, and not the greatest."""
     is_absolute: bool = False
-    """Of those that pick a cell: whether it compares and gives absolute values."""
+    """If it picks a cell: whether it compares and returns absolute values."""
 
     @property
     def sorts(self) -> bool:
@@ -62,4 +62,4 @@ class Reducer:
         return self.picks_cell and not self.is_associative
 
     def __post_init__(self) -> None:
-        BY_NAME[self.name] = self
+        BY_NAME[self.name] = self  # A compiled graph holds only the name.

@@ -25,7 +25,7 @@ COUNT = Reducer("count")
 
 @dataclass(frozen=True)
 class Reduce(Op):
-    """Combines the cells of each window that `mask` keeps. Both engines run any subclass.
+    """Combines the cells of each window that `mask` keeps. Each engine runs any subclass.
 
     A subclass has its derivatives, and a `reducer` that is associative and commutative, and has
     `combine` and `fold`.

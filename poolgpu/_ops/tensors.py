@@ -1,4 +1,4 @@
-"""Small helpers on tensors, for both engines."""
+"""Small helpers on tensors, for all engines."""
 
 import math
 from collections.abc import Sequence

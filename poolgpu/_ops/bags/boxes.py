@@ -1,11 +1,13 @@
 """Places windows as the bins of boxes, which are `(image, x1, y1, x2, y2)`.
 
-The window's axes are images to boxes, rows to bins, and columns to bins. A bin is the product of
-two short lists of cells, one along each side. These are found in float64, and held as `Entries`
-whose bags are a box's bins along that side.
+The window has three axes: from images to boxes, from rows to bins, and from columns to bins.
 
-A *tile* is a part of a call: some of its boxes, or some bins of one box. Along a side, its axis has
-`out` bins, and leaves out the box's first `begin` bins and its last `end`.
+A bin is separable: its cells are all pairs of some rows and some columns. A *side* holds those
+lists for one direction, as `Entries` whose bags are the boxes' bins in that direction. `down` is
+the side of the rows, and `across` that of the columns. Sides are computed in float64.
+
+A call whose lists would be too long runs in *tiles*: some of its boxes, or some bins of one box. A
+tile's axis has `out` bins, and leaves out the box's first `begin` bins and its last `end`.
 """
 
 import bisect
@@ -26,7 +28,7 @@ TILE_ENTRIES = 1 << 22
 """About the most entries that may be held at once. A call that would hold more runs in tiles."""
 
 Tile = tuple[tuple[slice, ...], Window]
-"""Its place among the boxes and the bins of the call, and its own window."""
+"""A tile's slices of the call's boxes and bins, and its own window."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Bins(Placement):
         return 2 * ((spans * (axis.out / _all_bins(axis))).clamp(max=axis.size) + axis.out)
 
     def merged(self, side: Entries, cells: int, transposed: bool) -> Entries:
-        """`side`, which has so many `cells`, with each of them once in a bin."""
+        """`side`, with a bin's entries for the same cell added up. Its axis has so many `cells`."""
         return side
 
     def check(self, places: Tensor, window: Window) -> None:
@@ -68,7 +70,7 @@ class Bins(Placement):
             )
 
     def example(self, places: Tensor, window: Window) -> Tensor:
-        """Boxes with two cells to the side of a bin."""
+        """Boxes whose bins are two cells high and wide."""
         _, y, x = window.axes
         box = [0, 0, 0, 2 * x.out / (self.scale or 1), 2 * y.out / (self.scale or 1)]
         return torch.tensor(box, dtype=torch.float64, device="cpu").expand(places.shape)
@@ -81,7 +83,7 @@ class Bins(Placement):
         return _product(down, across, widths, window, ranges)
 
     def tiles(self, places: Tensor, window: Window, transposed: bool) -> Iterator[Tile]:
-        """Halves the boxes, and then the longer side of one box, until `bags` takes little room."""
+        """Halves the list of boxes, and then a single box's bins, until each part is small."""
         if not self._holds_too_much(places, window, transposed):
             yield tuple([slice(axis.begin, axis.begin + axis.out) for axis in window.axes]), window
             return
@@ -96,7 +98,7 @@ class Bins(Placement):
             yield from self.tiles(boxes, window._replace(axes=tuple(axes)), transposed)
 
     def _holds_too_much(self, places: Tensor, window: Window, transposed: bool) -> bool:
-        """`bags` holds the sides of all the boxes, and at least one whole line of entries."""
+        """Whether `bags` would hold too much: all the sides, and one whole row's entries."""
         (_, count, *_), y, x = window.axes
         is_small = 16 * count * (y.size + 4 * y.out) * (x.size + 4 * x.out) <= TILE_ENTRIES
         if is_small or max(window.outs) == 1:
@@ -153,7 +155,7 @@ class Bins(Placement):
     def _merged_sides(
         self, boxes: Tensor, window: Window, transposed: bool, dtype: torch.dtype
     ) -> tuple[Entries, Entries]:
-        """`_sides`, merged and narrow. Making them takes far more room, so that goes in parts."""
+        """`_sides`, merged and in narrow dtypes. They are made in parts, to bound the memory."""
         (images, *_), y, x = window.axes
         heights, widths = self._spans(boxes)
         costs = self.most_entries(heights, y) + self.most_entries(widths, x)
@@ -170,7 +172,7 @@ class Bins(Placement):
         return _joined(downs), _joined(acrosses)
 
     def _sides(self, boxes: Tensor, window: Window, ranges: Ranges) -> tuple[Entries, Entries]:
-        """Down the boxes, with the rows of all images counted through, and across them."""
+        """The sides `down` and `across`. Rows are numbered on from one image to the next."""
         _, y, x = window.axes
         corners = boxes[:, 1:] * boxes.new_tensor([self.scale])
         down = self.side(corners[:, 1], corners[:, 3], y, ranges)
@@ -198,7 +200,7 @@ def _moved(side: Entries, device: torch.device) -> Entries:
 def _product(
     down: Entries, across: Entries, widths: Tensor, window: Window, ranges: Ranges
 ) -> Entries:
-    """Each entry `down` a box with each one `across` it, of which the boxes have `widths`."""
+    """Pairs each entry `down` a box with each one `across` it. `widths` counts the latter."""
     _, y, x = window.axes
     boxes, firsts = down.bags // y.out, widths.cumsum(0, dtype=widths.dtype) - widths
     left, right = ranges(firsts.index_select(0, boxes), widths.index_select(0, boxes))
@@ -271,7 +273,7 @@ class SampledBins(Bins):
     sampling_ratio: int = 0
     aligned: bool = False
     is_average: bool = True
-    """If not, each cell keeps its weight in its sample, and a sample outside has the weight 0."""
+    """False for ONNX's max mode, where weights are not divided by the number of samples."""
 
     def side(self, low: Tensor, high: Tensor, axis: Axis, ranges: Ranges) -> Entries:
         low, high = (low - 0.5, high - 0.5) if self.aligned else (low, high)
@@ -307,7 +309,7 @@ class SampledBins(Bins):
         return self.sampling_ratio > (16 if self.is_average else 4)
 
     def _bilinear(self, bins: Tensor, at: Tensor, shares: Tensor, size: int) -> Entries:
-        """The entries of samples that lie `at` some places, and have these `shares` in a mean."""
+        """Two entries for each sample, which lies `at` a position and has a share in the mean."""
         inside = ((at >= -1) & (at <= size)).to(at.dtype)
         at = at.clamp(0, size - 1)
         below = at.floor()
@@ -338,7 +340,7 @@ class SampledBins(Bins):
 def _run_ends(
     starts: Tensor, lengths: Tensor, samples: int, size: int, ranges: Ranges
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """A few samples that stand for all of a bin's `samples`: their bins, places and shares.
+    """Replaces a bin's many `samples` by a few. Returns their bins, positions and shares.
 
     A *run* is the samples of a bin that lie between the same two cells, or off the same end of the
     image. Along a run each weight changes linearly. So its first sample and its last have the mean

@@ -17,17 +17,20 @@ from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.records import record
 
 Ranges = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
-"""`ranges`, or a form of it that exports."""
+"""The function `ranges` below, or export's version of it."""
 
 
 def offsets_of(counts: Tensor) -> Tensor:
-    """Where each of some runs starts if they lie end to end, and then where the last one ends."""
+    """The running totals of `counts`, from 0 up to their sum."""
     # Not by `pad`, which on MPS spoils rows of 2**16 integers.
     return torch.cat([counts.new_zeros(1), counts.cumsum(0, dtype=counts.dtype)])
 
 
 def ranges(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
-    """For each `i`, `counts[i]` numbers from `starts[i]` up: the `i` of each, and the numbers."""
+    """Joins the ranges of `counts[i]` numbers from `starts[i]` into one list.
+
+    Returns the `i` that each number came from, and the numbers.
+    """
     owners = torch.repeat_interleave(counts)
     shifts = starts - counts.cumsum(0, dtype=counts.dtype) + counts
     numbers = torch.arange(len(owners), dtype=counts.dtype, device=counts.device)
@@ -35,7 +38,7 @@ def ranges(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Entries(NamedTuple):
-    """Entries in any order of their bags. Those of one bag are in the order that breaks ties."""
+    """A sparse matrix in COO form. Within a bag, the order of the entries breaks ties."""
 
     bags: Tensor
     rows: Tensor
@@ -57,7 +60,7 @@ class Entries(NamedTuple):
 
 
 class Bags(NamedTuple):
-    """Consecutive bags. Bag `i` has the entries from `offsets[i]` to `offsets[i + 1]`, in int32."""
+    """The same in CSR form, in int32: bag `i` has the entries `offsets[i] : offsets[i + 1]`."""
 
     offsets: Tensor
     rows: Tensor
@@ -85,7 +88,7 @@ class Bags(NamedTuple):
         )
 
     def levels(self, most: int) -> list["Bags"]:
-        """Bags of at most `most` entries. The rows of each level are the results of the last."""
+        """A tree of bags of at most `most` entries. Each level pools the previous one's results."""
         lengths = self.offsets.diff()
         if int(lengths.max()) <= most:
             return [self]
@@ -105,11 +108,11 @@ class Placement:
         record(cls)
 
     def check(self, places: Tensor, window: Window) -> None:
-        """Refuses `places` for their values."""
+        """Refuses `places` with bad values."""
         raise NotImplementedError
 
     def example(self, places: Tensor, window: Window) -> Tensor:
-        """Valid values for `places` that have none, so that a call can be planned."""
+        """Valid values to stand in for a meta tensor `places`, so that a call can be planned."""
         raise NotImplementedError
 
     def entries(self, places: Tensor, window: Window, ranges: Ranges) -> Entries:
@@ -145,7 +148,10 @@ def rows_at(cells: Tensor, rank: int, rows: Tensor) -> Tensor:
 def row_views(
     cells: Tensor, rank: int, start: int, rows: Tensor
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Where dense `rows` go in what `as_rows` gave, from row `start` on: a few views of both."""
+    """Pairs of views, `(target, source)`, for copying `rows` into `cells` from row `start` on.
+
+    `cells` is what `as_rows` gave. It cannot be flattened as a view, hence the several pairs.
+    """
     step = math.prod(cells.shape[1:rank])
     while len(rows):
         at, rest = divmod(start, step)

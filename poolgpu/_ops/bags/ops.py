@@ -2,13 +2,13 @@
 
 Here a *winner* is the winning cell's row-major number over the pooled axes, as int32, and -1 for an
 empty bag. Winners always have their planes innermost in memory, as the engines make them. Where
-most segments are empty, `bag_parts.py` keeps the winners of the others only.
+most segments are empty, `parts.py` keeps the winners of the others only.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,7 +17,7 @@ from poolgpu._ops import overflow
 from poolgpu._ops.bags.boxes import SampledBins
 from poolgpu._ops.bags.lists import Bags, Placement
 from poolgpu._ops.bags.segments import Segments
-from poolgpu._ops.op import Bounds, Op, OpCall, Operands, Run, packed, unpacked
+from poolgpu._ops.op import Bounds, Op, OpCall, Operands, Results, Run, packed, unpacked
 from poolgpu._ops.order import WinnerScatterAdd
 from poolgpu._ops.reducer import Reducer
 from poolgpu._ops.sums import SUM
@@ -26,9 +26,9 @@ from poolgpu._ops.tensors import bits, constant, result_strides, working_dtype
 
 @dataclass(frozen=True)
 class BagOp(Op):
-    """An op whose windows are bags.
+    """An op whose windows are bags, which the operand `places` describes: boxes or segments.
 
-    Its `window` is `indexed`. A bag's weights add up to at most `window.cells`.
+    Its `window` only gives the sizes. A bag's weights add up to at most `window.cells`.
     """
 
     placement: Placement
@@ -47,7 +47,7 @@ class BagOp(Op):
         if not self.transposed:
             self.placement.check(operands[1], self.window)
 
-    def batched(self, run: Run, operands: Operands) -> Any:
+    def batched(self, run: Run, operands: Operands) -> Results:
         x, places, *others = operands
         if not len(places):  # There is no sample, so any windows give the shape.
             own = self.placement.example(places.new_empty(places.shape[1:]), self.window)
@@ -123,16 +123,15 @@ class BagSum(BagOp):
         places: Tensor,
         may_read: bool,
     ) -> Tensor:
-        """What `compute` gives for this op, by the methods of `overflow.py` if it is a mean."""
+        """What `compute` gives for this op, under the guard of `overflow.py` if it is a mean."""
         if self.transposed or not self.is_mean or x.dtype == torch.float16:
             return compute(self, x)
-        if not x.is_floating_point():
-            has_room = may_read and overflow.is_safe(self, overflow.magnitude(x), x.dtype)
-            return compute(self, x) if has_room else self._in_halves(compute, x, places)
-        y = compute(self, x)
-        if may_read and overflow.looks_finite(y):
-            return y
-        return torch.where(y.abs() < math.inf, y, compute(replace(self, is_scaled=True), x), out=y)
+        attempts = overflow.Attempts(
+            lambda: compute(self, x),
+            lambda: compute(replace(self, is_scaled=True), x),
+            lambda: self._in_halves(compute, x, places),
+        )
+        return overflow.guard(self, x, attempts, nullcontext if may_read else None)
 
     def _in_halves(
         self, compute: Callable[["BagSum", Tensor], Tensor], x: Tensor, places: Tensor
@@ -167,7 +166,7 @@ class BagExtreme(BagOp):
     def prepare(self, run: Run, operands: Operands, is_differentiated: bool) -> OpCall:
         return replace(self, keeps_winners=is_differentiated), operands
 
-    def finish(self, run: Run, operands: Operands, results: Any) -> Any:
+    def finish(self, run: Run, operands: Operands, results: Results) -> Results:
         return unpacked(results)[0]
 
     def saves(self, operands: Operands, results: Operands) -> Operands:
@@ -176,12 +175,12 @@ class BagExtreme(BagOp):
         return places, winners, x if isinstance(self.placement, SampledBins) else None
 
     def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
-        put = BagScatterAdd(self.window, self.placement, self.order)
-        return (run(put, self._weighted(run, grad, saved), *saved[:2]),)
+        scatter = BagScatterAdd(self.window, self.placement, self.order)
+        return (run(scatter, self._weighted(run, grad, saved), *saved[:2]),)
 
     def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
-        take = BagGather(self.window, self.placement, self.order)
-        return self._weighted(run, run(take, tangents[0], *saved[:2]), saved)
+        gather = BagGather(self.window, self.placement, self.order)
+        return self._weighted(run, run(gather, tangents[0], *saved[:2]), saved)
 
     def _weighted(self, run: Run, y: Tensor, saved: Operands) -> Tensor:
         """`y` times the weight of each winner, if it has one: the result over the winning cell."""

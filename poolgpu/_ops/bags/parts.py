@@ -57,7 +57,7 @@ def without_empty_segments(compute: Compute) -> Compute:
 
 
 def in_tiles(compute: Compute, add: Callable[[Tensor, Tensor], Tensor] = torch.add) -> Compute:
-    """Computes each of the `tiles` of boxes on its own. A transpose `add`s up their results."""
+    """Computes each tile of boxes on its own. In a transpose, `add` sums the tiles' results."""
 
     @functools.wraps(compute)
     def wrapped(op: BagOp, x: Tensor, places: Tensor, *winners: Tensor) -> list[Tensor]:

@@ -16,7 +16,7 @@ from poolgpu._platform.torch_private import plain_tensors
 
 RULE = "each value must be 0 or 1, as it is no weight. `footprint != 0` keeps every nonzero tap"
 RUN_LIMIT = 2**17
-"""Each run costs an op, however small the input is."""
+"""A footprint must have fewer runs, since each costs an op however small the input is."""
 
 
 def as_bools(footprint: Tensor | np.ndarray) -> np.ndarray:
@@ -75,7 +75,7 @@ def runs(taps: np.ndarray) -> tuple[int, list[Run]]:
 
 @functools.lru_cache(maxsize=64)
 def running_totals(text: str, kernel: tuple[int, ...]) -> np.ndarray:
-    """For each place from 0 to the kernel's size: how many taps before it on all axes count."""
+    """The footprint's summed-area table, with a leading 0 on each axis."""
     totals = np.pad(grid(text, kernel).astype(np.int64), [(1, 0)] * len(kernel))
     for axis in range(len(kernel)):
         totals = totals.cumsum(axis)
