@@ -9,6 +9,7 @@ import torch.nn.functional as F
 
 from poolgpu import functional as P
 from tests.oracle.generate import SLIDING
+from tests.watch import FULL
 
 SHAPE = (2, 2, 5, 4)
 _generator = torch.Generator().manual_seed(0)
@@ -86,6 +87,16 @@ FAMILIES |= {
 }
 
 each_family = pytest.mark.parametrize("pool", [f.ours for f in FAMILIES.values()], ids=[*FAMILIES])
+# Shaders in float64 are slow to compile, so by default they get one family of each kind of op.
+_IN_SHADERS = FAMILIES if FULL else ("max", "avg_masked", "lp", "unpool", "var", "soft", "quantile")
+each_family_in_float64 = pytest.mark.parametrize(
+    ("pool", "engine"),
+    [
+        pytest.param(FAMILIES[name].ours, engine, id=f"{engine}-{name}")
+        for engine, names in [("torch", FAMILIES), ("webgpu", _IN_SHADERS)]
+        for name in names
+    ],
+)
 each_torch_family = pytest.mark.parametrize(
     ("pool", "torchs"), TORCH_FAMILIES.values(), ids=[*TORCH_FAMILIES]
 )

@@ -14,6 +14,7 @@ from tests.dispatch.families import (
     sample,
     value_and_gradient,
 )
+from tests.watch import FULL
 
 
 @pytest.fixture(autouse=True)
@@ -74,16 +75,23 @@ def test_arguments_that_change_between_calls():
         assert_close(dynamic(sample(), *arguments), pool(sample(), *arguments))
 
 
-def test_inductor():
-    def network(x, p):
-        x = P.avg_pool2d(pool_and_unpool(x * 2).relu(), 3, 1, 1)
-        return P.gem_pool(x + 1, p).sum()
+def between_elementwise_ops(x, p):
+    x = P.avg_pool2d(pool_and_unpool(x * 2).relu(), 3, 1, 1)
+    return P.gem_pool(x + 1, p).sum()
 
+
+def only_pooling(x, p):
+    """Inductor checks the strides of each result, and has no C++ to compile."""
+    return P.avg_pool2d(P.max_pool2d(x, 2, 1), 3, 1, 1)
+
+
+@pytest.mark.parametrize("network", [only_pooling, *[between_elementwise_ops] * FULL])
+def test_inductor(network):
     def step(function):
         x = sample().contiguous(memory_format=torch.channels_last).requires_grad_()
         p = torch.tensor([2.0, 3.0], requires_grad=True)
-        loss = function(x, p)
-        return loss, torch.autograd.grad(loss, (x, p))
+        y = function(x, p)
+        return y, torch.autograd.grad(y, (x, p), torch.ones_like(y), allow_unused=True)
 
     # These spare the C++ compiler's probes and headers, which take longer than the kernels.
     options = {"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False, "compile_threads": 1}
@@ -136,10 +144,14 @@ def by_compiled_autograd(loss):
     return len(graphs)
 
 
-def test_compiled_autograd_takes_each_familys_backward(any_backend):
+@pytest.mark.parametrize(("name", "every"), [("torch", 1), ("webgpu", 9), ("auto", 4)])
+def test_compiled_autograd_takes_each_familys_backward(name, every):
+    families = list(FAMILIES.values())[:: 1 if FULL else every]
+
+    @poolgpu.backend(name)
     def step():
         x, p = sample().requires_grad_(), torch.tensor([2.0, 3.0], requires_grad=True)
-        results = [P.gem_pool(x, p), *(family.ours(x) for family in FAMILIES.values())]
+        results = [P.gem_pool(x, p), *(family.ours(x) for family in families)]
         return torch.cat([y.flatten() for y in results]).square().sum(), (x, p)
 
     loss, leaves = step()
@@ -153,7 +165,7 @@ def test_compiled_autograd_at_new_sizes(compiles_forward):
         return P.max_pool2d(x, 3, 2, "same")
 
     forward = compiled(pool) if compiles_forward else pool
-    for shape in (2, 3, 9, 8), (4, 3, 12, 11), (3, 2, 7, 14):
+    for shape in (2, 3, 9, 8), (4, 3, 12, 11), *[(3, 2, 7, 14)] * FULL:
         x = sample(shape).requires_grad_()
         by_compiled_autograd(forward(x).sum())
         assert_close(x.grad, torch.autograd.grad(pool(x).sum(), x)[0])

@@ -9,19 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import poolgpu
 from poolgpu import functional as P
 from tests.dispatch.families import FAMILIES, each_family, sample, value_and_gradient
-
-OPS = (
-    "OrderStatistic",
-    "WinnerGather",
-    "WinnerScatterAdd",
-    "Indices",
-    "Sum",
-    "Norm",
-    "Weighted",
-    "Gather",
-)
-OPS += ("Blend", "Variance", "Gradient", "MinCountMask", "FillEmpty")
-UNPOOLING = {"webgpu": ("Invert",), "torch": ("LastWriters", "Scatter")}
+from tests.watch import FULL
 
 
 class Recorder(TorchDispatchMode):
@@ -37,22 +25,27 @@ class Recorder(TorchDispatchMode):
         return op(*args, **kwargs or {})
 
 
-@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
 @pytest.mark.parametrize(
-    ("engine", "name"), [(engine, name) for engine, own in UNPOOLING.items() for name in OPS + own]
+    ("engine", "memory_format"),
+    [
+        ("webgpu", torch.contiguous_format),
+        ("torch", torch.channels_last),
+        *[("webgpu", torch.channels_last), ("torch", torch.contiguous_format)] * FULL,
+    ],
 )
-def test_opcheck(engine, name, memory_format):
+def test_opcheck(engine, memory_format):
     x = sample().contiguous(memory_format=memory_format)
     with poolgpu.backend(engine), Recorder() as recorder:
         for family in ("max", "avg_masked", "lp", "unpool", "quantile", "var", "lp_min_count"):
             value_and_gradient(FAMILIES[family].ours, x)
         torch.func.jvp(lambda x: P.max_pool2d(x, 2, return_indices=True), (x,), (x,))
-    op, args = recorder.calls[name]
-    args = [
-        arg.detach().requires_grad_(arg.is_floating_point()) if torch.is_tensor(arg) else arg
-        for arg in args
-    ]
-    assert set(torch.library.opcheck(op, tuple(args)).values()) == {"SUCCESS"}
+    assert len(recorder.calls) >= 14, list(recorder.calls)
+    for name, (op, args) in recorder.calls.items():
+        args = [
+            arg.detach().requires_grad_(arg.is_floating_point()) if torch.is_tensor(arg) else arg
+            for arg in args
+        ]
+        assert set(torch.library.opcheck(op, tuple(args)).values()) == {"SUCCESS"}, name
 
 
 def profiled_names(pool):

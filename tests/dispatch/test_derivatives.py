@@ -1,63 +1,14 @@
-"""Derivatives of every order, in both modes, and what backward keeps."""
+"""Forward mode, results that change in place, and what backward keeps."""
 
 import pytest
 import torch
-from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 from poolgpu import functional as P
 from tests.dispatch.families import MASK, each_family, each_torch_family, sample, value_and_gradient
 
 pytestmark = pytest.mark.usefixtures("backend")
-
-
-def check_two_orders(function, *inputs):
-    inputs = [x.requires_grad_() for x in inputs]
-    common = {"check_batched_grad": True, "fast_mode": True}
-    assert gradcheck(
-        function, inputs, check_forward_ad=True, check_batched_forward_grad=True, **common
-    )
-    assert gradgradcheck(function, inputs, check_fwd_over_rev=True, **common)
-
-
-@each_family
-def test_first_and_second_derivatives(pool):
-    check_two_orders(pool, sample(dtype=torch.float64))
-
-
-@pytest.mark.parametrize("p", [[2.5], [1.0, 3.5]])
-def test_gem_is_differentiable_in_p(p):
-    p = torch.tensor(p, dtype=torch.float64)
-    check_two_orders(lambda x, p: P.gem_pool(x, p, 0.1), sample(dtype=torch.float64), p)
-
-
-def test_constant_padding_has_its_part_in_the_gradient_of_p():
-    def pool(x, p):
-        options = {"padding_mode": "constant", "padding_value": -3, "absolute": True, "mask": MASK}
-        return P.lp_pool2d(x, p, 2, 2, padding=1, **options)
-
-    check_two_orders(pool, sample(dtype=torch.float64), torch.tensor(2.5, dtype=torch.float64))
-
-
-def test_third_derivatives_of_gem():
-    def formula(x, p):
-        return x.clamp(min=0.1).pow(p).mean(-1, keepdim=True).pow(1 / p)
-
-    def derivatives(pool):
-        inputs = sample((1, 2, 6), torch.float64), torch.tensor([2.0], dtype=torch.float64)
-        grads = [pool(*[x.requires_grad_() for x in inputs])]
-        for _ in range(3):
-            loss = sum(grad.sin().sum() for grad in grads)
-            grads = torch.autograd.grad(loss, inputs, create_graph=True)
-        return grads
-
-    assert_close(derivatives(lambda x, p: P.gem_pool(x, p, 0.1)), derivatives(formula))
-
-
-def test_the_second_derivative_of_a_norm_at_a_zero_cell():
-    x = torch.tensor([[0.0, 3.0, 4.0]], dtype=torch.float64)
-    ours = torch.func.hessian(lambda x: P.lp_pool1d(x, 2, 3, absolute=True).sum())(x)
-    assert_close(ours, torch.func.hessian(lambda x: x.square().sum().sqrt())(x))
 
 
 @each_torch_family

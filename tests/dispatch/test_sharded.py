@@ -67,9 +67,10 @@ def whole(tensors):
 def check_every_call(mesh, place):
     from torch.distributed.tensor import Replicate, Shard
 
-    for name, (pool, *others) in CALLS.items():
+    for at, (name, (pool, *others)) in enumerate(CALLS.items()):
         expected = step(pool, sample(), *others)
-        for placement in Shard(0), Shard(1), Shard(2), Replicate():
+        turn = [Shard(1), Shard(2), Replicate()]
+        for placement in Shard(0), *(turn if FULL or others else [turn[at % 3]]):
             x = place(sample(), placement)
             spread = [[place(each, p) for each in others] for p in (Replicate(), Shard(0))]
             for given in [others, *spread] if others else [()]:
@@ -180,7 +181,8 @@ def run_rank(rank, store):
     def place(x, placement):
         return distribute_tensor(x, mesh, [placement], src_data_rank=None)
 
-    for backend in "webgpu", "torch", *["auto"] * FULL:
+    # Sharding ends before an engine is chosen. The checks after this loop run in shaders.
+    for backend in "torch", *["webgpu", "auto"] * FULL:
         with poolgpu.backend(backend):
             check_every_call(mesh, place)
             check_odd_inputs(mesh, place)

@@ -57,17 +57,6 @@ def test_backward_through_vmap(pool):
     )
 
 
-@each_family
-def test_a_jvp_of_a_jvp(pool):
-    def loss(x):
-        return pool(x).pow(3).sum()
-
-    x, u, v = (sample(dtype=torch.float64, seed=seed) for seed in range(3))
-    forward = func.jvp(lambda x: func.jvp(loss, (x,), (u,))[1], (x,), (v,))[1]
-    reverse = func.grad(lambda x: (func.grad(loss)(x) * u).sum())(x)
-    assert_close(forward, (reverse * v).sum())
-
-
 @pytest.mark.parametrize(
     ("pool", "batch"),
     [
