@@ -1,1 +1,1 @@
-"""The command line: `python -m poolgpu info`, `demo` and `bench`."""
+"""The command line: `python -m poolgpu info`, `demo`, `bench` and `tune`."""

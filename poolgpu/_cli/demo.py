@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 import poolgpu
 from poolgpu._cli import devices, machine
+from poolgpu._cli.bench.workloads.workload import Problem
 from poolgpu._cli.errors import CommandError
-from poolgpu._cli.markdown import figure, table
+from poolgpu._cli.markdown import Record, figure, records, shape
 from poolgpu._cli.timing import Contender, race
 
 STEPS, BATCH, SIDE, CLASSES = 30, 32, 64, 4
@@ -73,47 +74,36 @@ def _train(ours: nn.Module, theirs: nn.Module, device: torch.device) -> None:
         "step  poolgpu's loss  torch's loss"
     )
     models = ours, theirs
-    trainers = [_trainer(model) for model in models]
+    optimizers = {m: torch.optim.SGD(m.parameters(), lr=0.05, momentum=0.8) for m in models}
+
+    def train(model: nn.Module) -> float:
+        optimizers[model].zero_grad()
+        loss = nn.functional.cross_entropy(model(images), labels)
+        loss.backward()
+        optimizers[model].step()
+        return loss.item()
+
     losses = []
     for step in range(1, STEPS + 1):
-        batch = _batch(device)
-        our_loss, their_loss = (train(*batch) for train in trainers)
-        losses.append((our_loss, their_loss))
+        images, labels = _batch(device)
+        losses.append((train(ours), train(theirs)))
         if step == 1 or step % 5 == 0:
-            print(f"{step:4}  {our_loss:14.6f}  {their_loss:12.6f}", flush=True)
+            print("{:4}  {:14.6f}  {:12.6f}".format(step, *losses[-1]), flush=True)
 
     loss_gap = _gap(*torch.tensor(losses, dtype=torch.float64).T)
     weight_gap = _gap(*(nn.utils.parameters_to_vector(model.parameters()) for model in models))
     print(f"\nThe losses differ by at most {loss_gap:.1e}, and the weights by {weight_gap:.1e}.")
     if not (loss_gap < TOLERANCE and weight_gap < TOLERANCE):
         raise CommandError("poolgpu and torch disagree")
-    times = _milliseconds([partial(train, *batch) for train in trainers], device)
-    if "shaders" in times:
-        taken = f"{times['shaders']} ms with poolgpu's shaders, {times['default']} ms with its"
-    else:
-        taken = f"{times['default']} ms with poolgpu's"
-    print(
-        f"A step takes {taken} default backend,\nand {times['torch']} ms with torch.\n", flush=True
-    )
+    steps = [devices.synchronised(partial(train, model), device) for model in models]
+    times = _milliseconds(steps, device)
+    taken = ", ".join(f"{name} {time}" for name, time in times.items())
+    print(f"A step, in ms: {taken}. `default` is poolgpu's default backend.\n", flush=True)
 
 
-def _trainer(model: nn.Module) -> Callable[[Tensor, Tensor], float]:
-    """A function that trains `model` on one batch, and gives the loss."""
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.8)
-
-    def train(images: Tensor, labels: Tensor) -> float:
-        optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(model(images), labels)
-        loss.backward()
-        optimizer.step()
-        return loss.item()
-
-    return train
-
-
-def _milliseconds(steps: Sequence[Callable[[], object]], device: torch.device) -> dict[str, str]:
+def _milliseconds(steps: Sequence[Callable[[], object]], device: torch.device) -> Record:
     """Times poolgpu's step and torch's. On the CPU, poolgpu's runs in the shaders too."""
-    ours, theirs = (devices.synchronised(step, device) for step in steps)
+    ours, theirs = steps
     default = Contender(ours, partial(poolgpu.backend, "auto"))
     with default.setting():
         ours()
@@ -130,29 +120,17 @@ def _show_layers(ours: nn.Sequential, theirs: nn.Sequential, device: torch.devic
         y = their_layer(x).detach()
         if name in POOLS:
             plans[name] = poolgpu.explain(our_layer, x)
-            gradient = torch.randn_like(y)
-            steps = _step(our_layer, x, gradient), _step(their_layer, x, gradient)
+            problem = Problem([x], torch.randn_like(y))
+            steps = problem.step(our_layer), problem.step(their_layer)
             gap = max(map(_gap, steps[0](), steps[1]()))
-            shape = "x".join(map(str, x.shape))
-            row = {"layer": name, "module": type(our_layer).__name__, "input": shape}
+            row = {"layer": name, "module": type(our_layer).__name__, "input": shape(x.shape)}
             if device == devices.CPU:
                 row["forward shaders"] = ", ".join(plans[name].shaders)
             rows.append(row | {"difference": f"{gap:.1e}"} | _milliseconds(steps, device))
         x = y
     print("Each pooling layer alone, forward and backward, in ms with any transfers:\n")
-    header = list(rows[0])
-    print(table(header, [list(row.values()) for row in rows], header.index("difference")))
+    print(records(rows, list(rows[0]).index("difference")))
     print(f"\npoolgpu.explain(model.context, x) says why:\n\n{plans['context']}")
-
-
-def _step(layer: nn.Module, x: Tensor, gradient: Tensor) -> Callable[[], list[Tensor]]:
-    leaf = x.detach().requires_grad_()
-
-    def step() -> list[Tensor]:
-        y = layer(leaf)
-        return [y, *torch.autograd.grad(y, leaf, gradient)]
-
-    return step
 
 
 def _gap(a: Tensor, b: Tensor) -> float:

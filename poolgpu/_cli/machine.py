@@ -1,5 +1,6 @@
 """The adapter, the host and the versions, without which a time means nothing."""
 
+import contextlib
 import json
 import os
 import platform
@@ -10,13 +11,14 @@ from typing import Any, NotRequired, TypedDict
 
 import torch
 
+import poolgpu
 from poolgpu._cli import devices
 from poolgpu._engines.webgpu import profile, profile_store
-from poolgpu._engines.webgpu.device import AdapterInfo, adapter_info, install_command, list_adapters
+from poolgpu._engines.webgpu.device import adapter_info, install_command, list_adapters
 from poolgpu._errors import DeviceError
 
 _PACKAGES = (
-    *("poolgpu", "torch", "wgpu", "numpy", "onnxruntime", "onnxruntime-ep-webgpu"),
+    *("torch", "wgpu", "numpy", "onnxruntime", "onnxruntime-ep-webgpu"),
     *("opencv-python", "opencv-python-headless", "scipy", "pandas", "torchvision"),
 )
 _SETTINGS = ("OMP_WAIT_POLICY", "LP_NUM_THREADS")
@@ -55,8 +57,13 @@ class Machine(TypedDict):
 
 def describe(needs_adapter: bool = True, device: torch.device = devices.CPU) -> Machine:
     """Opens the adapter, unless the tensors live on an accelerator, where no shader runs."""
-    info = _adapter(needs_adapter) if device == devices.CPU else None
-    adapter = NO_ADAPTER
+    info, adapter = None, NO_ADAPTER
+    try:
+        if device == devices.CPU:
+            info = adapter_info()
+    except DeviceError:
+        if needs_adapter or list_adapters():  # One that is there but cannot be had is an error.
+            raise
     if info:
         adapter = Adapter(name=info.name, backend=info.backend, kind=info.kind, driver=info.driver)
     affinity = getattr(os, "sched_getaffinity", None)
@@ -79,16 +86,6 @@ def describe(needs_adapter: bool = True, device: torch.device = devices.CPU) -> 
     return machine
 
 
-def _adapter(is_needed: bool) -> AdapterInfo | None:
-    """One that is there but cannot be had is always an error."""
-    try:
-        return adapter_info()
-    except DeviceError:
-        if is_needed or list_adapters():
-            raise
-        return None
-
-
 def accelerator(machine: Machine) -> str | None:
     """The tensors' device with its name, unless it is the CPU."""
     device = machine.get("device", "cpu")
@@ -97,12 +94,10 @@ def accelerator(machine: Machine) -> str | None:
 
 def versions() -> dict[str, str]:
     """Python's, and those of the packages that matter and are installed."""
-    found = {"python": platform.python_version()}
+    found = {"python": platform.python_version(), "poolgpu": poolgpu.__version__}
     for package in _PACKAGES:
-        try:
+        with contextlib.suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
-        except metadata.PackageNotFoundError:
-            continue
     return found
 
 

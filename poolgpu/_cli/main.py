@@ -3,7 +3,8 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from poolgpu._cli import demo, devices, info
@@ -19,22 +20,9 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command, and returns the exit status."""
-    arguments = _parser().parse_args(argv)
     try:
-        if arguments.command == "bench":
-            bench.run(
-                arguments.filters,
-                devices.chosen(arguments.device),
-                arguments.json,
-                arguments.plot,
-                arguments.keep_memory,
-            )
-        elif arguments.command == "tune":
-            tune.run(arguments.minutes)
-        elif arguments.command == "demo":
-            demo.run(devices.chosen(arguments.device))
-        else:
-            info.run()
+        arguments = vars(_parser().parse_args(argv))
+        arguments.pop("run")(**arguments)
         sys.stdout.flush()
     except (CommandError, ArgumentError, DeviceError) as error:
         print(f"poolgpu: error: {error}", file=sys.stderr)
@@ -51,23 +39,26 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="python -m poolgpu", description="Pooling for PyTorch on WebGPU.", allow_abbrev=False
+        prog="python -m poolgpu", description="Fast, exact pooling for PyTorch.", allow_abbrev=False
     )
-    commands = parser.add_subparsers(dest="command", required=True)
+    commands = parser.add_subparsers(required=True)
 
-    def command(name: str, text: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+    def command(name: str, run: Callable[..., None], text: str) -> argparse.ArgumentParser:
+        """`run` gets the command's arguments by name."""
+        added = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        added.set_defaults(run=run)
+        return added
 
-    command("info", "list the devices, the adapters and the profile, or say how to get a driver")
-    training = command("demo", "train a small network through poolgpu, beside torch")
-    command("tune", "measure the adapter, and store the profile that suits it").add_argument(
+    command("info", info.run, "list the devices, adapters and profile, or say how to get a driver")
+    training = command("demo", demo.run, "train a small network through poolgpu, beside torch")
+    command("tune", tune.run, "measure the adapter, and store its profile").add_argument(
         "--minutes",
         type=float,
         default=tune.MINUTES,
         metavar="N",
         help="the most time to take (default: %(default)g)",
     )
-    options = command("bench", "check and time each backend against torch and other peers")
+    options = command("bench", bench.run, "check and time each backend against torch and others")
     options.add_argument(
         "filters",
         nargs="*",
@@ -75,10 +66,9 @@ def _parser() -> argparse.ArgumentParser:
         help=f"a group ({', '.join(GROUPS)}) or any part of a workload's group/name; "
         "without one, everything runs, which takes minutes",
     )
-    options.add_argument("--json", type=Path, metavar="FILE", help="write the figures as JSON")
-    options.add_argument(
-        "--plot", type=Path, metavar="FILE", help="draw the ratios and the sweep (needs matplotlib)"
-    )
+    file = partial(options.add_argument, type=Path, metavar="FILE")
+    file("--json", dest="json_file", help="write the figures as JSON")
+    file("--plot", dest="plot_file", help="draw the ratios and the sweep (needs matplotlib)")
     options.add_argument(
         "--keep-memory",
         action="store_true",
@@ -87,6 +77,7 @@ def _parser() -> argparse.ArgumentParser:
     for each in training, options:
         each.add_argument(
             "--device",
+            type=devices.chosen,
             default="cpu",
             help="where the tensors live, such as cuda, cuda:1, mps or xpu (default: cpu)",
         )

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+Record = dict[str, str]
+"""A table's row, by the titles of its columns."""
+
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
     """The first `text_columns` are set to the left, and the rest, being figures, to the right."""
@@ -16,6 +19,14 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: in
         return f"| {' | '.join(padded)} |"
 
     return "\n".join(map(line, [header, rule, *rows]))
+
+
+def records(rows: Sequence[Record], text_columns: int) -> str:
+    return table(list(rows[0]), [list(row.values()) for row in rows], text_columns)
+
+
+def shape(sides: Sequence[int]) -> str:
+    return "x".join(map(str, sides))
 
 
 def figure(value: float) -> str:

@@ -1,23 +1,18 @@
 import functools
-import os
-import subprocess
-import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from torch import nn
 
-import poolgpu
 from poolgpu._cli import timing
-from poolgpu._cli.bench.measuring import allocator, floors, measure_models, ways
-from poolgpu._cli.bench.workloads import table as workloads
+from poolgpu._cli.bench.measuring import entrants, floors, measure_models, memory
+from poolgpu._cli.bench.workloads import table
 from poolgpu._cli.bench.workloads.calls import sliding
 from poolgpu._cli.bench.workloads.models import Model
-from poolgpu._cli.bench.workloads.table import Workload
+from poolgpu._cli.bench.workloads.workload import Workload
 from poolgpu._engines.webgpu.device import adapters, device
 
-TOY = Workload("small", "toy", sliding("max", 2, 3, 2, 1), (2, 3, 10, 10))
+TOY = Workload("small", "toy", sliding("max", 2, 3, 2, 1), (2, 3, 10, 10), peers="no ORT")
 TOY_MODEL = Model(
     "toy model", lambda: nn.Sequential(nn.Conv2d(3, 3, 1), nn.MaxPool2d(3, 2, 1)), TOY.shape
 )
@@ -37,7 +32,7 @@ def _few_rounds(monkeypatch):
 @pytest.fixture(autouse=True)
 def _malloc_untouched(monkeypatch):
     """The setting cannot be undone, and other tests measure this process's memory."""
-    monkeypatch.setattr(allocator, "keep_freed_memory", lambda: True)
+    monkeypatch.setattr(memory, "keep_freed_memory", lambda: True)
 
 
 @pytest.fixture
@@ -45,7 +40,7 @@ def clock(monkeypatch):
     """A clock that moves only when a test adds to its `now`."""
     clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
     monkeypatch.setattr(timing, "time", clock)
-    monkeypatch.setattr(ways, "time", clock)
+    monkeypatch.setattr(entrants, "time", clock)
     return clock
 
 
@@ -58,7 +53,7 @@ def no_adapter(monkeypatch):
 @pytest.fixture
 def only(monkeypatch):
     """Makes the benchmark run the given workloads in place of its own."""
-    return lambda *chosen: monkeypatch.setattr(workloads, "WORKLOADS", list(chosen))
+    return lambda *chosen: monkeypatch.setattr(table, "WORKLOADS", list(chosen))
 
 
 def rows(text):
@@ -69,20 +64,8 @@ def rows(text):
 
 def row(text, name):
     """The first row that starts with `name`, by its table's headings."""
-    for table in map(rows, text.split("\n\n")):
-        for cells in table:
+    for found in map(rows, text.split("\n\n")):
+        for cells in found:
             if cells[0] == name:
-                return dict(zip(table[0], cells, strict=True))
+                return dict(zip(found[0], cells, strict=True))
     pytest.fail(f"no row starts with {name}")
-
-
-def start(*arguments, **environment):
-    """`python -m poolgpu` in a process of its own."""
-    return subprocess.Popen(
-        [sys.executable, "-m", "poolgpu", *map(str, arguments)],
-        cwd=Path(poolgpu.__file__).parents[1],
-        env=os.environ | environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    )

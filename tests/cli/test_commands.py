@@ -3,25 +3,28 @@
 import json
 import os
 import re
-import signal
 import stat
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
 
 import poolgpu
 from poolgpu._cli import demo, files, machine
-from poolgpu._cli.bench.measuring import allocator, floors
+from poolgpu._cli.bench import reporting
+from poolgpu._cli.bench.measuring import floors, memory
 from poolgpu._cli.errors import CommandError
 from poolgpu._cli.main import main
 from poolgpu._engines.webgpu.device import device, install_command, list_adapters
-from tests.cli.conftest import TOY, TOY_MODEL, row, start
+from tests.cli.conftest import TOY, TOY_MODEL, row
+from tests.processes import python
 
 
 def test_info_lists_every_adapter_and_the_limits(capsys):
     assert main(["info"]) == 0
     out = capsys.readouterr().out
+    assert f"poolgpu {poolgpu.__version__}," in out
     assert all(adapter.name in out for adapter in list_adapters())
     assert f"In use: {poolgpu.adapter_info().number}" in out
     assert f"{device.get_device().limits.binding_bytes >> 20} MiB" in out
@@ -53,9 +56,13 @@ def test_bench_refuses_a_mistyped_adapter(monkeypatch, capsys):
 
 
 def test_a_mistyped_adapter_lists_the_choices_without_a_traceback():
-    process = start("info", POOLGPU_ADAPTER="no such thing")
-    _, err = process.communicate(timeout=120)
-    assert process.returncode == 1
+    code = """if True:
+        import pytest, runpy, sys
+        sys.argv[1:] = ["info"]
+        with pytest.raises(SystemExit, match="^1$"):
+            runpy.run_module("poolgpu", run_name="__main__")
+    """
+    err = python(code, POOLGPU_ADAPTER="no such thing").stderr
     assert "POOLGPU_ADAPTER" in err and list_adapters()[0].name in err
     assert "Traceback" not in err
 
@@ -69,22 +76,24 @@ def test_bad_usage_exits_with_the_usage(arguments, capsys):
 
 def test_the_demo_learns_and_shows_tuned_shaders(monkeypatch, capsys):
     monkeypatch.setattr(demo, "STEPS", 10)
+    monkeypatch.setattr(demo, "SIDE", 32)
     with poolgpu.backend("torch"):  # The demo must not depend on the setting.
         assert main(["demo"]) == 0
     out = capsys.readouterr().out
     losses = [float(loss) for loss in re.findall(r"^ *\d+ +(\d\.\d+) +\d\.\d+$", out, re.M)]
     assert losses[-1] < 0.5 * losses[0]
     with poolgpu.backend("webgpu"):
-        shaders = poolgpu.explain(poolgpu.nn.MaxPool2d(3, 2, 1), torch.empty(32, 8, 64, 64)).shaders
+        shaders = poolgpu.explain(poolgpu.nn.MaxPool2d(3, 2, 1), torch.empty(32, 8, 32, 32)).shaders
         general = poolgpu.explain(poolgpu.nn.MaxPool2d(3, 2, 1), torch.empty(1, 1, 4, 4)).shaders
     assert shaders != general
     assert all(float(row(out, "stem")[who]) > 0 for who in ("shaders", "default", "torch"))
-    assert re.search(r"ms with poolgpu's shaders, [\d.]+ ms with its default backend", out)
+    assert re.search(r"A step, in ms: shaders [\d.]+, default [\d.]+, torch [\d.]+\.", out)
     assert re.search(rf"\| stem .*\| {re.escape(', '.join(shaders))} +\|", out)
 
 
 def test_the_demo_fails_if_poolgpu_disagrees_with_torch(monkeypatch, capsys):
     monkeypatch.setattr(demo, "STEPS", 3)
+    monkeypatch.setattr(demo, "SIDE", 32)
     monkeypatch.setattr(poolgpu.nn.AvgPool2d, "forward", lambda _, x: x[..., ::2, ::2].neg())
     assert main(["demo"]) == 1
     assert "disagree" in capsys.readouterr().err
@@ -115,7 +124,7 @@ def test_the_allocator_is_left_alone_unless_asked(only, monkeypatch, capsys):
     only(TOY_MODEL)
     assert main(["bench", "--keep-memory"]) == 0
     assert "malloc" in capsys.readouterr().out
-    monkeypatch.setattr(allocator, "keep_freed_memory", lambda: pytest.fail("malloc was set"))
+    monkeypatch.setattr(memory, "keep_freed_memory", lambda: pytest.fail("malloc was set"))
     assert main(["bench"]) == 0
     assert "malloc" not in capsys.readouterr().out
 
@@ -143,30 +152,24 @@ def test_bad_bench_arguments_are_refused_before_any_work(
 
 
 def test_a_plot_without_matplotlib_is_refused_before_any_work(tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "matplotlib.backend_bases", None)
+    monkeypatch.setitem(sys.modules, "matplotlib.axes", None)
+    monkeypatch.delitem(sys.modules, "poolgpu._cli.bench.reporting.plot", raising=False)
+    monkeypatch.delattr(reporting, "plot", raising=False)
     monkeypatch.setattr(machine, "describe", lambda **_: pytest.fail("the run began"))
     assert main(["bench", "--plot", str(tmp_path / "a.png")]) == 1
     assert "pip install matplotlib" in capsys.readouterr().err
 
 
-def test_ctrl_c_ends_a_run_and_leaves_the_old_file(tmp_path):
+def test_ctrl_c_ends_a_run_and_leaves_the_old_file(only, tmp_path, capsys):
+    def interrupted(x):
+        raise KeyboardInterrupt
+
+    # In a peer, whose other errors are all caught.
+    only(replace(TOY, call=replace(TOY.call, rewrites={"interrupted": interrupted})))
     figures = tmp_path / "figures.json"
     figures.write_text("old")
-    # A child ignores the signal if its parent does, as in a job that a shell put in the background.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        process = start("bench", "sweep", "--json", figures)
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    try:
-        while process.stderr.read(1) not in ("[", ""):
-            pass
-        process.send_signal(signal.SIGINT)
-        _, err = process.communicate(timeout=120)
-    finally:
-        process.kill()
-    assert process.returncode == 130
-    assert "interrupted" in err and "Traceback" not in err
+    assert main(["bench", "--json", str(figures)]) == 130
+    assert capsys.readouterr().err.endswith("poolgpu: interrupted\n")
     assert list(tmp_path.iterdir()) == [figures] and figures.read_text() == "old"
 
 

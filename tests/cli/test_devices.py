@@ -13,9 +13,10 @@ from torch.utils._pytree import tree_leaves
 
 import poolgpu
 from poolgpu._cli import demo, devices, machine, timing
-from poolgpu._cli.bench.measuring import check
+from poolgpu._cli.bench.measuring import check, measure_models
 from poolgpu._cli.bench.workloads import inputs
-from poolgpu._cli.bench.workloads.table import WORKLOADS, Workload, select
+from poolgpu._cli.bench.workloads.table import WORKLOADS, select
+from poolgpu._cli.bench.workloads.workload import Workload
 from poolgpu._cli.main import main
 from poolgpu._dispatch import backend
 from tests.cli.conftest import TOY, TOY_MODEL, row
@@ -67,7 +68,8 @@ def accelerator(monkeypatch, no_adapter):
     monkeypatch.setattr(torch, "meta", SimpleNamespace(get_device_name=lambda _: "card"), False)
     monkeypatch.setattr(torch.accelerator, "synchronize", queue.synchronize)
     monkeypatch.setattr(timing.Contender, "turn", checked_turn)
-    monkeypatch.setattr(check, "verify", verify)
+    for module in (check, measure_models):
+        monkeypatch.setattr(module, "verify", verify)
     monkeypatch.setattr(inputs, "LEAST_BYTES", 10_000)
     with queue:
         yield
@@ -111,7 +113,7 @@ def test_bench_times_a_raised_batch_on_the_device_with_the_peers_that_run_there(
 ):
     [pyramid], [point] = select(["chain/pyramid"]), select(["sweep/avg k=5"])
     small = [replace(w, shape=(1, 1, 32, 32), baseline=TOY) for w in (pyramid, point)]
-    only(replace(TOY, measures_memory=True), *small, *select(["tiny"]), TOY_MODEL)
+    only(replace(TOY, group="statistics"), *small, *select(["tiny"]), TOY_MODEL)
     figures, picture = tmp_path / "a.json", tmp_path / "a.svg"
     assert main(["bench", "--device", "meta", "--json", str(figures), "--plot", str(picture)]) == 0
     out = capsys.readouterr().out
@@ -160,11 +162,11 @@ def test_each_batch_is_raised_just_past_100_mb():
 def test_a_raised_batch_has_the_repeated_results(label, shape, monkeypatch):
     [workload] = [replace(w, shape=shape) for w in WORKLOADS if w.label == label]
     monkeypatch.setattr(Workload, "copies", lambda *_: 3)
-    problems, wanted = check.on_device(workload, devices.CPU)
-    x = problems[-1].inputs[0]
+    *_, (problem, wanted) = check.on_device(workload, devices.CPU).values()
+    x = problem.inputs[0]
     assert len(x) == 3 * shape[0] and x.stride() == workload.inputs()[0].stride()
     with poolgpu.backend("torch"):
-        check.verify(problems[-1].step(workload.call.ours)(), wanted[-1], noise=workload.call.noise)
+        check.verify(problem.step(workload.call.ours)(), wanted, noise=workload.call.noise)
 
 
 @pytest.mark.usefixtures("accelerator")
@@ -180,5 +182,5 @@ def test_the_demo_trains_on_the_device_through_the_default_backend(monkeypatch, 
     assert main(["demo", "--device", "meta"]) == 0
     out = capsys.readouterr().out
     assert seen == {("auto", "meta", "meta")}
-    assert re.search(r"A step takes [\d.]+ ms with poolgpu's default backend", out)
+    assert re.search(r"A step, in ms: default [\d.]+, torch [\d.]+\.", out)
     assert list(row(out, "stem")) == ["layer", "module", "input", "difference", "default", "torch"]

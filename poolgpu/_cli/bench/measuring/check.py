@@ -2,24 +2,17 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from poolgpu._cli.bench.workloads.calls import SUM_NOISE, not_in_torch
+from poolgpu._cli.bench.workloads.calls import SUM_NOISE, Index
 from poolgpu._cli.bench.workloads.inputs import repeated
-from poolgpu._cli.bench.workloads.problem import Problem
-from poolgpu._cli.bench.workloads.table import Workload
-from poolgpu._errors import ArgumentError, DeviceError
+from poolgpu._cli.bench.workloads.workload import Problem, Workload
 
 
 class WrongResultError(Exception):
     """A result differs from the reference."""
-
-
-FAILURES = (WrongResultError, ArgumentError, DeviceError, torch.OutOfMemoryError)
-"""What keeps a call of poolgpu's from being timed, and lets the run go on."""
 
 
 def problems(workload: Workload) -> list[Problem]:
@@ -27,41 +20,35 @@ def problems(workload: Workload) -> list[Problem]:
     inputs = workload.inputs()
     if not workload.backward:
         return [Problem(inputs)]
-    call = workload.call
-    function = call.ours if call.theirs is not_in_torch else call.theirs
+    function = workload.call.theirs or workload.call.ours
     shape = function(*(x.to("meta") for x in inputs)).shape
-    layout = torch.channels_last if workload.channels_last else torch.contiguous_format
     gradient = torch.rand(shape, generator=torch.Generator().manual_seed(1)) - 0.5
-    return [Problem(inputs), Problem(inputs, gradient.to(workload.dtype, memory_format=layout))]
+    gradient = gradient.to(workload.dtype, memory_format=workload.layout)
+    return [Problem(inputs), Problem(inputs, gradient)]
 
 
-def expected(workload: Workload, problems: list[Problem]) -> list[list[Tensor]]:
-    """Each problem's results from the reference in float64."""
-    wide = problems[-1].map(lambda x: x.double() if x.is_floating_point() else x)
-    results = [x.detach() for x in wide.step(workload.call.reference)()]
-    return [results[:-1], results] if workload.backward else [results]
+def on_device(workload: Workload, device: torch.device) -> dict[str, tuple[Problem, list[Tensor]]]:
+    """Each of the `problems` on `device`, with its results from the reference in float64.
 
-
-def on_device(
-    workload: Workload, device: torch.device, with_results: bool = True
-) -> tuple[list[Problem], list[list[Tensor]]]:
-    """The `problems` as `device` runs them, and on request what is `expected` of each.
-
-    A raised batch repeats the inputs, so that the reference, which is slow, sees only one copy.
+    A larger batch repeats the inputs, so that the reference, which is slow, sees only one copy.
     """
-    found, copies = problems(workload), workload.copies(device)
-    wanted = expected(workload, found) if with_results else [[] for _ in found]
-    if copies > 1:
-        found = [problem.times(copies, workload.repeat) for problem in found]
-        wanted = [repeated(results, copies) for results in wanted]
-    return [problem.map(lambda x: x.to(device)) for problem in found], wanted
+    inputs, gradient = last = problems(workload)[-1]
+    wide = last.map(lambda x: x.double() if x.is_floating_point() else x)
+    wanted = [x.detach() for x in wide.step(workload.call.reference)()]
+    if (copies := workload.copies(device)) > 1:
+        inputs, wanted = workload.call.repeat(inputs, copies), repeated(wanted, copies)
+        gradient = None if gradient is None else torch.cat([gradient] * copies)
+    placed = Problem(inputs, gradient).map(lambda x: x.to(device))
+    if gradient is None:
+        return {"forward": (placed, wanted)}
+    return {"forward": (Problem(placed.inputs), wanted[:-1]), "with_backward": (placed, wanted)}
 
 
 def verify(
     results: Sequence[Tensor],
     wanted: Sequence[Tensor],
     peer: bool = False,
-    part: tuple[Any, ...] = (...,),
+    part: Index = (...,),
     noise: float = SUM_NOISE,
 ) -> None:
     """Raises unless each result is within a rounding to its dtype, and the `noise`.

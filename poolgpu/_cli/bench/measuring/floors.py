@@ -4,7 +4,6 @@ import contextlib
 import functools
 from collections.abc import Callable
 from importlib import resources
-from typing import NamedTuple
 
 import jinja2
 import torch
@@ -15,19 +14,13 @@ from poolgpu._engines.webgpu.device import Job, get_device
 _COPY_BYTES = {True: 32 << 20, False: 128 << 20}
 """The size of the copy: a workload's on a software adapter, and larger than a GPU's cache."""
 _THREADS = 256
+_EMPTY_SHADER = "@compute @workgroup_size(1) fn main() {}"
 _WGPU_BACKENDS = {"D3D12": "DX12", "OpenGL": "GL"}
+_COPIES = ((64, 16, 1), (64, 4, 1), (32, 16, 1), (32, 4, _THREADS))
+"""The bits of a word, the vectors of four words that a thread moves, and the step between those.
 
-
-class _Copy(NamedTuple):
-    """A thread moves `vectors` of four `bits`-wide words, `step` vectors apart."""
-
-    bits: int
-    vectors: int
-    step: int
-
-
-# A CPU wants wide loads and many per thread, and a GPU neighbouring threads on neighbouring words.
-_COPIES = (_Copy(64, 16, 1), _Copy(64, 4, 1), _Copy(32, 16, 1), _Copy(32, 4, _THREADS))
+A CPU wants wide loads and many per thread, and a GPU neighbouring threads on neighbouring words.
+"""
 
 
 def kernel_seconds(function: Callable[[], object]) -> float:
@@ -46,15 +39,16 @@ def copy_bandwidth() -> float:
     limits = get_device().limits
     nbytes = min(_COPY_BYTES[limits.software], limits.binding_bytes)
     data = torch.arange(nbytes // 4, dtype=torch.int32).view(torch.uint8)
-    seconds = [_time_copy(copy, data) for copy in _COPIES if copy.bits == 32 or limits.int64]
+    seconds = [_time_copy(data, *copy) for copy in _COPIES if copy[0] == 32 or limits.int64]
     return 2 * nbytes / min(seconds)
 
 
-def _time_copy(copy: _Copy, data: torch.Tensor) -> float:
-    source = jinja2.Template(_shader("copy.wgsl"), undefined=jinja2.StrictUndefined).render(
-        vector=f"vec4<u{copy.bits}>", count=copy.vectors, step=copy.step, threads=_THREADS
+def _time_copy(data: torch.Tensor, bits: int, vectors: int, step: int) -> float:
+    template = resources.files(__package__).joinpath("copy.wgsl").read_text()
+    source = jinja2.Template(template, undefined=jinja2.StrictUndefined).render(
+        vector=f"vec4<u{bits}>", count=vectors, step=step, threads=_THREADS
     )
-    groups = data.nbytes // (_THREADS * copy.vectors * copy.bits // 2)
+    groups = data.nbytes // (_THREADS * vectors * bits // 2)
     device = get_device()
 
     def fill(memory: torch.Tensor) -> None:
@@ -92,7 +86,7 @@ def empty_round_trip() -> Callable[[], None]:
         adapters = [a for a in wgpu.gpu.enumerate_adapters_sync() if a.info["device"] == ours.name]
     adapter = max(adapters, key=lambda adapter: adapter.info["backend_type"] == ours.backend)
     device = adapter.request_device_sync()
-    module = device.create_shader_module(code=_shader("empty.wgsl"))
+    module = device.create_shader_module(code=_EMPTY_SHADER)
     pipeline = device.create_compute_pipeline(layout="auto", compute={"module": module})
     buffer = device.create_buffer(size=16, usage="MAP_READ|COPY_DST")
 
@@ -109,7 +103,3 @@ def empty_round_trip() -> Callable[[], None]:
 
     round_trip()
     return round_trip
-
-
-def _shader(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text()

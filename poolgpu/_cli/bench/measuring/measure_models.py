@@ -4,19 +4,20 @@ import contextlib
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 import poolgpu
 from poolgpu._cli import devices
-from poolgpu._cli.bench.measuring import check
-from poolgpu._cli.bench.measuring.check import WrongResultError
-from poolgpu._cli.bench.results import PHASES, ModelEntry, ModelTimes, Phase, time_of
-from poolgpu._cli.bench.workloads.inputs import copies_to_fill, raised
+from poolgpu._cli.bench.measuring.check import WrongResultError, verify
+from poolgpu._cli.bench.measuring.entrants import Entrant, checked, timed
+from poolgpu._cli.bench.results import PHASES, Entry, Times
+from poolgpu._cli.bench.workloads.inputs import copies_to_fill
 from poolgpu._cli.bench.workloads.models import Model
-from poolgpu._cli.bench.workloads.problem import Step
-from poolgpu._cli.timing import Contender, Setting, race
+from poolgpu._cli.bench.workloads.workload import Step
+from poolgpu._cli.timing import Contender, Setting
 
 ROUNDS = 7
 """However slow a model is, since the differences are small and the noise has to be known."""
@@ -25,37 +26,28 @@ _GRADIENT_TOLERANCE = 1e-2
 """Of the norm. A rounding can flip a ReLU, and that changes a few cells of a gradient wholly."""
 
 
-def measure(model: Model, device: torch.device = devices.CPU) -> ModelEntry:
+def measure(model: Model, device: torch.device) -> Entry:
     copies = copies_to_fill(model.shape, torch.float32, device)
-    model = replace(model, shape=raised(model.shape, copies))
+    model = replace(model, shape=(copies * model.shape[0], *model.shape[1:]))
     with poolgpu.backend("auto"):
         times = {phase: _times(model, phase, device) for phase in PHASES}
-    return ModelEntry(name=model.name, shape=list(model.shape), times=times)
+    return Entry(name=model.name, shape=list(model.shape), times=times)
 
 
-def _times(model: Model, phase: Phase, device: torch.device) -> ModelTimes:
+def _times(model: Model, phase: str, device: torch.device) -> Times:
     plain = _step(model, phase, device)
     wanted = plain()
 
-    def checked(step: Step, setting: Setting) -> Contender | str:
-        try:
-            with setting():
-                _verify(step(), wanted)
-        except check.FAILURES as error:
-            return check.reason(error)
-        return Contender(step, setting)
+    def enter(step: Step, setting: Setting) -> Entrant:
+        return checked(step, setting, lambda: _verify(step(), wanted))
 
-    entrants = (
-        Contender(plain),
-        checked(_step(model, phase, device, converted=True), contextlib.nullcontext),
-        checked(_step(model, phase, device), poolgpu.override),
-    )
-    race([entrant for entrant in entrants if isinstance(entrant, Contender)], fewest=ROUNDS)
-    times = [time_of(entrant) for entrant in entrants]
-    return ModelTimes(plain=times[0], convert=times[1], override=times[2])
+    converted = enter(_step(model, phase, device, converted=True), contextlib.nullcontext)
+    overridden = enter(_step(model, phase, device), poolgpu.override)
+    field = {"plain": Contender(plain), "convert": converted, "override": overridden}
+    return cast(Times, timed(field, fewest=ROUNDS))
 
 
-def _step(model: Model, phase: Phase, device: torch.device, converted: bool = False) -> Step:
+def _step(model: Model, phase: str, device: torch.device, converted: bool = False) -> Step:
     """A step of a new copy of the model. It gives the result, and then any gradients."""
     network, inputs = model.made()
     network, inputs = network.to(device), [x.to(device) for x in inputs]
@@ -87,7 +79,7 @@ def _training_step(network: nn.Module, inputs: list[Tensor], is_inner: bool) -> 
 
 
 def _verify(results: Sequence[Tensor], wanted: Sequence[Tensor]) -> None:
-    check.verify(results[:1], wanted[:1], peer=True)
+    verify(results[:1], wanted[:1], peer=True)
     for got, want in zip(results[1:], wanted[1:], strict=True):
         error, size = torch.dist(got, want).item(), want.norm().item()
         if not error <= _GRADIENT_TOLERANCE * size:  # A NaN fails too.

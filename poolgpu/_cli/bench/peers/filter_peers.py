@@ -7,52 +7,77 @@ import functools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from poolgpu._cli.bench.optional import imported
-from poolgpu._cli.bench.workloads.calls import Filter
-from poolgpu._cli.bench.workloads.problem import Step, Ways
+from poolgpu._cli.bench.workloads.calls import Call, Filter
+from poolgpu._cli.bench.workloads.workload import Step, Ways
 
 _Apply = Callable[[np.ndarray, np.ndarray], None]
 """Filters a stack of images into another."""
+_Library = Callable[[Filter], _Apply]
+_DTYPES = (torch.float32, torch.float64, torch.bool)
+_SEPARABLE = ("max", "min", "avg")
 
 
-def peers(window: Filter, x: Tensor, mask: Tensor | None = None) -> dict[str, Ways]:
-    """The libraries that have this filter. Only pandas can skip cells, which it gets as NaN."""
-    if mask is not None:
-        return {"pandas": _ways(_pandas, window, x.where(mask, torch.nan))}
-    # OpenCV has no quantile, and its larger medians take only bytes.
-    in_opencv = window.op in ("max", "min", "avg") or (window.op == "median" and window.kernel <= 5)
-    found = {"OpenCV": _ways(_opencv, window, x)} if in_opencv and window.rank < 3 else {}
-    return found | {"scipy": _ways(_scipy, window, x)}
+def _ways(
+    library: _Library, has: Callable[[Filter], bool], call: Call, inputs: list[Tensor]
+) -> Ways:
+    """Many filters use one thread, but all release the GIL, so threads can share the work."""
+    window, x = call.filter, inputs[0]
+    if not (window and has(window) and x.is_contiguous() and x.dtype in _DTYPES):
+        return {}
+    if len(inputs) > 1:  # The cells that a mask drops become NaN, which pandas skips.
+        x = x.where(inputs[1], torch.nan)
+    images = (x.view(torch.uint8) if x.dtype == torch.bool else x).flatten(0, -window.rank - 1)
+    source, margin = images.numpy(), window.kernel // 2 - window.padding
+    middle = (slice(None), *(slice(margin, side - margin) for side in source.shape[1:]))
+
+    def prepare(share: Callable[[_Apply], _Apply]) -> Step:
+        apply = library(window)
+        apply = share(apply if window.count_include_pad else _without_padding(apply, source[:1]))
+
+        def step() -> list[Tensor]:
+            apply(source, result := np.empty_like(source))
+            return [torch.from_numpy(result[middle]).unflatten(0, x.shape[: -window.rank])]
+
+        return step
+
+    shares = {"called from one thread": lambda apply: apply}
+    is_separable = window.op in _SEPARABLE and window.footprint is None
+    if (count := min(torch.get_num_threads(), len(source))) > 1:
+        shares[f"images shared among {count} threads"] = partial(_by_image, count)
+    elif (count := min(torch.get_num_threads(), source.shape[1])) > 1 and not is_separable:
+        shares[f"strips shared among {count} threads"] = partial(_by_strip, count, window)
+    return {name: partial(prepare, share) for name, share in shares.items()}
 
 
-def _ways(library: Callable[[Filter], _Apply], window: Filter, x: Tensor) -> Ways:
-    """Many filters use one thread, but all release the GIL, so threads can share the images."""
-    images = x.flatten(0, -window.rank - 1)
+def _without_padding(average: _Apply, like: np.ndarray) -> _Apply:
+    """Divides an average by the share of each window that lies inside the image."""
+    average(np.ones_like(like), inside := np.empty_like(like))
 
-    def prepare(shares: int, strips: int = 1) -> Step:
-        apply = library(window) if strips == 1 else _in_strips(library(window), window, strips)
-        step = _step(apply, window, images, shares)
-        return lambda: [step().unflatten(0, x.shape[: -window.rank])]
+    def apply(images: np.ndarray, out: np.ndarray) -> None:
+        average(images, out)
+        out /= inside
 
-    ways: Ways = {"called from one thread": partial(prepare, 1)}
-    if (shares := min(torch.get_num_threads(), len(images))) > 1:
-        ways[f"images shared among {shares} threads"] = partial(prepare, shares)
-    elif (strips := min(torch.get_num_threads(), images.shape[1])) > 1 and not window.is_separable:
-        ways[f"strips shared among {strips} threads"] = partial(prepare, 1, strips)
-    return ways
+    return apply
 
 
-def _in_strips(apply: _Apply, window: Filter, count: int) -> _Apply:
+def _by_image(count: int, apply: _Apply) -> _Apply:
+    def shared(images: np.ndarray, out: np.ndarray) -> None:
+        list(_threads(count).map(apply, np.array_split(images, count), np.array_split(out, count)))
+
+    return shared
+
+
+def _by_strip(count: int, window: Filter, apply: _Apply) -> _Apply:
     """Gives each thread a strip of the image, with the rows beside it that its windows reach."""
     reach = window.kernel - 1 if window.op == "rolling quantile" else window.kernel // 2
 
-    def apply_in_strips(images: np.ndarray, out: np.ndarray) -> None:
+    def shared(images: np.ndarray, out: np.ndarray) -> None:
         def fill(number: int) -> None:
             start, stop = (images.shape[1] * each // count for each in (number, number + 1))
             first = max(start - reach, 0)
@@ -62,33 +87,7 @@ def _in_strips(apply: _Apply, window: Filter, count: int) -> _Apply:
 
         list(_threads(count).map(fill, range(count)))
 
-    return apply_in_strips
-
-
-def _step(apply: _Apply, window: Filter, images: Tensor, shares: int) -> Callable[[], Tensor]:
-    source = (images.view(torch.uint8) if images.dtype == torch.bool else images).numpy()
-    margin = window.kernel // 2 - window.padding
-    middle = (slice(None), *(slice(margin, side - margin) for side in source.shape[1:]))
-    real_share = None
-    if not window.count_include_pad:
-        real_share = np.empty_like(source[:1])
-        apply(np.ones_like(real_share), real_share)
-
-    def fill(part: np.ndarray, out: np.ndarray) -> None:
-        apply(part, out)
-        if real_share is not None:
-            out /= real_share
-
-    def step() -> Tensor:
-        result = np.empty_like(source)
-        if shares == 1:
-            fill(source, result)
-        else:
-            parts = (np.array_split(array, shares) for array in (source, result))
-            list(_threads(shares).map(fill, *parts))
-        return torch.from_numpy(result[middle])
-
-    return step
+    return shared
 
 
 @functools.cache
@@ -123,7 +122,7 @@ def _opencv(window: Filter) -> _Apply:
 def _scipy(window: Filter) -> _Apply:
     ndimage = imported("scipy.ndimage")
     # A repeated edge changes neither a max nor a min, over a box or over a disk.
-    function: Any = {
+    function = {
         "max": partial(ndimage.maximum_filter, mode="nearest"),
         "min": partial(ndimage.minimum_filter, mode="nearest"),
         "avg": partial(ndimage.uniform_filter, mode="constant"),
@@ -138,10 +137,21 @@ def _scipy(window: Filter) -> _Apply:
 
 
 def _pandas(window: Filter) -> _Apply:
-    pandas = imported("pandas")
+    frame = imported("pandas").DataFrame
 
     def apply(series: np.ndarray, out: np.ndarray) -> None:
-        rolling = pandas.DataFrame(series.T, copy=False).rolling(window.kernel, min_periods=1)
+        rolling = frame(series.T, copy=False).rolling(window.kernel, min_periods=1)
         out[:] = rolling.quantile(window.q).to_numpy().T
 
     return apply
+
+
+def _is_in_opencv(window: Filter) -> bool:
+    """It has no quantile, and its larger medians take only bytes."""
+    is_small_median = window.op == "median" and window.kernel <= 5
+    return window.rank < 3 and (window.op in _SEPARABLE or is_small_median)
+
+
+opencv = partial(_ways, _opencv, _is_in_opencv)
+scipy = partial(_ways, _scipy, lambda window: window.op != "rolling quantile")
+pandas = partial(_ways, _pandas, lambda window: window.op == "rolling quantile")

@@ -2,18 +2,17 @@
 
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from poolgpu._cli.bench.optional import imported
-from poolgpu._cli.bench.workloads.calls import Graph, Node
-from poolgpu._cli.bench.workloads.problem import Step, Ways
+from poolgpu._cli.bench.workloads.calls import Call, Graph, Node
+from poolgpu._cli.bench.workloads.workload import Step, Ways
 from poolgpu._engines.webgpu.device import adapter_info
 
 _OPSETS = (18, 22)
@@ -24,23 +23,22 @@ The WebGPU provider gets only the first, since it lacks some of the second's poo
 _LEVELS = {"all optimisations": "ORT_ENABLE_ALL", "basic optimisations": "ORT_ENABLE_BASIC"}
 _LAYOUTS = ("NCHW", "NHWC")
 """Like the highest level, NHWC reorders the data and back, which one node seldom repays."""
-_IR_VERSION = 10
 _FATAL_ONLY = 4
 
 
-def cpu(graphs: Sequence[Graph], x: Tensor) -> Ways:
+def cpu(call: Call, inputs: list[Tensor]) -> Ways:
     return {
-        f"{_name(graph)}, opset {opset}, {name}": partial(_cpu, graph, x, opset, level)
-        for graph in graphs
+        f"{_name(graph)}, opset {opset}, {name}": partial(_cpu, graph, inputs[0], opset, level)
+        for graph in call.graphs
         for opset in _OPSETS
         for name, level in _LEVELS.items()
     }
 
 
-def webgpu(graphs: Sequence[Graph], x: Tensor) -> Ways:
+def webgpu(call: Call, inputs: list[Tensor]) -> Ways:
     return {
-        f"{_name(graph)}, {layout}": partial(_webgpu, graph, x, layout)
-        for graph in graphs
+        f"{_name(graph)}, {layout}": partial(_webgpu, graph, inputs[0], layout)
+        for graph in call.graphs
         for layout in _LAYOUTS
     }
 
@@ -126,28 +124,22 @@ def _webgpu_device(plugin: Any) -> Any:
 
 
 def _step(graph: Graph, x: Tensor, opset: int, options: Any, **arguments: Any) -> Step:
-    session = imported("onnxruntime").InferenceSession(
-        _model(graph, list(x.shape), opset), options, enable_fallback=False, **arguments
-    )
-    feed = {"x0": x.numpy()}
+    model, feed = _model(graph, list(x.shape), opset), {"x0": x.numpy()}
+    runtime = imported("onnxruntime")
+    session = runtime.InferenceSession(model, options, enable_fallback=False, **arguments)
     return lambda: [torch.from_numpy(y) for y in session.run(None, feed)]
 
 
 def _model(graph: Graph, shape: list[int], opset: int) -> bytes:
-    onnx = imported("onnx")
-    helper, element = onnx.helper, onnx.TensorProto.FLOAT
-    nodes, constants = [], []
+    helper, element = imported("onnx.helper"), imported("onnx").TensorProto.FLOAT
+    nodes = []
     for i, (op_type, attributes, constant) in enumerate(graph):
-        inputs = [f"x{i}"]
-        if constant is not None:
-            inputs.append(f"c{i}")
-            array = np.array(constant, np.float32 if isinstance(constant, float) else np.int64)
-            constants.append(onnx.numpy_helper.from_array(array, inputs[-1]))
+        inputs = [f"x{i}", f"c{i}"] if constant else [f"x{i}"]
+        if constant:
+            kind = "value_float" if isinstance(constant, float) else "value_ints"
+            nodes.append(helper.make_node("Constant", [], inputs[1:], **{kind: constant}))
         nodes.append(helper.make_node(op_type, inputs, [f"x{i + 1}"], **attributes))
     x = helper.make_tensor_value_info("x0", element, shape)
     y = helper.make_tensor_value_info(f"x{len(graph)}", element, None)
-    return helper.make_model(
-        helper.make_graph(nodes, "pool", [x], [y], constants),
-        opset_imports=[helper.make_opsetid("", opset)],
-        ir_version=_IR_VERSION,
-    ).SerializeToString()
+    body, opsets = helper.make_graph(nodes, "pool", [x], [y]), [helper.make_opsetid("", opset)]
+    return helper.make_model_gen_version(body, opset_imports=opsets).SerializeToString()

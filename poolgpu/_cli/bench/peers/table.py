@@ -1,43 +1,47 @@
-"""What poolgpu is timed against."""
+"""Which peers a workload is timed against."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
 from poolgpu._cli.bench.peers import filter_peers, onnx_peers
-from poolgpu._cli.bench.workloads.calls import Function, not_in_torch
-from poolgpu._cli.bench.workloads.problem import Problem, Step, Ways
-from poolgpu._cli.bench.workloads.table import Workload
+from poolgpu._cli.bench.workloads.calls import Call, Function
+from poolgpu._cli.bench.workloads.workload import Problem, Step, Ways, Workload
+
+LIBRARIES: dict[str, Callable[[Call, list[Tensor]], Ways]] = {
+    "ORT CPU": onnx_peers.cpu,
+    "ORT WebGPU": onnx_peers.webgpu,
+    "OpenCV": filter_peers.opencv,
+    "scipy": filter_peers.scipy,
+    "pandas": filter_peers.pandas,
+}
+"""The peers that take CPU arrays and have no backward. Each gives no ways for a call it lacks."""
 
 
 def peers(workload: Workload, problem: Problem) -> dict[str, Ways]:
     """Every peer that has a way to express the problem on its device, installed or not."""
     if workload.peers == "none":
         return {}
-    call, x = workload.call, problem.inputs[0]
-    in_torch = dict(call.rivals)
-    if call.theirs is not not_in_torch:
+    call = workload.call if workload.peers == "all" else replace(workload.call, graphs=())
+    in_torch = dict(call.other_peers)
+    if call.theirs:
         in_torch["torch"] = {"torch.nn.functional": call.theirs} | call.rewrites
     places: dict[str, Callable[[Problem, Function], Step]] = {
         "": _too_slow if workload.peers == "too slow" else Problem.step
     }
-    if x.is_cpu and torch.cuda.is_available():
+    if (is_cpu := problem.inputs[0].is_cpu) and torch.cuda.is_available():
         places |= {" CUDA": _cuda, " CUDA, no transfers": _cuda_resident}
     found: dict[str, Ways] = {
         peer + place: {name: partial(prepare, problem, way) for name, way in functions.items()}
         for peer, functions in in_torch.items()
         for place, prepare in places.items()
     }
-    if problem.gradient is not None or not x.is_cpu:
-        return found
-    if workload.peers == "all" and call.graphs:
-        found["ORT CPU"] = onnx_peers.cpu(call.graphs, x)
-        found["ORT WebGPU"] = onnx_peers.webgpu(call.graphs, x)
-    if call.filter and x.is_contiguous() and x.dtype in (torch.float32, torch.float64, torch.bool):
-        found |= filter_peers.peers(call.filter, *problem.inputs)
-    return found
+    if is_cpu and problem.gradient is None:
+        found |= {name: ways(call, problem.inputs) for name, ways in LIBRARIES.items()}
+    return {name: ways for name, ways in found.items() if ways}
 
 
 def _too_slow(problem: Problem, function: Function) -> Step:

@@ -1,144 +1,91 @@
 """The end of the report: each group's means, the worst cases, and the cost of a tiny call."""
 
+import itertools
 import statistics
 from collections.abc import Callable, Iterator
 
-from poolgpu._cli.bench.reporting import cells
-from poolgpu._cli.bench.results import (
-    ADOPTIONS,
-    BASELINES,
-    ENGINES,
-    FASTER_ENGINE,
-    MODES,
-    PHASES,
-    TINY,
-    Engine,
-    Entry,
-    ModelEntry,
-    Results,
-    engines,
-    find,
-    groups,
-    model_speedup,
-    peer_names,
-    relative_cost,
-    speedup,
-)
-from poolgpu._cli.markdown import figure, table
+from poolgpu._cli.bench.columns import AUTO, COLUMNS, Column
+from poolgpu._cli.bench.reporting import figures
+from poolgpu._cli.bench.reporting.figures import FASTER_ENGINE, Row, groups, ratio
+from poolgpu._cli.bench.results import ADOPTIONS, MODES, PHASES, TINY, Results
+from poolgpu._cli.markdown import Record, figure, records
 
 
 def summary(results: Results) -> Iterator[str]:
     """Headings and tables."""
-    entries = [entry for entry in results["workloads"] if entry["group"] != TINY]
-    tiny = [entry for entry in results["workloads"] if entry["group"] == TINY]
-    ours = [engine for engine in engines(entries) if engine in BASELINES]
-    means = [f"{ENGINES[engine]}, {mode}" for engine in ours for mode in MODES.values()]
-    for title, labels, figures, rows in (
-        (
-            "Speed over each peer's: geometric mean (least)",
-            ["group", "against"],
-            means,
-            _speedups(entries, ours),
-        ),
-        (
-            "Time over the baseline's: geometric mean (most)",
-            ["group"],
-            means,
-            _costs(entries, ours),
-        ),
-        (
-            f"The default at its worst, `{TINY}` aside",
-            ["against", "step", "workload"],
-            ["speed"],
-            [*_worst(entries), *_worst_models(results.get("models", []))],
-        ),
-        (
-            "A tiny call, in microseconds",
-            ["step"],
-            ["auto", "torch", "difference", "over torch's time"],
-            _overheads(tiny),
-        ),
+    workloads, models = figures.rows_of(results)
+    rows, tiny = [row for row in workloads if row.group != TINY], groups(workloads).get(TINY, [])
+    columns = [column for column in figures.entered(rows) if column.baseline_key]
+    means = {f"{c.title}, {step}": (c, mode) for c in columns for mode, step in MODES.items()}
+    for title, text_columns, table in (
+        ("Speed over each peer's: geometric mean (least)", 2, _speedups(rows, means)),
+        ("Time over the baseline's: geometric mean (most)", 1, _costs(rows, means)),
+        (f"The default at its worst, `{TINY}` aside", 3, _worst(rows, models)),
+        ("A tiny call, in microseconds", 1, _overheads(tiny)),
     ):
-        if filled := [row for row in rows if any(row[len(labels) :])]:
-            yield f"### {title}"
-            yield table([*labels, *figures], filled, len(labels))
+        if filled := [record for record in table if any(list(record.values())[text_columns:])]:
+            yield f"### {title}\n\n{records(filled, text_columns)}"
 
 
-def _speedups(everything: list[Entry], ours: list[Engine]) -> Iterator[list[str]]:
+def _speedups(everything: list[Row], means: dict[str, tuple[Column, str]]) -> Iterator[Record]:
     sets = groups(everything)
     if "small" in sets and "large" in sets:
         pair = {name: sets[name] for name in ("small", "large")}
         sets = pair | {"small and large": sets["small"] + sets["large"]} | sets
-    for group, entries in sets.items():
-        for against in [*peer_names(entries), FASTER_ENGINE]:
-            # A workload that the peer was never entered on does not count as left out.
-            entered = [e for e in entries if find(e, "forward", against) or _has_failed(e)]
-            row = [group, against]
-            for engine in ours:
-                compared = entered if against != FASTER_ENGINE or engine == "auto" else []
-                for mode in MODES:
-                    row.append(_mean([speedup(e, mode, engine, against) for e in compared], min))
-            yield row
+    failed = [row for row in everything if not any(row.seconds("forward", c.key) for c in COLUMNS)]
+    for group, rows in sets.items():
+        for against in [*figures.peer_names(rows), FASTER_ENGINE]:
+            # A workload counts as left out if the peer was entered on it, or if poolgpu failed.
+            entered = [row for row in rows if row.time("forward", against) or row in failed]
+            record = {"group": group, "against": against}
+            for title, (column, mode) in means.items():
+                compared = entered if against != FASTER_ENGINE or column is AUTO else []
+                record[title] = _mean([r.speedup(mode, column.key, against) for r in compared], min)
+            yield record
 
 
-def _has_failed(entry: Entry) -> bool:
-    """Whether no engine's result was right, in which case no peer was entered."""
-    return not any("seconds" in find(entry, "forward", engine) for engine in ENGINES)
-
-
-def _costs(everything: list[Entry], ours: list[Engine]) -> Iterator[list[str]]:
-    for group, entries in groups(entry for entry in everything if "baseline" in entry).items():
-        costs = ([relative_cost(e, mode, who) for e in entries] for who in ours for mode in MODES)
-        yield [group, *(_mean(each, max) for each in costs)]
+def _costs(everything: list[Row], means: dict[str, tuple[Column, str]]) -> Iterator[Record]:
+    for group, rows in groups([row for row in everything if "baseline" in row.entry]).items():
+        costs = {title: [row.cost(m, c) for row in rows] for title, (c, m) in means.items()}
+        yield {"group": group} | {title: _mean(each, max) for title, each in costs.items()}
 
 
 def _mean(ratios: list[float | None], worst: Callable[[list[float]], float]) -> str:
     """The mean and the `worst` ratio. It says so if it leaves workloads out."""
-    known = [ratio for ratio in ratios if ratio]
+    known = [each for each in ratios if each]
     if not known:
         return ""
     count = f", {len(known)} of {len(ratios)}" if len(known) < len(ratios) else ""
-    return f"{cells.ratio(statistics.geometric_mean(known))} ({cells.ratio(worst(known))}{count})"
+    return f"{ratio(statistics.geometric_mean(known))} ({ratio(worst(known))}{count})"
 
 
-def _worst(entries: list[Entry]) -> Iterator[list[str]]:
-    for against in ("torch", FASTER_ENGINE):
-        for mode, step in MODES.items():
-            ratios = [
-                (ratio, f"{entry['group']}/{entry['name']}")
-                for entry in entries
-                if (ratio := speedup(entry, mode, "auto", against))
+def _worst(rows: list[Row], models: list[Row]) -> Iterator[Record]:
+    defaults = [(row, AUTO.key, row.label) for row in rows]
+    adopted = [(row, each, f"{row.label}, {each}") for row in models for each in ADOPTIONS]
+    for title, against, steps, field in (
+        ("torch", "torch", MODES, defaults),
+        (FASTER_ENGINE, FASTER_ENGINE, MODES, defaults),
+        ("plain model", "plain", PHASES, adopted),
+    ):
+        for step in steps:
+            found = [
+                (speed, label, row.speedup_text(step, who, against))
+                for row, who, label in field
+                if (speed := row.speedup(step, who, against))
             ]
-            if ratios:
-                ratio, label = min(ratios)
-                yield [against, step, label, cells.ratio(ratio)]
+            if found:
+                _, label, text = min(found)
+                step = MODES.get(step, step)
+                yield {"against": title, "step": step, "workload": label, "speed": text}
 
 
-def _worst_models(models: list[ModelEntry]) -> Iterator[list[str]]:
-    for phase in PHASES:
-        ratios = [
-            (found, f"models/{model['name']}, {each}", cells.model_ratio(times, each))
-            for model in models
-            for times in [model["times"][phase]]
-            for each in ADOPTIONS
-            if (found := model_speedup(times, each))
-        ]
-        if ratios:
-            yield ["plain model", phase, *min(ratios)[1:]]
-
-
-def _overheads(entries: list[Entry]) -> Iterator[list[str]]:
-    for entry in entries:
-        for mode, step in MODES.items():
-            if ratio := speedup(entry, mode, "torch", "auto"):
-                ours, theirs = (
-                    cells.MICROSECONDS * find(entry, mode, who)["seconds"]
-                    for who in ("auto", "torch")
-                )
-                yield [
-                    step,
-                    figure(ours),
-                    figure(theirs),
-                    f"{ours - theirs:+.1f}",
-                    cells.ratio(ratio),
-                ]
+def _overheads(rows: list[Row]) -> Iterator[Record]:
+    for row, mode in itertools.product(rows, MODES):
+        if (ours := row.seconds(mode, AUTO.key)) and (theirs := row.seconds(mode, "torch")):
+            yield {
+                "step": MODES[mode],
+                "auto": figure(1e6 * ours),
+                "torch": figure(1e6 * theirs),
+                "difference": f"{1e6 * (ours - theirs):+.1f}",
+                "over torch's time": ratio(ours / theirs),
+            }

@@ -1,4 +1,4 @@
-"""The random tensors of workloads that need more than uniform noise."""
+"""The workloads' random tensors, and how their batch is enlarged for an accelerator."""
 
 import math
 from collections.abc import Callable
@@ -17,12 +17,8 @@ LEAST_BYTES = 100_000_000
 
 
 def copies_to_fill(shape: Shape, dtype: torch.dtype, device: torch.device) -> int:
-    """By how many times the batch is raised on `device`."""
+    """How many copies of an input make the batch on `device`."""
     return 1 if device.type == "cpu" else math.ceil(LEAST_BYTES / math.prod(shape) / dtype.itemsize)
-
-
-def raised(shape: Shape, copies: int) -> Shape:
-    return copies * shape[0], *shape[1:]
 
 
 def repeated(tensors: list[Tensor], copies: int) -> list[Tensor]:
@@ -40,6 +36,23 @@ def repeated_segments(tensors: list[Tensor], copies: int) -> list[Tensor]:
     x, lengths, index = tensors
     indices = [index + copy * len(lengths) for copy in range(copies)]
     return [*repeated([x, lengths], copies), torch.cat(indices)]
+
+
+def noise(shape: Shape, generator: Generator) -> list[Tensor]:
+    return [torch.rand(shape, generator=generator).sub_(0.5)]
+
+
+def positive(shape: Shape, generator: Generator) -> list[Tensor]:
+    return [torch.rand(shape, generator=generator).add_(0.1)]
+
+
+def half_masked(shape: Shape, generator: Generator) -> list[Tensor]:
+    return [*noise(shape, generator), torch.rand(shape, generator=generator) > 0.5]
+
+
+def few_holes(shape: Shape, generator: Generator) -> list[Tensor]:
+    """A mask with so few holes that about half of a 15x15 erosion is left."""
+    return [torch.rand(shape, generator=generator) > 0.003]
 
 
 def distinct(shape: Shape, generator: Generator) -> list[Tensor]:
@@ -63,52 +76,41 @@ def label_map(shape: Shape, generator: Generator) -> list[Tensor]:
     return [patches.where(torch.rand(shape, generator=generator) > 0.1, specks)]
 
 
-def boxes(count: int, whole_cells: bool = False) -> Draw:
+def boxes(count: int, shape: Shape, generator: Generator, grain: float = 1 / 16) -> list[Tensor]:
     """Feature maps, and boxes inside them whose sides are log-uniform from 4 to 48 cells.
 
-    Corners are multiples of 1/16, or with `whole_cells` integers, which float32 holds exactly.
+    Corners are multiples of `grain`, which float32 holds exactly.
     """
-    grain = 1 if whole_cells else 1 / 16
-
-    def draw(shape: Shape, generator: Generator) -> list[Tensor]:
-        room = torch.tensor([shape[3] - 1, shape[2] - 1])
-        sides, places = torch.rand(2, count, 2, generator=generator)
-        sides = (4 * 12**sides / grain).floor().mul(grain).minimum(room)
-        if whole_cells:
-            # Both corners count. torchvision's float32 moves a bin's edge in a box of 31 cells.
-            sides = sides.where(sides != 31, 32) - 1
-        starts = (places * (room - sides) / grain).floor() * grain
-        images = torch.arange(count) * shape[0] // count
-        table = torch.cat([images[:, None], starts, starts + sides], 1)
-        return [
-            _distinct_rows(shape[0] * shape[1], shape[2] * shape[3], generator).view(shape),
-            table,
-        ]
-
-    return draw
+    room = torch.tensor([shape[3] - 1, shape[2] - 1])
+    sides, places = torch.rand(2, count, 2, generator=generator)
+    sides = (4 * 12**sides / grain).floor().mul(grain).minimum(room)
+    if grain == 1:
+        # Both corners count. torchvision's float32 moves a bin's edge in a box of 31 cells.
+        sides = sides.where(sides != 31, 32) - 1
+    starts = (places * (room - sides) / grain).floor() * grain
+    images = torch.arange(count) * shape[0] // count
+    x = _distinct_rows(shape[0] * shape[1], shape[2] * shape[3], generator).view(shape)
+    return [x, torch.cat([images[:, None], starts, starts + sides], 1)]
 
 
-def segments(count: int, is_sorted: bool, is_skewed: bool = False) -> Draw:
+def segments(
+    count: int, shape: Shape, generator: Generator, is_sorted: bool, is_skewed: bool = False
+) -> list[Tensor]:
     """Cells, the lengths of `count` segments of which none is empty, and each cell's segment.
 
     Cells fall into segments at random, except that a skewed draw gives one of them half.
     """
-
-    def draw(shape: Shape, generator: Generator) -> list[Tensor]:
-        cells, channels = shape
-        index = torch.randint(count, (cells,), generator=generator)
-        index[:count] = torch.arange(count)
-        if is_skewed:
-            index[cells // 2 :] = count // 2
-        index = index[index.argsort() if is_sorted else torch.randperm(cells, generator=generator)]
-        x = _distinct_rows(channels, cells, generator).T.contiguous()
-        return [x, index.bincount(), index]
-
-    return draw
+    cells, channels = shape
+    index = torch.randint(count, (cells,), generator=generator)
+    index[:count] = torch.arange(count)
+    if is_skewed:
+        index[cells // 2 :] = count // 2
+    index = index[index.argsort() if is_sorted else torch.randperm(cells, generator=generator)]
+    return [_distinct_rows(channels, cells, generator).T.contiguous(), index.bincount(), index]
 
 
 def _distinct_rows(rows: int, length: int, generator: Generator) -> Tensor:
     """No value twice in a row. Rows overlap in one shuffle, since a shuffle of all is slow."""
     hop = 101
-    [noise] = distinct((length + hop * (rows - 1),), generator)
-    return noise.unfold(0, length, hop).contiguous()
+    [shuffle] = distinct((length + hop * (rows - 1),), generator)
+    return shuffle.unfold(0, length, hop).contiguous()

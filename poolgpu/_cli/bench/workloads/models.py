@@ -17,7 +17,7 @@ class Model:
     name: str
     build: Callable[[], nn.Module]
     shape: tuple[int, ...]
-    channels_last: bool = False
+    layout: torch.memory_format = torch.contiguous_format
     is_inner: bool = True
     """Whether it follows other layers, so that training needs its input's gradient."""
     takes_mask: bool = False
@@ -33,10 +33,8 @@ class Model:
             network, inputs = self.build(), [torch.randn(self.shape)]
             if self.takes_mask:
                 inputs.append((torch.rand(self.shape) > 0.5).float())
-        if self.channels_last:
-            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-            inputs = [x.contiguous(memory_format=torch.channels_last) for x in inputs]
-        return network, inputs
+        network.to(memory_format=self.layout)  # type: ignore[call-overload]
+        return network, [x.contiguous(memory_format=self.layout) for x in inputs]
 
 
 def _conv(
@@ -130,7 +128,7 @@ class _StructureLoss(nn.Module):
 _IMAGES = (16, 3, 224, 224)
 MODELS = [
     Model("ResNet-18", _resnet18, _IMAGES, is_inner=False),
-    Model("ResNet-18, channels_last", _resnet18, _IMAGES, channels_last=True, is_inner=False),
+    Model("ResNet-18, channels_last", _resnet18, _IMAGES, torch.channels_last, is_inner=False),
     Model("Inception block", _Inception, (16, 192, 35, 35)),
     Model("squeeze-excite block", _SqueezeExcite, (16, 64, 112, 112)),
     Model("SPP block", _Spp, (16, 512, 20, 20)),

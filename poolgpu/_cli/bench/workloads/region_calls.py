@@ -1,44 +1,40 @@
 """The calls of the `regions` group, each as poolgpu and its peers spell it."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from poolgpu import functional as P
 from poolgpu._cli.bench.optional import imported
-from poolgpu._cli.bench.workloads import region_references as references
-from poolgpu._cli.bench.workloads.calls import Call, Function, not_in_torch
+from poolgpu._cli.bench.workloads import inputs, references
+from poolgpu._cli.bench.workloads.calls import SUM_NOISE, Call
 
 
-def _torchvision(name: str, *args: Any) -> dict[str, dict[str, Function]]:
-    def run(x: Tensor, boxes: Tensor) -> Tensor:
+def _on_boxes(text: str, name: str, *args: object, noise: float = SUM_NOISE) -> Call:
+    """The function of that name in poolgpu, the references and torchvision."""
+    ours, reference = getattr(P, name), getattr(references, name)
+
+    def theirs(x: Tensor, boxes: Tensor) -> Tensor:
         return getattr(imported("torchvision.ops"), name)(x, boxes, *args)
 
-    return {"torchvision": {f"ops.{name}": run}}
+    return Call(
+        text,
+        lambda x, boxes: ours(x, boxes, *args),
+        lambda x, boxes: reference(x, boxes, *args),
+        other_peers={"torchvision": {f"ops.{name}": theirs}},
+        noise=noise,
+        repeat=inputs.repeated_boxes,
+    )
 
 
 def roi_align(size: int, samples: int = -1, aligned: bool = False) -> Call:
     sampling = f"{samples} samples a side" if samples > 0 else "adaptive"
-    return Call(
-        f"roi_align to {size}, {sampling}" + ", aligned" * aligned,
-        lambda x, boxes: P.roi_align(x, boxes, size, 1.0, samples, aligned),
-        not_in_torch,
-        lambda x, boxes: references.roi_align(x, boxes, size, samples, aligned),
-        rivals=_torchvision("roi_align", size, 1.0, samples, aligned),
-        # A sample's place, some hundred cells from the origin, is rounded to float32.
-        noise=3e-4,
-    )
+    text = f"roi_align to {size}, {sampling}" + ", aligned" * aligned
+    # A sample's place, some hundred cells from the origin, is rounded to float32.
+    return _on_boxes(text, "roi_align", size, 1.0, samples, aligned, noise=3e-4)
 
 
 def roi_pool(size: int) -> Call:
-    return Call(
-        f"roi_pool to {size}",
-        lambda x, boxes: P.roi_pool(x, boxes, size),
-        not_in_torch,
-        lambda x, boxes: references.roi_pool(x, boxes, size),
-        rivals=_torchvision("roi_pool", size),
-    )
+    return _on_boxes(f"roi_pool to {size}", "roi_pool", size)
 
 
 def segments(reduce: str, is_sorted: bool) -> Call:
@@ -67,10 +63,10 @@ def segments(reduce: str, is_sorted: bool) -> Call:
     return Call(
         f"segment {reduce} by {'lengths' if is_sorted else 'index'}",
         ours,
-        not_in_torch,
-        segment_reduce,
-        rivals={
+        reference=segment_reduce,
+        other_peers={
             "segment_reduce": {"unsafe=True": segment_reduce},
             "scatter_reduce": {"include_self=False": scattered, "from the identity": accumulated},
         },
+        repeat=inputs.repeated_segments,
     )

@@ -1,20 +1,23 @@
-"""The benchmark's workloads, as data."""
+"""The benchmark's workloads. A new one is a line here, and perhaps a new `Call`."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Final
 
 import torch
-from torch import Tensor
 
 from poolgpu._cli.bench.results import TINY
 from poolgpu._cli.bench.workloads import calls, inputs, region_calls, statistic_calls
 from poolgpu._cli.bench.workloads.calls import Call, adaptive, lp, sliding
+from poolgpu._cli.bench.workloads.inputs import Draw, Shape
 from poolgpu._cli.bench.workloads.models import MODELS, Model
+from poolgpu._cli.bench.workloads.statistic_calls import erosion, masked_average
+from poolgpu._cli.bench.workloads.workload import Workload
 from poolgpu._cli.errors import CommandError
 
-ROUND_TRIP: Literal["empty round trip"] = "empty round trip"
+ROUND_TRIP: Final = "empty round trip"
 SWEEP_KERNELS = (3, 5, 7, 9, 13, 17, 25, 33, 49, 65, 95, 127, 191, 255)
 SWEEP_BASE = 9
 SWEEP_TORCH_UP_TO = 25
@@ -24,55 +27,7 @@ RANK_KERNELS = (3, 5, 7, 9, 15, 21, 31)
 """The medians and quantiles that peers are timed on. The sizes between show any cliff."""
 
 
-@dataclass(frozen=True, eq=False)
-class Workload:
-    """A call on one input, and what it is compared with."""
-
-    group: str
-    name: str
-    call: Call
-    shape: tuple[int, ...]
-    dtype: torch.dtype = torch.float32
-    channels_last: bool = False
-    positive: bool = False
-    masked: bool = False
-    backward: bool = True
-    peers: Literal["all", "torch", "too slow", "none"] = "all"
-    """Whether ONNX Runtime joins torch. The call's other peers join unless it is "none"."""
-    baseline: "Workload | Literal['empty round trip'] | None" = None
-    """What poolgpu's time is set against, timed in turns with it so that drift cancels."""
-    series: tuple[str, int] | None = None
-    """The sweep's curve that this is a point of, and its kernel size."""
-    draw: inputs.Draw | None = None
-    """Makes the tensors, if they are not uniform noise."""
-    repeat: inputs.Repeat = inputs.repeated
-    measures_memory: bool = False
-
-    @property
-    def label(self) -> str:
-        return f"{self.group}/{self.name}"
-
-    def copies(self, device: torch.device) -> int:
-        """How many copies of its inputs make the batch on `device`."""
-        return 1 if self.group == TINY else inputs.copies_to_fill(self.shape, self.dtype, device)
-
-    def inputs(self) -> list[Tensor]:
-        """The same random tensors on every run."""
-        generator = torch.Generator().manual_seed(0)
-        if self.draw:
-            x, *others = self.draw(self.shape, generator)
-            return [x.to(self.dtype), *others]
-        x = torch.rand(self.shape, generator=generator)
-        if self.dtype == torch.bool:
-            # So few holes that about half of a 15x15 erosion is left.
-            return [x > 0.003]
-        x = x.add_(0.1) if self.positive else x.sub_(0.5)
-        layout = torch.channels_last if self.channels_last else torch.contiguous_format
-        x = x.to(self.dtype, memory_format=layout)
-        return [x, torch.rand(self.shape, generator=generator) > 0.5] if self.masked else [x]
-
-
-def _group(group: str, *rows: tuple[str, Call, tuple[int, ...]]) -> dict[str, Workload]:
+def _group(group: str, *rows: tuple[str, Call, Shape]) -> dict[str, Workload]:
     return {name: Workload(group, name, call, shape) for name, call, shape in rows}
 
 
@@ -100,57 +55,21 @@ _LARGE = _group(
 )
 
 
-def _reduce() -> Iterator[Workload]:
-    yield from _group(
-        "reduce",
-        ("classifier head", adaptive("avg", 1, 7), (64, 2048, 7, 7)),
-        ("squeeze-excite", adaptive("avg", 1, 112), (16, 64, 112, 112)),
-        ("PSPNet", adaptive("avg", 6, 60), (2, 2048, 60, 60)),
-        ("CBAM", adaptive("max", 1, 56), (16, 256, 56, 56)),
-    ).values()
-    call = lp(3, 14, 14, whole=True)
-    yield Workload("reduce", "retrieval", call, (32, 2048, 14, 14), positive=True)
-
-
 def _variant(original: Workload, group: str, change: str) -> Workload:
     name = f"{original.name}, {change}"
-    return replace(original, group=group, name=name, peers="torch", baseline=original)
-
-
-def _layout() -> Iterator[Workload]:
-    stem, loss = _SMALL["ResNet stem"], _LARGE["PraNet loss"]
-    yield replace(_variant(stem, "layout", "channels_last"), channels_last=True)
-    yield replace(_variant(stem, "layout", "bfloat16"), dtype=torch.bfloat16)
-    yield replace(_variant(loss, "layout", "float16"), dtype=torch.float16)
-
-
-def _tiny() -> Iterator[Workload]:
-    call = sliding("avg", 2, 2, 2, 0)
-    yield Workload(TINY, "call overhead", call, (1, 1, 8, 8), baseline=ROUND_TRIP)
-
-
-def _beyond() -> Iterator[Workload]:
-    for workload in (
-        Workload("beyond", "erosion", calls.erosion(15), (1, 1, 1024, 1024), torch.bool),
-        Workload("beyond", "median filter", calls.median(5), (4, 3, 256, 256)),
-        Workload("beyond", "masked mean", calls.masked_average(15), (8, 1, 352, 352), masked=True),
-        Workload("beyond", "same padding", calls.same_max(), (16, 64, 112, 112)),
-    ):
-        yield replace(workload, backward=False, peers="torch")
+    return replace(original, group=group, name=name, peers="no ORT", baseline=original)
 
 
 def _statistics() -> Iterator[Workload]:
-    row = partial(Workload, "statistics", draw=inputs.distinct, measures_memory=True)
+    row = partial(Workload, "statistics", draw=inputs.distinct)
     disk = row("disk 31", statistic_calls.disk_max(31), (1, 1, 1024, 1024))
     yield disk
     yield replace(disk, name="disk 63", call=statistic_calls.disk_max(63), baseline=disk)
 
     maps = (8, 1, 352, 352)
-    std = row("std 31", statistic_calls.deviation(31, with_two_averages=True), maps)
+    std = row("std 31", statistic_calls.deviation(31), maps)
     yield std
-    yield row(
-        "std 101", statistic_calls.deviation(101, with_two_averages=False), maps, baseline=std
-    )
+    yield row("std 101", statistic_calls.deviation(101, False), maps, baseline=std)
     average = row("average 31", sliding("avg", 2, 31, 1, 15), maps)
     yield row("logsumexp 31", statistic_calls.logsumexp(31), maps, baseline=average)
     yield row("soft 31", statistic_calls.soft(31), maps, baseline=average)
@@ -168,47 +87,41 @@ def _statistics() -> Iterator[Workload]:
     short = row("rolling 51", rolling(51), (1, 8, 100_000), draw=inputs.with_gaps)
     yield short
     yield replace(short, name="rolling 1001", call=rolling(1001), baseline=short)
-    yield row("blur", statistic_calls.blur(), (16, 64, 112, 112), draw=None)
+    yield row("blur", statistic_calls.blur(), (16, 64, 112, 112), draw=inputs.noise)
     labels = row("label map", statistic_calls.mode(4), (8, 1, 512, 512), torch.int64)
     yield replace(labels, draw=inputs.label_map, backward=False)
 
 
+def _tenfold(original: Workload, channels: int, draw: Draw) -> Workload:
+    """Ten times the boxes, or the segments and their cells. Few channels keep its check small."""
+    first, _, *sides = original.shape
+    base = replace(original, name="a tenth", shape=(first, channels, *sides), peers="none")
+    shape = base.shape if sides else (10 * first, channels)
+    name = f"{original.name}, tenfold"
+    return replace(base, name=name, shape=shape, draw=draw, baseline=base)
+
+
 def _regions() -> Iterator[Workload]:
-    row = partial(Workload, "regions", repeat=inputs.repeated_boxes, measures_memory=True)
-
-    def tenfold(
-        name: str, call: Call, shape: inputs.Shape, draws: Callable[[int], inputs.Draw]
-    ) -> Workload:
-        """Ten times the boxes or the cells, on fewer channels to keep the float64 check small."""
-        base = row("a tenth", call, shape, draw=draws(1), peers="none")
-        if len(shape) == 2:
-            base = replace(base, repeat=inputs.repeated_segments)
-            shape = (10 * shape[0], shape[1])
-        return replace(base, name=f"{name}, tenfold", shape=shape, draw=draws(10), baseline=base)
-
+    row = partial(Workload, "regions")
     align, pool = region_calls.roi_align(7, samples=2), region_calls.roi_pool(7)
-    yield row("box head", align, (1, 256, 200, 304), draw=inputs.boxes(1000))
-    yield tenfold("box head", align, (1, 32, 200, 304), lambda n: inputs.boxes(1000 * n))
+    head = row("box head", align, (1, 256, 200, 304), draw=partial(inputs.boxes, 1000))
+    yield from (head, _tenfold(head, 32, partial(inputs.boxes, 10_000)))
     masks = region_calls.roi_align(14, aligned=True)
-    yield row("mask head", masks, (2, 256, 100, 152), draw=inputs.boxes(128))
-    cells = partial(inputs.boxes, whole_cells=True)
-    yield row("Fast R-CNN", pool, (1, 512, 38, 50), draw=cells(300))
-    yield tenfold("Fast R-CNN", pool, (1, 32, 38, 50), lambda n: cells(300 * n))
+    yield row("mask head", masks, (2, 256, 100, 152), draw=partial(inputs.boxes, 128))
+    whole_cells = partial(inputs.boxes, grain=1)
+    fast = row("Fast R-CNN", pool, (1, 512, 38, 50), draw=partial(whole_cells, 300))
+    yield from (fast, _tenfold(fast, 32, partial(whole_cells, 3000)))
 
-    def segments(
-        name: str, reduce: str, shape: inputs.Shape, count: int, is_sorted: bool
-    ) -> Iterator[Workload]:
-        call = region_calls.segments(reduce, is_sorted)
+    for name, reduce, shape, count, is_sorted in (
+        ("graph mean", "mean", (200_000, 128), 4096, True),
+        ("graph max", "max", (200_000, 128), 4096, True),
+        ("point pillars", "max", (120_000, 64), 12_000, False),
+    ):
         draw = partial(inputs.segments, is_sorted=is_sorted)
-        even = row(name, call, shape, draw=draw(count), repeat=inputs.repeated_segments)
-        yield even
-        skewed = replace(even, name=f"{name}, half in one", draw=draw(count, is_skewed=True))
-        yield replace(skewed, peers="none", baseline=even)
-        yield tenfold(name, call, (shape[0], 16), lambda n: draw(count * n))
-
-    yield from segments("graph mean", "mean", (200_000, 128), 4096, is_sorted=True)
-    yield from segments("graph max", "max", (200_000, 128), 4096, is_sorted=True)
-    yield from segments("point pillars", "max", (120_000, 64), 12_000, is_sorted=False)
+        even = row(name, region_calls.segments(reduce, is_sorted), shape, draw=partial(draw, count))
+        skewed = replace(_variant(even, "regions", "half in one"), peers="none")
+        yield from (even, replace(skewed, draw=partial(draw, count, is_skewed=True)))
+        yield _tenfold(even, 16, partial(draw, 10 * count))
 
 
 def _chain() -> Iterator[Workload]:
@@ -217,25 +130,18 @@ def _chain() -> Iterator[Workload]:
         ("pyramid", calls.chain(sliding("avg", 2, 2, 2, 0), 4), (2, 3, 1024, 1024)),
         ("blur", calls.chain(sliding("avg", 2, 3, 1, 1), 4, keeps=1), (2, 3, 1024, 1024)),
     ):
-        plain = Workload("chain", "without to_device", call, shape, backward=False, peers="torch")
+        plain = Workload("chain", "without to_device", call, shape, backward=False)
         yield replace(plain, name=name, call=calls.resident(call), baseline=plain)
 
 
 def _sweep() -> Iterator[Workload]:
-    for op in ("max", "avg"):
-        points = {
-            k: Workload(
-                "sweep",
-                f"{op} k={k}",
-                sliding(op, 2, k, 1, k // 2),
-                (1, 4, 512, 512),
-                peers="torch" if k <= SWEEP_TORCH_UP_TO else "too slow",
-                series=(op, k),
-            )
-            for k in SWEEP_KERNELS
-        }
-        for point in points.values():
-            yield replace(point, baseline=points[SWEEP_BASE])
+    def point(op: str, k: int) -> Workload:
+        call = sliding(op, 2, k, 1, k // 2)
+        return Workload("sweep", f"{op} k={k}", call, (1, 4, 512, 512), series=(op, k))
+
+    for op, k in itertools.product(("max", "avg"), SWEEP_KERNELS):
+        timed = replace(point(op, k), peers="no ORT", baseline=point(op, SWEEP_BASE))
+        yield timed if k <= SWEEP_TORCH_UP_TO else replace(timed, peers="too slow")
 
 
 def _cliffs() -> Iterator[Workload]:
@@ -258,16 +164,28 @@ def _cliffs() -> Iterator[Workload]:
         ("dilation 2", sliding("max", 2, 3, 1, 1, dilation=2), (8, 64, 56, 56)),
         ("wide window, dilation 3", sliding("max", 2, 9, 1, 4, dilation=3), (2, 2, 512, 512)),
     ).values():
-        yield replace(odd, peers="torch")
+        yield replace(odd, peers="no ORT")
 
+
+_STEM, _LOSS = _SMALL["ResNet stem"], _LARGE["PraNet loss"]
+_reduce, _beyond = partial(Workload, "reduce"), partial(Workload, "beyond", backward=False)
 
 WORKLOADS: list[Workload | Model] = [
     *_SMALL.values(),
     *_LARGE.values(),
-    *_reduce(),
-    *_layout(),
-    *_tiny(),
-    *_beyond(),
+    _reduce("classifier head", adaptive("avg", 1, 7), (64, 2048, 7, 7)),
+    _reduce("squeeze-excite", adaptive("avg", 1, 112), (16, 64, 112, 112)),
+    _reduce("PSPNet", adaptive("avg", 6, 60), (2, 2048, 60, 60)),
+    _reduce("CBAM", adaptive("max", 1, 56), (16, 256, 56, 56)),
+    _reduce("retrieval", lp(3, 14, 14, is_global=True), (32, 2048, 14, 14), draw=inputs.positive),
+    replace(_variant(_STEM, "layout", "channels_last"), layout=torch.channels_last),
+    replace(_variant(_STEM, "layout", "bfloat16"), dtype=torch.bfloat16),
+    replace(_variant(_LOSS, "layout", "float16"), dtype=torch.float16),
+    Workload(TINY, "call overhead", sliding("avg", 2, 2, 2, 0), (1, 1, 8, 8), baseline=ROUND_TRIP),
+    _beyond("erosion", erosion(15), (1, 1, 1024, 1024), torch.bool, draw=inputs.few_holes),
+    _beyond("median filter", statistic_calls.unpadded_median(5), (4, 3, 256, 256)),
+    _beyond("masked mean", masked_average(15), (8, 1, 352, 352), draw=inputs.half_masked),
+    _beyond("same padding", statistic_calls.same_max(), (16, 64, 112, 112)),
     *_statistics(),
     *_regions(),
     *_chain(),
@@ -283,18 +201,16 @@ def select(filters: Sequence[str]) -> list[Workload | Model]:
 
     A group's name matches that group alone. Anything else matches a part of `group/name`.
     """
-    chosen: set[Workload | Model] = set()
-    for text in filters:
+
+    def matches(text: str, workload: Workload | Model) -> bool:
         key = text.lower()
-        if key in GROUPS:
-            found = [workload for workload in WORKLOADS if workload.group == key]
-        else:
-            found = [workload for workload in WORKLOADS if key in workload.label.lower()]
-        if not found:
+        return workload.group == key if key in GROUPS else key in workload.label.lower()
+
+    for text in filters:
+        if not any(matches(text, workload) for workload in WORKLOADS):
             choices = "".join(
                 f"\n  {group}: " + "; ".join(w.name for w in WORKLOADS if w.group == group)
                 for group in GROUPS
             )
             raise CommandError(f"no group or workload matches {text!r}. The choices:{choices}")
-        chosen.update(found)
-    return [workload for workload in WORKLOADS if workload in chosen or not filters]
+    return [w for w in WORKLOADS if not filters or any(matches(text, w) for text in filters)]

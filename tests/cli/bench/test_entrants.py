@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 import torch
 
-from poolgpu._cli.bench.measuring.ways import fastest
+from poolgpu._cli.bench.measuring.entrants import fastest
 
 WANTED = [torch.ones(2, dtype=torch.float64)]
 

@@ -7,11 +7,14 @@ import pytest
 import torch
 
 import poolgpu
+from poolgpu._cli import devices
 from poolgpu._cli.bench.measuring import check
 from poolgpu._cli.bench.peers.table import peers
 from poolgpu._cli.bench.results import WITHOUT_TORCH
 from poolgpu._cli.bench.workloads import inputs
-from poolgpu._cli.bench.workloads.table import GROUPS, WORKLOADS, Workload, select
+from poolgpu._cli.bench.workloads.table import GROUPS, WORKLOADS, select
+from poolgpu._cli.bench.workloads.workload import Workload
+from tests.watch import FULL
 
 
 def shrunken(workload):
@@ -24,7 +27,7 @@ def shrunken(workload):
 
 LACKING = {f"GlobalLpPool, opset 22, {level} optimisations" for level in ("all", "basic")}
 DISTINCT = {
-    (w.call, w.dtype, w.channels_last): w
+    (w.call, w.dtype, w.layout): w
     for w in reversed(WORKLOADS)
     if isinstance(w, Workload) and w.peers != "too slow" and w.group not in WITHOUT_TORCH
 }
@@ -33,19 +36,20 @@ DISTINCT = {
 @pytest.mark.parametrize("workload", DISTINCT.values(), ids=lambda workload: workload.label)
 def test_every_spelling_agrees_with_the_reference(workload):
     workload = shrunken(workload)
-    problems = check.problems(workload)
-    wanted = check.expected(workload, problems)
-    for problem, results in zip(problems, wanted, strict=True):
-        with poolgpu.backend("webgpu"):
-            check.verify(problem.step(workload.call.resident or workload.call.ours)(), results)
+    cases = check.on_device(workload, devices.CPU).values()
+    for problem, wanted in cases:
+        # Each window would compile shaders of its own, and those have their own tests.
+        with poolgpu.backend("webgpu" if FULL or workload.call.resident else "torch"):
+            check.verify(problem.step(workload.call.resident or workload.call.ours)(), wanted)
     # In float64, so that the bar can be poolgpu's and not the looser one for peers.
-    direct = replace(workload, call=replace(workload.call, reference=workload.call.theirs))
-    check.verify(check.expected(direct, problems)[-1], wanted[-1])
-    for peer, ways in peers(workload, problems[0]).items():
+    wide = problem.map(lambda x: x.double() if x.is_floating_point() else x)
+    check.verify(wide.step(workload.call.theirs)(), wanted)
+    problem, wanted = next(iter(cases))
+    for peer, ways in peers(workload, problem).items():
         for name, prepare in ways.items():
             # `theirs` is checked above. The WebGPU provider is slow, and has the CPU's graphs.
             if name != "torch.nn.functional" and peer != "ORT WebGPU" and name not in LACKING:
-                check.verify(prepare()(), wanted[0])
+                check.verify(prepare()(), wanted)
 
 
 PLANES, ONE_PLANE = (1, 2, 36, 41), (1, 1, 36, 41)
@@ -82,9 +86,9 @@ def test_every_peer_of_a_call_that_torch_lacks_agrees_with_the_reference(label, 
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     shape, names = SAMPLES[label]
     [workload] = [replace(w, shape=shape) for w in WORKLOADS if w.label == label]
-    problems = check.problems(workload)
-    assert {name for name in peers(workload, problems[0]) if "CUDA" not in name} == names
-    for problem, results in zip(problems, check.expected(workload, problems), strict=True):
+    cases = check.on_device(workload, devices.CPU)
+    assert {name for name in peers(workload, cases["forward"][0]) if "CUDA" not in name} == names
+    for problem, results in cases.values():
         with poolgpu.backend("torch"):
             check.verify(problem.step(workload.call.ours)(), results, noise=workload.call.noise)
         for peer, ways in peers(workload, problem).items():
@@ -95,7 +99,7 @@ def test_every_peer_of_a_call_that_torch_lacks_agrees_with_the_reference(label, 
 
 
 def test_a_skewed_draw_gives_one_segment_half_the_cells_and_leaves_none_empty():
-    _, lengths, index = inputs.segments(40, True, is_skewed=True)((100, 2), torch.Generator())
+    _, lengths, index = inputs.segments(40, (100, 2), torch.Generator(), True, is_skewed=True)
     assert len(lengths) == 40 and lengths.min() >= 1 and lengths.max() >= 50
     assert torch.equal(index, torch.repeat_interleave(lengths))
 

@@ -5,12 +5,13 @@ import re
 from pathlib import Path
 
 from poolgpu._cli import machine
+from poolgpu._cli.bench.reporting.figures import failures
 from poolgpu._cli.bench.reporting.plot import plot
 from poolgpu._cli.bench.reporting.report import report
-from poolgpu._cli.bench.results import failures
 from poolgpu._cli.bench.workloads.table import select
 from poolgpu._cli.main import main
 from tests.cli.conftest import TOY_MODEL, row, rows
+from tests.watch import FULL
 
 FIRST, WITH_ENGINES = "bench_format_1.json", "bench_format_1_with_engines.json"
 
@@ -60,7 +61,8 @@ def test_each_workload_can_be_reported_and_plotted_alone():
     for entry in {entry["group"]: entry for entry in stored["workloads"]}.values():
         alone = stored | {"workloads": [entry]}
         assert entry["name"] in report(alone)
-        assert b"<svg" in plot(alone, "svg")
+        if FULL or entry["group"] in ("tiny", "sweep"):
+            assert b"<svg" in plot(alone, "svg")
     assert "squeeze-excite block" in drawn(load(WITH_ENGINES) | {"workloads": []})
 
 

@@ -8,6 +8,7 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 import poolgpu
+from poolgpu._cli import devices
 from poolgpu._cli.bench.measuring.measure_models import measure
 from poolgpu._cli.bench.workloads.models import MODELS
 from poolgpu._cli.main import main
@@ -39,6 +40,7 @@ def test_the_resnet_has_the_weights_of_resnet_18():
     assert sum(weight.numel() for weight in network.parameters()) == 11_689_512
 
 
+@pytest.mark.filterwarnings("ignore:poolgpu.convert cannot change")  # It sees the spy's code.
 def test_a_model_is_timed_three_ways_on_the_default_backend(monkeypatch):
     seen, theirs, forward = set(), F.max_pool2d, nn.Conv2d.forward
 
@@ -47,7 +49,7 @@ def test_a_model_is_timed_three_ways_on_the_default_backend(monkeypatch):
         return forward(self, x)
 
     monkeypatch.setattr(nn.Conv2d, "forward", spy)
-    for times in measure(TOY_MODEL)["times"].values():
+    for times in measure(TOY_MODEL, devices.CPU)["times"].values():
         assert list(times) == ["plain", "convert", "override"]
         assert all(time["seconds"] > 0 and time["noise"] >= 0 for time in times.values())
     assert seen == {("auto", True), ("auto", False)} and F.max_pool2d is theirs
