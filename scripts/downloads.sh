@@ -1,4 +1,10 @@
+# shellcheck shell=bash
 # Sourced after environment.sh by the scripts that need other drivers. Those stay outside the checkout.
+
+if [ "$(uname -s)" != Linux ] || ! command -v apt-get >/dev/null; then
+    say "scripts/${0##*/} runs only on Linux, with Debian's or Ubuntu's apt"
+    exit 2
+fi
 
 cache="${XDG_CACHE_HOME:-$HOME/.cache}/poolgpu-drivers"
 
@@ -9,7 +15,7 @@ fetch() {
     say "fetching $1 into $cache"
     rm -rf "$folder"
     mkdir -p "$folder"
-    (cd "$folder"; "${@:2}" >&2; touch complete)
+    (cd "$folder" || exit; "${@:2}" >&2; touch complete)
 }
 
 unpack_debian() {

@@ -1,6 +1,14 @@
+# shellcheck shell=bash
 # Sourced by the other scripts: `set_up` makes .venv ready and finds an adapter.
+# They keep to bash 3.2 and to the tools that macOS and Git Bash have too.
 
-root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+root=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+system=$(uname -s)
+# The folder of a venv's programs, and the names that Python goes by.
+case $system in
+    MINGW* | MSYS* | CYGWIN*) bin=Scripts pythons=(python py) ;;
+    *) bin=bin pythons=(python3 python) ;;
+esac
 # For development only. The package takes any torch from 2.11 on.
 torch_pin="torch==2.13.0"
 # The tests start many processes, and each would compile poolgpu anew.
@@ -11,13 +19,15 @@ say() { echo "poolgpu: $*" >&2; }
 # set_up [EXTRA]: install the checkout, with that extra of setup.cfg, and enter the environment.
 set_up() {
     install_packages "${1:-}"
-    export VIRTUAL_ENV="$root/.venv" PATH="$root/.venv/bin:$PATH"
+    export VIRTUAL_ENV="$root/.venv" PATH="$root/.venv/$bin:$PATH"
     find_adapter
 }
 
+# find_python NAME...: print $PYTHON, or else the first of the names that is new enough.
 find_python() {
     local python
-    for python in ${PYTHON:-python3.11 python3 python}; do
+    [ -z "${PYTHON:-}" ] || set -- "$PYTHON"
+    for python in "$@"; do
         if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
             echo "$python"
             return
@@ -28,27 +38,33 @@ find_python() {
 }
 
 install_packages() {
-    local extra=$1 venv="$root/.venv" python
-    local stamp="$venv/installed-${extra:-base}"
-    local wanted="$root $torch_pin $(cksum <"$root/setup.cfg")"
-    if [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ] && [ -x "$venv/bin/python" ]; then
+    local extra=$1 venv="$root/.venv" creator wanted
+    local python="$venv/$bin/python" stamp="$venv/installed-${extra:-base}"
+    wanted="$root $torch_pin $(cksum <"$root/setup.cfg")"
+    if [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ] && [ -x "$python" ]; then
         return
     fi
-    if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
-        python=$(find_python)
+    if ! "$python" -m pip --version >/dev/null 2>&1; then
+        creator=$(find_python python3.11 "${pythons[@]}" python3.12 python3.13)
         say "creating $venv"
-        "$python" -m venv --clear "$venv"
+        "$creator" -m venv --clear "$venv"
     fi
     say "installing $torch_pin and poolgpu${extra:+[$extra]} into $venv"
-    "$venv/bin/python" -m pip install --quiet --no-compile "$torch_pin" \
-        --editable "$root${extra:+[$extra]}"
+    # A relative path, which Git Bash need not translate for Windows.
+    (cd "$root" && "$python" -m pip install --quiet --no-compile "$torch_pin" \
+        --editable ".${extra:+[$extra]}")
     # On all cores, where pip has one. Some files are for a later Python, and fail.
-    "$venv/bin/python" -m compileall -qq -j 0 "$venv/lib" || true
+    "$python" -m compileall -qq -j 0 "$venv/lib" || true
     echo "$wanted" >"$stamp"
 }
 
-# Into ./dist. The wheel is built from the sdist, so a stale build folder cannot hide a missing file.
+# Enters a folder that is removed at the end, and builds the packages into its dist/.
+# The wheel is built from the sdist, so a stale build folder cannot hide a missing file.
 build_packages() {
+    unset PYTHONPATH
+    work=$(mktemp -d)
+    trap 'cd "$root" && rm -rf "$work"' EXIT
+    cd "$work" || return
     python -m build --outdir dist "$root" >build.log 2>&1 || { cat build.log >&2; return 1; }
 }
 
@@ -56,13 +72,13 @@ build_packages() {
 has_adapter() {
     local answer
     answer=$(python -c 'from poolgpu._engines.webgpu.device import list_adapters
-print(any(adapter.backend != "OpenGL" for adapter in list_adapters()))') || exit
+print(any(adapter.backend != "OpenGL" for adapter in list_adapters()), end="")') || exit
     [ "$answer" = True ]
 }
 
 find_adapter() {
     has_adapter && return
-    if [ "$(uname)" = Linux ]; then
+    if [ "$system" = Linux ]; then
         # In a subshell first, so that a driver which does not work leaves no settings behind.
         if install_conda_mesa && (use_conda_mesa && has_adapter); then
             use_conda_mesa
@@ -71,7 +87,7 @@ find_adapter() {
         install_system_mesa
         has_adapter && return
     fi
-    say "found no Vulkan or Metal adapter; see docs/troubleshooting.md"
+    say "found no Vulkan, Metal or Direct3D 12 adapter; see docs/troubleshooting.md"
     return 1
 }
 

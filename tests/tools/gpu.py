@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _PROFILE = "tune.json"
+_ROOT = str(Path(__file__).resolve().parents[2])
 
 
 class Stage(NamedTuple):
@@ -46,10 +47,11 @@ def run(stage, seconds, folder, record):
     profile = folder / _PROFILE
     named = str(profile) if profile == file or profile.exists() else "none"
     record.update(status="interrupted", command=arguments, is_tuned=profile.exists())
+    path = os.pathsep.join(filter(None, [_ROOT, os.environ.get("PYTHONPATH")]))
     with log.open("wb") as output:
         process = subprocess.Popen(
             [sys.executable, "-u", *arguments],
-            env=os.environ | {"POOLGPU_PROFILE": named},
+            env=os.environ | {"POOLGPU_PROFILE": named, "PYTHONPATH": path},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

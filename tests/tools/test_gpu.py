@@ -1,12 +1,17 @@
 """`scripts/check-gpu` leaves its one file, whatever its stages do."""
 
 import json
+import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from poolgpu._cli import info
+from poolgpu._cli.bench import command as bench
 from poolgpu._cli.bench.workloads.table import GROUPS
 from poolgpu._cli.main import _parser
+from poolgpu._cli.tune import command as tune
 from tests.tools import gpu
 
 
@@ -49,6 +54,12 @@ def test_only_the_stages_after_tune_get_its_profile(check):
     assert stages["after"]["output"][0].endswith("tune.json") and stages["after"]["is_tuned"]
 
 
+def test_stages_import_the_checkout_before_the_users_own_path(check, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", "theirs")
+    _, stages = check(("paths", "print(os.environ['PYTHONPATH'])", 1))
+    assert stages["paths"]["output"] == [f"{Path(__file__).resolve().parents[2]}{os.pathsep}theirs"]
+
+
 def test_ctrl_c_leaves_the_file(check, monkeypatch):
     wait = subprocess.Popen.wait
 
@@ -80,5 +91,5 @@ def test_bad_arguments_are_refused(arguments, message, tmp_path, monkeypatch, ca
 def test_poolgpu_takes_the_stages_commands():
     commands = [stage.arguments.format(file="a", minutes=1).split() for stage in gpu.STAGES]
     parsed = [_parser().parse_args(words[2:]) for words in commands if words[1] == "poolgpu"]
-    assert {each.command for each in parsed} == {"info", "tune", "bench"}
-    assert all(set(each.filters) <= set(GROUPS) for each in parsed if each.command == "bench")
+    assert {each.run for each in parsed} == {info.run, tune.run, bench.run}
+    assert all(set(each.filters) <= set(GROUPS) for each in parsed if each.run is bench.run)
