@@ -16,6 +16,7 @@ import torch
 import torch.nn.functional as F
 
 import poolgpu
+from tests.watch import FULL
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
@@ -38,8 +39,18 @@ def blocks_of(page):
     ]
 
 
-def has_examples(name):
-    return ">>>" in Path(importlib.util.find_spec(name).origin).read_text(encoding="utf-8")
+def docstrings_of(name):
+    """Each docstring that has examples, with its owner and its line.
+
+    They are found by their file, as a public name may give the package as its `__module__`.
+    """
+    source = Path(importlib.util.find_spec(name).origin).read_text(encoding="utf-8")
+    return [
+        (text, getattr(node, "name", name), getattr(node, "lineno", 0))
+        for node in ast.walk(ast.parse(source if ">>>" in source else ""))
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
+        and re.search("^ *>>> ", text := ast.get_docstring(node) or "", re.MULTILINE)
+    ]
 
 
 @pytest.fixture(autouse=True)
@@ -63,10 +74,10 @@ def test_the_readme_has_an_example():
     assert blocks_of(ROOT / "README.md")
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.exists() and blocks_of(page)], ids=lambda p: p.name
-)
-def test_page(page, monkeypatch):
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)], ids=lambda p: p.name)
+@pytest.mark.parametrize("setting", ["auto", "webgpu"] if FULL else ["auto"])
+def test_page(page, setting, monkeypatch):
+    poolgpu.set_backend(setting)
     # A real module, so that a class which the page defines can be pickled.
     module = types.ModuleType("example")
     monkeypatch.setitem(sys.modules, module.__name__, module)
@@ -75,17 +86,12 @@ def test_page(page, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in MODULES if has_examples(name) and not name.startswith(ASSEMBLED)]
+    "name", [name for name in MODULES if not name.startswith(ASSEMBLED) and docstrings_of(name)]
 )
 def test_docstrings(name):
-    """Finds examples by their file, as a public name may give the package as its `__module__`."""
     module = importlib.import_module(name)
-    source = Path(module.__file__).read_text(encoding="utf-8")
     parser, runner = doctest.DocTestParser(), doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
-            text, line = ast.get_docstring(node) or "", getattr(node, "lineno", 0)
-            title = getattr(node, "name", name)
-            runner.run(parser.get_doctest(text, dict(vars(module)), title, module.__file__, line))
+    for text, title, line in docstrings_of(name):
+        runner.run(parser.get_doctest(text, dict(vars(module)), title, module.__file__, line))
     assert runner.tries > 0
     assert runner.failures == 0
