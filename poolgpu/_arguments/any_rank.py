@@ -1,30 +1,46 @@
-"""Places the windows of the functions that work at any rank, along any axes."""
+"""Makes the windows of the functions that work at any rank, along any axes."""
 
-from typing import Any, NamedTuple
+from typing import Annotated
 
 from torch import Tensor
 
-from poolgpu._arguments import axes as _axes
+from poolgpu._arguments.axes import moved, named_dims
 from poolgpu._arguments.footprint import shape_of_footprint
-from poolgpu._arguments.options import is_default
+from poolgpu._arguments.options import (
+    DilatedOptions,
+    Footprint,
+    Option,
+    Options,
+    Positional,
+    is_default,
+)
+from poolgpu._arguments.request import Windowed, with_options
 from poolgpu._arguments.sliding import sliding_window
 from poolgpu._checks.limits import check_axis_count
 from poolgpu._checks.operands import shape_of
 from poolgpu._checks.padding import mode_and_value
-from poolgpu._checks.values import SEQUENCES, Sizes, as_flag, bad_value
-from poolgpu._ops.geometry.window import Window
+from poolgpu._checks.values import SEQUENCES, Ints, Padding, Sizes, as_flag, bad_value
 
 
-class Placed(NamedTuple):
-    """What a reducer takes, and the `view` that restores its results' axes."""
+class AnyRankOptions(DilatedOptions):
+    """What every function of any rank takes, in torch's spelling."""
 
-    x: Tensor
-    window: Window
-    options: Any
-    view: _axes.Moved
+    kernel_size: Annotated[Ints | None, Positional(None)]
+    stride: Annotated[Ints | None, Positional(None)]
+    padding: Annotated[Padding, Positional(0)]
+    dim: Annotated[Ints | None, Option(None)]
+    ceil_mode: Annotated[bool, Option(False)]
 
 
-def with_kernel(sizes: Sizes, footprint: Any) -> Sizes:
+def any_rank_windows(x: Tensor, options: AnyRankOptions) -> Windowed:
+    kernel, stride, padding = options["kernel_size"], options["stride"], options["padding"]
+    sizes = Sizes(kernel, stride, padding, options["dilation"], options["ceil_mode"])
+    sizes = with_kernel(sizes, options["footprint"])
+    dims = pooled_dims(x, options["dim"], sizes, options["footprint"])
+    return windows_along(x, dims, sizes, options)
+
+
+def with_kernel(sizes: Sizes, footprint: Footprint | None) -> Sizes:
     """`sizes` with the footprint's shape for a kernel, if they have none."""
     if sizes.kernel is not None or footprint is None:
         return sizes
@@ -32,12 +48,12 @@ def with_kernel(sizes: Sizes, footprint: Any) -> Sizes:
     return sizes._replace(kernel=shape_of_footprint(footprint), names=names)
 
 
-def pooled_dims(x: Tensor, dim: Any, sizes: Sizes, footprint: Any) -> list[int]:
+def pooled_dims(x: Tensor, dim: object, sizes: Sizes, footprint: Footprint | None) -> list[int]:
     """The axes of `dim`. Without it, a kernel of n values pools the last n axes."""
     shape, name, kernel = shape_of("input", x), sizes.names.kernel, sizes.kernel
     ndim = len(shape)
     if dim is not None:
-        return _axes.named_dims(x, ndim, dim)
+        return named_dims(x, ndim, dim)
     if footprint is not None:
         name, kernel = "footprint.shape", shape_of_footprint(footprint)
     if isinstance(kernel, SEQUENCES):
@@ -55,29 +71,22 @@ def pooled_dims(x: Tensor, dim: Any, sizes: Sizes, footprint: Any) -> list[int]:
     return list(range(ndim - rank, ndim))
 
 
-def place(x: Tensor, dims: list[int], sizes: Sizes, options: Any) -> Placed:
+def windows_along(x: Tensor, dims: list[int], sizes: Sizes, options: Options) -> Windowed:
     """The windows along `dims`. With no kernel, each of them is pooled whole."""
-    shape, view = shape_of("input", x), _axes.moved(x, dims, options["mask"])
+    view = moved(x, dims, options["mask"])
     if sizes.kernel is None:
         _check_whole(x, sizes, options)
-        window = view.whole_window([shape[each] for each in dims])
+        window = view.whole_window()
     else:
-        sizes = sizes._replace(origin=(shape, dims))
+        sizes = sizes._replace(origin=(shape_of("input", x), dims))
         window = sliding_window(view.x, shape_of("input", view.x), len(dims), sizes, options)
-        window, view = view.laid_out(window), view._replace(is_whole=False)
-    return Placed(view.x, window, {**options, "mask": view.mask}, view)
+        if view.is_moved:  # The results then lie in memory as the input does, where they can.
+            window = window._replace(channels_last=view.has_channels_innermost())
+    at = with_options(view.x, window, options)
+    return at._replace(mask=view.mask, restore=view.restorer(window))
 
 
-def placed(
-    x: Tensor, kernel: Any, stride: Any, padding: Any, dim: Any, ceil_mode: Any, options: Any
-) -> Placed:
-    """The windows for arguments in torch's spelling."""
-    footprint = options["footprint"]
-    sizes = with_kernel(Sizes(kernel, stride, padding, options["dilation"], ceil_mode), footprint)
-    return place(x, pooled_dims(x, dim, sizes, footprint), sizes, options)
-
-
-def _check_whole(x: Tensor, sizes: Sizes, options: Any) -> None:
+def _check_whole(x: Tensor, sizes: Sizes, options: Options) -> None:
     steps = ("stride", sizes.stride, None), ("padding", sizes.padding, 0)
     for name, value, default in (*steps, ("dilation", sizes.dilation, 1)):
         if not is_default(value, default):

@@ -1,16 +1,24 @@
 """`dim`: views that move the pooled axes last, where ops want them, and the results back."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple, TypedDict
 
 from torch import Tensor
 
-from poolgpu._arguments import reducers
+from poolgpu._arguments.options import Option
+from poolgpu._arguments.request import Finisher, Windowed, as_channels_last, unviewed
 from poolgpu._checks.limits import Blame, check_axis_count, check_window
-from poolgpu._checks.operands import check_filled, check_mask, is_channels_last, shape_of
-from poolgpu._checks.values import SEQUENCES, as_int, bad_value
+from poolgpu._checks.operands import (
+    check_filled,
+    check_mask,
+    is_channels_last,
+    shape_of,
+    spatial_rank,
+)
+from poolgpu._checks.values import SEQUENCES, Ints, as_flag, as_int, bad_value
 from poolgpu._dispatch.sharded import is_distributed
 from poolgpu._ops.geometry.window import Window, whole_axis
+from poolgpu._ops.op import packed, unpacked
 from poolgpu._platform.recorders import exporting, with_fixed_rank
 
 
@@ -22,52 +30,47 @@ class Moved(NamedTuple):
     dims: list[int]  # The input's axes that are pooled.
     kept: list[int]  # The others, as `x` has them.
     merged: Sequence[int]  # The sizes of the trailing axes that `x` has flattened into one, if any.
-    is_moved: bool
-    is_channels_last: bool  # Whether the input was.
-    is_whole: bool = True  # Whether the axes are pooled whole.
+    is_moved: bool  # False if the pooled axes were last already.
+    was_channels_last: bool
 
     def has_channels_innermost(self) -> bool:
         """Whether the last axis that is kept lies within the pooled ones in memory."""
         strides, count = self.x.stride(), len(self.kept)
         return count > 0 and not exporting() and bool(0 < strides[count - 1] < strides[-1])
 
-    def laid_out(self, window: Window) -> Window:
-        """`window`, whose results lie in memory as the input does where that can be."""
-        if not self.is_moved:
-            return window
-        return window._replace(channels_last=self.has_channels_innermost())
-
-    def whole_window(self, sizes: Sequence[int]) -> Window:
-        """One window over the pooled axes, which have these `sizes`."""
-        axes = tuple([whole_axis(size) for size in sizes])
+    def whole_window(self) -> Window:
+        """One window over all of each pooled axis."""
+        shape = shape_of("input", self.x)
+        axes = tuple([whole_axis(size) for size in shape[len(self.kept) :]])
         window = Window(axes, channels_last=self.has_channels_innermost(), sizing="global")
-        blame = Blame(("input", self.x), ("input", self.x))
-        check_window("input", self.x, shape_of("input", self.x), window, blame)
+        check_window("input", self.x, shape, window, Blame(("input", self.x), ("input", self.x)))
         return window
 
-    def restore(self, pooled: reducers.Pooled, keepdim: bool = True) -> reducers.Pooled:
-        """The results with their axes in the input's order, less the pooled ones unless kept."""
-        if isinstance(pooled, tuple):
-            return self.restore(pooled[0], keepdim), self.restore(pooled[1], keepdim)
+    def restorer(self, window: Window, keepdim: bool = True) -> Finisher | None:
+        """Puts the results' axes in the input's order, less the pooled ones unless `keepdim`."""
         if keepdim and not self.is_moved:
-            return pooled
-        if keepdim and not self.is_whole:
-            order = self.kept + self.dims
-            pooled = pooled.permute([order.index(dim) for dim in range(len(order))])
-        else:
-            for _ in self.dims:
-                pooled = pooled.squeeze(-1)
-            for dim in sorted(self.dims) if keepdim else ():
-                pooled = pooled.unsqueeze(dim)
-        if self.merged:
-            pooled = pooled.unflatten(-1, self.merged)
-        # This copies only where the pooled axes lie apart in the input's memory, or out of order.
-        if keepdim and self.is_channels_last and not pooled.is_contiguous():
-            return reducers.unviewed(pooled.movedim(1, -1).contiguous().movedim(-1, 1))
-        return reducers.unviewed(pooled.contiguous())
+            return None
+
+        def restore(y: Tensor) -> Tensor:
+            if window.sizing == "global":
+                for _ in self.dims:
+                    y = y.squeeze(-1)
+                for dim in sorted(self.dims) if keepdim else ():
+                    y = y.unsqueeze(dim)
+            else:
+                order = self.kept + self.dims
+                y = y.permute([order.index(dim) for dim in range(len(order))])
+            if self.merged:
+                y = y.unflatten(-1, self.merged)
+            # This copies only if the pooled axes lie apart in the input's memory, or out of order.
+            if keepdim and self.was_channels_last and not y.is_contiguous():
+                return unviewed(as_channels_last(y))
+            return unviewed(y.contiguous())
+
+        return lambda results: packed([restore(y) for y in unpacked(results)])
 
 
-def named_dims(x: Tensor, ndim: int, dim: Any) -> list[int]:
+def named_dims(x: Tensor, ndim: int, dim: object) -> list[int]:
     """The axes that `dim` names, counted from 0, in its order."""
     given = [as_int("dim", each, dim) for each in (dim if isinstance(dim, SEQUENCES) else [dim])]
     if not given or not all(-ndim <= each < ndim for each in given):
@@ -87,12 +90,12 @@ def moved(x: Tensor, dims: list[int], mask: Tensor | None, may_merge: bool = Tru
     shape = shape_of("input", x)
     ndim = len(shape)
     check_filled("input", x, [shape[each] for each in dims], "a pooled axis cannot be empty")
-    check_mask(mask, x)
     kept = [each for each in range(ndim) if each not in dims]
     has_strides = not (exporting() or is_distributed(x))
     channels_last = has_strides and ndim > 2 and is_channels_last(x, shape, ndim - 2)
     if dims == list(range(len(kept), ndim)):
         return Moved(with_fixed_rank(x), mask, dims, kept, shape[:0], False, channels_last)
+    check_mask(mask, x)  # Before it is moved, so that an error shows the caller's shapes.
     mask = None if mask is None else mask[(None,) * (ndim - mask.dim())]
     after, merged = max(dims) + 1, shape[:0]
     if may_merge and after < ndim - 1 and has_strides and x.is_contiguous():
@@ -104,3 +107,31 @@ def moved(x: Tensor, dims: list[int], mask: Tensor | None, may_merge: bool = Tru
             mask = mask.flatten(after)
     mask = None if mask is None else mask.permute(kept + dims)
     return Moved(x.permute(kept + dims), mask, dims, kept, merged, True, channels_last)
+
+
+class GlobalOptions(TypedDict):
+    """What every function that pools whole axes takes."""
+
+    dim: Annotated[Ints | None, Option(None)]
+    keepdim: Annotated[bool, Option(True)]
+    mask: Annotated[Tensor | None, Option(None)]
+
+
+def global_dims(x: Tensor, dim: object) -> list[int]:
+    """The axes of `dim`, or without it every axis after the first two."""
+    shape = shape_of("input", x)
+    if dim is not None:
+        return named_dims(x, len(shape), dim)
+    check_axis_count("input", x, spatial_rank("input", x, shape))
+    return list(range(2, len(shape)))
+
+
+def whole_axes(
+    x: Tensor, options: GlobalOptions, is_ordered: bool = False, may_merge: bool = True
+) -> Windowed:
+    """One window over the axes of `dim`. Their order counts only if the reducer `is_ordered`."""
+    dims = global_dims(x, options["dim"])
+    view = moved(x, dims if is_ordered else sorted(dims), options["mask"], may_merge)
+    window = view.whole_window()
+    restore = view.restorer(window, as_flag("keepdim", options["keepdim"]))
+    return Windowed(view.x, window, view.mask, restore=restore)

@@ -1,16 +1,30 @@
-"""What regions and segments share: an op has its pooled axes last, and a user's tensor does not."""
+"""What boxes and segments share: an op has its pooled axes last, and a user's tensor does not."""
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
-from poolgpu._arguments.reducers import unviewed
+from poolgpu._arguments.request import Request, unviewed
 from poolgpu._checks.bounds import AXIS_LIMIT
 from poolgpu._checks.limits import check_below, check_output
-from poolgpu._checks.operands import is_channels_last, shape_of
+from poolgpu._checks.operands import check_device, check_dtype, is_channels_last, shape_of
+from poolgpu._checks.values import bad_value
 from poolgpu._dispatch import sharded
-from poolgpu._dispatch.call import call
 from poolgpu._ops.bags.ops import BagOp
+from poolgpu._ops.reducer import ORDERED
+
+REALS = tuple(dtype for dtype in ORDERED if dtype != torch.bool)
+_INTEGERS = tuple(dtype for dtype in REALS if not dtype.is_floating_point)
+
+
+def as_integers(name: str, value: Tensor, x: Tensor) -> Tensor:
+    """`value`, which must be a 1-d tensor of integers on the device of `x`, as int64."""
+    if len(shape_of(name, value)) != 1:
+        raise bad_value(name, value, "must have one dimension")
+    check_dtype(name, value, _INTEGERS)
+    check_device(name, value, x)
+    return value.long()
 
 
 def memory_order(x: Tensor, shape: Sequence[int], dims: Sequence[int]) -> tuple[int, ...]:
@@ -21,19 +35,18 @@ def memory_order(x: Tensor, shape: Sequence[int], dims: Sequence[int]) -> tuple[
     return tuple([dims.index(dim) - len(dims) for dim in order])
 
 
-def pool_bags(op: BagOp, x: Tensor, places: Tensor, dims: Sequence[int], name: str) -> Tensor:
-    """Runs `op` on `x.permute(dims)`, and permutes back. `name` is the caller's for `places`."""
-    if sharded.mesh_of((x, places)) is not None:
+def pool_bags(op: BagOp, x: Tensor, places: Tensor, dims: Sequence[int], name: str) -> Request:
+    """Asks for `op` on `x.permute(dims)`, permuted back. `name` is the caller's for `places`."""
+    if (mesh := sharded.mesh_of((x, places))) is not None:
         from torch.distributed.tensor import DTensor
 
         # A window may hold any cell, so each rank computes the whole result.
-        result = pool_bags(op, sharded.whole(x), sharded.whole(places), dims, name)
-        return DTensor.from_local(result, sharded.mesh_of((x, places)))
+        request = pool_bags(op, sharded.whole(x), sharded.whole(places), dims, name)
+        return request.then(lambda y: DTensor.from_local(y, mesh))
     cells = bags = 1
     for axis in op.window.axes:
         cells, bags = cells * axis.size, bags * axis.out
-    moved = x.permute(*dims)
+    moved, back = x.permute(*dims), [dims.index(dim) for dim in range(len(dims))]
     check_below("input", x, "the number of cells over the pooled axes", cells, AXIS_LIMIT)
     check_output(name, places, shape_of("input", moved)[: -len(op.window.axes)], [bags])
-    result = call(op, moved, places.detach())
-    return unviewed(result.permute(*[dims.index(dim) for dim in range(len(dims))]))
+    return Request(op, (moved, places.detach()), (lambda y: unviewed(y.permute(*back)),))

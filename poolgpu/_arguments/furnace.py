@@ -1,68 +1,65 @@
 """Furnace's arguments: several spellings of each size, and names that work at any rank."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Annotated
 
 from torch import Tensor
 
-from poolgpu._arguments.any_rank import Placed, place, pooled_dims, with_kernel
-from poolgpu._arguments.options import DilatedOptions
+from poolgpu._arguments.any_rank import pooled_dims, windows_along, with_kernel
+from poolgpu._arguments.options import DilatedOptions, Option, Positional
+from poolgpu._arguments.request import Windowed, with_options
 from poolgpu._arguments.sliding import torch_window
-from poolgpu._checks.values import Names, Sizes, check_length
+from poolgpu._checks.values import Ints, Names, Padding, Sizes, check_length
 from poolgpu._errors import ArgumentError, ArgumentTypeError
-from poolgpu._ops.geometry.window import Window
 
 
-def _either(name: str, value: Any, other_name: str, other: Any) -> tuple[str, Any]:
-    if other is None:
-        return name, value
-    if value is not None:
-        raise ArgumentError(
-            f"{name}={value!r} and {other_name}={other!r} are two spellings of one argument; "
-            "give only one"
-        )
-    return other_name, other
+class FurnaceOptions(DilatedOptions):
+    """What every pooling takes in Furnace's spelling. Only a name with no rank has `dim`."""
+
+    kernelSize: Annotated[Ints | None, Positional(None)]
+    stride: Annotated[Ints | None, Positional(None)]
+    padding: Annotated[Padding | None, Positional(None)]
+    kernelSizes: Annotated[Ints | None, Positional(None)]
+    strides: Annotated[Ints | None, Positional(None)]
+    paddings: Annotated[Padding | None, Positional(None)]
+    kernel_size: Annotated[Ints | None, Option(None)]
+    dim: Annotated[Ints | None, Option(None)]
+    ceil_mode: Annotated[bool, Option(False)]
 
 
-def furnace_sizes(
-    spellings: tuple, dilation: Any = 1, ceil_mode: Any = False, footprint: Any = None
-) -> Sizes:
+def _spelling(given: Mapping[str, object], *names: str) -> str:
+    """The one of these `names` for an argument that the caller used, or else the first."""
+    used = [name for name in names if given[name] is not None]
+    if len(used) > 1:
+        both = " and ".join(f"{name}={given[name]!r}" for name in used[:2])
+        raise ArgumentError(f"{both} are two spellings of one argument; give only one")
+    return used[0] if used else names[0]
+
+
+def furnace_sizes(given: Mapping[str, object]) -> Sizes:
     """The kernel, the stride and the padding, each in the one spelling that the caller used."""
-    kernelSize, stride, padding, kernelSizes, strides, paddings, kernel_size = spellings
-    kernel_name, kernel = _either("kernelSize", kernelSize, "kernel_size", kernel_size)
-    kernel_name, kernel = _either(kernel_name, kernel, "kernelSizes", kernelSizes)
-    stride_name, stride = _either("stride", stride, "strides", strides)
-    padding_name, padding = _either("padding", padding, "paddings", paddings)
-    if kernel is None and footprint is None:
+    kernel = _spelling(given, "kernelSize", "kernel_size", "kernelSizes")
+    stride, padding = _spelling(given, "stride", "strides"), _spelling(given, "padding", "paddings")
+    if given[kernel] is None and given.get("footprint") is None:
         raise ArgumentTypeError("kernelSize=None: give one of kernelSize, kernelSizes, kernel_size")
-    names = Names(kernel_name, stride_name, padding_name)
-    sizes = Sizes(kernel, stride, 0 if padding is None else padding, dilation, ceil_mode, names)
-    return with_kernel(sizes, footprint)
+    pads = 0 if given[padding] is None else given[padding]
+    return Sizes(given[kernel], given[stride], pads, names=Names(kernel, stride, padding))
 
 
-def check_plurals(sizes: Sizes, rank: int) -> None:
+def check_plurals(given: Mapping[str, object], rank: int) -> None:
     """A plural spelling must have one value for each axis."""
-    if sizes.names.kernel == "kernelSizes":
-        check_length("kernelSizes", sizes.kernel, rank)
-    if sizes.names.stride == "strides":
-        check_length("strides", sizes.stride, rank)
-    if sizes.names.padding == "paddings":
-        check_length("paddings", sizes.padding, rank)
+    for name in "kernelSizes", "strides", "paddings":
+        if given[name] is not None:
+            check_length(name, given[name], rank)
 
 
-def furnace_window(
-    x: Tensor, rank: int, spellings: tuple, ceil_mode: Any, options: DilatedOptions
-) -> Window:
-    """The windows over `rank` axes."""
-    sizes = furnace_sizes(spellings, options["dilation"], ceil_mode, options["footprint"])
-    check_plurals(sizes, rank)
-    return torch_window(x, rank, sizes, options)
-
-
-def furnace_placed(
-    x: Tensor, spellings: tuple, dim: Any, ceil_mode: Any, options: DilatedOptions
-) -> Placed:
-    """The windows of a name that has no rank."""
-    sizes = furnace_sizes(spellings, options["dilation"], ceil_mode, options["footprint"])
-    dims = pooled_dims(x, dim, sizes, options["footprint"])
-    check_plurals(sizes, len(dims))
-    return place(x, dims, sizes, options)
+def furnace_windows(x: Tensor, rank: int | None, options: FurnaceOptions) -> Windowed:
+    """The windows over the last `rank` axes, or along any if the function's name has no rank."""
+    sizes = with_kernel(furnace_sizes(options), options["footprint"])
+    sizes = sizes._replace(dilation=options["dilation"], ceil_mode=options["ceil_mode"])
+    if rank is not None:
+        check_plurals(options, rank)
+        return with_options(x, torch_window(x, rank, sizes, options), options)
+    dims = pooled_dims(x, options["dim"], sizes, options["footprint"])
+    check_plurals(options, len(dims))
+    return windows_along(x, dims, sizes, options)

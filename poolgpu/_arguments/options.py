@@ -1,4 +1,4 @@
-"""The keyword options of sliding windows, each with its type, its default and its description.
+"""Arguments that many functions share, each with its type, its default and its description.
 
 A function or a module takes a set of them as `**options: Unpack[Options]`. They then appear in its
 signature and its docstring, and its body finds every one in `options`, given or not.
@@ -9,19 +9,27 @@ from typing import Annotated, Any, NamedTuple, TypedDict
 import numpy as np
 from torch import Tensor
 
-from poolgpu._checks.values import SEQUENCES, Ints, Padding
+from poolgpu._checks.values import SEQUENCES, Ints, PaddingModeName, bad_type, bad_value
+
+Footprint = Tensor | np.ndarray
 
 
 class Option(NamedTuple):
+    """Declares a keyword-only argument."""
+
     default: Any
-    description: str
+    description: str = ""
 
 
-class Options(TypedDict, total=False):
+class Positional(Option):
+    """Declares an argument that may also be given by position, after the function's own."""
+
+
+class Options(TypedDict):
     """The options that every sliding window takes."""
 
     padding_mode: Annotated[
-        str | None,
+        PaddingModeName | None,
         Option(
             None,
             'How to fill the padding, as `torch.nn.functional.pad` does: "constant", "reflect", '
@@ -41,7 +49,7 @@ class Options(TypedDict, total=False):
     ]
     exact_fit: Annotated[bool, Option(False, "Refuse windows that do not tile the padded input.")]
     footprint: Annotated[
-        Tensor | np.ndarray | None,
+        Footprint | None,
         Option(None, "Bool, or 0 and 1, in the kernel's shape. Only its true taps count."),
     ]
     min_count: Annotated[int, Option(1, "A window in which fewer real cells count is empty.")]
@@ -50,42 +58,36 @@ class Options(TypedDict, total=False):
     ]
 
 
-class DilatedOptions(Options, total=False):
+class DilatedOptions(Options):
     """For all but `max_poolNd` and `min_poolNd`, where `dilation` is positional as in torch."""
 
     dilation: Annotated[Ints, Option(1, "The step between a window's cells.")]
 
 
-class LpOptions(DilatedOptions, total=False):
-    absolute: Annotated[bool, Option(False, "Pool `abs(input)`, which gives the true norm.")]
-
-
-class TorchLpOptions(LpOptions, total=False):
-    """For `lp_poolNd`, whose positional arguments in torch do not include `padding`."""
-
-    padding: Annotated[
-        Padding,
-        Option(
-            0,
-            "The cells to add at both ends of each axis: an int, or for each axis an int or a "
-            '(begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds none, and '
-            '"causal" adds all of it at the start, so that a window ends at its own cell.',
-        ),
-    ]
-
-
 def declared(options: type) -> dict[str, tuple[Any, Option]]:
-    """The type and the `Option` of each name in one of the classes above."""
+    """The type and the `Option` of each name in a class such as those above."""
     hints = options.__annotations__
     return {name: (hint.__origin__, hint.__metadata__[0]) for name, hint in hints.items()}
 
 
-DEFAULTS: Any = {name: option.default for name, (_, option) in declared(Options).items()}
-"""The `Options` of a caller that has none, such as an ONNX operator."""
+def defaults(options: type) -> Any:
+    """The `options` of a caller that gives none, such as an ONNX operator."""
+    return {name: option.default for name, (_, option) in declared(options).items()}
 
 
-def is_default(value: Any, default: Any) -> bool:
+DEFAULTS: Options = defaults(Options)
+
+
+def is_default(value: object, default: object) -> bool:
     """Whether an option's `value` means the same as its default, as a dilation of (1, 1) does."""
     if isinstance(value, SEQUENCES) and type(default) is int:
         return all(is_default(each, default) for each in value)
     return value is default or (isinstance(value, int | float) and value == default)
+
+
+def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    """Refuses anything but one of the `choices`, which are those of the argument's `Literal`."""
+    if not (isinstance(value, str) and value in choices):
+        refusal = bad_value if isinstance(value, str) else bad_type
+        listed = ", ".join(map(repr, choices[:-1]))
+        raise refusal(name, value, f"expected {listed} or {choices[-1]!r}")

@@ -1,84 +1,52 @@
-"""Checks a reducer's own arguments, and makes the `Op` that runs it over a `Window`."""
+"""Checks a reducer's own arguments, and makes the `Request` that runs it over some windows."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import get_args
 
 import torch
 from torch import Tensor
 
-from poolgpu._arguments import min_count as _empty
+from poolgpu._arguments.min_count import as_min_count, filler
+from poolgpu._arguments.options import check_choice
+from poolgpu._arguments.request import Request, Windowed
 from poolgpu._checks.operands import check_dtype, check_mask, shape_of
-from poolgpu._checks.values import as_flag, as_int, as_real, bad_type, bad_value
+from poolgpu._checks.values import as_finite, as_flag, as_int, as_real, bad_type, bad_value
 from poolgpu._dispatch import masks, sharded
 from poolgpu._dispatch.autograd import differentiated
-from poolgpu._dispatch.call import call
 from poolgpu._export import guards, rules
 from poolgpu._ops.divisor import Divisor
-from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.norms import Norm
 from poolgpu._ops.op import Op
-from poolgpu._ops.order import ABS_MAX, ABS_MIN, Numbering, OrderStatistic
+from poolgpu._ops.order import ABS_MAX, ABS_MIN, QUANTILE, Blend, Numbering, OrderStatistic
+from poolgpu._ops.ranks import Interpolation, Rank
 from poolgpu._ops.reducer import FLOATS, SUMMABLE, Reducer
+from poolgpu._ops.smooth import Variance
 from poolgpu._ops.sums import SUM, Sum
 from poolgpu._platform.recorders import exporting, live
-from poolgpu._platform.torch_private import is_tracing, unsafe_view
+from poolgpu._platform.torch_private import is_tracing
 
-TORCH_INDICES = Numbering()
-FURNACE_INDICES = Numbering(bits=32)
+_TORCH_INDICES = Numbering()
+_INTERPOLATIONS = get_args(Interpolation)
 # What `Norm.p` holds when a tensor operand gives the real exponent.
-TENSOR_P = 3.0
-
-Pooled = Any
-"""A tensor, or `(values, indices)` when indices are asked for."""
-Counting = Mapping[str, Any] | None
-"""The options that say which cells and windows count: `mask`, `min_count` and `fill_value`."""
+_TENSOR_P = 3.0
 
 
-def masked(mask: Tensor | None) -> Counting:
-    """For a function whose only option is the mask."""
-    return {"mask": mask, "min_count": 1, "fill_value": None}
-
-
-def pool(op: Op, x: Tensor, options: Counting, *operands: Tensor | None) -> Pooled:
-    """Checks the input and the mask, and runs `op` on them and on its further `operands`."""
+def pool(op: Op, at: Windowed, *operands: Tensor | None) -> Request:
+    """Checks the input and the mask, and asks for `op` on them and on its further `operands`."""
+    x, mask = at.x, at.mask
     check_dtype("input", x, op.reducer.dtypes)
-    if options is None:
-        return call(op, x, None, *operands)
-    if (mask := options["mask"]) is not None:
+    if mask is not None:
         check_mask(mask, x)
         mask = masks.checked(mask) if mask.is_floating_point() else mask
-    rule = _empty.rule_for(op, x, options["min_count"], options["fill_value"])
-    results = call(op, x, mask, *operands)
-    results = results if rule is None else _empty.filled(results, op, x, mask, rule)
-    if options.get("exact_fit") and exporting():
-        return guards.enforced(results, rules.of_exact_fit(op.window, x))
-    return results
+    request = Request(op, (x, mask, *operands)).then(filler(op, at, mask))
+    if at.exact_fit and exporting():
+        request = request.then(lambda y: guards.enforced(y, rules.of_exact_fit(op.window, x)))
+    return request.then(at.restore)
 
 
-def unviewed(result: Tensor) -> Tensor:
-    """`result`, which autograd no longer sees as a view, since views refuse some in-place ops."""
-    return result if exporting() else unsafe_view(result, result.shape)
-
-
-def reshaped(result: Tensor, shape: list[int]) -> Tensor:
-    """`result` in another `shape`, and `unviewed`."""
-    if exporting():
-        return result.reshape([live(size) for size in shape])
-    return unsafe_view(result, shape)
-
-
-def order_statistic(
-    x: Tensor,
-    window: Window,
-    reducer: Reducer,
-    options: Counting = None,
-    return_indices: object = False,
-    numbering: Numbering = TORCH_INDICES,
-    starts: Tensor | None = None,
-) -> Pooled:
-    op = OrderStatistic(window, reducer, numbering if return_indices else None)
-    return pool(op, x, options, starts)
+def total(at: Windowed) -> Request:
+    return pool(Sum(at.window), at)
 
 
 def check_averaged(x: Tensor, dtypes: Sequence[torch.dtype] = FLOATS) -> None:
@@ -87,24 +55,49 @@ def check_averaged(x: Tensor, dtypes: Sequence[torch.dtype] = FLOATS) -> None:
 
 
 def average(
-    x: Tensor,
-    window: Window,
-    options: Counting = None,
-    count_include_pad: object = True,
-    divisor_override: object = None,
-) -> Tensor:
-    check_averaged(x, SUMMABLE)
-    is_masked = options is not None and options["mask"] is not None
-    padded = as_flag("count_include_pad", count_include_pad) and not is_masked
+    at: Windowed, count_include_pad: object = True, divisor_override: object = None
+) -> Request:
+    check_averaged(at.x, SUMMABLE)
+    padded = as_flag("count_include_pad", count_include_pad) and at.mask is None
     if divisor_override is None:
-        return pool(Sum(window, "padded" if padded else "real"), x, options)
+        return pool(Sum(at.window, "padded" if padded else "real"), at)
     divisor = as_int("divisor_override", divisor_override)
     if divisor == 0 or abs(divisor) >= 2**63:
         raise bad_value("divisor_override", divisor_override, "must be an int64 other than 0")
-    return pool(Sum(window, divisor), x, options)
+    return pool(Sum(at.window, divisor), at)
 
 
-def as_power(name: str, p: Any) -> float:
+def variance(at: Windowed, reducer: Reducer, correction: object) -> Request:
+    return pool(Variance(at.window, reducer, as_finite("correction", correction)), at)
+
+
+def order_statistic(
+    at: Windowed,
+    reducer: Reducer,
+    return_indices: object = False,
+    numbering: Numbering = _TORCH_INDICES,
+    starts: Tensor | None = None,
+) -> Request:
+    op = OrderStatistic(at.window, reducer, numbering if return_indices else None)
+    return pool(op, at, starts)
+
+
+def quantile(at: Windowed, q: object, interpolation: Interpolation) -> Request:
+    if isinstance(q, Tensor) and q.requires_grad and torch.is_grad_enabled():
+        raise bad_value("q", q, "gets no gradient, so it cannot be learned. Detach it")
+    if not 0 <= (share := as_finite("q", q)) <= 1:
+        raise bad_value("q", q, "must be one number from 0 to 1")
+    check_choice("interpolation", interpolation, _INTERPOLATIONS)
+    rank = Rank(share, interpolation)
+    if rank.blends and at.x.dtype not in FLOATS:
+        rule = f"needs a float input, not {at.x.dtype}. Use 'lower', 'higher' or 'nearest'"
+        raise bad_type("interpolation", interpolation, rule)
+    return pool(
+        (Blend if rank.blends else OrderStatistic)(at.window, QUANTILE, rank=rank), at, None
+    )
+
+
+def _as_power(name: str, p: object) -> float:
     if isinstance(p, bool):
         raise bad_type(name, p, "expected a real number")
     power = as_real(name, p)
@@ -115,14 +108,11 @@ def as_power(name: str, p: Any) -> float:
     return float(power)
 
 
-def as_finite_power(name: str, p: Any) -> float:
-    power = as_power(name, p)
-    if abs(power) == math.inf:
-        raise bad_value(name, p, "must be finite")
-    return power
+def as_finite_power(name: str, p: object) -> float:
+    return as_finite(name, _as_power(name, p))
 
 
-def as_exponent(name: str, p: Tensor) -> Tensor:
+def _as_exponent(name: str, p: Tensor) -> Tensor:
     check_dtype(name, p, (*FLOATS, torch.int64, torch.int32))
     return sharded.whole(p if p.is_floating_point() else p.float())
 
@@ -132,20 +122,41 @@ def _must_stay_tensor(p: Tensor) -> bool:
     return p.requires_grad or torch.compiler.is_compiling() or is_tracing() or differentiated(p)
 
 
-def norm(
-    x: Tensor, window: Window, name: str, p: Any, options: Counting, absolute: object = True
-) -> Tensor:
+def norm(at: Windowed, name: str, p: object, absolute: object = True) -> Request:
     """The Lp norm of each window. `name` is the caller's name for the power `p`."""
-    check_dtype("input", x, FLOATS)
+    check_dtype("input", at.x, FLOATS)
     is_absolute = as_flag("absolute", absolute)
-    divisor: Divisor = "overhang" if window.sizing == "ceil" and not is_absolute else 1
-    least = 1 if options is None else _empty.as_min_count(options["min_count"])
+    divisor: Divisor = "overhang" if at.window.sizing == "ceil" and not is_absolute else 1
     if isinstance(p, Tensor) and _must_stay_tensor(p) and math.prod(list(shape_of(name, p))) == 1:
-        exponent = as_exponent(name, p).reshape(())
-        return pool(
-            Norm(window, TENSOR_P, is_absolute, divisor, min_count=least), x, options, exponent
-        )
-    power = as_power(name, p)
+        power, exponent = _TENSOR_P, _as_exponent(name, p).reshape(())
+    else:
+        power, exponent = _as_power(name, p), None
     if abs(power) == math.inf:
-        return order_statistic(x, window, ABS_MAX if power > 0 else ABS_MIN, options)
-    return pool(Norm(window, power, is_absolute, divisor, min_count=least), x, options, None)
+        return order_statistic(at, ABS_MAX if power > 0 else ABS_MIN)
+    op = Norm(at.window, power, is_absolute, divisor, min_count=as_min_count(at.min_count))
+    return pool(op, at, exponent)
+
+
+def generalized_mean(at: Windowed, p: object, eps: object, kept: list[int]) -> Request:
+    """`kept` has the axes of the caller's input that are not pooled, which are those of `at.x`."""
+    floor = as_real("eps", eps)
+    if not 0 <= floor < math.inf:
+        raise bad_value("eps", eps, "must be finite and at least 0")
+    if isinstance(p, Tensor):
+        power, exponent = _TENSOR_P, _channel_exponent(p, at.x, kept)
+    else:
+        power, exponent = as_finite_power("p", p), None
+    return pool(Norm(at.window, power, divisor="real", floor=float(floor)), at, exponent)
+
+
+def _channel_exponent(p: Tensor, x: Tensor, kept: list[int]) -> Tensor:
+    """`p` shaped to broadcast over the planes. The channels are axis 1, or the last axis kept."""
+    shape, exponent = list(shape_of("p", p)), _as_exponent("p", p)
+    count = math.prod(shape)
+    if count == 1:
+        return exponent.reshape(())
+    axis = kept.index(1) if 1 in kept else len(kept) - 1
+    channels = shape_of("input", x)[axis] if kept else 1
+    if count != channels or channels not in shape:
+        raise bad_value("p", p, f"must hold one value, or one for each of {channels} channels")
+    return exponent.reshape([live(channels)] + [1] * (len(kept) - 1 - axis))

@@ -9,14 +9,13 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from poolgpu._dispatch import autograd, backend, eager
-from poolgpu._ops.op import Op, Operands, Run
+from poolgpu._ops.op import Op, Run
 from poolgpu._ops.records import flatten
 
 
 class _Diversion(threading.local):
     engine: Run | None = None
     trains = False
-    calls: list[tuple[Op, Operands, Any]] | None = None
 
 
 _diversion = _Diversion()
@@ -36,16 +35,6 @@ def diverted(engine: Run, trains: bool = False) -> Iterator[None]:
         _diversion.engine, _diversion.trains = before
 
 
-@contextlib.contextmanager
-def noted() -> Iterator[list[tuple[Op, Operands, Any]]]:
-    """Lists this thread's calls, each with its operands and its result."""
-    before, _diversion.calls = _diversion.calls, []
-    try:
-        yield _diversion.calls
-    finally:
-        _diversion.calls = before
-
-
 def call(op: Op, *operands: Tensor | None) -> Any:
     """The result of `op`, whose arguments and operands have been checked."""
     if is_dynamo_compiling():
@@ -55,7 +44,4 @@ def call(op: Op, *operands: Tensor | None) -> Any:
     if (engine := _diversion.engine) is not None:
         trains = _diversion.trains or autograd.differentiated(*operands)
         return eager.carry_out(engine, op, operands, trains)
-    result = eager.call(backend.current(), op, operands)
-    if _diversion.calls is not None:
-        _diversion.calls.append((op, operands, result))
-    return result
+    return eager.call(backend.current(), op, operands)

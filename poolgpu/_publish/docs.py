@@ -1,8 +1,9 @@
 """Assembles the public docstrings, so that each sentence is written once.
 
 A docstring in the source has a summary, then `Args:` and `Shape:` if it needs them, then an
-example. What it leaves out comes from a text of the same form that several functions share, and
-last from `COMMON`. In all of them, `{name}`, `{rank}` and each of `_WORDS` are replaced.
+example. Texts of the same form, which several functions share, add to it or replace its parts, and
+`_COMMON` has what is still missing. In all of them, `{name}`, `{rank}` and each of `_WORDS` are
+replaced.
 """
 
 import functools
@@ -10,15 +11,18 @@ import inspect
 import re
 import textwrap
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from poolgpu._arguments.options import TorchLpOptions, declared
+from poolgpu._arguments.options import DilatedOptions, declared
 
-COMMON = """
+_COMMON = """
 Args:
     input: The tensor to pool.
     kernel_size: The window's size: an int, or one for each pooled axis.
     stride: The step between windows: an int, or one for each pooled axis. None means the kernel.
+    padding: The cells to add at both ends of each axis: an int, or for each axis an int or a
+        (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds none, and "causal"
+        adds all of it at the start, so that a window ends at its own cell.
     kernelSize: The same as `kernel_size`. Give only one spelling of each size.
     kernelSizes: `kernelSize` as a sequence, with one value for each pooled axis.
     strides: `stride` as a sequence, with one value for each pooled axis.
@@ -30,6 +34,7 @@ Args:
     return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
     norm_type: The power `p`. It may be negative or infinite, but not 0.
     p: The power. It may be negative or infinite, but not 0.
+    absolute: Pool `abs(input)`, which gives the true norm.
 
 Shape:
     The input is {input}. In the output, a pooled axis of `L` cells with `begin` and `end` cells of
@@ -107,15 +112,15 @@ def render(doc: Doc, parameters: Iterable[str], inputs: Iterable[str] = ()) -> s
 def function_doc(name: str, rank: int | None, *texts: str) -> Doc:
     """The docstring of the function with the dotted `name`. Earlier `texts` beat later ones."""
     words = dict(zip(_WORDS, _BY_RANK[rank], strict=True), name=name, rank=rank)
-    doc = functools.reduce(Doc.over, [parse(text.format(**words)) for text in (*texts, COMMON)])
+    doc = functools.reduce(Doc.over, [parse(text.format(**words)) for text in (*texts, _COMMON)])
     setup = [">>> import poolgpu, torch"]
     if not doc.example.startswith(">>> x"):
         setup.append(_EXAMPLE_INPUT.format(**words))
-    options = {key: option.description for key, (_, option) in declared(TorchLpOptions).items()}
+    options = {key: option.description for key, (_, option) in declared(DilatedOptions).items()}
     return doc._replace(arguments=options | doc.arguments, example="\n".join([*setup, doc.example]))
 
 
-def module_doc(name: str, own: str, function: Callable[..., Any]) -> Doc:
+def module_doc(name: str, own: str, function: Callable[..., object]) -> Doc:
     """The docstring of the module `name`: that of its `function`, with its `own` on top."""
     doc, dotted = parse(function.__doc__ or ""), f"{function.__module__}.{function.__name__}"
     # The example's `function(x, 2).flatten()` becomes `Module(2)(x).flatten()`.

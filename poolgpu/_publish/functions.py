@@ -1,47 +1,124 @@
-"""Makes the public functions: their names, and what happens before their arguments are checked."""
+"""Makes the public functions: their names, and what happens before and after arguments are read.
 
-import functools
+A *family* is a function as it is written in `functional/` or `onnx/`. It gets every argument by
+name, and returns a `Request`. If it has a parameter `rank`, that comes from the public name.
+"""
+
 import re
-from collections.abc import Callable
-from types import FunctionType
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from collections.abc import Callable, Collection
+from inspect import Signature
+from types import FunctionType, GenericAlias, ModuleType
+from typing import Any
 
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 from torch.overrides import handle_torch_function, has_torch_function
 
 from poolgpu._arguments.options import is_default
+from poolgpu._arguments.request import Request
 from poolgpu._checks.padding import is_beyond_torch
 from poolgpu._dispatch import profiler
 from poolgpu._export.torchscript.source import TORCH_FUNCTIONS, make_scriptable
+from poolgpu._platform import vision
 from poolgpu._platform.recorders import exporting
 from poolgpu._platform.torch_private import is_profiling, is_torch_function_enabled
 from poolgpu._publish import docs
-from poolgpu._publish.cache import recalled
-from poolgpu._publish.signature import call_checker, keyword_defaults, public_signature
+from poolgpu._publish.cache import run, run_cached
+from poolgpu._publish.signature import (
+    Arguments,
+    binder,
+    defaults_of,
+    keyword_defaults,
+    public_signature,
+)
 
-P = ParamSpec("P")
-R = TypeVar("R")
+Family = Callable[..., Request]
+Function = Callable[..., Any]
+"""A public function. Its exact type is in its package's stub."""
 
 
-def public(shared_doc: str = "") -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """A decorator for a public function. `shared_doc` gives what its docstring leaves out."""
-    return lambda function: _publish(function, function.__name__, (), shared_doc)
-
-
-def at_rank(
-    family: Callable[Concatenate[Any, P], R], name: str, shared_doc: str = ""
-) -> Callable[P, R]:
-    """The public function `name`, from a `family`: a function whose first argument is the rank."""
-    return _publish(family, name, (rank_in(name),), shared_doc)
+def public(*texts: str) -> Callable[[Family], Function]:
+    """A decorator that publishes a family under its own name."""
+    return lambda family: publish(family, family.__name__, *texts)
 
 
 def at_each_rank(
-    family: Callable[Concatenate[Any, P], R], name: str, shared_doc: str = ""
-) -> tuple[Callable[P, R], Callable[P, R], Callable[P, R]]:
-    """The 1d, 2d and 3d functions of `family`, for a `name` such as "max_pool{}d"."""
-    one, two, three = (at_rank(family, name.format(rank), shared_doc) for rank in (1, 2, 3))
-    return one, two, three
+    family: Family,
+    name: str,
+    *texts: str,
+    ranks: Collection[int] = (1, 2, 3),
+    without: Collection[str] = (),
+) -> list[Function]:
+    """The functions of `family` for a `name` such as "max_pool{}d"."""
+    return [publish(family, name.format(rank), *texts, without=without) for rank in ranks]
+
+
+def publish(family: Family, name: str, *texts: str, without: Collection[str] = ()) -> Function:
+    """The public function `name`. The arguments `without` are hidden, and keep their defaults.
+
+    The docstring is the family's, but for the parts that the `texts` have.
+    """
+    package = family.__module__.rpartition(".")[0]
+    dotted, full = f"{package}.{name}", public_signature(family)
+    has_indices = name.endswith(("di", "_with_indices"))  # Whatever `return_indices` says.
+    fixed = {each: defaults_of(full)[each] for each in without}
+    fixed |= {"rank": rank_in(name)} if "rank" in full.parameters else {}
+    fixed |= {"return_indices": True} if has_indices else {}
+    signature = _with_result(public_signature(family, ["rank", *without]), has_indices)
+    bind, options = binder(name, signature), keyword_defaults(signature)
+    shown = dotted.removeprefix("poolgpu.").removeprefix("functional.")
+
+    def read(args: tuple, kwargs: Arguments) -> Request:
+        return family(**{**bind(args, kwargs), **fixed})
+
+    def dispatch(*args: Any, **kwargs: Any) -> object:
+        operands = (*args, *kwargs.values())
+        if has_torch_function(operands) and not inside_compiled_subclass():
+            return handle_torch_function(function, operands, *args, **kwargs)
+        x = args[0] if args else kwargs.get("input")
+        if isinstance(x, Tensor) and x.is_quantized:
+            # These take a quantized tensor, which poolgpu refuses.
+            theirs = vision.find(name) if shown == "roi_align" else TORCH_FUNCTIONS.get(name)
+            if theirs and (keywords := torchs_keywords(options, args, kwargs)) is not None:
+                return theirs(*args, **keywords)
+        if exporting() or is_dynamo_compiling():
+            return run(read(args, kwargs))
+        if is_profiling():
+            with profiler.calling(shown):
+                return run_cached(read, args, kwargs)
+        return run_cached(read, args, kwargs)
+
+    function = renamed(dispatch, name)
+    function.__module__ = package  # A pickle names a function by its module.
+    function.__signature__ = signature
+    function.__annotations__ = {key: each.annotation for key, each in signature.parameters.items()}
+    function.__annotations__["return"] = signature.return_annotation
+    if family.__doc__:  # `python -OO` removes docstrings.
+        doc = docs.function_doc(dotted, rank_in(name), *texts, family.__doc__)
+        function.__doc__ = docs.render(doc, signature.parameters)
+    make_scriptable(function)
+    return function
+
+
+def _with_result(signature: Signature, has_indices: bool) -> Signature:
+    """A result has the type of the input, and so do its indices."""
+    one = next(iter(signature.parameters.values())).annotation
+    pair = GenericAlias(tuple, (one, one))
+    either = one | pair if "return_indices" in signature.parameters else one
+    return signature.replace(return_annotation=pair if has_indices else either)
+
+
+def gather(package: dict[str, Any]) -> list[str]:
+    """Adds to the globals of a `package` what its files have published, and gives the names."""
+    files = [each for each in package.values() if isinstance(each, ModuleType)]
+    found = {
+        name: value
+        for file in files
+        for name, value in vars(file).items()
+        if getattr(value, "__module__", None) == package["__name__"]
+    }
+    package.update(found)
+    return sorted(found)
 
 
 def rank_in(name: str) -> int | None:
@@ -50,51 +127,7 @@ def rank_in(name: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def _publish(written: Any, name: str, leading: tuple, shared_doc: str) -> Any:
-    """The public function `name`, which calls `written` with `leading` before its own arguments."""
-    signature = public_signature(written, skip=len(leading))
-    checked, options = call_checker(name, signature), keyword_defaults(signature)
-    original = TORCH_FUNCTIONS.get(name)
-    function = renamed(written, name)
-
-    def dispatch(*args: Any, **kwargs: Any) -> Any:
-        operands = (*args, *kwargs.values())
-        if has_torch_function(operands) and not inside_compiled_subclass():
-            return handle_torch_function(entry, operands, *args, **kwargs)
-        x = args[0] if args else kwargs.get("input")
-        # torch's function of the same name takes a quantized tensor.
-        if (
-            original is not None
-            and (isinstance(x, Tensor) and x.is_quantized)
-            and (keywords := torchs_keywords(options, args, kwargs)) is not None
-        ):
-            return original(*args, **keywords)
-        if exporting() or is_dynamo_compiling():
-            return function(*leading, *args, **checked(args, kwargs))
-        if is_profiling():
-            with profiler.calling(shown):
-                return recalled(in_full, args, kwargs)
-        return recalled(in_full, args, kwargs)
-
-    def in_full(*args: Any, **kwargs: Any) -> Any:
-        return function(*leading, *args, **checked(args, kwargs))
-
-    # Pickles name a function by its module, so that must be the public package.
-    function.__module__ = written.__module__.rpartition(".")[0]
-    shown = f"{function.__module__}.{name}".removeprefix("poolgpu.").removeprefix("functional.")
-    function.__signature__ = signature
-    function.__annotations__ = {key: each.annotation for key, each in signature.parameters.items()}
-    function.__annotations__["return"] = signature.return_annotation
-    if written.__doc__:  # `python -OO` removes docstrings.
-        dotted = f"{function.__module__}.{name}"
-        doc = docs.function_doc(dotted, rank_in(name), written.__doc__, shared_doc)
-        function.__doc__ = docs.render(doc, signature.parameters)
-    entry = functools.update_wrapper(renamed(dispatch, name), function)
-    make_scriptable(entry)
-    return entry
-
-
-def torchs_keywords(options: dict[str, Any], args: tuple, kwargs: dict) -> dict | None:
+def torchs_keywords(options: Arguments, args: tuple, kwargs: Arguments) -> Arguments | None:
     """A call's keywords as torch's function takes them, or None if it asks for more than that has.
 
     `options` gives the default of each keyword that torch lacks.
@@ -106,7 +139,7 @@ def torchs_keywords(options: dict[str, Any], args: tuple, kwargs: dict) -> dict 
     return {key: kwargs[key] for key in kwargs if key not in options}
 
 
-def renamed(function: Any, name: str) -> Any:
+def renamed(function: Function, name: str) -> Any:
     """A copy of `function` with its own code object.
 
     torch.compile limits the recompilations of each code object, and tracebacks show its name.

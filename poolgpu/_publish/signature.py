@@ -1,63 +1,67 @@
-"""Turns `**options: Unpack[Options]` into the keywords that a caller sees and may pass."""
+"""Spells out `**options: Unpack[Options]` as the arguments that a caller sees and may pass."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from inspect import Parameter, Signature
 from typing import Any, get_args
 
-from poolgpu._arguments.options import Option, declared
+from poolgpu._arguments.options import DEFAULTS, Positional, declared
 
-# Where these sizes of the window are keyword-only, they come before the other keywords.
-_FIRST_KEYWORDS = {"kernel_size": -3, "padding": -2, "dilation": -1}
-
-
-def options_of(function: Callable[..., Any]) -> dict[str, tuple[Any, Option]]:
-    """The type and the `Option` of each keyword that `function` takes as `**options`."""
-    hint = function.__annotations__.get("options")
-    return {} if hint is None else declared(get_args(hint)[0])
+Arguments = dict[str, Any]
+"""The arguments of a call by name, or some of them."""
 
 
-def public_signature(function: Callable[..., Any], skip: int = 0) -> Signature:
-    """The signature of `function` with its options spelled out, less its first `skip` arguments."""
+def public_signature(function: Callable[..., object], without: Collection[str] = ()) -> Signature:
+    """The signature of `function` with its options spelled out, less the names `without`."""
     signature = inspect.signature(function)
-    written = list(signature.parameters.values())[skip:]
-    positional = [each for each in written if each.kind is Parameter.POSITIONAL_OR_KEYWORD]
-    keywords = [each for each in written if each.kind is Parameter.KEYWORD_ONLY] + [
-        Parameter(name, Parameter.KEYWORD_ONLY, default=option.default, annotation=hint)
-        for name, (hint, option) in options_of(function).items()
-    ]
-    keywords.sort(key=lambda each: _FIRST_KEYWORDS.get(each.name, 0))
-    return signature.replace(parameters=positional + keywords)
+    own, shared = dict(signature.parameters), []
+    if options := own.pop("options", None):
+        for name, (hint, option) in declared(get_args(options.annotation)[0]).items():
+            by_position = isinstance(option, Positional)
+            kind = Parameter.POSITIONAL_OR_KEYWORD if by_position else Parameter.KEYWORD_ONLY
+            shared.append(Parameter(name, kind, default=option.default, annotation=hint))
+    # The keywords that size the window come first, and the options of every window last.
+    first = [p for p in shared if p.kind is p.KEYWORD_ONLY and p.name not in DEFAULTS]
+    parameters = [*first, *own.values(), *[p for p in shared if p not in first]]
+    parameters.sort(key=lambda p: p.kind)
+    return signature.replace(parameters=[p for p in parameters if p.name not in without])
 
 
-def keyword_defaults(signature: Signature) -> dict[str, Any]:
+def defaults_of(signature: Signature) -> Arguments:
+    return {name: p.default for name, p in signature.parameters.items() if p.default is not p.empty}
+
+
+def keyword_defaults(signature: Signature) -> Arguments:
     """The default of each keyword-only parameter that has one."""
-    return {
-        name: each.default
-        for name, each in signature.parameters.items()
-        if each.kind is Parameter.KEYWORD_ONLY and each.default is not Parameter.empty
-    }
+    positional = positional_names(signature)
+    return {name: each for name, each in defaults_of(signature).items() if name not in positional}
 
 
 def positional_names(signature: Signature) -> tuple[str, ...]:
-    parameters = signature.parameters.values()
-    return tuple(each.name for each in parameters if each.kind is Parameter.POSITIONAL_OR_KEYWORD)
+    return tuple(p.name for p in signature.parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD)
 
 
-def call_checker(name: str, signature: Signature) -> Callable[[tuple, dict], dict]:
-    """A function that checks a call's `args` and `kwargs`, and returns `kwargs` with defaults.
+def binder(name: str, signature: Signature) -> Callable[[tuple, Arguments], Arguments]:
+    """A function that gives every argument by name, from a call's `args` and `kwargs`.
 
-    Python cannot do this itself: `**options` accepts any keyword, and has no defaults.
+    `Signature.bind` does the same, but takes longer than a tiny call.
     """
-    known, defaults = tuple(signature.parameters), keyword_defaults(signature)
-    most = len(positional_names(signature))
+    known, positional = tuple(signature.parameters), positional_names(signature)
+    defaults = defaults_of(signature)
 
-    def checked(args: tuple, kwargs: dict) -> dict:
-        if len(args) > most:
+    def bind(args: tuple, kwargs: Arguments) -> Arguments:
+        if len(args) > (most := len(positional)):
             raise TypeError(f"{name}() takes at most {most} positional arguments, not {len(args)}")
+        given = dict(zip(positional, args, strict=False))
         for keyword in kwargs:
             if keyword not in known:
                 raise TypeError(f"{name}() got an unexpected keyword argument {keyword!r}")
-        return {**defaults, **kwargs}
+            if keyword in given:
+                raise TypeError(f"{name}() got multiple values for argument {keyword!r}")
+        arguments = {**defaults, **given, **kwargs}
+        if len(arguments) < len(known):
+            missing = [each for each in known if each not in arguments]
+            raise TypeError(f"{name}() missing required argument {missing[0]!r}")
+        return arguments
 
-    return checked
+    return bind

@@ -1,23 +1,18 @@
 """Adaptive pooling: the caller gives the output's size, and the windows follow from it."""
 
 from collections.abc import Sequence
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 from torch import Tensor
 
 from poolgpu._arguments import reducers
-from poolgpu._arguments.reducers import Pooled
+from poolgpu._arguments.request import Request, Windowed
 from poolgpu._checks.limits import Blame, check_window
 from poolgpu._checks.operands import batch_shape, check_filled, is_channels_last, shape_of
 from poolgpu._checks.values import SEQUENCES, as_int, bad_value, check_length, listed
 from poolgpu._ops.geometry.window import Window, adaptive_axis
 from poolgpu._ops.order import MAX
-from poolgpu._publish.functions import at_each_rank, at_rank
-
-__all__ = ["adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"]
-__all__ += ["adaptive_max_pool1d", "adaptive_max_pool1d_with_indices"]
-__all__ += ["adaptive_max_pool2d", "adaptive_max_pool2d_with_indices"]
-__all__ += ["adaptive_max_pool3d", "adaptive_max_pool3d_with_indices"]
+from poolgpu._publish.functions import at_each_rank
 
 _DOC = """
 Args:
@@ -27,11 +22,16 @@ Args:
 Shape:
     The input is {input}. In the output, the pooled axes have `output_size`.
 """
+_WITH_INDICES = """Adaptive max pooling over {axes}, with indices whatever `return_indices` says.
+
+>>> {name}(x, {output_size})[1].flatten()
+tensor([1, 4])
+"""
 
 OutputSize = SupportsIndex | Sequence[SupportsIndex | None]
 
 
-def _output_sizes(output_size: Any, rank: int) -> list[int | None]:
+def _output_sizes(output_size: object, rank: int) -> list[int | None]:
     output_size = listed(output_size)
     if not isinstance(output_size, SEQUENCES):
         return [as_int("output_size", output_size)] * rank
@@ -39,7 +39,7 @@ def _output_sizes(output_size: Any, rank: int) -> list[int | None]:
     return [None if out is None else as_int("output_size", out, output_size) for out in output_size]
 
 
-def _window(x: Tensor, shape: Sequence[int], rank: int, output_size: Any) -> Window:
+def _window(x: Tensor, shape: Sequence[int], rank: int, output_size: object) -> Window:
     axes = []
     for size, out in zip(shape[-rank:], _output_sizes(output_size, rank), strict=True):
         if out is not None and out < 0:
@@ -52,7 +52,7 @@ def _window(x: Tensor, shape: Sequence[int], rank: int, output_size: Any) -> Win
 
 def _adaptive_avg_pool(
     rank: int, input: Tensor, output_size: OutputSize, *, mask: Tensor | None = None
-) -> Tensor:
+) -> Request:
     """The means of `output_size` windows that cover {axes}.
 
     >>> {name}(x, {output_size}).flatten()
@@ -65,7 +65,7 @@ def _adaptive_avg_pool(
     else:
         batch_shape(input, rank, empty_channels=rank < 3 or len(shape) == rank + 1)
     reducers.check_averaged(input)
-    return reducers.average(input, _window(input, shape, rank, output_size), reducers.masked(mask))
+    return reducers.average(Windowed(input, _window(input, shape, rank, output_size), mask))
 
 
 def _adaptive_max_pool(
@@ -75,7 +75,7 @@ def _adaptive_max_pool(
     return_indices: bool = False,
     *,
     mask: Tensor | None = None,
-) -> Pooled:
+) -> Request:
     """The largest cells of `output_size` windows that cover {axes}.
 
     >>> {name}(x, {output_size}).flatten()
@@ -83,23 +83,7 @@ def _adaptive_max_pool(
     """
     shape = batch_shape(input, rank, empty_channels=len(shape_of("input", input)) == rank + 1)
     window = _window(input, shape, rank, output_size)
-    return reducers.order_statistic(input, window, MAX, reducers.masked(mask), return_indices)
-
-
-def _with_indices(
-    rank: int,
-    input: Tensor,
-    output_size: OutputSize,
-    return_indices: bool = False,
-    *,
-    mask: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
-    """Adaptive max pooling over {axes}, with indices whatever `return_indices` says.
-
-    >>> {name}(x, {output_size})[1].flatten()
-    tensor([1, 4])
-    """
-    return _adaptive_max_pool(rank, input, output_size, True, mask=mask)
+    return reducers.order_statistic(Windowed(input, window, mask), MAX, return_indices)
 
 
 adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = at_each_rank(
@@ -108,6 +92,8 @@ adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = at_each_rank(
 adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = at_each_rank(
     _adaptive_max_pool, "adaptive_max_pool{}d", _DOC
 )
-adaptive_max_pool1d_with_indices = at_rank(_with_indices, "adaptive_max_pool1d_with_indices", _DOC)
-adaptive_max_pool2d_with_indices = at_rank(_with_indices, "adaptive_max_pool2d_with_indices", _DOC)
-adaptive_max_pool3d_with_indices = at_rank(_with_indices, "adaptive_max_pool3d_with_indices", _DOC)
+(
+    adaptive_max_pool1d_with_indices,
+    adaptive_max_pool2d_with_indices,
+    adaptive_max_pool3d_with_indices,
+) = at_each_rank(_adaptive_max_pool, "adaptive_max_pool{}d_with_indices", _WITH_INDICES, _DOC)

@@ -1,14 +1,21 @@
 """Blur pooling: a binomial filter with a stride, which keeps downsampling from aliasing."""
 
-from typing import Any
-
 from torch import Tensor
 
-from poolgpu._arguments.any_rank import place, pooled_dims
+from poolgpu._arguments.any_rank import pooled_dims, windows_along
 from poolgpu._arguments.options import DEFAULTS
+from poolgpu._arguments.request import Request
 from poolgpu._checks.limits import check_below
 from poolgpu._checks.operands import check_dtype
-from poolgpu._checks.values import Ints, Padding, Sizes, as_int, per_axis, strides_or_kernel
+from poolgpu._checks.values import (
+    Ints,
+    Padding,
+    PaddingModeName,
+    Sizes,
+    as_int,
+    per_axis,
+    strides_or_kernel,
+)
 from poolgpu._dispatch.call import call
 from poolgpu._ops.geometry.window import MAX_BINOMIAL, Axis, Window
 from poolgpu._ops.reducer import FLOATS
@@ -16,8 +23,6 @@ from poolgpu._ops.sums import Sum
 from poolgpu._ops.tensors import working_dtype
 from poolgpu._platform.recorders import exporting, live
 from poolgpu._publish.functions import public
-
-__all__ = ["blur_pool"]
 
 _KERNEL_LIMIT = 2**14
 _PRODUCTS_LIMIT = 2**29
@@ -31,8 +36,8 @@ def blur_pool(
     padding: Padding | None = None,
     *,
     dim: Ints | None = None,
-    padding_mode: str | None = "reflect",
-) -> Tensor:
+    padding_mode: PaddingModeName | None = "reflect",
+) -> Request:
     """The mean of each window, with tap `i` of `k` weighted by `C(k - 1, i) / 2 ** (k - 1)`.
 
     Args:
@@ -54,19 +59,24 @@ def blur_pool(
             pairs=[[as_int("padding", live(k + s - 2) // 2)] * 2 for k, s in steps]
         )
     # Plain padding adds nothing to a sum, just as zeros do, and costs less.
-    mode: Any = None if padding_mode in ("constant", "zeros") else padding_mode
-    x, window, _, view = place(input, dims, sizes, {**DEFAULTS, "padding_mode": mode})
-    window = window._replace(is_binomial=True)
+    mode = None if padding_mode in ("constant", "zeros") else padding_mode
+    at = windows_along(input, dims, sizes, {**DEFAULTS, "padding_mode": mode})
+    x, window = at.x, at.window._replace(is_binomial=True)
     if exporting() or max(window.kernel) <= MAX_BINOMIAL:
-        return view.restore(call(Sum(window), x, None))
+        return Request(Sum(window), (x, None)).then(at.restore)
     _check_long(kernel_size, x, window)
-    y = x.to(working_dtype(x.dtype))  # So that a half type is rounded only once.
-    for at in range(len(window.axes)):
-        y = _along(y, window, at)
-    return view.restore(y.to(x.dtype))
+    first, *others = _shorter_blurs(window)
+
+    def finish(y: Tensor) -> Tensor:
+        for each in others:
+            y = call(Sum(each), y, None)
+        return y.to(x.dtype)
+
+    wide = x.to(working_dtype(x.dtype))  # So that a half type is rounded only once.
+    return Request(Sum(first), (wide, None), (finish,)).then(at.restore)
 
 
-def _check_long(kernel_size: Any, x: Tensor, window: Window) -> None:
+def _check_long(kernel_size: Ints, x: Tensor, window: Window) -> None:
     """A long blur multiplies every cell of its padding by every tap, even if that holds zeros."""
     blame, cells = ("kernel_size", kernel_size), x.numel()
     check_below(*blame, "a blur's kernel", max(window.kernel), _KERNEL_LIMIT)
@@ -77,17 +87,18 @@ def _check_long(kernel_size: Any, x: Tensor, window: Window) -> None:
         cells = lines * axis.out
 
 
-def _along(x: Tensor, window: Window, at: int) -> Tensor:
-    """Blurs one axis. A long kernel is shorter ones in turn, whose weights multiply out."""
-    axis, mode = window.axes[at], window.padding_mode
-    axes = [Axis(size, size, 1) for size in x.shape[-len(window.axes) :]]
-    while True:
-        # The shortest kernel goes first, while the axis is at its longest.
-        kernel = (axis.kernel - 2) % (MAX_BINOMIAL - 1) + 2
-        is_last = kernel >= axis.kernel
-        out = axis.begin + axis.size + axis.end - kernel + 1
-        axes[at] = axis if is_last else axis._replace(out=out, kernel=kernel, stride=1)
-        x = call(Sum(window._replace(axes=tuple(axes), padding_mode=mode, sizing="floor")), x, None)
-        if is_last:
-            return x
-        axis, mode = Axis(out, axis.out, axis.kernel - kernel + 1, axis.stride), None
+def _shorter_blurs(window: Window) -> list[Window]:
+    """Blurs of one axis each, whose weights multiply out to those of the long `window`."""
+    blurs, axes = [], [Axis(size, size, 1) for size in window.sizes]
+    for at, axis in enumerate(window.axes):
+        mode, is_last = window.padding_mode, False
+        while not is_last:
+            # The shortest kernel goes first, while the axis is at its longest.
+            kernel = (axis.kernel - 2) % (MAX_BINOMIAL - 1) + 2
+            is_last = kernel >= axis.kernel
+            out = axis.begin + axis.size + axis.end - kernel + 1
+            axes[at] = axis if is_last else axis._replace(out=out, kernel=kernel, stride=1)
+            blurs.append(window._replace(axes=tuple(axes), padding_mode=mode, sizing="floor"))
+            axis, mode = Axis(out, axis.out, axis.kernel - kernel + 1, axis.stride), None
+        axes[at] = Axis(axis.out, axis.out, 1)
+    return blurs

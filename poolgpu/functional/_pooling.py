@@ -5,21 +5,22 @@ from typing import Unpack
 from torch import Tensor
 
 from poolgpu._arguments import reducers
-from poolgpu._arguments.options import DilatedOptions, Options, TorchLpOptions
-from poolgpu._arguments.reducers import Pooled
+from poolgpu._arguments.options import DilatedOptions, Options
+from poolgpu._arguments.request import Request, Windowed, with_options
 from poolgpu._arguments.sliding import torch_window
 from poolgpu._checks.values import Ints, Padding, Sizes
 from poolgpu._ops.order import MAX, MEDIAN, MIN
-from poolgpu._ops.sums import Sum
-from poolgpu._publish.functions import at_each_rank, at_rank, public
+from poolgpu._publish.functions import at_each_rank, publish
 
-__all__ = ["avg_pool1d", "avg_pool2d", "avg_pool3d"]
-__all__ += ["sum_pool1d", "sum_pool2d", "sum_pool3d"]
-__all__ += ["lp_pool1d", "lp_pool2d", "lp_pool3d"]
-__all__ += ["max_pool1d", "max_pool2d", "max_pool3d"]
-__all__ += ["max_pool1d_with_indices", "max_pool2d_with_indices", "max_pool3d_with_indices"]
-__all__ += ["min_pool1d", "min_pool2d", "min_pool3d"]
-__all__ += ["median_pool1d", "median_pool2d", "median_pool3d"]
+_WITH_INDICES = """Max pooling over {axes}, with indices whatever `return_indices` says.
+
+>>> {name}(x, {kernel})[1].flatten()
+tensor([1, 4])
+"""
+
+
+def _windows(x: Tensor, rank: int, sizes: Sizes, options: Options) -> Windowed:
+    return with_options(x, torch_window(x, rank, sizes, options), options)
 
 
 def _avg_pool(
@@ -32,35 +33,20 @@ def _avg_pool(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
     **options: Unpack[DilatedOptions],
-) -> Tensor:
+) -> Request:
     """The mean of each window over {axes}.
 
     >>> {name}(x, {kernel}).flatten()
     tensor([2.5000, 6.5000])
     """
     sizes = Sizes(kernel_size, stride, padding, options["dilation"], ceil_mode)
-    window = torch_window(input, rank, sizes, options)
-    return reducers.average(input, window, options, count_include_pad, divisor_override)
-
-
-avg_pool2d, avg_pool3d = at_rank(_avg_pool, "avg_pool2d"), at_rank(_avg_pool, "avg_pool3d")
-
-
-# In 1d, torch has no `divisor_override`.
-@public(_avg_pool.__doc__ or "")
-def avg_pool1d(
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    **options: Unpack[DilatedOptions],
-) -> Tensor:
-    """The mean of each window over the last axis."""
-    return _avg_pool(
-        1, input, kernel_size, stride, padding, ceil_mode, count_include_pad, **options
+    return reducers.average(
+        _windows(input, rank, sizes, options), count_include_pad, divisor_override
     )
+
+
+avg_pool1d = publish(_avg_pool, "avg_pool1d", without=["divisor_override"])  # As in torch.
+avg_pool2d, avg_pool3d = at_each_rank(_avg_pool, "avg_pool{}d", ranks=(2, 3))
 
 
 def _sum_pool(
@@ -71,14 +57,14 @@ def _sum_pool(
     padding: Padding = 0,
     ceil_mode: bool = False,
     **options: Unpack[DilatedOptions],
-) -> Tensor:
+) -> Request:
     """The sum of each window over {axes}.
 
     >>> {name}(x, {kernel}).flatten()
     tensor([10., 26.])
     """
     sizes = Sizes(kernel_size, stride, padding, options["dilation"], ceil_mode)
-    return reducers.pool(Sum(torch_window(input, rank, sizes, options)), input, options)
+    return reducers.total(_windows(input, rank, sizes, options))
 
 
 sum_pool1d, sum_pool2d, sum_pool3d = at_each_rank(_sum_pool, "sum_pool{}d")
@@ -91,16 +77,18 @@ def _lp_pool(
     kernel_size: Ints,
     stride: Ints | None = None,
     ceil_mode: bool = False,
-    **options: Unpack[TorchLpOptions],
-) -> Tensor:
+    *,
+    padding: Padding = 0,
+    absolute: bool = False,
+    **options: Unpack[DilatedOptions],
+) -> Request:
     """`sum(x ** p) ** (1 / p)` of each window over {axes}.
 
     >>> {name}(x, 2, {kernel}).flatten()
     tensor([ 5.4772, 13.1909])
     """
-    sizes = Sizes(kernel_size, stride, options["padding"], options["dilation"], ceil_mode)
-    window = torch_window(input, rank, sizes, options)
-    return reducers.norm(input, window, "norm_type", norm_type, options, options["absolute"])
+    sizes = Sizes(kernel_size, stride, padding, options["dilation"], ceil_mode)
+    return reducers.norm(_windows(input, rank, sizes, options), "norm_type", norm_type, absolute)
 
 
 lp_pool1d, lp_pool2d, lp_pool3d = at_each_rank(_lp_pool, "lp_pool{}d")
@@ -116,43 +104,19 @@ def _max_pool(
     ceil_mode: bool = False,
     return_indices: bool = False,
     **options: Unpack[Options],
-) -> Pooled:
+) -> Request:
     """The largest cell of each window over {axes}.
 
     >>> {name}(x, {kernel}).flatten()
     tensor([4., 8.])
     """
     sizes = Sizes(kernel_size, stride, padding, dilation, ceil_mode)
-    window = torch_window(input, rank, sizes, options)
-    return reducers.order_statistic(input, window, MAX, options, return_indices)
+    return reducers.order_statistic(_windows(input, rank, sizes, options), MAX, return_indices)
 
 
 max_pool1d, max_pool2d, max_pool3d = at_each_rank(_max_pool, "max_pool{}d")
-
-
-def _max_pool_with_indices(
-    rank: int,
-    input: Tensor,
-    kernel_size: Ints,
-    stride: Ints | None = None,
-    padding: Padding = 0,
-    dilation: Ints = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-    **options: Unpack[Options],
-) -> tuple[Tensor, Tensor]:
-    """Max pooling over {axes}, with indices whatever `return_indices` says.
-
-    >>> {name}(x, {kernel})[1].flatten()
-    tensor([1, 4])
-    """
-    return _max_pool(
-        rank, input, kernel_size, stride, padding, dilation, ceil_mode, True, **options
-    )
-
-
 max_pool1d_with_indices, max_pool2d_with_indices, max_pool3d_with_indices = at_each_rank(
-    _max_pool_with_indices, "max_pool{}d_with_indices"
+    _max_pool, "max_pool{}d_with_indices", _WITH_INDICES
 )
 
 
@@ -166,15 +130,14 @@ def _min_pool(
     ceil_mode: bool = False,
     return_indices: bool = False,
     **options: Unpack[Options],
-) -> Pooled:
+) -> Request:
     """The smallest cell of each window over {axes}.
 
     >>> {name}(x, {kernel}).flatten()
     tensor([1., 5.])
     """
     sizes = Sizes(kernel_size, stride, padding, dilation, ceil_mode)
-    window = torch_window(input, rank, sizes, options)
-    return reducers.order_statistic(input, window, MIN, options, return_indices)
+    return reducers.order_statistic(_windows(input, rank, sizes, options), MIN, return_indices)
 
 
 min_pool1d, min_pool2d, min_pool3d = at_each_rank(_min_pool, "min_pool{}d")
@@ -188,15 +151,14 @@ def _median_pool(
     padding: Padding = 0,
     ceil_mode: bool = False,
     **options: Unpack[DilatedOptions],
-) -> Tensor:
+) -> Request:
     """The lower middle value of each window over {axes}.
 
     >>> {name}(x, {kernel}).flatten()
     tensor([2., 6.])
     """
     sizes = Sizes(kernel_size, stride, padding, options["dilation"], ceil_mode)
-    window = torch_window(input, rank, sizes, options)
-    return reducers.order_statistic(input, window, MEDIAN, options)
+    return reducers.order_statistic(_windows(input, rank, sizes, options), MEDIAN)
 
 
 median_pool1d, median_pool2d, median_pool3d = at_each_rank(_median_pool, "median_pool{}d")

@@ -1,17 +1,9 @@
 """Adaptive and fractional pooling modules, which take torch's arguments and no others."""
 
-from collections.abc import Sequence
-
 from torch import Tensor, nn
 
 from poolgpu import functional as F
-from poolgpu._checks.values import Ints
-from poolgpu._errors import ArgumentError
 from poolgpu.nn._base import Pool
-
-__all__ = ["AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d"]
-__all__ += ["AdaptiveMaxPool1d", "AdaptiveMaxPool2d", "AdaptiveMaxPool3d"]
-__all__ += ["FractionalMaxPool2d", "FractionalMaxPool3d"]
 
 
 class _AdaptiveAvg(Pool):
@@ -44,21 +36,6 @@ class AdaptiveMaxPool3d(_AdaptiveMax, nn.AdaptiveMaxPool3d, function=F.adaptive_
 
 
 class _Fractional(Pool):
-    def __init__(
-        self,
-        kernel_size: Ints,
-        output_size: Ints | None = None,
-        output_ratio: float | Sequence[float] | None = None,
-        return_indices: bool = False,
-        _random_samples: Tensor | None = None,
-    ) -> None:
-        try:
-            super().__init__(
-                kernel_size, output_size, output_ratio, return_indices, _random_samples
-            )
-        except ValueError as error:
-            raise ArgumentError(str(error)) from None
-
     def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
         return self._function(
             input,

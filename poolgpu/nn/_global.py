@@ -1,76 +1,28 @@
 """Modules that pool whole axes."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor
 
 from poolgpu import functional as F
 from poolgpu._arguments.reducers import as_finite_power
+from poolgpu._checks.operands import has_values
 from poolgpu._checks.values import Ints, as_flag
 from poolgpu.nn._base import Masked, Pool
 
-__all__ = ["GeM", "GlobalAvgPool", "GlobalLpPool", "GlobalMaxPool"]
-__all__ += ["GlobalMinPool", "GlobalSumPool"]
+
+class GlobalAvgPool(Masked, function=F.global_avg_pool): ...
 
 
-class _Global(Masked):
-    _printed: Sequence[str] = ("dim", "keepdim")
-
-    def __init__(
-        self, *, dim: Ints | None = None, keepdim: bool = True, mask: Tensor | None = None
-    ) -> None:
-        super().__init__()
-        self.dim = dim
-        self.keepdim = keepdim
-        self._store(mask)
-
-    def extra_repr(self) -> str:
-        return ", ".join(self._shown([*self._printed, *self._changed()]))
+class GlobalSumPool(Masked, function=F.global_sum_pool): ...
 
 
-class GlobalAvgPool(_Global, function=F.global_avg_pool): ...
+class GlobalMaxPool(Masked, function=F.global_max_pool): ...
 
 
-class GlobalSumPool(_Global, function=F.global_sum_pool): ...
+class GlobalMinPool(Masked, function=F.global_min_pool): ...
 
 
-class _GlobalExtreme(_Global):
-    _printed = ("dim", "keepdim", "return_indices")
-    return_indices: bool = False  # For a module that was pickled without it.
-
-    def __init__(
-        self,
-        *,
-        dim: Ints | None = None,
-        keepdim: bool = True,
-        mask: Tensor | None = None,
-        return_indices: bool = False,
-    ) -> None:
-        super().__init__(dim=dim, keepdim=keepdim, mask=mask)
-        self.return_indices = return_indices
-
-
-class GlobalMaxPool(_GlobalExtreme, function=F.global_max_pool): ...
-
-
-class GlobalMinPool(_GlobalExtreme, function=F.global_min_pool): ...
-
-
-class GlobalLpPool(_Global, function=F.global_lp_pool):
-    _printed = ("p", "dim", "keepdim")
-
-    def __init__(
-        self,
-        p: float = 2,
-        *,
-        dim: Ints | None = None,
-        keepdim: bool = True,
-        mask: Tensor | None = None,
-    ) -> None:
-        super().__init__(dim=dim, keepdim=keepdim, mask=mask)
-        self.p = p
+class GlobalLpPool(Masked, function=F.global_lp_pool): ...
 
 
 class GeM(Pool, function=F.gem_pool):
@@ -88,11 +40,6 @@ class GeM(Pool, function=F.gem_pool):
 
     __constants__ = ("eps", "dim", "keepdim")
 
-    if TYPE_CHECKING:  # TorchScript would take `p` for a union, which a parameter cannot be.
-        p: float | Tensor
-    dim: Ints | None = None
-    keepdim: bool = True
-
     def __init__(
         self,
         p: float | Tensor = 3.0,
@@ -102,23 +49,18 @@ class GeM(Pool, function=F.gem_pool):
         dim: Ints | None = None,
         keepdim: bool = True,
     ) -> None:
-        super().__init__()
-        for value in p.flatten().tolist() if isinstance(p, Tensor) and not p.is_meta else []:
-            as_finite_power("p", value)
+        super().__init__(eps=eps, dim=dim, keepdim=keepdim)
+        is_learned = as_flag("learnable", learnable)
         if not isinstance(p, Tensor):
             power = as_finite_power("p", p)
-            self.p = (
-                torch.nn.Parameter(torch.full((1,), power))
-                if as_flag("learnable", learnable)
-                else p
-            )
-        elif as_flag("learnable", learnable):
+            self.p = torch.nn.Parameter(torch.full((1,), power)) if is_learned else p
+            return
+        for value in p.flatten().tolist() if has_values(p) else []:
+            as_finite_power("p", value)
+        if is_learned:
             self.p = torch.nn.Parameter(p.detach().clone() if p.is_floating_point() else p.float())
         else:
             self.register_buffer("p", p.detach().clone())
-        self.eps = eps
-        self.dim = dim
-        self.keepdim = keepdim
 
     def forward(self, input: Tensor) -> Tensor:
         return F.gem_pool(input, self.p, self.eps, dim=self.dim, keepdim=self.keepdim)
@@ -126,6 +68,5 @@ class GeM(Pool, function=F.gem_pool):
     def extra_repr(self) -> str:
         p = f"<shape {tuple(self.p.shape)}>" if isinstance(self.p, Tensor) else self.p
         learnable = isinstance(self.p, torch.nn.Parameter)
-        return (
-            f"p={p}, eps={self.eps}, learnable={learnable}, dim={self.dim}, keepdim={self.keepdim}"
-        )
+        others = f"dim={self.dim}, keepdim={self.keepdim}"
+        return f"p={p}, eps={self.eps}, learnable={learnable}, {others}"

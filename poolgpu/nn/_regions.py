@@ -6,23 +6,12 @@ from torch import Tensor
 
 from poolgpu import functional as F
 from poolgpu._checks.values import Ints
-from poolgpu._export.torchscript.source import unscriptable
 from poolgpu.nn._base import Pool
-
-__all__ = ["RoIAlign", "RoIPool"]
 
 
 class _OverBoxes(Pool):
-    _positional: tuple[str, ...]  # The function's arguments after `input`.
-
     def forward(self, input: Tensor, rois: Tensor | Sequence[Tensor]) -> Tensor:
         return self._function(input, rois, *[getattr(self, name) for name in self._positional[1:]])
-
-    def __prepare_scriptable__(self) -> "_OverBoxes":
-        raise unscriptable(f"poolgpu.nn.{type(self).__name__}")
-
-    def extra_repr(self) -> str:
-        return ", ".join(f"{name}={getattr(self, name)}" for name in self._positional[1:])
 
 
 class RoIAlign(_OverBoxes, function=F.roi_align):
@@ -39,11 +28,7 @@ class RoIAlign(_OverBoxes, function=F.roi_align):
     def __init__(
         self, output_size: Ints, spatial_scale: float, sampling_ratio: int, aligned: bool = False
     ) -> None:
-        super().__init__()
-        self.output_size = output_size
-        self.spatial_scale = spatial_scale
-        self.sampling_ratio = sampling_ratio
-        self.aligned = aligned
+        super().__init__(output_size, spatial_scale, sampling_ratio, aligned)
 
 
 class RoIPool(_OverBoxes, function=F.roi_pool):
@@ -58,6 +43,4 @@ class RoIPool(_OverBoxes, function=F.roi_pool):
     """
 
     def __init__(self, output_size: Ints, spatial_scale: float) -> None:
-        super().__init__()
-        self.output_size = output_size
-        self.spatial_scale = spatial_scale
+        super().__init__(output_size, spatial_scale)

@@ -6,8 +6,6 @@ from torch import Tensor
 from poolgpu import functional as F
 from poolgpu.nn._base import Pool
 
-__all__ = ["MaxUnpool1d", "MaxUnpool2d", "MaxUnpool3d"]
-
 
 class _Unpool(Pool):
     def forward(

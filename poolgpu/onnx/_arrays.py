@@ -1,18 +1,18 @@
 """numpy arrays in, numpy arrays out."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 
+from poolgpu._arguments.request import Request
 from poolgpu._checks.values import bad_type
 
-Data = Any
+Data = Tensor | np.ndarray
 """A tensor or a numpy array. A result is of the same kind as `x`."""
 
 
-def as_tensor(name: str, value: Any) -> Any:
+def as_tensor(name: str, value: Data) -> Tensor:
+    """An array as a tensor. Anything else is left for the checks of tensors to refuse."""
     if not isinstance(value, np.ndarray):
         return value
     array = value
@@ -30,13 +30,16 @@ def as_tensor(name: str, value: Any) -> Any:
         raise bad_type(name, value, rule) from None
 
 
-def like(x: Any, result: Any) -> Any:
-    """`result`, a tensor or a tuple of them, as arrays if `x` is one."""
+def like(x: Data, request: Request) -> Request:
+    """`request`, with arrays for results if `x` is one."""
     if not isinstance(x, np.ndarray):
-        return result
-    if not isinstance(result, Tensor):
-        return tuple(like(x, each) for each in result)
-    result = result.detach()
-    if result.dtype is torch.bfloat16:
-        return result.view(torch.int16).numpy().view(x.dtype)
-    return result.numpy()
+        return request
+
+    def as_array(result: Tensor | tuple[Tensor, ...]) -> object:
+        if isinstance(result, tuple):
+            return tuple(as_array(each) for each in result)
+        if result.dtype is torch.bfloat16:
+            return result.detach().view(torch.int16).numpy().view(x.dtype)
+        return result.detach().numpy()
+
+    return request.then(as_array)

@@ -2,18 +2,19 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from poolgpu._checks.values import SEQUENCES, bad_type, bad_value
 from poolgpu._errors import ArgumentError
+from poolgpu._publish.functions import Function
 from poolgpu.onnx import _operators, _regions
 from poolgpu.onnx._arrays import Data
 
 
 class _Operator(NamedTuple):
-    function: Callable[..., Any]
+    function: Function
     inputs: tuple[int, ...] = (1,)
     outputs: tuple[int, ...] = (1,)
 
@@ -43,7 +44,7 @@ def _onnx() -> ModuleType:
     try:
         import onnx
     except ImportError as error:
-        raise ImportError("this needs the onnx package: pip install 'poolgpu[onnx]'") from error
+        raise ImportError("this needs the onnx package: pip install onnx") from error
     return onnx
 
 
@@ -125,3 +126,6 @@ def reference_ops() -> list[type]:
         return tuple(run_node(node, inputs))
 
     return [type(name, (OpRun,), {"op_domain": "", "_run": run}) for name in _OPERATORS]
+
+
+run_node.__module__ = reference_ops.__module__ = "poolgpu.onnx"  # A pickle names them by this.

@@ -2,31 +2,39 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
+import torch
 from torch import Tensor
 
-from poolgpu import functional
 from poolgpu._arguments import reducers
+from poolgpu._arguments.axes import GlobalOptions, whole_axes
+from poolgpu._arguments.options import defaults
+from poolgpu._arguments.request import Request, as_channels_last, reshaped
+from poolgpu._arguments.unpooling import (
+    INDEX_DTYPES,
+    check_indices,
+    unpooled_length,
+    with_traced_shape,
+)
 from poolgpu._checks.bounds import CELL_LIMIT
 from poolgpu._checks.limits import check_axis_count, check_below
 from poolgpu._checks.operands import check_dtype, is_channels_last, shape_of, spatial_rank
 from poolgpu._checks.values import bad_value, listed
-from poolgpu._dispatch.call import call
 from poolgpu._dispatch.sharded import flattened
 from poolgpu._ops.geometry.window import indexed_window
 from poolgpu._ops.order import MAX, Numbering
 from poolgpu._ops.reducer import FLOATS, ORDERED, SUMMABLE
 from poolgpu._ops.unpooling import Unpool
 from poolgpu._publish.functions import public
-from poolgpu.functional._unpool import (
-    INDEX_DTYPES,
-    check_operands,
-    unpooled_length,
-    with_traced_shape,
-)
 from poolgpu.onnx._arrays import Data, as_tensor, like
-from poolgpu.onnx._attributes import as_switch, axis_values, onnx_window, pad_pairs
+from poolgpu.onnx._attributes import (
+    WindowAttributes,
+    as_switch,
+    axis_values,
+    onnx_windows,
+    pad_pairs,
+)
 
 _ARGUMENTS = """
 Args:
@@ -40,24 +48,19 @@ Args:
     storage_order: 0 counts the indices in row-major order, and 1 in column-major order.
     return_indices: Return `(values, indices)`.
 """
-_DOC = (
-    _ARGUMENTS
-    + """
+_SLIDING = """
 Shape:
     `x` is `(batch, channels, *axes)`. In the output, a pooled axis of `L` cells has
     `floor((L + begin + end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
 """
-)
-_GLOBAL_DOC = (
-    _ARGUMENTS
-    + """
+_GLOBAL = """
 Shape:
     `x` is `(batch, channels, *axes)`. In the output, each of those axes has size 1.
 """
-)
+_EVERY_AXIS: GlobalOptions = defaults(GlobalOptions)
 
 
-def _input(x: Data, dtypes: Any) -> Tensor:
+def _input(x: Data, dtypes: Sequence[torch.dtype]) -> Tensor:
     """`x` as a tensor, checked here so that an error calls it by ONNX's name."""
     tensor = as_tensor("x", x)
     spatial_rank("x", tensor, shape_of("x", tensor))
@@ -65,112 +68,84 @@ def _input(x: Data, dtypes: Any) -> Tensor:
     return tensor
 
 
-@public(_DOC)
+@public(_ARGUMENTS, _SLIDING)
 def average_pool(
-    x: Data,
-    *,
-    kernel_shape: Sequence[int],
-    strides: Sequence[int] | None = None,
-    pads: Sequence[int] | None = None,
-    auto_pad: str = "NOTSET",
-    dilations: Sequence[int] | None = None,
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
-) -> Data:
+    x: Data, *, count_include_pad: int = 0, **options: Unpack[WindowAttributes]
+) -> Request:
     """ONNX's AveragePool. `strides` default to 1, and padding does not count.
 
     >>> x = torch.tensor([[[2.0, 4.0, 6.0]]])
     >>> {name}(x, kernel_shape=[2], pads=[1, 0])
     tensor([[[2., 3., 5.]]])
     """
-    tensor = _input(x, SUMMABLE)
-    window = onnx_window(tensor, kernel_shape, strides, pads, auto_pad, dilations, ceil_mode)
-    padded = as_switch("count_include_pad", count_include_pad)
-    return like(x, reducers.average(tensor, window, None, padded))
+    at = onnx_windows(_input(x, SUMMABLE), options)
+    return like(x, reducers.average(at, as_switch("count_include_pad", count_include_pad)))
 
 
-@public(_DOC)
+@public(_ARGUMENTS, _SLIDING)
 def max_pool(
     x: Data,
     *,
-    kernel_shape: Sequence[int],
-    strides: Sequence[int] | None = None,
-    pads: Sequence[int] | None = None,
-    auto_pad: str = "NOTSET",
-    dilations: Sequence[int] | None = None,
-    ceil_mode: int = 0,
     storage_order: int = 0,
     return_indices: bool = False,
-) -> Data:
+    **options: Unpack[WindowAttributes],
+) -> Request:
     """ONNX's MaxPool. Its indices are flat over the whole tensor.
 
     >>> x = torch.tensor([[[1.0, 2.0, 3.0, 4.0, 5.0]]])
     >>> {name}(x, kernel_shape=[2], strides=[2], auto_pad="SAME_LOWER")
     tensor([[[1., 3., 5.]]])
     """
-    tensor = _input(x, ORDERED)
-    window = onnx_window(tensor, kernel_shape, strides, pads, auto_pad, dilations, ceil_mode)
+    at = onnx_windows(_input(x, ORDERED), options)
     numbering = Numbering(64, as_switch("storage_order", storage_order), whole_tensor=True)
     if return_indices:
-        _check_flat("x", tensor, shape_of("x", tensor))
-    return like(x, reducers.order_statistic(tensor, window, MAX, None, return_indices, numbering))
+        _check_flat("x", at.x, shape_of("x", at.x))
+    return like(x, reducers.order_statistic(at, MAX, return_indices, numbering))
 
 
-@public(_DOC)
-def lp_pool(
-    x: Data,
-    *,
-    kernel_shape: Sequence[int],
-    strides: Sequence[int] | None = None,
-    pads: Sequence[int] | None = None,
-    auto_pad: str = "NOTSET",
-    dilations: Sequence[int] | None = None,
-    ceil_mode: int = 0,
-    p: float = 2,
-) -> Data:
+@public(_ARGUMENTS, _SLIDING)
+def lp_pool(x: Data, *, p: float = 2, **options: Unpack[WindowAttributes]) -> Request:
     """ONNX's LpPool, the true norm of each window.
 
     >>> x = torch.tensor([[[-3.0, 4.0]]])
     >>> {name}(x, kernel_shape=[2], p=1).round(decimals=3)
     tensor([[[7.]]])
     """
-    tensor = _input(x, FLOATS)
-    window = onnx_window(tensor, kernel_shape, strides, pads, auto_pad, dilations, ceil_mode)
-    return like(x, reducers.norm(tensor, window, "p", p, None))
+    return like(x, reducers.norm(onnx_windows(_input(x, FLOATS), options), "p", p))
 
 
-@public(_GLOBAL_DOC)
-def global_average_pool(x: Data) -> Data:
+@public(_ARGUMENTS, _GLOBAL)
+def global_average_pool(x: Data) -> Request:
     """ONNX's GlobalAveragePool.
 
     >>> {name}(x)
     tensor([[[[4.5000]]]])
     """
-    return like(x, functional.global_avg_pool(_input(x, FLOATS)))
+    return like(x, reducers.average(whole_axes(_input(x, FLOATS), _EVERY_AXIS)))
 
 
-@public(_GLOBAL_DOC)
-def global_max_pool(x: Data) -> Data:
+@public(_ARGUMENTS, _GLOBAL)
+def global_max_pool(x: Data) -> Request:
     """ONNX's GlobalMaxPool.
 
     >>> {name}(x)
     tensor([[[[8.]]]])
     """
-    return like(x, functional.global_max_pool(_input(x, ORDERED)))
+    return like(x, reducers.order_statistic(whole_axes(_input(x, ORDERED), _EVERY_AXIS), MAX))
 
 
-@public(_GLOBAL_DOC)
-def global_lp_pool(x: Data, *, p: float = 2) -> Data:
+@public(_ARGUMENTS, _GLOBAL)
+def global_lp_pool(x: Data, *, p: float = 2) -> Request:
     """ONNX's GlobalLpPool.
 
     >>> x = torch.tensor([[[-3.0, 4.0]]])
     >>> {name}(x).round(decimals=3)
     tensor([[[5.]]])
     """
-    return like(x, functional.global_lp_pool(_input(x, FLOATS), p))
+    return like(x, reducers.norm(whole_axes(_input(x, FLOATS), _EVERY_AXIS), "p", p))
 
 
-@public(_DOC)
+@public(_ARGUMENTS)
 def max_unpool(
     x: Data,
     indices: Data,
@@ -179,7 +154,7 @@ def max_unpool(
     kernel_shape: Sequence[int],
     strides: Sequence[int] | None = None,
     pads: Sequence[int] | None = None,
-) -> Data:
+) -> Request:
     """ONNX's MaxUnpool: zeros, with each value of `x` put at its index.
 
     Args:
@@ -199,7 +174,7 @@ def max_unpool(
     shape = shape_of("x", tensor)
     rank = len(shape) - 2
     check_axis_count("x", tensor, rank)
-    check_operands("x", tensor, shape, places, INDEX_DTYPES)
+    check_indices(places, tensor, shape, INDEX_DTYPES)
     kernel = axis_values("kernel_shape", kernel_shape, rank, 1)
     steps = axis_values("strides", strides, rank, 1, default=1)
     pairs = pad_pairs(pads, rank)
@@ -217,15 +192,15 @@ def max_unpool(
         cells = _check_flat("output_shape", given, full)
     op = Unpool(indexed_window(cells, _check_flat("x", tensor, shape), channels_last=False))
     values = with_traced_shape(tensor, places)
-    flat = call(op, flattened(values, 0)[None, None], flattened(places, 0)[None, None])
-    result = reducers.reshaped(flat, full)
+    operands = flattened(values, 0)[None, None], flattened(places, 0)[None, None]
+    request = Request(op, operands).then(lambda y: reshaped(y, full))
     if rank > 1 and is_channels_last(tensor, shape, rank):
         # The indices count in row-major order, so the result is made channels_last afterwards.
-        result = result.movedim(1, -1).contiguous().movedim(-1, 1)
-    return like(x, result)
+        request = request.then(as_channels_last)
+    return like(x, request)
 
 
-def _check_flat(name: str, argument: Any, shape: Sequence[int]) -> int:
+def _check_flat(name: str, argument: object, shape: Sequence[int]) -> int:
     cells = math.prod(list(shape))
     check_below(name, argument, "the size of a tensor with flat indices", cells, CELL_LIMIT)
     return cells

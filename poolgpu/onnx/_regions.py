@@ -1,23 +1,28 @@
 """ONNX's operators that pool over boxes."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal, get_args
 
-from poolgpu._checks.operands import shape_of
-from poolgpu._checks.values import as_finite, bad_value, per_axis
-from poolgpu._ops.bags.boxes import SampledBins, WholeBins
-from poolgpu._publish.functions import public
-from poolgpu.functional._regions import (
+from poolgpu._arguments.bags import as_integers
+from poolgpu._arguments.boxes import (
     CORNERS,
     as_samples,
     check_images,
     check_table,
-    numbered,
     pool_bins,
+    with_images,
 )
-from poolgpu.functional._segments import as_integers
+from poolgpu._arguments.request import Request
+from poolgpu._checks.operands import shape_of
+from poolgpu._checks.values import as_finite, bad_value, per_axis
+from poolgpu._ops.bags.boxes import SampledBins, WholeBins
+from poolgpu._publish.functions import public
 from poolgpu.onnx._arrays import Data, as_tensor, like
-from poolgpu.onnx._attributes import axis_values
+from poolgpu.onnx._attributes import as_word, axis_values
+
+Shift = Literal["half_pixel", "output_half_pixel"]
+Mode = Literal["avg", "max"]
+_SHIFTS, _MODES = get_args(Shift), get_args(Mode)
 
 _DOC = """
 Args:
@@ -29,26 +34,19 @@ Shape:
 """
 
 
-def _choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
-    word = value.decode(errors="replace") if isinstance(value, bytes) else value
-    if not isinstance(word, str) or word not in choices:
-        raise bad_value(name, value, f"expected one of {', '.join(choices)}")
-    return word
-
-
 @public(_DOC)
 def roi_align(
     x: Data,
     rois: Data,
     batch_indices: Data,
     *,
-    coordinate_transformation_mode: str = "half_pixel",
-    mode: str = "avg",
+    coordinate_transformation_mode: Shift = "half_pixel",
+    mode: Mode = "avg",
     output_height: int = 1,
     output_width: int = 1,
     sampling_ratio: int = 0,
     spatial_scale: float = 1.0,
-) -> Data:
+) -> Request:
     """ONNX's RoiAlign, with the defaults that it has from opset 16.
 
     Args:
@@ -72,9 +70,8 @@ def roi_align(
     images = as_integers("batch_indices", as_tensor("batch_indices", batch_indices), tensor)
     if shape_of("batch_indices", images)[0] != (count := shape_of("rois", corners)[0]):
         raise bad_value("batch_indices", batch_indices, f"must have {count} entries, as rois has")
-    shifts = "half_pixel", "output_half_pixel"
-    shift = _choice("coordinate_transformation_mode", coordinate_transformation_mode, shifts)
-    is_max = _choice("mode", mode, ("avg", "max")) == "max"
+    shift = as_word("coordinate_transformation_mode", coordinate_transformation_mode, _SHIFTS)
+    is_max = as_word("mode", mode, _MODES) == "max"
     size = (
         *per_axis("output_height", output_height, 1, 1),
         *per_axis("output_width", output_width, 1, 1),
@@ -86,14 +83,14 @@ def roi_align(
         aligned=shift == "half_pixel",
         is_average=not is_max,
     )
-    boxes = numbered(corners, images[:, None])
+    boxes = with_images(corners, images[:, None])
     return like(x, pool_bins(tensor, boxes, bins, "output_height, output_width", size, is_max))
 
 
 @public(_DOC)
 def max_roi_pool(
     x: Data, rois: Data, *, pooled_shape: Sequence[int], spatial_scale: float = 1.0
-) -> Data:
+) -> Request:
     """ONNX's MaxRoiPool, which is `roi_pool`.
 
     Args:

@@ -1,0 +1,69 @@
+"""What reading a call's arguments gives: first the input with its windows, and then a `Request`."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from poolgpu._arguments.options import Options
+from poolgpu._ops.geometry.window import Window
+from poolgpu._ops.op import Op
+from poolgpu._platform.recorders import exporting, live
+from poolgpu._platform.torch_private import unsafe_view
+
+Finisher = Callable[[Any], Any]
+"""Takes a result, or `(values, indices)`, one step toward what the user gets."""
+
+
+class Request(NamedTuple):
+    """A checked call. `_publish` runs `op` on the `operands`, and then each of the `finishers`."""
+
+    op: Op
+    operands: tuple[Tensor | None, ...]
+    finishers: tuple[Finisher, ...] = ()
+
+    def then(self, finisher: Finisher | None) -> "Request":
+        if finisher is None:
+            return self
+        return Request(self.op, self.operands, (*self.finishers, finisher))
+
+
+class Windowed(NamedTuple):
+    """An input with its pooled axes last, its windows, and the options that any reducer obeys."""
+
+    x: Tensor
+    window: Window
+    mask: Tensor | None = None
+    min_count: int = 1
+    fill_value: float | None = None
+    exact_fit: bool = False
+    restore: Finisher | None = None
+    """Puts the results' axes back in the order of the caller's input."""
+
+
+def with_options(x: Tensor, window: Window, options: Options) -> Windowed:
+    return Windowed(
+        x,
+        window,
+        options["mask"],
+        options["min_count"],
+        options["fill_value"],
+        options["exact_fit"],
+    )
+
+
+def unviewed(result: Tensor) -> Tensor:
+    """`result`, which autograd no longer sees as a view, since views refuse some in-place ops."""
+    return result if exporting() else unsafe_view(result, result.shape)
+
+
+def reshaped(result: Tensor, shape: list[int]) -> Tensor:
+    """`result` in another `shape`, and `unviewed`."""
+    if exporting():
+        return result.reshape([live(size) for size in shape])
+    return unsafe_view(result, shape)
+
+
+def as_channels_last(result: Tensor) -> Tensor:
+    """`result` with its second axis innermost in memory, at any rank."""
+    return result.movedim(1, -1).contiguous().movedim(-1, 1)
