@@ -1,7 +1,6 @@
 """A kit for testing pooling code of your own: random calls, a reference, and a check.
 
-It shares no code with the rest of poolgpu. `calls` needs hypothesis, which the extra
-`poolgpu[testing]` installs.
+It shares no code with the rest of poolgpu. `calls` needs `pip install hypothesis`.
 """
 
 from poolgpu.testing._check import check, reference

@@ -1,4 +1,4 @@
-"""Between torch's tensors and numpy's arrays."""
+"""Conversions between torch's tensors and numpy's arrays."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import numpy.typing as npt
 import torch
 
 Array = npt.NDArray[Any]
+Ints = tuple[int, ...]
 
 FLOATS = ("float32", "float16", "bfloat16", "float64")
 INTEGERS = ("bool", "uint8", "int8", "int16", "int32", "int64", "uint16", "uint32", "uint64")
@@ -27,10 +28,8 @@ def copied(value: Any, device: torch.device | str | None = None) -> Any:
     if not torch.is_tensor(value) or value.is_nested:
         return value
     reach = sum((size - 1) * step for size, step in zip(value.shape, value.stride(), strict=True))
-    memory = value.detach().as_strided(
-        (value.storage_offset() + reach + 1 if value.numel() else 0,), (1,), 0
-    )
-    offset = value.storage_offset() if value.numel() else 0
+    offset, length = (value.storage_offset(), reach + 1) if value.numel() else (0, 0)
+    memory = value.detach().as_strided((offset + length,), (1,), 0)
     return memory.to(device, copy=True).as_strided(value.shape, value.stride(), offset).detach()
 
 

@@ -1,10 +1,22 @@
 """A call with its tensors, which prints as the code that makes it."""
 
 import math
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
+
+
+class CallLike(Protocol):
+    """What `check` needs of a call."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def args(self) -> Sequence[Any]: ...
+    @property
+    def kwargs(self) -> Mapping[str, Any]: ...
 
 
 class Call:
@@ -30,7 +42,7 @@ def _source(value: Any) -> str:
 
 
 def _tensor_source(tensor: Tensor) -> str:
-    """The same values, dtype, device and strides."""
+    """An expression for a tensor with the same values, dtype, device and strides."""
     shape, strides = tuple(tensor.shape), tensor.stride()
     device = "" if tensor.is_cpu else f", device={str(tensor.device)!r}"
     dtype = "" if tensor.dtype == torch.bool and tensor.numel() else f", dtype={tensor.dtype}"

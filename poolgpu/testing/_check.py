@@ -1,6 +1,6 @@
 """The reference's results, and the check of a function against them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from poolgpu.testing._arrays import copied
-from poolgpu.testing._call import Call
+from poolgpu.testing._call import CallLike
 from poolgpu.testing._compare import run_and_compare
 from poolgpu.testing._dialects import understand
 from poolgpu.testing._expected import expect
@@ -21,10 +21,16 @@ from poolgpu.testing._reducers.cells import Expected
 def reference(name: str, *args: Any, **kwargs: Any) -> Tensor | tuple[Tensor, Tensor]:
     """What `poolgpu.functional.<name>(*args, **kwargs)` is by definition, computed in numpy.
 
-    The tensors may be on any device. The result is on the CPU and has no gradient. Floats come back
-    as float64, not rounded to the input's dtype, and with the indices if the function would return
-    them. Every window is held in memory. The call must be valid: only some of those that poolgpu
-    refuses are refused here.
+    The call must be valid: only some of those that poolgpu refuses are refused here. Every window
+    is held in memory.
+
+    Args:
+        name: A function of `poolgpu.functional`, such as `"max_pool2d"`.
+        args, kwargs: That function's arguments. The tensors may be on any device.
+
+    Returns:
+        The values on the CPU, with no gradient, and the indices too if the function returns them.
+        Floats come back as float64, not rounded to the input's dtype.
 
     >>> reference("avg_pool1d", torch.tensor([[1.0, 2.0, 6.0]]), 2, stride=1)
     tensor([[1.5000, 4.0000]], dtype=torch.float64)
@@ -36,19 +42,23 @@ def reference(name: str, *args: Any, **kwargs: Any) -> Tensor | tuple[Tensor, Te
     return values, torch.from_numpy(expected.indices.astype(problem.index_dtype, order="C"))
 
 
-def check(fn: Callable[..., Any], call: Call) -> None:
+def check(fn: Callable[..., Tensor | Sequence[Tensor]], call: CallLike) -> None:
     """Run `fn(*call.args, **call.kwargs)`, and raise `AssertionError` unless it is right.
 
     The values, the indices and the gradients must have the reference's shape, the dtype that
     poolgpu gives them, and the reference's numbers: exactly where they are copies of cells, and
     otherwise as if computed in float32 (float64 for float64) and rounded once. Under
     `torch.no_grad()` only forward is checked. `calls` has an example.
+
+    Args:
+        fn: The function to check. It gets copies of the tensors.
+        call: One from `calls`, or any object with a `name`, `args` and `kwargs` for `reference`.
     """
-    problem, expected = _solve(call.name, _by_name(call.name, call.args, call.kwargs))
     # Copies, so that `fn` cannot change the call that is reported.
     args = [copied(value) for value in call.args]
     kwargs = {key: copied(value) for key, value in call.kwargs.items()}
     given = _by_name(call.name, args, kwargs)
+    problem, expected = _solve(call.name, given)
     x, leaves = given["input"], []
     if torch.is_grad_enabled() and x.is_floating_point():
         learns_p = problem.reducer == "gem" and torch.is_tensor(given.get("p"))
@@ -63,7 +73,8 @@ def check(fn: Callable[..., Any], call: Call) -> None:
     )
 
 
-def _by_name(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+def _by_name(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """All the arguments as keywords."""
     names = ["input", *public_function(name).positional.split()]
     if len(args) > len(names):
         raise TypeError(f"{name} takes at most {len(names)} positional arguments: {names}")
@@ -84,10 +95,7 @@ def _numbers(value: Any) -> Any:
 
 
 def _solve(name: str, given: dict[str, Any]) -> tuple[Problem, Expected]:
-    operands, given = (
-        ("input", "mask", "p"),
-        {key: copied(each, "cpu") for key, each in given.items()},
-    )
+    given, operands = {key: copied(v, "cpu") for key, v in given.items()}, ("input", "mask", "p")
     arguments = {key: each if key in operands else _numbers(each) for key, each in given.items()}
     x = arguments.pop("input")
     if x.is_nested and name == "segment_pool":

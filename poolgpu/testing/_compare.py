@@ -1,22 +1,15 @@
 """Run a function, and compare what it gives with what is expected."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from poolgpu.testing._arrays import rounded, to_numpy
-from poolgpu.testing._expected import result_dtype
 from poolgpu.testing._problem import Problem
 from poolgpu.testing._reducers.cells import Answer, Expected
-
-
-class Results(NamedTuple):
-    output: Tensor
-    indices: Tensor | None
-    gradients: tuple[Tensor, ...]
 
 
 def run_and_compare(
@@ -27,11 +20,11 @@ def run_and_compare(
     leaves: list[Tensor],
     make_gradient: Callable[[Tensor], Tensor],
     signed_zeros: bool,
-) -> Results:
-    """Hold `run`, on an input of `dtype`, to `expected`, and its gradients for the `leaves` too.
+) -> tuple[Tensor, Tensor | None, tuple[Tensor, ...]]:
+    """Calls `run`, and returns its output, indices and gradients if they are as `expected`.
 
-    The leaves are none, the input, or the input and GeM's `p`. `make_gradient` makes the output's
-    gradient. With `signed_zeros`, a zero that is copied from the input must keep its sign.
+    `dtype` is the input's. The `leaves` get gradients: none, the input, or that and GeM's `p`.
+    `make_gradient` makes the output's. With `signed_zeros`, a copied zero must keep its sign.
     """
     result = run()
     parts = list(result) if isinstance(result, tuple | list) else [result]
@@ -46,8 +39,10 @@ def run_and_compare(
         incoming = make_gradient(output)
         gradients = torch.autograd.grad(output, leaves, incoming, materialize_grads=True)
 
-    # The output is read only now, so that it shows if backward has reused its memory.
-    _assert_matches("output", output, expected.output, result_dtype(problem, dtype), signed_zeros)
+    if problem.reducer == "sum" and not dtype.is_floating_point:
+        dtype = torch.int64
+    # The output is read after backward, to catch a backward that reuses its memory.
+    _assert_matches("output", output, expected.output, dtype, signed_zeros)
     if indices is not None and expected.indices is not None:
         index_dtype = getattr(torch, str(problem.index_dtype))
         _assert_matches("indices", indices, Answer(expected.indices), index_dtype)
@@ -59,7 +54,7 @@ def run_and_compare(
         names, answers = ("gradient", "gradient of p"), expected.backward(to_numpy(incoming))
         for name, gradient, answer, leaf in zip(names, gradients, answers, leaves, strict=False):
             _assert_matches(name, gradient, answer, leaf.dtype)
-    return Results(output, indices, gradients)
+    return output, indices, gradients
 
 
 @np.errstate(all="ignore")

@@ -9,13 +9,11 @@ import numpy as np
 import torch
 
 from poolgpu.testing import _regions, _windows
-from poolgpu.testing._arrays import Array, to_numpy
+from poolgpu.testing._arrays import Array, Ints, to_numpy
 from poolgpu.testing._functions import FUNCTIONS, GLOBAL
 from poolgpu.testing._problem import Problem
 from poolgpu.testing._recipe import Given
 from poolgpu.testing._windows import Line, Refused
-
-_Ints = tuple[int, ...]
 
 _SYNONYMS = {
     "kernelSize": "kernel_size",
@@ -27,10 +25,10 @@ _SYNONYMS = {
 }
 
 
-def understand(name: str, shape: _Ints, given: dict[str, Any]) -> Problem:
+def understand(name: str, shape: Ints, given: dict[str, Any]) -> Problem:
     """The `Problem` of a call whose arguments are well formed. `Refused` if the shape is unfit.
 
-    The arguments may be tensors or their stand-ins. A mask is checked, and left for the reducer.
+    A tensor argument may be its stand-in from `_recipe.py`. `expect` applies any mask.
     """
     function = FUNCTIONS[name]
     family = function.family
@@ -56,9 +54,8 @@ def understand(name: str, shape: _Ints, given: dict[str, Any]) -> Problem:
             arguments["footprint"] = _truth_values("a footprint", arguments["footprint"])
             arguments["kernel_size"] = arguments["footprint"].shape
         axes = _axes(shape, function.rank, arguments.pop("dim", None), arguments.get("kernel_size"))
-        problem = _READERS.get(family, functools.partial(_sliding, family))(
-            shape, axes, **arguments
-        )
+        read = _READERS.get(family, functools.partial(_sliding, family))
+        problem = read(shape, axes, **arguments)
     if wants_indices:
         problem.index_dtype = "int32" if function.spelling == "furnace" else "int64"
     return problem
@@ -83,7 +80,8 @@ def _truth_values(what: str, value: Any) -> Array:
     return array == 1
 
 
-def _axes(shape: _Ints, rank: int | None, dim: Any, kernel: Any) -> _Ints:
+def _axes(shape: Ints, rank: int | None, dim: int | Ints | None, kernel: int | Ints | None) -> Ints:
+    """The pooled axes: those of `dim`, or else the last ones."""
     ndim = len(shape)
     if dim is not None:
         dims = _per_axis(dim, 1)
@@ -97,14 +95,14 @@ def _axes(shape: _Ints, rank: int | None, dim: Any, kernel: Any) -> _Ints:
     return tuple(range(ndim - rank, ndim))
 
 
-def _outs(lines: Sequence[Line]) -> _Ints:
+def _outs(lines: Sequence[Line]) -> Ints:
     return tuple(len(line.padded) for line in lines)
 
 
 def _sliding(
     reducer: str,
-    shape: _Ints,
-    axes: _Ints,
+    shape: Ints,
+    axes: Ints,
     kernel_size: Any = None,
     stride: Any = None,
     padding: Any = 0,
@@ -112,10 +110,9 @@ def _sliding(
     ceil_mode: bool = False,
     padding_mode: str | None = None,
     exact_fit: bool = False,
-    count_include_pad: bool = True,
-    absolute: bool = False,
-    **settings: Any,
+    **fields: Any,
 ) -> Problem:
+    """The arguments that do not shape the windows are `fields` of the `Problem`."""
     rank, sizes = len(axes), [shape[axis] for axis in axes]
     kernel = _per_axis(sizes if kernel_size is None else kernel_size, rank)
     strides, dilations = _per_axis(stride or kernel, rank), _per_axis(dilation, rank)
@@ -131,13 +128,13 @@ def _sliding(
         _windows.sliding(*axis, pad, ceil_mode, padding_mode, exact_fit)
         for axis, pad in zip(geometry, pads, strict=True)
     )
-    settings |= {"count_include_pad": count_include_pad, "absolute": absolute}
-    return Problem(reducer, shape, axes, _outs(lines), lines, kernel, **settings)
+    fields = {"count_include_pad": True, "absolute": False} | fields
+    return Problem(reducer, shape, axes, _outs(lines), lines, kernel, **fields)
 
 
 def _blur(
-    shape: _Ints,
-    axes: _Ints,
+    shape: Ints,
+    axes: Ints,
     kernel_size: Any = 3,
     stride: Any = 2,
     padding: Any = None,
@@ -153,7 +150,7 @@ def _blur(
     return problem
 
 
-def _adaptive(reducer: str, shape: _Ints, axes: _Ints, output_size: Any) -> Problem:
+def _adaptive(reducer: str, shape: Ints, axes: Ints, output_size: Any) -> Problem:
     lines = tuple(
         _windows.adaptive(shape[axis], shape[axis] if count is None else count)
         for axis, count in zip(axes, _per_axis(output_size, len(axes)), strict=True)
@@ -162,8 +159,8 @@ def _adaptive(reducer: str, shape: _Ints, axes: _Ints, output_size: Any) -> Prob
 
 
 def _fractional(
-    shape: _Ints,
-    axes: _Ints,
+    shape: Ints,
+    axes: Ints,
     kernel_size: Any,
     output_size: Any = None,
     output_ratio: Any = None,
@@ -185,22 +182,21 @@ def _fractional(
 
 def _global(
     reducer: str,
-    shape: _Ints,
-    dim: Any = None,
+    shape: Ints,
+    dim: int | Ints | None = None,
     keepdim: bool = True,
     p: Any = None,
     eps: float = 1e-6,
 ) -> Problem:
     axes = _axes(shape, len(shape) - 2, dim, None)
     lines = tuple(_windows.adaptive(shape[axis], 1) for axis in axes)
-    if p is None:
-        p = {"lp": 2, "gem": 3.0}.get(reducer)
+    p = (3.0 if reducer == "gem" else 2) if p is None else p
     return Problem(reducer, shape, axes, _outs(lines), lines, keepdim=keepdim, p=p, eps=eps)
 
 
 def _unpool(
-    shape: _Ints,
-    axes: _Ints,
+    shape: Ints,
+    axes: Ints,
     kernel_size: Any,
     stride: Any = None,
     padding: Any = 0,
@@ -231,7 +227,7 @@ _READERS: dict[str, Callable[..., Problem]] = {
 
 def _boxes(
     family: str,
-    shape: _Ints,
+    shape: Ints,
     boxes: Any,
     output_size: Any,
     spatial_scale: float = 1.0,
@@ -251,7 +247,7 @@ def _boxes(
 
 
 def _segments(
-    shape: _Ints,
+    shape: Ints,
     reduce: str,
     lengths: Any = None,
     index: Any = None,
@@ -270,7 +266,7 @@ def _segments(
     return problem
 
 
-def _onnx(family: str, shape: _Ints, arguments: dict[str, Any]) -> Problem:
+def _onnx(family: str, shape: Ints, arguments: dict[str, Any]) -> Problem:
     if family in GLOBAL:
         return _global(family.removeprefix("global_"), shape, **arguments)
     get, rank = arguments.get, len(shape) - 2

@@ -1,6 +1,7 @@
 """From a `Problem` and its tensors to the results that it must have."""
 
 import copy
+import functools
 import math
 from typing import Any
 
@@ -27,48 +28,45 @@ def expect(problem: Problem, x: torch.Tensor, arguments: dict[str, Any]) -> Expe
 
     @np.errstate(all="ignore")
     def backward(gradient: Array) -> tuple[Answer, ...]:
-        of_input, *of_planes = flat.backward(problem.output_to_planes(gradient))
+        of_input, *of_planes = flat.backward(problem.to_planes(gradient, is_output=True))
         if not torch.is_tensor(p) or not of_planes:
             return (of_input.map(problem.from_planes),)
-        owners = _owners(problem, p)
+        owners = _exponent_of_plane(problem, p)
         of_p = of_planes[0].map(lambda part: np.bincount(owners, part, p.numel()).reshape(p.shape))
         return of_input.map(problem.from_planes), of_p
 
-    indices = flat.indices
-    if indices is not None:
-        indices = problem.output_from_planes(_numbered(problem, indices))
-    return Expected(flat.output.map(problem.output_from_planes), backward, indices)
-
-
-def result_dtype(problem: Problem, dtype: torch.dtype) -> torch.dtype:
-    return torch.int64 if problem.reducer == "sum" and not dtype.is_floating_point else dtype
+    as_output = functools.partial(problem.from_planes, is_output=True)
+    indices = None if flat.indices is None else as_output(_numbered(problem, flat.indices))
+    return Expected(flat.output.map(as_output), backward, indices)
 
 
 def _pool(problem: Problem, x: Array, dtype: torch.dtype, arguments: dict[str, Any]) -> Expected:
     mask = arguments.get("mask")
     if mask is not None:
         mask = problem.to_planes(np.broadcast_to(to_numpy(mask) != 0, problem.shape))
-    has_table = problem.lines or problem.regions is not None
+    has_table = problem.lines or problem.listed is not None
     table = problem.table if has_table else _fractional_table(problem, arguments)
     if torch.is_tensor(p := arguments.get("p")):
         problem = copy.copy(problem)
         problem.p = (
-            to_numpy(p).ravel()[_owners(problem, p)] if problem.reducer == "gem" else p.item()
+            to_numpy(p).ravel()[_exponent_of_plane(problem, p)]
+            if problem.reducer == "gem"
+            else p.item()
         )
-    constant = _held(problem.padding_value, x, dtype)
+    constant = _in_dtype(problem.padding_value, x, dtype)
     precision = DOUBLE if dtype == torch.float64 else SINGLE
     cells = Cells(table, x, mask, constant, problem.min_count, precision)
     expected = REDUCERS[problem.reducer].compute(problem, cells)
     if problem.fill_value is None:
         return expected
     (value, error), empty = expected.output, cells.count == 0
-    value = np.where(empty, _held(problem.fill_value, value, dtype), value)
+    value = np.where(empty, _in_dtype(problem.fill_value, value, dtype), value)
     error = None if error is None else np.where(empty, 0, error)
     return expected._replace(output=Answer(value, error))
 
 
-def _held(number: float, like: Array, dtype: torch.dtype) -> Array:
-    """`number` as an array of the kind `like`, rounded as an input of `dtype` would hold it."""
+def _in_dtype(number: float, like: Array, dtype: torch.dtype) -> Array:
+    """`number` in the numpy dtype of `like`, rounded as an input of `dtype` would hold it."""
     array = np.array(number, like.dtype)
     return rounded(array, dtype) if dtype.is_floating_point else array
 
@@ -89,7 +87,7 @@ def _unpool(problem: Problem, x: Array, indices: Array) -> Expected:
     return Expected(Answer(output), backward)
 
 
-def _owners(problem: Problem, p: torch.Tensor) -> Array:
+def _exponent_of_plane(problem: Problem, p: torch.Tensor) -> Array:
     """For each plane, the cell of GeM's tensor `p` that it uses."""
     if p.numel() == 1:
         return np.zeros(problem.planes, np.int64)
@@ -98,12 +96,13 @@ def _owners(problem: Problem, p: torch.Tensor) -> Array:
 
 
 def _fractional_table(problem: Problem, arguments: dict[str, Any]) -> Array:
+    """A table for each plane, as its windows follow from its own samples."""
     samples = arguments.get("_random_samples")
     if samples is None:
         raise Refused("fractional pooling has a reference only with its _random_samples")
     samples = to_numpy(samples).astype(np.float64 if samples.dtype == torch.float64 else np.float32)
     columns = samples.reshape(-1, len(problem.axes))[: problem.planes].T
-    columns = columns[::-1] if len(problem.axes) == 2 else columns
+    columns = columns[::-1] if len(problem.axes) == 2 else columns  # torch's order in 2d
     axes = zip(problem.sizes, problem.kernel, problem.outs, columns, strict=True)
     return _windows.table([_windows.fractional(*axis) for axis in axes], problem.sizes)
 

@@ -1,7 +1,7 @@
-"""Every pooling function by name: what it computes, and the order of its arguments."""
+"""Every pooling function by name: its *family*, which is what it computes, and its arguments."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 SLIDING = ("avg", "max", "lp", "min", "sum", "median")
 """The reducers that have a function for each rank, such as `avg_pool2d`, beside `avg_pool`."""
@@ -12,12 +12,13 @@ REGIONS = ("roi_align", "roi_pool", "segment")
 IN_TORCH = ("avg", "max", "lp", "adaptive_avg", "adaptive_max", "fractional", "unpool")
 FAMILIES = tuple(dict.fromkeys((*SLIDING, *IN_TORCH, *GLOBAL, *STATISTICS)))
 """Those whose windows follow from the input's shape, which is all but `REGIONS`."""
-SPELLINGS = ("torch", "furnace", "onnx", "any_rank")
+Spelling = Literal["torch", "furnace", "onnx", "any_rank"]
+SPELLINGS: tuple[Spelling, ...] = get_args(Spelling)
 
 
 class Function(NamedTuple):
     family: str
-    spelling: str
+    spelling: Spelling
     rank: int | None
     """How many axes it pools. None if the call decides."""
     positional: str = ""

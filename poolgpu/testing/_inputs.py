@@ -1,22 +1,22 @@
 """Random tensors with awkward values and layouts."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from poolgpu.testing._arrays import Array
+from poolgpu.testing._arrays import Array, Ints
 from poolgpu.testing._problem import Problem
-from poolgpu.testing._recipe import Exponent, Given, Indices, Mask, Recipe, Samples
-from poolgpu.testing._reducers import traits
+from poolgpu.testing._recipe import Exponent, Given, Indices, Layout, Mask, Recipe, Samples
+from poolgpu.testing._reducers import Values, reducer_of
 
 _T = TypeVar("_T")
 
-LAYOUTS = ("contiguous", "channels_last", "sliced", "offset", "permuted", "expanded")
+LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 
 # Powers of ten near each end of the dtype's range, with room for a sum.
 _DECADES = {torch.float16: 3.5, torch.bfloat16: 30, torch.float32: 30, torch.float64: 150}
@@ -26,7 +26,7 @@ def _pick(rng: Generator, options: Sequence[_T]) -> _T:
     return options[int(rng.integers(len(options)))]
 
 
-def _laid_out(tensor: Tensor, layout: str, rng: Generator) -> Tensor:
+def _laid_out(tensor: Tensor, layout: Layout, rng: Generator) -> Tensor:
     """`tensor` with other strides. `expanded` also repeats one of its slices."""
     rank = tensor.dim()
     if layout == "contiguous" or rank == 0 or tensor.numel() == 0:
@@ -40,8 +40,7 @@ def _laid_out(tensor: Tensor, layout: str, rng: Generator) -> Tensor:
         order = last if layout == "channels_last" else rng.permutation(rank).tolist()
         return tensor.permute(order).contiguous().permute(np.argsort(order).tolist())
     # The gaps hold all ones in every byte, which is NaN as a float.
-    steps = [1] * rank
-    extra = [0] * rank
+    steps, extra = [1] * rank, [0] * rank
     if layout == "sliced":
         steps[rng.integers(rank)] = 2
         extra[rng.integers(rank)] = 1
@@ -52,47 +51,40 @@ def _laid_out(tensor: Tensor, layout: str, rng: Generator) -> Tensor:
     return storage.view(tensor.dtype).as_strided(tensor.shape, strides, 1).copy_(tensor)
 
 
-def floats(rng: Generator, kind: str, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    """Values of one kind: `normal`, or one of those below."""
+def _in_any_layout(tensor: Tensor, rng: Generator, keeps_values: bool = False) -> Tensor:
+    layouts = [each for each in LAYOUTS if not (keeps_values and each == "expanded")]
+    return _laid_out(tensor, _pick(rng, layouts), rng)
+
+
+def floats(rng: Generator, kind: Values, shape: Ints, dtype: torch.dtype) -> Tensor:
     x: Array = np.asarray(rng.standard_normal(shape))
-    decades = _DECADES[dtype]
-    if kind == "ties":
-        x = np.round(x)
-    elif kind == "positive":
-        x = np.abs(x) + 0.01
-    elif kind == "negative":
-        x = np.where(x > 0, -np.inf, np.round(2 * x))
-    elif kind == "ramp":
-        x = (np.arange(x.size).reshape(shape) // rng.integers(1, 4)) * _pick(rng, (-1.0, 1.0))
-    elif kind == "constant":
-        x = np.full(shape, _pick(rng, (-np.inf, np.inf, np.nan, 1.0)))
-    elif kind == "sparse":
-        x = np.where(rng.random(shape) < 0.6, 0, x)
-    elif kind == "offset":
-        x = x + 1000
-    elif kind == "plateaus":
-        x = np.where(rng.random(shape) < 0.1, x, _pick(rng, (0.1, -1000.1)))
-    elif kind == "logits":
-        x = x * _pick(rng, (5, 40))
-    elif kind == "denormals":
-        info = torch.finfo(dtype)
-        x = np.round(2 * x) * (info.smallest_normal * info.eps)
-    elif kind in ("huge", "tiny"):
-        x = (np.abs(x) + 0.01) * 10.0 ** (decades if kind == "huge" else -decades)
-    elif kind == "largest":
-        x = rng.uniform(-1, 1, shape) * torch.finfo(dtype).max
-    elif kind == "wide":
-        x = 10 ** rng.uniform(-decades, decades, shape)
-    elif kind == "spike":
-        x = np.where(rng.random(shape) < 0.03, 10.0 ** min(decades, 20), x)
-    elif kind == "specials":
-        specials = np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0])
-        odd = rng.random(shape) < _pick(rng, (0.01, 0.05, 0.3))
-        x = np.where(odd, specials[rng.integers(len(specials), size=shape)], x)
-    return torch.from_numpy(np.asarray(x)).to(dtype)
+    decades, info = _DECADES[dtype], torch.finfo(dtype)
+    specials = np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0])
+    makers: dict[Values, Callable[[], Array]] = {
+        "normal": lambda: x,
+        "ties": lambda: np.round(x),
+        "positive": lambda: np.abs(x) + 0.01,
+        "negative": lambda: np.where(x > 0, -np.inf, np.round(2 * x)),
+        "ramp": lambda: np.arange(x.size) // rng.integers(1, 4) * _pick(rng, (-1.0, 1.0)),
+        "constant": lambda: np.full(shape, _pick(rng, (-np.inf, np.inf, np.nan, 1.0))),
+        "sparse": lambda: np.where(rng.random(shape) < 0.6, 0, x),
+        "offset": lambda: x + 1000,
+        "plateaus": lambda: np.where(rng.random(shape) < 0.1, x, _pick(rng, (0.1, -1000.1))),
+        "logits": lambda: x * _pick(rng, (5, 40)),
+        "denormals": lambda: np.round(2 * x) * (info.smallest_normal * info.eps),
+        "huge": lambda: (np.abs(x) + 0.01) * 10.0**decades,
+        "tiny": lambda: (np.abs(x) + 0.01) * 10.0**-decades,
+        "largest": lambda: rng.uniform(-1, 1, shape) * info.max,
+        "wide": lambda: 10 ** rng.uniform(-decades, decades, shape),
+        "spike": lambda: np.where(rng.random(shape) < 0.03, 10.0 ** min(decades, 20), x),
+        "specials": lambda: np.where(
+            rng.random(shape) < _pick(rng, (0.01, 0.05, 0.3)), rng.choice(specials, shape), x
+        ),
+    }
+    return torch.from_numpy(np.asarray(makers[kind]()).reshape(shape)).to(dtype)
 
 
-def _integers(rng: Generator, shape: tuple[int, ...], name: Any, summed: bool) -> Tensor:
+def _integers(rng: Generator, shape: Ints, name: str, summed: bool) -> Tensor:
     if name == "bool":
         return torch.from_numpy(np.asarray(rng.random(shape) < _pick(rng, (0.05, 0.5, 0.95))))
     low, high = np.iinfo(name).min, np.iinfo(name).max
@@ -111,25 +103,21 @@ def _integers(rng: Generator, shape: tuple[int, ...], name: Any, summed: bool) -
 
 
 def make_operands(
-    rng: Generator, recipe: Recipe, problem: Problem, kind: str | None = None
+    rng: Generator, recipe: Recipe, problem: Problem, kind: Values | None = None
 ) -> tuple[Tensor, dict[str, Any]]:
-    """The input and the keyword arguments. `kind` fixes the kind of `floats`."""
-    x = make_input(rng, recipe, problem.reducer, kind)
+    """The input and the keyword arguments. Without a `kind` of floats, one is drawn."""
+    dtype = getattr(torch, recipe.dtype)
+    if dtype.is_floating_point:
+        x = floats(rng, kind or _pick(rng, reducer_of(problem.reducer).values), recipe.shape, dtype)
+    else:
+        x = _integers(rng, recipe.shape, recipe.dtype, summed=problem.reducer == "sum")
+    x = _laid_out(x, recipe.layout, rng)
     return x, {k: make_argument(rng, v, recipe, problem) for k, v in recipe.arguments.items()}
 
 
-def make_input(rng: Generator, recipe: Recipe, reducer: str, kind: str | None = None) -> Tensor:
-    dtype = getattr(torch, recipe.dtype)
-    if dtype.is_floating_point:
-        x = floats(rng, kind or _pick(rng, traits(reducer).values), recipe.shape, dtype)
-    else:
-        x = _integers(rng, recipe.shape, recipe.dtype, summed=reducer == "sum")
-    return _laid_out(x, recipe.layout, rng)
-
-
 def make_gradient(rng: Generator, reducer: str, output: Tensor) -> Tensor:
-    kind = _pick(rng, traits(reducer).gradients)
-    return _laid_out(floats(rng, kind, tuple(output.shape), output.dtype), _pick(rng, LAYOUTS), rng)
+    kind = _pick(rng, reducer_of(reducer).gradients)
+    return _in_any_layout(floats(rng, kind, tuple(output.shape), output.dtype), rng)
 
 
 def make_argument(rng: Generator, value: Any, recipe: Recipe, problem: Problem) -> Any:
@@ -162,8 +150,7 @@ def _mask(rng: Generator, wanted: Mask) -> Tensor:
     if wanted.stray is not None:
         cells.flat[rng.integers(cells.size)] = wanted.stray
     mask = torch.from_numpy(cells).to(getattr(torch, wanted.dtype))
-    # The last layout, `expanded`, could overwrite the stray value.
-    return _laid_out(mask, _pick(rng, LAYOUTS if wanted.stray is None else LAYOUTS[:-1]), rng)
+    return _in_any_layout(mask, rng, keeps_values=wanted.stray is not None)
 
 
 def _indices(rng: Generator, wanted: Indices, problem: Problem) -> Tensor:
@@ -178,6 +165,4 @@ def _indices(rng: Generator, wanted: Indices, problem: Problem) -> Tensor:
     indices = indices.astype(wanted.dtype).reshape(problem.shape).copy()
     if wanted.stray:
         indices.flat[rng.integers(indices.size)] = _pick(rng, (size, -2, 2**31 - 1))
-    # The last layout, `expanded`, would overwrite some of them.
-    layouts = LAYOUTS[:-1] if unique or wanted.stray else LAYOUTS
-    return _laid_out(torch.from_numpy(indices), _pick(rng, layouts), rng)
+    return _in_any_layout(torch.from_numpy(indices), rng, keeps_values=unique or wanted.stray)

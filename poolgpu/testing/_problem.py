@@ -3,12 +3,11 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from poolgpu.testing import _windows
-from poolgpu.testing._arrays import Array
+from poolgpu.testing._arrays import Array, Ints
 from poolgpu.testing._windows import ABSENT, Line
 
 
@@ -18,15 +17,16 @@ class Problem:
 
     reducer: str
     """A name in `REDUCERS`, or `unpool`."""
-    shape: tuple[int, ...]
-    axes: tuple[int, ...]
+    shape: Ints
+    axes: Ints
     """In the order that indices and ties follow."""
-    outs: tuple[int, ...]
+    outs: Ints
     lines: tuple[Line, ...] = ()
-    kernel: tuple[int, ...] = ()
+    """The windows along each pooled axis."""
+    kernel: Ints = ()
     footprint: Array | None = None
-    regions: Array | None = None
-    """The `table` itself, where the windows are no product of `lines`."""
+    listed: Array | None = None
+    """The `table` itself, for boxes and segments, whose windows have no `lines`."""
     weights: Array | None = None
     """For a weighted sum: the weight of each entry of the `table`."""
     weight_errors: Array | None = None
@@ -37,7 +37,8 @@ class Problem:
     fill_value: float | None = None
     count_include_pad: bool = False
     divisor_override: int | None = None
-    p: Any = None
+    p: float | Array = 2
+    """The exponent of Lp or GeM, or for GeM an array with one for each plane."""
     absolute: bool = True
     eps: float = 0.0
     correction: float = 1
@@ -50,11 +51,11 @@ class Problem:
     column_major: bool = False
 
     @functools.cached_property
-    def sizes(self) -> tuple[int, ...]:
+    def sizes(self) -> Ints:
         return tuple(self.shape[axis] for axis in self.axes)
 
     @functools.cached_property
-    def others(self) -> tuple[int, ...]:
+    def others(self) -> Ints:
         return tuple(axis for axis in range(len(self.shape)) if axis not in self.axes)
 
     @functools.cached_property
@@ -62,60 +63,49 @@ class Problem:
         return math.prod(self.shape[axis] for axis in self.others)
 
     @functools.cached_property
-    def output_shape(self) -> tuple[int, ...]:
+    def output_shape(self) -> Ints:
         kept = range(len(self.shape)) if self.keepdim else self.others
         return tuple(self._with(self.outs)[axis] for axis in kept)
 
     @functools.cached_property
     def table(self) -> Array:
         """(1, windows, taps): the cells of each window, as indices into a flat plane."""
-        if self.regions is not None:
-            return self.regions
+        if self.listed is not None:
+            return self.listed
         table = _windows.table(self.lines, self.sizes)
         if self.footprint is None:
             return table
         return np.where(_windows.by_tap(self.lines, self.footprint), table, ABSENT)
 
     @functools.cached_property
-    def padded(self) -> Array:
-        return _windows.padded_counts(self.lines, self.footprint)
+    def padded_taps(self) -> Array:
+        return _windows.padded_taps(self.lines, self.footprint)
 
     @property
-    def full(self) -> int:
+    def taps(self) -> int:
         """The taps of a sliding window that overhangs nothing."""
         return math.prod(self.kernel) if self.footprint is None else int(self.footprint.sum())
 
     @property
     def work(self) -> int:
         """The size of the reference's largest array."""
-        if self.regions is not None:
-            return max(self.planes, 1) * self.regions.size
-        taps = math.prod([line.taps.shape[-1] for line in self.lines] or self.kernel)
-        return max(self.planes, 1) * math.prod(self.outs) * (self.reducer == "unpool" or taps)
+        if self.listed is not None:
+            return max(self.planes, 1) * self.listed.size
+        width = math.prod([line.taps.shape[-1] for line in self.lines] or self.kernel)
+        return max(self.planes, 1) * math.prod(self.outs) * (self.reducer == "unpool" or width)
 
-    def to_planes(self, array: Array) -> Array:
-        """An array of the input's shape as (planes, cells)."""
-        return self._flatten(array, self.sizes)
-
-    def from_planes(self, array: Array) -> Array:
-        return self._unflatten(array, self.sizes)
-
-    def output_to_planes(self, array: Array) -> Array:
-        """An array of the output's shape as (planes, windows)."""
-        return self._flatten(array, self.outs)
-
-    def output_from_planes(self, array: Array) -> Array:
-        return self._unflatten(array, self.outs).reshape(self.output_shape)
-
-    def _with(self, sizes: tuple[int, ...]) -> list[int]:
-        """The input's shape, with these sizes on the pooled axes."""
-        pooled = dict(zip(self.axes, sizes, strict=True))
-        return [pooled.get(axis, size) for axis, size in enumerate(self.shape)]
-
-    def _flatten(self, array: Array, sizes: tuple[int, ...]) -> Array:
+    def to_planes(self, array: Array, is_output: bool = False) -> Array:
+        """Input-shaped values as (planes, cells), or output-shaped ones as (planes, windows)."""
+        sizes = self.outs if is_output else self.sizes
         moved = array.reshape(self._with(sizes)).transpose(self.others + self.axes)
         return moved.reshape(self.planes, math.prod(sizes))
 
-    def _unflatten(self, array: Array, sizes: tuple[int, ...]) -> Array:
+    def from_planes(self, array: Array, is_output: bool = False) -> Array:
+        sizes, shape = (self.outs, self.output_shape) if is_output else (self.sizes, self.shape)
         moved = array.reshape([*(self.shape[axis] for axis in self.others), *sizes])
-        return moved.transpose(np.argsort(self.others + self.axes))
+        return moved.transpose(np.argsort(self.others + self.axes)).reshape(shape)
+
+    def _with(self, sizes: Ints) -> list[int]:
+        """The input's shape, with these sizes on the pooled axes."""
+        pooled = dict(zip(self.axes, sizes, strict=True))
+        return [pooled.get(axis, size) for axis, size in enumerate(self.shape)]

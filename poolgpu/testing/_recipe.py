@@ -1,7 +1,9 @@
 """A call as plain data, from which a seed makes the tensors. Its `repr` is Python."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+Layout = Literal["contiguous", "channels_last", "sliced", "offset", "permuted", "expanded"]
 
 
 class Mask(NamedTuple):
@@ -45,12 +47,11 @@ class Given(NamedTuple):
 class Recipe:
     """`function(input, **arguments)` on an input of some shape, dtype and layout.
 
-    `function` is a name in `FUNCTIONS`, and `layout` one of `LAYOUTS`. Each tensor among the
-    arguments is one of the stand-ins above.
+    `function` is a name in `FUNCTIONS`. Each tensor argument is one of the stand-ins above.
     """
 
     function: str
     shape: tuple[int, ...]
     arguments: dict[str, Any]
     dtype: str = "float32"
-    layout: str = "contiguous"
+    layout: Layout = "contiguous"

@@ -5,12 +5,13 @@ box as a window on it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from poolgpu.testing import _windows
-from poolgpu.testing._arrays import Array
+from poolgpu.testing._arrays import Array, Ints
 from poolgpu.testing._problem import Problem
 from poolgpu.testing._windows import ABSENT, Refused
 
@@ -18,50 +19,46 @@ _COORDINATE_ERROR = 5e-7
 """A few roundings in float32, relative to a box's largest coordinate."""
 
 
-def roi_pool(shape: tuple[int, ...], boxes: Array, bins: Sequence[int]) -> Problem:
+def _sides(box: Array, bins: Sequence[int], shape: Ints) -> Iterator[tuple[Any, Any, int, int]]:
+    """For rows and then columns: the box's two ends, its number of bins, and the image's size."""
+    _, left, top, right, bottom = box
+    return zip((top, left), (bottom, right), bins, shape[2:], strict=True)
+
+
+def roi_pool(shape: Ints, boxes: Array, bins: Sequence[int]) -> Problem:
     """`boxes` is (K, 5), and already scaled."""
     corners = (np.sign(boxes) * np.floor(np.abs(boxes) + 0.5)).astype(np.int64)
     windows: list[Array] = []
-    for image, left, top, right, bottom in corners:
+    for box in corners:
         lines = []
-        for first, last, count, size in zip(
-            (top, left), (bottom, right), bins, shape[2:], strict=True
-        ):
+        for first, last, count, size in _sides(box, bins, shape):
             edges = _windows.adaptive_edges(max(last - first + 1, 1), count)
             lines.append(_windows.ranges(*(np.clip(first + edge, 0, size) for edge in edges)))
         (cells,) = _windows.table(lines, shape[2:])
-        windows += list(np.where(cells < 0, cells, image * math.prod(shape[2:]) + cells))
+        windows += list(np.where(cells < 0, cells, box[0] * math.prod(shape[2:]) + cells))
     outs = (len(boxes), *bins)
-    return Problem("max", shape, (0, 2, 3), outs, regions=_stacked(windows, ABSENT), fill_value=0)
+    return Problem("max", shape, (0, 2, 3), outs, listed=_stacked(windows, ABSENT), fill_value=0)
 
 
 def roi_align(
-    shape: tuple[int, ...], boxes: Array, bins: Sequence[int], sampling_ratio: int, aligned: bool
+    shape: Ints, boxes: Array, bins: Sequence[int], sampling_ratio: int, aligned: bool
 ) -> Problem:
     """`boxes` is (K, 5), and already scaled."""
     windows, weights, errors = [], [], []
-    for image, left, top, right, bottom in boxes:
+    for box in boxes:
         (rows, row_errors), (columns, column_errors) = (
-            _bilinear(first, last, count, size, sampling_ratio, aligned)
-            for first, last, count, size in zip(
-                (top, left), (bottom, right), bins, shape[2:], strict=True
-            )
+            _bilinear(*side, sampling_ratio, aligned) for side in _sides(box, bins, shape)
         )
         largest = np.kron(rows + row_errors, columns + column_errors)
         for weight, most in zip(np.kron(rows, columns), largest, strict=True):
             cells = np.flatnonzero(most)
-            windows.append(int(image) * math.prod(shape[2:]) + cells)
+            windows.append(int(box[0]) * math.prod(shape[2:]) + cells)
             weights.append(weight[cells])
             errors.append((most - weight)[cells])
-    return Problem(
-        "roi_align",
-        shape,
-        (0, 2, 3),
-        (len(boxes), *bins),
-        regions=_stacked(windows, ABSENT),
-        weights=_stacked(weights, 0.0),
-        weight_errors=_stacked(errors, 0.0),
-    )
+    outs, table = (len(boxes), *bins), _stacked(windows, ABSENT)
+    problem = Problem("roi_align", shape, (0, 2, 3), outs, listed=table)
+    problem.weights, problem.weight_errors = _stacked(weights, 0.0), _stacked(errors, 0.0)
+    return problem
 
 
 def _bilinear(
@@ -88,12 +85,12 @@ def _bilinear(
     return weights / samples, errors / samples
 
 
-def segments(reducer: str, shape: tuple[int, ...], axis: int, index: Array, count: int) -> Problem:
+def segments(reducer: str, shape: Ints, axis: int, index: Array, count: int) -> Problem:
     """`index` has the segment of each cell along `axis`."""
     if index.shape != (shape[axis],) or not ((index >= 0) & (index < count)).all():
         raise Refused("each cell must be in one of the segments")
     windows = [np.flatnonzero(index == segment) for segment in range(count)]
-    return Problem(reducer, shape, (axis,), (count,), regions=_stacked(windows, ABSENT))
+    return Problem(reducer, shape, (axis,), (count,), listed=_stacked(windows, ABSENT))
 
 
 def _stacked(rows: Sequence[Array], filler: float) -> Array:

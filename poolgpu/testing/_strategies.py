@@ -16,14 +16,14 @@ from poolgpu.testing._draw.base import OPTIONS, Chooser, Knobs
 from poolgpu.testing._functions import FUNCTIONS, IN_TORCH, SLIDING, STATISTICS, public_function
 from poolgpu.testing._inputs import make_operands
 from poolgpu.testing._problem import Problem
-from poolgpu.testing._recipe import Indices
-from poolgpu.testing._reducers import traits
+from poolgpu.testing._recipe import Indices, Layout
+from poolgpu.testing._reducers import reducer_of
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 _T = TypeVar("_T")
-_LAYOUTS = ("contiguous", "contiguous", "contiguous", "channels_last", "sliced", "permuted")
+_LAYOUTS: tuple[Layout, ...] = ("contiguous",) * 3 + ("channels_last", "sliced", "permuted")
 
 
 def calls(
@@ -58,7 +58,7 @@ def calls(
         from hypothesis import strategies
     except ImportError as error:
         raise ImportError(
-            "poolgpu.testing.calls needs hypothesis: pip install 'poolgpu[testing]'"
+            "poolgpu.testing.calls needs hypothesis: pip install hypothesis"
         ) from error
 
     place = torch.device("cpu" if device is None else device)
@@ -69,8 +69,8 @@ def calls(
     def pooling_calls(draw: Callable[[Any], Any]) -> Call:
         rng = HypothesisChooser(draw)
         knobs = rng.choice(each_function)
-        # One call in four is large enough to pass the end of a vector or of a tile. A window that
-        # grows with its input stays small, as a plain sum of its cells would lose digits.
+        # One call in four is large enough to pass the end of a vector or of a tile. Adaptive and
+        # global windows stay small, since a plain sum of many cells would miss the error bound.
         if rng.randint(0, 3) == 3:
             longest = 40 if knobs.families[0] in SLIDING + STATISTICS else knobs.size[1]
             knobs = replace(knobs, channels=(1, 35), size=(1, longest), kernel=(1, 7), work=60_000)
@@ -110,12 +110,12 @@ def _random_call(rng: Chooser, knobs: Knobs, device: torch.device, lacking: Sequ
         problem = understand(recipe.function, recipe.shape, recipe.arguments)
         given = [*recipe.arguments.values()]
         given += [each for value in given if isinstance(value, list) for each in value]
-        is_held = all(getattr(each, "dtype", None) not in lacking for each in given)
-        if is_held and (not for_torch or _is_safe_in_torch(problem)):
+        suits_device = all(getattr(each, "dtype", None) not in lacking for each in given)
+        if suits_device and (not for_torch or _is_safe_in_torch(problem)):
             break
     if for_torch and "indices" in recipe.arguments:
         recipe.arguments["indices"] = Indices(repeats=False)
-    kind, seed = rng.choice(traits(problem.reducer).values), rng.randint(0, 2**16)
+    kind, seed = rng.choice(reducer_of(problem.reducer).values), rng.randint(0, 2**16)
     x, kwargs = make_operands(np.random.default_rng(seed), recipe, problem, kind)
     if for_torch:
         kwargs = {key: plainly_strided(value) for key, value in kwargs.items()}
@@ -134,15 +134,21 @@ def _is_safe_in_torch(problem: Problem) -> bool:
     return all((line.taps >= 0).any(axis=-1).all() for line in problem.lines)
 
 
-def _knobs(functions: Any, dtypes: Any, options: bool, lacking: Sequence[str]) -> list[Knobs]:
-    """The `Knobs` of each function that `calls` may draw."""
-    wanted = FLOATS + INTEGERS if dtypes is None else _dtype_names(dtypes)
-    wanted = tuple(dtype for dtype in wanted if dtype not in lacking)
-    names = [name for name, function in FUNCTIONS.items() if function.spelling != "onnx"]
-    if functions is not None:
-        names = list(functions) if _is_collection(functions) else [functions]
+def _knobs(
+    functions: str | Iterable[str] | None,
+    dtypes: torch.dtype | Iterable[torch.dtype] | None,
+    options: bool,
+    lacking: Sequence[str],
+) -> list[Knobs]:
+    """The `Knobs` of each function that `calls` may draw. The device is `lacking` some dtypes."""
+    given = _listed(dtypes, [getattr(torch, name) for name in FLOATS + INTEGERS])
+    if not all(isinstance(each, torch.dtype) for each in given):
+        raise TypeError(f"dtypes={dtypes!r}: expected torch dtypes, such as [torch.float32]")
+    wanted = [str(each).removeprefix("torch.") for each in given]
+    wanted = [dtype for dtype in wanted if dtype not in lacking]
+    public = [name for name, function in FUNCTIONS.items() if function.spelling != "onnx"]
     found = []
-    for name in names:
+    for name in _listed(functions, public):
         family = public_function(name).family
         taken = dtypes_of(family) if options else _dtypes_in_torch(name)
         if usable := [dtype for dtype in wanted if dtype in taken]:
@@ -161,22 +167,18 @@ def _knobs(functions: Any, dtypes: Any, options: bool, lacking: Sequence[str]) -
             )
         elif functions is not None:
             owner = "poolgpu.functional" if options else "torch.nn.functional"
-            reason = f"takes none of the dtypes {list(wanted)}" if taken else "does not exist"
+            reason = f"takes none of the dtypes {wanted}" if taken else "does not exist"
             raise ValueError(f"{owner}.{name} {reason}")
     if not found:
         raise ValueError(f"no call suits functions={functions!r} and dtypes={dtypes!r}")
     return found
 
 
-def _is_collection(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str)
-
-
-def _dtype_names(dtypes: Any) -> tuple[str, ...]:
-    given = list(dtypes) if _is_collection(dtypes) else [dtypes]
-    if not all(isinstance(dtype, torch.dtype) for dtype in given):
-        raise TypeError(f"dtypes={dtypes!r}: expected torch dtypes, such as [torch.float32]")
-    return tuple(str(dtype).removeprefix("torch.") for dtype in given)
+def _listed(value: object, default: list[Any]) -> list[Any]:
+    """An argument that is one item or several, as a list."""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return list(value)
+    return default if value is None else [value]
 
 
 def _dtypes_in_torch(name: str) -> tuple[str, ...]:

@@ -1,9 +1,9 @@
-"""Every window written out as the list of its cells."""
+"""Every window written out as the list of its cells. A *tap* is one place in a window."""
 
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ CONSTANT = -1
 ABSENT = -2
 """In place of a cell's index: plain padding, overhang, or the filler after a short window."""
 
-_NUMPY_MODES: dict[str, Any] = {
+_NUMPY_MODES: dict[str, Literal["reflect", "edge", "wrap", "symmetric"]] = {
     "reflect": "reflect",
     "replicate": "edge",
     "circular": "wrap",
@@ -113,8 +113,8 @@ def table(lines: Sequence[Line], sizes: Sequence[int]) -> Array:
     for line, size in zip(lines, sizes, strict=True):
         taps = line.taps if line.taps.ndim == 3 else line.taps[None]
         outer, inner = flat[:, :, None, :, None], taps[:, None, :, None, :]
-        worst = np.minimum(outer, inner)
-        flat = np.where(worst < 0, worst, outer * size + inner)
+        marker = np.minimum(outer, inner)  # `ABSENT` on any axis wins over `CONSTANT`.
+        flat = np.where(marker < 0, marker, outer * size + inner)
         flat = flat.reshape(len(flat), math.prod(flat.shape[1:3]), math.prod(flat.shape[3:]))
     return flat
 
@@ -126,7 +126,7 @@ def by_tap(lines: Sequence[Line], array: Array) -> Array:
     return array.ravel()
 
 
-def padded_counts(lines: Sequence[Line], footprint: Array | None) -> Array:
+def padded_taps(lines: Sequence[Line], footprint: Array | None) -> Array:
     """For each window in row-major order, its taps that do not overhang the padding."""
     if footprint is None:
         return functools.reduce(np.multiply.outer, [line.padded for line in lines]).ravel()

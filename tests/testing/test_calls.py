@@ -24,9 +24,9 @@ def test_only_the_strategy_needs_hypothesis():
     python("import sys, poolgpu, poolgpu.testing; assert 'hypothesis' not in sys.modules")
 
 
-def test_without_hypothesis_it_names_the_extra(monkeypatch):
+def test_without_hypothesis_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "hypothesis", None)
-    with pytest.raises(ImportError, match=r"pip install 'poolgpu\[testing\]'"):
+    with pytest.raises(ImportError, match="pip install hypothesis"):
         calls()
 
 

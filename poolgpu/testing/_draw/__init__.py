@@ -1,18 +1,18 @@
 """Random valid calls.
 
 Only `randint` and `choice` are asked of the generator, so that hypothesis can stand in for
-`random.Random`. It shrinks a call towards fewer draws, and then towards draws nearer to 0, so the
-simplest call must be the one that those give.
+`random.Random`. It shrinks towards fewer draws and draws nearer to 0, so those must give the
+simplest call.
 """
 
 import functools
 import math
 from collections.abc import Callable
 
-from poolgpu.testing._arrays import FLOATS, INTEGERS
+from poolgpu.testing._arrays import FLOATS, INTEGERS, Ints
 from poolgpu.testing._dialects import understand
-from poolgpu.testing._draw import placed, sliding
-from poolgpu.testing._draw.base import Chooser, Draw, Ints, Knobs
+from poolgpu.testing._draw import non_sliding, sliding
+from poolgpu.testing._draw.base import Chooser, Draw, Knobs
 from poolgpu.testing._functions import FUNCTIONS, GLOBAL
 from poolgpu.testing._recipe import Recipe
 from poolgpu.testing._reducers import REDUCERS
@@ -21,13 +21,13 @@ from poolgpu.testing._windows import Refused
 _DRAWS: dict[str, Callable[[Draw], Ints]] = {
     "blur": sliding.blur,
     "unpool": sliding.unpool,
-    "adaptive_avg": placed.adaptive,
-    "adaptive_max": placed.adaptive,
-    "fractional": placed.fractional,
-    **dict.fromkeys(GLOBAL, placed.whole),
-    "roi_align": placed.boxes,
-    "roi_pool": placed.boxes,
-    "segment": placed.segments,
+    "adaptive_avg": non_sliding.adaptive,
+    "adaptive_max": non_sliding.adaptive,
+    "fractional": non_sliding.fractional,
+    **dict.fromkeys(GLOBAL, non_sliding.global_pooling),
+    "roi_align": non_sliding.boxes,
+    "roi_pool": non_sliding.boxes,
+    "segment": non_sliding.segments,
 }
 """The families that `sliding.sliding` does not draw."""
 

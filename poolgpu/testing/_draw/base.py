@@ -3,17 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar, get_args
 
-from poolgpu.testing._arrays import FLOATS
-from poolgpu.testing._functions import FAMILIES, FUNCTIONS, SPELLINGS
+from poolgpu.testing._arrays import FLOATS, Ints
+from poolgpu.testing._functions import FAMILIES, FUNCTIONS, SPELLINGS, Spelling
 from poolgpu.testing._inputs import LAYOUTS
-from poolgpu.testing._recipe import Mask
+from poolgpu.testing._recipe import Layout, Mask
 
 _T = TypeVar("_T")
-Ints = tuple[int, ...]
 
-OPTIONS = (
+Option = Literal[
     "same",
     "causal",
     "pairs",
@@ -28,7 +27,8 @@ OPTIONS = (
     "absolute",
     "dim",
     "whole",  # No kernel, so that the axes are pooled whole.
-)
+]
+OPTIONS: tuple[Option, ...] = get_args(Option)
 POWERS = (2, 1, 3, 2.0, 4, 1.5, 0.5, 8, -1, -2, -0.5, math.inf, -math.inf)
 
 
@@ -45,14 +45,14 @@ class Knobs:
     """What `random_recipe` may draw. A pair of ints is a range that includes both ends."""
 
     families: tuple[str, ...] = FAMILIES
-    spellings: tuple[str, ...] = SPELLINGS
+    spellings: tuple[Spelling, ...] = SPELLINGS
     functions: tuple[str, ...] = field(default=tuple(FUNCTIONS), repr=False)
     ranks: Ints = (1, 2, 3)
     """Pooled axes. Above 3 needs a function whose name has no rank."""
     dtypes: tuple[str, ...] = ("float32",)
-    layouts: tuple[str, ...] = LAYOUTS
-    options: tuple[str, ...] = OPTIONS
-    """Options beyond torch. With none, torch can run a `torch` spelling of its own families."""
+    layouts: tuple[Layout, ...] = LAYOUTS
+    options: tuple[Option, ...] = OPTIONS
+    """Options that torch lacks. With none, torch itself can run the calls that it has."""
     option_percent: int = 30
     """How often each option is used."""
     batch: tuple[int, int] = (1, 2)
@@ -83,6 +83,7 @@ class Draw:
     def __init__(
         self, rng: Chooser, knobs: Knobs, name: str, rank: int, dtype: str, shrink: int
     ) -> None:
+        """The ranges of `knobs` are divided by `shrink`."""
         self.rng, self.knobs, self.shrink = rng, knobs, shrink
         self.name, self.rank, self.dtype = name, rank, dtype
         self.function = FUNCTIONS[name]
@@ -92,7 +93,7 @@ class Draw:
     def chance(self, percent: int) -> bool:
         return self.rng.randint(0, 99) >= 100 - percent
 
-    def option(self, name: str, rarity: int = 1) -> bool:
+    def option(self, name: Option, rarity: int = 1) -> bool:
         """Whether to use an option. One that would crowd out the others has a higher `rarity`."""
         return name in self.knobs.options and self.chance(self.knobs.option_percent // rarity)
 
@@ -105,6 +106,7 @@ class Draw:
         return self.rng.randint(low, low + (high - low) // self.shrink)
 
     def each(self, limits: tuple[int, int], square: bool = True) -> Ints:
+        """A number for each pooled axis."""
         if square and self.chance(self.knobs.square_percent):
             return (self.within(limits),) * self.rank
         return tuple(self.within(limits) for _ in range(self.rank))

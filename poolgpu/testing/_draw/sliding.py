@@ -3,17 +3,17 @@
 import math
 import random
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from poolgpu.testing._arrays import FLOATS
-from poolgpu.testing._draw.base import POWERS, Draw, Ints
+from poolgpu.testing._arrays import FLOATS, Ints
+from poolgpu.testing._draw.base import POWERS, Draw
 from poolgpu.testing._recipe import Given, Indices
 from poolgpu.testing._reducers.order import BLENDS, PICKS
 
 _MODES = ("constant", "reflect", "replicate", "circular", "symmetric", "zeros")
 _PICKING = ("max", "min", "median", "quantile", "mode")
+_Padding = str | tuple[int | tuple[int, int], ...]
 _QUANTILES = (0.5, 0, 1, 0.25, 0.75, 0.1, 0.9, 0.3, 1 / 3, 0.999)
 
 
@@ -32,18 +32,19 @@ def sliding(draw: Draw) -> Ints:
 
     sizes = list(draw.sizes())
     for axis, tight in enumerate(_least_sizes(padding, spans)):
-        # Under `ceil_mode` a window may be longer than its input, but torch's is not in 3d.
+        # Under `ceil_mode` a window may be longer than its input. torch's 3d average refuses that.
         short = ceil_mode * (stride[axis] - 1)
-        plain = not draw.knobs.options and draw.rank == 3 and draw.family != "max"
-        sizes[axis] = max(sizes[axis], kernel[axis] if plain else tight - short)
+        is_torchs = not draw.knobs.options and draw.rank == 3 and draw.family != "max"
+        sizes[axis] = max(sizes[axis], kernel[axis] if is_torchs else tight - short)
         sizes[axis] += (tight - sizes[axis]) % stride[axis] * exact_fit
     if draw.spelling == "onnx":
         _spell_for_onnx(draw, kernel, stride, dilation, padding, ceil_mode)
         return draw.shape(sizes)
 
     kernel_name = _spell_window(draw, kernel, stride, padding)
-    wanted = {"dilation": dilated and draw.spell(dilation), "ceil_mode": ceil_mode}
-    draw.arguments |= {k: v for k, v in (wanted | {"exact_fit": exact_fit}).items() if v}
+    dilations = dilated and draw.spell(dilation)
+    optional = {"dilation": dilations, "ceil_mode": ceil_mode, "exact_fit": exact_fit}
+    draw.arguments |= {name: value for name, value in optional.items() if value}
     shape = _shape(draw, sizes, isinstance(draw.arguments[kernel_name], int))
     taps = _add_footprint(draw, kernel, kernel_name)
     _add_padding_mode(draw)
@@ -110,7 +111,7 @@ def _shape(draw: Draw, sizes: Sequence[int], has_int_kernel: bool) -> Ints:
     return tuple(sizes) if is_series else draw.shape(sizes, may_drop_batch=False)
 
 
-def _padding(draw: Draw, kernel: Ints, spans: Sequence[int]) -> Any:
+def _padding(draw: Draw, kernel: Ints, spans: Sequence[int]) -> _Padding:
     rng, options = draw.rng, draw.knobs.options
     torch_has_none = draw.family == "lp" and draw.spelling == "torch" and not options
     if torch_has_none or not draw.chance(80):
@@ -134,7 +135,7 @@ def _padding(draw: Draw, kernel: Ints, spans: Sequence[int]) -> Any:
     )
 
 
-def _least_sizes(padding: Any, spans: list[int]) -> list[int]:
+def _least_sizes(padding: _Padding, spans: list[int]) -> list[int]:
     """For each axis, the size that one window fills with its padding. `"same"` suits any size."""
     if isinstance(padding, str):
         return {"same": [], "valid": spans, "causal": [1] * len(spans)}[padding]
@@ -142,17 +143,14 @@ def _least_sizes(padding: Any, spans: list[int]) -> list[int]:
     return [span - pad for span, pad in zip(spans, pads, strict=True)]
 
 
-def _spell_window(draw: Draw, kernel: Ints, stride: Ints, padding: Any) -> str:
+def _spell_window(draw: Draw, kernel: Ints, stride: Ints, padding: _Padding) -> str:
     """Set the kernel, stride and padding, and give the name that the kernel has."""
     names = ["kernel_size", "stride", "padding"]
     if draw.spelling == "furnace":
         names = [
-            draw.rng.choice(spellings)
-            for spellings in (
-                ("kernelSize", "kernelSizes", "kernel_size"),
-                ("stride", "strides"),
-                ("padding",) if isinstance(padding, str) else ("padding", "paddings"),
-            )
+            draw.rng.choice(("kernelSize", "kernelSizes", "kernel_size")),
+            draw.rng.choice(("stride", "strides")),
+            draw.rng.choice(("padding",) if isinstance(padding, str) else ("padding", "paddings")),
         ]
     given = (True, stride != kernel or draw.chance(20), padding != (0,) * draw.rank)
     for name, value, wanted in zip(names, (kernel, stride, padding), given, strict=True):
@@ -165,7 +163,7 @@ def _spell_window(draw: Draw, kernel: Ints, stride: Ints, padding: Any) -> str:
 
 
 def _spell_for_onnx(
-    draw: Draw, kernel: Ints, stride: Ints, dilation: Ints, padding: Any, ceil_mode: bool
+    draw: Draw, kernel: Ints, stride: Ints, dilation: Ints, padding: _Padding, ceil_mode: bool
 ) -> None:
     arguments = draw.arguments
     arguments["kernel_shape"] = list(kernel)

@@ -33,7 +33,7 @@ OFFSET_ERROR = 1e-3
 class Answer(NamedTuple):
     """A result before its one rounding. With no `error` its bits are fixed.
 
-    Where `error` is infinite the formula has no settled value, and any result passes.
+    Where `error` is infinite the formula has no defined value, and any result passes.
     """
 
     value: Array
@@ -51,7 +51,10 @@ class Expected(NamedTuple):
 
 
 class Cells:
-    """The cells of every window. Those that are `live` count; those with a `source` are inputs."""
+    """The taps of every window, as arrays of (planes, windows, taps).
+
+    A tap is `live` if it counts. Its `source` is the cell that it reads, or negative for padding.
+    """
 
     def __init__(
         self,
@@ -76,7 +79,7 @@ class Cells:
         self.count = self.live.sum(axis=-1)
         self.taps = table.shape[-1]
 
-    def gather_gradient(self, terms: Array | float, where: Array) -> Array:
+    def sum_by_cell(self, terms: Array | float, where: Array) -> Array:
         """For each input cell, the sum of the `terms` of the taps that read it."""
         where = where & (self.source >= 0)
         terms = np.broadcast_to(terms, where.shape)[where]
@@ -84,22 +87,22 @@ class Cells:
         return sums.reshape(self.input_shape).astype(np.float64, copy=False)
 
     def summed_gradient(self, terms: Array, where: Array, errors: Array | None = None) -> Answer:
-        """`gather_gradient` with the error of that sum, and any `errors` that the terms bring."""
+        """`sum_by_cell` with the error of that sum, and any `errors` that the terms bring."""
         flushed = self.precision.tiny / self.precision.unit
-        scale = self.gather_gradient(np.abs(terms) + flushed, where)
-        terms_per_cell = self.gather_gradient(1.0, where).max(initial=0)
+        scale = self.sum_by_cell(np.abs(terms) + flushed, where)
+        terms_per_cell = self.sum_by_cell(1.0, where).max(initial=0)
         error = finite(scale) * self.precision.of_sum(terms_per_cell)
         if errors is not None:
-            error = error + self.gather_gradient(errors, where)
-        return Answer(self.gather_gradient(terms, where), error)
+            error = error + self.sum_by_cell(errors, where)
+        return Answer(self.sum_by_cell(terms, where), error)
 
-    def chain_rule(self, gradient: Array, slopes: Array, errors: Array, unsettled: Array) -> Answer:
+    def chain_rule(self, gradient: Array, slopes: Array, errors: Array, undefined: Array) -> Answer:
         """The input's gradient, from the derivative of each window by each of its taps.
 
-        An `unsettled` window has no derivative, and may give its cells anything. But no window
+        An `undefined` window has no derivative, and may give its cells anything. But no window
         gives anything if its own gradient is 0.
         """
         gradient = gradient[..., None]
-        terms = np.where(unsettled, 0, slopes) * gradient
-        errors = np.where(unsettled, np.inf, (errors + self.precision.tiny) * np.abs(gradient))
+        terms = np.where(undefined, 0, slopes) * gradient
+        errors = np.where(undefined, np.inf, (errors + self.precision.tiny) * np.abs(gradient))
         return self.summed_gradient(terms, self.live & (gradient != 0), errors)

@@ -13,7 +13,7 @@ class _Softmax:
     def __init__(self, cells: Cells) -> None:
         x = np.where(cells.live, cells.values, -np.inf)
         self.peak = x.max(axis=-1, keepdims=True)
-        self.unsettled = ~(self.peak < np.inf)
+        self.undefined = ~(self.peak < np.inf)
         powers = finite(np.exp(x - self.peak)) * np.isfinite(self.peak)
         self.total = np.maximum(powers.sum(axis=-1, keepdims=True), 1)
         self.weights = powers / self.total
@@ -32,7 +32,7 @@ def logsumexp(problem: Problem, cells: Cells) -> Expected:
 
     def backward(gradient: Array) -> tuple[Answer, ...]:
         errors = weights * (2 * softmax.relative + softmax.offset)
-        return (cells.chain_rule(gradient, weights, errors, softmax.unsettled),)
+        return (cells.chain_rule(gradient, weights, errors, softmax.undefined),)
 
     return Expected(Answer((softmax.peak + logarithm)[..., 0], error[..., 0]), backward)
 
@@ -48,8 +48,10 @@ def soft(problem: Problem, cells: Cells) -> Expected:
 
     def backward(gradient: Array) -> tuple[Answer, ...]:
         slopes = weights * (1 + mean_gap - gaps)
-        doubts = weights * 2 * (softmax.relative + softmax.offset) + np.minimum(weights, tiny)
-        errors = doubts * (1 + mean_gap + gaps)
-        return (cells.chain_rule(gradient, slopes, errors, softmax.unsettled),)
+        weight_errors = weights * 2 * (softmax.relative + softmax.offset) + np.minimum(
+            weights, tiny
+        )
+        errors = weight_errors * (1 + mean_gap + gaps)
+        return (cells.chain_rule(gradient, slopes, errors, softmax.undefined),)
 
     return Expected(Answer(value, error), backward)

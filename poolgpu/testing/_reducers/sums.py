@@ -28,16 +28,16 @@ def total(problem: Problem, cells: Cells) -> Expected:
 
 
 def weighted_sum(problem: Problem, cells: Cells) -> Expected:
-    weights, doubts = problem.weights, problem.weight_errors
+    weights, weight_errors = problem.weights, problem.weight_errors
     assert weights is not None
     values = np.where(cells.live, cells.values, 0)
     error = _error(cells, values * weights)
-    if doubts is not None:
-        error = error + _doubted(values, doubts).sum(axis=-1)
+    if weight_errors is not None:
+        error = error + _error_from_weights(values, weight_errors).sum(axis=-1)
 
     def backward(gradient: Array) -> tuple[Answer, ...]:
         gradient = gradient[..., None]
-        errors = None if doubts is None else _doubted(gradient, doubts)
+        errors = None if weight_errors is None else _error_from_weights(gradient, weight_errors)
         return (cells.summed_gradient(gradient * weights, cells.live, errors),)
 
     return Expected(Answer((values * weights).sum(axis=-1), error), backward)
@@ -49,7 +49,7 @@ def _divisor(problem: Problem, cells: Cells) -> Array:
     if problem.divisor_override is not None:
         return np.full_like(cells.count, problem.divisor_override)
     if problem.count_include_pad and not cells.is_masked:
-        return np.broadcast_to(np.maximum(problem.padded, 1), cells.count.shape)
+        return np.broadcast_to(np.maximum(problem.padded_taps, 1), cells.count.shape)
     return np.maximum(cells.count, 1)
 
 
@@ -68,6 +68,6 @@ def _repeats(terms: Array) -> Array | bool:
     return is_repeated.sum(axis=-1) > _SHORT_SUM
 
 
-def _doubted(values: Array, doubts: Array) -> Array:
-    """The error from weights in doubt. A weight that may be 0 leaves an infinity's effect open."""
-    return np.where(np.isfinite(values), np.abs(values) * doubts, np.inf)
+def _error_from_weights(values: Array, weight_errors: Array) -> Array:
+    """A weight that is a little off may be 0 or not, so any result passes beside an infinity."""
+    return np.where(np.isfinite(values), np.abs(values) * weight_errors, np.inf)

@@ -3,10 +3,9 @@
 import itertools
 import random
 from collections.abc import Sequence
-from typing import Any
 
-from poolgpu.testing._arrays import FLOATS
-from poolgpu.testing._draw.base import POWERS, Draw, Ints
+from poolgpu.testing._arrays import FLOATS, Ints
+from poolgpu.testing._draw.base import POWERS, Draw
 from poolgpu.testing._recipe import Exponent, Given, Samples
 
 
@@ -39,7 +38,7 @@ def fractional(draw: Draw) -> Ints:
     return draw.shape(sizes)
 
 
-def whole(draw: Draw) -> Ints:
+def global_pooling(draw: Draw) -> Ints:
     shape = draw.shape(draw.sizes(), may_drop_batch=False)
     if draw.spelling == "onnx":
         if draw.family == "global_lp":
@@ -102,18 +101,15 @@ def _side(draw: Draw, size: int) -> tuple[float, float]:
 
 
 def segments(draw: Draw) -> Ints:
-    arguments: dict[str, Any] = draw.arguments
+    arguments = draw.arguments
     takes_mean = draw.dtype in (*FLOATS, "int64")
     arguments["reduce"] = draw.rng.choice(("sum", "max", "min", *["mean"] * takes_mean))
     (cells,), count = draw.sizes(), draw.within((1, 8))
     if draw.chance(4):
         cells, count = 0, count - 1
     rng = random.Random(draw.rng.randint(0, 999))
-    index = (
-        rng.choices(range(count), [rng.random() ** 3 for _ in range(count)], k=cells)
-        if cells
-        else []
-    )
+    shares = [rng.random() ** 3 for _ in range(count)]  # uneven, so that some segments are empty
+    index = rng.choices(range(count), shares, k=cells) if cells else []
     dtype = draw.rng.choice(("int64", "int32"))
     if draw.chance(50):
         arguments["index"] = Given((cells,), tuple(index), dtype)
