@@ -6,9 +6,8 @@ from unittest import mock
 
 from poolgpu._dispatch import routing
 from poolgpu._engines.tensor.native import tiny
-from poolgpu._engines.webgpu import transfer
+from poolgpu._engines.webgpu import planning, transfer
 from poolgpu._engines.webgpu.device import get_device
-from poolgpu._engines.webgpu.runner import Runner
 from poolgpu._engines.webgpu.speeds import SPEEDS, Speed
 
 FULL = os.environ.get("POOLGPU_TEST_FULL") == "1"
@@ -69,4 +68,4 @@ def limited(**limits):
 
 def forcing(*variants):
     """A context in which `variants` take every problem that they can, in this order."""
-    return mock.patch.object(Runner, "forced", variants)
+    return mock.patch.object(planning, "FORCED", variants)

@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves
 import poolgpu
 import poolgpu.functional as pf
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.webgpu import overlap
+from poolgpu._engines.webgpu import transfer
 from poolgpu._engines.webgpu.device import get_device
 from tests.oracle import FAMILIES, Knobs, operands, random_call
 from tests.robustness.support import expected, image, pool
@@ -67,7 +67,7 @@ LARGE = {
 def test_large_ones_are_ordinary_however_they_are_put_together(name, way, monkeypatch):
     if way == "parts":
         monkeypatch.setattr(get_device(), "shares_memory", False)
-        monkeypatch.setattr(overlap, "PART_BYTES", 1 << 18)
+        monkeypatch.setattr(transfer, "PART_BYTES", 1 << 18)
     limits = {"binding_bytes": 1 << 18} if way == "pieces" else {}
     with poolgpu.backend("webgpu"), limited(**limits), watching(dry=True):
         for tensor in results_and_gradient(LARGE[name], image(), {}):

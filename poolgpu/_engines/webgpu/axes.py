@@ -12,28 +12,21 @@ from poolgpu.shaders._problem import PassAxis, plain_axis
 class LoweredAxes(NamedTuple):
     axes: tuple[PassAxis, ...]
     divisor: Fraction
-    """The part of the divisor that is the same for every window. Divisor axes give the rest."""
+    """The factor of the divisor that all windows share. Each `divisor_axis` gives another."""
 
 
 def _pass_axis(axis: Axis, window: Window, cells: tuple[int, int], skip: int = 0) -> PassAxis:
-    """`cells` are the start and the end of those that count."""
-    low, high = cells
+    """Only taps in the range `cells` count. `skip` is where a listed axis's starts begin."""
+    pass_axis = PassAxis(axis.size, axis.out, axis.kernel, 1, 1, 0, *cells)
     if window.placement == "adaptive":
-        pass_axis = PassAxis(axis.size, axis.out, axis.kernel, 1, 1, 0, low, high, "adaptive")
-        return pass_axis._replace(whole_size=axis.size, whole_out=axis.out)
+        return pass_axis._replace(kind="adaptive", whole_size=axis.size, whole_out=axis.out)
     if window.placement == "listed":
-        return PassAxis(axis.size, axis.out, axis.kernel, 1, 1, 0, low, high, "listed", skip=skip)
-    stride = axis.stride if axis.out > 1 else 1
-    dilation = axis.dilation if axis.kernel > 1 else 1
-    return PassAxis(
-        axis.size,
-        axis.out,
-        axis.kernel,
-        stride,
-        dilation,
-        axis.begin,
-        low,
-        high,
+        return pass_axis._replace(kind="listed", skip=skip)
+    # A stride or a dilation that has no effect becomes 1, so that more calls share a shader.
+    return pass_axis._replace(
+        stride=axis.stride if axis.out > 1 else 1,
+        dilation=axis.dilation if axis.kernel > 1 else 1,
+        begin=axis.begin,
         is_binomial=window.is_binomial and axis.kernel > 1,
     )
 
@@ -50,43 +43,28 @@ def _as_sliding(pass_axis: PassAxis) -> PassAxis:
     """An adaptive axis as a sliding one, if its windows are equal and do not overlap."""
     if pass_axis.kind != "adaptive" or pass_axis.size % pass_axis.out:
         return pass_axis
-    kernel = pass_axis.size // pass_axis.out
-    return PassAxis(
-        pass_axis.size,
-        pass_axis.out,
-        kernel,
-        kernel if pass_axis.out > 1 else 1,
-        1,
-        0,
-        0,
-        pass_axis.size,
+    out, kernel = pass_axis.out, pass_axis.size // pass_axis.out
+    return plain_axis(pass_axis.size)._replace(
+        out=out, kernel=kernel, stride=kernel if out > 1 else 1
     )
 
 
 def _merged(pass_axes: list[PassAxis]) -> list[PassAxis]:
-    """Neighbouring axes that are pooled whole, as one. Winners keep their numbers."""
+    """Merges neighbours that are pooled whole, and drops axes of one cell. No winner changes."""
     merged: list[PassAxis] = []
     for pass_axis in pass_axes:
         if merged and merged[-1].is_whole and pass_axis.is_whole:
             size = merged.pop().size * pass_axis.size
             pass_axis = pass_axis._replace(size=size, kernel=size, high=size)
         merged.append(pass_axis)
-    return [
-        pass_axis for pass_axis in merged if not (pass_axis.is_plain and pass_axis.size == 1)
-    ] or merged[-1:]
+    return [axis for axis in merged if not (axis.is_plain and axis.size == 1)] or merged[-1:]
 
 
-def _transposed(pass_axis: PassAxis, over_padding: bool) -> PassAxis:
+def _transposed(axis: PassAxis, over_padding: bool) -> PassAxis:
     if over_padding:
-        pass_axis = pass_axis._replace(
-            size=pass_axis.high - pass_axis.low, begin=pass_axis.begin + pass_axis.low
-        )
-    pass_axis = pass_axis._replace(low=0, high=pass_axis.size)
-    return (
-        pass_axis
-        if pass_axis.is_plain
-        else pass_axis._replace(transposed=True, divides_source=True)
-    )
+        axis = axis._replace(size=axis.high - axis.low, begin=axis.begin + axis.low)
+    axis = axis._replace(low=0, high=axis.size)
+    return axis if axis.is_plain else axis._replace(transposed=True, divides_source=True)
 
 
 def reads_padding_cells(window: Window) -> bool:

@@ -1,6 +1,7 @@
-"""Lowers the ops over bags, in pieces where they exceed a binding.
+"""Lowers the ops over bags (`_ops/bags/lists.py`), in pieces where they exceed a binding.
 
-The host lists the entries and moves rows. All arithmetic on cells is the shader's.
+The host lists the entries and copies rows, and shaders do all arithmetic on cells. A long bag is
+reduced in *levels*: first in short bags, and then their partial results.
 """
 
 import math
@@ -12,18 +13,18 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.webgpu.device import get_device
-from poolgpu._engines.webgpu.lowering import Solver
-from poolgpu._engines.webgpu.problems import Lowered
-from poolgpu._engines.webgpu.tensors import DTYPES, FLAT, format_of
+from poolgpu._engines.webgpu.lowering import Solver, gather, reduce
+from poolgpu._engines.webgpu.planning import plan_for
+from poolgpu._engines.webgpu.problems import Lowered, arithmetic_of, unsigned_bits
+from poolgpu._engines.webgpu.tensors import DTYPES, FLAT, Tensors, format_of
 from poolgpu._errors import TooLargeError
 from poolgpu._ops.bags.boxes import SampledBins
 from poolgpu._ops.bags.lists import Bags, as_rows, row_views, rows_at
 from poolgpu._ops.bags.ops import BagGather, BagOp, BagScatterAdd, BagSum
 from poolgpu._ops.bags.parts import Compute, in_tiles, without_empty_segments
-from poolgpu._ops.geometry.window import Axis, Window, ceil_div, indexed_window, whole_axis
-from poolgpu._ops.order import MAX, OrderStatistic
+from poolgpu._ops.geometry.window import Window, ceil_div, indexed_window, whole_axis
 from poolgpu._ops.sums import Sum
-from poolgpu._ops.tensors import bits, bits_of, bounds
+from poolgpu._ops.tensors import bits, bounds
 from poolgpu._ops.unpooling import Gather
 from poolgpu._platform.pages import on_huge_pages
 from poolgpu.shaders._problem import Arithmetic, Operand, PassAxis, Problem, plain_axis
@@ -32,6 +33,7 @@ from poolgpu.shaders._variant import MAX_CHAIN
 PIECE_BYTES = 16 << 20
 """The most of a source that the host gathers for one piece, which bounds the memory."""
 _SHORTEST_ROW_BYTES = 64
+"""Rows are not cut shorter than this while there are bags to divide instead."""
 _TABLE_STEP = 64
 """Tables are padded to a multiple of this, so that similar calls share a plan."""
 
@@ -43,6 +45,7 @@ class _Level(NamedTuple):
     arithmetic: Arithmetic
     targets: Mapping[str, torch.dtype]
     fill: int
+    """The bits of an empty bag's result."""
 
 
 def _tables(bags: Bags) -> dict[str, Tensor]:
@@ -55,12 +58,12 @@ def _tables(bags: Bags) -> dict[str, Tensor]:
 
 def _problem(
     level: _Level,
-    sources: Mapping[str, Tensor],
-    tables: Mapping[str, Tensor],
-    axes: tuple[PassAxis, PassAxis],
+    sources: Tensors,
+    tables: Tensors,
+    axes: tuple[PassAxis, ...],
     first_row: int | None,
 ) -> Problem:
-    """The sources hold the rows from `first_row` on or, without it, a row for each entry."""
+    """The sources hold the rows from `first_row` on. If that is None, one row for each entry."""
 
     def operands(dtypes: Mapping[str, torch.dtype]) -> tuple[Operand, ...]:
         carry = level.arithmetic.carry
@@ -87,7 +90,7 @@ def _problem(
     )
 
 
-def _solve(level: _Level, sources: Mapping[str, Tensor], rank: int, bags: Bags) -> list[Tensor]:
+def _solve(level: _Level, sources: Tensors, rank: int, bags: Bags) -> list[Tensor]:
     """The rows of each target, of shape `(bags, *planes)`. `sources` are as `as_rows` gives."""
     solver, like, tables = level.solver, next(iter(sources.values())), _tables(bags)
     planes, entries = like.shape[rank:], max(len(bags.rows), 1)
@@ -98,9 +101,10 @@ def _solve(level: _Level, sources: Mapping[str, Tensor], rank: int, bags: Bags) 
     def fitting(rows: int, first_row: int | None) -> Lowered | None:
         axes = PassAxis(rows, bags.size, longest, 1, 1, 0, 0, rows, "indexed"), plain_axis(width)
         problem = _problem(level, sources, tables, axes, first_row)
-        return Lowered(problem, (bags.size, *planes), FLAT) if solver.plan(problem).fits else None
+        return Lowered(problem, (bags.size, *planes), FLAT) if plan_for(problem).fits else None
 
-    # Only the part of the first axis that the bags read is sent, or else just their rows.
+    # Send the range of the first axis that the bags read. If they read little of it, or it does
+    # not fit, gather their rows on the host.
     low, high = bounds(bags.rows) if len(bags.rows) else (0, 0)
     start, stop = low // step, high // step + 1
     rows = (stop - start) * step
@@ -112,7 +116,7 @@ def _solve(level: _Level, sources: Mapping[str, Tensor], rank: int, bags: Bags) 
         given = {name: _gathered(each, rank, index) for name, each in sources.items()}
         return solver.solve(lowered, given | tables)
 
-    # Halving the planes is the surest way to shrink the source, until its rows are too short.
+    # Neither fits, so halve the planes, which always halves the source, or else the bags.
     most = get_device().limits.binding_bytes
     is_too_wide = rows * _SHORTEST_ROW_BYTES <= most < rows * row_bytes and not is_sparse
     if width > 1 and (bags.size == 1 or is_too_wide):
@@ -136,7 +140,7 @@ def _joined(parts: Sequence[Sequence[Tensor]], dim: int) -> list[Tensor]:
 
 
 def _pieces(op: BagOp, x: Tensor, places: Tensor) -> Iterator[Bags]:
-    """The op's bags. Those of a result that no binding holds are cut short, to bound the memory."""
+    """The op's bags. If no binding holds the result, a few at a time, to bound the memory."""
     count, row_bytes = math.prod(op.sizes), math.prod(x.shape[: -len(op.sizes)]) * x.itemsize
     is_whole = count * row_bytes <= get_device().limits.binding_bytes
     # Each piece may send the whole input, so none is smaller than that.
@@ -150,13 +154,12 @@ def _reduced(
     solver: Solver, op: BagOp, x: Tensor, places: Tensor, *winners: Tensor
 ) -> list[Tensor]:
     operands, rank = dict(zip(("x", "winners"), (x, *winners), strict=False)), len(op.sizes)
-    dtypes, values = op.dtypes(x.dtype), format_of(op.dtypes(x.dtype)[0])
-    empty = bits_of(op.reducer.empty(x.dtype), x.dtype) if op.reducer.picks_cell else 0
-    arithmetic = Arithmetic(op.reducer, values, empty % 2**values.bits, len(dtypes) > 1)
+    dtypes = op.dtypes(x.dtype)
+    arithmetic = arithmetic_of(op.reducer, dtypes[0], has_winners=len(dtypes) > 1)
     if op.reducer.picks_cell and isinstance(op.placement, SampledBins):
         arithmetic = arithmetic._replace(is_weighted=True)
     targets = dict(zip(("y", "winners"), dtypes, strict=False))
-    last = _Level(solver, arithmetic, targets, bits_of(op.fill, dtypes[0]) % 2**values.bits)
+    last = _Level(solver, arithmetic, targets, unsigned_bits(op.fill, dtypes[0]))
     earlier = last._replace(targets={"partial": DTYPES[arithmetic.carry.name]})
     # A bag of one plane must fit a binding, with 16 bytes for a partial result.
     longest = max(min(MAX_CHAIN, get_device().limits.binding_bytes // 16), 2)
@@ -165,13 +168,14 @@ def _reduced(
     first = 0
     for bags in _pieces(op, x, places):
         if isinstance(op, BagScatterAdd):
-            # An entry counts only where its own bag is the winner, which its weight names.
+            # Each bag is one cell's, and an entry counts only where that cell is the winner. So in
+            # place of a weight, each entry carries the cell's number.
             bags = bags._replace(weights=torch.repeat_interleave(bags.offsets.diff()) + first)
-        sources, held = {name: as_rows(each, rank) for name, each in operands.items()}, rank
+        sources, row_rank = {name: as_rows(each, rank) for name, each in operands.items()}, rank
         *levels, top = bags.levels(longest)
         for each in levels:
-            sources, held = {"carry": _solve(earlier, sources, held, each)[0]}, 1
-        made = _solve(last, sources, held, top)
+            sources, row_rank = {"carry": _solve(earlier, sources, row_rank, each)[0]}, 1
+        made = _solve(last, sources, row_rank, top)
         if bags.size == math.prod(op.sizes):
             pairs = zip(made, op.new_results(torch.empty_like(x, device="meta")), strict=True)
             return [_laid_out(solver, rows, form, rank) for rows, form in pairs]
@@ -188,13 +192,7 @@ def _laid_out(solver: Solver, rows: Tensor, form: Tensor, rank: int) -> Tensor:
     wanted = as_rows(form, rank)
     if not wanted.is_contiguous():
         dims = sorted(range(wanted.dim()), key=wanted.stride, reverse=True)
-        cells = rows.view(wanted.shape).permute(dims)
-        if rows.is_meta and solver.has_data:
-            # It stays on the device, where pooling windows of one cell makes a dense copy.
-            window = Window((Axis(cells.shape[-1], cells.shape[-1], 1),))
-            rows = solver.run(OrderStatistic(window, MAX), cells, None, None)
-        else:
-            rows = on_huge_pages(rows.new_empty(cells.shape)).copy_(cells)
+        rows = solver.contiguous(rows.view(wanted.shape).permute(dims))
     return rows.set_(rows.untyped_storage(), 0, form.shape, form.stride())
 
 
@@ -202,26 +200,27 @@ def _sum(solver: Solver, op: BagSum, x: Tensor, places: Tensor) -> list[Tensor]:
     def compute(op: BagSum, x: Tensor) -> Tensor:
         return _reduced(solver, op, x, places)[0]
 
-    # Where a tensor stays on the device, its runner has seen that no sum can overflow.
+    # A dry run has no values, and the runner of a resident tensor has ruled out an overflow.
     return [compute(op, x) if x.is_meta else op.without_overflow(compute, x, places, True)]
 
 
-def _take(
+def _at_winners(
     solver: Solver, op: BagGather, x: Tensor, places: Tensor, winners: Tensor
 ) -> list[Tensor]:
     rank, (result,) = len(op.sizes), op.new_results(x)
     flat = indexed_window(math.prod(op.window.sizes), math.prod(op.sizes), False)
-    taken = solver.run(Gather(flat), x.flatten(-rank), winners.flatten(-rank))
-    return [result.copy_(taken.view(result.shape))]
+    (cells,) = gather(Gather(flat), solver, x.flatten(-rank), winners.flatten(-rank))
+    return [result.copy_(cells.view(result.shape))]
 
 
 def over_bags(
     op: BagOp, solver: Solver, x: Tensor, places: Tensor, *winners: Tensor
 ) -> list[Tensor]:
     def add(a: Tensor, b: Tensor) -> Tensor:
-        return solver.run(Sum(Window((whole_axis(2),))), torch.stack([a, b], -1), None)[..., 0]
+        (total,) = reduce(Sum(Window((whole_axis(2),))), solver, torch.stack([a, b], -1), None)
+        return total[..., 0]
 
     places = op.placement.example(places, op.window) if places.is_meta else places.cpu()
-    own: dict[type, Compute] = {BagSum: _sum, BagGather: _take}
+    own: dict[type, Compute] = {BagSum: _sum, BagGather: _at_winners}
     compute = in_tiles(partial(own.get(type(op), _reduced), solver), add)
     return without_empty_segments(compute)(op, x, places, *winners)

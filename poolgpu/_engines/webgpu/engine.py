@@ -1,4 +1,4 @@
-"""The shader engine."""
+"""The shader engine, as dispatch sees it. README.md in this folder follows a call from here."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from poolgpu._engines.base import EngineWithMemory, Estimate
-from poolgpu._engines.webgpu import costs, report, resident
+from poolgpu._engines.webgpu import costs, dry_run, resident
 from poolgpu._engines.webgpu.device import planned_adapter
 from poolgpu._engines.webgpu.profile_store import possible_speeds, speed_of
 from poolgpu._engines.webgpu.runner import RUNNER, TABLE
@@ -20,7 +20,7 @@ class ShaderEngine(EngineWithMemory):
     name = "webgpu"
     table = TABLE
 
-    explain = staticmethod(report.report)
+    explain = staticmethod(dry_run.report)
     upload = staticmethod(resident.upload)
     resident_call = resident.ResidentRunner
 

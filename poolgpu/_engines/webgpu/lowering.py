@@ -1,24 +1,32 @@
-"""Lowers each `Op` to problems: says which tensor the shaders read under which name."""
+"""Lowers each `Op` to problems: says which tensor the shaders read under which name.
+
+`Problem` explains the four roles that a tensor can have: target, source, side and table.
+"""
 
 import math
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from poolgpu._engines.webgpu import problems, tensors
+from poolgpu._engines.webgpu import problems
 from poolgpu._engines.webgpu.axes import reads_padding_cells
-from poolgpu._engines.webgpu.problems import Lowered, OperandTypes, ReducerArgs, Typed
-from poolgpu._engines.webgpu.tensors import DTYPES, Order, halves_of
+from poolgpu._engines.webgpu.problems import (
+    Lowered,
+    OperandTypes,
+    ReducerArgs,
+    Typed,
+    unsigned_bits,
+)
+from poolgpu._engines.webgpu.tensors import DTYPES, Order, Tensors, dense_strides, halves_of
 from poolgpu._ops import padding
 from poolgpu._ops.divisor import Divisor, common_divisor, divisors
 from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.geometry.tiles import check_footprint
 from poolgpu._ops.geometry.window import Axis, Window, indexed_window, whole_axis
 from poolgpu._ops.norms import MAX_POWER, Norm, Weighted, checked_exponent
-from poolgpu._ops.op import Op
 from poolgpu._ops.order import (
     ABS_MIN,
     Indices,
@@ -37,25 +45,21 @@ from poolgpu._ops.smooth import (
     Variance,
 )
 from poolgpu._ops.sums import COUNT, Reduce, Sum
-from poolgpu._ops.tensors import bits_of, rounded, working_dtype
+from poolgpu._ops.tensors import new_result, rounded, working_dtype
 from poolgpu._ops.unpooling import Gather, Invert
-from poolgpu.shaders._planner import Plan
-from poolgpu.shaders._problem import Arithmetic, Problem
+from poolgpu._platform.pages import on_huge_pages
 
 Named = Mapping[str, Tensor | None]
+"""Tensors under the names that shaders know them by. Any that is None is left out."""
 _NONE: Named = {}
 
 
 class Solver(Protocol):
-    """What a lowering needs of the `Runner`."""
+    """The two methods of the `Runner` that lowerings call."""
 
-    has_data: bool
+    def solve(self, lowered: Lowered, operands: Tensors) -> list[Tensor]: ...
 
-    def plan(self, problem: Problem) -> Plan: ...
-
-    def run(self, op: Op, *operands: Any) -> Any: ...
-
-    def solve(self, lowered: Lowered, operands: Mapping[str, Tensor]) -> list[Tensor]: ...
+    def contiguous(self, view: Tensor) -> Tensor: ...
 
 
 def reduce(op: Reduce, solver: Solver, x: Tensor, mask: Tensor | None) -> list[Tensor]:
@@ -65,25 +69,17 @@ def reduce(op: Reduce, solver: Solver, x: Tensor, mask: Tensor | None) -> list[T
     if op.transposed:
         args = ReducerArgs(op.reducer, dtype, divisor, 0.0)
         return _transpose(solver, args, window, dtype, {"x": x, "counts": counts}, {"mask": mask})
-    padding = _padding_number(window, dtype)
-    sources, sides = {"x": x, "mask": mask}, {"counts": counts}
-    return _pool(
-        solver,
-        ReducerArgs(op.reducer, dtype, divisor, padding),
-        window,
-        (("y", dtype),),
-        sources,
-        sides,
-    )
+    args = ReducerArgs(op.reducer, dtype, divisor, _padding_number(window, dtype))
+    return _pool(solver, args, window, {"y": dtype}, {"x": x, "mask": mask}, {"counts": counts})
 
 
 def _divisor(
     solver: Solver, divisor: Divisor, window: Window, x: Tensor, mask: Tensor | None
 ) -> tuple[Divisor, Tensor | None]:
-    """The part of `divisor` that the axes can give, and a count for each window for the rest."""
+    """Splits `divisor` into what shaders can derive from the axes and a count for each window."""
     if mask is not None and divisor == "real":
         counting = ReducerArgs(COUNT, torch.int32)
-        return 1, _pool(solver, counting, window, (("y", torch.int32),), {"mask": mask})[0]
+        return 1, _pool(solver, counting, window, {"y": torch.int32}, {"mask": mask})[0]
     # Truncation needs the whole divisor at once, and a footprint's has no factor for each axis.
     if not isinstance(divisor, str) or (x.is_floating_point() and window.footprint is None):
         return divisor, None
@@ -101,11 +97,11 @@ def order_statistic(
     if op.reducer.sorts:
         check_footprint(window, x.shape)
     args = ReducerArgs(
-        op.reducer, x.dtype, padding=_bits(window.padding_value, x.dtype), rank=op.own_rank
+        op.reducer, x.dtype, padding=unsigned_bits(window.padding_value, x.dtype), rank=op.own_rank
     )
     # Between passes, only its winner tells an empty window from one that holds a 0.
     dtypes = (x.dtype, winner_dtype(window)) if op.reducer is ABS_MIN else op.dtypes(x.dtype)
-    targets = tuple(zip(("y", "winners", "upper_winners", "weight"), dtypes, strict=False))
+    targets = dict(zip(("y", "winners", "upper_winners", "weight"), dtypes, strict=False))
     sources = {"x": x, "mask": _for_each_cell(mask, x, window)}
     results = _pool(solver, args, window, targets, sources, tables=_starts(starts))
     return results if op.keeps_winners else results[:1]
@@ -113,41 +109,42 @@ def order_statistic(
 
 def min_count_mask(op: MinCountMask, solver: Solver, kept: Tensor) -> list[Tensor]:
     args = ReducerArgs(op.reducer, torch.int32, numbers=(("least", op.least),))
-    return _pool(solver, args, op.window, (("y", torch.bool),), {"mask": kept})
+    return _pool(solver, args, op.window, {"y": torch.bool}, {"mask": kept})
 
 
 def fill_empty(op: FillEmpty, solver: Solver, x: Tensor, mask: Tensor) -> list[Tensor]:
-    args = ReducerArgs(op.reducer, torch.int32, padding=_bits(op.value, x.dtype))
+    args = ReducerArgs(op.reducer, torch.int32, padding=unsigned_bits(op.value, x.dtype))
     sources = {"x": x, "mask": _for_each_cell(mask, x, op.window)}
-    return _pool(solver, args, op.window, (("y", x.dtype),), sources)
+    return _pool(solver, args, op.window, {"y": x.dtype}, sources)
 
 
-def _of_smooth(op: Smooth, dtype: torch.dtype) -> ReducerArgs:
+def _smooth_args(op: Smooth, dtype: torch.dtype) -> ReducerArgs:
     numbers = (("correction", float(op.correction)),) if isinstance(op, Variance) else ()
-    return ReducerArgs(
-        op.reducer, dtype, padding=_padding_number(op.window, dtype), numbers=numbers
-    )
+    return ReducerArgs(op.reducer, dtype, None, _padding_number(op.window, dtype), numbers=numbers)
 
 
 def smooth(op: Smooth, solver: Solver, x: Tensor, mask: Tensor | None) -> list[Tensor]:
     sources = {"x": x, "mask": _for_each_cell(mask, x, op.window)}
-    return _pool(solver, _of_smooth(op, x.dtype), op.window, (("y", x.dtype),), sources)
+    return _pool(solver, _smooth_args(op, x.dtype), op.window, {"y": x.dtype}, sources)
 
 
 def _seeds(
     solver: Solver, op: Smooth, name: str, dtype: torch.dtype, cells: Named, grad: Tensor | None
 ) -> Named:
-    """Each window's *seed*, from which its slope at any cell follows. No `grad` is one of 1."""
-    carry = Arithmetic(op.reducer, tensors.format_of(dtype)).carry
-    targets = tuple((own, DTYPES[half.name]) for own, half in halves_of("seed", carry).items())
-    seeds = _pool(solver, _of_smooth(op, dtype), op.window, targets, cells, {"grad": grad})
+    """Each window's *seed*: the few numbers from which its derivative by any cell follows.
+
+    Seeds include the factor `grad`, if that is given.
+    """
+    carry = problems.arithmetic_of(op.reducer, dtype).carry
+    targets = {own: DTYPES[half.name] for own, half in halves_of("seed", carry).items()}
+    seeds = _pool(solver, _smooth_args(op, dtype), op.window, targets, cells, {"grad": grad})
     return dict(zip(halves_of(name, carry), seeds, strict=True))
 
 
 def gradient(
     op: Gradient, solver: Solver, grad: Tensor, x: Tensor, mask: Tensor | None
 ) -> list[Tensor]:
-    """The seeds are the partial results of the transpose."""
+    """Each cell combines the seeds of its windows, which it reads as partial results."""
     window, cells = op.window, {"x": x, "mask": _for_each_cell(mask, x, op.window)}
     reducer = VARIANCE_GRADIENT if isinstance(op.of, Variance) else op.of.reducer
     seeds = _seeds(solver, op.of, "carry", x.dtype, cells, grad)
@@ -155,23 +152,23 @@ def gradient(
 
 
 def tangent(op: Tangent, solver: Solver, a: Tensor, x: Tensor, mask: Tensor | None) -> list[Tensor]:
-    """Sums `a` over each window in such a way that the window's seed then gives the tangent."""
+    """Reduces the input's tangent `a` over each window, and finishes with the window's seed."""
     window, cells = op.window, {"x": x, "mask": _for_each_cell(mask, x, op.window)}
     reducer = VARIANCE_TANGENT if isinstance(op.of, Variance) else op.of.reducer
     args = ReducerArgs(reducer, x.dtype, padding=_padding_number(window, x.dtype))
     seeds = _seeds(solver, op.of, "slopes", x.dtype, cells, None)
-    return _pool(solver, args, window, (("y", x.dtype),), {"a": a, **cells}, seeds)
+    return _pool(solver, args, window, {"y": x.dtype}, {"a": a, **cells}, seeds)
 
 
 def winner_gather(
     op: WinnerGather, solver: Solver, x: Tensor, winners: Tensor, starts: Tensor | None
 ) -> list[Tensor]:
     window, rank = op.window, len(op.window.axes)
-    index = solver.run(Indices(window, Numbering(32)), winners, starts)
+    (index,) = indices(Indices(window, Numbering(32)), solver, winners, starts)
     flat = indexed_window(math.prod(window.sizes), math.prod(window.outs), window.channels_last)
-    taken = solver.run(Gather(flat), x.flatten(-rank), index.flatten(-rank))
-    strides = tensors.dense_strides(winners.shape, Order.of(window))
-    return [taken.set_(taken.untyped_storage(), 0, winners.shape, strides)]
+    (cells,) = gather(Gather(flat), solver, x.flatten(-rank), index.flatten(-rank))
+    strides = dense_strides(winners.shape, Order.of(window))
+    return [cells.set_(cells.untyped_storage(), 0, winners.shape, strides)]
 
 
 def winner_scatter_add(
@@ -187,9 +184,7 @@ def indices(op: Indices, solver: Solver, winners: Tensor, starts: Tensor | None)
     if op.numbering.whole_tensor:
         numbers = torch.arange(math.prod(planes), dtype=torch.int32, device="cpu")
         tables["offsets"] = numbers[:, None] * math.prod(op.window.sizes)
-    roles, given = _roles(
-        (("y", op.dtypes(winners.dtype)[0]),), _NONE, {"winners": winners}, tables
-    )
+    roles, given = _roles({"y": op.dtypes(winners.dtype)[0]}, _NONE, {"winners": winners}, tables)
     return solver.solve(problems.numbering(op, planes, roles), given)
 
 
@@ -200,7 +195,7 @@ def norm(
     mask, tables = _for_each_cell(mask, x, window), _exponents(op, exponent, x)
     divisor, counts = _divisor(solver, op.divisor, window, x, mask)
     args = ReducerArgs(op.reducer, x.dtype, divisor, _padding_number(window, x.dtype), p, op.power)
-    targets = (("y", op.dtypes(x.dtype)[0]),)
+    targets = {"y": op.dtypes(x.dtype)[0]}
     return _pool(solver, args, window, targets, {"x": x, "mask": mask}, {"counts": counts}, tables)
 
 
@@ -221,19 +216,17 @@ def weighted(
     if op.transposed:
         sources, sides = {"base": y, "x": a, "counts": counts}, {"factor": x, "mask": mask}
         return _transpose(solver, args, window, op.dtype, sources, sides, tables)
-    sources = {"base": x, "x": a, "mask": mask}
-    return _pool(
-        solver, args, window, (("y", op.dtype),), sources, {"factor": y, "counts": counts}, tables
-    )
+    sources, sides = {"base": x, "x": a, "mask": mask}, {"factor": y, "counts": counts}
+    return _pool(solver, args, window, {"y": op.dtype}, sources, sides, tables)
 
 
 def invert(op: Invert, solver: Solver, index: Tensor) -> list[Tensor]:
-    roles, given = _roles((("y", torch.int32),), {"index": index})
+    roles, given = _roles({"y": torch.int32}, {"index": index})
     return solver.solve(problems.indexing(op, _planes(index, op.window), roles), given)
 
 
 def gather(op: Gather, solver: Solver, x: Tensor, index: Tensor) -> list[Tensor]:
-    roles, given = _roles((("y", x.dtype),), {"x": x}, {"index": index})
+    roles, given = _roles({"y": x.dtype}, {"x": x}, {"index": index})
     return solver.solve(problems.indexing(op, _planes(x, op.window), roles), given)
 
 
@@ -241,13 +234,13 @@ def _pool(
     solver: Solver,
     args: ReducerArgs,
     window: Window,
-    targets: Typed,
+    targets: Mapping[str, torch.dtype],
     sources: Named,
     sides: Named = _NONE,
     tables: Named = _NONE,
     is_transposed: bool = False,
 ) -> list[Tensor]:
-    """Solves one problem over `window`. `Problem` says what each role is."""
+    """Solves one problem over `window`."""
     roles, given = _roles(targets, sources, sides, tables)
     planes = _planes(next(iter(given.values())), window)
     return solver.solve(problems.pooling(args, window, planes, roles, is_transposed), given)
@@ -262,24 +255,24 @@ def _transpose(
     sides: Named = _NONE,
     tables: Named = _NONE,
 ) -> list[Tensor]:
-    """`_pool` from the windows to the cells. Padding that repeats cells is then added to them."""
+    """`_pool` from the windows to the cells. Padding's share goes to the cells it repeats."""
     if not reads_padding_cells(window):
-        return _pool(solver, args, window, (("y", dtype),), sources, sides, tables, True)
-    targets = (("y", working_dtype(dtype)),)
+        return _pool(solver, args, window, {"y": dtype}, sources, sides, tables, True)
+    targets = {"y": working_dtype(dtype)}
     sides = {name: padding.pad(side, window) for name, side in sides.items() if side is not None}
     (padded,) = _pool(solver, args, window, targets, sources, sides, tables, True)
     cells = padding.fold(padded, window, partial(_sum_of_rows, solver))
-    return [tensors.empty(cells.shape, Order.of(window), dtype, cells.device).copy_(cells)]
+    return [on_huge_pages(new_result(cells, window, window.sizes, dtype)).copy_(cells)]
 
 
 def _sum_of_rows(solver: Solver, rows: Tensor) -> Tensor:
     flat = rows.flatten(1)
     window = Window((whole_axis(len(flat)), Axis(flat.shape[1], flat.shape[1], 1)))
-    return solver.run(Sum(window), flat, None).view(rows.shape[1:])
+    return reduce(Sum(window), solver, flat, None)[0].view(rows.shape[1:])
 
 
 def _roles(
-    targets: Typed, sources: Named, sides: Named = _NONE, tables: Named = _NONE
+    targets: Mapping[str, torch.dtype], sources: Named, sides: Named = _NONE, tables: Named = _NONE
 ) -> tuple[OperandTypes, dict[str, Tensor]]:
     """The dtypes of the tensors that are not None, and those tensors by name."""
     given: dict[str, Tensor] = {}
@@ -289,7 +282,7 @@ def _roles(
             if tensor is not None:
                 given[name] = tensor
                 typed[at] += ((name, torch.bool if name == "mask" else tensor.dtype),)
-    return OperandTypes(targets, *typed), given
+    return OperandTypes(tuple(targets.items()), *typed), given
 
 
 def _planes(tensor: Tensor, window: Window) -> tuple[int, ...]:
@@ -312,13 +305,9 @@ def _exponents(op: Norm | Weighted, exponent: Tensor | None, x: Tensor) -> Named
     return {"exponent": bounded.expand(_planes(x, op.window)).reshape(-1, 1)}
 
 
-def _bits(value: float, dtype: torch.dtype) -> int:
-    return bits_of(value, dtype) % 256**dtype.itemsize
-
-
 def _padding_number(window: Window, dtype: torch.dtype) -> int | float:
     """The padding value, rounded to `dtype` as a padded copy would hold it."""
     if not dtype.is_floating_point:
-        return _bits(window.padding_value, dtype)
+        return unsigned_bits(window.padding_value, dtype)
     value = window.padding_value
     return float(rounded(value, dtype)) if value else float(value)

@@ -1,10 +1,11 @@
-"""Describes an op's work as a problem. That depends on shapes alone, and is cached."""
+"""Describes an op's work as a `Problem`. That needs only shapes and dtypes, so it is cached."""
 
 import functools
 import math
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from poolgpu._engines.webgpu.axes import lower_axes, reads_padding_cells
 from poolgpu._engines.webgpu.tensors import Order, format_of
@@ -16,12 +17,13 @@ from poolgpu._ops.order import Indices
 from poolgpu._ops.ranks import Rank
 from poolgpu._ops.reducer import Reducer
 from poolgpu._ops.tensors import bits_of
-from poolgpu.shaders._problem import Arithmetic, Operand, PassAxis, Problem, plain_axis
+from poolgpu.shaders._problem import Arithmetic, Array, Operand, PassAxis, Problem, plain_axis
 
 Typed = tuple[tuple[str, torch.dtype], ...]
 """The name and dtype of each operand."""
 
-_PLAIN_POWERS = (1, 2, 3, 4)
+_MULTIPLIED_POWERS = (1, 2, 3, 4)
+"""These are compiled into the shader as products. Any other `p` is a uniform."""
 
 
 class Lowered(NamedTuple):
@@ -50,12 +52,22 @@ class ReducerArgs(NamedTuple):
     padding: int | float = 0
     """Constant padding: its bits if the reducer picks a cell, and otherwise its value."""
     p: float | None = None
+    """None if the exponent is a tensor. `Arithmetic` and `Problem` explain the next four."""
     inner: Power | None = None
     outer: Power | None = None
     winners_advance: bool = True
     rank: Rank | None = None
     numbers: tuple[tuple[str, int | float], ...] = ()
     """Further uniforms."""
+
+
+def unsigned_bits(value: float, dtype: torch.dtype) -> int:
+    return bits_of(value, dtype) % 256**dtype.itemsize
+
+
+def arithmetic_of(reducer: Reducer, dtype: torch.dtype, has_winners: bool = False) -> Arithmetic:
+    empty = unsigned_bits(reducer.empty(dtype), dtype) if reducer.picks_cell else 0
+    return Arithmetic(reducer, format_of(dtype), empty, has_winners)
 
 
 @functools.lru_cache(maxsize=512)
@@ -66,7 +78,8 @@ def pooling(
     roles: OperandTypes,
     is_transposed: bool,
 ) -> Lowered:
-    reducer, values = args.reducer, format_of(args.values)
+    """For an op that reduces each window, or for its transpose."""
+    reducer = args.reducer
     has_winners = reducer.is_associative and "winners" in dict(roles.targets)
     pass_axes, divisor = lower_axes(
         window,
@@ -77,8 +90,8 @@ def pooling(
     )
     numbers: dict[str, int | float] = {"padding": args.padding, **dict(args.numbers)}
     if args.divisor is not None:
-        numbers["divisor"] = float(divisor) if values.kind == "float" else int(divisor)
-    p = int(args.p) if args.p and args.p in _PLAIN_POWERS else None
+        numbers["divisor"] = float(divisor) if args.values.is_floating_point else int(divisor)
+    p = int(args.p) if args.p and args.p in _MULTIPLIED_POWERS else None
     if args.p and not p:
         numbers["p"] = math.copysign(min(max(abs(args.p), 1 / MAX_POWER), MAX_POWER), args.p)
     powers = {"inner": args.inner, "outer": args.outer}
@@ -86,22 +99,15 @@ def pooling(
         if power and power.floor is not None:
             numbers[f"{name}_power_floor"] = float(power.floor)
             powers[name] = power._replace(floor=0.0)
-    empty = bits_of(reducer.empty(args.values), args.values) if reducer.picks_cell else 0
+    arithmetic = arithmetic_of(reducer, args.values, has_winners)._replace(
+        p=p, inner=powers["inner"], outer=powers["outer"], rank=args.rank
+    )
 
     sizes = window.outs
     if is_transposed:
         sizes = window.over_padded().sizes if reads_padding_cells(window) else window.sizes
     return _lowered(
-        Arithmetic(
-            reducer,
-            values,
-            empty % 2**values.bits,
-            has_winners,
-            p,
-            powers["inner"],
-            powers["outer"],
-            args.rank,
-        ),
+        arithmetic,
         window,
         pass_axes,
         (*planes, *sizes),
@@ -117,6 +123,7 @@ def pooling(
 
 @functools.lru_cache(maxsize=512)
 def numbering(op: Indices, planes: tuple[int, ...], roles: OperandTypes) -> Lowered:
+    """For turning winners into indices."""
     window, sizes = op.window, op.window.sizes
     channels = planes[-1] if window.channels_last else 1
     pass_axes = lower_axes(window, channels, has_indices=True, keeps_axes=True).axes
@@ -138,7 +145,7 @@ def numbering(op: Indices, planes: tuple[int, ...], roles: OperandTypes) -> Lowe
 
 @functools.lru_cache(maxsize=512)
 def indexing(op: Op, planes: tuple[int, ...], roles: OperandTypes) -> Lowered:
-    """For an op whose window is indexed."""
+    """For `Invert` and `Gather`, whose one axis is indexed."""
     (axis,) = op.window.axes
     pass_axis = PassAxis(
         axis.size, axis.out, 1, 1, 1, 0, 0, axis.size, "indexed", transposed=op.transposed
@@ -146,6 +153,29 @@ def indexing(op: Op, planes: tuple[int, ...], roles: OperandTypes) -> Lowered:
     channels = [plain_axis(planes[-1])] if op.window.channels_last and planes[-1] > 1 else []
     arithmetic = Arithmetic(op.reducer, format_of(torch.int32))
     return _lowered(arithmetic, op.window, (pass_axis, *channels), (*planes, *op.sizes), roles)
+
+
+def copying(view: Tensor, cells: int, target: Array) -> Problem:
+    """Copies `view`, of a buffer that holds so many `cells`, into `target` in row-major order."""
+    dims: list[tuple[int, int]] = []  # sizes and strides, merged wherever they can be
+    for size, stride in zip(view.shape, view.stride(), strict=True):
+        if dims and dims[-1][1] == size * stride:
+            dims[-1] = (dims[-1][0] * size, stride)
+        elif size > 1:
+            dims.append((size, stride))
+    numbers = [("offset", int(view.storage_offset()))]
+    for at, (size, stride) in enumerate(dims):
+        numbers += [(f"size{at}", size), (f"stride{at}", stride)]
+    return Problem(
+        Arithmetic(Reducer("copy", is_associative=False), format_of(torch.int32)),
+        target.rows,
+        (plain_axis(target.width),),
+        sources=(),
+        targets=(Operand("y", target.format, "y"),),
+        tables=(Operand("x", format_of(view.dtype), "x"),),
+        table_width=cells,
+        numbers=tuple(numbers),
+    )
 
 
 def _lowered(

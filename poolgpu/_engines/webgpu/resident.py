@@ -1,43 +1,42 @@
-"""Runs problems on tensors that stay on the device. A meta tensor stands for each of them."""
+"""Runs ops on *resident* tensors, which stay on the device between calls: each `DeviceTensor`.
+
+A meta tensor stands for each of them, so that lowerings can view and reshape it as any other.
+"""
 
 import math
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from poolgpu._engines.base import NeedsHostError
-from poolgpu._engines.webgpu import chunking, tensors, transfer
+from poolgpu._engines.webgpu import chunking, problems, transfer
 from poolgpu._engines.webgpu.device import Buffer, Job, get_device, openmp
-from poolgpu._engines.webgpu.problems import Lowered
+from poolgpu._engines.webgpu.planning import plan_for
 from poolgpu._engines.webgpu.runner import Runner
-from poolgpu._engines.webgpu.tensors import DTYPES, Order, format_of
-from poolgpu._engines.webgpu.transfer import META
+from poolgpu._engines.webgpu.tensors import DTYPES, Order, Tensors, format_of, layout, new_results
 from poolgpu._ops import overflow
 from poolgpu._ops.bags.ops import BagOp, BagSum
 from poolgpu._ops.empties import FillEmpty
 from poolgpu._ops.geometry.window import Window, whole_axis
 from poolgpu._ops.norms import Norm
-from poolgpu._ops.op import Op, Operands
+from poolgpu._ops.op import Op, Results
 from poolgpu._ops.order import MAX, MIN, OrderStatistic
-from poolgpu._ops.reducer import SUMMABLE, Reducer
+from poolgpu._ops.reducer import SUMMABLE
 from poolgpu._ops.smooth import Smooth, Variance
-from poolgpu._ops.sums import Reduce, Sum
+from poolgpu._ops.sums import Reduce
 from poolgpu._ops.tensors import bounds
 from poolgpu._platform.torch_private import plain_tensors
-from poolgpu.shaders._problem import Arithmetic, Array, Operand, Problem, plain_axis
-
-_COPY = Reducer("copy", is_associative=False)
+from poolgpu.shaders._problem import Array
 
 
 class Resident(NamedTuple):
-    """A view of dense memory. That stays on the host if it is empty or no binding holds it."""
-
     view: Tensor
+    """A meta tensor with the shape, dtype and strides of the cells in `memory`."""
     memory: Buffer | torch.UntypedStorage
+    """It has no gaps. It is the host's if the tensor is empty or too large for a binding."""
     magnitude: float
-    """No finite value in it is larger. That spares most averages the check for an overflow."""
+    """A bound on its finite values, which shows without a download that an average is safe."""
 
     def download(self) -> Tensor:
         view, memory, _ = self
@@ -46,56 +45,24 @@ class Resident(NamedTuple):
                 (storage,) = get_device().run(lambda job: job.read(memory))
             else:
                 storage = memory.clone()
-            return tensors.over(storage, view.dtype, view.shape, view.stride())
+            # Not a view, which would refuse `relu_()` under autograd.
+            return view.new_empty(0, device="cpu").set_(storage, 0, view.shape, view.stride())
 
 
 def upload(x: Tensor) -> Resident:
     """A copy of `x` in its memory format."""
-    view, device = torch.empty_like(x, device=META), get_device()
-    array = Array(format_of(x.dtype), 1, x.numel())
+    view, device = torch.empty_like(x, device="meta"), get_device()
+    nbytes = _flat_array(view).nbytes
     with openmp.checking(x.nbytes):
         magnitude = overflow.magnitude(x) if x.dtype in SUMMABLE else 256.0**x.itemsize
-    if not 0 < array.nbytes <= device.limits.binding_bytes:
-        return Resident(
-            view, torch.empty_like(view, device="cpu").copy_(x).untyped_storage(), magnitude
-        )
+    if not 0 < nbytes <= device.limits.binding_bytes:
+        copy = torch.empty_like(view, device="cpu").copy_(x)
+        return Resident(view, copy.untyped_storage(), magnitude)
 
     def fill(memory: Tensor) -> None:
         memory.view(x.dtype).as_strided(view.shape, view.stride()).copy_(x)
 
-    return Resident(
-        view, device.run(lambda job: job.keep(job.upload(array.nbytes, fill))), magnitude
-    )
-
-
-def _lies_in(view: Tensor, order: Order, array: Array) -> bool:
-    strides = transfer.layout(view.shape, order, array).strides
-    pairs = zip(view.shape, view.stride(), strides, strict=True)
-    is_laid_out = all(own == wanted for size, own, wanted in pairs if size > 1)
-    return is_laid_out and not view.storage_offset() and format_of(view.dtype) == array.format
-
-
-def _copying(view: Tensor, cells: int, target: Array) -> Problem:
-    """The problem that copies `view`, of a buffer of `cells`, into `target` in row-major order."""
-    dims: list[tuple[int, int]] = []
-    for size, stride in zip(view.shape, view.stride(), strict=True):
-        if dims and dims[-1][1] == size * stride:
-            dims[-1] = (dims[-1][0] * size, stride)
-        elif size > 1:
-            dims.append((size, stride))
-    numbers = [("offset", int(view.storage_offset()))]
-    for at, (size, stride) in enumerate(dims):
-        numbers += [(f"size{at}", size), (f"stride{at}", stride)]
-    return Problem(
-        Arithmetic(_COPY, format_of(torch.int32)),
-        target.rows,
-        (plain_axis(target.width),),
-        sources=(),
-        targets=(Operand("y", target.format, "y"),),
-        tables=(Operand("x", format_of(view.dtype), "x"),),
-        table_width=cells,
-        numbers=tuple(numbers),
-    )
+    return Resident(view, device.run(lambda job: job.keep(job.upload(nbytes, fill))), magnitude)
 
 
 def _bound(op: Op, magnitude: float) -> float:
@@ -118,11 +85,14 @@ def _bound(op: Op, magnitude: float) -> float:
 
 
 class ResidentRunner(Runner):
-    """Serves one call, and knows the memory behind each meta tensor in it."""
+    """Serves one call, and knows the memory behind each meta tensor in it.
+
+    It raises `NeedsHostError` for whatever needs the values on the host.
+    """
 
     def __init__(self) -> None:
         self._known: dict[torch.UntypedStorage, Resident] = {}
-        self._magnitude = 0.0
+        self._magnitude = 0.0  # bounds all the tensors of the call so far
 
     def add(self, resident: Resident) -> Tensor:
         self._known[resident.view.untyped_storage()] = resident
@@ -131,38 +101,32 @@ class ResidentRunner(Runner):
 
     def find(self, view: Tensor) -> Resident:
         known = self._known.get(view.untyped_storage())
-        if known is None:
+        if known is None:  # A torch op made it, and on meta tensors that computes nothing.
             raise NeedsHostError
         return known._replace(view=view)
 
-    def run(self, op: Op, *operands: Any) -> Any:
+    def run(self, op: Op, *operands: Any) -> Results:
         x = operands[0]
         is_mean = isinstance(op, BagSum) and op.is_mean and x.dtype != torch.float16
         may_overflow = is_mean or overflow.may_overflow(op, x.dtype)
         if may_overflow and not overflow.is_safe(op, self._magnitude, x.dtype):
             raise NeedsHostError
         self._magnitude = _bound(op, max(self._magnitude, abs(op.window.padding_value)))
-        return super().run(op, *operands)
-
-    def average(self, op: Sum, x: Tensor, mask: Tensor | None) -> Tensor:
-        """`run` has seen that it cannot overflow."""
-        return self._run(op, x, mask)
-
-    def check(self, op: Op, operands: Operands) -> None:
         op.check(operands, self._bounds)
+        return self.compute(op, *operands)
 
     def _bounds(self, x: Tensor) -> tuple[int, int]:
-        """They are found on the device, and only they come back."""
+        """The least and the greatest value. Shaders find them, so only two numbers come back."""
         if not x.is_meta:
             return bounds(x)
         window = Window(tuple(whole_axis(size) for size in x.shape))
-        ends = [self.run(OrderStatistic(window, reducer), x, None, None) for reducer in (MIN, MAX)]
+        ends = [self.compute(OrderStatistic(window, each), x, None, None) for each in (MIN, MAX)]
         low, high = (int(self.find(end).download()) for end in ends)
         return low, high
 
-    def attempt(self, lowered: Lowered, operands: Mapping[str, Tensor]) -> list[Tensor]:
-        problem, shape, order = lowered
-        plan = self.plan(problem)
+    def attempt(self, lowered: problems.Lowered, operands: Tensors) -> list[Tensor]:
+        problem, _, order = lowered
+        plan = plan_for(problem)
         if not plan.fits or chunking.needs_padded_copy(problem):
             raise NeedsHostError
         on_host = {name: tensor for name, tensor in operands.items() if not tensor.is_meta}
@@ -170,44 +134,53 @@ class ResidentRunner(Runner):
         def work(job: Job) -> list[Buffer]:
             buffers = transfer.upload_operands(job, problem, plan, on_host, order)
             for name in operands.keys() - on_host.keys():
-                buffers[name] = self._laid_out(job, operands[name], order, plan.arrays[name])
-            results = transfer.record(job, problem, plan, buffers)
-            arrays = [plan.arrays[target.buffer] for target in problem.targets]
-            return [
-                job.keep(self._closed_up(job, buffer, array))
-                for buffer, array in zip(results, arrays, strict=True)
-            ]
-
-        return [
-            self.add(
-                Resident(
-                    tensors.empty(shape, order, DTYPES[target.format.name], META),
-                    kept,
-                    self._magnitude,
-                )
+                buffers[name] = self._as_array(job, operands[name], order, plan.arrays[name])
+            results = zip(
+                transfer.record(job, problem, plan, buffers), problem.targets, strict=True
             )
-            for kept, target in zip(get_device().run(work), problem.targets, strict=True)
-        ]
+            return [job.keep(_without_gaps(job, y, plan.arrays[t.buffer])) for y, t in results]
 
-    def _laid_out(self, job: Job, view: Tensor, order: Order, array: Array) -> Buffer:
+        results = zip(new_results(*lowered, "meta"), get_device().run(work), strict=True)
+        return [self.add(Resident(view, buffer, self._magnitude)) for view, buffer in results]
+
+    def contiguous(self, view: Tensor) -> Tensor:
+        source, array = self._buffer(view), _flat_array(view)
+        buffer = get_device().run(lambda job: job.keep(_copy(job, view, source, array)))
+        return self.add(Resident(view.new_empty(view.shape), buffer, self._magnitude))
+
+    def _buffer(self, view: Tensor) -> Buffer:
         memory = self.find(view).memory
         if not isinstance(memory, Buffer):
             raise NeedsHostError
-        if _lies_in(view, order, array):
-            return memory
-        return self._copy(job, order.physical(view), memory, array)
+        return memory
 
-    def _closed_up(self, job: Job, buffer: Buffer, array: Array) -> Buffer:
-        """Resident tensors have no gaps between rows, so that they can be viewed in any shape."""
-        if array.rows == 1 or array.pitch == array.width:
+    def _as_array(self, job: Job, view: Tensor, order: Order, array: Array) -> Buffer:
+        """A buffer in which `view` lies as a plan wants it: its own, or else a copy."""
+        buffer, wanted = self._buffer(view), layout(view.shape, order, array)
+        strides = zip(view.shape, view.stride(), wanted.strides, strict=True)
+        has_strides = all(own == stride for size, own, stride in strides if size > 1)
+        if has_strides and not view.storage_offset() and view.dtype is wanted.dtype:
             return buffer
-        dtype = DTYPES[array.format.name]
-        rows = torch.empty(array.rows, array.pitch, dtype=dtype, device=META)[:, : array.width]
-        return self._copy(job, rows, buffer, Array(array.format, 1, rows.numel()))
+        return _copy(job, order.physical(view), buffer, array)
 
-    def _copy(self, job: Job, view: Tensor, source: Buffer, target: Array) -> Buffer:
-        problem = _copying(view, source.nbytes // view.dtype.itemsize, target)
-        plan = self.plan(problem)
-        if not plan.fits:
-            raise NeedsHostError
-        return transfer.record(job, problem, plan, {"x": source})[0]
+
+def _flat_array(view: Tensor) -> Array:
+    return Array(format_of(view.dtype), 1, view.numel())
+
+
+def _without_gaps(job: Job, buffer: Buffer, array: Array) -> Buffer:
+    """Removes the gaps that end the array's rows, so that it can be viewed in any shape."""
+    if array.rows == 1 or array.pitch == array.width:
+        return buffer
+    rows = torch.empty(array.rows, array.pitch, dtype=DTYPES[array.format.name], device="meta")
+    cells = rows[:, : array.width]
+    return _copy(job, cells, buffer, _flat_array(cells))
+
+
+def _copy(job: Job, view: Tensor, source: Buffer, target: Array) -> Buffer:
+    """Copies `view`, whose cells lie in `source`, to a new buffer in row-major order."""
+    problem = problems.copying(view, source.nbytes // view.itemsize, target)
+    plan = plan_for(problem)
+    if not plan.fits:
+        raise NeedsHostError
+    return transfer.record(job, problem, plan, {"x": source})[0]

@@ -1,7 +1,7 @@
-"""How tensors map to a problem's arrays."""
+"""How tensors lie in the arrays that shaders read and write."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
@@ -10,11 +10,14 @@ from torch import Tensor
 from poolgpu._engines.webgpu.device import host
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.tensors import result_strides
-from poolgpu.shaders._problem import FORMATS, Format
+from poolgpu.shaders._problem import FORMATS, Array, Format, Problem
+
+Tensors = Mapping[str, Tensor]
+"""A problem's operands, each under the name of its buffer."""
 
 DTYPES: dict[str, torch.dtype] = {
     **{name: getattr(torch, name) for name in FORMATS if hasattr(torch, name)},
-    # Partial results only pass through the host, so any type of their width holds them.
+    # The host only stores partial results, so any dtype of their width holds them.
     **{"carry32": torch.int32, "carry64": torch.int64, "carry128": torch.complex128},
 }
 
@@ -26,14 +29,14 @@ def format_of(dtype: torch.dtype) -> Format:
 
 
 def halves_of(name: str, carry: Format) -> dict[str, Format]:
-    """The operands in which partial results pass through the host. No dtype has 256 bits."""
+    """The operands that hold partial results on the host: two, if no dtype is wide enough."""
     if carry.bits <= 128:
         return {name: carry}
     return dict.fromkeys((name, f"{name}_high"), FORMATS["carry128"])
 
 
 class Order(NamedTuple):
-    """The order in memory of a tensor whose last `rank` dimensions are pooled."""
+    """The memory format of a tensor whose last `rank` dimensions are pooled."""
 
     rank: int
     channels_last: bool = False
@@ -43,7 +46,7 @@ class Order(NamedTuple):
         return cls(len(window.axes), window.channels_last)
 
     def physical(self, tensor: Tensor) -> Tensor:
-        """A view with the dimensions in this order."""
+        """A view whose dimensions are in the order of this format, outermost first."""
         return tensor.movedim(-self.rank - 1, -1) if self.channels_last else tensor
 
 
@@ -55,15 +58,40 @@ def dense_strides(shape: tuple[int, ...], order: Order) -> tuple[int, ...]:
     return tuple(result_strides(shape, *order))
 
 
-def over(
-    storage: torch.UntypedStorage, dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int]
-) -> Tensor:
-    """A tensor over `storage` that is no view, since a view refuses `relu_()` after autograd."""
-    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
-
-
-def empty(shape: tuple[int, ...], order: Order, dtype: torch.dtype, device: torch.device) -> Tensor:
+def new_results(
+    problem: Problem, shape: tuple[int, ...], order: Order, device: str = "cpu"
+) -> list[Tensor]:
+    """A dense tensor without values for each of the problem's targets."""
     strides = dense_strides(shape, order)
-    if device.type == "cpu":
-        return host.empty(shape, strides, dtype)
-    return torch.empty_strided(shape, strides, dtype=dtype, device=device)
+    return [host.empty(shape, strides, DTYPES[t.format.name], device) for t in problem.targets]
+
+
+class Layout(NamedTuple):
+    """Where a tensor's cells lie in an array, whose rows may end in gaps."""
+
+    dtype: torch.dtype
+    strides: tuple[int, ...]
+    has_gaps: bool
+
+    def view(self, memory: Tensor, shape: torch.Size) -> Tensor:
+        """The cells in `memory`, a uint8 tensor over the array."""
+        return memory.view(self.dtype).as_strided(shape, self.strides)
+
+    def allows_memmove(self, tensor: Tensor) -> bool:
+        """Whether `tensor` is small, and its memory on the host is the array, byte for byte."""
+        return (
+            not self.has_gaps
+            and tensor.nbytes <= host.MEMMOVE_BYTES
+            and tensor.stride() == self.strides
+            and tensor.dtype is self.dtype
+            and tensor.is_cpu
+            and tensor.data_ptr() != 0
+            and not tensor.is_neg()
+        )
+
+
+@functools.lru_cache(maxsize=1024)
+def layout(shape: tuple[int, ...], order: Order, array: Array) -> Layout:
+    dense = dense_strides(shape, order)
+    strides = tuple(s if s < array.width else s // array.width * array.pitch for s in dense)
+    return Layout(DTYPES[array.format.name], strides, array.pitch != array.width)

@@ -1,75 +1,107 @@
-"""Runs one plan on the device: operands in, passes, results out."""
+"""Runs one plan on the device: copies the operands in, records the passes, copies the results out.
+
+Where copies go through staging buffers, a large batch goes in *parts*, so that one part travels
+while another is pooled.
+"""
 
 import functools
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from poolgpu._engines.webgpu import tensors
-from poolgpu._engines.webgpu.device import Buffer, Job, host
-from poolgpu._engines.webgpu.device.host import Copier
-from poolgpu._engines.webgpu.tensors import DTYPES, Order
+from poolgpu._engines.webgpu.device import Buffer, Job, get_device
+from poolgpu._engines.webgpu.planning import plan_for
+from poolgpu._engines.webgpu.tensors import FLAT, Layout, Order, Tensors, layout, new_results
 from poolgpu.shaders._planner import Plan
-from poolgpu.shaders._problem import Array, Problem
+from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._render import render
 
-CPU, META = torch.device("cpu"), torch.device("meta")
+PART_BYTES = 16 << 20
+"""What a part moves in and out: enough to dwarf the cost of a submission."""
 
 
-class Layout(NamedTuple):
-    """How a tensor lies in an array."""
+class Part(NamedTuple):
+    problem: Problem
+    plan: Plan
+    planes: tuple[slice, ...] = ()
+    """The index that picks this part from the batch. It is empty for the whole batch."""
 
-    dtype: torch.dtype
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    dense_strides: tuple[int, ...]
-    """The strides that it would have without the gaps that end the array's rows."""
-    dense_bytes: int
-    nbytes: int
-
-    def over(self, memory: Tensor) -> Tensor:
-        return memory.view(self.dtype).as_strided(self.shape, self.strides)
-
-    def is_plain(self, tensor: Tensor) -> bool:
-        """Whether the tensor's memory holds just the array's bytes."""
-        return (
-            self.nbytes == self.dense_bytes
-            and tensor.stride() == self.strides
-            and tensor.dtype is self.dtype
-            and tensor.is_cpu
-            and tensor.data_ptr() != 0
-            and not tensor.is_neg()
-        )
+    def of(self, tensor: Tensor) -> Tensor:
+        return tensor[self.planes] if self.planes else tensor
 
 
-@functools.lru_cache(maxsize=1024)
-def layout(shape: tuple[int, ...], order: Order, array: Array) -> Layout:
-    dtype, dense = DTYPES[array.format.name], tensors.dense_strides(shape, order)
-    strides = tuple(s if s < array.width else s // array.width * array.pitch for s in dense)
-    dense_bytes = array.rows * array.width * dtype.itemsize
-    return Layout(dtype, shape, strides, dense, dense_bytes, array.nbytes)
+def parts(problem: Problem, plan: Plan, shape: tuple[int, ...], order: Order) -> list[Part]:
+    """The parts in which to send a problem whose results have that `shape`."""
+    is_batch = problem.outer > 1 and order.rank and not problem.tables
+    count = 0
+    if is_batch and not get_device().shares_memory:
+        count = sum(array.nbytes for array in problem.arrays.values()) // PART_BYTES
+    if count < 2:
+        return [Part(problem, plan)]
+    dim, extent = next((dim, extent) for dim, extent in enumerate(shape) if extent > 1)
+    count, found = min(count, extent), []
+    for at in range(count):
+        start, stop = extent * at // count, extent * (at + 1) // count
+        outer = problem.outer // extent * (stop - start)
+        part = problem._replace(outer=outer, planes=outer)
+        found.append(Part(part, plan_for(part), (*[slice(None)] * dim, slice(start, stop))))
+    return found
+
+
+def round_trip(
+    problem: Problem, plan: Plan, operands: Tensors, shape: tuple[int, ...], order: Order
+) -> list[Tensor]:
+    """The problem's targets, as new tensors of that `shape` and `order` on the CPU."""
+
+    def work(job: Job) -> list[Tensor]:
+        results = new_results(problem, shape, order)
+        arriving: list[tuple[Buffer, Tensor, Layout]] = []
+        for part in parts(problem, plan, shape, order):
+            own = {name: part.of(tensor) for name, tensor in operands.items()}
+            uploaded = upload_operands(job, part.problem, part.plan, own, order)
+            buffers = record(job, part.problem, part.plan, uploaded)
+            job.submit(*buffers)
+            for result in arriving:  # The part before this one.
+                _download(job, *result)
+            places = zip(buffers, map(part.of, results), problem.targets, strict=True)
+            arriving = [
+                (buffer, place, layout(place.shape, order, part.plan.arrays[target.buffer]))
+                for buffer, place, target in places
+            ]
+        for result in arriving:
+            _download(job, *result)
+        return results
+
+    return get_device().run(work)
 
 
 def upload_operands(
-    job: Job, problem: Problem, plan: Plan, operands: Mapping[str, Tensor], order: Order
+    job: Job, problem: Problem, plan: Plan, operands: Tensors, order: Order
 ) -> dict[str, Buffer]:
-    """One copy for each, which also takes care of any strides, broadcasting and mask dtype."""
+    """One copy of each, which also resolves any strides, broadcasting and mask dtype."""
     tables, buffers = [table.buffer for table in problem.tables], {}
     for name, tensor in operands.items():
-        form = layout(tensor.shape, tensors.FLAT if name in tables else order, plan.arrays[name])
-        buffers[name] = job.upload(form.nbytes, _source(tensor, form))
+        form = layout(tensor.shape, FLAT if name in tables else order, plan.arrays[name])
+        buffers[name] = _upload(job, plan.nbytes[name], tensor, form)
     return buffers
 
 
-def _source(tensor: Tensor, form: Layout) -> Copier:
-    return tensor if form.is_plain(tensor) else lambda memory: form.over(memory).copy_(tensor)
+def _upload(job: Job, nbytes: int, tensor: Tensor, form: Layout) -> Buffer:
+    if form.allows_memmove(tensor):
+        return job.upload(nbytes, tensor)
+    return job.upload(nbytes, lambda memory: form.view(memory, tensor.shape).copy_(tensor))
+
+
+def _download(job: Job, buffer: Buffer, place: Tensor, form: Layout) -> None:
+    if form.allows_memmove(place):
+        return job.drain(buffer, place)
+    return job.drain(buffer, lambda memory: place.copy_(form.view(memory, place.shape)))
 
 
 def record(job: Job, problem: Problem, plan: Plan, buffers: dict[str, Buffer]) -> list[Buffer]:
-    """Add the plan's passes to `job`, given its operands' buffers. Returns the targets' buffers."""
+    """Adds the plan's passes to `job`, given its operands' buffers. Returns its targets' ones."""
     for target in problem.targets:
         buffers[target.buffer] = job.result(plan.nbytes[target.buffer])
     for name, make in plan.constants:
@@ -77,25 +109,13 @@ def record(job: Job, problem: Problem, plan: Plan, buffers: dict[str, Buffer]) -
     for name, nbytes in plan.nbytes.items():
         if name not in buffers:
             buffers[name] = job.scratch(nbytes)
-    for step in plan.passes:
-        for name in step.clears:
+    for each in plan.passes:
+        for name in each.clears:
             job.clear(buffers[name])
-        bound = [buffers[name] for name in step.buffers]
-        job.dispatch(render(step.shader), bound, step.uniforms, step.groups, step.work)
+        bound = [buffers[name] for name in each.buffers]
+        job.dispatch(render(each.shader), bound, each.uniforms, each.groups, each.work)
     return [buffers[target.buffer] for target in problem.targets]
 
 
 def _write(values: np.ndarray, memory: Tensor) -> None:
     memory[: values.nbytes].copy_(torch.from_numpy(values.ravel().view(np.uint8)))
-
-
-def download(job: Job, buffer: Buffer, place: Tensor, form: Layout) -> None:
-    is_plain = form.is_plain(place)
-    job.drain(buffer, place if is_plain else lambda memory: place.copy_(form.over(memory)))
-
-
-def receive(job: Job, buffer: Buffer, form: Layout) -> Tensor:
-    """A copy of the buffer, as a dense tensor."""
-    result = host.empty(form.shape, form.dense_strides, form.dtype)
-    download(job, buffer, result, form)
-    return result

@@ -1,42 +1,39 @@
-"""Runs a problem in pieces. The host only cuts operands and copies results into place."""
+"""Runs a problem that is too large for the adapter in *pieces*, which are smaller problems.
+
+The host only cuts the operands and copies the results into place.
+"""
 
 import functools
-from typing import Protocol
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from poolgpu._engines.webgpu.chunking.indexed import fill_indexed
-from poolgpu._engines.webgpu.chunking.one_window import Operands, fill_one_window
+from poolgpu._engines.webgpu.chunking.one_window import fill_one_window
 from poolgpu._engines.webgpu.chunking.pieces import Piece, cut_up
 from poolgpu._engines.webgpu.device import get_device
-from poolgpu._engines.webgpu.tensors import FLAT, Order
+from poolgpu._engines.webgpu.planning import plan_for
+from poolgpu._engines.webgpu.tensors import FLAT, Order, Tensors
 from poolgpu._ops import padding
 from poolgpu.shaders._planner import Plan
 from poolgpu.shaders._problem import Problem
 
-
-class Executor(Protocol):
-    has_data: bool
-    """Whether operands and results can be read, which tables always can."""
-
-    def plan(self, problem: Problem) -> Plan: ...
-
-    def execute(
-        self, problem: Problem, plan: Plan, operands: Operands, shape: tuple[int, ...], order: Order
-    ) -> list[Tensor]: ...
+Execute = Callable[[Problem, Plan, Tensors, tuple[int, ...], Order], list[Tensor]]
+"""`Runner.execute`."""
 
 
 def needs_padded_copy(problem: Problem) -> bool:
-    """Whether the host must apply constant padding itself.
+    """Whether the host must apply constant padding itself, as it does for each piece.
 
-    A later pass takes a row of padding for a whole window of it along the earlier-pooled axes.
-    That is wrong for a window that `ceil_mode` lets overhang the padding.
+    Where axes are pooled one after another, a later pass assumes that a padding cell stands for a
+    full window of padding along the axes already pooled. That adds too much to a sum if `ceil_mode`
+    lets the window overhang the padding.
     """
     if problem.padding_mode != "constant" or not problem.is_padded:
         return False
     reducer, value = problem.reducer, dict(problem.numbers).get("padding")
-    if reducer.sorts:  # It may count a mask's cells in passes.
+    if reducer.sorts:  # With a mask, it counts the kept cells by a sum.
         adds_up = len(problem.sources) > 1
     else:
         adds_up = reducer.is_associative and not (
@@ -48,68 +45,53 @@ def needs_padded_copy(problem: Problem) -> bool:
 
 
 def run(
-    executor: Executor, problem: Problem, operands: Operands, results: list[Tensor], order: Order
+    execute: Execute, problem: Problem, operands: Tensors, results: list[Tensor], order: Order
 ) -> None:
-    """FillEmpty `results`, which lie densely in `order`."""
-    shaped = {
-        **{
-            o.buffer: order.physical(operands[o.buffer]).reshape(problem.source_shape)
-            for o in problem.sources
-        },
-        **{
-            o.buffer: order.physical(operands[o.buffer]).reshape(problem.target_shape)
-            for o in problem.sides
-        },
-        **{
-            o.buffer: operands[o.buffer].reshape(problem.planes, problem.channels, -1)
-            for o in problem.tables
-        },
-    }
+    """Fills `results`, which lie densely in `order`."""
+    shapes = {o.buffer: problem.source_shape for o in problem.sources}
+    shapes |= {o.buffer: problem.target_shape for o in problem.sides}
+    shaped = {name: order.physical(operands[name]).reshape(shape) for name, shape in shapes.items()}
+    for table in problem.tables:
+        shaped[table.buffer] = operands[table.buffer].reshape(problem.planes, problem.channels, -1)
     views = [order.physical(result).view(problem.target_shape) for result in results]
     if problem.reducer.name == "weighted" and problem.padding_mode == "constant":
         # Constant padding adds nothing here, and no cell value could stand for it in a copy.
         axes = tuple(axis._replace(low=0, high=axis.size) for axis in problem.axes)
         problem = problem._replace(axes=axes, padding_mode=None)
-    fill = functools.partial(_fill, executor)
     if problem.axes[0].kind == "indexed":
-        binding_bytes = get_device().limits.binding_bytes
-        fill_indexed(fill, problem, shaped, views, binding_bytes, executor.has_data)
+        fill_indexed(functools.partial(_fill, execute), problem, shaped, views)
     else:
-        fill(problem, shaped, views)
+        _fill(execute, problem, shaped, views)
 
 
-def _fill(executor: Executor, problem: Problem, operands: Operands, results: list[Tensor]) -> None:
+def _fill(execute: Execute, problem: Problem, operands: Tensors, results: list[Tensor]) -> None:
     starts = {}
     for at, axis in enumerate(problem.axes):
         if axis.kind == "listed":
             own = operands["starts"].flatten(0, 1).narrow(1, axis.skip, axis.out)
             starts[at] = (own.amin(0).tolist(), own.amax(0).tolist())
-    binding_bytes = get_device().limits.binding_bytes
-    for piece in cut_up(problem, starts, binding_bytes, executor.plan):
+    for piece in cut_up(problem, starts, get_device().limits.binding_bytes, plan_for):
         box = tuple(slice(extent.start, extent.stop) for extent in piece.targets)
         own_operands = _cut(problem, piece, operands, box)
         places = [result[box] for result in results]
-        plan = executor.plan(piece.problem)
+        plan = plan_for(piece.problem)
         if plan.fits:
-            parts = executor.execute(
-                piece.problem, plan, own_operands, piece.problem.target_shape, FLAT
-            )
-            # Popped, so that each part is freed before the next piece is made.
+            made = execute(piece.problem, plan, own_operands, piece.problem.target_shape, FLAT)
+            # Popped, so that each is freed before the next piece is made.
             for place in reversed(places):
-                place.copy_(parts.pop())
+                place.copy_(made.pop())
         else:
-            fill = functools.partial(_fill, executor)
-            fill_one_window(
-                fill, piece.problem, own_operands, places, binding_bytes, executor.has_data
-            )
+            fill_one_window(functools.partial(_fill, execute), piece.problem, own_operands, places)
 
 
 def _cut(
-    problem: Problem, piece: Piece, operands: Operands, box: tuple[slice, ...]
+    problem: Problem, piece: Piece, operands: Tensors, box: tuple[slice, ...]
 ) -> dict[str, Tensor]:
+    """The operands of the piece, whose targets are that `box` of the problem's."""
     own = {side.buffer: operands[side.buffer][box] for side in problem.sides}
     for source in problem.sources:
         tensor = operands[source.buffer]
+        # Constant padding is a real cell, so a mask gets 1. A tangent, `a`, gets 0.
         fill = problem.padding_value if source.name == "x" else int(source.name != "a")
         # Ranges that lie inside go first: they cost no copy, and leave less for the others.
         for dim, cells in sorted(

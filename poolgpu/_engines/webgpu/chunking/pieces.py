@@ -13,8 +13,9 @@ from poolgpu.shaders._problem import PassAxis, Problem, plain_axis
 _MAX_LONE_WINDOWS = 4096
 """How many results a plane may have if its windows are too large to share a piece."""
 
-Starts = Mapping[int, tuple[Sequence[int], Sequence[int]]]
-"""For each listed axis, each window's least and greatest start among the planes."""
+StartBounds = tuple[Sequence[int], Sequence[int]]
+"""Along a listed axis: each window's least start among the planes, and its greatest."""
+Starts = Mapping[int, StartBounds]
 Planned = Callable[[Problem], Plan]
 
 
@@ -27,24 +28,20 @@ class Piece(NamedTuple):
     targets: tuple[range, ...]
 
 
-def _cells(
-    axis: PassAxis, windows: range, starts: tuple[Sequence[int], Sequence[int]] | None
-) -> range:
+def _cells(axis: PassAxis, windows: range, starts: StartBounds | None) -> range:
     """The cells that `windows` reach."""
     first, last = windows[0], windows[-1]
     if starts:
         return range(starts[0][first], starts[1][last] + axis.kernel)
     low = max(axis.low, axis.start(first))
     high = axis.start(last) + (axis.taps(last).stop - 1) * axis.dilation + 1
-    if len(windows) > 1:
-        high = min(axis.high, axis.start(last) + axis.span) if axis.kind == "sliding" else high
+    if len(windows) > 1 and axis.kind == "sliding":
+        high = min(axis.high, axis.start(last) + axis.span)
     low = min(low, axis.high - 1)
     return range(low, max(high, low + 1))
 
 
-def _windows(
-    axis: PassAxis, cells: range, starts: tuple[Sequence[int], Sequence[int]] | None
-) -> range:
+def _windows(axis: PassAxis, cells: range, starts: StartBounds | None) -> range:
     """The windows that reach `cells`."""
     if starts:
         low = bisect.bisect_right(starts[1], cells[0] - axis.kernel)
@@ -59,7 +56,7 @@ def _windows(
     return range(low, max(min(high, axis.out), low + 1))
 
 
-def narrowed(problem: Problem, targets: tuple[range, ...], starts: Starts) -> Piece:
+def _narrowed(problem: Problem, targets: tuple[range, ...], starts: Starts) -> Piece:
     """The piece that makes `targets`. Padding that has a mode becomes part of its source."""
     axes, sources, listed = [], [targets[0]], 0
     for at, (axis, written) in enumerate(zip(problem.axes, targets[1:], strict=True)):
@@ -96,11 +93,14 @@ def _halves(targets: tuple[range, ...], dim: int) -> list[tuple[range, ...]]:
 
 
 def _best_cut(problem: Problem, piece: Piece, starts: Starts, must_cut: bool) -> int | None:
-    """The first dimension whose halves share little, or if need be that where they share least."""
+    """The first dimension along which half the targets need at most 3/4 of the sources.
+
+    If there is none and the piece `must_cut`, the dimension along which they need the least.
+    """
     kept = {}
     for dim, extent in enumerate(piece.targets):
         if len(extent) > 1 and (dim == 0 or problem.axes[dim - 1].kind != "indexed"):
-            half = narrowed(problem, _halves(piece.targets, dim)[1], starts)
+            half = _narrowed(problem, _halves(piece.targets, dim)[1], starts)
             kept[dim] = len(half.sources[dim]) / len(piece.sources[dim])
             if kept[dim] <= 0.75:
                 return dim
@@ -135,7 +135,7 @@ def cut_up(problem: Problem, starts: Starts, binding_bytes: int, plan: Planned) 
     _check_extent(problem, binding_bytes, plan)
     pending = [tuple(range(extent) for extent in problem.target_shape)]
     while pending:
-        piece = narrowed(problem, pending.pop(), starts)
+        piece = _narrowed(problem, pending.pop(), starts)
         own = plan(piece.problem)
         dim = None if own.fits and own.is_lean else _best_cut(problem, piece, starts, not own.fits)
         if dim is None:

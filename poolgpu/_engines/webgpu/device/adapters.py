@@ -2,10 +2,11 @@
 
 import functools
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from poolgpu._engines.webgpu.device import process, room
+from poolgpu._engines.webgpu.device.block import Handle
 from poolgpu._engines.webgpu.device.drivers import install_command
 from poolgpu._errors import ArgumentError, DeviceError, UnavailableError
 
@@ -31,6 +32,10 @@ class AdapterInfo(NamedTuple):
         return f"{self.name} [{details}]"
 
 
+# Users pickle it, and a pickle names the module. `_moved.py` keeps this name working for good.
+AdapterInfo.__module__ = "poolgpu._webgpu.device.adapters"
+
+
 def list_adapters() -> list[AdapterInfo]:
     """Every adapter that can run compute shaders, best first. It opens no device."""
     process.claim()
@@ -47,16 +52,17 @@ def planned_adapter() -> AdapterInfo | None:
     return choose(adapters, os.environ) if adapters else None
 
 
-def chosen_adapter() -> tuple[AdapterInfo, Any]:
+def chosen_adapter() -> tuple[AdapterInfo, Handle]:
     """The adapter that the environment asks for, and its native handle."""
     info = choose(list_adapters(), os.environ)
     return info, _handles()[info]
 
 
-def rank(found: Sequence[AdapterInfo]) -> list[tuple[AdapterInfo, int]]:
-    """Number the adapters from best to worst, each with its place in `found`."""
-    order = sorted(range(len(found)), key=lambda place: _tier(found[place]))
-    return [(found[place]._replace(number=n), place) for n, place in enumerate(order)]
+def rank(found: Iterable[tuple[Sequence[str], Handle]]) -> dict[AdapterInfo, Handle]:
+    """Numbers what `instance.find_adapters` found, from best to worst."""
+    adapters = [(AdapterInfo(0, *description), handle) for description, handle in found]
+    adapters.sort(key=lambda pair: _tier(pair[0]))
+    return {info._replace(number=n): handle for n, (info, handle) in enumerate(adapters)}
 
 
 def choose(adapters: Sequence[AdapterInfo], environ: Mapping[str, str]) -> AdapterInfo:
@@ -78,6 +84,7 @@ def choose(adapters: Sequence[AdapterInfo], environ: Mapping[str, str]) -> Adapt
 
 
 def _tier(adapter: AdapterInfo) -> tuple[bool, bool, int, int]:
+    """Adapters of one tier are equally good, and a lower tier is better."""
     return (
         adapter.kind == "software",
         adapter.backend == "OpenGL",
@@ -93,13 +100,11 @@ def _matches(adapter: AdapterInfo, wanted: str) -> bool:
 
 
 @functools.cache
-def _handles() -> dict[AdapterInfo, Any]:
+def _handles() -> dict[AdapterInfo, Handle]:
     room.require_for_drivers()
     try:
         from poolgpu._engines.webgpu.device import instance
 
-        found = instance.find_adapters()
+        return rank(instance.find_adapters())
     except (ImportError, OSError, RuntimeError) as error:
         raise DeviceError(f"wgpu cannot load the drivers: {error}") from error
-    ranked = rank([AdapterInfo(0, *description) for description, _ in found])
-    return {info: found[place][1] for info, place in ranked}

@@ -1,7 +1,10 @@
-"""A native buffer, as the pool and the driver see it."""
+"""A *block* is one of the driver's buffers. The pool keeps them, and a `Buffer` lies in one."""
 
 import enum
-from typing import Any
+from typing import NewType, Protocol
+
+Handle = NewType("Handle", object)
+"""A pointer to one of wgpu's objects."""
 
 
 class Kind(enum.IntEnum):
@@ -23,14 +26,24 @@ HOST_WRITES = (Kind.UPLOAD, Kind.STAGE_IN)
 STAGING = (Kind.STAGE_IN, Kind.STAGE_OUT)
 
 
+class Allocator(Protocol):
+    """The `Gpu`, as far as blocks and the pool know it."""
+
+    lost: str | None
+
+    def allocate(self, kind: Kind, capacity: int) -> "Block": ...
+
+    def free(self, block: "Block") -> None: ...
+
+
 class Block:
-    """One native buffer. Only an explicit call frees it, so a forked child never does."""
+    """Only an explicit call frees it, so a forked child never does."""
 
     __slots__ = ("address", "capacity", "gpu", "handle", "kind", "mapped")
 
-    def __init__(self, gpu: Any, handle: Any, kind: Kind, capacity: int) -> None:
+    def __init__(self, gpu: Allocator, handle: Handle, kind: Kind, capacity: int) -> None:
         self.gpu = gpu
-        self.handle = handle
+        self.handle: Handle | None = handle
         self.kind = kind
         self.capacity = capacity
         self.address: int | None = None

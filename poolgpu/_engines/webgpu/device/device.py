@@ -1,13 +1,12 @@
 """The process's one device: it runs jobs, and recovers from their failures."""
 
-from __future__ import annotations
-
 import gc
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from poolgpu._engines.webgpu.device import process
 from poolgpu._engines.webgpu.device.adapters import AdapterInfo, chosen_adapter
+from poolgpu._engines.webgpu.device.block import Handle
 from poolgpu._engines.webgpu.device.faults import DeviceLostError, OutOfMemoryError
 from poolgpu._engines.webgpu.device.job import Job
 from poolgpu._engines.webgpu.device.pool import Pool
@@ -18,7 +17,7 @@ T = TypeVar("T")
 class Device:
     """An adapter in use. It stays the same object when a lost device is opened anew."""
 
-    def __init__(self, info: AdapterInfo, adapter: Any) -> None:
+    def __init__(self, info: AdapterInfo, adapter: Handle) -> None:
         self.info = info
         self.pool = Pool()
         self.poison = False
@@ -26,9 +25,8 @@ class Device:
         self.timings: list[float] | None = None
         """A list, if set, that gets each job's seconds from submit to done."""
         self._adapter = adapter
-        self._depth = 0
-        self._dirty = False
-        self._earlier_compiles = 0
+        self._depth = 0  # Jobs nest if a signal handler or a debugger calls poolgpu during one.
+        self._needs_recovery = False
         self._open()
         self.limits = self._gpu.limits
         self.shares_memory = self._gpu.shares_memory
@@ -36,8 +34,8 @@ class Device:
 
     @property
     def compiles(self) -> int:
-        """How many pipelines have been compiled so far."""
-        return self._earlier_compiles + self._programs.compiles
+        """How many pipelines have been compiled since the device was last opened."""
+        return self._programs.compiles
 
     @property
     def refused(self) -> frozenset[tuple[str, str]]:
@@ -54,9 +52,8 @@ class Device:
                 return self._attempt(work)
             except (OutOfMemoryError, DeviceLostError):
                 pass
-            if self.pool.has_loans:
-                gc.collect()  # Kept buffers that only a reference cycle holds make room too.
-            self._dirty = True
+            gc.collect()  # This frees the kept buffers that only a reference cycle holds.
+            self._needs_recovery = True
             try:
                 return self._attempt(work)
             except (OutOfMemoryError, DeviceLostError) as error:
@@ -65,10 +62,12 @@ class Device:
     def _attempt(self, work: Callable[[Job], T]) -> T:
         depth = self._depth
         if not depth:
-            if self._dirty:
+            if self._needs_recovery:
                 self._recover()
             if self._gpu.lost is not None:
-                self._reopen()
+                # The lost device is never released: kept buffers still hold its handles.
+                self.pool.recover()
+                self._open()
         job = Job(self._gpu, self.pool, self._programs, self.limits, self.poison)
         try:
             self._depth = depth + 1
@@ -78,7 +77,7 @@ class Device:
             if not depth:
                 self._programs.trim()
         except BaseException:
-            self._dirty = True  # If a second Ctrl-C stops the cleaning, the next job does it.
+            self._needs_recovery = True  # for the next job, if a second Ctrl-C comes now
             job.close()
             if not depth:
                 self._recover()
@@ -93,14 +92,7 @@ class Device:
         self._gpu.settle()
         self.pool.recover()
         self._gpu.settle()
-        self._dirty = False
-
-    def _reopen(self) -> None:
-        # The lost device is never released: kept buffers still hold its handles.
-        compiles = self.compiles
-        self.pool.recover()
-        self._open()
-        self._earlier_compiles = compiles
+        self._needs_recovery = False
 
     def _open(self) -> None:
         # These import wgpu, which takes half a second.

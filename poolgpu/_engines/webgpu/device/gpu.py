@@ -7,18 +7,19 @@ wgpu aborts the process on any error in a submit, a poll or a request for a mapp
 reports other errors to a callback, so `check` runs before each of those three.
 """
 
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import TracebackType
-from typing import Any
+from typing import Literal
 
 from wgpu.backends.wgpu_native import ffi, lib
 
 from poolgpu._engines.webgpu.device import host, instance, software
 from poolgpu._engines.webgpu.device.adapters import AdapterInfo
-from poolgpu._engines.webgpu.device.block import HOST_WRITES, Block, Kind
-from poolgpu._engines.webgpu.device.cores import CORES
+from poolgpu._engines.webgpu.device.block import HOST_WRITES, Block, Handle, Kind
 from poolgpu._engines.webgpu.device.faults import DeviceLostError, OutOfMemoryError
+from poolgpu._engines.webgpu.device.instance import StringView
 from poolgpu._errors import DeviceError, UnavailableError
 from poolgpu.shaders._limits import Limits
 
@@ -37,15 +38,21 @@ _DISCARD_BYTES = 64 << 10
 _SOFTWARE_BINDING_BYTES = 128 << 20
 _HARDWARE_BINDING_BYTES = 256 << 20
 
+Command = (
+    tuple[Literal["dispatch"], Handle, Handle, tuple[int, int, int]]  # pipeline, bind group, grid
+    | tuple[Literal["copy"], Block, Block, int]  # source, target, bytes
+    | tuple[Literal["clear"], Block, int]
+)
+
 
 class Gpu:
     """Buffers, submissions and waits. The caller holds the process's lock."""
 
-    def __init__(self, info: AdapterInfo, adapter: Any) -> None:
+    def __init__(self, info: AdapterInfo, adapter: Handle) -> None:
         self.lost: str | None = None
         self._error: DeviceError | None = None
         self._interrupt: BaseException | None = None
-        self._callbacks: list[Any] = []
+        self._callbacks: list[Handle] = []  # cffi frees a callback that nothing holds
 
         def has(feature: int) -> bool:
             return bool(lib.wgpuAdapterHasFeature(adapter, feature))
@@ -74,18 +81,15 @@ class Gpu:
             software.require_room(0)  # wgpu makes buffers of its own.
         self.handle = self._open(info, adapter, features + [mappable] * self.shares_memory, native)
         self._queue = lib.wgpuDeviceGetQueue(self.handle)
-        self._on_map = ffi.new(
-            "WGPUBufferMapCallbackInfo *",
-            {
-                "mode": lib.WGPUCallbackMode_AllowProcessEvents,
-                "callback": self._callback("WGPUBufferMapCallback", self._mapped),
-            },
-        )
+        mode = lib.WGPUCallbackMode_AllowProcessEvents
+        self._on_map = self._callback("BufferMap", self._mapped, mode=mode)
 
-    def _open(self, info: AdapterInfo, adapter: Any, features: list[int], limits: Any) -> Any:
+    def _open(
+        self, info: AdapterInfo, adapter: Handle, features: list[int], limits: object
+    ) -> Handle:
         answers = []
 
-        def opened(_status: int, device: Any, message: Any, *_: Any) -> None:
+        def opened(_status: int, device: Handle, message: StringView, *_: object) -> None:
             answers.append((device, instance.text(message)))
 
         wanted = ffi.new("WGPUFeatureName[]", features)
@@ -94,41 +98,32 @@ class Gpu:
             "requiredFeatureCount": len(features),
             "requiredFeatures": wanted,
             "requiredLimits": limits,
-            "deviceLostCallbackInfo": {
-                "mode": spontaneous,
-                "callback": self._callback("WGPUDeviceLostCallback", self._lost),
-            },
-            "uncapturedErrorCallbackInfo": {
-                "callback": self._callback("WGPUUncapturedErrorCallback", self._failed)
-            },
+            "deviceLostCallbackInfo": self._callback("DeviceLost", self._lost, mode=spontaneous),
+            "uncapturedErrorCallbackInfo": self._callback("UncapturedError", self._failed),
         }
-        with instance.quiet(), CORES.watching():
-            lib.wgpuAdapterRequestDevice(
-                adapter,
-                ffi.new("WGPUDeviceDescriptor *", descriptor),
-                {
-                    "mode": spontaneous,
-                    "callback": self._callback("WGPURequestDeviceCallback", opened),
-                },
-            )
+        on_open = self._callback("RequestDevice", opened, mode=spontaneous)
+        with instance.quiet():
+            lib.wgpuAdapterRequestDevice(adapter, [descriptor], on_open)
         self.check()
         device, message = answers[0]
         if not device:
             raise UnavailableError(f"cannot open the adapter {info}: {message}")
         return device
 
-    def _callback(self, signature: str, function: Any) -> Any:
-        self._callbacks.append(ffi.callback(signature, function, onerror=self._interrupted))
-        return self._callbacks[-1]
+    def _callback(self, event: str, function: Callable[..., None], **fields: int) -> object:
+        """The `WGPU<event>CallbackInfo` that has wgpu call `function`."""
+        callback = ffi.callback(f"WGPU{event}Callback", function, onerror=self._interrupted)
+        self._callbacks.append(callback)
+        return ffi.new(f"WGPU{event}CallbackInfo *", {"callback": callback, **fields})[0]
 
     def _interrupted(self, _: type, error: BaseException, _trace: TracebackType | None) -> None:
         # Ctrl-C during a wait is raised in the first Python code to run, which is a callback.
         self._interrupt = error
 
-    def _lost(self, _device: Any, _reason: int, message: Any, *_: Any) -> None:
+    def _lost(self, _device: Handle, _reason: int, message: StringView, *_: object) -> None:
         self.lost = instance.text(message)
 
-    def _failed(self, _device: Any, kind: int, message: Any, *_: Any) -> None:
+    def _failed(self, _device: Handle, kind: int, message: StringView, *_: object) -> None:
         text = instance.text(message).strip()
         # wgpu reports a lost device, and most lack of memory, as validation errors: only the text
         # tells. Its callback for a lost device comes with a poll, which such a device must not get.
@@ -141,7 +136,7 @@ class Gpu:
         else:
             self._error = DeviceError(text)
 
-    def _mapped(self, status: int, message: Any, _first: Any, _second: Any) -> None:
+    def _mapped(self, status: int, message: StringView, *_: object) -> None:
         if status != lib.WGPUMapAsyncStatus_Success and self._error is None:
             self._error = DeviceError(f"cannot map a buffer: {instance.text(message)}")
 
@@ -161,19 +156,20 @@ class Gpu:
             return error
         return DeviceLostError(f"the device was lost: {self.lost}")
 
-    def create_buffer(self, size: int, usage: int, mapped: bool = False) -> Any:
-        if self.limits.software:
-            software.require_room(size)
-        descriptor = {"size": size, "usage": usage, "mappedAtCreation": mapped}
-        handle = lib.wgpuDeviceCreateBuffer(
-            self.handle, ffi.new("WGPUBufferDescriptor *", descriptor)
-        )
+    def create(self, kind: str, descriptor: dict[str, object], *more: int, way: str = "") -> Handle:
+        """Calls `wgpuDeviceCreate<kind><way>`, and raises any error that wgpu reports for it."""
+        handle = getattr(lib, f"wgpuDeviceCreate{kind}{way}")(self.handle, [descriptor], *more)
         try:
             self.check()
         except DeviceError:
-            lib.wgpuBufferRelease(handle)
+            getattr(lib, f"wgpu{kind}Release")(handle)
             raise
         return handle
+
+    def create_buffer(self, size: int, usage: int, mapped: bool) -> Handle:
+        if self.limits.software:
+            software.require_room(size)
+        return self.create("Buffer", {"size": size, "usage": usage, "mappedAtCreation": mapped})
 
     def allocate(self, kind: Kind, capacity: int) -> Block:
         """A new block, which may come mapped."""
@@ -206,23 +202,20 @@ class Gpu:
         """Ask for a map, which a `wait` for the block's last submission completes."""
         block.mapped = True
         mode = MAP_WRITE if block.kind in HOST_WRITES else MAP_READ
-        lib.wgpuBufferMapAsync(block.handle, mode, 0, block.capacity, self._on_map[0])
+        lib.wgpuBufferMapAsync(block.handle, mode, 0, block.capacity, self._on_map)
 
     def unmap(self, block: Block) -> None:
         lib.wgpuBufferUnmap(block.handle)
         block.mapped = False
 
-    def memory(self, block: Block, nbytes: int) -> Any:
-        """The first bytes of a mapped block, as a Python buffer that does not own them."""
+    def memory(self, block: Block, nbytes: int) -> memoryview:
+        """The first bytes of a mapped block. They are valid until it is unmapped."""
         self.check()
-        return ffi.buffer(lib.wgpuBufferGetMappedRange(block.handle, 0, block.capacity), nbytes)
+        start = lib.wgpuBufferGetMappedRange(block.handle, 0, block.capacity)
+        return memoryview(ffi.buffer(start, nbytes))
 
-    def submit(self, commands: Sequence[tuple]) -> int:
-        """Send commands to the queue, and return the submission's index.
-
-        A command is ("dispatch", pipeline, bind group, groups), ("copy", source, target, bytes)
-        or ("clear", target, bytes).
-        """
+    def submit(self, commands: Sequence[Command]) -> int:
+        """Send commands to the queue, and return the submission's index."""
         encoder = lib.wgpuDeviceCreateCommandEncoder(self.handle, NULL)
         try:
             _encode(encoder, commands)
@@ -251,30 +244,21 @@ class Gpu:
             self.check()
 
 
-def _encode(encoder: Any, commands: Sequence[tuple]) -> None:
-    compute = None
-    for command in commands:
-        if command[0] == "dispatch":
-            if compute is None:
-                compute = lib.wgpuCommandEncoderBeginComputePass(encoder, NULL)
-            lib.wgpuComputePassEncoderSetPipeline(compute, command[1])
-            lib.wgpuComputePassEncoderSetBindGroup(compute, 0, command[2], 0, NULL)
-            lib.wgpuComputePassEncoderDispatchWorkgroups(compute, *command[3])
-            continue
-        if compute is not None:
-            _end(compute)
-            compute = None
-        if command[0] == "copy":
-            _, source, target, nbytes = command
-            lib.wgpuCommandEncoderCopyBufferToBuffer(
-                encoder, source.handle, 0, target.handle, 0, nbytes
-            )
-        else:
-            lib.wgpuCommandEncoderClearBuffer(encoder, command[1].handle, 0, command[2])
-    if compute is not None:
-        _end(compute)
-
-
-def _end(compute: Any) -> None:
-    lib.wgpuComputePassEncoderEnd(compute)
-    lib.wgpuComputePassEncoderRelease(compute)
+def _encode(encoder: Handle, commands: Sequence[Command]) -> None:
+    # Dispatches that follow one another share a compute pass.
+    for kind, run in itertools.groupby(commands, key=lambda command: command[0]):
+        compute = kind == "dispatch" and lib.wgpuCommandEncoderBeginComputePass(encoder, NULL)
+        for command in run:
+            match command:
+                case "dispatch", pipeline, group, grid:
+                    lib.wgpuComputePassEncoderSetPipeline(compute, pipeline)
+                    lib.wgpuComputePassEncoderSetBindGroup(compute, 0, group, 0, NULL)
+                    lib.wgpuComputePassEncoderDispatchWorkgroups(compute, *grid)
+                case "copy", source, target, nbytes:
+                    copy = lib.wgpuCommandEncoderCopyBufferToBuffer
+                    copy(encoder, source.handle, 0, target.handle, 0, nbytes)
+                case "clear", target, nbytes:
+                    lib.wgpuCommandEncoderClearBuffer(encoder, target.handle, 0, nbytes)
+        if compute:
+            lib.wgpuComputePassEncoderEnd(compute)
+            lib.wgpuComputePassEncoderRelease(compute)

@@ -4,13 +4,14 @@ import contextlib
 import logging
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 from wgpu.backends.wgpu_native import ffi, lib
 
 from poolgpu._engines.webgpu.device import opengl, software
+from poolgpu._engines.webgpu.device.block import Handle
 
-Found = tuple[tuple[str, str, str, str], Any]
+Found = tuple[tuple[str, str, str, str], Handle]
 """An adapter's (name, backend, kind, driver), and its handle."""
 
 _KINDS = {
@@ -66,12 +67,16 @@ def loading_drivers() -> Iterator[None]:
         yield
 
 
-def text(view: Any) -> str:
-    """Decode a `WGPUStringView`."""
+class StringView(Protocol):
+    data: Handle
+    length: int
+
+
+def text(view: StringView) -> str:
     return ffi.string(view.data, view.length).decode(errors="replace") if view.data else ""
 
 
-def adapter_limits(adapter: Any) -> Any:
+def adapter_limits(adapter: Handle) -> Any:
     """The adapter's `WGPULimits`."""
     limits = ffi.new("WGPULimits *")
     lib.wgpuAdapterGetLimits(adapter, limits)

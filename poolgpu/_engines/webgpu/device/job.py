@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import torch
 
 from poolgpu._engines.webgpu.device import host, openmp
 from poolgpu._engines.webgpu.device.block import HOST_WRITES, Block, Kind
-from poolgpu._engines.webgpu.device.cores import CORES
 from poolgpu._engines.webgpu.device.host import Copier
+from poolgpu._engines.webgpu.device.pool import Pool
 from poolgpu._errors import DeviceError
 from poolgpu.shaders._limits import Limits
 
 if TYPE_CHECKING:
-    from poolgpu._engines.webgpu.device.gpu import Gpu
-    from poolgpu._engines.webgpu.device.pool import Pool
+    from poolgpu._engines.webgpu.device.gpu import Command, Gpu
     from poolgpu._engines.webgpu.device.programs import Programs
 
 POISON = 0x7B
@@ -48,13 +47,13 @@ class Job:
         self._limits = limits
         self._poison = poison
         self._owned: dict[Buffer, Block] = {}
-        self._borrowed: list[Sequence[Buffer]] = []  # so that no kept buffer dies while in use
+        self._used: list[Buffer] = []  # so that no kept buffer dies while in use
         self._staging: dict[Block, None] = {}
         self._written: list[Block] = []  # staging that the next submission reads
-        self._commands: list[tuple] = []
+        self._commands: list[Command] = []
         self._running: int | None = None  # the last submission, until it has been waited for
         self._started = 0.0
-        self._uploaded = self._bound = 0  # bytes, since the last submission
+        self._uploaded = 0  # bytes, since the last submission
         self._work = 0  # of the dispatches since the last submission
         self.seconds = 0.0
         """The time from submitting to done, over all of the job's submissions."""
@@ -72,16 +71,15 @@ class Job:
 
     def scratch(self, nbytes: int) -> Buffer:
         """Workspace, which is not cleared."""
-        return self._blank(Kind.PRIVATE, nbytes)
+        return self._uncleared(Kind.PRIVATE, nbytes)
 
     def result(self, nbytes: int) -> Buffer:
         """A buffer to be read or kept, which is not cleared."""
-        return self._blank(Kind.RESULT if self._gpu.shares_memory else Kind.PRIVATE, nbytes)
+        return self._uncleared(Kind.RESULT if self._gpu.shares_memory else Kind.PRIVATE, nbytes)
 
     def clear(self, buffer: Buffer) -> None:
         """Zero the buffer, in order with the dispatches."""
-        self._borrowed.append((buffer,))
-        self._commands.append(("clear", self._usable(buffer), _words(buffer.nbytes)))
+        self._commands.append(("clear", self._use(buffer), _words(buffer.nbytes)))
 
     def dispatch(
         self,
@@ -102,29 +100,25 @@ class Job:
             if earlier is not None:
                 self._wait(earlier)
         self._work += work
-        blocks = tuple([self._usable(buffer) for buffer in buffers])
+        blocks = tuple([self._use(buffer) for buffer in buffers])
         most = self._limits.binding_bytes
         for buffer in buffers:
-            self._bound += buffer.nbytes
             if buffer.nbytes > most:
                 raise DeviceError(f"a binding holds {most:,} bytes, not {buffer.nbytes:,}")
-        self._borrowed.append(tuple(buffers))
         pipeline = self._programs.pipeline(source, len(blocks))
         group = self._programs.bind_group(uniforms, blocks)
         self._commands.append(("dispatch", pipeline, group, groups))
 
-    def submit(self, *finished: Buffer, is_last: bool = False) -> None:
+    def submit(self, *finished: Buffer) -> None:
         """Send what is recorded, without waiting.
 
         The `finished` buffers are sent to the host, and from then on only `read` or `drain` may use
-        them. Those wait for this submission alone, while the device works on later ones. With
-        `is_last`, the job's uploads are prepared for the next job, and this one cannot use them.
+        them. Those wait for this submission alone, while the device works on later ones.
         """
         # Also with no commands: after `to_device`, the next job's shaders will need the cores.
         if self._gpu.limits.software:
             openmp.free_cores(self._uploaded)
-            CORES.pin(self._bound)
-        self._uploaded = self._bound = self._work = 0
+        self._uploaded = self._work = 0
         if not self._commands and not finished:
             return
         readbacks = [self._readback(buffer) for buffer in finished]
@@ -139,26 +133,25 @@ class Job:
         for block in self._written:
             self._gpu.map(block)
         self._written = []
-        for buffer, block in self._owned.items():
-            if is_last and block.kind is Kind.UPLOAD:
-                buffer._block = None
-                self._gpu.map(block)
 
     def read(self, *buffers: Buffer) -> list[torch.UntypedStorage]:
         """Wait for the buffers, and copy their bytes. That ends a buffer, unless it is kept."""
-        copies = {buffer: host.empty((buffer.nbytes,), (1,), torch.uint8) for buffer in buffers}
+        copies = {
+            buffer: host.empty((buffer.nbytes,), (1,), torch.uint8, "cpu") for buffer in buffers
+        }
         self.submit(*[buffer for buffer in copies if buffer._fetch is None])
         for buffer, copy in copies.items():
-            self._copy(host.copy_out, self._arrived(buffer), buffer.nbytes, copy)
+            target = copy if buffer.nbytes <= host.MEMMOVE_BYTES else copy.copy_
+            self._copy(self._arrived(buffer), buffer.nbytes, target)
         return [copies[buffer].untyped_storage() for buffer in buffers]
 
-    def drain(self, buffer: Buffer, take: Copier) -> None:
-        """Like `read`, but the bytes are copied to `take`."""
-        self._copy(host.copy_out, self._arrived(buffer), buffer.nbytes, take)
+    def drain(self, buffer: Buffer, target: Copier) -> None:
+        """Like `read`, but the bytes are copied to `target`."""
+        self._copy(self._arrived(buffer), buffer.nbytes, target)
 
     def keep(self, buffer: Buffer) -> Buffer:
         """Let the buffer outlive the job. It goes back to the pool when it dies."""
-        block = self._usable(buffer)
+        block = self._use(buffer)
         if self._owned.pop(buffer, None) is not None:
             self._pool.lend(block, buffer)
         return buffer
@@ -167,41 +160,39 @@ class Job:
         """Complete what is recorded, and return the job's buffers to the pool."""
         self.submit()
         blocks = [*self._owned.values(), *self._staging]
-        mapping = False
-        for block in blocks:
-            if not block.mapped and block.kind in HOST_WRITES:
-                self._gpu.map(block)
-                mapping = True
+        # The blocks that the host writes go back mapped, so that the next job need not wait.
+        unmapped = [block for block in blocks if block.kind in HOST_WRITES and not block.mapped]
+        for block in unmapped:
+            self._gpu.map(block)
         if self._running is not None:
             self._wait(self._running)
-        elif mapping:
+        elif unmapped:
             self._gpu.wait()
         self.close()
         # In reverse, so that the same call takes the same blocks again and finds its bind groups.
         for block in reversed(blocks):
-            self._pool.give(block)
+            self._pool.release(block)
 
     def close(self) -> None:
         """Make the job's buffers invalid, since other jobs may now get their blocks."""
-        CORES.release()
         for buffer in self._owned:
-            buffer._block = buffer._fetch = None
-        for buffers in self._borrowed:
-            for buffer in buffers:
-                buffer._fetch = None
-        self._borrowed = []
+            buffer._block = None
+        for buffer in self._used:
+            buffer._fetch = None
+        self._used = []
 
-    def _usable(self, buffer: Buffer) -> Block:
+    def _use(self, buffer: Buffer) -> Block:
         block = buffer._block
         if block is None or buffer._fetch is not None:
             raise DeviceError("this buffer has been read, or its job has ended")
         if block.gpu is not self._gpu:
             raise DeviceError("this tensor was on a device that has been lost: upload it again")
+        self._used.append(buffer)
         return block
 
-    def _take(self, kind: Kind, nbytes: int) -> Block:
+    def _acquire(self, kind: Kind, nbytes: int) -> Block:
         """A block that is mapped if the host is to write it, and otherwise not."""
-        block = self._pool.take(self._gpu, kind, nbytes)
+        block = self._pool.acquire(self._gpu, kind, nbytes)
         if kind not in HOST_WRITES:
             if block.mapped:
                 self._gpu.unmap(block)
@@ -211,20 +202,21 @@ class Job:
         return block
 
     def _new(self, kind: Kind, nbytes: int) -> Buffer:
-        block = self._take(kind, nbytes)
+        block = self._acquire(kind, nbytes)
         buffer = Buffer(block, nbytes)
         self._owned[buffer] = block
         return buffer
 
-    def _blank(self, kind: Kind, nbytes: int) -> Buffer:
+    def _uncleared(self, kind: Kind, nbytes: int) -> Buffer:
         buffer = self._new(kind, nbytes)
         if self._poison:
             self._stage(self._owned[buffer], 0, lambda _: None)
         return buffer
 
     def _stage(self, target: Block, nbytes: int, fill: Copier) -> None:
+        """Fill a block that the host cannot write, by way of a staging block."""
         size = target.capacity if self._poison else _words(nbytes)
-        block = self._take(Kind.STAGE_IN, size)
+        block = self._acquire(Kind.STAGE_IN, size)
         self._write(block, nbytes, fill)
         self._staging[block] = None
         self._written.append(block)
@@ -233,14 +225,17 @@ class Job:
     def _write(self, block: Block, nbytes: int, fill: Copier) -> None:
         if self._poison:
             host.view(self._gpu.memory(block, block.capacity)).fill_(POISON)
-        self._copy(host.copy_in, block, nbytes, fill)
+        self._copy(block, nbytes, fill)
         self._gpu.unmap(block)
 
-    def _copy(self, copy: Callable[..., None], block: Block, nbytes: int, other: Copier) -> None:
-        """Copy between a mapped block and the host."""
+    def _copy(self, block: Block, nbytes: int, other: Copier) -> None:
+        """Copy between a mapped block and the host, in the direction that the block is for."""
         memory = self._gpu.memory(block, nbytes)
         try:
-            copy(memory, other, self._gpu.limits.software)
+            if isinstance(other, torch.Tensor):
+                return host.move(memory, other, is_upload=block.kind in HOST_WRITES)
+            with openmp.copying(nbytes if self._gpu.limits.software else 0):
+                other(host.view(memory))
         except BaseException:
             # The traceback holds a tensor over the block, and a debugger may print it. So the
             # block must stay mapped for as long as that tensor lives.
@@ -251,11 +246,10 @@ class Job:
 
     def _readback(self, buffer: Buffer) -> Block:
         """The block that the host will read the buffer's bytes from."""
-        block = self._usable(buffer)
+        block = self._use(buffer)
         if block.kind is Kind.RESULT and buffer in self._owned:
             return block
-        self._borrowed.append((buffer,))
-        staging = self._take(Kind.STAGE_OUT, buffer.nbytes)
+        staging = self._acquire(Kind.STAGE_OUT, buffer.nbytes)
         self._staging[staging] = None
         self._commands.append(("copy", block, staging, _words(buffer.nbytes)))
         return staging

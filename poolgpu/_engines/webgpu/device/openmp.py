@@ -1,7 +1,7 @@
 """Keeps torch's idle threads off the cores, for an adapter that runs on the CPU.
 
 After a parallel copy, GNU OpenMP's threads spin for some milliseconds in case more work comes.
-That is just when the shaders need the cores, and it makes them up to half as slow again. So a
+That is just when the shaders need the cores, and a call then takes up to 60% longer. So a
 modest copy runs on one thread, and after a large one the threads are ended. Starting them again
 can take milliseconds too, which only a large call repays. `POOLGPU_KEEP_THREADS=1` turns both off.
 """
@@ -15,8 +15,6 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 import torch
-
-from poolgpu._engines.webgpu.device.cores import may_touch_threads
 
 _SOFT_PAUSE = 1  # omp_pause_soft: the threads go, their settings stay
 _PARALLEL_BYTES = 32 << 10
@@ -65,7 +63,7 @@ def free_cores(uploaded: int) -> None:
 
 
 def _runtime() -> ctypes.CDLL | None:
-    return _library() if may_touch_threads() else None
+    return _library() if os.environ.get("POOLGPU_KEEP_THREADS", "0") in ("", "0") else None
 
 
 @functools.cache

@@ -1,20 +1,13 @@
 """The buffer pool. A fresh buffer costs a page fault per page, which outlasts most shaders."""
 
-from __future__ import annotations
-
 import contextlib
-import functools
 import threading
 import time
 import weakref
 from collections import deque
-from typing import TYPE_CHECKING, Any
 
-from poolgpu._engines.webgpu.device.block import STAGING, Block, Kind
+from poolgpu._engines.webgpu.device.block import STAGING, Allocator, Block, Kind
 from poolgpu._engines.webgpu.device.process import LOCK
-
-if TYPE_CHECKING:
-    from poolgpu._engines.webgpu.device.gpu import Gpu
 
 MAX_IDLE_BYTES = 1 << 30
 MAX_IDLE_BLOCKS = 512
@@ -23,7 +16,6 @@ _FINE_ABOVE = 64 << 10
 _REAP_SECONDS = 1.0
 
 
-@functools.lru_cache(maxsize=1024)
 def allocation_bytes(nbytes: int) -> int:
     """What the pool takes for `nbytes`: a power of two up to 64 KiB, then at most 1/8 more."""
     power = 1 << (max(nbytes, _SMALLEST) - 1).bit_length()
@@ -41,14 +33,13 @@ class _Loan(weakref.ref):
 
 
 class Pool:
-    """Every block is idle, taken by a job, or lent to an object that outlives its job.
+    """Every block is idle, acquired by a job, or lent to an object that outlives its job.
 
-    `take`, `give`, `lend` and `recover` need the process's lock.
+    `acquire`, `release`, `lend`, `collect` and `recover` need the process's lock.
     """
 
     def __init__(self) -> None:
         self._blocks: set[Block] = set()
-        self._free_lists: dict[tuple[Kind, int], list[Block]] = {}
         self._idle: dict[Block, None] = {}  # oldest first
         self._loans: dict[_Loan, Block] = {}
         self._ended: deque[_Loan] = deque()
@@ -73,10 +64,6 @@ class Pool:
             self.collect()
             return self._idle_bytes
 
-    @property
-    def has_loans(self) -> bool:
-        return bool(self._loans)
-
     def reset_peak(self) -> None:
         self.peak_bytes = self.in_use_bytes
 
@@ -86,24 +73,24 @@ class Pool:
             self.collect()
             self._evict(0, 0)
 
-    def take(self, gpu: Gpu, kind: Kind, nbytes: int) -> Block:
+    def acquire(self, gpu: Allocator, kind: Kind, nbytes: int) -> Block:
         capacity = allocation_bytes(nbytes)
-        free_list = self._free_lists.get((kind, capacity))
-        if free_list:
-            block = free_list.pop()
-            del self._idle[block]
-            self._idle_bytes -= capacity
+        # Newest first, so that a repeated call finds its blocks at once.
+        for block in reversed(self._idle):
+            if block.capacity == capacity and block.kind is kind:
+                del self._idle[block]
+                self._idle_bytes -= capacity
+                break
         else:
             block = gpu.allocate(kind, capacity)
             self._blocks.add(block)
             self.allocations += 1
         if kind not in STAGING:
             self._in_use_bytes += capacity
-            if self._in_use_bytes > self.peak_bytes:
-                self.peak_bytes = self._in_use_bytes
+            self.peak_bytes = max(self.peak_bytes, self._in_use_bytes)
         return block
 
-    def give(self, block: Block) -> None:
+    def release(self, block: Block) -> None:
         if block.kind not in STAGING:
             self._in_use_bytes -= block.capacity
         if block.gpu.lost is not None:
@@ -111,12 +98,10 @@ class Pool:
             return
         self._idle[block] = None
         self._idle_bytes += block.capacity
-        self._free_lists.setdefault((block.kind, block.capacity), []).append(block)
-        if self._idle_bytes > MAX_IDLE_BYTES or len(self._idle) > MAX_IDLE_BLOCKS:
-            self._evict(MAX_IDLE_BYTES, MAX_IDLE_BLOCKS)
+        self._evict(MAX_IDLE_BYTES, MAX_IDLE_BLOCKS)
 
-    def lend(self, block: Block, owner: Any) -> None:
-        """Keep a taken block until `owner` dies.
+    def lend(self, block: Block, owner: object) -> None:
+        """Keep an acquired block until `owner` dies.
 
         The owner's death only appends to a queue, and runs no Python code. That is because it can
         come on any thread, in a forked child or during exit, and because a finalizer would swallow
@@ -133,24 +118,22 @@ class Pool:
         while self._ended:
             block = self._loans.pop(self._ended.popleft(), None)
             if block is not None:
-                self.give(block)
+                self.release(block)
 
     def recover(self) -> None:
         """Free all that no live object holds, and count afresh.
 
         A job can fail between any two lines, and leave blocks with a map pending or in no list.
         """
-        held = {loan: block for loan, block in self._loans.items() if loan() is not None}
-        self._loans = held
-        self._free_lists, self._idle, self._idle_bytes = {}, {}, 0
-        for block in self._blocks.difference(held.values()):
+        self._loans = {loan: block for loan, block in self._loans.items() if loan() is not None}
+        self._idle, self._idle_bytes = {}, 0
+        for block in self._blocks.difference(self._loans.values()):
             self._free(block)
         self._in_use_bytes = sum(b.capacity for b in self._blocks if b.kind not in STAGING)
 
     def _evict(self, nbytes: int, count: int) -> None:
         while self._idle_bytes > nbytes or len(self._idle) > count:
             block = next(iter(self._idle))
-            self._free_lists[block.kind, block.capacity].remove(block)
             del self._idle[block]
             self._idle_bytes -= block.capacity
             self._free(block)
@@ -160,8 +143,8 @@ class Pool:
         self._blocks.discard(block)
 
     def _over_bound(self) -> bool:
-        """Whether the loans, if they all ended now, would leave too much unused."""
-        return self.has_loans and self._in_use_bytes + self._idle_bytes > MAX_IDLE_BYTES
+        """Whether the loans, if they all ended now, would leave more than `MAX_IDLE_BYTES` idle."""
+        return bool(self._loans) and self._in_use_bytes + self._idle_bytes > MAX_IDLE_BYTES
 
     def _reap(self) -> None:
         """Give memory back even if no further job comes to collect it."""

@@ -1,13 +1,12 @@
 """Compiled pipelines and their bind groups, each in a bounded cache."""
 
 from collections import OrderedDict
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
 
 from wgpu.backends.wgpu_native import ffi, lib
 
 from poolgpu._engines.webgpu.device import room
-from poolgpu._engines.webgpu.device.block import Block
+from poolgpu._engines.webgpu.device.block import Block, Handle
 from poolgpu._engines.webgpu.device.faults import CompileError, DeviceLostError, OutOfMemoryError
 from poolgpu._engines.webgpu.device.gpu import MAP_WRITE, UNIFORM, Gpu
 from poolgpu._errors import DeviceError
@@ -27,27 +26,25 @@ class Programs:
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._layouts: dict[int, tuple[Any, Any]] = {}
-        self.pipelines: OrderedDict[tuple[str, int], Any] = OrderedDict()
-        self.bind_groups: OrderedDict[tuple[bytes, tuple[Block, ...]], Any] = OrderedDict()
+        self._layouts: dict[int, tuple[Handle, Handle]] = {}
+        self.pipelines: OrderedDict[tuple[str, int], Handle] = OrderedDict()
+        self.bind_groups: OrderedDict[tuple[bytes, tuple[Block, ...]], Handle] = OrderedDict()
         self.compiles = 0
         self.refused: frozenset[tuple[str, str]] = frozenset()
 
-    def pipeline(self, source: str, bindings: int) -> Any:
+    def pipeline(self, source: str, bindings: int) -> Handle:
         key = source, bindings
-        try:
-            self.pipelines.move_to_end(key)
-        except KeyError:
+        if key not in self.pipelines:
             self.pipelines[key] = self._new_pipeline(source, bindings)
+        self.pipelines.move_to_end(key)
         return self.pipelines[key]
 
-    def bind_group(self, uniforms: bytes, blocks: tuple[Block, ...]) -> Any:
+    def bind_group(self, uniforms: bytes, blocks: tuple[Block, ...]) -> Handle:
         """The group has its own uniform buffer, so a repeated call writes no uniforms at all."""
         key = uniforms, blocks
-        try:
-            self.bind_groups.move_to_end(key)
-        except KeyError:
+        if key not in self.bind_groups:
             self.bind_groups[key] = self._bind(uniforms, blocks)
+        self.bind_groups.move_to_end(key)
         return self.bind_groups[key]
 
     def trim(self) -> None:
@@ -57,42 +54,19 @@ class Programs:
         while len(self.pipelines) > MAX_PIPELINES:
             lib.wgpuComputePipelineRelease(self.pipelines.popitem(last=False)[1])
 
-    def _create(self, create: Callable, release: Callable, descriptor: Any, *more: Any) -> Any:
-        handle = create(self._gpu.handle, descriptor, *more)
-        try:
-            self._gpu.check()
-        except DeviceError:
-            release(handle)
-            raise
-        return handle
-
-    def _layout(self, bindings: int) -> tuple[Any, Any]:
-        """Explicit, because an automatic layout leaves out the bindings that a shader ignores."""
+    def _layout(self, bindings: int) -> tuple[Handle, Handle]:
+        """The layouts of a bind group and a pipeline. wgpu's own leave out unused bindings."""
         if bindings not in self._layouts:
             types = [lib.WGPUBufferBindingType_Uniform]
             types += [lib.WGPUBufferBindingType_Storage] * bindings
-            entries = ffi.new(
-                "WGPUBindGroupLayoutEntry[]",
-                [
-                    {"binding": n, "visibility": _COMPUTE_STAGE, "buffer": {"type": binding_type}}
-                    for n, binding_type in enumerate(types)
-                ],
-            )
-            group = self._create(
-                lib.wgpuDeviceCreateBindGroupLayout,
-                lib.wgpuBindGroupLayoutRelease,
-                [{"entryCount": len(types), "entries": entries}],
-            )
+            entries = [{"visibility": _COMPUTE_STAGE, "buffer": {"type": each}} for each in types]
+            group = self._gpu.create("BindGroupLayout", _numbered("BindGroupLayoutEntry", entries))
             groups = ffi.new("WGPUBindGroupLayout[]", [group])
-            pipeline = self._create(
-                lib.wgpuDeviceCreatePipelineLayout,
-                lib.wgpuPipelineLayoutRelease,
-                [{"bindGroupLayoutCount": 1, "bindGroupLayouts": groups}],
-            )
-            self._layouts[bindings] = group, pipeline
+            descriptor = {"bindGroupLayoutCount": 1, "bindGroupLayouts": groups}
+            self._layouts[bindings] = group, self._gpu.create("PipelineLayout", descriptor)
         return self._layouts[bindings]
 
-    def _new_pipeline(self, source: str, bindings: int) -> Any:
+    def _new_pipeline(self, source: str, bindings: int) -> Handle:
         room.require_under_limits(_COMPILE_BYTES, "compiling a shader")
         try:
             pipeline = self._compile(source, bindings)
@@ -104,30 +78,22 @@ class Programs:
         self.compiles += 1
         return pipeline
 
-    def _compile(self, source: str, bindings: int) -> Any:
+    def _compile(self, source: str, bindings: int) -> Handle:
         layout = self._layout(bindings)[1]
         code, entry = ffi.from_buffer(source.encode()), ffi.from_buffer(b"main")
         wgsl = ffi.new(
             "WGPUShaderSourceWGSL *",
             {"chain": {"sType": lib.WGPUSType_ShaderSourceWGSL}, "code": (code, len(code))},
         )
-        module = self._create(
-            lib.wgpuDeviceCreateShaderModuleTrusted,
-            lib.wgpuShaderModuleRelease,
-            [{"nextInChain": ffi.addressof(wgsl, "chain")}],
-            _BOUNDS_CHECKS_ONLY,
-        )
+        descriptor = {"nextInChain": ffi.addressof(wgsl, "chain")}
+        module = self._gpu.create("ShaderModule", descriptor, _BOUNDS_CHECKS_ONLY, way="Trusted")
         try:
             stage = {"module": module, "entryPoint": (entry, len(entry))}
-            return self._create(
-                lib.wgpuDeviceCreateComputePipeline,
-                lib.wgpuComputePipelineRelease,
-                [{"layout": layout, "compute": stage}],
-            )
+            return self._gpu.create("ComputePipeline", {"layout": layout, "compute": stage})
         finally:
             lib.wgpuShaderModuleRelease(module)
 
-    def _bind(self, uniforms: bytes, blocks: tuple[Block, ...]) -> Any:
+    def _bind(self, uniforms: bytes, blocks: tuple[Block, ...]) -> Handle:
         if len(uniforms) > UNIFORM_BYTES:
             raise ValueError(f"{len(uniforms)} bytes of uniforms; at most {UNIFORM_BYTES} fit")
         gpu = self._gpu
@@ -139,15 +105,15 @@ class Programs:
             ffi.memmove(memory, uniforms, len(uniforms))
             lib.wgpuBufferUnmap(buffer)
             limit = gpu.limits.binding_bytes
-            bound = [(buffer, UNIFORM_BYTES)] + [(b.handle, min(b.capacity, limit)) for b in blocks]
-            entries = ffi.new(
-                "WGPUBindGroupEntry[]",
-                [{"binding": n, "buffer": h, "size": size} for n, (h, size) in enumerate(bound)],
-            )
-            return self._create(
-                lib.wgpuDeviceCreateBindGroup,
-                lib.wgpuBindGroupRelease,
-                [{"layout": layout, "entryCount": len(bound), "entries": entries}],
-            )
+            entries = [{"buffer": buffer, "size": UNIFORM_BYTES}]
+            entries += [{"buffer": b.handle, "size": min(b.capacity, limit)} for b in blocks]
+            descriptor = {"layout": layout, **_numbered("BindGroupEntry", entries)}
+            return gpu.create("BindGroup", descriptor)
         finally:
             lib.wgpuBufferRelease(buffer)
+
+
+def _numbered(struct: str, entries: Sequence[dict[str, object]]) -> dict[str, object]:
+    """The fields of a descriptor that list these `entries`, as bindings 0, 1 and so on."""
+    numbered = [{"binding": n, **entry} for n, entry in enumerate(entries)]
+    return {"entryCount": len(entries), "entries": ffi.new(f"WGPU{struct}[]", numbered)}

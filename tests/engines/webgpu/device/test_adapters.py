@@ -1,7 +1,7 @@
 import pytest
 
 import poolgpu
-from poolgpu._engines.webgpu.device import AdapterInfo, get_device, install_command, list_adapters
+from poolgpu._engines.webgpu.device import get_device, install_command, list_adapters
 from poolgpu._engines.webgpu.device.adapters import choose, rank
 from tests.processes import python
 
@@ -14,7 +14,7 @@ FOUND = [
     ("RTX 4090", "Vulkan", "discrete"),
     ("RTX 3060", "Vulkan", "discrete"),
 ]
-ADAPTERS = [info for info, _ in rank([AdapterInfo(0, *found, "") for found in FOUND])]
+ADAPTERS = list(rank(((*found, ""), None) for found in FOUND))
 
 
 def test_hardware_comes_before_software_and_vulkan_before_opengl():

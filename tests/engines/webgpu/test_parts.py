@@ -3,7 +3,7 @@
 import pytest
 
 import poolgpu
-from poolgpu._engines.webgpu import overlap
+from poolgpu._engines.webgpu import transfer
 from poolgpu._engines.webgpu.device import get_device
 from tests.oracle import Call, Mask, check, operands
 from tests.watch import watching
@@ -14,7 +14,7 @@ WINDOW = {"kernel_size": 3, "stride": 2, "padding": 1}
 @pytest.fixture(autouse=True)
 def _in_parts(monkeypatch):
     monkeypatch.setattr(get_device(), "shares_memory", False)
-    monkeypatch.setattr(overlap, "PART_BYTES", 512)
+    monkeypatch.setattr(transfer, "PART_BYTES", 512)
 
 
 @pytest.mark.parametrize(
