@@ -1,9 +1,8 @@
 """Times several functions in turns, so that a machine's drift slows them all alike.
 
 A turn must not depend on whose turn came before. torch's threads spin after a call, and would take
-cores from the next in turn. The shaders end those threads, and for the first milliseconds after
-their restart they may share one core. So each turn waits until the process is idle, and then warms
-up.
+cores from the next function. A call in shaders stops those threads, and when torch starts them
+again they may share one core for a while. So each turn waits for an idle process, and warms up.
 """
 
 import contextlib
@@ -67,11 +66,10 @@ class Contender:
 
 
 def race(contenders: Sequence[Contender], fewest: int = 1, is_brief: bool = False) -> None:
-    """Fills each contender's `samples`, with at least the `fewest` however slow it is.
+    """Fills each contender's `samples`, with at least `fewest` turns however slow it is.
 
-    One that cannot afford every round runs in evenly spaced ones. One whose single call outlasts
-    its whole allowance has no second turn. Every other round goes in reverse. A brief race has
-    about half the rounds.
+    A slow function runs in fewer rounds, evenly spaced, and in one alone if a single call exceeds
+    `SECONDS_EACH`. Every other round goes in reverse. A brief race has about half the rounds.
     """
     least, most = (max(fewest, rounds) for rounds in ROUNDS)
     if is_brief:

@@ -1,12 +1,14 @@
-"""Two processes that each take half of every batch learn what one process does."""
+"""A group of processes that share each batch learns what one process does on torch's pooling."""
 
 import sys
 
+import pytest
 import torch
 
 import poolgpu
 from examples import distributed
 from tests.processes import python
+from tests.watch import FULL
 
 # The ranks are forked after their imports, which take longer than their training.
 RANKS = """
@@ -23,16 +25,33 @@ torch.multiprocessing.start_processes(train, nprocs=2, start_method="fork")
 """
 
 
-def test_two_processes_match_the_single_process_weights(tmp_path):
-    alone, with_torch = distributed.network(), poolgpu.revert(distributed.network())
-    with poolgpu.backend("webgpu"):
-        losses = distributed.train(alone)
-    distributed.train(with_torch)
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    python(RANKS, FOLDER=str(tmp_path), POOLGPU_BACKEND="webgpu", GLOO_SOCKET_IFNAME=loopback)
-
+@pytest.fixture
+def wanted(monkeypatch):
+    """The weights that torch's pooling reaches with no group. The group keeps to the loopback."""
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    model = poolgpu.revert(distributed.network())
+    losses = distributed.train(model)
     assert losses[-1] < 0.8 * losses[0]
+    return model.state_dict()
+
+
+def test_a_group_of_one(wanted, tmp_path):
+    with poolgpu.backend("webgpu"):
+        model = distributed.train_in_group(f"{(tmp_path / 'store').as_uri()}?rank=0&world_size=1")
+    torch.testing.assert_close(model.state_dict(), wanted, rtol=1e-4, atol=1e-4)
+
+
+def test_the_shares_of_a_batch_make_up_its_loss():
+    whole, *shares = (
+        distributed.train(distributed.network(), *place, steps=1)[0]
+        for place in ((0, 1), (0, 2), (1, 2))
+    )
+    assert shares[0] != shares[1] and sum(shares) / 2 == pytest.approx(whole)
+
+
+@pytest.mark.skipif(not FULL, reason="the new processes take long to start")
+def test_a_group_of_two(wanted, tmp_path):
+    python(RANKS, FOLDER=str(tmp_path), POOLGPU_BACKEND="webgpu")
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in range(2))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
-    for model in (alone, with_torch):
-        torch.testing.assert_close(first, model.state_dict(), rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(first, wanted, rtol=1e-4, atol=1e-4)
