@@ -1,5 +1,7 @@
 """The calls of the `regions` group, each as poolgpu and its peers spell it."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor
 
@@ -37,7 +39,7 @@ def roi_pool(size: int) -> Call:
     return _on_boxes(f"roi_pool to {size}", "roi_pool", size)
 
 
-def segments(reduce: str, is_sorted: bool) -> Call:
+def segments(reduce: Literal["mean", "max"], is_sorted: bool) -> Call:
     """A mean or a max by `lengths`, or by an unsorted `index`. Each peer gets the one it needs."""
 
     def ours(x: Tensor, lengths: Tensor, index: Tensor) -> Tensor:

@@ -112,13 +112,13 @@ def _regions() -> Iterator[Workload]:
     fast = row("Fast R-CNN", pool, (1, 512, 38, 50), draw=partial(whole_cells, 300))
     yield from (fast, _tenfold(fast, 32, partial(whole_cells, 3000)))
 
-    for name, reduce, shape, count, is_sorted in (
-        ("graph mean", "mean", (200_000, 128), 4096, True),
-        ("graph max", "max", (200_000, 128), 4096, True),
-        ("point pillars", "max", (120_000, 64), 12_000, False),
+    for name, call, shape, count, is_sorted in (
+        ("graph mean", partial(region_calls.segments, "mean"), (200_000, 128), 4096, True),
+        ("graph max", partial(region_calls.segments, "max"), (200_000, 128), 4096, True),
+        ("point pillars", partial(region_calls.segments, "max"), (120_000, 64), 12_000, False),
     ):
         draw = partial(inputs.segments, is_sorted=is_sorted)
-        even = row(name, region_calls.segments(reduce, is_sorted), shape, draw=partial(draw, count))
+        even = row(name, call(is_sorted), shape, draw=partial(draw, count))
         skewed = replace(_variant(even, "regions", "half in one"), peers="none")
         yield from (even, replace(skewed, draw=partial(draw, count, is_skewed=True)))
         yield _tenfold(even, 16, partial(draw, 10 * count))
