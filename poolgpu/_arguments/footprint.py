@@ -1,7 +1,7 @@
 """Checks the `footprint` option."""
 
 import operator
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -10,20 +10,22 @@ from torch.compiler import is_dynamo_compiling
 
 from poolgpu._checks.operands import check_tensor, has_values
 from poolgpu._checks.values import bad_type, bad_value
+from poolgpu._checks.windows import check_footprint
 from poolgpu._ops.geometry.footprint import as_bools, as_text
+from poolgpu._ops.geometry.window import Axis
 from poolgpu._ops.reducer import ORDERED
 from poolgpu._platform.recorders import exporting
 from poolgpu._platform.torch_private import is_tracing
 
 
-def shape_of_footprint(footprint: Any) -> tuple[int, ...]:
-    """Its shape, which is a kernel's."""
+def shape_of_footprint(footprint: Tensor | np.ndarray) -> tuple[int, ...]:
+    """Checks the footprint's type, and gives its shape."""
     if not isinstance(footprint, (Tensor, np.ndarray)):
         rule = f"expected a tensor or an array, not {type(footprint).__name__}"
         raise bad_type("footprint", footprint, rule)
     if isinstance(footprint, Tensor):
         check_tensor("footprint", footprint)
-    elif is_dynamo_compiling():  # It cannot read an array's dtype.
+    elif is_dynamo_compiling():  # torch.compile cannot read an array's dtype.
         footprint = torch.as_tensor(footprint)
     dtype = footprint.dtype
     if not (dtype in ORDERED if isinstance(dtype, torch.dtype) else dtype.kind in "biuf"):
@@ -35,10 +37,13 @@ def shape_of_footprint(footprint: Any) -> tuple[int, ...]:
     return shape
 
 
-def for_window(footprint: Any, kernels: tuple[int, ...]) -> Tensor | str | None:
-    """What a `Window` of these `kernels` holds for it."""
-    if shape_of_footprint(footprint) != kernels:
-        raise bad_value("footprint", footprint, f"must have the kernel's shape, {kernels}")
+def footprint_for(
+    footprint: Tensor | np.ndarray | None, axes: Sequence[Axis]
+) -> Tensor | str | None:
+    """The footprint as a `Window` with these `axes` holds it."""
+    if footprint is None:
+        return None
+    check_footprint(footprint, shape_of_footprint(footprint), axes)
     if isinstance(footprint, Tensor) and footprint.requires_grad:
         footprint = footprint.detach()
     if is_dynamo_compiling():
@@ -57,7 +62,7 @@ def for_window(footprint: Any, kernels: tuple[int, ...]) -> Tensor | str | None:
     return as_text(footprint)
 
 
-def on_host(footprint: Any) -> Tensor:
+def on_host(footprint: Tensor | np.ndarray) -> Tensor:
     """A checked copy in bool, for a module to keep."""
     shape_of_footprint(footprint)
     if isinstance(footprint, Tensor) and footprint.is_meta:

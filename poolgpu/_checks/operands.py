@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from poolgpu._checks.limits import check_rank
-from poolgpu._checks.values import bad_type, bad_value
-from poolgpu._ops.reducer import ORDERED
+from poolgpu._checks.values import ListLike, bad_type, refuse, shown
+from poolgpu._ops import reducer
 from poolgpu._platform.recorders import TracedSize
 from poolgpu._platform.torch_private import is_tracing
 
 
-def check_tensor(name: str, value: Any) -> None:
+def check_tensor(name: str, value: object) -> None:
     if not isinstance(value, Tensor):
         raise bad_type(name, value, f"expected a torch.Tensor, not {type(value).__name__}")
     if value.layout is not torch.strided or value.is_nested:
@@ -34,7 +34,7 @@ def device_beside(x: Tensor) -> torch.device:
 
 def check_device(name: str, value: Tensor, x: Tensor) -> None:
     if value.device != x.device and not x.is_meta:
-        raise bad_value(name, value, f"must be on the input's {x.device}, not on {value.device}")
+        refuse(name, value, f"must be on the input's {x.device}, not on {value.device}")
 
 
 def has_values(x: Tensor) -> bool:
@@ -52,41 +52,40 @@ def shape_of(name: str, x: Any) -> Sequence[int]:
     return [TracedSize(size) for size in shape] if is_tracing() else shape
 
 
-def check_filled(name: str, x: Tensor, sizes: Sequence[int], rule: str) -> None:
+def check_filled(name: str, x: Tensor, sizes: ListLike[int], rule: str) -> None:
     """Refuse `x`, stating `rule`, if one of these `sizes` of it is 0."""
     for size in sizes:
         if size == 0:
-            raise bad_value(name, x, rule)
+            refuse(name, x, rule)
 
 
-def batch_shape(x: Any, rank: int, empty_channels: bool = False) -> Sequence[int]:
+def batch_shape(x: Tensor, rank: int, empty_channels: bool = False) -> ListLike[int]:
     """The shape of an input of torch's form: an optional batch, channels and `rank` axes."""
     shape = shape_of("input", x)
-    if len(shape) - rank not in (1, 2):
+    if len(shape) - rank not in [1, 2]:
         rule = f"{rank}d pooling needs {rank + 2} dimensions, or {rank + 1} without a batch"
-        raise bad_value("input", x, rule)
+        refuse("input", x, rule)
     filled = rank if empty_channels else rank + 1
     check_filled("input", x, shape[-filled:], "only the batch dimension may be empty")
     return shape
 
 
-def spatial_rank(name: str, x: Tensor, shape: Sequence[int]) -> int:
+def spatial_rank(name: str, x: Tensor, shape: ListLike[int]) -> int:
     """How many axes follow the batch and the channels."""
     if len(shape) < 3:
-        raise bad_value(name, x, "needs at least 3 dimensions: batch, channels and pooled axes")
+        refuse(name, x, "needs at least 3 dimensions: batch, channels and pooled axes")
     return len(shape) - 2
 
 
-def check_mask(mask: Any, x: Tensor) -> None:
+def check_mask(mask: Tensor | None, x: Tensor) -> None:
     if mask is None:
         return
     sizes, shape = shape_of("mask", mask), shape_of("input", x)
-    check_dtype("mask", mask, ORDERED)
+    check_dtype("mask", mask, reducer.ORDERED)
     check_device("mask", mask, x)
-    if len(sizes) > len(shape) or any(
-        sizes[-back] != 1 and sizes[-back] != shape[-back] for back in range(1, len(sizes) + 1)
-    ):
-        raise bad_value("mask", mask, f"must broadcast to the input's shape {tuple(shape)}")
+    for dim in range(-len(sizes), 0):
+        if len(sizes) > len(shape) or (sizes[dim] != 1 and sizes[dim] != shape[dim]):
+            refuse("mask", mask, f"must broadcast to the input's shape {shown(shape)}")
 
 
 def is_channels_last(x: Tensor, shape: Sequence[int], rank: int) -> bool:

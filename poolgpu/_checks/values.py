@@ -3,9 +3,9 @@
 import math
 import numbers
 import operator
-import sys
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, SupportsIndex
+from types import NoneType
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, SupportsIndex, get_args
 
 import numpy as np
 import torch
@@ -16,11 +16,21 @@ from poolgpu._ops.geometry.window import PaddingMode
 from poolgpu._platform.recorders import TracedSize, exporting
 from poolgpu._platform.torch_private import is_tracing
 
+if TYPE_CHECKING:
+    ListLike = Sequence
+else:
+    ListLike = list  # TorchScript has no `Sequence`.
+
+Argument = tuple[str, Any]
+"""An argument's name, as the caller spelled it, and its value."""
+GivenSizes = tuple[Argument, Argument, Argument, Argument]
+"""The kernel, the stride, the padding and the dilation. A script's named tuple cannot hold them."""
 Ints = SupportsIndex | Sequence[SupportsIndex]
 PaddingName = Literal["same", "valid", "causal"]
 Padding = SupportsIndex | PaddingName | Sequence[SupportsIndex | Sequence[SupportsIndex]]
 PaddingModeName = Literal[PaddingMode, "zeros"]
 """What a caller may give as `padding_mode`, besides None."""
+PADDING_NAMES, PADDING_MODES = get_args(PaddingName), get_args(PaddingModeName)
 SEQUENCES = (tuple, list)
 _CONSTANT_INTS = ("dim", "sampling_ratio", "ceil_mode", "count_include_pad", "storage_order")
 """They decide which ops a model records. A trace follows any other int that is a tensor."""
@@ -36,9 +46,6 @@ class Names(NamedTuple):
     input: str = "input"
 
 
-TORCH_NAMES = Names()
-
-
 class Sizes(NamedTuple):
     """The arguments that size a window, as the caller gave them."""
 
@@ -47,23 +54,20 @@ class Sizes(NamedTuple):
     padding: Any
     dilation: Any = 1
     ceil_mode: Any = False
-    names: Names = TORCH_NAMES
-    pairs: Any = (
-        None  # (begin, end) pairs that have no limit. `padding` then serves only for errors.
-    )
-    origin: Any = None  # For errors: the caller's shape and pooled axes, if those were moved.
+    names: Names = Names()
+    pairs: Sequence[Sequence[int]] | None = None
+    """Each axis's (begin, end), without the limits of `padding`, which then serves for errors."""
+    origin: tuple[Sequence[int], Sequence[int]] | None = None
+    """For errors: the caller's shape and pooled axes, if those were moved."""
 
 
-def _message(name: str, value: object, rule: str) -> str:
-    if isinstance(value, Tensor | np.ndarray) and value.ndim > 0 and not _is_nested(value):
-        shown = f"<{value.dtype} {type(value).__name__} of shape {tuple(value.shape)}>"
+def _message(name: str, value: Any, rule: str) -> str:
+    is_array = isinstance(value, np.ndarray) or (isinstance(value, Tensor) and not value.is_nested)
+    if is_array and value.ndim > 0:
+        text = f"<{value.dtype} {type(value).__name__} of shape {tuple(value.shape)}>"
     else:
-        shown = repr(value)
-    return f"{name}={shown if len(shown) <= 120 else shown[:117] + '...'}: {rule}"
-
-
-def _is_nested(value: object) -> bool:
-    return isinstance(value, Tensor) and value.is_nested
+        text = repr(value)
+    return f"{name}={text if len(text) <= 120 else text[:117] + '...'}: {rule}"
 
 
 def bad_value(name: str, value: object, rule: str) -> ArgumentError:
@@ -72,6 +76,29 @@ def bad_value(name: str, value: object, rule: str) -> ArgumentError:
 
 def bad_type(name: str, value: object, rule: str) -> ArgumentError:
     return ArgumentTypeError(_message(name, value, rule))
+
+
+def refuse(name: str, value: object, rule: str, is_type: bool = False) -> NoReturn:
+    """Raises `bad_value` or `bad_type`, for the checks that TorchScript compiles."""
+    raise (bad_type if is_type else bad_value)(name, value, rule)
+
+
+def shown(values: Sequence[object]) -> str:
+    return str(tuple(values))
+
+
+def is_given(value: Any) -> bool:
+    """TorchScript takes `value is not None` to be true of anything that has the type `Any`."""
+    return not isinstance(value, NoneType)
+
+
+def is_sequence(value: object) -> bool:
+    return isinstance(value, SEQUENCES)
+
+
+def entries(value: object) -> list[Any]:
+    """The entries of a list or a tuple, and otherwise `value` alone."""
+    return list(value) if isinstance(value, SEQUENCES) else [value]
 
 
 def as_int(name: str, value: Any, whole: object = None) -> int:
@@ -116,10 +143,10 @@ def check_constant(name: str, value: Any) -> None:
 def as_finite(name: str, value: Any) -> float:
     """`value` as a float that is a constant of the call."""
     if isinstance(value, bool):
-        raise bad_type(name, value, "expected a real number")
+        refuse(name, value, "expected a real number", is_type=True)
     number = as_real(name, value)
-    if not -sys.float_info.max <= number <= sys.float_info.max:
-        raise bad_value(name, value, "must be finite")
+    if not abs(number) <= 1.7976931348623157e308:  # An int may be past the largest float.
+        refuse(name, value, "must be finite")
     return float(number)
 
 
@@ -157,31 +184,41 @@ def listed(value: Any) -> Any:
     return list(value.unbind()) if isinstance(value, Tensor) and is_tracing() else value.tolist()
 
 
-def per_axis(name: str, value: Any, rank: int, least: int) -> tuple[int, ...]:
+def as_choice(name: str, value: Any, choices: ListLike[str]) -> str:
+    choice = value if isinstance(value, str) else ""
+    if choice not in choices:
+        refuse(name, value, f"expected one of {shown(choices)}", not isinstance(value, str))
+    return choice
+
+
+def ints_per_axis(name: str, value: Any, rank: int, least: int) -> list[int]:
     """One int of at least `least` for each of `rank` axes. A single value stands for all."""
+    given = entries(value)
+    if len(given) not in [1, rank]:
+        refuse(name, value, f"expected one int, or one for each of {rank} pooled axes")
+    sizes = [as_int(name, each, value) for each in given]
+    for size in sizes:
+        if size < least:
+            refuse(name, value, f"must be at least {least}")
+    return sizes * (rank // len(sizes))
+
+
+def per_axis(name: str, value: Any, rank: int, least: int) -> tuple[int, ...]:
+    """`ints_per_axis` as a tuple, which is quick for a plain int."""
     if type(value) is int and value >= least:
         return (value,) * rank
-    if not isinstance(value, SEQUENCES):
-        values = [as_int(name, value)]
-    elif len(value) in (1, rank):
-        values = [as_int(name, each, value) for each in value]
-    else:
-        raise bad_value(name, value, f"expected one int, or one for each of {rank} pooled axes")
-    for each in values:
-        if each < least:
-            raise bad_value(name, value, f"must be at least {least}")
-    return tuple(values) * (rank // len(values))
+    return tuple(ints_per_axis(name, value, rank, least))
 
 
-def strides_or_kernel(name: str, value: Any, kernel: tuple[int, ...]) -> tuple[int, ...]:
-    if value is None or (isinstance(value, SEQUENCES) and len(value) == 0):
+def strides_or_kernel(name: str, value: Any, kernel: ListLike[int]) -> ListLike[int]:
+    if not is_given(value) or len(entries(value)) == 0:
         return kernel
     return per_axis(name, value, len(kernel), 1)
 
 
 def check_length(name: str, value: Any, length: int, per: str = "one value per axis") -> None:
     """Refuse anything but a sequence of exactly `length` values."""
-    if not isinstance(value, SEQUENCES):
-        raise bad_type(name, value, f"expected a sequence with {per}, {length} in all")
-    if len(value) != length:
-        raise bad_value(name, value, f"expected {per}, {length} in all, not {len(value)}")
+    if not is_sequence(value):
+        refuse(name, value, f"expected a sequence with {per}, {length} in all", is_type=True)
+    if len(entries(value)) != length:
+        refuse(name, value, f"expected {per}, {length} in all, not {len(entries(value))}")

@@ -1,20 +1,27 @@
-"""Rewrites an `Op` as torch's own ops, so that an exported model needs no poolgpu.
+"""Rewrites an `Op` as torch's own ops, so that an exported model runs without poolgpu.
 
-`lowering.py` maps each op to a function in its reducer's file. Those files, and `traversal.py` and
-`windows.py` below them, serve every tool, which sets their rules:
+While `torch.export`, `torch.jit.trace` or an ONNX exporter records a model, dispatch gives each op
+to `lower` and not to an engine. The tool then records the ordinary torch ops that `lower` runs:
 
-- TorchScript compiles them, so they keep to its subset of Python. Each function takes an
-  argument, if only `_`, since `quantize_jit` crashes on one that takes none.
-- A size may be symbolic, or a tensor of `torch.jit.trace`. They branch on it only if `is_fixed`,
-  and never divide a negative one, which the older ONNX exporter would round toward 0.
+1. `lowering.py` finds the op in `LOWERINGS`, and restates its `Window` as `Windows`, whose sizes
+   are those of the input at run time. An op that has no lowering is refused by name.
+2. The reducer's file computes it. A call that is one of torch's pooling ops becomes that op
+   (`aten.py`). Any other pads its input (`windows.py`) and reduces it in parts (`traversal.py`).
+3. `rules.py` lists what the model checks on each run, and `guards.py` records those checks.
+
+`torch.jit.script` compiles source and runs no call, so it never reaches `lower`. `torchscript/`
+gives it a version of each public function that goes from `_checks` straight to step 2.
+
+The files of step 2 serve every tool, which sets their rules:
+
+- They keep to TorchScript's subset of Python, except `bags.py`. Each function takes an argument,
+  if only `_`, since `quantize_jit` crashes on one that takes none.
+- A size may be a `SymInt` or a tensor of a trace. They branch on it only if it `is_fixed`, and
+  never divide a negative one, which the older ONNX exporter would round toward 0.
 - A program may go on to ONNX later. So they use no argument that an exporter drops, such as
-  `divisor_override`.
-
-`rules.py` lists what a recorded model checks each time that it runs, and `guards.py` records that.
+  `divisor_override`, and make their constants with `number`.
 """
 
-from poolgpu._export import bags  # noqa: F401 (it registers its ops with `lowering`)
 from poolgpu._export.lowering import lower
-from poolgpu._platform.recorders import exporting
 
-__all__ = ["exporting", "lower"]
+__all__ = ["lower"]

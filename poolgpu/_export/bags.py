@@ -10,29 +10,30 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from poolgpu._export import empties, lowering, order, sums
+from poolgpu._export import empties, order, sums
 from poolgpu._export.windows import number
 from poolgpu._ops.bags.boxes import Bins, SampledBins
 from poolgpu._ops.bags.lists import Entries, as_rows
 from poolgpu._ops.bags.ops import BagExtreme, BagOp, BagSum
 from poolgpu._ops.geometry.window import Axis
 from poolgpu._ops.overflow import halves, quotient
+from poolgpu._ops.tensors import working_dtype
 from poolgpu._platform.recorders import beside, for_float64, is_for_onnx, is_for_program, live
 from poolgpu._platform.torch_private import is_tracing
 
 
 def _ranges(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
-    """`bags.ranges` without `repeat_interleave`, which the ONNX exporters make a loop or refuse."""
+    """`lists.ranges` without `repeat_interleave`, which ONNX export makes a loop or refuses."""
     ends = torch.cat([counts.new_zeros(1), counts]).cumsum(0)
-    total: Any = ends[-1] if is_tracing() else ends[-1].item()
-    numbers = torch.arange(total + 1, device=counts.device)
+    count: Any = ends[-1] if is_tracing() else ends[-1].item()
+    numbers = torch.arange(count + 1, device=counts.device)
     marks = torch.zeros_like(numbers).scatter_add(0, ends[1:], torch.ones_like(counts))
     owners = marks.cumsum(0)[:-1]
     return owners, numbers[:-1] + (starts - ends[:-1]).index_select(0, owners)
 
 
 class _Gathered:
-    """The row of each entry, and ways to bring such rows to the bags."""
+    """The input's row for each entry of each bag, and the steps from those rows to a result."""
 
     def __init__(self, op: BagOp, x: Tensor, places: Tensor) -> None:
         rank = len(op.sizes)
@@ -41,8 +42,8 @@ class _Gathered:
         places = for_float64(places) if isinstance(op.placement, Bins) else places
         found = op.placement.entries(places, op.window._replace(axes=tuple(axes)), _ranges)
         weights = found.weights
-        if weights is not None and weights.device != x.device:
-            weights = beside(weights.float(), x)
+        if weights is not None:
+            weights = beside(weights.to(working_dtype(x.dtype)), x)
         self.entries = Entries(beside(found.bags, x), beside(found.rows, x), weights)
         table = as_rows(x, rank).flatten(rank).flatten(0, rank - 1)
         self.rows = table.index_select(0, self.entries.rows)
@@ -50,7 +51,7 @@ class _Gathered:
 
     def weighted(self, rows: Tensor) -> Tensor:
         weights = self.entries.weights
-        return rows if weights is None else rows * weights.to(rows.dtype)[:, None]
+        return rows if weights is None else rows * weights[:, None]
 
     def scattered(self, values: Tensor, start: Tensor, reduce: str) -> Tensor:
         """`values`, with a row for each entry, reduced into bags that begin as `start`."""
@@ -104,8 +105,7 @@ def _onnx_roi_align(op: BagSum, bins: SampledBins, x: Tensor, boxes: Tensor) -> 
     return _in_order(sums.narrowed(y, x).transpose(0, 1), op.order)
 
 
-@lowering._lower.register
-def _sum(op: BagSum, x: Tensor, places: Tensor) -> Tensor:
+def total(op: BagSum, x: Tensor, places: Tensor) -> Tensor:
     if isinstance(op.placement, SampledBins) and is_for_onnx() and is_for_program():
         is_narrow = x.dtype != torch.float64 and places.dtype != torch.float64
         if is_narrow and x.dim() == 4 and all(type(out) is int for out in op.sizes[1:]):
@@ -128,9 +128,8 @@ def _sum(op: BagSum, x: Tensor, places: Tensor) -> Tensor:
     return gathered.result(empties.filled(y, lengths > 0, number(op.fill, y)))
 
 
-@lowering._lower.register
-def _extreme(op: BagExtreme, x: Tensor, places: Tensor) -> Tensor:
-    """It finds each winner and gathers that, so that a tie's gradient goes to the first cell."""
+def extreme(op: BagExtreme, x: Tensor, places: Tensor) -> Tensor:
+    """Finds each bag's winner and gathers it, so that a tie's gradient goes to the first cell."""
     gathered, least = _Gathered(op, x, places), op.reducer.prefers_least
     values, bags = gathered.weighted(order.as_keys(gathered.rows)), gathered.entries.bags
     if gathered.entries.weights is not None:

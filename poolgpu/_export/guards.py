@@ -9,19 +9,18 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from poolgpu._errors import ArgumentError
 from poolgpu._export.empties import filled
-from poolgpu._export.windows import counted, number
-from poolgpu._ops.op import packed, unpacked
+from poolgpu._export.windows import number
+from poolgpu._ops.op import Results, packed, unpacked
 from poolgpu._platform.recorders import beside
 from poolgpu._platform.torch_private import is_tracing
 
 Rule = tuple[Any, str]
-"""Where a rule is broken, and its text. Only a tensor gets a guard: a comparison of sizes is one in
-a trace, and is otherwise settled while the call's arguments are checked."""
+"""Whether a rule is broken, and its text. Only a tensor gets a guard. A comparison of sizes is a
+tensor in a trace, and is otherwise settled while the call's arguments are checked."""
 
 
 def holds(broken: Tensor, rule: str) -> Tensor:
@@ -43,7 +42,7 @@ def verdict(rules: Iterable[Rule], like: Tensor) -> Tensor | None:
     return is_valid
 
 
-def guarded(tensors: Any, is_valid: Tensor | None, otherwise: float = math.nan) -> Any:
+def guarded(tensors: Results, is_valid: Tensor | None, otherwise: float = math.nan) -> Any:
     """A tensor or several, made to depend on a `verdict`, so that no tool can drop its guards."""
     if is_valid is None:
         return tensors
@@ -51,34 +50,12 @@ def guarded(tensors: Any, is_valid: Tensor | None, otherwise: float = math.nan) 
     return packed([filled(y, beside(is_valid, y), number(value, y)) for y, value in spoiled])
 
 
-def enforced(tensors: Any, rules: Iterable[Rule]) -> Any:
+def enforced(tensors: Results, rules: Iterable[Rule]) -> Any:
     return guarded(tensors, verdict(rules, unpacked(tensors)[0]))
 
 
-# TorchScript compiles the rest, for the checks of scripts. It can read no global constant.
-
-
-def outside(x: Tensor, count: int) -> Tensor:
-    """Where `x` is not at least 0 and less than `count`."""
-    return ~((x >= 0) & (x < counted(count, x).to(x.dtype)))
-
-
-def not_binary(x: Tensor) -> Tensor:
-    """Where `x` is neither 0 nor 1."""
-    x = x if x.dtype == torch.float64 else x.float()
-    return ~((x == 0) | (x == 1))
-
-
-def least_power(x: Tensor) -> float:
-    """A norm raises a rounding error to the power `1 / p`. At this `p` that gives about 1e-3."""
-    return 1e-11 if x.dtype == torch.float64 else 1e-3
-
-
-def power_rule(_: int = 0) -> str:
-    return "p: a recorded model needs abs(p) of at least 0.001, or of 1e-11 in float64"
-
-
 def mask_rule(_: int = 0) -> str:
+    """A function, since TorchScript can read no global constant."""
     return (
         "a float mask must hold only 0 and 1. Give `mask == 0` for an additive attention mask, or "
         "`mask != 0` to keep every nonzero cell. For a weighted mean, divide the sum of "

@@ -1,6 +1,6 @@
 """Gives each `Op` its form in torch's own ops."""
 
-from functools import singledispatch
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,6 +8,8 @@ from torch import Tensor
 
 from poolgpu._errors import ArgumentError
 from poolgpu._export import (
+    aten,
+    bags,
     blur,
     empties,
     guards,
@@ -20,42 +22,28 @@ from poolgpu._export import (
     unpooling,
 )
 from poolgpu._export.traversal import traversal
-from poolgpu._export.windows import (
-    Windows,
-    along,
-    is_torchs,
-    is_torchs_adaptive,
-    number,
-    padded,
-    sliding,
-)
-from poolgpu._ops.bags.ops import BagOp
+from poolgpu._export.windows import Windows, along, number, padded
+from poolgpu._ops.bags.ops import BagExtreme, BagOp, BagSum
 from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.geometry.footprint import grid
+from poolgpu._ops.geometry.sliding import output_size
 from poolgpu._ops.geometry.window import Axis, Window
 from poolgpu._ops.norms import Norm
-from poolgpu._ops.op import Op, Operands, packed
+from poolgpu._ops.op import Op, Operands, Results, entry_for, packed
 from poolgpu._ops.order import MAX, MEDIAN, MIN, MODE, QUANTILE, Numbering, OrderStatistic
 from poolgpu._ops.smooth import STD, LogSumExp, Soft, Variance
 from poolgpu._ops.sums import SUM, Reduce, Sum
 from poolgpu._ops.unpooling import Unpool
-from poolgpu._platform.recorders import (
-    beside,
-    is_fixed,
-    is_for_onnx,
-    live,
-    unrecorded,
-    wants_only_shapes,
-    with_fixed_rank,
-)
+from poolgpu._platform import recorders
+from poolgpu._platform.recorders import is_fixed, is_for_onnx, live, wants_only_shapes
 from poolgpu._platform.torch_private import is_tracing
 
 _WIDE_UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
 _NO_FORM = "it has no form in torch's own ops. torch.compile takes every call"
 
 
-def lower(op: Op, *operands: Any) -> Any:
-    """What the user gets from `op`."""
+def lower(op: Op, *operands: Any) -> Results:
+    """Records the ops that give the user's results of `op`, and the guards for its operands."""
     x = operands[0]
     if is_for_onnx() and (why := _onnx_objection(op, operands)):
         return _refuse(op, x, why)
@@ -68,7 +56,7 @@ def lower(op: Op, *operands: Any) -> Any:
         w, mask = _windows(op.window, x), others[0]
         if mask is not None or not _is_torchs_own(op, x, w):
             checks += rules.of_traced_sizes(w, x, mask)
-            x = with_fixed_rank(x)
+            x = recorders.with_fixed_rank(x)
         if mask is not None and not is_for_onnx():
             x = x.expand_as(mask.expand_as(x))  # It fails unless the mask broadcasts.
     is_valid = guards.verdict(checks, x)
@@ -76,13 +64,15 @@ def lower(op: Op, *operands: Any) -> Any:
         others = (guards.guarded(others[0], is_valid, 0),)
     if any(is_fixed(out) and out == 0 for out in op.sizes):
         return guards.guarded(_without_values(op, x), is_valid)
-    return guards.guarded(_lower(op, x, *others), is_valid)
+    if (lowering := entry_for(op, LOWERINGS)) is None:
+        return _refuse(op, x)
+    return guards.guarded(lowering(op, x, *others), is_valid)
 
 
 def _is_torchs_own(op: Op, x: Tensor, w: Windows) -> bool:
     """Whether the call is one of the format's pooling ops, which checks its sizes itself."""
     is_usual = op.reducer in (SUM, MAX, MIN) and not op.window.is_binomial
-    return is_usual and x.is_floating_point() and (is_torchs(w) or is_torchs_adaptive(w))
+    return is_usual and x.is_floating_point() and (aten.takes_sliding(w) or aten.takes_adaptive(w))
 
 
 def _onnx_objection(op: Op, operands: Operands) -> str | None:
@@ -97,7 +87,7 @@ def _onnx_objection(op: Op, operands: Operands) -> str | None:
     return None
 
 
-def _without_values(op: Op, x: Tensor) -> Any:
+def _without_values(op: Op, x: Tensor) -> Results:
     shape = [*x.shape[: -len(op.sizes)], *map(live, op.sizes)]
     results = [x.new_zeros(shape, dtype=op.dtypes(x.dtype)[0])]
     if isinstance(op, OrderStatistic) and op.numbering is not None:
@@ -105,25 +95,26 @@ def _without_values(op: Op, x: Tensor) -> Any:
     return packed(results)
 
 
-def _refuse(op: Op, x: Tensor, why: str = _NO_FORM) -> Any:
+def _refuse(op: Op, x: Tensor, why: str = _NO_FORM) -> Results:
     if wants_only_shapes():  # Dynamo would wrap an error in its own.
         return _without_values(op, x)
     name = "unpooling" if isinstance(op, Unpool) else f"{op.reducer.name} pooling"
     name = f"fractional {name}" if op.window.placement == "listed" else name
-    raise ArgumentError(f"poolgpu cannot export {name} of {x.dtype} over {_shown(op)}: {why}")
-
-
-def _shown(op: Op) -> str:
-    if op.window.placement in ("adaptive", "indexed") or op.window.sizing == "global":
-        return f"axes of {op.window.sizes} cells"
-    return f"windows of {tuple(axis.kernel for axis in op.window.axes)} cells"
+    is_sized = op.window.placement in ("sliding", "listed") and op.window.sizing != "global"
+    over = f"windows of {op.window.kernel}" if is_sized else f"axes of {op.window.sizes}"
+    raise ArgumentError(f"poolgpu cannot export {name} of {x.dtype} over {over} cells: {why}")
 
 
 def _is_whole(window: Window) -> bool:
     return window.placement == "adaptive" and all(is_fixed(n) and n == 1 for n in window.outs)
 
 
+def _has_fixed_same_padding(a: Axis) -> bool:
+    return is_fixed(a.span + a.stride) and (is_fixed(a.size) or a.stride == 1)
+
+
 def _windows(window: Window, x: Tensor, starts: Tensor | None = None) -> Windows:
+    """`window` at the sizes that `x` has when the recorded model runs."""
     sizes = x.shape[-len(window.axes) :]
     axes = [Axis(size, *map(live, a[1:])) for size, a in zip(sizes, window.axes, strict=True)]
     if window.sizing == "global":
@@ -137,8 +128,15 @@ def _windows(window: Window, x: Tensor, starts: Tensor | None = None) -> Windows
             axes = [a._replace(kernel=a.size // a.out + 2) for a in axes]
             return Windows(axes, "adaptive", "", None, None)
         axes = list(window.trimmed().axes)
-    value = number(window.padding_value, x) if window.padding_mode == "constant" else None
-    return sliding(axes, window.sizing, window.padding_mode or "", value, _footprint(window, x))
+    kind, mode = window.sizing, window.padding_mode or ""
+    if kind.startswith("same") and all(_has_fixed_same_padding(a) for a in axes):
+        kind, axes = "floor", [a._replace(begin=int(a.begin), end=int(a.end)) for a in axes]
+    for i, a in enumerate(axes):
+        begin, end = (0, 0) if kind.startswith("same") else (a.begin, a.end)
+        out = output_size(a.size, a.span, a.stride, begin, end, kind, mode != "")
+        axes[i] = a._replace(out=out, begin=begin, end=end)
+    value = number(window.padding_value, x) if mode == "constant" else None
+    return Windows(axes, kind, mode, value, None, _footprint(window, x))
 
 
 def _footprint(window: Window, x: Tensor) -> Tensor | None:
@@ -146,26 +144,20 @@ def _footprint(window: Window, x: Tensor) -> Tensor | None:
     if footprint is None:
         return None
     if isinstance(footprint, str):
-        return unrecorded(grid(footprint, window.kernel).tolist(), torch.bool, x.device)
-    footprint = _kept(footprint)
+        return recorders.constant(grid(footprint, window.kernel).tolist(), torch.bool, x.device)
+    footprint = footprint.bool()
     if is_tracing():
         # The kernel is now fixed, so `stack` makes a trace refuse a footprint of another shape.
         shaped = torch.ones(window.kernel, dtype=torch.bool, device=footprint.device)
         footprint = torch.stack([footprint, shaped])[0]
-    return beside(footprint, x)
+    return recorders.beside(footprint, x)
 
 
-def _kept(mask: Any) -> Any:
+def _kept(mask: Tensor | None) -> Tensor | None:
     return mask if mask is None or mask.dtype == torch.bool else mask.bool()
 
 
-@singledispatch
-def _lower(op: Op, *operands: Any) -> Any:
-    return _refuse(op, operands[0])
-
-
-@_lower.register
-def _reduce(op: Reduce, x: Tensor, mask: Tensor | None) -> Tensor:
+def _reduce(op: Reduce, x: Tensor, mask: Tensor | None) -> Results:
     """Any reducer that has a `fold`."""
     if (fold := op.reducer.fold) is None:
         return _refuse(op, x)
@@ -176,7 +168,6 @@ def _reduce(op: Reduce, x: Tensor, mask: Tensor | None) -> Tensor:
     return sums.narrowed(reduced([u], [identity], w)[0], x)
 
 
-@_lower.register
 def _sum(op: Sum, x: Tensor, mask: Tensor | None) -> Tensor:
     w = _windows(op.window, x)
     if op.window.is_binomial:
@@ -186,7 +177,6 @@ def _sum(op: Sum, x: Tensor, mask: Tensor | None) -> Tensor:
     return sums.total(x, w, _kept(mask), live(op.divisor))
 
 
-@_lower.register
 def _norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> Tensor:
     p = number(op.p, sums.widened(x)) if exponent is None else exponent
     divisor = op.divisor if isinstance(op.divisor, str) else ""
@@ -194,30 +184,25 @@ def _norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> 
     return norms.norm(x, w, _kept(mask), p, op.absolute, divisor, op.floor, least)
 
 
-@_lower.register
 def _variance(op: Variance, x: Tensor, mask: Tensor | None) -> Tensor:
     return smooth.variance(x, _windows(op.window, x), _kept(mask), op.correction, op.reducer is STD)
 
 
-@_lower.register
 def _exponential(op: LogSumExp | Soft, x: Tensor, mask: Tensor | None) -> Tensor:
     return smooth.exponential(x, _windows(op.window, x), _kept(mask), isinstance(op, Soft))
 
 
-@_lower.register
-def _enough(op: MinCountMask, kept: Tensor) -> Tensor:
+def _min_count_mask(op: MinCountMask, kept: Tensor) -> Tensor:
     return empties.enough(kept, _windows(op.window, kept), _kept(kept), live(op.least))
 
 
-@_lower.register
-def _fill(op: FillEmpty, x: Tensor, mask: Tensor) -> Tensor:
+def _fill_empty(op: FillEmpty, x: Tensor, mask: Tensor) -> Tensor:
     return empties.filled(x, mask, number(op.value, x))
 
 
-@_lower.register
 def _order_statistic(
     op: OrderStatistic, x: Tensor, mask: Tensor | None, starts: Tensor | None
-) -> Any:
+) -> Results:
     # Unlike an adaptive max, a reduction of whole axes converts to every format.
     window = op.window._replace(sizing="global") if _is_whole(op.window) else op.window
     w, reducer, mask = _windows(window, x, starts), op.reducer, _kept(mask)
@@ -226,16 +211,14 @@ def _order_statistic(
     if reducer is QUANTILE:
         return sorting.quantile(x, w, mask, *op.rank)
     if reducer in (MEDIAN, MODE):
-        if op.numbering is None:
-            return sorting.typical(x, w, mask, reducer is MODE)
-        values, indices = sorting.typical_with_indices(x, w, mask, reducer is MODE)
+        found = sorting.median_or_mode(x, w, mask, reducer is MODE, op.numbering is not None)
     elif reducer in (MAX, MIN):
-        if op.numbering is None:
-            return order.extreme(x, w, mask, reducer.prefers_least)
-        values, indices = order.extreme_with_indices(x, w, mask, reducer.prefers_least)
+        found = order.extreme(x, w, mask, reducer.prefers_least, op.numbering is not None)
     else:
         return _refuse(op, x)
-    return values, _numbered(indices, x, op.window, op.numbering)
+    if op.numbering is None:
+        return found[0]
+    return found[0], _numbered(found[1], x, op.window, op.numbering)
 
 
 def _numbered(indices: Tensor, x: Tensor, window: Window, numbering: Numbering) -> Tensor:
@@ -259,6 +242,22 @@ def _numbered(indices: Tensor, x: Tensor, window: Window, numbering: Numbering) 
     return numbers.int() if numbering.bits == 32 else numbers
 
 
-@_lower.register
 def _unpool(op: Unpool, x: Tensor, indices: Tensor) -> Tensor:
     return unpooling.unpool(x, indices, live(op.sizes[0]))
+
+
+LOWERINGS: dict[type[Op], Callable[..., Results]] = {
+    Reduce: _reduce,
+    Sum: _sum,
+    Norm: _norm,
+    Variance: _variance,
+    LogSumExp: _exponential,
+    Soft: _exponential,
+    OrderStatistic: _order_statistic,
+    MinCountMask: _min_count_mask,
+    FillEmpty: _fill_empty,
+    Unpool: _unpool,
+    BagSum: bags.total,
+    BagExtreme: bags.extreme,
+}
+"""The lowering of each class of op and its subclasses, called as `lowering(op, *operands)`."""

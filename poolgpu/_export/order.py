@@ -1,26 +1,13 @@
-"""Max and min, and the indices of the cells that they pick."""
+"""Max and min, and the indices of the cells that they pick. Both find the greatest of *keys*."""
 
 import math
 
 import torch
 from torch import Tensor
 
+from poolgpu._export import aten
 from poolgpu._export.traversal import State, traversal
-from poolgpu._export.windows import (
-    Windows,
-    along,
-    batched,
-    geometry,
-    has_fixed_steps,
-    is_torchs,
-    is_torchs_adaptive,
-    may_be_empty,
-    number,
-    padded,
-    presence,
-    unbatched,
-)
-from poolgpu._ops import aten
+from poolgpu._export.windows import Windows, along, may_be_empty, number, padded, presence
 from poolgpu._platform.recorders import is_for_onnx
 
 
@@ -48,15 +35,21 @@ def reversed_keys(keys: Tensor) -> Tensor:
     return -keys if keys.is_floating_point() else -1 - keys
 
 
+def integer_range(x: Tensor) -> tuple[int, int]:
+    """The least and the greatest value of a dtype below 64 bits. A script has no `torch.iinfo`."""
+    count = 2 if x.dtype == torch.bool else 1 << 8 * x.element_size()
+    low = -(count // 2) if x.is_signed() else 0
+    return low, low + count - 1
+
+
 def _bottom(x: Tensor, keys: Tensor, least: bool) -> Tensor:
-    """The key of an empty window: of the dtype's least value, or its greatest `reversed_keys`."""
+    """The lowest key, which an empty window gets. For the `least` cell, keys are reversed."""
     if x.is_floating_point():
         return number(-math.inf, keys)
     if x.element_size() == 8:
         return _least_int64(x)
-    count = 2 if x.dtype == torch.bool else 1 << 8 * x.element_size()
-    low = -(count // 2) if x.is_signed() else 0
-    return reversed_keys(number(low + count - 1, keys)) if least else number(low, keys)
+    low, high = integer_range(x)
+    return reversed_keys(number(high, keys)) if least else number(low, keys)
 
 
 def empty_extreme(x: Tensor, least: bool) -> Tensor:
@@ -77,6 +70,7 @@ def keyed(x: Tensor, w: Windows, mask: Tensor | None, least: bool) -> tuple[Tens
 
 
 def first(found: Tensor, dim: int) -> Tensor:
+    """The index of the first true value along `dim`."""
     return found.float().argmax(dim, keepdim=True)
 
 
@@ -103,14 +97,11 @@ _winners = traversal(_picked)
 
 def _greatest(keys: Tensor, w: Windows, bottom: Tensor) -> Tensor:
     """The greatest of each window's `padded` keys."""
-    rank = len(w.axes)
-    if keys.is_floating_point() and has_fixed_steps(w):
-        dilation = [a.dilation for a in w.axes]
-        y = aten.maximum(batched(keys, rank), rank, geometry(w, False), dilation, False)
-        return unbatched(y, keys, rank)
+    if keys.is_floating_point() and aten.takes_padded(w):
+        return aten.maximum(keys, w, True, False)[0]
     if w.kind != "global" or not keys.is_floating_point():
         return _winners([keys], [bottom], w)[0]
-    for dim in range(keys.dim() - 1, keys.dim() - 1 - rank, -1):
+    for dim in range(keys.dim() - 1, keys.dim() - 1 - len(w.axes), -1):
         keys = keys.max(dim, keepdim=True)[0]  # `amax` would share the gradient among equal cells.
     return keys
 
@@ -119,32 +110,6 @@ def has_cells(like: Tensor, w: Windows, mask: Tensor | None) -> Tensor:
     """Whether each window holds a cell."""
     zero = torch.zeros([1], dtype=torch.float32, device=like.device)
     return _greatest(presence(zero, w, mask, False), w, zero) > 0
-
-
-def _torch_has_max(x: Tensor, w: Windows) -> bool:
-    if not (x.is_floating_point() or x.is_quantized):
-        return False
-    return (is_torchs(w) or is_torchs_adaptive(w)) and not (
-        is_for_onnx() and x.dtype == torch.bfloat16
-    )
-
-
-def extreme(x: Tensor, w: Windows, mask: Tensor | None, least: bool) -> Tensor:
-    """The greatest cell of each window, or the `least`."""
-    rank = len(w.axes)
-    if mask is None and _torch_has_max(x, w):
-        cells, dilation = batched(-x if least else x, rank), [a.dilation for a in w.axes]
-        if w.kind == "adaptive":
-            y = aten.adaptive_maximum(cells, [a.out for a in w.axes])[0]
-        else:
-            y = aten.maximum(cells, rank, geometry(w, True), dilation, w.kind == "ceil")
-        return unbatched(-y if least else y, x, rank)
-    keys, bottom = keyed(x, w, mask, least)
-    keys = _greatest(keys, w, bottom)
-    if x.is_floating_point() and (mask is not None or may_be_empty(w)):
-        # ONNX Runtime's MaxPool never goes below the least finite float.
-        keys = torch.where(has_cells(x, w, mask), keys, bottom)
-    return from_keys(reversed_keys(keys) if least else keys, x)
 
 
 def cell_numbers(x: Tensor, w: Windows, mask: Tensor | None) -> Tensor:
@@ -157,32 +122,40 @@ def cell_numbers(x: Tensor, w: Windows, mask: Tensor | None) -> Tensor:
     return padded(index, w, absent, None if w.mode == "" else absent + 1)
 
 
-def extreme_with_indices(
-    x: Tensor, w: Windows, mask: Tensor | None, least: bool
-) -> tuple[Tensor, Tensor]:
-    """`extreme`, and each winner's row-major index in its plane."""
-    rank = len(w.axes)
-    if mask is None and _torch_has_max(x, w):
-        cells, dilation = batched(-x if least else x, rank), [a.dilation for a in w.axes]
-        if w.kind == "adaptive":
-            y, index = aten.adaptive_maximum(cells, [a.out for a in w.axes])
-        else:
-            sizes = geometry(w, True)
-            y, index = aten.maximum_with_indices(cells, rank, sizes, dilation, w.kind == "ceil")
-        return unbatched(-y if least else y, x, rank), unbatched(index, x, rank)
+def _torch_has_max(x: Tensor, w: Windows) -> bool:
+    is_refused = is_for_onnx() and x.dtype == torch.bfloat16
+    has_kernel = x.is_quantized or (x.is_floating_point() and not is_refused)
+    return has_kernel and (aten.takes_sliding(w) or aten.takes_adaptive(w))
 
+
+def extreme(
+    x: Tensor, w: Windows, mask: Tensor | None, least: bool, with_indices: bool
+) -> list[Tensor]:
+    """The greatest cell of each window or the `least`, and perhaps its index in its plane."""
+    if mask is None and _torch_has_max(x, w):
+        found = aten.maximum(-x if least else x, w, False, with_indices)
+        found[0] = -found[0] if least else found[0]
+        return found
     keys, bottom = keyed(x, w, mask, least)
-    index = cell_numbers(x, w, mask).expand_as(keys)
-    keys, index = _winners([keys, index], [bottom, number(-2, index)], w)
-    return from_keys(reversed_keys(keys) if least else keys, x), torch.where(index < 0, -1, index)
+    if with_indices:
+        index = cell_numbers(x, w, mask).expand_as(keys)
+        found = _winners([keys, index], [bottom, number(-2, index)], w)
+        found[1] = torch.where(found[1] < 0, -1, found[1])
+    else:
+        found = [_greatest(keys, w, bottom)]
+        if x.is_floating_point() and (mask is not None or may_be_empty(w)):
+            # ONNX Runtime's MaxPool never goes below the least finite float.
+            found[0] = torch.where(has_cells(x, w, mask), found[0], bottom)
+    found[0] = from_keys(reversed_keys(found[0]) if least else found[0], x)
+    return found
 
 
 def absolute_extreme(x: Tensor, w: Windows, mask: Tensor | None, least: bool) -> Tensor:
     """The norm for an infinite p, which is 0 for an empty window."""
     value = w.value
     value = None if value is None else value.abs()
-    mirrored = Windows(w.axes, w.kind, w.mode, value, None, w.footprint)
-    y = extreme(x.float().abs() if x.element_size() < 4 else x.abs(), mirrored, mask, least)
+    of_magnitudes = Windows(w.axes, w.kind, w.mode, value, None, w.footprint)
+    y = extreme(as_keys(x).abs(), of_magnitudes, mask, least, False)[0]
     if mask is not None or may_be_empty(w):
         y = torch.where(has_cells(x, w, mask), y, number(0, y))
     return from_keys(y, x)

@@ -18,7 +18,7 @@ class Sorted(NamedTuple):
     """The cells as `reversed_keys`, with the taps in row-major order."""
     is_real: Tensor
     cells: Tensor
-    """How many are real."""
+    """How many cells of each window count."""
     ranked: Tensor
     """The keys from the least cell up. Those that do not count come last."""
 
@@ -47,7 +47,7 @@ def _sorted(x: Tensor, w: Windows, mask: Tensor | None) -> Sorted:
     return Sorted(keys, is_real, is_real.long().sum(-1, keepdim=True), ranked)
 
 
-def _holder(s: Sorted, rank: Tensor) -> Tensor:
+def _tap_of_rank(s: Sorted, rank: Tensor) -> Tensor:
     """The tap of the first NaN, or else of the first cell that has the value of this `rank`."""
     holds = s.is_real & (s.keys == s.ranked.gather(-1, rank.expand(resized(s.keys, 1))))
     if s.keys.is_floating_point():
@@ -74,28 +74,21 @@ def _rank_of_mode(s: Sorted) -> Tensor:
     return first(run == lengths.argmax(last, keepdim=True), last)
 
 
-def _chosen(s: Sorted, is_mode: bool) -> Tensor:
-    return _holder(s, _rank_of_mode(s) if is_mode else (s.cells - 1).clamp(min=0) // 2)
-
-
-def typical(x: Tensor, w: Windows, mask: Tensor | None, is_mode: bool) -> Tensor:
-    """The median of each window, or its mode."""
+def median_or_mode(
+    x: Tensor, w: Windows, mask: Tensor | None, is_mode: bool, with_indices: bool
+) -> list[Tensor]:
+    """The median of each window or its mode, and perhaps that cell's index in its plane."""
     s = _sorted(x, w, mask)
-    return _result(x, s, _cell(s, _chosen(s, is_mode)))
-
-
-def typical_with_indices(
-    x: Tensor, w: Windows, mask: Tensor | None, is_mode: bool
-) -> tuple[Tensor, Tensor]:
-    """`typical`, and each winner's row-major index in its plane."""
-    s = _sorted(x, w, mask)
-    tap = _chosen(s, is_mode)
-    index = _whole_windows(cell_numbers(x, w, None), w).expand_as(s.keys).gather(-1, tap)
-    return _result(x, s, _cell(s, tap)), torch.where(s.cells > 0, index, -1).squeeze(-1)
+    tap = _tap_of_rank(s, _rank_of_mode(s) if is_mode else (s.cells - 1).clamp(min=0) // 2)
+    found = [_result(x, s, _cell(s, tap))]
+    if with_indices:
+        index = _whole_windows(cell_numbers(x, w, None), w).expand_as(s.keys).gather(-1, tap)
+        found.append(torch.where(s.cells > 0, index, -1).squeeze(-1))
+    return found
 
 
 def quantile(x: Tensor, w: Windows, mask: Tensor | None, q: float, interpolation: str) -> Tensor:
-    """By the rule of `Rank.among`."""
+    """The quantile `q` of each window, by the rule of `Rank.among`."""
     s = _sorted(x, w, mask)
     # ONNX Runtime would drop a factor that is 1 in float32, so `q` is halved.
     place = (2 * (for_float64(s.cells) - 1)).clamp(min=0).double()
@@ -106,11 +99,11 @@ def quantile(x: Tensor, w: Windows, mask: Tensor | None, q: float, interpolation
     upper = lower + is_between.long()
     if interpolation == "nearest":
         lower = place.round().long()
-    low = _cell(s, _holder(s, beside(upper if interpolation == "higher" else lower, x)))
+    low = _cell(s, _tap_of_rank(s, beside(upper if interpolation == "higher" else lower, x)))
     if interpolation not in ["linear", "midpoint"]:
         return _result(x, s, low)
 
-    high = _cell(s, _holder(s, beside(upper, x)))
+    high = _cell(s, _tap_of_rank(s, beside(upper, x)))
     if interpolation == "midpoint":
         fraction = number(0.5, place)
     weight, rest = fraction.to(low.dtype), (number(1, place) - fraction).to(low.dtype)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._ops.aten import Geometry
-from poolgpu._ops.geometry.window import Axis
-from poolgpu._platform.recorders import is_fixed, is_for_onnx, is_for_program, is_symbolic
+from poolgpu._ops.geometry.sliding import same_padding
+from poolgpu._ops.geometry.window import Axis, span
+from poolgpu._platform.recorders import is_fixed, is_for_program
 
 
 class Windows(NamedTuple):
@@ -19,7 +19,8 @@ class Windows(NamedTuple):
 
     axes: list[Axis]
     kind: str
-    """The `Sizing` of sliding windows, and otherwise the `Placement`."""
+    """The `Sizing` of sliding windows, and otherwise the `WindowKind`. It is "same" or
+    "same_lower" only while the padding depends on a size that is not fixed."""
     mode: str
     """The padding mode, or "" for plain padding."""
     value: Tensor | None
@@ -30,10 +31,6 @@ class Windows(NamedTuple):
     """Which taps count: bool, of the kernel's shape and on the input's device."""
 
 
-def span(axis: Axis) -> int:
-    return (axis.kernel - 1) * axis.dilation + 1
-
-
 def kernel_cells(w: Windows) -> int:
     cells = 1
     for a in w.axes:
@@ -41,49 +38,8 @@ def kernel_cells(w: Windows) -> int:
     return cells
 
 
-def _least(a: int, b: int) -> int:
-    return min(a, b) if is_fixed(a) and is_fixed(b) else (a + b - abs(a - b)) // 2
-
-
-def sliding(
-    given: list[Axis], sizing: str, mode: str, value: Tensor | None, footprint: Tensor | None
-) -> Windows:
-    """Sliding windows. It works out each `out`, and the padding "same" where that is fixed."""
-    axes: list[Axis] = []
-    kind = sizing
-    if sizing.startswith("same"):
-        known = [
-            is_fixed(span(a) + a.stride) and (is_fixed(a.size) or a.stride == 1) for a in given
-        ]
-        kind = "floor" if all(known) else sizing
-    for a in given:
-        begin, end = a.begin, a.end
-        if sizing.startswith("same"):
-            begin, end, reach = 0, 0, -1
-            if kind == "floor":
-                rest = 0 if a.stride == 1 else (a.size - 1) % a.stride
-                total = max(span(a) - 1 - rest, 0)
-                begin = (total + int(sizing == "same_lower")) // 2
-                end = total - begin
-        else:
-            reach = begin + end - span(a)
-            if sizing == "ceil":
-                # Of the windows that start in plain end padding, the last is dropped.
-                last_start = begin - 1 + (0 if mode == "" else end)
-                reach = _least(reach + a.stride - 1, -_least(-last_start, 1 - reach))
-        out = (a.size + (reach + a.stride)) // a.stride
-        axes.append(Axis(a.size, out, a.kernel, a.stride, a.dilation, begin, end))
-    return Windows(axes, kind, mode, value, None, footprint)
-
-
 def slides(w: Windows) -> bool:
     return w.kind in ["floor", "ceil", "same", "same_lower"]
-
-
-def has_fixed_steps(w: Windows) -> bool:
-    """Whether these are sliding boxes of a known shape, on as many axes as torch's ops take."""
-    known = [is_fixed(a.kernel) and is_fixed(a.stride) and is_fixed(a.dilation) for a in w.axes]
-    return slides(w) and w.footprint is None and len(w.axes) <= 3 and all(known)
 
 
 def may_be_empty(w: Windows) -> bool:
@@ -94,56 +50,14 @@ def may_be_empty(w: Windows) -> bool:
         return False
     found = False
     for a in w.axes:
-        if not is_fixed(span(a) + a.begin + a.end):
+        cells = span(a.kernel, a.dilation)
+        if not is_fixed(cells + a.begin + a.end):
             found = True
         else:
             may_straddle = a.dilation > (a.size if is_fixed(a.size) else 1)
             starts_outside = a.begin > 0 or w.kind.startswith("same")
-            found = found or max(a.begin, a.end) >= span(a) or (may_straddle and starts_outside)
+            found = found or max(a.begin, a.end) >= cells or (may_straddle and starts_outside)
     return found
-
-
-def is_torchs(w: Windows) -> bool:
-    """Whether the sliding ops of torch and of ONNX have just these windows, padding included."""
-    if not has_fixed_steps(w) or w.mode != "" or w.kind.startswith("same"):
-        return False
-    fits = True
-    for a in w.axes:
-        fits = fits and is_fixed(a.begin + a.end) and a.begin == a.end and 2 * a.begin <= a.kernel
-        # Before opset 22, ONNX keeps a last window that starts past the input.
-        fits = fits and (w.kind == "floor" or a.end + a.stride <= span(a))
-    return fits and not may_be_empty(w)
-
-
-def is_torchs_adaptive(w: Windows) -> bool:
-    """The same for the adaptive ops.
-
-    With several windows ONNX has none, and torch's decompositions would fix a dynamic size.
-    """
-    fits, is_whole = not is_for_onnx(), True
-    for a in w.axes:
-        fits = fits and is_fixed(a.out) and not is_symbolic(a.size)
-        is_whole = is_whole and is_fixed(a.out) and a.out == 1
-    return w.kind == "adaptive" and (fits or is_whole)
-
-
-def geometry(w: Windows, with_padding: bool) -> Geometry:
-    padding = [a.begin if with_padding else 0 for a in w.axes]
-    return [a.kernel for a in w.axes], [a.stride for a in w.axes], padding
-
-
-def batched(x: Tensor, rank: int) -> Tensor:
-    """`x` with a batch and channels before its pooled axes, as ONNX's pooling ops need."""
-    for _ in range(rank + 2 - x.dim()):
-        x = x.unsqueeze(0)
-    return x if x.dim() == rank + 2 else x.flatten(1, x.dim() - rank - 1)
-
-
-def unbatched(y: Tensor, x: Tensor, rank: int) -> Tensor:
-    """The result `y` of `batched(x)`, with the planes of `x`."""
-    for _ in range(rank + 2 - x.dim()):
-        y = y.squeeze(0)
-    return y if x.dim() <= rank + 2 else y.reshape(list(x.shape[:-rank]) + list(y.shape[2:]))
 
 
 def number(value: int | float, like: Tensor) -> Tensor:
@@ -175,6 +89,7 @@ def resized(x: Tensor, last: int) -> list[int]:
 
 
 def along(values: Tensor, later_dims: int) -> Tensor:
+    """`values`, followed by `later_dims` dimensions of size 1."""
     for _ in range(later_dims):
         values = values.unsqueeze(-1)
     return values
@@ -198,8 +113,8 @@ def _source(place: Tensor, size: Tensor, mode: str) -> Tensor:
 def padded(x: Tensor, w: Windows, nothing: Tensor, padding: Tensor | None) -> Tensor:
     """`x` with all the cells that sliding windows reach, so that they need no padding.
 
-    Padding that repeats no cell holds `padding`, if that is given. It otherwise holds `nothing`,
-    as does what overhangs it.
+    `nothing` is a value that the reducer ignores. It fills the overhang, and also plain or constant
+    padding unless `padding` gives that a value.
     """
     if not slides(w):
         return x
@@ -208,13 +123,12 @@ def padded(x: Tensor, w: Windows, nothing: Tensor, padding: Tensor | None) -> Te
     within: Tensor | None = None
     for i, a in enumerate(w.axes):
         if w.kind != "floor" or not is_fixed(a.begin + a.end) or a.begin + a.end > 0:
-            length = (a.out - 1) * a.stride + span(a)
-            size, place = counted(a.size, x), torch.arange(length, device=x.device)
+            cells, size, begin = span(a.kernel, a.dilation), counted(a.size, x), a.begin
+            place = torch.arange((a.out - 1) * a.stride + cells, device=x.device)
             if w.kind.startswith("same"):
-                total = (counted(length, x) - size).clamp(min=0) + int(w.kind == "same_lower")
-                place = place - total // 2
-            else:
-                place = place - a.begin
+                # From a tensor, the padding puts no condition on a symbolic size.
+                begin = same_padding(size, cells, a.stride, w.kind)[0]  # type: ignore[arg-type]
+            place = place - begin
             x = x.index_select(x.dim() - rank + i, _source(place, size, w.mode))
             if w.mode in ["", "constant"]:
                 real = along((place >= 0) & (place < size), rank - 1 - i)
@@ -268,6 +182,8 @@ def taps(x: Tensor, w: Windows, i: int, dim: int, nothing: Tensor) -> Tensor:
 
 
 def indexed(x: Tensor, dim: int, places: Tensor) -> Tensor:
-    """Slower than `index_select` and a reshape, but that cannot split a symbolic product."""
+    """`x` at `places` along `dim`. `index_select` is faster, but its result needs a reshape, which
+    fails on a product of symbolic sizes.
+    """
     new = list(range(places.dim()))
     return x.movedim(dim, 0)[places].movedim(new, [dim + each for each in new])

@@ -1,4 +1,9 @@
-"""Which tool is recording a call, and what a size is under each."""
+"""Which tool is recording a call, and what a size is under each.
+
+A size is an int in an eager call and in a script, may be a `SymInt` under `torch.export`, and is a
+tensor under `torch.jit.trace`. TorchScript leaves out a branch that it cannot compile only if that
+stands under `if not is_scripting()`, which is why that test has a line of its own below.
+"""
 
 import operator
 import warnings
@@ -18,7 +23,7 @@ def exporting() -> bool:
 
 
 def is_for_program(_: int = 0) -> bool:
-    """Whether `torch.export` is recording. TorchScript skips a branch only in just this form."""
+    """Whether `torch.export` is recording."""
     if not is_scripting():
         return is_torch_export()
     return False
@@ -51,6 +56,20 @@ def is_symbolic(size: int) -> bool:
     return False
 
 
+def larger(a: int, b: int) -> int:
+    """`max`, which does not tie a recorded model to sizes that are in the example's order."""
+    if not is_scripting():
+        if isinstance(a, torch.SymInt) or isinstance(b, torch.SymInt):
+            return torch.sym_max(a, b)
+        if not (isinstance(a, int) and isinstance(b, int)):  # They are tensors of a trace.
+            return (a + b + abs(a - b)) // 2
+    return max(a, b)  # torch.compile makes this `sym_max` by itself.
+
+
+def smaller(a: int, b: int) -> int:
+    return -larger(-a, -b)
+
+
 def with_fixed_rank(x: Tensor) -> Tensor:
     """`x`, by a view that fails if a trace is given another rank. ONNX fixes the rank itself."""
     return x.permute(*range(x.dim())) if is_tracing() and not is_for_onnx() else x
@@ -69,15 +88,7 @@ def beside(x: Tensor, like: Tensor) -> Tensor:
     return x if x.device == like.device else x.to(like.device)
 
 
-def constant(values: list[float], like: Tensor) -> Tensor:
-    """`values` as a tensor of the dtype and device of `like`."""
-    if not is_scripting():
-        return unrecorded(values, like.dtype, like.device)
-    # In a script, `torch.tensor` rounds to float32 first.
-    return torch.cat([like.new_full([1], value) for value in values])
-
-
-def unrecorded(values: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
+def constant(values: list, dtype: torch.dtype, device: torch.device) -> Tensor:
     """`torch.tensor`, without a trace's warning that it takes the values for constants."""
     with warnings.catch_warnings():
         if is_tracing():
@@ -99,7 +110,7 @@ class TracedSize(int):
 
     tensor: Tensor
 
-    def __new__(cls, tensor: Any) -> "TracedSize":
+    def __new__(cls, tensor: Tensor) -> "TracedSize":
         size = super().__new__(cls, operator.index(tensor))
         size.tensor = tensor
         return size
@@ -111,5 +122,5 @@ class TracedSize(int):
 
 
 def live(size: int) -> Any:
-    """`size` in the form that an op must get for a trace to follow it."""
+    """`size` for a torch op: a `TracedSize` becomes its tensor, which a trace follows."""
     return size.tensor if type(size) is TracedSize else size

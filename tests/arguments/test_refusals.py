@@ -37,7 +37,7 @@ BAD_VALUES = [
     (lambda: P.max_pool1d(X1, 3, padding=(1, 2)), "padding=(1, 2)", "((1, 2),)"),
     (lambda: P.avg_pool2d(X2, 3, 1, (0, 1, 2, 1)), "padding=(0, 1, 2, 1)", "((0, 1), (2, 1))"),
     (lambda: P.avg_pool2d(X2, 3, padding=()), "padding=()", "each of 2"),
-    (lambda: P.avg_pool2d(X2, 3, padding="full"), "padding='full'", "'same', 'valid' and 'causal'"),
+    (lambda: P.avg_pool2d(X2, 3, padding="full"), "padding='full'", "'same', 'valid', 'causal'"),
     (lambda: P.avg_pool2d(X2, (2, 2, 2)), "kernel_size=(2, 2, 2)", "each of 2"),
     (lambda: P.avgpool2d(X2, kernelSizes=(2,)), "kernelSizes=(2,)", "one value per axis"),
     (lambda: P.avgpool2d(X2, 2, kernelSizes=(2, 2)), "kernelSize=2", "kernelSizes=(2, 2)"),

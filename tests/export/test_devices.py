@@ -8,7 +8,8 @@ from torch.testing import assert_close
 from poolgpu import functional as P
 from poolgpu._platform import recorders
 from tests.dispatch.families import sample
-from tests.recorders import IS_FULL, Model
+from tests.recorders import Model
+from tests.watch import FULL
 
 pytestmark = pytest.mark.usefixtures("on_tensor_ops")
 
@@ -20,7 +21,7 @@ CALLS = {
     "scale": (lambda x, b, s: P.roi_align(x, b, 2, s), BOXES, torch.tensor(0.7)),
     "segments": (lambda x, lengths: P.segment_pool(x, "mean", lengths=lengths), LENGTHS),
 }
-if IS_FULL:
+if FULL:
     CALLS |= {
         "nearest": (lambda x: P.quantile_pool(x, 0.3, 3, interpolation="nearest"),),
         "roi_pool": (lambda x, boxes: P.roi_pool(x, boxes, 2), BOXES),

@@ -15,9 +15,11 @@ import poolgpu
 from poolgpu import functional as P
 from poolgpu import nn
 from poolgpu._dispatch.call import call
+from poolgpu._export.lowering import LOWERINGS
 from poolgpu._ops.geometry.window import Axis, Window
 from poolgpu._ops.records import BY_NAME
 from poolgpu._ops.reducer import Reducer
+from poolgpu._ops.smooth import Variance
 from poolgpu._ops.sums import Reduce
 from tests import recorders
 from tests.dispatch.families import each_family, each_torch_family, sample, value_and_gradient
@@ -33,6 +35,7 @@ from tests.recorders import (
     traced,
 )
 from tests.torchscript import needs_torchscript
+from tests.watch import FULL
 
 pytestmark = pytest.mark.filterwarnings("error::torch.jit.TracerWarning")
 
@@ -92,7 +95,12 @@ def other_size():
     return OTHER
 
 
-@each(CALLS)
+# Each takes about half a second, and a norm some seconds.
+_QUICK = ("max", "max_indices", "avg", "sum_1d", "global_max", "median", "mask", "reflect")
+_QUICK += ("same_uneven", "onnx_indices", "unpool", "kernel_of_the_input")
+
+
+@each(CALLS if FULL else _QUICK)
 def test_export_with_dynamic_shapes(name):
     model = Model(CALLS[name])
     program, x = exported_for_any_size(model), sample(other_size())
@@ -100,7 +108,7 @@ def test_export_with_dynamic_shapes(name):
     assert_close(program.module()(x), model(x))
 
 
-@each(["max", "max_indices", "avg", "lp", "gem"])
+@each(["max_indices", "gem", *["max", "avg", "lp"] * FULL])
 def test_strict_export(name):
     model = Model(CALLS[name])
     program = torch.export.export(model, (sample(),), strict=True)
@@ -155,13 +163,13 @@ def test_a_padding_mode_survives_an_example_that_needs_no_padding(record):
     assert pooled(record, module, row[..., :4].clone(), row).tolist() == [[[0.5, 2.5, 4]]]
 
 
-@each_recorder(to_onnx, to_onnx_by_tracing, to_onnx_after_export)
+@each_recorder(to_onnx_by_tracing, to_onnx_after_export, *[to_onnx] * FULL)
 def test_a_fixed_divisor_reaches_onnx(record):
     x = torch.tensor([[[[1.0, 2], [3, 4]]]])
     assert record(Model(nn.AvgPool2d(2, divisor_override=5)), (x,), [()])(x).item() == 2
 
 
-@each_recorder(*RECORDERS)
+@each_recorder(*RECORDERS if FULL else (traced, to_onnx_by_tracing))
 def test_gem_does_not_overflow(record):
     x = torch.full((1, 1, 3, 3), 100.0)
     assert_close(pooled(record, nn.GeM(p=20), x, x), x[..., :1, :1])
@@ -242,7 +250,7 @@ def test_a_trace_under_autocast_has_eagers_dtype():
         assert_close(traced(model, (x,))(x), model(x))
 
 
-@each_recorder(to_onnx, to_onnx_by_tracing)
+@each_recorder(to_onnx_by_tracing, *[to_onnx] * FULL)
 def test_an_integer_average_keeps_every_bit(record):
     x = torch.tensor([[[2**61 + 1, 2**61 + 2, 3, -(2**61), -5, -2]]])
     expected = [[[(2**62 + 6) // 3, -((2**61 + 7) // 3)]]]
@@ -282,6 +290,12 @@ def test_a_new_reducer_with_a_fold_exports_by_itself(own_reducers):
 def test_a_refusal_names_the_call(record, own_reducers):
     with pytest.raises(poolgpu.ArgumentError, match=r"novel pooling .* windows of \(2, 2\)"):
         record(reduction(Reducer("novel")), (sample(EXAMPLE),), [()])
+
+
+def test_an_op_without_a_lowering_is_refused(monkeypatch):
+    monkeypatch.delitem(LOWERINGS, Variance)
+    with pytest.raises(poolgpu.ArgumentError, match=r"cannot export var.* axes of \(8, 8\) cells"):
+        exported(Model(P.var_pool), (sample(EXAMPLE),), [()])
 
 
 @needs_torchscript

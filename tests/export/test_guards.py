@@ -8,12 +8,11 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 from torch.testing import assert_close
 
 import poolgpu
-from poolgpu import ArgumentError, _export, nn
+from poolgpu import ArgumentError, nn
 from poolgpu import functional as P
-from poolgpu._dispatch import masks
+from poolgpu._dispatch import eager, masks
 from poolgpu._export import guards, lowering
 from tests.recorders import (
-    IS_FULL,
     Model,
     each_recorder,
     exported,
@@ -25,6 +24,7 @@ from tests.recorders import (
     traced,
 )
 from tests.torchscript import needs_torchscript
+from tests.watch import FULL
 
 pytestmark = pytest.mark.usefixtures("on_tensor_ops")
 
@@ -114,7 +114,7 @@ def check_case(record, name):
 
 
 @pytest.mark.parametrize("name", CASES)
-@each_recorder(traced, to_onnx_by_tracing, *SYMBOLIC * IS_FULL)
+@each_recorder(traced, to_onnx_by_tracing, *SYMBOLIC * FULL)
 def test_a_refused_operand_fails(record, name):
     check_case(record, name)
 
@@ -130,7 +130,7 @@ def test_a_refused_operand_fails_in_a_program_and_before_the_formats_own_op(reco
     check_case(record, name)
 
 
-@pytest.mark.parametrize("name", CASES if IS_FULL else ["index of integers"])
+@pytest.mark.parametrize("name", CASES if FULL else ["index of integers"])
 def test_a_compiled_call_refuses_it(name):
     torch.compiler.reset()
     pool, x, good, refused = CASES[name]
@@ -157,7 +157,7 @@ def test_a_runtime_that_does_not_check_its_reads_gives_nan(name, monkeypatch):
     pool, x, good, refused = UNCHECKED[name]
     expected = pool(x, good)
     monkeypatch.setattr(guards, "holds", lambda broken, rule: ~broken.any().reshape(1))
-    monkeypatch.setattr(_export, "exporting", lambda: True)
+    monkeypatch.setattr(eager, "exporting", lambda: True)
     monkeypatch.setattr(masks, "exporting", lambda: True)
     monkeypatch.setattr(lowering, "wants_only_shapes", lambda: False)
     assert_close(pool(x, good), expected)
@@ -173,9 +173,9 @@ def test_a_trace_refuses_its_example_by_name(name):
         traced(Model(pool), (x, refused[0]))
 
 
-@each_recorder(traced, *[exported, strictly_exported] * IS_FULL)
+@each_recorder(traced, *[exported, strictly_exported] * FULL)
 def test_a_power_so_near_0_that_the_model_would_lose_its_digits_is_refused(record):
-    with pytest.raises(ArgumentError, match=r"at least 0\.001.* not 1e-06"):
+    with pytest.raises(ArgumentError, match=r"p=1e-06: .* at least 0\.001"):
         record(Model(nn.GeM(1e-6, learnable=False)), (ROW,), [()])
     assert_fails(record(Model(P.gem_pool), (ROW, T(3.0)), [(), ()]), ROW, T(1e-6))
 
@@ -237,7 +237,7 @@ def test_a_trace_checks_sizes_other_than_the_examples(record, name):
     check_sizes(record, name)
 
 
-@pytest.mark.skipif(not IS_FULL, reason="each export takes seconds")
+@pytest.mark.skipif(not FULL, reason="each export takes seconds")
 @each_recorder(to_onnx, to_onnx_after_export)
 def test_exact_fit_reaches_onnx(record):
     check_sizes(record, "exact_fit")
@@ -291,7 +291,7 @@ def ratio_pool(x):
     return P.fractional_max_pool2d(x, 1, None, (0.5, 0.29), _random_samples=ones(1, 1, 2) / 2)
 
 
-@each_recorder(to_onnx_by_tracing, *[to_onnx_after_export] * IS_FULL)
+@each_recorder(to_onnx_by_tracing, *[to_onnx_after_export] * FULL)
 def test_onnx_gives_no_size_that_eager_would_not(record):
     """In float64, 100 times 0.29 is less than 29. In float32 it is not."""
     run = record(Model(ratio_pool), (ones(1, 1, 4, 20),), [[3]])

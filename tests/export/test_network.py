@@ -6,6 +6,7 @@ from poolgpu import nn
 from tests import recorders
 from tests.dispatch.families import sample
 from tests.processes import python
+from tests.watch import FULL
 
 SIZES = [(2, 3, 16, 16), (2, 3, 21, 18)]
 
@@ -24,7 +25,8 @@ if file.endswith(".onnx"):
 else:
     model = torch.export.load(file).module() if file.endswith(".pt2") else torch.jit.load(file)
 for x, mask, expected in torch.load({cases!r}):
-    torch.testing.assert_close(model(x, mask), expected)
+    with torch.jit.optimized_execution({is_optimized}) if file.endswith(".pt") else torch.no_grad():
+        torch.testing.assert_close(model(x, mask), expected)
     print(tuple(x.shape))
 """
 
@@ -67,9 +69,8 @@ def save(record, model, example, folder):
     recorders.exported,
     recorders.traced,
     recorders.scripted,
-    recorders.to_onnx,
     recorders.to_onnx_by_tracing,
-    *[recorders.strictly_exported, recorders.scripted_after_fx] * recorders.IS_FULL,
+    *[recorders.to_onnx, recorders.strictly_exported, recorders.scripted_after_fx] * FULL,
 )
 def test_a_network_needs_no_poolgpu(record, tmp_path):
     torch.manual_seed(0)
@@ -77,5 +78,5 @@ def test_a_network_needs_no_poolgpu(record, tmp_path):
     with torch.no_grad():
         torch.save([(*each, model(*each)) for each in map(operands, SIZES)], cases)
     file = save(record, model, operands(SIZES[0]), tmp_path)
-    done = python(WITHOUT_POOLGPU.format(file=file, cases=cases), OMP_NUM_THREADS="1")
+    done = python(WITHOUT_POOLGPU.format(file=file, cases=cases, is_optimized=FULL))
     assert done.stdout.splitlines() == [str(shape) for shape in SIZES]

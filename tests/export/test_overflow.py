@@ -6,6 +6,7 @@ from torch.testing import assert_close
 from poolgpu import functional as P
 from tests import recorders
 from tests.functional.test_overflow import ENDS, STAMP
+from tests.watch import FULL
 
 
 class Means(torch.nn.Module):
@@ -19,7 +20,7 @@ class Means(torch.nn.Module):
 
 
 @recorders.each_recorder(
-    recorders.scripted, recorders.to_onnx_by_tracing, *[recorders.to_onnx] * recorders.IS_FULL
+    recorders.scripted, recorders.to_onnx_by_tracing, *[recorders.to_onnx] * FULL
 )
 def test_a_recorded_average_neither_overflows_nor_loses_small_numbers(record):
     x = torch.tensor([[STAMP, *[ENDS[1]] * 3, -7, *[ENDS[0]] * 3, 5]])
@@ -29,7 +30,7 @@ def test_a_recorded_average_neither_overflows_nor_loses_small_numbers(record):
     assert_close(small, tiny[:, :1], rtol=1e-6, atol=0)
 
 
-@recorders.each_recorder(recorders.to_onnx_by_tracing, *[recorders.to_onnx] * recorders.IS_FULL)
+@recorders.each_recorder(recorders.to_onnx_by_tracing, *[recorders.to_onnx] * FULL)
 def test_a_recorded_mean_of_segments_does_not_overflow(record):
     x, lengths = torch.tensor([*[STAMP] * 8, ENDS[0], ENDS[0], -1]), torch.tensor([8, 0, 3])
     model = recorders.Model(lambda x, lengths: P.segment_pool(x, "mean", lengths=lengths))

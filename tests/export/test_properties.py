@@ -10,9 +10,10 @@ from tests import recorders
 from tests.export.shipping import SYMBOLIC, check_shipped
 from tests.oracle import FAMILIES, FLOATS, INTEGERS, SPELLINGS, Knobs, random_call
 from tests.strategies import seeds
+from tests.watch import FULL
 
 # The long profile has 500 examples, and the default one 20.
-_SCALE = settings().max_examples // 20 * (4 if recorders.IS_FULL else 1)
+_SCALE = settings().max_examples // 20 * (4 if FULL else 1)
 
 # ONNX Runtime is fed through numpy, which has no bfloat16.
 _LACKS = {
@@ -45,7 +46,7 @@ each_family = pytest.mark.parametrize("family", FAMILIES)
 
 @each_family
 @recorders.each_recorder(recorders.traced, recorders.to_onnx_by_tracing)
-@settings(max_examples=2 * _SCALE)
+@settings(max_examples=1 if _SCALE == 1 else 2 * _SCALE)
 @given(seed=seeds)
 def test_a_trace_is_right_at_every_size(record, family, seed):
     check_random_call(record, (family,), seed)
@@ -59,8 +60,8 @@ def test_a_script_is_right_at_every_size(record, family, seed):
     check_random_call(record, (family,), seed)
 
 
-@recorders.each_recorder(*SYMBOLIC if _SCALE > 1 else SYMBOLIC[:2])
-@settings(max_examples=2 if _SCALE == 1 else 8 * _SCALE)
+@recorders.each_recorder(*SYMBOLIC if _SCALE > 1 else SYMBOLIC[:1])
+@settings(max_examples=3 if _SCALE == 1 else 8 * _SCALE)
 @given(seed=seeds)
 def test_a_symbolic_export_is_right_at_every_size(record, seed):
     """Each takes a second or two, so by default there are few."""

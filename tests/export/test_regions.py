@@ -3,7 +3,6 @@
 import io
 import math
 
-import onnxruntime
 import pytest
 import torch
 from torch.export import Dim
@@ -20,24 +19,11 @@ from tests.functional.regions.support import (
     random_boxes,
     value_and_gradient,
 )
+from tests.recorders import Model, in_onnx_runtime, onnx_bytes
+from tests.torchscript import needs_torchscript
 from tests.watch import FULL
 
-pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-@pytest.fixture(autouse=True)
-def _on_tensor_ops():
-    with poolgpu.backend("torch"):
-        yield
-
-
-class Model(torch.nn.Module):
-    def __init__(self, pool):
-        super().__init__()
-        self.pool = pool
-
-    def forward(self, x, places):
-        return self.pool(x, places)
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("on_tensor_ops")]
 
 
 def with_ties(x):
@@ -85,15 +71,21 @@ def assert_agrees(run, pool, inputs):
         assert_close(run(x, places), pool(x, places), equal_nan=True)
 
 
-@each_case
-@pytest.mark.parametrize("strict", [False, True])
-def test_export(pool, inputs, strict):
+@pytest.mark.parametrize(
+    ("case", "strict"),
+    [(case, False) for case in CASES] + [(case, True) for case in (CASES if FULL else ["mean"])],
+)
+def test_export(case, strict):
+    pool, inputs = CASES[case]
     shapes = [dynamic(each) for each in inputs[0]]
-    program = torch.export.export(Model(pool), inputs[0], dynamic_shapes=shapes, strict=strict)
+    program = torch.export.export(
+        Model(pool), inputs[0], dynamic_shapes=(tuple(shapes),), strict=strict
+    )
     assert "poolgpu" not in program.graph_module.code
     assert_agrees(program.module(), pool, inputs[:2])
 
 
+@needs_torchscript
 @each_case
 def test_trace(pool, inputs):
     traced = torch.jit.trace(Model(pool), inputs[0])
@@ -114,26 +106,19 @@ def test_trace(pool, inputs):
 )
 def test_onnx(case, dynamo):
     pool, inputs = CASES[case]
-    names, model = ["x", "places"], Model(pool).eval()
+    names, model = ["input0", "input1"], Model(pool).eval()
     if dynamo:
-        shapes = [dynamic(each) for each in inputs[0]]
-        program = torch.onnx.export(model, inputs[0], dynamic_shapes=shapes, verbose=False)
-        data = program.model_proto.SerializeToString()
+        data = onnx_bytes(model, inputs[0], [dynamic(each) for each in inputs[0]], dynamo=True)
     else:
         file, pairs = io.BytesIO(), zip(names, inputs[0], strict=True)
         axes = {name: list(dynamic(each)) for name, each in pairs}
         options = {"input_names": names, "dynamic_axes": axes, "opset_version": 18}
         torch.onnx.export(model, inputs[0], file, dynamo=False, **options)
         data = file.getvalue()
-    session = onnxruntime.InferenceSession(data)
-
-    def run(*tensors):
-        given = {name: each.numpy() for name, each in zip(names, tensors, strict=True)}
-        return torch.from_numpy(session.run(None, given)[0])
-
-    assert_agrees(run, pool, inputs)
+    assert_agrees(in_onnx_runtime(data), pool, inputs)
 
 
+@needs_torchscript
 @pytest.mark.parametrize("pool", [P.roi_align, P.roi_pool])
 def test_a_traced_scale_follows_the_size_that_it_came_from(pool):
     model = Model(lambda x, boxes: pool(x, boxes, 2, x.shape[-1] / 8))
@@ -151,6 +136,7 @@ def test_export_needs_the_size():
         torch.export.export(Model(lambda x, i: P.segment_pool(x, "sum", index=i)), OVER_INDEX[0])
 
 
+@needs_torchscript
 @pytest.mark.parametrize("thing", [nn.RoIAlign(2, 1.0, 2), P.roi_pool, P.segment_pool])
 def test_torchscript_refuses_by_name(thing):
     name = getattr(thing, "__name__", "RoIAlign")

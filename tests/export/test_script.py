@@ -11,10 +11,11 @@ from torch.testing import assert_close
 
 import poolgpu
 import poolgpu.functional as P
-from poolgpu import ArgumentError, nn
+from poolgpu import nn
 from poolgpu._export.torchscript.source import _source, has_twin
 from tests.recorders import scripted, scripted_after_fx, traced
 from tests.torchscript import needs_torchscript
+from tests.watch import FULL
 
 pytestmark = [needs_torchscript, pytest.mark.filterwarnings("ignore:.*torch.jit")]
 
@@ -52,7 +53,25 @@ MODULES = [
 def test_a_module(module, rank):
     x = torch.rand(1, 2, *[7] * rank)
     assert_close(scripted(module)(x), module(x))
+
+
+@pytest.mark.parametrize(("module", "rank"), MODULES if FULL else MODULES[::4])
+def test_a_module_after_fx(module, rank):
+    x = torch.rand(1, 2, *[7] * rank)
     assert_close(scripted_after_fx(torch.nn.Sequential(module))(x), module(x))
+
+
+def with_defaults(x):
+    """Many arguments are a constant None here, which the optimizer cannot fold in every form."""
+    return P.sum_pool(x), P.maxpool2d(x, 2), P.blur_pool(x), P.adaptive_max_pool2d(x, (None, 3))
+
+
+def test_an_optimized_script_has_the_same_results():
+    """TorchScript profiles the first call, and optimizes for the second."""
+    x, script = torch.rand(1, 2, 7, 7), scripted(with_defaults)
+    with torch.jit.optimized_execution(True):
+        for _ in range(2):
+            assert_close(script(x), with_defaults(x))
 
 
 class Net(torch.nn.Module):
@@ -102,13 +121,13 @@ def test_functions():
     assert_close(scripted(calls)(x), calls(x))
 
 
-def test_every_function_over_windows_has_a_twin():
+def test_every_function_over_windows_can_be_scripted():
     without = {name for name in P.__all__ if not has_twin(name)}
     assert without == {"roi_align", "roi_pool", "segment_pool"}
 
 
-def test_a_twin_reads_every_argument():
-    """`return_indices` chooses between two twins."""
+def test_a_script_reads_every_argument():
+    """`return_indices` chooses between two versions."""
     for name in filter(has_twin, P.__all__):
         signature = inspect.signature(getattr(P, name))
         words = re.findall(r"\w+", _source(name, signature, False).partition("\n")[2])
@@ -135,28 +154,6 @@ def test_a_mask_comes_with_the_call_or_the_module():
     assert scripted(nn.MaxPool1d(2))(x, mask).item() == 1
     with pytest.raises(torch.jit.Error, match="has a mask of its own"):
         scripted(nn.MaxPool1d(2, mask=mask))(x, mask)
-
-
-@pytest.mark.parametrize(
-    ("module", "message"),
-    [
-        (nn.MinPool1d(5), "leaves no output"),
-        (nn.MinPool1d(3, 2, exact_fit=True), "do not tile"),
-        (nn.MinPool1d(2, padding="full"), "named paddings"),
-        (nn.MinPool1d(2, padding_mode="mirror"), "no mode 'mirror'"),
-        (nn.MinPool2d((2, 2, 2)), "one for each of 2"),
-        (nn.GlobalAvgPool(dim=(1, -2)), "each once"),
-        (nn.MinPool1d(3, footprint=torch.ones(2, dtype=torch.bool)), "kernel's shape"),
-        (nn.MinPool1d(2, footprint=torch.zeros(2, dtype=torch.bool)), "one true cell"),
-        (nn.MinPool(stride=2), "need a kernel_size"),
-    ],
-)
-def test_a_script_refuses_what_eager_refuses(module, message):
-    x = torch.ones(1, 1, 4)
-    with pytest.raises(ArgumentError):
-        module(x)
-    with pytest.raises(torch.jit.Error, match=message):
-        torch.jit.script(module)(x)
 
 
 def test_an_onnx_operator_says_that_it_cannot_be_scripted():

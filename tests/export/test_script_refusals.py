@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 import poolgpu
 from poolgpu import ArgumentError, nn
-from poolgpu._export.torchscript.source import _twin
+from poolgpu._export.torchscript.source import _script_version
 from poolgpu._ops.op import unpacked
 from tests.oracle import FAMILIES, Knobs, operands, random_call, spoiled
 from tests.torchscript import needs_torchscript
@@ -34,8 +34,8 @@ DTYPES += (torch.complex64, torch.float8_e4m3fn)
 
 @functools.cache
 def script_of(function, with_indices):
-    """The twin takes its arguments at each call, so that one compilation serves them all."""
-    return torch.jit.script(_twin(function, with_indices))
+    """The script takes its arguments at each call, so that one compilation serves them all."""
+    return torch.jit.script(_script_version(function, with_indices))
 
 
 def odd_tensor(x, rng):
@@ -55,7 +55,7 @@ def odd_call(rng, knobs):
     x, arguments = operands(spoiled(call, rng) if is_spoiled else call, values="normal")
     arguments["input"] = x
     if not is_spoiled:
-        # A flag has its type in the twin, so TorchScript's compiler refuses any other.
+        # A flag has its type in the script, so TorchScript's compiler refuses any other.
         known = inspect.signature(call.target()).parameters
         name = rng.choice([n for n in (*known, *arguments) if type(known[n].default) is not bool])
         old = arguments.get(name)
@@ -105,12 +105,12 @@ def test_a_script_agrees_with_eager_on_odd_calls():
     ("module", "shape", "message"),
     [
         (nn.MinPool1d(3, padding=2), (1, 1, 6), "at most half"),
-        (nn.MinPool2d(3, padding=((1, 1),)), (1, 6, 6), "one value for each of 2"),
+        (nn.MinPool2d(3, padding=((1, 1),)), (1, 6, 6), "pair for each of 2"),
         (nn.SumPool1d(2, mask=torch.ones(2, 1, 1)), (1, 1, 6), "must broadcast"),
         (nn.AdaptiveAvgPool2d(1), (3, 3), "with channels"),
         (nn.AdaptiveAvgPool2d(1), (1, 1, 0, 3), "not empty"),
         (nn.AdaptiveAvgPool2d((1, 2**40)), (1, 3, 3), "below 2"),
-        (nn.AdaptiveMaxPool1d(2), (2, 2, 2, 6), "needs 3 or 2 dimensions"),
+        (nn.AdaptiveMaxPool1d(2), (2, 2, 2, 6), "needs 3 dimensions, or 2"),
         (nn.FractionalMaxPool3d(2, 3), (1, 4, 4, 4), "too short"),
         (nn.BlurPool(2**14, padding_mode=None), (8,), "below 2"),
         (nn.SumPool(10**7, 1, "same", padding_mode="replicate"), (8,), "dwarfs"),
@@ -118,11 +118,24 @@ def test_a_script_agrees_with_eager_on_odd_calls():
         (nn.AdaptiveMaxPool2d((1, 10**6)), (1, 1000, 2), "stretches"),
         (nn.AdaptiveMaxPool2d(2**16), (1, 3, 3), "below 2"),
         (nn.GeM(eps=-1.0), (1, 1, 6), "eps"),
+        (nn.MinPool1d(5), (1, 1, 4), "leaves no output"),
+        (nn.MinPool1d(3, 2, exact_fit=True), (1, 1, 4), "do not tile"),
+        (nn.MinPool1d(2, padding="full"), (1, 1, 4), "padding: expected one of"),
+        (nn.MinPool1d(2, padding_mode="mirror"), (1, 1, 4), "padding_mode: expected one of"),
+        (nn.MinPool2d((2, 2, 2)), (1, 1, 4), "one for each of 2"),
+        (nn.GlobalAvgPool(dim=(1, -2)), (1, 1, 4), "each once"),
+        (nn.MinPool1d(3, footprint=torch.ones(2).bool()), (1, 1, 4), "kernel's shape"),
+        (nn.MinPool1d(2, footprint=torch.zeros(2).bool()), (1, 1, 4), "one true cell"),
+        (nn.MinPool(stride=2), (1, 1, 4), "need a kernel_size"),
+        # In a script's 64 bits, these products would wrap around to 1 and to 0.
+        (nn.MinPool1d(2**32 + 1, 1, dilation=2**32), (1, 1, 4), "below 2"),
+        (nn.AdaptiveMaxPool3d((2**22, 2**21, 2**21)), (1, 3, 3, 3), "plane of the output"),
     ],
 )
 def test_a_scripted_module_refuses_what_eager_refuses(module, shape, message):
     x = torch.ones(shape)
     with pytest.raises(ArgumentError):
         module(x)
-    with pytest.raises(torch.jit.Error, match=message), torch.jit.optimized_execution(False):
+    # The error also quotes source code, in which the message stands as well.
+    with pytest.raises(torch.jit.Error, match=f"(?m)^builtins.RuntimeError: .*{message}"):
         torch.jit.script(module)(x)

@@ -12,7 +12,6 @@ from poolgpu import functional as P
 from tests import recorders
 from tests.dispatch.families import sample, value_and_gradient
 from tests.recorders import (
-    IS_FULL,
     RECORDERS,
     Model,
     each_recorder,
@@ -24,6 +23,7 @@ from tests.recorders import (
     traced,
 )
 from tests.torchscript import needs_torchscript
+from tests.watch import FULL
 
 pytestmark = pytest.mark.usefixtures("on_tensor_ops")
 
@@ -32,8 +32,8 @@ EXAMPLE, OTHER = (2, 3, 8, 8), (3, 3, 11, 9)
 HOOK = torch.tensor([[1, 1, 0], [0, 1, 0], [0, 1, 1], [0, 0, 1]], dtype=torch.bool)
 
 # The tools that trace symbolic sizes take a second or two for each call.
-SLOW = [exported, strictly_exported, to_onnx] * IS_FULL
-each_tool = each_recorder(traced, to_onnx_by_tracing, *[scripted] * IS_FULL, *SLOW)
+SLOW = [exported, strictly_exported, to_onnx] * FULL
+each_tool = each_recorder(traced, to_onnx_by_tracing, *[scripted] * FULL, *SLOW)
 
 MODULES = [
     nn.AvgPool(None, 2, "same", footprint=HOOK, ceil_mode=True),
@@ -69,7 +69,7 @@ def first_of(pool):
 
 
 @each_of(MODULES)
-@each_recorder(scripted, *[traced, to_onnx_by_tracing] * IS_FULL, *SLOW)
+@each_recorder(scripted, *[traced, to_onnx_by_tracing] * FULL, *SLOW)
 def test_a_module_has_eagers_values_and_gradient_at_another_size(record, module):
     pool, x = shipped(record, module, sample(EXAMPLE)), sample(OTHER).mul(4).round().abs()
     assert_close(pool(x), module(x), equal_nan=True)
@@ -78,7 +78,7 @@ def test_a_module_has_eagers_values_and_gradient_at_another_size(record, module)
         assert_close(*gradients)
 
 
-@each_recorder(*RECORDERS if IS_FULL else (strictly_exported, to_onnx_by_tracing))
+@each_recorder(*RECORDERS if FULL else (strictly_exported, to_onnx_by_tracing))
 def test_a_footprint_may_be_a_constant_an_array_an_attribute_or_an_input(record):
     class Sums(torch.nn.Module):
         def __init__(self):

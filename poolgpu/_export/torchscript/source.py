@@ -1,7 +1,7 @@
 """Writes what TorchScript compiles in place of a public function, so that it needs no poolgpu.
 
-Such a stand-in is called a twin. TorchScript has no `**options` and reads source text, so a twin is
-written from its function's signature and from the row in `_RESULTS` that gives its result.
+TorchScript has no `**options` and reads source text. So its version of a function is written from
+that function's signature, and from the row of its family in `_FAMILIES`.
 """
 
 import functools
@@ -14,73 +14,79 @@ from typing import Any, NamedTuple, Optional
 import torch
 import torch.nn.functional as F
 
+from poolgpu._checks import operands, values
 from poolgpu._errors import ArgumentError
-from poolgpu._export import order, sorting, sums
-from poolgpu._export.torchscript import arguments, results, windows
+from poolgpu._export import blur, order, smooth, sorting, sums
+from poolgpu._export.torchscript import results, windows
+from poolgpu._export.torchscript.arguments import REPLACEMENTS
+from poolgpu._ops import reducer
 from poolgpu._platform.torch_private import CAN_SCRIPT, boolean_dispatch, boolean_dispatched
 
-Twin = Callable[..., Any]
+Function = Callable[..., Any]
 
 # torch's own pooling functions, saved at import, since `override` may replace them later.
-TORCH_FUNCTIONS: dict[str, Twin] = {
+TORCH_FUNCTIONS: dict[str, Function] = {
     name: function for name, function in vars(F).items() if "pool" in name and name[0] != "_"
 }
 
 
-class _Result(NamedTuple):
+class _Family(NamedTuple):
     """Source text, in which a name in braces is an argument or one of `_ABSENT`."""
 
     placing: str | None
-    """Gives `at`, the input with its windows. With None, `value` is all of the twin."""
-    value: str
+    """Gives `at`, the input with its windows. Unpooling has none."""
+    results: str
+    """Gives a list of the values, and then of any indices."""
+    dtypes: str = "FLOATS"
+    """The name in `_ops/reducer.py` of the dtypes that it takes."""
     empty: str = "0"
     """What an empty window gives, as a float."""
 
 
 _SLIDING = (
-    "place.windows(input, {rank}, {may_be_whole}, {kernel}, {stride}, {padding}, {dilation}, {dim},"
+    "place.sliding(input, {rank}, {is_furnaces}, {kernel}, {stride}, {padding}, {dilation}, {dim},"
     " ceil_mode, padding_mode, padding_value, exact_fit, footprint, mask)"
 )
-_BLUR = "place.blur_windows(input, kernel_size, stride, padding, dim, padding_mode)"
-_ADAPTIVE_MEAN, _ADAPTIVE_MAX = (
-    f"place.adaptive_windows(input, {{rank}}, output_size, mask, {each})" for each in (True, False)
-)
+_BLUR = "place.blur(input, kernel_size, stride, padding, dim, padding_mode)"
+_ADAPTIVE = "place.adaptive(input, {rank}, output_size, mask, %s)"
 _FRACTIONAL = (
-    "place.fractional_windows(input, {rank}, kernel_size, output_size, output_ratio,"
-    " _random_samples)"
+    "place.fractional_max(input, {rank}, kernel_size, output_size, output_ratio, _random_samples)"
 )
-_WHOLE, _WHOLE_IN_ORDER = (f"place.whole(input, dim, mask, {each})" for each in (False, True))
-_MEAN, _SUM = "run.mean(at)", "sums.total({cells}, 1)"
-_MAX, _MIN = (f"order.extreme{{with_indices}}({{cells}}, {each})" for each in (False, True))
+_WHOLE = "place.whole(input, dim, mask, %s)"
+_AVERAGE = "[run.average(at, count_include_pad, {divisor_override})]"
+_MEAN, _SUM = "[sums.average({cells}, at.mask is None)]", "[sums.total({cells}, 1)]"
+_EXTREME = "order.extreme({cells}, %s, {with_indices})"
+_SORTED = "sorting.median_or_mode({cells}, %s, {with_indices})"
+_VARIANCE = "[smooth.variance({cells}, values.as_finite('correction', correction), %s)]"
 _UNPOOL = (
-    "run.unpool(input, indices, {rank}, {kernel}, {stride}, {padding}, {output_size},"
-    " {is_furnaces})"
+    "[run.unpool(input, indices, {rank}, {kernel}, {stride}, {padding}, {output_size},"
+    " {is_furnaces})]"
 )
 
-_RESULTS = {
-    "avg": _Result(_SLIDING, "run.average(at, count_include_pad, {divisor_override})"),
-    "sum": _Result(_SLIDING, _SUM),
-    "lp": _Result(_SLIDING, "run.lp(at, {p}, absolute, min_count)"),
-    "max": _Result(_SLIDING, _MAX, "-inf"),
-    "min": _Result(_SLIDING, _MIN, "inf"),
-    "median": _Result(_SLIDING, "sorting.typical{with_indices}({cells}, False)", "nan"),
-    "mode": _Result(_SLIDING, "sorting.typical{with_indices}({cells}, True)", "nan"),
-    "quantile": _Result(_SLIDING, "run.quantile(at, q, interpolation)", "nan"),
-    "var": _Result(_SLIDING, "run.variance(at, correction, False)", "nan"),
-    "std": _Result(_SLIDING, "run.variance(at, correction, True)", "nan"),
-    "logsumexp": _Result(_SLIDING, "run.exponential(at, False)", "-inf"),
-    "soft": _Result(_SLIDING, "run.exponential(at, True)"),
-    "blur": _Result(_BLUR, "run.blurred(at)"),
-    "adaptiveavg": _Result(_ADAPTIVE_MEAN, _MEAN),
-    "adaptivemax": _Result(_ADAPTIVE_MAX, _MAX),
-    "fractionalmax": _Result(_FRACTIONAL, _MAX),
-    "globalavg": _Result(_WHOLE, _MEAN),
-    "globalsum": _Result(_WHOLE, _SUM),
-    "globalmax": _Result(_WHOLE_IN_ORDER, _MAX),
-    "globalmin": _Result(_WHOLE_IN_ORDER, _MIN),
-    "globallp": _Result(_WHOLE, "run.lp(at, p, True, 1)"),
-    "gem": _Result(_WHOLE, "run.gem(at, p, eps)"),
-    "maxun": _Result(None, _UNPOOL),
+_FAMILIES = {
+    "avg": _Family(_SLIDING, _AVERAGE, "SUMMABLE"),
+    "sum": _Family(_SLIDING, _SUM, "ORDERED"),
+    "lp": _Family(_SLIDING, "[run.lp(at, {p}, absolute, min_count)]"),
+    "max": _Family(_SLIDING, _EXTREME % False, "ORDERED", "-inf"),
+    "min": _Family(_SLIDING, _EXTREME % True, "ORDERED", "inf"),
+    "median": _Family(_SLIDING, _SORTED % False, "ORDERED", "nan"),
+    "mode": _Family(_SLIDING, _SORTED % True, "ORDERED", "nan"),
+    "quantile": _Family(_SLIDING, "[run.quantile(at, q, interpolation)]", "ORDERED", "nan"),
+    "var": _Family(_SLIDING, _VARIANCE % False, empty="nan"),
+    "std": _Family(_SLIDING, _VARIANCE % True, empty="nan"),
+    "logsumexp": _Family(_SLIDING, "[smooth.exponential({cells}, False)]", empty="-inf"),
+    "soft": _Family(_SLIDING, "[smooth.exponential({cells}, True)]"),
+    "blur": _Family(_BLUR, "[blur.blurred(at.x, at.w)]"),
+    "adaptiveavg": _Family(_ADAPTIVE % True, _MEAN),
+    "adaptivemax": _Family(_ADAPTIVE % False, _EXTREME % False, "ORDERED"),
+    "fractionalmax": _Family(_FRACTIONAL, _EXTREME % False, "ORDERED"),
+    "globalavg": _Family(_WHOLE % False, _MEAN),
+    "globalsum": _Family(_WHOLE % False, _SUM, "ORDERED"),
+    "globalmax": _Family(_WHOLE % True, _EXTREME % False, "ORDERED"),
+    "globalmin": _Family(_WHOLE % True, _EXTREME % True, "ORDERED"),
+    "globallp": _Family(_WHOLE % False, "[run.lp(at, p, True, 1)]"),
+    "gem": _Family(_WHOLE % False, "[run.gem(at, p, eps)]"),
+    "maxun": _Family(None, _UNPOOL, "ORDERED"),
 }
 _ABSENT = {
     "cells": "at.x, at.w, at.mask",
@@ -94,7 +100,7 @@ _SPELLINGS = {
     "output_size": ("output_size", "outputSize"),
     "p": ("p", "norm_type"),
 }
-# Any other argument takes several types, which `_scripted_arguments` tells apart.
+# Any other argument takes several types, which `arguments.py` tells apart.
 _TYPES = {
     "input": "Tensor",
     "indices": "Tensor",
@@ -106,18 +112,19 @@ _TYPES = {
 }
 SCOPE: dict[str, Any] = {
     **{"Any": Any, "Optional": Optional, "Tensor": torch.Tensor, "torch": torch},
-    **{"read": arguments, "place": windows, "run": results},
-    **{"order": order, "sorting": sorting, "sums": sums},
+    **{"operands": operands, "values": values, "reducer": reducer},
+    **{"place": windows, "run": results},
+    **{"blur": blur, "order": order, "smooth": smooth, "sorting": sorting, "sums": sums},
 }
 
 
 def _family(name: str) -> str:
-    """The key of `_RESULTS` for a function's name, in either spelling."""
+    """The key of `_FAMILIES` for a function's name, in either spelling."""
     return name.partition("pool")[0].replace("_", "")
 
 
 def has_twin(name: str) -> bool:
-    return _family(name) in _RESULTS
+    return _family(name) in _FAMILIES
 
 
 def _source(name: str, signature: inspect.Signature, with_indices: bool) -> str:
@@ -128,13 +135,12 @@ def _source(name: str, signature: inspect.Signature, with_indices: bool) -> str:
         heads.append(f"{each}: {kind}{default}")
     for meaning, spellings in _SPELLINGS.items():
         if given := [each for each in spellings if each in signature.parameters]:
-            words[meaning] = functools.reduce("read.either({}, {})".format, given)
+            words[meaning] = functools.reduce("place.either({}, {})".format, given)
     rank = re.search(r"(\d)d", name)
     words["rank"] = rank[1] if rank else "0"
-    words["with_indices"] = "_with_indices" * with_indices
+    words["with_indices"] = str(with_indices)
     is_furnaces = "kernelSize" in signature.parameters
     words["is_furnaces"] = str(is_furnaces)
-    words["may_be_whole"] = str(not (rank or is_furnaces))
 
     lines = [f"def {name}({', '.join(heads)}):"]
     # A bare op, as in `scripted_method`. In 3d, torch would sum half types in their own precision.
@@ -148,24 +154,24 @@ def _source(name: str, signature: inspect.Signature, with_indices: bool) -> str:
             lines.append("    if mask is None:")
             lines.append(f"        place.check_bare_average(input, {words['rank']}, {most})")
             lines.append("        return torchs(input, output_size)")
-    lines.append(f"read.check_tensor('input', input, {name in TORCH_FUNCTIONS})")
-    for each in "kernel_size", "padding":
-        if each in signature.parameters and signature.parameters[each].default is not None:
-            lines.append(f"read.check_given({each!r}, {each})")
-    placing, result, empty = _RESULTS[_family(name)]
-    if placing is not None:
-        lines.append(f"at = {placing.format_map(words)}")
-        rest = f"at, {{min_count}}, {{fill_value}}, {empty!r}, {{keepdim}}"
-        result = f"run.finished{{with_indices}}({result}, {rest})"
-    axes = words["rank"] if rank else "len(at.w.axes)"
+    family = _FAMILIES[_family(name)]
+    lines.append("operands.shape_of('input', input)")
+    condition = "if not input.is_quantized: " * (name in TORCH_FUNCTIONS)
+    lines.append(f"{condition}operands.check_dtype('input', input, reducer.{family.dtypes})")
+    found = family.results
+    if family.placing is not None:
+        lines.append(f"at = {family.placing}")
+        rest = f"at, {{min_count}}, {{fill_value}}, float({family.empty!r}), {{keepdim}}"
+        found = f"run.finished({found}, {rest})"
     for each in ("kernelSizes", "strides", "paddings") if is_furnaces else ():
-        lines.append(f"read.check_plural({each!r}, {each}, {axes})")
-    if with_indices and is_furnaces:
-        result = f"run.with_int32_indices({result})"
-    return "\n    ".join([*lines, f"return {result.format_map(words)}\n"])
+        axes = "{rank}" if rank else "len(at.w.axes)"
+        lines.append(f"if values.is_given({each}): values.check_length({each!r}, {each}, {axes})")
+    indices = ", found[1].to(torch.int32)" if is_furnaces else ", found[1]"
+    lines += [f"found = {found}", f"return found[0]{indices * with_indices}\n"]
+    return "\n    ".join(lines).format_map(words)
 
 
-def _defined(name: str, title: str, source: str, torchs: Twin | None) -> Twin:
+def _defined(name: str, title: str, source: str, torchs: Function | None) -> Function:
     """The function `name` that `source` defines, in a form whose text `inspect` can find."""
     file = f"<poolgpu: {title} for TorchScript>"
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
@@ -175,13 +181,15 @@ def _defined(name: str, title: str, source: str, torchs: Twin | None) -> Twin:
 
 
 @functools.cache
-def _twin(function: Any, with_indices: bool) -> Twin:
+def _script_version(function: Function, with_indices: bool) -> Function:
+    for shared, replacement in REPLACEMENTS.items():
+        shared.__prepare_scriptable__ = lambda replacement=replacement: replacement
     name = function.__name__ + "_and_indices" * with_indices
     source = _source(name, inspect.signature(function), with_indices)
     return _defined(name, name, source, TORCH_FUNCTIONS.get(name))
 
 
-def scripted_method(name: str, positional: Sequence[str], keywords: Sequence[str]) -> Twin:
+def scripted_method(name: str, positional: Sequence[str], keywords: Sequence[str]) -> Function:
     """A method that passes a module's attributes of these names to the function `name`.
 
     Where torch's function will do, it calls that. The script then has a bare op, as TorchScript's
@@ -195,7 +203,7 @@ def scripted_method(name: str, positional: Sequence[str], keywords: Sequence[str
         means = f"torchs(x, {plain}), torchs(x.double(), {plain})"
         check = f"if x.dtype == torch.int64: run.check_mean({means})"
     source = (
-        "def results(self, x: Tensor, mask: Optional[Tensor]):\n"
+        "def _scripted(self, x: Tensor, mask: Optional[Tensor]):\n"
         "    if self._scripts_as_torch:\n"
         "        if mask is None:\n"
         f"            {check}\n"
@@ -207,7 +215,7 @@ def scripted_method(name: str, positional: Sequence[str], keywords: Sequence[str
     if "footprint" in keywords:  # A tensor is no constant, and so cannot be found on the class.
         source += f"    if self._has_footprint: {call}, footprint=self.footprint)\n"
     source += f"    {call})\n"
-    return _defined("results", f"the module of {name}", source, TORCH_FUNCTIONS.get(name))
+    return _defined("_scripted", f"the module of {name}", source, TORCH_FUNCTIONS.get(name))
 
 
 def unscriptable(what: str) -> ArgumentError:
@@ -218,22 +226,22 @@ def unscriptable(what: str) -> ArgumentError:
 
 
 def _preparing(target: Any, function: Any, with_indices: bool) -> Any:
-    """`target`, which TorchScript now replaces with a twin of `function`."""
+    """`target`, which TorchScript now replaces with its version of `function`."""
 
-    def prepare() -> Twin:
+    def prepare() -> Function:
         if not CAN_SCRIPT:
             raise NotImplementedError(f"poolgpu has no TorchScript on torch {torch.__version__}")
         name = function.__name__
         if function.__module__ != "poolgpu.functional" or not has_twin(name):
             raise unscriptable(f"{function.__module__}.{name}")
-        return _twin(function, with_indices)
+        return _script_version(function, with_indices)
 
     target.__prepare_scriptable__ = prepare
     return target
 
 
 def make_scriptable(function: Any) -> None:
-    """Have TorchScript compile the twin wherever it meets `function`, or say that it has none."""
+    """Has TorchScript compile its version of `function` in its place, or say that it has none."""
     name, signature = function.__name__, inspect.signature(function)
     has_indices = name.endswith(("di", "_with_indices"))
     if has_indices or "return_indices" not in signature.parameters or not CAN_SCRIPT:

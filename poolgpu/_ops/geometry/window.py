@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from poolgpu._ops.records import record
 
-Placement = Literal["sliding", "adaptive", "listed", "indexed"]
+WindowKind = Literal["sliding", "adaptive", "listed", "indexed"]
 Sizing = Literal["floor", "ceil", "same", "same_lower", "global"]
 PaddingMode = Literal["constant", "reflect", "replicate", "circular", "symmetric"]
 
@@ -17,6 +17,11 @@ def ceil_div(a: int, b: int) -> int:
     return (a + b - 1) // b
 
 
+def span(kernel: int, dilation: int) -> int:
+    """The distance from a window's first tap to its last, both included."""
+    return (kernel - 1) * dilation + 1
+
+
 def overlap(a: range, b: range) -> range:
     """What `a` has in common with `b`. Even if that is nothing, it lies within the ends of `b`."""
     start = min(max(a.start, b.start), b.stop)
@@ -25,7 +30,7 @@ def overlap(a: range, b: range) -> range:
 
 @record
 class Axis(NamedTuple):
-    """One pooled axis of `size` cells and `out` windows.
+    """One pooled axis of `size` cells and `out` windows. A *tap* is a position in the kernel.
 
     Tap `j` of sliding window `o` is cell `o * stride - begin + j * dilation`. Cells from `-begin`
     to 0 and from `size` to `size + end` are padding; cells past that are overhang and never count.
@@ -44,13 +49,12 @@ class Axis(NamedTuple):
 
     @property
     def span(self) -> int:
-        """The distance from a window's first tap to its last, both included."""
-        return (self.kernel - 1) * self.dilation + 1
+        return span(self.kernel, self.dilation)
 
 
 @record
 class Window(NamedTuple):
-    """The windows over a tensor's last `len(axes)` dimensions. Those before them are planes.
+    """The windows over a tensor's last `len(axes)` dimensions. Those before them are *planes*.
 
     - `sliding` windows are described by `Axis`. Global pooling is one sliding window.
     - `adaptive` window `o` is `[floor(o * size / out), ceil((o + 1) * size / out))`.
@@ -63,7 +67,7 @@ class Window(NamedTuple):
     """
 
     axes: tuple[Axis, ...]
-    placement: Placement = "sliding"
+    placement: WindowKind = "sliding"
     padding_mode: PaddingMode | None = None
     padding_value: float = 0
     channels_last: bool = False
@@ -94,7 +98,7 @@ class Window(NamedTuple):
 
     @property
     def taps(self) -> int:
-        """Those of them that count."""
+        """The taps in one window that its footprint keeps."""
         return self.cells if self.footprint is None else self.footprint.count("1")
 
     @property
@@ -173,7 +177,7 @@ class Window(NamedTuple):
 
 
 def binomial_weights(kernel: int, bits: int = 64) -> list[float]:
-    """A row of Pascal's triangle that adds up to 1, for floats of so many `bits`.
+    """A row of Pascal's triangle, scaled to add up to 1, for floats that are `bits` wide.
 
     No weight rounds to 0, which would make a NaN of an infinity.
     """
@@ -183,12 +187,12 @@ def binomial_weights(kernel: int, bits: int = 64) -> list[float]:
 
 def adaptive_axis(size: int, out: int) -> Axis:
     """The axis of `out` adaptive windows over `size` cells."""
-    return Axis(size, out, size // max(out, 1) + 2)
+    return Axis(size, out, size // max(out, 1) + 2, 1, 1, 0, 0)
 
 
 def whole_axis(size: int) -> Axis:
     """The axis of one sliding window that holds all `size` cells."""
-    return Axis(size, 1, size, size)
+    return Axis(size, 1, size, size, 1, 0, 0)
 
 
 def cell_by_cell(sizes: tuple[int, ...], channels_last: bool) -> Window:
@@ -197,5 +201,5 @@ def cell_by_cell(sizes: tuple[int, ...], channels_last: bool) -> Window:
 
 
 def indexed_window(cells: int, indices: int, channels_last: bool) -> Window:
-    """So many `indices` into a last axis of so many `cells`."""
+    """The window of an index tensor with `indices` entries, into a last axis of `cells` cells."""
     return Window((Axis(cells, indices, 1),), "indexed", channels_last=channels_last)
