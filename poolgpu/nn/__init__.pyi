@@ -44,7 +44,28 @@ class AdaptiveAvgPool1d(Pool, nn.AdaptiveAvgPool1d):
         >>> poolgpu.nn.AdaptiveAvgPool1d(2)(x).flatten()
         tensor([2.5000, 6.5000])
     """
-    def __init__(self, output_size: Sequence[SupportsIndex | None] | SupportsIndex) -> None: ...
+    def __init__(self, output_size: Sequence[SupportsIndex | None] | SupportsIndex) -> None:
+        """The means of `output_size` windows that cover the last axis.
+
+        This is `poolgpu.functional.adaptive_avg_pool1d` as a module.
+
+        Args:
+            output_size: The number of windows: an int, or for each pooled axis an int, or None
+                to keep the axis's size.
+
+        Call:
+            input: The tensor to pool.
+
+        Shape:
+            The input is `(batch, channels, L)` or `(channels, L)`. In the output, the pooled
+            axes have `output_size`.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 8)
+            >>> poolgpu.nn.AdaptiveAvgPool1d(2)(x).flatten()
+            tensor([2.5000, 6.5000])
+        """
     def forward(self, input: _Tensor) -> _Tensor:
         """The means of `output_size` windows that cover the last axis.
 
@@ -75,7 +96,28 @@ class AdaptiveAvgPool2d(Pool, nn.AdaptiveAvgPool2d):
         >>> poolgpu.nn.AdaptiveAvgPool2d((2, 1))(x).flatten()
         tensor([2.5000, 6.5000])
     """
-    def __init__(self, output_size: Sequence[SupportsIndex | None] | SupportsIndex) -> None: ...
+    def __init__(self, output_size: Sequence[SupportsIndex | None] | SupportsIndex) -> None:
+        """The means of `output_size` windows that cover the last two axes.
+
+        This is `poolgpu.functional.adaptive_avg_pool2d` as a module.
+
+        Args:
+            output_size: The number of windows: an int, or for each pooled axis an int, or None
+                to keep the axis's size.
+
+        Call:
+            input: The tensor to pool.
+
+        Shape:
+            The input is `(batch, channels, H, W)` or `(channels, H, W)`. In the output, the
+            pooled axes have `output_size`.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.AdaptiveAvgPool2d((2, 1))(x).flatten()
+            tensor([2.5000, 6.5000])
+        """
     def forward(self, input: _Tensor) -> _Tensor:
         """The means of `output_size` windows that cover the last two axes.
 
@@ -106,7 +148,28 @@ class AdaptiveAvgPool3d(Pool, nn.AdaptiveAvgPool3d):
         >>> poolgpu.nn.AdaptiveAvgPool3d((2, 1, 1))(x).flatten()
         tensor([2.5000, 6.5000])
     """
-    def __init__(self, output_size: Sequence[SupportsIndex | None] | SupportsIndex) -> None: ...
+    def __init__(self, output_size: Sequence[SupportsIndex | None] | SupportsIndex) -> None:
+        """The means of `output_size` windows that cover the last three axes.
+
+        This is `poolgpu.functional.adaptive_avg_pool3d` as a module.
+
+        Args:
+            output_size: The number of windows: an int, or for each pooled axis an int, or None
+                to keep the axis's size.
+
+        Call:
+            input: The tensor to pool.
+
+        Shape:
+            The input is `(batch, channels, D, H, W)` or `(channels, D, H, W)`. In the output,
+            the pooled axes have `output_size`.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 2, 2, 2)
+            >>> poolgpu.nn.AdaptiveAvgPool3d((2, 1, 1))(x).flatten()
+            tensor([2.5000, 6.5000])
+        """
     def forward(self, input: _Tensor) -> _Tensor:
         """The means of `output_size` windows that cover the last three axes.
 
@@ -141,7 +204,29 @@ class AdaptiveMaxPool1d(Pool, nn.AdaptiveMaxPool1d, Generic[_Indices]):
     @overload
     def __init__(self: AdaptiveMaxPool1d[Literal[False]],
             output_size: Sequence[SupportsIndex | None] | SupportsIndex,
-            return_indices: Literal[False] = False) -> None: ...
+            return_indices: Literal[False] = False) -> None:
+        """The largest cells of `output_size` windows that cover the last axis.
+
+        This is `poolgpu.functional.adaptive_max_pool1d` as a module.
+
+        Args:
+            output_size: The number of windows: an int, or for each pooled axis an int, or None
+                to keep the axis's size.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+
+        Call:
+            input: The tensor to pool.
+
+        Shape:
+            The input is `(batch, channels, L)` or `(channels, L)`. In the output, the pooled
+            axes have `output_size`.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 8)
+            >>> poolgpu.nn.AdaptiveMaxPool1d(2)(x).flatten()
+            tensor([4., 8.])
+        """
     @overload
     def __init__(self: AdaptiveMaxPool1d[Literal[True]],
             output_size: Sequence[SupportsIndex | None] | SupportsIndex,
@@ -203,7 +288,29 @@ class AdaptiveMaxPool2d(Pool, nn.AdaptiveMaxPool2d, Generic[_Indices]):
     @overload
     def __init__(self: AdaptiveMaxPool2d[Literal[False]],
             output_size: Sequence[SupportsIndex | None] | SupportsIndex,
-            return_indices: Literal[False] = False) -> None: ...
+            return_indices: Literal[False] = False) -> None:
+        """The largest cells of `output_size` windows that cover the last two axes.
+
+        This is `poolgpu.functional.adaptive_max_pool2d` as a module.
+
+        Args:
+            output_size: The number of windows: an int, or for each pooled axis an int, or None
+                to keep the axis's size.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+
+        Call:
+            input: The tensor to pool.
+
+        Shape:
+            The input is `(batch, channels, H, W)` or `(channels, H, W)`. In the output, the
+            pooled axes have `output_size`.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.AdaptiveMaxPool2d((2, 1))(x).flatten()
+            tensor([4., 8.])
+        """
     @overload
     def __init__(self: AdaptiveMaxPool2d[Literal[True]],
             output_size: Sequence[SupportsIndex | None] | SupportsIndex,
@@ -265,7 +372,29 @@ class AdaptiveMaxPool3d(Pool, nn.AdaptiveMaxPool3d, Generic[_Indices]):
     @overload
     def __init__(self: AdaptiveMaxPool3d[Literal[False]],
             output_size: Sequence[SupportsIndex | None] | SupportsIndex,
-            return_indices: Literal[False] = False) -> None: ...
+            return_indices: Literal[False] = False) -> None:
+        """The largest cells of `output_size` windows that cover the last three axes.
+
+        This is `poolgpu.functional.adaptive_max_pool3d` as a module.
+
+        Args:
+            output_size: The number of windows: an int, or for each pooled axis an int, or None
+                to keep the axis's size.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+
+        Call:
+            input: The tensor to pool.
+
+        Shape:
+            The input is `(batch, channels, D, H, W)` or `(channels, D, H, W)`. In the output,
+            the pooled axes have `output_size`.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 2, 2, 2)
+            >>> poolgpu.nn.AdaptiveMaxPool3d((2, 1, 1))(x).flatten()
+            tensor([4., 8.])
+        """
     @overload
     def __init__(self: AdaptiveMaxPool3d[Literal[True]],
             output_size: Sequence[SupportsIndex | None] | SupportsIndex,
@@ -358,7 +487,56 @@ class AvgPool(Pool):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The mean of each window.
+
+        This is `poolgpu.functional.avg_pool` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis. None is the
+                shape of the footprint or, if there is none, of the pooled axes themselves.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            dim: The axes to pool, in the order of the other arguments' values: an int or a
+                sequence.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            count_include_pad: Count the padding in an average's divisor.
+            divisor_override: Divide each sum by this, and not by the number of cells.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
+            and an int every axis after the first two, or the only one. In the output, a pooled
+            axis of `L` cells with `begin` and `end` cells of padding has `floor((L + begin +
+            end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.AvgPool(2)(x).flatten()
+            tensor([2.5000, 6.5000])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The mean of each window.
 
@@ -419,7 +597,51 @@ class AvgPool1d(Pool, nn.AvgPool1d):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The mean of each window over the last axis.
+
+        This is `poolgpu.functional.avg_pool1d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            count_include_pad: Count the padding in an average's divisor.
+            dilation: The step between a window's cells.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, L)` or `(channels, L)`. In the output, a pooled axis
+            of `L` cells with `begin` and `end` cells of padding has `floor((L + begin + end -
+            dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 8)
+            >>> poolgpu.nn.AvgPool1d(4)(x).flatten()
+            tensor([2.5000, 6.5000])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The mean of each window over the last axis.
 
@@ -482,7 +704,52 @@ class AvgPool2d(Pool, nn.AvgPool2d):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The mean of each window over the last two axes.
+
+        This is `poolgpu.functional.avg_pool2d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            count_include_pad: Count the padding in an average's divisor.
+            divisor_override: Divide each sum by this, and not by the number of cells.
+            dilation: The step between a window's cells.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, H, W)` or `(channels, H, W)`. In the output, a
+            pooled axis of `L` cells with `begin` and `end` cells of padding has `floor((L +
+            begin + end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.AvgPool2d(2)(x).flatten()
+            tensor([2.5000, 6.5000])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The mean of each window over the last two axes.
 
@@ -545,7 +812,52 @@ class AvgPool3d(Pool, nn.AvgPool3d):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The mean of each window over the last three axes.
+
+        This is `poolgpu.functional.avg_pool3d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            count_include_pad: Count the padding in an average's divisor.
+            divisor_override: Divide each sum by this, and not by the number of cells.
+            dilation: The step between a window's cells.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, D, H, W)` or `(channels, D, H, W)`. In the output, a
+            pooled axis of `L` cells with `begin` and `end` cells of padding has `floor((L +
+            begin + end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 2, 2, 2)
+            >>> poolgpu.nn.AvgPool3d((1, 2, 2))(x).flatten()
+            tensor([2.5000, 6.5000])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The mean of each window over the last three axes.
 
@@ -588,7 +900,36 @@ class BlurPool(Pool):
     """
     def __init__(self, kernel_size: Ints = 3, stride: Ints | None = 2,
             padding: Padding | None = None, *, dim: Ints | None = None,
-            padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = "reflect") -> None: ...
+            padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = "reflect") -> None:
+        """The mean of each window, with tap `i` of `k` weighted by `C(k - 1, i) / 2 ** (k - 1)`.
+
+        This is `poolgpu.functional.blur_pool` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: As in `avg_pool`. None is `(stride + k - 2) // 2` cells at both ends.
+            dim: The axes to pool, in the order of the other arguments' values: an int or a
+                sequence.
+            padding_mode: "reflect", "symmetric", "replicate" or "circular". None pads with
+                zeros.
+
+        Call:
+            input: The tensor to pool.
+
+        Shape:
+            The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
+            and an int every axis after the first two, or the only one. In the output, a pooled
+            axis of `L` cells with `begin` and `end` cells of padding has `floor((L + begin +
+            end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([0.0, 4, 0, 0, 8, 8])
+            >>> poolgpu.nn.BlurPool()(x).flatten()
+            tensor([2., 1., 6.])
+        """
     def forward(self, input: _Tensor) -> _Tensor:
         """The mean of each window, with tap `i` of `k` weighted by `C(k - 1, i) / 2 ** (k - 1)`.
 
@@ -628,7 +969,33 @@ class FractionalMaxPool2d(Pool, nn.FractionalMaxPool2d, Generic[_Indices]):
     def __init__(self: FractionalMaxPool2d[Literal[False]], kernel_size: Ints,
             output_size: Ints | None = None, output_ratio: Sequence[float] | float | None = None,
             return_indices: Literal[False] = False,
-            _random_samples: Tensor | DeviceTensor | None = None) -> None: ...
+            _random_samples: Tensor | DeviceTensor | None = None) -> None:
+        """The largest cells of windows at pseudo-random steps over the last two axes.
+
+        This is `poolgpu.functional.fractional_max_pool2d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            output_size: The number of windows: an int, or one for each pooled axis.
+            output_ratio: The output's size as a fraction of the input's, if `output_size` is
+                not given.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+            _random_samples: The numbers in [0, 1) that place the windows, as `(batch, channels,
+                2)`. By default they are drawn as torch draws them.
+
+        Call:
+            input: The tensor to pool.
+
+        Shape:
+            The input is `(batch, channels, H, W)` or `(channels, H, W)`. In the output, a
+            pooled axis of `L` cells has `output_size` cells, or `floor(L * output_ratio)`.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.rand(1, 1, *[9] * 2)
+            >>> poolgpu.nn.FractionalMaxPool2d(2, output_size=6)(x).shape[-1]
+            6
+        """
     @overload
     def __init__(self: FractionalMaxPool2d[Literal[True]], kernel_size: Ints,
             output_size: Ints | None = None, output_ratio: Sequence[float] | float | None = None,
@@ -697,7 +1064,33 @@ class FractionalMaxPool3d(Pool, nn.FractionalMaxPool3d, Generic[_Indices]):
     def __init__(self: FractionalMaxPool3d[Literal[False]], kernel_size: Ints,
             output_size: Ints | None = None, output_ratio: Sequence[float] | float | None = None,
             return_indices: Literal[False] = False,
-            _random_samples: Tensor | DeviceTensor | None = None) -> None: ...
+            _random_samples: Tensor | DeviceTensor | None = None) -> None:
+        """The largest cells of windows at pseudo-random steps over the last three axes.
+
+        This is `poolgpu.functional.fractional_max_pool3d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            output_size: The number of windows: an int, or one for each pooled axis.
+            output_ratio: The output's size as a fraction of the input's, if `output_size` is
+                not given.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+            _random_samples: The numbers in [0, 1) that place the windows, as `(batch, channels,
+                3)`. By default they are drawn as torch draws them.
+
+        Call:
+            input: The tensor to pool.
+
+        Shape:
+            The input is `(batch, channels, D, H, W)` or `(channels, D, H, W)`. In the output, a
+            pooled axis of `L` cells has `output_size` cells, or `floor(L * output_ratio)`.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.rand(1, 1, *[9] * 3)
+            >>> poolgpu.nn.FractionalMaxPool3d(2, output_size=6)(x).shape[-1]
+            6
+        """
     @overload
     def __init__(self: FractionalMaxPool3d[Literal[True]], kernel_size: Ints,
             output_size: Ints | None = None, output_ratio: Sequence[float] | float | None = None,
@@ -765,7 +1158,35 @@ class GeM(Pool):
         torch.Size([1])
     """
     def __init__(self, p: Tensor | DeviceTensor | float = 3.0, eps: float = 1e-06,
-            learnable: bool = True, *, dim: Ints | None = None, keepdim: bool = True) -> None: ...
+            learnable: bool = True, *, dim: Ints | None = None, keepdim: bool = True) -> None:
+        """The generalized mean, `mean(clamp(x, min=eps) ** p) ** (1 / p)`, over the axes `dim`.
+
+        This is `poolgpu.functional.gem_pool` as a module.
+
+        Args:
+            p: The power, finite and not 0. It may be a tensor of one value or of one for each
+                channel, and then gets a gradient.
+            eps: The least value that a cell is taken to have.
+            learnable: Make `p` a parameter: of shape `(1,)` from a number, or a copy of a
+                tensor. Otherwise a number stays a plain attribute, and a tensor becomes a
+                buffer.
+            dim: The axes to pool: an int or a sequence. None is every axis after the first two.
+            keepdim: Keep the pooled axes in the output.
+
+        Call:
+            input: The tensor to pool.
+
+        Shape:
+            The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
+            output the pooled axes have size 1, or are gone if `keepdim` is false.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> pool = poolgpu.nn.GeM(p=3.0)
+            >>> pool(torch.rand(1, 3, 4, 4)).sum().backward()
+            >>> pool.p.grad.shape
+            torch.Size([1])
+        """
     def forward(self, input: _Tensor) -> _Tensor:
         """The generalized mean, `mean(clamp(x, min=eps) ** p) ** (1 / p)`, over the axes `dim`.
 
@@ -801,7 +1222,32 @@ class GlobalAvgPool(Pool):
         2.0
     """
     def __init__(self, *, dim: Ints | None = None, keepdim: bool = True,
-            mask: Tensor | DeviceTensor | None = None) -> None: ...
+            mask: Tensor | DeviceTensor | None = None) -> None:
+        """The mean over the axes `dim`, by default all after the first two.
+
+        This is `poolgpu.functional.global_avg_pool` as a module.
+
+        Args:
+            dim: The axes to pool: an int or a sequence. None is every axis after the first two.
+            keepdim: Keep the pooled axes in the output.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
+            output the pooled axes have size 1, or are gone if `keepdim` is false.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([[[1.0, 3.0, 8.0]]])
+            >>> poolgpu.nn.GlobalAvgPool(mask=torch.tensor([1, 1, 0]))(x).item()
+            2.0
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The mean over the axes `dim`, by default all after the first two.
 
@@ -840,7 +1286,33 @@ class GlobalLpPool(Pool):
         tensor([[[7.]]])
     """
     def __init__(self, p: float = 2, *, dim: Ints | None = None, keepdim: bool = True,
-            mask: Tensor | DeviceTensor | None = None) -> None: ...
+            mask: Tensor | DeviceTensor | None = None) -> None:
+        """The `p`-norm over the axes `dim`, by default all after the first two.
+
+        This is `poolgpu.functional.global_lp_pool` as a module.
+
+        Args:
+            p: The power. It may be negative or infinite, but not 0.
+            dim: The axes to pool: an int or a sequence. None is every axis after the first two.
+            keepdim: Keep the pooled axes in the output.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
+            output the pooled axes have size 1, or are gone if `keepdim` is false.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([[[-3.0, 4.0]]])
+            >>> poolgpu.nn.GlobalLpPool(1)(x).round(decimals=3)
+            tensor([[[7.]]])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The `p`-norm over the axes `dim`, by default all after the first two.
 
@@ -881,7 +1353,33 @@ class GlobalMaxPool(Pool, Generic[_Indices]):
     @overload
     def __init__(self: GlobalMaxPool[Literal[False]], *, dim: Ints | None = None,
             keepdim: bool = True, return_indices: Literal[False] = False,
-            mask: Tensor | DeviceTensor | None = None) -> None: ...
+            mask: Tensor | DeviceTensor | None = None) -> None:
+        """The largest cell over the axes `dim`, by default all after the first two.
+
+        This is `poolgpu.functional.global_max_pool` as a module.
+
+        Args:
+            dim: The axes to pool: an int or a sequence. None is every axis after the first two.
+            keepdim: Keep the pooled axes in the output.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
+            output the pooled axes have size 1, or are gone if `keepdim` is false.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([[[1.0, 4.0], [3.0, 2.0]]])
+            >>> poolgpu.nn.GlobalMaxPool(dim=1, keepdim=False)(x).tolist()
+            [[3.0, 4.0]]
+        """
     @overload
     def __init__(self: GlobalMaxPool[Literal[True]], *, dim: Ints | None = None,
             keepdim: bool = True, return_indices: Literal[True] = ...,
@@ -952,7 +1450,33 @@ class GlobalMinPool(Pool, Generic[_Indices]):
     @overload
     def __init__(self: GlobalMinPool[Literal[False]], *, dim: Ints | None = None,
             keepdim: bool = True, return_indices: Literal[False] = False,
-            mask: Tensor | DeviceTensor | None = None) -> None: ...
+            mask: Tensor | DeviceTensor | None = None) -> None:
+        """The smallest cell over the axes `dim`, by default all after the first two.
+
+        This is `poolgpu.functional.global_min_pool` as a module.
+
+        Args:
+            dim: The axes to pool: an int or a sequence. None is every axis after the first two.
+            keepdim: Keep the pooled axes in the output.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
+            output the pooled axes have size 1, or are gone if `keepdim` is false.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([[[1.0, 4.0], [3.0, 2.0]]])
+            >>> poolgpu.nn.GlobalMinPool(dim=1, keepdim=False)(x).tolist()
+            [[1.0, 2.0]]
+        """
     @overload
     def __init__(self: GlobalMinPool[Literal[True]], *, dim: Ints | None = None,
             keepdim: bool = True, return_indices: Literal[True] = ...,
@@ -1020,7 +1544,32 @@ class GlobalSumPool(Pool):
         2
     """
     def __init__(self, *, dim: Ints | None = None, keepdim: bool = True,
-            mask: Tensor | DeviceTensor | None = None) -> None: ...
+            mask: Tensor | DeviceTensor | None = None) -> None:
+        """The sum over the axes `dim`, by default all after the first two. Integers give int64.
+
+        This is `poolgpu.functional.global_sum_pool` as a module.
+
+        Args:
+            dim: The axes to pool: an int or a sequence. None is every axis after the first two.
+            keepdim: Keep the pooled axes in the output.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
+            output the pooled axes have size 1, or are gone if `keepdim` is false.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([[[True, False, True]]])
+            >>> poolgpu.nn.GlobalSumPool()(x).item()
+            2
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The sum over the axes `dim`, by default all after the first two. Integers give int64.
 
@@ -1087,7 +1636,56 @@ class LPPool(Pool):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """`sum(x ** p) ** (1 / p)` of each window.
+
+        This is `poolgpu.functional.lp_pool` as a module.
+
+        Args:
+            norm_type: The power `p`. It may be negative or infinite, but not 0.
+            kernel_size: The window's size: an int, or one for each pooled axis. None is the
+                shape of the footprint or, if there is none, of the pooled axes themselves.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            dim: The axes to pool, in the order of the other arguments' values: an int or a
+                sequence.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            absolute: Pool `abs(input)`, which gives the true norm.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
+            and an int every axis after the first two, or the only one. In the output, a pooled
+            axis of `L` cells with `begin` and `end` cells of padding has `floor((L + begin +
+            end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.LPPool(2, 2)(x).flatten()
+            tensor([ 5.4772, 13.1909])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """`sum(x ** p) ** (1 / p)` of each window.
 
@@ -1150,7 +1748,52 @@ class LPPool1d(Pool, nn.LPPool1d):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """`sum(x ** p) ** (1 / p)` of each window over the last axis.
+
+        This is `poolgpu.functional.lp_pool1d` as a module.
+
+        Args:
+            norm_type: The power `p`. It may be negative or infinite, but not 0.
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            dilation: The step between a window's cells.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            absolute: Pool `abs(input)`, which gives the true norm.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, L)` or `(channels, L)`. In the output, a pooled axis
+            of `L` cells with `begin` and `end` cells of padding has `floor((L + begin + end -
+            dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 8)
+            >>> poolgpu.nn.LPPool1d(2, 4)(x).flatten()
+            tensor([ 5.4772, 13.1909])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """`sum(x ** p) ** (1 / p)` of each window over the last axis.
 
@@ -1213,7 +1856,52 @@ class LPPool2d(Pool, nn.LPPool2d):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """`sum(x ** p) ** (1 / p)` of each window over the last two axes.
+
+        This is `poolgpu.functional.lp_pool2d` as a module.
+
+        Args:
+            norm_type: The power `p`. It may be negative or infinite, but not 0.
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            dilation: The step between a window's cells.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            absolute: Pool `abs(input)`, which gives the true norm.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, H, W)` or `(channels, H, W)`. In the output, a
+            pooled axis of `L` cells with `begin` and `end` cells of padding has `floor((L +
+            begin + end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.LPPool2d(2, 2)(x).flatten()
+            tensor([ 5.4772, 13.1909])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """`sum(x ** p) ** (1 / p)` of each window over the last two axes.
 
@@ -1276,7 +1964,52 @@ class LPPool3d(Pool, nn.LPPool3d):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """`sum(x ** p) ** (1 / p)` of each window over the last three axes.
+
+        This is `poolgpu.functional.lp_pool3d` as a module.
+
+        Args:
+            norm_type: The power `p`. It may be negative or infinite, but not 0.
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            dilation: The step between a window's cells.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            absolute: Pool `abs(input)`, which gives the true norm.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, D, H, W)` or `(channels, D, H, W)`. In the output, a
+            pooled axis of `L` cells with `begin` and `end` cells of padding has `floor((L +
+            begin + end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 2, 2, 2)
+            >>> poolgpu.nn.LPPool3d(2, (1, 2, 2))(x).flatten()
+            tensor([ 5.4772, 13.1909])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """`sum(x ** p) ** (1 / p)` of each window over the last three axes.
 
@@ -1341,7 +2074,54 @@ class LogSumExpPool(Pool):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """`log(sum(exp(x)))` of each window, a smooth maximum.
+
+        This is `poolgpu.functional.logsumexp_pool` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis. None is the
+                shape of the footprint or, if there is none, of the pooled axes themselves.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            dim: The axes to pool, in the order of the other arguments' values: an int or a
+                sequence.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
+            and an int every axis after the first two, or the only one. In the output, a pooled
+            axis of `L` cells with `begin` and `end` cells of padding has `floor((L + begin +
+            end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.LogSumExpPool(2)(x).flatten()
+            tensor([4.4402, 8.4402])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """`log(sum(exp(x)))` of each window, a smooth maximum.
 
@@ -1409,7 +2189,55 @@ class MaxPool(Pool, Generic[_Indices]):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The largest cell of each window.
+
+        This is `poolgpu.functional.max_pool` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis. None is the
+                shape of the footprint or, if there is none, of the pooled axes themselves.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            dim: The axes to pool, in the order of the other arguments' values: an int or a
+                sequence.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
+            and an int every axis after the first two, or the only one. In the output, a pooled
+            axis of `L` cells with `begin` and `end` cells of padding has `floor((L + begin +
+            end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.MaxPool(2)(x).flatten()
+            tensor([4., 8.])
+        """
     @overload
     def __init__(self: MaxPool[Literal[True]], kernel_size: Ints | None = None,
             stride: Ints | None = None, padding: Padding = 0, *, dilation: Ints = 1,
@@ -1511,7 +2339,51 @@ class MaxPool1d(Pool, nn.MaxPool1d, Generic[_Indices]):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The largest cell of each window over the last axis.
+
+        This is `poolgpu.functional.max_pool1d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, L)` or `(channels, L)`. In the output, a pooled axis
+            of `L` cells with `begin` and `end` cells of padding has `floor((L + begin + end -
+            dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 8)
+            >>> poolgpu.nn.MaxPool1d(4)(x).flatten()
+            tensor([4., 8.])
+        """
     @overload
     def __init__(self: MaxPool1d[Literal[True]], kernel_size: Ints, stride: Ints | None = None,
             padding: Padding = 0, dilation: Ints = 1, return_indices: Literal[True] = ...,
@@ -1613,7 +2485,51 @@ class MaxPool2d(Pool, nn.MaxPool2d, Generic[_Indices]):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The largest cell of each window over the last two axes.
+
+        This is `poolgpu.functional.max_pool2d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, H, W)` or `(channels, H, W)`. In the output, a
+            pooled axis of `L` cells with `begin` and `end` cells of padding has `floor((L +
+            begin + end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.MaxPool2d(2)(x).flatten()
+            tensor([4., 8.])
+        """
     @overload
     def __init__(self: MaxPool2d[Literal[True]], kernel_size: Ints, stride: Ints | None = None,
             padding: Padding = 0, dilation: Ints = 1, return_indices: Literal[True] = ...,
@@ -1715,7 +2631,51 @@ class MaxPool3d(Pool, nn.MaxPool3d, Generic[_Indices]):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The largest cell of each window over the last three axes.
+
+        This is `poolgpu.functional.max_pool3d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, D, H, W)` or `(channels, D, H, W)`. In the output, a
+            pooled axis of `L` cells with `begin` and `end` cells of padding has `floor((L +
+            begin + end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 2, 2, 2)
+            >>> poolgpu.nn.MaxPool3d((1, 2, 2))(x).flatten()
+            tensor([4., 8.])
+        """
     @overload
     def __init__(self: MaxPool3d[Literal[True]], kernel_size: Ints, stride: Ints | None = None,
             padding: Padding = 0, dilation: Ints = 1, return_indices: Literal[True] = ...,
@@ -1793,8 +2753,34 @@ class MaxUnpool1d(Pool, nn.MaxUnpool1d):
         >>> poolgpu.nn.MaxUnpool1d(4)(y, indices).flatten()
         tensor([0., 4., 0., 0., 8., 0., 0., 0.])
     """
-    def __init__(self, kernel_size: Ints, stride: Ints | None = None,
-            padding: Ints = 0) -> None: ...
+    def __init__(self, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0) -> None:
+        """Undoes max pooling over the last axis: zeros, with each value put back at its index.
+
+        This is `poolgpu.functional.max_unpool1d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The padding that the pooling had: an int, or one for each pooled axis.
+
+        Call:
+            input: The values that max pooling gave.
+            indices: The indices that came with them. Where one repeats, its last value wins.
+            output_size: The shape before pooling, or just the sizes of its pooled axes.
+
+        Shape:
+            The input and the indices are `(batch, channels, L)` or `(channels, L)`. Unless the
+            output's size is given, a pooled axis of `L` cells grows to `(L - 1) * stride +
+            kernel - 2 * padding`.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 8)
+            >>> y, indices = poolgpu.functional.max_pool1d(x, 4, return_indices=True)
+            >>> poolgpu.nn.MaxUnpool1d(4)(y, indices).flatten()
+            tensor([0., 4., 0., 0., 8., 0., 0., 0.])
+        """
     def forward(self, input: _Tensor, indices: Tensor | DeviceTensor,
             output_size: list[int] | None = None) -> _Tensor:
         """Undoes max pooling over the last axis: zeros, with each value put back at its index.
@@ -1835,8 +2821,34 @@ class MaxUnpool2d(Pool, nn.MaxUnpool2d):
         >>> poolgpu.nn.MaxUnpool2d(2)(y, indices).flatten()
         tensor([0., 4., 0., 0., 8., 0., 0., 0.])
     """
-    def __init__(self, kernel_size: Ints, stride: Ints | None = None,
-            padding: Ints = 0) -> None: ...
+    def __init__(self, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0) -> None:
+        """Undoes max pooling over the last two axes: zeros, with each value put back at its index.
+
+        This is `poolgpu.functional.max_unpool2d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The padding that the pooling had: an int, or one for each pooled axis.
+
+        Call:
+            input: The values that max pooling gave.
+            indices: The indices that came with them. Where one repeats, its last value wins.
+            output_size: The shape before pooling, or just the sizes of its pooled axes.
+
+        Shape:
+            The input and the indices are `(batch, channels, H, W)` or `(channels, H, W)`.
+            Unless the output's size is given, a pooled axis of `L` cells grows to `(L - 1) *
+            stride + kernel - 2 * padding`.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> y, indices = poolgpu.functional.max_pool2d(x, 2, return_indices=True)
+            >>> poolgpu.nn.MaxUnpool2d(2)(y, indices).flatten()
+            tensor([0., 4., 0., 0., 8., 0., 0., 0.])
+        """
     def forward(self, input: _Tensor, indices: Tensor | DeviceTensor,
             output_size: list[int] | None = None) -> _Tensor:
         """Undoes max pooling over the last two axes: zeros, with each value put back at its index.
@@ -1877,8 +2889,34 @@ class MaxUnpool3d(Pool, nn.MaxUnpool3d):
         >>> poolgpu.nn.MaxUnpool3d((1, 2, 2))(y, indices).flatten()
         tensor([0., 4., 0., 0., 8., 0., 0., 0.])
     """
-    def __init__(self, kernel_size: Ints, stride: Ints | None = None,
-            padding: Ints = 0) -> None: ...
+    def __init__(self, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0) -> None:
+        """Undoes max pooling over the last three axes: zeros, with each value put back at its index.
+
+        This is `poolgpu.functional.max_unpool3d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The padding that the pooling had: an int, or one for each pooled axis.
+
+        Call:
+            input: The values that max pooling gave.
+            indices: The indices that came with them. Where one repeats, its last value wins.
+            output_size: The shape before pooling, or just the sizes of its pooled axes.
+
+        Shape:
+            The input and the indices are `(batch, channels, D, H, W)` or `(channels, D, H, W)`.
+            Unless the output's size is given, a pooled axis of `L` cells grows to `(L - 1) *
+            stride + kernel - 2 * padding`.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 2, 2, 2)
+            >>> y, indices = poolgpu.functional.max_pool3d(x, (1, 2, 2), return_indices=True)
+            >>> poolgpu.nn.MaxUnpool3d((1, 2, 2))(y, indices).flatten()
+            tensor([0., 4., 0., 0., 8., 0., 0., 0.])
+        """
     def forward(self, input: _Tensor, indices: Tensor | DeviceTensor,
             output_size: list[int] | None = None) -> _Tensor:
         """Undoes max pooling over the last three axes: zeros, with each value put back at its index.
@@ -1948,7 +2986,55 @@ class MedianPool(Pool, Generic[_Indices]):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The lower middle value of each window.
+
+        This is `poolgpu.functional.median_pool` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis. None is the
+                shape of the footprint or, if there is none, of the pooled axes themselves.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            dim: The axes to pool, in the order of the other arguments' values: an int or a
+                sequence.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
+            and an int every axis after the first two, or the only one. In the output, a pooled
+            axis of `L` cells with `begin` and `end` cells of padding has `floor((L + begin +
+            end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.MedianPool(2)(x).flatten()
+            tensor([2., 6.])
+        """
     @overload
     def __init__(self: MedianPool[Literal[True]], kernel_size: Ints | None = None,
             stride: Ints | None = None, padding: Padding = 0, *, dilation: Ints = 1,
@@ -2047,7 +3133,50 @@ class MedianPool1d(Pool):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The lower middle value of each window over the last axis.
+
+        This is `poolgpu.functional.median_pool1d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            dilation: The step between a window's cells.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, L)` or `(channels, L)`. In the output, a pooled axis
+            of `L` cells with `begin` and `end` cells of padding has `floor((L + begin + end -
+            dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 8)
+            >>> poolgpu.nn.MedianPool1d(4)(x).flatten()
+            tensor([2., 6.])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The lower middle value of each window over the last axis.
 
@@ -2107,7 +3236,50 @@ class MedianPool2d(Pool):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The lower middle value of each window over the last two axes.
+
+        This is `poolgpu.functional.median_pool2d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            dilation: The step between a window's cells.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, H, W)` or `(channels, H, W)`. In the output, a
+            pooled axis of `L` cells with `begin` and `end` cells of padding has `floor((L +
+            begin + end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.MedianPool2d(2)(x).flatten()
+            tensor([2., 6.])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The lower middle value of each window over the last two axes.
 
@@ -2167,7 +3339,50 @@ class MedianPool3d(Pool):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The lower middle value of each window over the last three axes.
+
+        This is `poolgpu.functional.median_pool3d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            dilation: The step between a window's cells.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, D, H, W)` or `(channels, D, H, W)`. In the output, a
+            pooled axis of `L` cells with `begin` and `end` cells of padding has `floor((L +
+            begin + end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 2, 2, 2)
+            >>> poolgpu.nn.MedianPool3d((1, 2, 2))(x).flatten()
+            tensor([2., 6.])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The lower middle value of each window over the last three axes.
 
@@ -2235,7 +3450,55 @@ class MinPool(Pool, Generic[_Indices]):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The smallest cell of each window.
+
+        This is `poolgpu.functional.min_pool` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis. None is the
+                shape of the footprint or, if there is none, of the pooled axes themselves.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            dim: The axes to pool, in the order of the other arguments' values: an int or a
+                sequence.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
+            and an int every axis after the first two, or the only one. In the output, a pooled
+            axis of `L` cells with `begin` and `end` cells of padding has `floor((L + begin +
+            end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.MinPool(2)(x).flatten()
+            tensor([1., 5.])
+        """
     @overload
     def __init__(self: MinPool[Literal[True]], kernel_size: Ints | None = None,
             stride: Ints | None = None, padding: Padding = 0, *, dilation: Ints = 1,
@@ -2337,7 +3600,51 @@ class MinPool1d(Pool, Generic[_Indices]):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The smallest cell of each window over the last axis.
+
+        This is `poolgpu.functional.min_pool1d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, L)` or `(channels, L)`. In the output, a pooled axis
+            of `L` cells with `begin` and `end` cells of padding has `floor((L + begin + end -
+            dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 8)
+            >>> poolgpu.nn.MinPool1d(4)(x).flatten()
+            tensor([1., 5.])
+        """
     @overload
     def __init__(self: MinPool1d[Literal[True]], kernel_size: Ints, stride: Ints | None = None,
             padding: Padding = 0, dilation: Ints = 1, return_indices: Literal[True] = ...,
@@ -2439,7 +3746,51 @@ class MinPool2d(Pool, Generic[_Indices]):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The smallest cell of each window over the last two axes.
+
+        This is `poolgpu.functional.min_pool2d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, H, W)` or `(channels, H, W)`. In the output, a
+            pooled axis of `L` cells with `begin` and `end` cells of padding has `floor((L +
+            begin + end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.MinPool2d(2)(x).flatten()
+            tensor([1., 5.])
+        """
     @overload
     def __init__(self: MinPool2d[Literal[True]], kernel_size: Ints, stride: Ints | None = None,
             padding: Padding = 0, dilation: Ints = 1, return_indices: Literal[True] = ...,
@@ -2541,7 +3892,51 @@ class MinPool3d(Pool, Generic[_Indices]):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The smallest cell of each window over the last three axes.
+
+        This is `poolgpu.functional.min_pool3d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, D, H, W)` or `(channels, D, H, W)`. In the output, a
+            pooled axis of `L` cells with `begin` and `end` cells of padding has `floor((L +
+            begin + end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 2, 2, 2)
+            >>> poolgpu.nn.MinPool3d((1, 2, 2))(x).flatten()
+            tensor([1., 5.])
+        """
     @overload
     def __init__(self: MinPool3d[Literal[True]], kernel_size: Ints, stride: Ints | None = None,
             padding: Padding = 0, dilation: Ints = 1, return_indices: Literal[True] = ...,
@@ -2648,7 +4043,55 @@ class ModePool(Pool, Generic[_Indices]):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The most frequent value of each window, and the smallest of those that are as frequent.
+
+        This is `poolgpu.functional.mode_pool` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis. None is the
+                shape of the footprint or, if there is none, of the pooled axes themselves.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            dim: The axes to pool, in the order of the other arguments' values: an int or a
+                sequence.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
+            and an int every axis after the first two, or the only one. In the output, a pooled
+            axis of `L` cells with `begin` and `end` cells of padding has `floor((L + begin +
+            end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.ModePool(2)(x).flatten()
+            tensor([1., 5.])
+        """
     @overload
     def __init__(self: ModePool[Literal[True]], kernel_size: Ints | None = None,
             stride: Ints | None = None, padding: Padding = 0, *, dilation: Ints = 1,
@@ -2757,7 +4200,58 @@ class QuantilePool(Pool):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The quantile `q` of each window, as `torch.quantile` gives it.
+
+        This is `poolgpu.functional.quantile_pool` as a module.
+
+        Args:
+            q: One number from 0 to 1. Among `n` sorted cells, the quantile lies at `q * (n -
+                1)`.
+            kernel_size: The window's size: an int, or one for each pooled axis. None is the
+                shape of the footprint or, if there is none, of the pooled axes themselves.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            dim: The axes to pool, in the order of the other arguments' values: an int or a
+                sequence.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            interpolation: What lies between two cells: "linear", "midpoint", "lower", "higher"
+                or "nearest". Integers and bool take only the last three.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
+            and an int every axis after the first two, or the only one. In the output, a pooled
+            axis of `L` cells with `begin` and `end` cells of padding has `floor((L + begin +
+            end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.QuantilePool(0.5, 2)(x).flatten()
+            tensor([2.5000, 6.5000])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The quantile `q` of each window, as `torch.quantile` gives it.
 
@@ -2799,7 +4293,36 @@ class RoIAlign(Pool):
         tensor([ 2.5000,  4.5000, 10.5000, 12.5000])
     """
     def __init__(self, output_size: Ints, spatial_scale: float, sampling_ratio: int,
-            aligned: bool = False) -> None: ...
+            aligned: bool = False) -> None:
+        """Cuts each box into bins, and averages bilinear samples in each, as torchvision's does.
+
+        A sample more than a cell outside the image adds 0, but counts.
+
+        This is `poolgpu.functional.roi_align` as a module.
+
+        Args:
+            output_size: The bins along a box's height and width: an int, or a pair.
+            spatial_scale: What the coordinates are multiplied by, to count in the input's
+                cells.
+            sampling_ratio: The samples along each side of a bin. If it is not positive, there
+                is about one for each cell.
+            aligned: Move the boxes by -0.5 cells, so that cell `i` covers the coordinates from
+                `i` to `i + 1`. If false, a side is also at least one cell long.
+
+        Call:
+            input: The tensor to pool.
+            rois: The function's `boxes`.
+
+        Shape:
+            The input is `(batch, channels, H, W)`, and the output `(K, channels,
+            *output_size)`.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x, boxes = torch.arange(16.0).view(1, 1, 4, 4), torch.tensor([[0.0, 0, 0, 4, 4]])
+            >>> poolgpu.nn.RoIAlign(2, 1.0, -1, aligned=True)(x, boxes).flatten()
+            tensor([ 2.5000,  4.5000, 10.5000, 12.5000])
+        """
     def forward(self, input: _Tensor,
             rois: Sequence[Tensor | DeviceTensor] | Tensor | DeviceTensor) -> _Tensor:
         """Cuts each box into bins, and averages bilinear samples in each, as torchvision's does.
@@ -2837,7 +4360,32 @@ class RoIPool(Pool):
         >>> poolgpu.nn.RoIPool(2, 1.0)(x, boxes).flatten()
         tensor([ 5.,  7., 13., 15.])
     """
-    def __init__(self, output_size: Ints, spatial_scale: float) -> None: ...
+    def __init__(self, output_size: Ints, spatial_scale: float) -> None:
+        """Cuts each box into bins of whole cells, and takes each one's maximum, as torchvision's does.
+
+        The corners are rounded, and lie inside the box. A bin outside the image gives 0.
+
+        This is `poolgpu.functional.roi_pool` as a module.
+
+        Args:
+            output_size: The bins along a box's height and width: an int, or a pair.
+            spatial_scale: What the coordinates are multiplied by, to count in the input's
+                cells.
+
+        Call:
+            input: The tensor to pool.
+            rois: The function's `boxes`.
+
+        Shape:
+            The input is `(batch, channels, H, W)`, and the output `(K, channels,
+            *output_size)`.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x, boxes = torch.arange(16.0).view(1, 1, 4, 4), torch.tensor([[0.0, 0, 0, 3, 3]])
+            >>> poolgpu.nn.RoIPool(2, 1.0)(x, boxes).flatten()
+            tensor([ 5.,  7., 13., 15.])
+        """
     def forward(self, input: _Tensor,
             rois: Sequence[Tensor | DeviceTensor] | Tensor | DeviceTensor) -> _Tensor:
         """Cuts each box into bins of whole cells, and takes each one's maximum, as torchvision's does.
@@ -2903,7 +4451,54 @@ class SoftPool(Pool):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """`sum(x * exp(x)) / sum(exp(x))` of each window, which lies between its mean and its maximum.
+
+        This is `poolgpu.functional.soft_pool` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis. None is the
+                shape of the footprint or, if there is none, of the pooled axes themselves.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            dim: The axes to pool, in the order of the other arguments' values: an int or a
+                sequence.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
+            and an int every axis after the first two, or the only one. In the output, a pooled
+            axis of `L` cells with `begin` and `end` cells of padding has `floor((L + begin +
+            end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.SoftPool(2)(x).flatten()
+            tensor([3.4927, 7.4927])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """`sum(x * exp(x)) / sum(exp(x))` of each window, which lies between its mean and its maximum.
 
@@ -2969,7 +4564,55 @@ class StdPool(Pool):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The standard deviation of each window, as `torch.std` gives it.
+
+        This is `poolgpu.functional.std_pool` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis. None is the
+                shape of the footprint or, if there is none, of the pooled axes themselves.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            dim: The axes to pool, in the order of the other arguments' values: an int or a
+                sequence.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            correction: The squared deviations of `n` cells are divided by `n - correction`.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
+            and an int every axis after the first two, or the only one. In the output, a pooled
+            axis of `L` cells with `begin` and `end` cells of padding has `floor((L + begin +
+            end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.StdPool(2)(x).flatten()
+            tensor([1.2910, 1.2910])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The standard deviation of each window, as `torch.std` gives it.
 
@@ -3034,7 +4677,54 @@ class SumPool(Pool):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The sum of each window. Integers and bool give int64.
+
+        This is `poolgpu.functional.sum_pool` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis. None is the
+                shape of the footprint or, if there is none, of the pooled axes themselves.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            dim: The axes to pool, in the order of the other arguments' values: an int or a
+                sequence.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
+            and an int every axis after the first two, or the only one. In the output, a pooled
+            axis of `L` cells with `begin` and `end` cells of padding has `floor((L + begin +
+            end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.SumPool(2)(x).flatten()
+            tensor([10., 26.])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The sum of each window. Integers and bool give int64.
 
@@ -3094,7 +4784,50 @@ class SumPool1d(Pool):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The sum of each window over the last axis.
+
+        This is `poolgpu.functional.sum_pool1d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            dilation: The step between a window's cells.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, L)` or `(channels, L)`. In the output, a pooled axis
+            of `L` cells with `begin` and `end` cells of padding has `floor((L + begin + end -
+            dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 8)
+            >>> poolgpu.nn.SumPool1d(4)(x).flatten()
+            tensor([10., 26.])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The sum of each window over the last axis.
 
@@ -3154,7 +4887,50 @@ class SumPool2d(Pool):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The sum of each window over the last two axes.
+
+        This is `poolgpu.functional.sum_pool2d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            dilation: The step between a window's cells.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, H, W)` or `(channels, H, W)`. In the output, a
+            pooled axis of `L` cells with `begin` and `end` cells of padding has `floor((L +
+            begin + end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.SumPool2d(2)(x).flatten()
+            tensor([10., 26.])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The sum of each window over the last two axes.
 
@@ -3214,7 +4990,50 @@ class SumPool3d(Pool):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The sum of each window over the last three axes.
+
+        This is `poolgpu.functional.sum_pool3d` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            dilation: The step between a window's cells.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is `(batch, channels, D, H, W)` or `(channels, D, H, W)`. In the output, a
+            pooled axis of `L` cells with `begin` and `end` cells of padding has `floor((L +
+            begin + end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 2, 2, 2)
+            >>> poolgpu.nn.SumPool3d((1, 2, 2))(x).flatten()
+            tensor([10., 26.])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The sum of each window over the last three axes.
 
@@ -3280,7 +5099,55 @@ class VarPool(Pool):
             padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
             padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
             exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
-            min_count: int = 1, fill_value: float | None = None) -> None: ...
+            min_count: int = 1, fill_value: float | None = None) -> None:
+        """The variance of each window, as `torch.var` gives it.
+
+        This is `poolgpu.functional.var_pool` as a module.
+
+        Args:
+            kernel_size: The window's size: an int, or one for each pooled axis. None is the
+                shape of the footprint or, if there is none, of the pooled axes themselves.
+            stride: The step between windows: an int, or one for each pooled axis. None means
+                the kernel.
+            padding: The cells to add at both ends of each axis: an int, or for each axis an int
+                or a (begin, end) pair. "same" gives `ceil(L / stride)` outputs, "valid" adds
+                none, and "causal" adds all of it at the start, so that a window ends at its own
+                cell.
+            dilation: The step between a window's cells.
+            dim: The axes to pool, in the order of the other arguments' values: an int or a
+                sequence.
+            ceil_mode: Round the output's size up, which keeps a last window that is only partly
+                filled.
+            correction: The squared deviations of `n` cells are divided by `n - correction`.
+            padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
+                "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
+                repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
+                a window, though an average may count it.
+            padding_value: The padding's value in the mode "constant".
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+            exact_fit: Refuse windows that do not tile the padded input.
+            footprint: Bool, or 0 and 1, in the kernel's shape. Only its true taps count.
+            min_count: A window in which fewer real cells count is empty.
+            fill_value: What an empty window gives. None is the reducer's own value.
+
+        Call:
+            input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
+
+        Shape:
+            The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
+            and an int every axis after the first two, or the only one. In the output, a pooled
+            axis of `L` cells with `begin` and `end` cells of padding has `floor((L + begin +
+            end - dilation * (kernel - 1) - 1) / stride) + 1` cells.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x = torch.tensor([1.0, 4, 3, 2, 8, 5, 6, 7]).view(1, 1, 4, 2)
+            >>> poolgpu.nn.VarPool(2)(x).flatten()
+            tensor([1.6667, 1.6667])
+        """
     def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The variance of each window, as `torch.var` gives it.
 

@@ -91,10 +91,11 @@ def _parameters(signature, **types):
 
 def _definitions(name, forms, doc="", indent=""):
     """A function with an overload for each of the `forms`, which are `(parameters, result)`."""
-    lines = []
+    # jedi shows the last overload's docstring on hover, and the first's while a call is typed. For
+    # a constructor it shows the class's. pyright finds a docstring on any overload.
+    lines, documented = [], (0,) if name == "__init__" else (0, len(forms) - 1)
     for at, (parameters, result) in enumerate(forms):
-        # jedi shows the last overload's docstring on hover, and the first's while a call is typed.
-        own = _docstring(doc if at in (0, len(forms) - 1) else "", indent + "    ")
+        own = _docstring(doc if at in documented else "", indent + "    ")
         words = [f"def {name}({parameters[0]}", *parameters[1:]]
         words[-1] += f") -> {result}:{'' if own else ' ...'}"
         lines += [f"{indent}@overload"] * (len(forms) > 1) + [indent + words[0]]
@@ -152,7 +153,8 @@ def _module(name, cls):
     return [
         f"class {name}({', '.join(bases)}):",
         *_docstring(doc, "    "),
-        *_definitions("__init__", makes, indent="    "),
+        # Without a docstring here, pyright would show that of `torch.nn.Module.__init__`.
+        *_definitions("__init__", makes, doc, "    "),
         *_definitions("forward", calls, f"{summary}\n\nArgs:{described}", "    "),
         *_definitions("__call__", calls, indent="    "),
     ]
