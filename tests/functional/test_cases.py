@@ -1,5 +1,6 @@
 """Small inputs that a widely used library, or a plain shader, gets wrong."""
 
+import itertools
 from math import inf, nan
 
 import numpy as np
@@ -10,6 +11,7 @@ import poolgpu
 from poolgpu import functional as P
 from poolgpu import onnx
 from tests.oracle import Call, Mask, check
+from tests.watch import FULL
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -154,8 +156,16 @@ def test_a_blur_reflects_a_map_smaller_than_its_padding(side):
     assert P.blur_pool(x[None, None], 5).item() == pytest.approx(blurred, rel=1e-6)
 
 
-@pytest.mark.parametrize("mode", ["reflect", "circular", "symmetric"])
-@pytest.mark.parametrize("name", ["avg_pool", "max_pool", "median_pool", "std_pool", "lp_pool"])
+REPEATED = [
+    *itertools.product(
+        ["avg_pool", "max_pool", "median_pool", "std_pool", "lp_pool"],
+        ["reflect", "circular", "symmetric"],
+    )
+]
+
+
+# By default each function has one mode, and each mode at least one function.
+@pytest.mark.parametrize(("name", "mode"), REPEATED if FULL else [*REPEATED[::4], REPEATED[10]])
 def test_padding_repeats_an_axis_as_often_as_it_takes(name, mode):
     window = {"kernel_size": (5, 12), "stride": (1, 2), "padding": ((2, 4), (11, 8))}
     arguments = window | {"padding_mode": mode, "mask": Mask((1, 3))}

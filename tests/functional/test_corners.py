@@ -9,12 +9,16 @@ import torch.nn.functional as F
 
 import poolgpu
 from poolgpu import functional as P
+from tests.watch import FULL
 
 ROW = torch.tensor([[[3.0, 4.0]]])
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("function", [P.gem_pool, P.global_lp_pool])
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [(P.gem_pool, torch.float32), (P.global_lp_pool, torch.float64)]
+    + [(P.gem_pool, torch.float64), (P.global_lp_pool, torch.float32)] * FULL,
+)
 def test_a_learnt_power_that_diverged_gives_nan(backend, function, dtype):
     x = ROW.to(dtype, copy=True).requires_grad_()
     p = torch.tensor(math.nan, dtype=dtype, requires_grad=True)

@@ -1,6 +1,6 @@
 """torch's own samples for its pooling functions, against torch in float64.
 
-A seeded part runs by default, and all with `POOLGPU_TEST_FULL=1`.
+Importing them takes ten seconds, so they run only with `POOLGPU_TEST_FULL=1`.
 """
 
 import pytest
@@ -10,6 +10,9 @@ import poolgpu
 from poolgpu import functional as P
 from tests.oracle import check_given
 from tests.processes import python
+from tests.watch import FULL
+
+pytestmark = pytest.mark.skipif(not FULL, reason="needs POOLGPU_TEST_FULL=1")
 
 POSITIONS = {
     "avg_pool": (

@@ -13,6 +13,7 @@ import poolgpu
 from poolgpu import functional as P
 from poolgpu._ops import overflow
 from poolgpu.testing import reference
+from tests.watch import FULL
 
 AVERAGES = {
     "small": lambda x: P.avg_pool2d(x, 2),
@@ -42,10 +43,14 @@ def test_four_of_the_largest_power_of_two(any_backend):
     assert P.avg_pool1d(torch.full((1, 4), 2.0**127), 4).tolist() == [[2.0**127]]
 
 
-@each_average
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64], ids=str)
-def test_near_the_top_of_the_dtype(pool, dtype, any_backend):
-    x = cells(dtype).requires_grad_()
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [(name, torch.float32) for name in AVERAGES]
+    + [*itertools.product(AVERAGES if FULL else ["uneven"], [torch.bfloat16, torch.float64])],
+    ids=str,
+)
+def test_near_the_top_of_the_dtype(name, dtype, any_backend):
+    x, pool = cells(dtype).requires_grad_(), AVERAGES[name]
     y = pool(x)
     huge = pool(x * top(dtype))
     assert_close(huge / top(dtype), y)
@@ -90,8 +95,9 @@ def test_on_the_device(pool):
 def test_an_infinite_power_outlasts_the_scaling_of_its_sum(special, p, expected, any_backend):
     windows = list(itertools.permutations([special, 1e-300, 1.0, 1e300]))
     x, pool = torch.tensor(windows, dtype=torch.float64).view(-1, 2, 2), poolgpu.nn.LPPool2d(p, 2)
-    for way in pool, torch.export.export(pool, (x,)).module():
-        assert way(x).flatten().tolist() == [expected] * len(windows)
+    assert pool(x).flatten().tolist() == [expected] * len(windows)
+    if any_backend == "torch":  # An export is the same under every backend.
+        assert torch.equal(torch.export.export(pool, (x,)).module()(x), pool(x))
 
 
 STAMP = 1_760_000_000_000_000_000

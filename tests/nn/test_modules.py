@@ -10,12 +10,14 @@ import poolgpu.functional as P
 from poolgpu import ArgumentError, nn
 from tests.oracle.generate import SLIDING
 
+pytestmark = pytest.mark.usefixtures("on_tensor_ops")  # A module never sees the engine.
+
 FAMILIES = {"LP" if family == "lp" else family.title(): family for family in SLIDING}
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_the_options_reach_the_function(family, rank, monkeypatch):
+def test_the_options_reach_the_function(family, rank):
     cls = getattr(nn, f"{family}Pool{rank}d")
     x = torch.randn(1, 2, *[5] * rank)
     sizes = (3, 2, 1) if family == "LP" else (2, 1)

@@ -116,7 +116,7 @@ def test_a_converted_model_stores_no_private_name():
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_stored_modules_still_run(version):
+def test_stored_modules_still_run(version, on_tensor_ops):
     modules = torch.load(FIXTURES / f"modules-{version}.pt", weights_only=False)
     assert len(modules) > 30
     for module, inputs, expected in modules:
@@ -142,14 +142,20 @@ def test_stored_functions_and_their_reports_still_load(version):
     assert plan.calls == (plan,) and "took k2s2-vec4" in plan.details()
 
 
+def test_a_pickle_of_a_function_or_a_class_names_only_its_public_module():
+    for name, thing in public_objects().items():
+        assert f"{thing.__module__}.{thing.__qualname__}" == name
+        assert pickle.loads(pickle.dumps(thing)) is thing
+
+
 @pytest.mark.parametrize("name", nn.__all__)
 def test_a_pickle_names_only_the_public_module(name):
     module, _ = module_of(name)
     stored = pickle.dumps(module)
     words = {word for _, word, _ in pickletools.genops(stored) if isinstance(word, str)}
     assert {word for word in words if "poolgpu" in word} == {"poolgpu.nn"}
-    for twin in (pickle.loads(stored), copy.deepcopy(module)):
-        assert (type(twin), repr(twin)) == (type(module), repr(module))
+    for copied in (pickle.loads(stored), copy.deepcopy(module)):
+        assert (type(copied), repr(copied)) == (type(module), repr(module))
 
 
 def test_a_module_stored_before_an_option_existed_gets_its_default():

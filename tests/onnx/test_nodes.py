@@ -15,6 +15,7 @@ from onnx.reference import ReferenceEvaluator
 import poolgpu
 from poolgpu import ArgumentError
 from poolgpu.onnx import _nodes, reference_ops, run_node
+from tests.watch import FULL
 
 OPERATORS = (
     "globallppool",
@@ -41,11 +42,19 @@ def test_all_node_cases_are_found():
     assert len(CASES) >= 66
 
 
-@pytest.mark.parametrize("name", sorted(set(CASES) - {COUNTS_OVERHANG}))
-def test_node_case(name):
+AGREED = sorted(set(CASES) - {COUNTS_OVERHANG})
+
+
+@pytest.mark.parametrize(
+    ("name", "engine"),
+    [(name, "torch") for name in AGREED]
+    + [(name, "webgpu") for name in AGREED[:: 1 if FULL else 4]],
+)
+def test_node_case(name, engine):
     case = CASES[name]
     [(inputs, expected)] = case.data_sets
-    outputs = run_node(case.model.graph.node[0], list(inputs))
+    with poolgpu.backend(engine):
+        outputs = run_node(case.model.graph.node[0], list(inputs))
     for got, want in zip(outputs, expected, strict=True):
         np.testing.assert_allclose(got, want, rtol=case.rtol, atol=case.atol, strict=True)
 

@@ -13,7 +13,7 @@ import poolgpu
 from tests.engines.tensor.support import AS_IF_LARGE, NO_KERNELS, SMALL_CHUNKS, changed
 from tests.oracle import Call, Knobs, check, random_call
 from tests.shaders.forced import Forced
-from tests.watch import limited
+from tests.watch import FULL, limited
 
 WIDE = Knobs(("avg", "max", "lp"), ("onnx",), options=("wide_pads",), option_percent=100, work=3000)
 
@@ -41,7 +41,7 @@ def test_what_an_empty_window_gives(any_backend):
 
 def test_random_calls(any_backend):
     with poolgpu.backend(any_backend):
-        check_wide_calls(60, ranks=(1, 2))
+        check_wide_calls(60 if FULL else 24, ranks=(1, 2))
 
 
 def test_tensor_ops_in_chunks():

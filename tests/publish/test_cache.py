@@ -1,4 +1,4 @@
-"""A call that is remembered behaves as its first did, and is never taken for another."""
+"""A call that is cached behaves as its first did, and is never taken for another."""
 
 import numpy as np
 import pytest
@@ -6,11 +6,23 @@ import torch
 
 import poolgpu
 from poolgpu import functional as P
+from poolgpu._arguments import reducers
+from poolgpu._publish import cache
 from tests.dispatch.families import each_family, sample
 
 
+def test_arguments_are_read_once_for_each_layout(monkeypatch):
+    read, total = [], reducers.total
+    monkeypatch.setattr(reducers, "total", lambda at: read.append(at) or total(at))
+    monkeypatch.setattr(cache, "_ops", {})
+    x = torch.ones(1, 4, 4)
+    for each in x, x + 1, x.mT, x.mT:
+        assert P.sum_pool2d(each, 4) == each.sum()
+    assert len(read) == 2
+
+
 @each_family
-def test_a_second_call_reads_its_own_input(pool, backend):
+def test_a_second_call_reads_its_own_input(pool, on_tensor_ops):
     x = sample(seed=3)
     first = pool(x)
     pool(sample(seed=4))

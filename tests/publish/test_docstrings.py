@@ -3,12 +3,11 @@
 import doctest
 import inspect
 import re
-import subprocess
-import sys
 
 import pytest
 
 from poolgpu import functional, nn, onnx
+from tests.processes import python
 
 PUBLIC = {
     f"{package.__name__}.{name}": getattr(package, name)
@@ -18,7 +17,7 @@ PUBLIC = {
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_the_example_uses_the_name_and_runs_as_it_stands(name):
+def test_the_example_uses_the_name_and_runs_as_it_stands(name, on_tensor_ops):
     example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, {}, name, None, 0)
     assert any(f"{name}(" in step.source for step in example.examples)
     assert doctest.DocTestRunner().run(example).failed == 0
@@ -37,5 +36,16 @@ def test_every_parameter_and_the_shapes_are_described(name):
 
 
 def test_everything_works_without_docstrings():
-    code = "import poolgpu, torch; poolgpu.nn.MaxPool1d(2)(torch.empty(1, 2, device='meta'))"
-    subprocess.run([sys.executable, "-OO", "-c", code], check=True)
+    """poolgpu is compiled as `python -OO` does it. That flag would compile all of torch too."""
+    python("""
+from importlib.machinery import SourceFileLoader as Loader
+usual = Loader.get_code
+def get_code(self, name):
+    if not name.startswith("poolgpu"):
+        return usual(self, name)
+    return compile(self.get_source(name), self.path, "exec", optimize=2)
+Loader.get_code = get_code
+import poolgpu, torch
+assert poolgpu.functional.max_pool1d.__doc__ is None
+poolgpu.nn.MaxPool1d(2)(torch.empty(1, 2, device="meta"))
+""")

@@ -1,10 +1,7 @@
 """The public names, and the signatures that they share with torch."""
 
 import inspect
-import pickle
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,6 +13,9 @@ from torch.testing import assert_close
 import poolgpu
 import poolgpu.functional as P
 from tests.oracle.generate import SLIDING
+from tests.processes import python
+
+pytestmark = pytest.mark.usefixtures("on_tensor_ops")  # No signature depends on the engine.
 
 TORCH_FUNCTIONS = sorted(n for n in dir(F) if "pool" in n and not n.startswith("_"))
 TORCH_MODULES = sorted(n for n in dir(torch.nn) if "pool" in n.lower() and n[0].isupper())
@@ -89,17 +89,16 @@ def test_a_wrong_number_of_arguments_names_the_function():
         P.max_pool1d(x)
     with pytest.raises(TypeError, match=r"^adaptive_avg_pool1d\(\) takes at most 2 .* not 3"):
         P.adaptive_avg_pool1d(x, 2, 2)
+    with pytest.raises(TypeError, match=r"^SumPool\(\) got multiple values .* 'kernel_size'"):
+        poolgpu.nn.SumPool(2, kernel_size=2)
+    with pytest.raises(TypeError, match=r"^avgpool1d\(\) got an unexpected .* 'dim'"):
+        P.avgpool1d(x, 2, dim=2)
 
 
 @pytest.mark.parametrize("name", P.__all__)
-def test_a_function_goes_by_its_public_name_alone(name):
-    function = getattr(P, name)
-    assert (function.__module__, function.__qualname__) == ("poolgpu.functional", name)
-    assert pickle.loads(pickle.dumps(function)) is function
-    # fx reads the signature of the unwrapped function.
-    assert inspect.signature(inspect.unwrap(function)) == inspect.signature(function)
-    # torch.compile limits recompilations for each code object.
-    assert function.__code__.co_name == inspect.unwrap(function).__code__.co_name == name
+def test_a_function_has_a_code_object_of_its_own(name):
+    """torch.compile limits the recompilations of each code object."""
+    assert getattr(P, name).__code__.co_name == name
 
 
 def positional(function):
@@ -241,11 +240,10 @@ def test_compiled_geometry_stays_symbolic():
 
 
 def test_importing_patches_nothing_and_needs_no_onnx():
-    code = (
+    python(
         "import sys, torch; F = torch.nn.functional;"
         "before = dict(vars(F)), dir(torch.Tensor);"
         "import poolgpu;"
         "assert before == (dict(vars(F)), dir(torch.Tensor));"
         "assert 'onnx' not in sys.modules"
     )
-    subprocess.run([sys.executable, "-c", code], check=True)

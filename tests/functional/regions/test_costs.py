@@ -14,7 +14,7 @@ from poolgpu._ops.bags import boxes, parts
 from tests.engines.tensor.support import changed
 from tests.engines.tensor.test_memory import peak_bytes
 from tests.functional.regions.support import BOXES, images, value_and_gradient, verify
-from tests.watch import limited
+from tests.watch import FULL, limited
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -104,8 +104,11 @@ def test_a_half_gradient_is_rounded_once_over_all_its_tiles():
         assert torch.autograd.grad(y, x, weights)[0].item() == 264
 
 
-@pytest.mark.parametrize("name", ["roi_pool", "roi_align"])
-@pytest.mark.parametrize("size", [(1, 20_000), (20_000, 1)])
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("roi_pool", (1, 20_000)), ("roi_align", (20_000, 1))]
+    + [("roi_pool", (20_000, 1)), ("roi_align", (1, 20_000))] * FULL,
+)
 def test_a_lopsided_result_takes_a_few_times_its_own_memory(name, size):
     def both_ways():
         x = X[:1, :1, :2, :2].clone().requires_grad_()

@@ -40,7 +40,7 @@ def test_random_calls(name):
     holds()
 
 
-@pytest.mark.parametrize("case", CALLS)
+@pytest.mark.parametrize("case", CALLS if FULL else ["roi_align", "max"])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64], ids=str)
 def test_float_types(case, dtype):
     name, arguments = CALLS[case]
