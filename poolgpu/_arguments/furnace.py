@@ -27,23 +27,26 @@ class FurnaceOptions(DilatedOptions):
     ceil_mode: Annotated[bool, Option(False)]
 
 
-def _spelling(given: Mapping[str, object], *names: str) -> str:
-    """The one of these `names` for an argument that the caller used, or else the first."""
-    used = [name for name in names if given[name] is not None]
-    if len(used) > 1:
-        both = " and ".join(f"{name}={given[name]!r}" for name in used[:2])
+def _spelling(given: Mapping[str, object], name: str, other: str) -> str:
+    """The one of two names for an argument that the caller used, or else the first."""
+    if given[other] is None:
+        return name
+    if given[name] is not None:
+        both = f"{name}={given[name]!r} and {other}={given[other]!r}"
         raise ArgumentError(f"{both} are two spellings of one argument; give only one")
-    return used[0] if used else names[0]
+    return other
 
 
-def furnace_sizes(given: Mapping[str, object]) -> Sizes:
+def furnace_sizes(
+    given: Mapping[str, object], dilation: Ints = 1, ceil_mode: bool = False
+) -> Sizes:
     """The kernel, the stride and the padding, each in the one spelling that the caller used."""
-    kernel = _spelling(given, "kernelSize", "kernel_size", "kernelSizes")
+    kernel = _spelling(given, _spelling(given, "kernelSize", "kernel_size"), "kernelSizes")
     stride, padding = _spelling(given, "stride", "strides"), _spelling(given, "padding", "paddings")
     if given[kernel] is None and given.get("footprint") is None:
         raise ArgumentTypeError("kernelSize=None: give one of kernelSize, kernelSizes, kernel_size")
-    pads = 0 if given[padding] is None else given[padding]
-    return Sizes(given[kernel], given[stride], pads, names=Names(kernel, stride, padding))
+    names, pads = Names(kernel, stride, padding), 0 if given[padding] is None else given[padding]
+    return Sizes(given[kernel], given[stride], pads, dilation, ceil_mode, names)
 
 
 def check_plurals(given: Mapping[str, object], rank: int) -> None:
@@ -55,8 +58,8 @@ def check_plurals(given: Mapping[str, object], rank: int) -> None:
 
 def furnace_windows(x: Tensor, rank: int | None, options: FurnaceOptions) -> Windowed:
     """The windows over the last `rank` axes, or along any if the function's name has no rank."""
-    sizes = with_kernel(furnace_sizes(options), options["footprint"])
-    sizes = sizes._replace(dilation=options["dilation"], ceil_mode=options["ceil_mode"])
+    sizes = furnace_sizes(options, options["dilation"], options["ceil_mode"])
+    sizes = with_kernel(sizes, options["footprint"])
     if rank is not None:
         check_plurals(options, rank)
         return with_options(x, torch_window(x, rank, sizes, options), options)

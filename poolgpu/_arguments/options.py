@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple, TypedDict
 import numpy as np
 from torch import Tensor
 
-from poolgpu._checks.values import SEQUENCES, Ints, PaddingModeName, bad_type, bad_value
+from poolgpu._checks.values import SEQUENCES, Ints, PaddingModeName
 
 Footprint = Tensor | np.ndarray
 
@@ -83,11 +83,3 @@ def is_default(value: object, default: object) -> bool:
     if isinstance(value, SEQUENCES) and type(default) is int:
         return all(is_default(each, default) for each in value)
     return value is default or (isinstance(value, int | float) and value == default)
-
-
-def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    """Refuses anything but one of the `choices`, which are those of the argument's `Literal`."""
-    if not (isinstance(value, str) and value in choices):
-        refusal = bad_value if isinstance(value, str) else bad_type
-        listed = ", ".join(map(repr, choices[:-1]))
-        raise refusal(name, value, f"expected {listed} or {choices[-1]!r}")

@@ -8,10 +8,17 @@ import torch
 from torch import Tensor
 
 from poolgpu._arguments.min_count import as_min_count, filler
-from poolgpu._arguments.options import check_choice
 from poolgpu._arguments.request import Request, Windowed
 from poolgpu._checks.operands import check_dtype, check_mask, shape_of
-from poolgpu._checks.values import as_finite, as_flag, as_int, as_real, bad_type, bad_value
+from poolgpu._checks.values import (
+    as_choice,
+    as_finite,
+    as_flag,
+    as_int,
+    as_real,
+    bad_type,
+    bad_value,
+)
 from poolgpu._dispatch import masks, sharded
 from poolgpu._dispatch.autograd import differentiated
 from poolgpu._export import guards, rules
@@ -87,7 +94,7 @@ def quantile(at: Windowed, q: object, interpolation: Interpolation) -> Request:
         raise bad_value("q", q, "gets no gradient, so it cannot be learned. Detach it")
     if not 0 <= (share := as_finite("q", q)) <= 1:
         raise bad_value("q", q, "must be one number from 0 to 1")
-    check_choice("interpolation", interpolation, _INTERPOLATIONS)
+    as_choice("interpolation", interpolation, _INTERPOLATIONS)
     rank = Rank(share, interpolation)
     if rank.blends and at.x.dtype not in FLOATS:
         rule = f"needs a float input, not {at.x.dtype}. Use 'lower', 'higher' or 'nearest'"

@@ -7,12 +7,11 @@ import torch
 from torch import Tensor
 
 from poolgpu._arguments.bags import as_integers, memory_order, pool_bags
-from poolgpu._arguments.options import check_choice
 from poolgpu._arguments.reducers import check_averaged
 from poolgpu._arguments.request import Request
 from poolgpu._checks.limits import is_known
 from poolgpu._checks.operands import check_dtype, has_values, shape_of
-from poolgpu._checks.values import as_int, as_value, bad_value
+from poolgpu._checks.values import as_choice, as_int, as_value, bad_value
 from poolgpu._errors import ArgumentError
 from poolgpu._ops.bags.ops import BagExtreme, BagSum
 from poolgpu._ops.bags.segments import Index, Lengths, Segments, Spans
@@ -94,7 +93,7 @@ def _items(x: Any, dim: int) -> Segmented:
 
 def pool_segments(at: Segmented, reduce: Reduce, fill_value: object) -> Request:
     x, dim = at.x, at.dim
-    check_choice("reduce", reduce, _REDUCES)
+    as_choice("reduce", reduce, _REDUCES)
     if reduce == "mean":
         check_averaged(x, SUMMABLE)
     check_dtype("input", x, ORDERED)

@@ -69,7 +69,9 @@ def publish(family: Family, name: str, *texts: str, without: Collection[str] = (
     shown = dotted.removeprefix("poolgpu.").removeprefix("functional.")
 
     def read(args: tuple, kwargs: Arguments) -> Request:
-        return family(**{**bind(args, kwargs), **fixed})
+        arguments = bind(args, kwargs)
+        arguments.update(fixed)
+        return family(**arguments)
 
     def dispatch(*args: Any, **kwargs: Any) -> object:
         operands = (*args, *kwargs.values())

@@ -46,19 +46,20 @@ def binder(name: str, signature: Signature) -> Callable[[tuple, Arguments], Argu
 
     `Signature.bind` does the same, but takes longer than a tiny call.
     """
-    known, positional = tuple(signature.parameters), positional_names(signature)
+    known, positional = dict.fromkeys(signature.parameters), positional_names(signature)
     defaults = defaults_of(signature)
 
     def bind(args: tuple, kwargs: Arguments) -> Arguments:
         if len(args) > (most := len(positional)):
             raise TypeError(f"{name}() takes at most {most} positional arguments, not {len(args)}")
-        given = dict(zip(positional, args, strict=False))
+        arguments = {**defaults, **kwargs}
         for keyword in kwargs:
             if keyword not in known:
                 raise TypeError(f"{name}() got an unexpected keyword argument {keyword!r}")
-            if keyword in given:
+            if keyword in positional[: len(args)]:
                 raise TypeError(f"{name}() got multiple values for argument {keyword!r}")
-        arguments = {**defaults, **given, **kwargs}
+        for at, value in enumerate(args):
+            arguments[positional[at]] = value
         if len(arguments) < len(known):
             missing = [each for each in known if each not in arguments]
             raise TypeError(f"{name}() missing required argument {missing[0]!r}")

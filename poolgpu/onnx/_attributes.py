@@ -2,17 +2,25 @@
 
 from collections.abc import Sequence
 from inspect import Parameter
-from typing import Annotated, Any, Literal, TypedDict, get_args
+from typing import Annotated, Literal, TypedDict, get_args
 
 from torch import Tensor
 
-from poolgpu._arguments.options import DEFAULTS, Option, check_choice
+from poolgpu._arguments.options import DEFAULTS, Option
 from poolgpu._arguments.request import Windowed
 from poolgpu._arguments.sliding import sliding_window
 from poolgpu._checks.limits import check_axis_count
 from poolgpu._checks.operands import check_filled, shape_of
 from poolgpu._checks.padding import OddCellFirst
-from poolgpu._checks.values import Names, Sizes, as_int, bad_value, check_length
+from poolgpu._checks.values import (
+    Names,
+    Sizes,
+    as_choice,
+    as_int,
+    bad_value,
+    check_length,
+    ints_per_axis,
+)
 
 AutoPad = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 _AUTO_PADS = get_args(AutoPad)
@@ -39,23 +47,19 @@ def as_switch(name: str, value: object) -> bool:
     return bool(number)
 
 
-def as_word(name: str, value: Any, choices: tuple[str, ...]) -> str:
+def as_word(name: str, value: object, choices: tuple[str, ...]) -> str:
     """One of the `choices`, which a node holds as bytes."""
     word = value.decode(errors="replace") if isinstance(value, bytes) else value
-    check_choice(name, word, choices)
-    return word
+    return as_choice(name, word, choices)
 
 
 def axis_values(
-    name: str, values: Any, rank: int, least: int, default: int | None = None
+    name: str, values: object, rank: int, least: int, default: int | None = None
 ) -> list[int]:
     if values is None and default is not None:
         return [default] * rank
     check_length(name, values, rank)
-    numbers = [as_int(name, each, values) for each in values]
-    if any(number < least for number in numbers):
-        raise bad_value(name, values, f"must be at least {least}")
-    return numbers
+    return ints_per_axis(name, values, rank, least)
 
 
 def pad_pairs(pads: object, rank: int) -> list[tuple[int, int]]:

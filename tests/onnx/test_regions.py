@@ -81,7 +81,7 @@ def test_a_model_runs_as_in_onnx_runtime(node, feed, opset, backend):
         ({"rois": CORNERS * np.nan}, "rois holds the corners"),
         ({"rois": BOXES.numpy()}, "rois=.*4 values"),
         ({"x": X[0]}, "x=.*4 dimensions"),
-        ({"mode": "sum"}, "mode='sum': expected 'avg' or 'max'"),
+        ({"mode": "sum"}, "mode='sum': expected one of .*avg.*max"),
         ({"output_width": 0}, "output_width=0: must be at least 1"),
     ],
 )

@@ -76,7 +76,7 @@ def test_bad_boxes(pool, arguments, message, backend):
         ({"index": INDEX[1:]}, "index=.*each of the axis's 9 cells"),
         ({"index": INDEX, "size": -1}, "size=-1: must be at least 0"),
         ({"index": INDEX, "dim": 2}, "dim=2: .* 2 dimensions"),
-        ({"index": INDEX, "reduce": "amax"}, "reduce='amax': expected 'sum'"),
+        ({"index": INDEX, "reduce": "amax"}, "reduce='amax': expected one of .*sum"),
         ({"index": INDEX, "input": ROWS.int()}, "input=.*Convert integers"),
         ({"index": INDEX, "input": ROWS.long(), "fill_value": 0.5}, "fill_value=0.5"),
     ],
