@@ -14,7 +14,7 @@ from poolgpu._ops.records import flatten
 
 
 class _Diversion(threading.local):
-    engine: Run | None = None
+    run: Run | None = None
     trains = False
 
 
@@ -22,17 +22,17 @@ _diversion = _Diversion()
 
 
 @contextlib.contextmanager
-def diverted(engine: Run, trains: bool = False) -> Iterator[None]:
-    """Sends this thread's calls straight to `engine`, as `explain` and `DeviceTensor` need.
+def diverted(run: Run, trains: bool = False) -> Iterator[None]:
+    """Sends this thread's calls straight to `run`, as `explain` and `DeviceTensor` need.
 
     They record no derivative. With `trains`, they still compute what a backward would use.
     """
-    before = _diversion.engine, _diversion.trains
-    _diversion.engine, _diversion.trains = engine, trains
+    before = _diversion.run, _diversion.trains
+    _diversion.run, _diversion.trains = run, trains
     try:
         yield
     finally:
-        _diversion.engine, _diversion.trains = before
+        _diversion.run, _diversion.trains = before
 
 
 def call(op: Op, *operands: Tensor | None) -> Any:
@@ -41,7 +41,7 @@ def call(op: Op, *operands: Tensor | None) -> Any:
         from poolgpu._dispatch import in_graph  # It imports the compiler.
 
         return in_graph.call(backend.current(), flatten(op), *operands)
-    if (engine := _diversion.engine) is not None:
+    if (run := _diversion.run) is not None:
         trains = _diversion.trains or autograd.differentiated(*operands)
-        return eager.carry_out(engine, op, operands, trains)
+        return eager.carry_out(run, op, operands, trains)
     return eager.call(backend.current(), op, operands)
