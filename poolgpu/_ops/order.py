@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._ops.geometry.window import Window
-from poolgpu._ops.op import Op, OpCall, Operands, Run
+from poolgpu._ops.op import Op, OpCall, Operands, Results, Run
 from poolgpu._ops.ranks import MIDDLE, Rank
 from poolgpu._ops.records import record
 from poolgpu._ops.reducer import ORDERED, Reducer, nan_or_zero
@@ -69,8 +69,6 @@ class OrderStatistic(Op):
     """If given, the call also returns the cells' indices."""
     keeps_winners: bool = False
     """Whether the engine also returns the winners."""
-    has_wide_winners: bool = False
-    """Whether the winners are torch's int64 indices instead, which only tensor ops take."""
     rank: Rank = MIDDLE
     """For a median or a quantile."""
 
@@ -86,21 +84,17 @@ class OrderStatistic(Op):
         return self.rank if self.reducer in (MEDIAN, QUANTILE) else None
 
     def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
-        if not self.keeps_winners:
-            return (dtype,)
-        return dtype, torch.int64 if self.has_wide_winners else winner_dtype(self.window)
+        return (dtype, winner_dtype(self.window)) if self.keeps_winners else (dtype,)
 
     def prepare(self, run: Run, operands: Operands, is_differentiated: bool) -> OpCall:
         if self.numbering is None and not is_differentiated:
             return self, operands
-        fields = self.window, self.reducer, self.numbering, True, self.has_wide_winners, self.rank
-        return type(self)(*fields), operands
+        # `replace` would take twice as long.
+        return type(self)(self.window, self.reducer, self.numbering, True, self.rank), operands
 
-    def finish(self, run: Run, operands: Operands, results: Any) -> Any:
+    def finish(self, run: Run, operands: Operands, results: Any) -> Results:
         if self.numbering is None:
             return results[0] if self.keeps_winners else results
-        if self.has_wide_winners and self.numbering == Numbering() and not results[0].requires_grad:
-            return results
         return results[0], run(Indices(self.window, self.numbering), results[1], operands[2])
 
     def saves(self, operands: Operands, results: Operands) -> Operands:
@@ -109,12 +103,12 @@ class OrderStatistic(Op):
         return winners, starts, x if self.reducer.is_absolute else None
 
     def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
-        put = WinnerScatterAdd(self.window, self.winners_advance)
-        return (run(put, self._signed(run, grad, saved), *saved[:2]),)
+        scatter_add = WinnerScatterAdd(self.window, self.winners_advance)
+        return (run(scatter_add, self._signed(run, grad, saved), *saved[:2]),)
 
     def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
-        take = WinnerGather(self.window, self.winners_advance)
-        return self._signed(run, run(take, tangents[0], *saved[:2]), saved)
+        gather = WinnerGather(self.window, self.winners_advance)
+        return self._signed(run, run(gather, tangents[0], *saved[:2]), saved)
 
     def aten_names(self) -> tuple[str, ...]:
         name = self.window.aten_name("max")
@@ -144,13 +138,13 @@ class Blend(OrderStatistic):
         return results[1:]
 
     def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
-        (lower, upper, weight), put = saved, WinnerScatterAdd(self.window, winners_advance=False)
-        shares = run(put, grad * (1 - weight), lower, None), run(put, grad * weight, upper, None)
+        (lower, upper, weight), add = saved, WinnerScatterAdd(self.window, winners_advance=False)
+        shares = run(add, grad * (1 - weight), lower, None), run(add, grad * weight, upper, None)
         return (torch.add(*shares).to(grad.dtype),)
 
     def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
-        (*winners, weight), take = saved, WinnerGather(self.window, winners_advance=False)
-        lower, upper = (run(take, tangents[0], each, None) for each in winners)
+        (*winners, weight), gather = saved, WinnerGather(self.window, winners_advance=False)
+        lower, upper = (run(gather, tangents[0], each, None) for each in winners)
         return (lower * (1 - weight) + upper * weight).to(lower.dtype)
 
 
@@ -192,7 +186,7 @@ class Indices(Op):
     def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
         return (torch.int32 if self.numbering.bits == 32 else torch.int64,)
 
-    def batched(self, run: Run, operands: Operands) -> Any:
+    def batched(self, run: Run, operands: Operands) -> Results:
         indices = run(self, *operands)
         if not self.numbering.whole_tensor:
             return indices

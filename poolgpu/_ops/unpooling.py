@@ -1,6 +1,6 @@
 """Unpooling, whose window has one indexed axis.
 
-Where threads would race to write a cell, it runs as a gather.
+Threads would race to write a cell that several indices name, so it runs as a gather.
 """
 
 from collections.abc import Sequence
@@ -19,18 +19,11 @@ from poolgpu._ops.reducer import Reducer
 class Unpool(Op):
     """Zeros, with each value of `x` written at its index. The last writer of a cell wins."""
 
-    scatters: bool = False
-    """Whether it runs as a `Scatter`, which only tensor ops on a CPU have."""
-
     operands = ("x", "indices")
     transposed = True
 
     def prepare(self, run: Run, operands: Operands, is_differentiated: bool) -> OpCall:
         x, indices = operands
-        if self.scatters and is_differentiated:
-            return Scatter(self.window), (x, run(LastWriters(self.window), indices))
-        if self.scatters:
-            return Scatter(self.window, checks_range=True), operands
         return _transpose(self.window), (x, run(Invert(self.window, checks_range=True), indices))
 
     def aten_names(self) -> tuple[str, ...]:
@@ -53,46 +46,11 @@ class Invert(Op):
 
     def check(self, operands: Operands, bounds: Bounds) -> None:
         if self.checks_range:
-            _check_range(operands[0], self.window, bounds)
+            check_range(operands[0], self.window, bounds)
 
 
-@dataclass(frozen=True)
-class LastWriters(Op):
-    """`indices` as int32, with -1 for each that a later one repeats."""
-
-    operands = ("indices",)
-
-    def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
-        return (torch.int32,)
-
-    def check(self, operands: Operands, bounds: Bounds) -> None:
-        _check_range(operands[0], self.window, bounds)
-
-
-@dataclass(frozen=True)
-class Scatter(Op):
-    """Zeros, with the values of `x` written in turn at `index`, except where that is -1.
-
-    It is the transpose of `Gather`, and its derivatives need the same of the index.
-    """
-
-    checks_range: bool = False
-
-    operands = ("x", "index")
-    transposed = True
-
-    def check(self, operands: Operands, bounds: Bounds) -> None:
-        if self.checks_range:
-            _check_range(operands[1], self.window, bounds)
-
-    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
-        return (run(Gather(self.window), grad, *saved),)
-
-    def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
-        return run(self, tangents[0], *saved)
-
-
-def _check_range(indices: Tensor, window: Window, bounds: Bounds) -> None:
+def check_range(indices: Tensor, window: Window, bounds: Bounds) -> None:
+    """Refuses `indices` that name no cell."""
     (size,) = window.sizes
     for index in reversed(bounds(indices)) if indices.numel() else ():
         if not 0 <= index < size:

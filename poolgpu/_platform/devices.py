@@ -15,34 +15,20 @@ has none, for these reasons:
 """
 
 import functools
-from typing import Literal
 
 import torch
 
-Kernel = Literal[
-    "max_pool",
-    "max_pool2d_backward",
-    "adaptive_max_pool2d_backward",
-    "avg_pool",
-    "avg_pool2d_backward",
-    "avg_pool2d_backward, padded channels_last",
-    "avg_pool_backward, 3d or adaptive",
-    "avg_pool3d, half types",
-    "mean, half types",
-    "sum, huge",
-    "amax, int64",
-    "embedding_bag",
-    "scatter_add",
-    "index_put, accumulating",
-    "index_add, integers",
-    "scatter_reduce, integers",
-]
-
 _ANY = "2.11"
-TRUSTED: dict[Kernel, dict[str, str]] = {
+TRUSTED: dict[str, dict[str, str]] = {
     # Forward, at any rank, sliding or adaptive.
     "max_pool": {"cpu": _ANY, "cuda": _ANY},
     "avg_pool": {"cpu": _ANY, "cuda": _ANY},
+    # CUDA's gives a window of -inf too low an index. So does a CPU's in 3d.
+    "max_pool2d, channels_last indices": {"cpu": _ANY},
+    # Only a CPU has a kernel for rows that makes no indices, and a max of rows by a sparse
+    # product. That one, like `scatter_reduce`, needs its results checked on the host.
+    "max_pool1d": {"cpu": _ANY},
+    "unordered amax": {"cpu": _ANY},
     # These add half types in float32. A CPU's do not, or copy the input to do so.
     "avg_pool3d, half types": {"cuda": _ANY},
     "mean, half types": {"cuda": _ANY},
@@ -54,20 +40,21 @@ TRUSTED: dict[Kernel, dict[str, str]] = {
     "avg_pool2d_backward, padded channels_last": {"cpu": _ANY, "cuda": "2.15"},
     # These add floats in a fixed order only on the devices named.
     "avg_pool_backward, 3d or adaptive": {"cpu": _ANY},
-    "adaptive_max_pool2d_backward": {"cpu": _ANY},
     "embedding_bag": {"cpu": _ANY, "cuda": _ANY},
+    "segment_reduce": {"cpu": _ANY},
     "scatter_add": {"cpu": _ANY},
     "index_put, accumulating": {"cuda": _ANY},
-    # Order does not matter to these, but not every device has them for wide integers.
-    "index_add, integers": {"cpu": _ANY, "cuda": _ANY},
+    # Only a CPU writes the values of a row in turn, so that the last writer of a cell wins.
+    "scatter, in order": {"cpu": _ANY},
+    # Order does not matter to this one, but not every device has it for integers.
     "scatter_reduce, integers": {"cpu": _ANY, "cuda": _ANY},
 }
 WITH_FLOAT64 = {"cpu", "cuda", "meta"}
 
 
 @functools.cache
-def trusts(kernel: Kernel, device_type: str) -> bool:
-    first = TRUSTED[kernel].get(device_type)
+def trusts(kernel: str, device: torch.device) -> bool:
+    first = TRUSTED[kernel].get(device.type)
     return first is not None and torch.__version__ >= first
 
 

@@ -12,12 +12,8 @@ _LARGEST_REUSED = 31 << 20
 
 
 def on_huge_pages(tensor: Tensor) -> Tensor:
-    """A new, dense `tensor`. A large one asks for huge pages, which fill five times as fast."""
-    if (
-        tensor.nbytes >= _HUGE_PAGES_BYTES
-        and tensor.device.type == "cpu"
-        and sys.platform == "linux"
-    ):
+    """Returns a new, dense `tensor`. A large one gets huge pages, which fill five times as fast."""
+    if tensor.nbytes >= _HUGE_PAGES_BYTES and tensor.is_cpu and sys.platform == "linux":
         advise(tensor.data_ptr(), tensor.nbytes, mmap.MADV_HUGEPAGE)
     return tensor
 

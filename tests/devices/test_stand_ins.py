@@ -32,13 +32,14 @@ def test_a_missing_device_is_named():
 
 @pytest.mark.parametrize("device", ["xpu", "hpu", "meta", "privateuseone", "mps"])
 def test_no_kernel_is_trusted_on_a_device_that_the_table_does_not_name(device):
-    assert not any(devices.trusts(kernel, device) for kernel in devices.TRUSTED)
+    assert not any(devices.trusts(kernel, torch.device(device)) for kernel in devices.TRUSTED)
 
 
 @pytest.mark.parametrize(("release", "is_trusted"), [("2.13.0+cu130", False), ("2.100.0", True)])
 def test_trust_follows_the_release_of_torch(release, is_trusted):
     with changed((torch, "__version__", type(torch.__version__)(release))):
-        assert devices.trusts("avg_pool2d_backward, padded channels_last", "cuda") is is_trusted
+        kernel = "avg_pool2d_backward, padded channels_last"
+        assert devices.trusts(kernel, torch.device("cuda")) is is_trusted
 
 
 @pytest.mark.parametrize("has_fp64", [False, True])

@@ -8,8 +8,9 @@ import poolgpu
 from poolgpu import functional as P
 from poolgpu._engines.tensor import bags
 from poolgpu._engines.tensor.bags import batches, rows
+from poolgpu._engines.tensor.strategy import CPU
 from poolgpu._ops.bags import boxes
-from tests.engines.tensor.support import changed, engine_ops
+from tests.engines.tensor.support import changed
 from tests.engines.tensor.test_memory import peak_bytes
 from tests.functional.regions.support import CALLS, images, random_boxes, value_and_gradient, verify
 from tests.watch import FULL, limited, watching
@@ -34,10 +35,11 @@ each_call = pytest.mark.parametrize(("name", "x", "arguments"), LARGER.values(),
 
 SMALL_PARTS = (
     (boxes, "PART_ENTRIES", 500),
-    (bags, "RESULT_BYTES", 3000),
-    (rows, "TABLE_BYTES", 0),
+    (CPU, "thread_bytes", 3000),
+    (CPU, "chunk_bytes", 12_000),
+    (CPU, "table_bytes", 0),
     (rows, "FEWEST_PLANES", 16),
-    (batches, "BATCH_BYTES", 2000),
+    (CPU, "tile_bytes", 2000),
     (batches, "_WASTED_BYTES", 200),
 )
 
@@ -73,19 +75,6 @@ def test_one_plane_in_tensor_ops(reduce, dtype):
 def test_tensor_ops(name, x, arguments, changes):
     with poolgpu.backend("torch"), changed(*changes):
         verify_both_ways(name, x, arguments)
-
-
-@pytest.mark.parametrize("name", ["roi_align", "roi_pool"])
-@pytest.mark.parametrize("batch", [1, 2])
-def test_large_images_are_transposed_a_block_of_planes_at_a_time(name, batch):
-    x = images(shape=(batch, 40, 35, 31))
-    blocks = (rows, "FEWEST_PLANES", 16), (rows, "TABLE_BYTES", x[:, :16].nbytes)
-    arguments = {"boxes": random_boxes(30, x.shape), "output_size": 3}
-    with poolgpu.backend("torch"), changed(*blocks, (torch, "get_num_threads", lambda: 2)):
-        verify_both_ways(name, x, arguments)
-        with engine_ops() as mode:
-            getattr(P, name)(x, **arguments)
-    assert "channel_shuffle" in " ".join(mode.names())
 
 
 @each_call

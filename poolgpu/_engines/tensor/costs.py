@@ -6,8 +6,8 @@ choices that follow from them decide a result's last bits.
 
 import functools
 import math
-from functools import singledispatch
-from typing import Literal
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
 
 import torch
 
@@ -17,7 +17,7 @@ from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.geometry.footprint import run_count
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.norms import Norm, Weighted
-from poolgpu._ops.op import Op
+from poolgpu._ops.op import Op, entry_for
 from poolgpu._ops.order import OrderStatistic, WinnerGather
 from poolgpu._ops.smooth import LOGSUMEXP, SOFT, Smooth
 from poolgpu._ops.sums import Reduce
@@ -79,12 +79,9 @@ def _sweep(window: Window, is_idempotent: bool) -> tuple[float, float]:
         is_innermost = dim == len(window.axes) and not window.channels_last
         if window.placement == "sliding":
             reach = (axis.out - 1) * axis.stride + axis.span
-            each = folds.cost(axis.kernel, axis.stride, axis.dilation, is_innermost, is_idempotent)[
-                0
-            ]
-            passes += (
-                size * min(reach / axis.size, 4) * (each + (axis.kernel > 4 < reach - axis.size))
-            )
+            each, _ = folds.cost(*axis[2:5], is_innermost, is_idempotent)
+            is_padded = axis.kernel > 4 and reach > axis.size + 4
+            passes += size * min(reach / axis.size, 4) * (each + is_padded)
         else:
             passes += size / axis.size * axis.out * (length + 1) * (12 if is_innermost else 8)
             ops += 4
@@ -93,104 +90,88 @@ def _sweep(window: Window, is_idempotent: bool) -> tuple[float, float]:
     return passes, ops
 
 
-@singledispatch
-def _work(op: Op, dtype: torch.dtype) -> tuple[float, float]:
-    """The float32 passes over one plane, in cells, and the ops, that `op` takes in chunks."""
-    return 20 * (math.prod(op.window.sizes) + math.prod(op.window.outs)), 15
+class _Work(NamedTuple):
+    """An op's float32 passes: so many `_sweep`s, and more for each cell and for each window."""
+
+    sweeps: float
+    per_cell: float
+    per_window: float
+    ops: float
+    """Beside those of the sweeps."""
+    ops_per_sweep: float = 1
+
+    def total(self, op: Op) -> tuple[float, float]:
+        """The passes over one plane, in cells, and the ops."""
+        passes, ops = _sweep(op.window, op.reducer.picks_cell) if self.sweeps else (0, 0)
+        ends = self.per_cell * math.prod(op.window.sizes) + self.per_window * math.prod(
+            op.window.outs
+        )
+        return self.sweeps * passes + ends, self.ops_per_sweep * ops + self.ops
 
 
-@_work.register
-def _reduce(op: Reduce, dtype: torch.dtype) -> tuple[float, float]:
-    (passes, ops), width = _sweep(op.window, False), working_dtype(dtype).itemsize / 4
-    ends = math.prod(op.window.outs) + math.prod(op.window.sizes) * (
-        dtype.itemsize < 4 or op.transposed
-    )
-    return (passes + ends) * width, ops + 5
+def _reduce(op: Reduce, dtype: torch.dtype) -> _Work:
+    width = working_dtype(dtype).itemsize / 4
+    return _Work(width, width * (dtype.itemsize < 4 or op.transposed), width, 5)
 
 
-@_work.register
-def _statistic(op: OrderStatistic, dtype: torch.dtype) -> tuple[float, float]:
-    window, width = op.window, max(dtype.itemsize / 4, 1)
-    cells, outs = math.prod(window.sizes), math.prod(window.outs)
-    passes, ops = _sweep(window, True)
-    if not op.keeps_winners:
-        if dtype.itemsize < 4:
-            return (passes + 4 * (cells + outs)) / 2, ops + 12
-        return (passes + cells + outs) * width, ops + 8
-    if is_stacked(op, dtype):
-        return _stacked(window, dtype)
-    return _by_keys(window, dtype)
+def _extreme(op: OrderStatistic, dtype: torch.dtype) -> _Work:
+    if op.keeps_winners:
+        return _stacked(op.window, dtype) if is_stacked(op, dtype) else _by_keys(dtype)
+    width = dtype.itemsize / 4
+    return _Work(0.5, 2, 2, 12) if width < 1 else _Work(width, width, width, 8)
+
+
+def _by_keys(dtype: torch.dtype) -> _Work:
+    return _Work(25, 25, 20, 25, 8) if dtype.itemsize == 8 else _Work(2, 11, 10, 25)
+
+
+def _stacked(window: Window, dtype: torch.dtype) -> _Work:
+    first, last, has_rows = window.axes[0], window.axes[-1], len(window.axes) > 1
+    walked = min(first.stride / first.kernel, 1) if has_rows and first.dilation == 1 else 1
+    copies = window.cells * walked * (3 if last.stride > 1 else 1) * (1 + 16 / last.out)
+    kernel = (2 + window.cells / 2) * (1 + 24 / math.prod(window.outs[has_rows:]))
+    ops, width = 15 + 2 * math.prod(window.kernel[has_rows:]), max(dtype.itemsize / 4, 1)
+    return _Work(0, width, (copies * ops / 20 + kernel) * width, ops)
 
 
 @functools.lru_cache(maxsize=512)
 def is_stacked(op: OrderStatistic, dtype: torch.dtype) -> bool:
     """Whether winners come quicker from `stacked` taps than from keys."""
     window = op.window
-    if not (op.keeps_winners and dtype.is_floating_point and window.placement == "sliding"):
+    is_plain = window.placement == "sliding" and window.is_box and not window.channels_last
+    if not (op.keeps_winners and dtype.is_floating_point and is_plain):
         return False
-    stacked, by_keys = _stacked(window, dtype), _by_keys(window, dtype)
-    return (
-        window.is_box
-        and not window.channels_last
-        and stacked < by_keys
-        and stacked[1] <= 2 * by_keys[1]
-    )
+    stacked, by_keys = _stacked(window, dtype).total(op), _by_keys(dtype).total(op)
+    return stacked < by_keys and stacked[1] <= 2 * by_keys[1]
 
 
-def _stacked(window: Window, dtype: torch.dtype) -> tuple[float, float]:
-    first, last, outs = window.axes[0], window.axes[-1], math.prod(window.outs)
-    walked = min(first.stride / first.kernel, 1) if len(window.axes) > 1 == first.dilation else 1
-    copies = outs * window.cells * walked * (3 if last.stride > 1 else 1) * (1 + 16 / last.out)
-    rows = math.prod(window.outs[len(window.axes) > 1 :])
-    kernel = outs * (2 + window.cells / 2) * (1 + 24 / rows)
-    ops = 15 + 2 * math.prod(axis.kernel for axis in window.axes[len(window.axes) > 1 :])
-    return (math.prod(window.sizes) + copies * ops / 20 + kernel) * max(dtype.itemsize / 4, 1), ops
-
-
-def _by_keys(window: Window, dtype: torch.dtype) -> tuple[float, float]:
-    (passes, ops), cells, outs = (
-        _sweep(window, True),
-        math.prod(window.sizes),
-        math.prod(window.outs),
-    )
-    if dtype.itemsize == 8:
-        return 25 * passes + 25 * cells + 20 * outs, 8 * ops + 25
-    return 2 * passes + 11 * cells + 10 * outs, ops + 25
-
-
-@_work.register
-def _smooth(op: Smooth, dtype: torch.dtype) -> tuple[float, float]:
+def _smooth(op: Smooth, dtype: torch.dtype) -> _Work:
     """Its quickest method makes one float32 sum, two, or two in float64."""
-    (passes, ops), window = _sweep(op.window, False), op.window
     sums = {LOGSUMEXP: 1, SOFT: 2}.get(op.reducer, 4)
-    ends = 8 * math.prod(window.sizes) + (6 + 5 * sums) * math.prod(window.outs)
-    return sums * passes + ends, 2 * ops + 20
+    return _Work(sums, 8, 6 + 5 * sums, 20, 2)
 
 
-@_work.register
-def _of_empty_windows(op: MinCountMask | FillEmpty, dtype: torch.dtype) -> tuple[float, float]:
-    passes, ops = _sweep(op.window, False)
-    return passes + 5 * math.prod(op.window.outs), ops + 5
-
-
-@_work.register
-def _take(op: WinnerGather, dtype: torch.dtype) -> tuple[float, float]:
-    return math.prod(op.window.sizes) + 16 * math.prod(op.window.outs), 15
-
-
-@_work.register
-def _norm(op: Norm | Weighted, dtype: torch.dtype) -> tuple[float, float]:
-    passes, ops = _sweep(op.window, False)
-    cells, outs = math.prod(op.window.sizes), math.prod(op.window.outs)
-    if op.p in (1, 2, 3, 4):  # in float32
-        return passes + 2 * cells + 8 * outs, ops + 15
+def _norm(op: Norm | Weighted, dtype: torch.dtype) -> _Work:
     power = 2 if op.p % 1 == 0 else 30
-    return 2 * passes + (6 + power) * cells + (20 + power) * outs, ops + 15
+    return _Work(1, 2, 8, 15) if op.p in (1, 2, 3, 4) else _Work(2, 6 + power, 20 + power, 15)
+
+
+_WORK: Mapping[type[Op], Callable[[Any, torch.dtype], _Work]] = {
+    Reduce: _reduce,
+    OrderStatistic: _extreme,
+    Smooth: _smooth,
+    Norm: _norm,
+    Weighted: _norm,
+    MinCountMask: lambda op, dtype: _Work(1, 0, 5, 5),
+    FillEmpty: lambda op, dtype: _Work(1, 0, 5, 5),
+    WinnerGather: lambda op, dtype: _Work(0, 1, 16, 15),
+}
 
 
 def in_chunks(op: Op, planes: tuple[int, ...], dtype: torch.dtype) -> float:
     """The time of the engine's own algorithms."""
     if isinstance(op, OrderStatistic) and op.reducer.sorts:
         return 40 * _OP + sorting.nanoseconds(op, math.prod(planes), dtype)
-    passes, ops = _work(op, dtype)
+    work = entry_for(op, _WORK)
+    passes, ops = (work(op, dtype) if work else _Work(0, 20, 20, 15)).total(op)
     return _PASS * passes * math.prod(planes) + _OP * ops

@@ -24,7 +24,10 @@ from poolgpu._engines.tensor import (
 )
 from poolgpu._engines.tensor.native import tiny
 from poolgpu._engines.tensor.native.base import Operand
-from poolgpu._engines.tensor.native.extremes import widened
+from poolgpu._engines.tensor.native.extremes import has_backward_kernel
+from poolgpu._engines.tensor.native.indexed import AtIndices, IndexedExtreme
+from poolgpu._engines.tensor.strategy import strategy_of
+from poolgpu._engines.tensor.unpooling import LastWriters, Scatter
 from poolgpu._engines.tensor.winners import scatter_add
 from poolgpu._ops import overflow
 from poolgpu._ops.bags.ops import BagExtreme, BagGather, BagScatterAdd, BagSum
@@ -34,11 +37,14 @@ from poolgpu._ops.op import Op, Operands, Results
 from poolgpu._ops.order import Indices, Numbering, OrderStatistic, WinnerGather, WinnerScatterAdd
 from poolgpu._ops.smooth import Gradient, Smooth, Tangent
 from poolgpu._ops.sums import Reduce
-from poolgpu._ops.unpooling import Gather, Invert, LastWriters, Scatter, Unpool
+from poolgpu._ops.unpooling import Gather, Invert, Unpool
+from poolgpu._platform.devices import trusts
 from poolgpu._platform.torch_private import is_transforming, may_have_tangents, needs_dispatcher
 
 
-def _statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None, starts: Any) -> list[Tensor]:
+def _statistic(
+    op: OrderStatistic, x: Tensor, mask: Tensor | None, starts: Tensor | None
+) -> list[Tensor]:
     if op.reducer.is_associative:
         return extremes.extreme(op, x, mask, starts)
     return sorting.statistic(op, x, mask)
@@ -47,24 +53,27 @@ def _statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None, starts: Any) 
 TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     Reduce: sums.reduce,
     OrderStatistic: _statistic,
-    WinnerGather: winners.take,
-    WinnerScatterAdd: scatter_add.put,
+    WinnerGather: winners.gather,
+    WinnerScatterAdd: scatter_add.scatter_add,
     Indices: winners.indices,
     Norm: norms.norm,
     Weighted: norms.weighted,
     Smooth: smooth.statistic,
     Gradient: smooth.gradient,
     Tangent: smooth.tangent,
-    MinCountMask: empties.enough,
+    MinCountMask: empties.min_count_mask,
     FillEmpty: empties.fill,
     Invert: unpooling.invert,
     Gather: unpooling.gather,
-    Scatter: unpooling.scatter,
-    LastWriters: unpooling.last_writers,
     BagSum: bags.bag_sum,
     BagExtreme: bags.bag_extreme,
-    BagGather: bags.bag_take,
-    BagScatterAdd: bags.bag_put,
+    BagGather: bags.bag_gather,
+    BagScatterAdd: bags.bag_scatter_add,
+    # The engine's own ops, which `adapt` makes.
+    IndexedExtreme: native.run_indexed,
+    AtIndices: native.run_indexed,
+    Scatter: unpooling.scatter,
+    LastWriters: unpooling.last_writers,
 }
 
 
@@ -89,7 +98,7 @@ class TensorEngine(Engine):
         # The transpose divides first.
         if op.transposed or not overflow.may_overflow(op, x.dtype):
             return y
-        reading = nullcontext if x.is_cpu else None
+        reading = nullcontext if strategy_of(x).reads_values else None
         return overflow.guarded(self._unguarded, op, y, x, operands[1], reading)
 
     def _unguarded(self, op: Op, *operands: Any) -> Any:
@@ -113,14 +122,14 @@ class TensorEngine(Engine):
 
     def adapt(self, op: Op, operands: Operands, is_differentiated: bool) -> Op:
         x, *others = operands
-        if type(op) is Unpool:
-            return Unpool(op.window, scatters=x.is_cpu)
+        if type(op) is Unpool and trusts("scatter, in order", x.device):
+            return Scatter(op.window)
         if type(op) is not OrderStatistic or any(each is not None for each in others):
             return op
-        if not x.is_cpu:
-            return widened(op, x)
-        # Indices that nothing else needs are best left as torch's kernel gives them.
-        if op.numbering == Numbering() and not (is_differentiated or needs_dispatcher(x)):
-            wide = replace(op, keeps_winners=True, has_wide_winners=True)
-            return wide if native.chosen(wide, operands) else op
-        return op
+        if is_differentiated or needs_dispatcher(x) or op.numbering != Numbering():
+            is_indexed = (is_differentiated or op.numbering) and has_backward_kernel(op, x)
+        else:  # Indices that nothing else needs are best left as torch's kernel gives them.
+            is_indexed = native.chosen(replace(op, keeps_winners=True), operands) is not None
+        if not is_indexed:
+            return op
+        return IndexedExtreme(op.window, op.reducer, op.numbering, is_differentiated)

@@ -13,9 +13,7 @@ from poolgpu._platform.devices import trusts
 
 def must_sort(device: torch.device) -> bool:
     """Whether torch has no kernel there that adds at an index in a fixed order."""
-    return not (
-        trusts("scatter_add", device.type) or trusts("index_put, accumulating", device.type)
-    )
+    return not (trusts("scatter_add", device) or trusts("index_put, accumulating", device))
 
 
 def add_at(sums: Tensor, index: Tensor, values: Tensor, found: Tensor | None, most: int) -> None:
@@ -30,7 +28,7 @@ def add_at(sums: Tensor, index: Tensor, values: Tensor, found: Tensor | None, mo
         return
     # An entry with nothing to add adds 0 to the first place.
     index, values = keep(index, found), keep(values, found)
-    if trusts("scatter_add", sums.device.type):
+    if trusts("scatter_add", sums.device):
         sums.scatter_add_(1, index, values)
     else:
         rows = torch.arange(len(sums), device=sums.device)[:, None]
@@ -42,7 +40,7 @@ def last_entries(index: Tensor, size: int) -> Tensor:
 
     An entry of `size` names no place.
     """
-    if not trusts("scatter_reduce, integers", index.device.type):
+    if not trusts("scatter_reduce, integers", index.device):
         index, order = index.sort(stable=True)
         return _last_of_runs(index, order.int(), size, -1)
     entries = torch.arange(index.shape[-1], dtype=torch.int32, device=index.device)

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.tensors import result_strides
 
@@ -23,20 +24,20 @@ _CACHE_LINE = 64
 def dense(like: Tensor, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> Tensor:
     """A tensor without values on the device of `like`."""
     nbytes = math.prod(shape) * dtype.itemsize
-    if nbytes < LEAST_BYTES or not like.is_cpu:
+    if nbytes < LEAST_BYTES or not strategy_of(like).has_host_memory:
         return like.new_empty_strided(shape, strides, dtype=dtype)
     block = torch.frombuffer(np.empty(nbytes + _CACHE_LINE, np.uint8), dtype=dtype)
     return block.as_strided(shape, strides, -block.data_ptr() % _CACHE_LINE // dtype.itemsize)
 
 
 def as_result(like: Tensor, window: Window, sizes: Sequence[int], dtype: torch.dtype) -> Tensor:
-    """With the planes of `like`, pooled axes of these `sizes`, and the window's layout."""
+    """A `dense` tensor with the planes of `like` and these `sizes`, in the window's layout."""
     shape = (*like.shape[: -len(sizes)], *sizes)
     return dense(like, shape, result_strides(shape, len(sizes), window.channels_last), dtype)
 
 
 def like(x: Tensor, shape: Sequence[int] = (), dtype: torch.dtype | None = None) -> Tensor:
-    """With its dimensions in memory in the order of `x`'s, and by default that shape and dtype."""
+    """A `dense` tensor with the memory order of `x`, and by default its shape and dtype."""
     shape, strides, step = shape or x.shape, list(x.stride()), 1
     for dim in sorted(range(len(strides) - 1, -1, -1), key=strides.__getitem__):
         strides[dim], step = step, step * shape[dim]
@@ -45,7 +46,7 @@ def like(x: Tensor, shape: Sequence[int] = (), dtype: torch.dtype | None = None)
 
 def out(x: Tensor, dtype: torch.dtype | None = None) -> Tensor | None:
     """The `out` of an elementwise op on `x`, or None if torch may as well allocate that."""
-    return like(x, (), dtype) if x.nbytes >= LEAST_BYTES and x.is_cpu and all(x.stride()) else None
+    return like(x, (), dtype) if x.nbytes >= LEAST_BYTES and all(x.stride()) else None
 
 
 def converted(x: Tensor, dtype: torch.dtype) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
+from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.op import Op
 from poolgpu._ops.tensors import bits, bits_of, constant
@@ -16,36 +17,37 @@ from poolgpu._platform.pages import on_huge_pages
 F = TypeVar("F", bound=Callable[..., Tensor])
 
 Ranges = tuple[range, ...]
+"""A box: one range for each of some dimensions."""
 
 _TABLES, _TABLE_BYTES = 64, 128 << 10
-"""How many tables are remembered, and the size of the largest."""
+"""How many tables are cached, and the size of the largest."""
 _tables: dict[tuple, Tensor] = {}
 
 FEW_CELLS = 2048
 """Up to here, the number of ops matters more than their speed, even on a CPU."""
 
 
-def remembered(make: F) -> F:
-    """A decorator for a function whose result is only read. It recalls calls that have no tensor.
+def cached_table(make: F) -> F:
+    """Caches a function's small results, for calls without a tensor. Callers must only read them.
 
-    Only a CPU's tables are kept: one that is made while a CUDA graph is captured holds no values.
+    Only the host's tables are kept: one made while a CUDA graph is captured holds no values.
     """
 
     @functools.wraps(make)
-    def recall(*arguments: Any) -> Tensor:
+    def cached(*arguments: Any) -> Tensor:
         if Tensor in map(type, arguments):
             return make(*arguments)
         key = make, *arguments
         table = _tables.get(key)
         if table is None:
             table = make(*arguments)
-            if table.is_cpu and table.nbytes <= _TABLE_BYTES:
+            if strategy_of(table).has_host_memory and table.nbytes <= _TABLE_BYTES:
                 if len(_tables) >= _TABLES:
                     _tables.clear()
                 _tables[key] = table
         return table
 
-    return recall  # type: ignore[return-value]
+    return cached  # type: ignore[return-value]
 
 
 def new_results(op: Op, x: Tensor) -> list[Tensor]:
@@ -100,14 +102,14 @@ def keep(x: Tensor, kept: Tensor | None, fill: float = 0) -> Tensor:
     if kept is None:
         return x
     words, other = bits(x), bits_of(fill, x.dtype)
-    if x.is_cpu and x.numel() > FEW_CELLS:
-        # On a CPU, `where` branches at each cell, and takes five times as long as this.
+    if not other:
+        words = torch.mul(words, kept, out=scratch.out(words))
+    elif x.numel() > FEW_CELLS and strategy_of(x).has_scalar_ops:
         ones = scratch.converted(kept, words.dtype).neg_()
         words = torch.bitwise_and(words, ones, out=scratch.out(words))
-        if other:
-            words |= ones.bitwise_not_().bitwise_and_(other)
+        words |= ones.bitwise_not_().bitwise_and_(other)
     else:
-        words = torch.where(kept, words, constant(fill, x)) if other else words * kept
+        words = torch.where(kept, words, constant(fill, x))
     return words if words.dtype == x.dtype else words.view(x.dtype)
 
 
@@ -116,13 +118,18 @@ def both(a: Tensor | None, b: Tensor | None) -> Tensor | None:
     return b if a is None else a if b is None else a & b
 
 
-def look_up(table: Tensor, index: Tensor) -> Tensor:
-    """`table[index]` for a dense int64 `index`, in its layout, and on all of a CPU's threads."""
-    if index.is_cpu and index.numel() <= FEW_CELLS and index.is_contiguous():
-        return table.take(index)
-    flat, rows = index.as_strided((index.numel(),), (1,)), 1
-    # `gather` gives whole rows to each thread.
-    while rows < 64 and len(flat) % (2 * rows) == 0:
-        rows *= 2
-    found = table.expand(rows, -1).gather(1, flat.view(rows, -1))
-    return found.as_strided(index.shape, index.stride())
+def is_known_at_least(x: Tensor, bound: float) -> bool:
+    """True if the host may read `x`, and finds no value below `bound` there."""
+    return strategy_of(x).reads_values and x.amin().item() >= bound
+
+
+def without_missing(index: Tensor) -> tuple[Tensor, Tensor | None]:
+    """`index` with 0 for each -1, and where it had no -1, unless that is everywhere."""
+    return (index, None) if is_known_at_least(index, 0) else (index.clamp(min=0), index >= 0)
+
+
+def planes_as_rows(x: Tensor, rank: int) -> tuple[Tensor, tuple[int, ...]]:
+    """A view of each plane's memory as one row, and the strides of the pooled axes in that."""
+    sizes, pitches = x.shape[-rank:], x.stride()[-rank:]
+    length = 1 + sum((size - 1) * pitch for size, pitch in zip(sizes, pitches, strict=True))
+    return x.as_strided((*x.shape[:-rank], length), (*x.stride()[:-rank], 1)), pitches

@@ -1,46 +1,83 @@
-"""The steps of unpooling."""
+"""Unpooling: by a gather anywhere, and by a scatter where torch writes a row in order."""
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor.scatters import last_entries
-from poolgpu._engines.tensor.tensors import keep, new_results, part
+from poolgpu._engines.tensor.strategy import strategy_of
+from poolgpu._engines.tensor.tensors import keep, new_results, part, without_missing
 from poolgpu._engines.tensor.traversal import chunks
-from poolgpu._ops.op import Op
+from poolgpu._ops.op import Bounds, Op, OpCall, Operands, Run
 from poolgpu._ops.tensors import bits, new_result
-from poolgpu._ops.unpooling import Gather, Invert, LastWriters, Scatter
+from poolgpu._ops.unpooling import Gather, Invert, check_range
+
+
+@dataclass(frozen=True)
+class Scatter(Op):
+    """Zeros, with the values of `x` written in turn at `index`. It stands in for `Unpool`."""
+
+    is_distinct: bool = False
+    """Whether `index` comes from `LastWriters`, as the derivatives need. If not, it is a user's."""
+
+    operands = ("x", "index")
+    transposed = True
+
+    def prepare(self, run: Run, operands: Operands, is_differentiated: bool) -> OpCall:
+        if not is_differentiated:
+            return self, operands
+        return Scatter(self.window, True), (operands[0], run(LastWriters(self.window), operands[1]))
+
+    def check(self, operands: Operands, bounds: Bounds) -> None:
+        if not self.is_distinct:
+            check_range(operands[1], self.window, bounds)
+
+    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+        return (run(Gather(self.window), grad, *saved),)
+
+    def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
+        return run(self, tangents[0], *saved)
+
+
+@dataclass(frozen=True)
+class LastWriters(Op):
+    """`indices` as int32, with -1 for each that a later one repeats."""
+
+    operands = ("indices",)
+
+    def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
+        return (torch.int32,)
+
+    def check(self, operands: Operands, bounds: Bounds) -> None:
+        check_range(operands[0], self.window, bounds)
 
 
 def invert(op: Invert, index: Tensor) -> list[Tensor]:
     (size,), (result,) = op.sizes, new_results(op, index)
     for some, target in _by_planes(op, index, result):
-        target.copy_(
-            last_entries(torch.where((some >= 0) & (some < size), some.long(), size), size)
-        )
+        named = torch.where((some >= 0) & (some < size), some.long(), size)
+        target.copy_(last_entries(named, size))
     return [result]
 
 
 def gather(op: Gather, x: Tensor, index: Tensor) -> list[Tensor]:
     (result,) = new_results(op, x)
     for cells, some, target in _by_planes(op, x, index.to(x.device), result):
-        named, is_named = _named(some)
-        found = bits(cells).gather(-1, named)
-        bits(target).copy_(keep(found, is_named))
+        named, is_named = without_missing(some)
+        bits(target).copy_(keep(bits(cells).gather(-1, named.long()), is_named))
     return [result]
 
 
 def scatter(op: Scatter, x: Tensor, index: Tensor) -> list[Tensor]:
-    """A CPU writes a row's values in order."""
     (result,) = new_results(op, x)
     for values, some, target in _by_planes(op, x, index, result):
-        if op.checks_range or some.amin() >= 0:
-            bits(target).zero_().scatter_(-1, some.long(), bits(values))
-        else:  # No cell is named twice, so adding is writing, and adding 0 is skipping.
-            named, is_named = _named(some)
-            bits(target).zero_().scatter_add_(-1, named, keep(bits(values), is_named))
+        named, is_named = without_missing(some) if op.is_distinct else (some, None)
+        # Where no cell is named twice, adding is writing, and adding 0 skips a value.
+        write = Tensor.scatter_ if is_named is None else Tensor.scatter_add_
+        write(bits(target).zero_(), -1, named.long(), keep(bits(values), is_named))
     return [result]
 
 
@@ -51,27 +88,19 @@ def last_writers(op: LastWriters, indices: Tensor) -> list[Tensor]:
         named, last = some.long(), new_result(some, op.window, op.window.sizes, torch.int32)
         writers = last.scatter_(-1, named, places.expand(some.shape)).gather(-1, named)
         # The sign of the difference, spread over the word, is -1 where a later one wrote.
-        target.copy_(some).bitwise_or_(
-            torch.sub(places, writers, out=writers).bitwise_right_shift_(31)
-        )
+        signs = torch.sub(places, writers, out=writers).bitwise_right_shift_(31)
+        target.copy_(some).bitwise_or_(signs)
     return [result]
-
-
-def _named(index: Tensor) -> tuple[Tensor, Tensor | None]:
-    """`index` as int64 with 0 for -1, and where it was not -1, unless that is everywhere."""
-    if index.is_cpu and index.amin() >= 0:
-        return index.long(), None
-    return index.clamp(min=0).long(), index >= 0
 
 
 def _by_planes(op: Op, *tensors: Tensor) -> Iterator[Sequence[Tensor]]:
     """The same planes of each tensor, a chunk at a time."""
     first, (axis,) = tensors[0], op.window.axes
     planes, nbytes = tuple(map(range, first.shape[:-1])), max(2 * axis.size, 8 * axis.out)
-    if math.prod(first.shape[:-1]) * nbytes <= chunks.room(first, chunks.THREAD_BYTES):
+    strategy = strategy_of(first)
+    if math.prod(first.shape[:-1]) * nbytes <= strategy.thread_bytes:
         yield tensors
         return
-    if first.is_cpu:  # Threads share the planes, so a chunk needs several however large they are.
-        nbytes = min(nbytes, chunks.THREAD_BYTES // 2)
-    for some in chunks.groups(planes, nbytes, is_cpu=first.is_cpu):
+    # Threads share the planes, so a chunk needs several however large they are.
+    for some in chunks.groups(strategy, planes, min(nbytes, strategy.thread_bytes // 2)):
         yield [part(each, *some, range(each.shape[-1])) for each in tensors]

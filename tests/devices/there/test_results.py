@@ -12,11 +12,10 @@ from torch.testing import assert_close
 import poolgpu
 from poolgpu import functional as P
 from poolgpu import testing
-from poolgpu._engines.tensor.sorting import plans
-from poolgpu._engines.tensor.traversal import chunks
+from poolgpu._engines.tensor.strategy import ACCELERATOR
 from tests.arguments import test_costs as window_costs
 from tests.dispatch.families import FAMILIES, sample
-from tests.engines.tensor.support import DTYPES, changed, check_random_calls
+from tests.engines.tensor.support import DTYPES, budgets, changed, check_random_calls
 from tests.engines.tensor.test_engine import each_kind
 from tests.engines.test_bags import each_call, verify_both_ways
 from tests.functional.regions import test_costs
@@ -36,7 +35,7 @@ def test_random_calls(knobs):
 
 @each_kind
 def test_tensors_that_are_cut_into_chunks(knobs):
-    with changed((chunks, "DEVICE_BYTES", 8192), (plans, "ROOM", 65536)):
+    with changed(*budgets(ACCELERATOR, 8192), (ACCELERATOR, "table_bytes", 65536)):
         check_random_calls(80 // SHARE, dtypes=DTYPES, **knobs)
 
 

@@ -7,15 +7,13 @@ import pytest
 import torch
 
 from poolgpu import functional as P
-from poolgpu._engines.tensor.bags import batches
 from poolgpu._engines.tensor.native import base
-from poolgpu._engines.tensor.sorting import plans
-from poolgpu._engines.tensor.traversal import chunks
+from poolgpu._engines.tensor.strategy import ACCELERATOR
 from poolgpu._platform import devices
 from tests.devices import faults, stand_in
 from tests.devices.there import test_results as rules
 from tests.dispatch.families import FAMILIES, sample
-from tests.engines.tensor.support import changed
+from tests.engines.tensor.support import budgets, changed
 from tests.engines.tensor.test_memory import same
 from tests.oracle import Call, Indices, check
 
@@ -104,9 +102,7 @@ HUGE = {
 
 def _huge_step(pool, x):
     """The limits shrink to an eighth of the input. At 2**31 cells they are that or less."""
-    limits = (chunks, "DEVICE_BYTES"), (plans, "ROOM"), (batches, "ACCELERATOR_BATCH_BYTES")
-    eighths = [(*limit, x.nbytes // 8) for limit in limits]
-    with changed(*eighths, (base, "LAUNCH_CELLS", x.numel() // 8)):
+    with changed(*budgets(ACCELERATOR, x.nbytes // 8), (base, "LAUNCH_CELLS", x.numel() // 8)):
         return step(pool, x)
 
 

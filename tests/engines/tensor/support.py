@@ -10,8 +10,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from poolgpu._engines.registry import TENSOR_OPS
 from poolgpu._engines.tensor import native, scratch, tensors
 from poolgpu._engines.tensor.norms import arithmetic, powers
-from poolgpu._engines.tensor.sorting import network, plans
-from poolgpu._engines.tensor.traversal import chunks, folds, sweep
+from poolgpu._engines.tensor.sorting import network
+from poolgpu._engines.tensor.strategy import CPU
+from poolgpu._engines.tensor.traversal import folds, sweep
 from poolgpu._platform import devices
 from tests.oracle import FLOATS, INTEGERS, Knobs, check, random_call
 
@@ -27,7 +28,7 @@ def check_random_calls(count, **knobs):
 
 def _forget():
     sweep._cached.cache_clear()
-    native._for_form.cache_clear()
+    native._for_layout.cache_clear()
     tensors._tables.clear()
     devices.trusts.cache_clear()
 
@@ -45,12 +46,17 @@ def changed(*changes):
             _forget()
 
 
+def budgets(strategy, nbytes):
+    """The changes that give each of a strategy's limits on memory that value."""
+    return [(strategy, f"{name}_bytes", nbytes) for name in ("thread", "tile", "chunk", "table")]
+
+
 NO_KERNELS = ((native, "chosen", lambda op, operands: None),)
 SMALL_CHUNKS = (
-    (chunks, "THREAD_BYTES", 1024),
-    (chunks, "TILE_BYTES", 1024),
-    (chunks, "MOST_BYTES", 2048),
-    (plans, "ROOM", 16384),
+    (CPU, "thread_bytes", 1024),
+    (CPU, "tile_bytes", 1024),
+    (CPU, "chunk_bytes", 2048),
+    (CPU, "table_bytes", 16384),
 )
 AS_IF_LARGE = (
     (tensors, "FEW_CELLS", 0),
@@ -74,9 +80,8 @@ class Ops(TorchDispatchMode):
         result = op(*args, **kwargs or {})
         self.ops.append(op)
         for x in filter(torch.is_tensor, torch.utils._pytree.tree_leaves(result)):
-            if (
-                op is not torch.ops.aten.lift_fresh.default
-            ):  # A footprint, on its way from the host.
+            # A footprint is lifted on its way from the host.
+            if op is not torch.ops.aten.lift_fresh.default:
                 self.devices.add(x.device.type)
             if x.is_floating_point():
                 self.on_floats.add(op.overloadpacket.__name__)

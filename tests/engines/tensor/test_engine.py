@@ -11,7 +11,7 @@ import poolgpu
 from poolgpu import functional as P
 from poolgpu._engines.tensor import costs
 from poolgpu._engines.tensor.native import base
-from poolgpu._engines.tensor.traversal import chunks
+from poolgpu._engines.tensor.strategy import CPU
 from poolgpu._ops.tensors import bits, bits_of, rounded
 from tests.dispatch.families import each_family, sample, value_and_gradient
 from tests.engines.tensor.support import (
@@ -59,7 +59,7 @@ def test_planes_and_windows_cut_into_chunks(knobs):
 
 @pytest.mark.parametrize("most_bytes", [base.MOST_BYTES, 2000], ids=["whole", "in parts"])
 def test_torchs_kernels_wherever_they_may_be_taken(most_bytes):
-    limits = (base, "MOST_BYTES", most_bytes), (chunks, "MOST_BYTES", most_bytes)
+    limits = (base, "MOST_BYTES", most_bytes), (CPU, "chunk_bytes", most_bytes)
     with changed((costs, "_OP", math.inf), *limits):
         families = ("avg", "max", "min", "sum", "adaptive_avg", "adaptive_max", "global_avg")
         knobs = {"size": (4, 40), "channels": (1, 9), "options": ("dilation", "same"), "work": 9000}

@@ -10,7 +10,8 @@ import torch
 import poolgpu
 from poolgpu import functional as P
 from poolgpu._engines.tensor import sorting
-from poolgpu._engines.tensor.sorting import modes, plans
+from poolgpu._engines.tensor.sorting import modes
+from poolgpu._engines.tensor.strategy import CPU
 from poolgpu._ops.geometry.window import Axis, Window
 from poolgpu._ops.order import MODE, OrderStatistic
 from tests.engines.tensor.support import DTYPES, Ops, changed, check_random_calls, engine_ops
@@ -21,11 +22,11 @@ def labels(count, *shape):
     return torch.randint(count, shape, generator=torch.Generator().manual_seed(0))
 
 
-@pytest.mark.parametrize("room", [plans.ROOM, 100_000], ids=["whole", "in chunks"])
+@pytest.mark.parametrize("room", [CPU.table_bytes, 100_000], ids=["whole", "in chunks"])
 def test_modes_by_halving(room, on_tensor_ops):
     knobs = {"stride": (1, 2), "kernel": (3, 12), "size": (8, 30), "option_percent": 30}
     is_quicker = mock.Mock(return_value=False)
-    with changed((modes, "_is_counting_quicker", is_quicker), (plans, "ROOM", room)):
+    with changed((modes, "_is_counting_quicker", is_quicker), (CPU, "table_bytes", room)):
         check_random_calls(400 if FULL else 30, families=("mode",), dtypes=DTYPES, **knobs)
     assert is_quicker.call_count >= 10
 

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 
 import pytest
 import torch
@@ -11,14 +10,14 @@ from torch.profiler import ProfilerActivity, profile
 from poolgpu import functional as P
 from poolgpu._engines.tensor import scratch, tensors
 from poolgpu._engines.tensor.native import base
-from poolgpu._engines.tensor.sorting import plans
-from poolgpu._engines.tensor.traversal import chunks
+from poolgpu._engines.tensor.strategy import CPU
 from tests.engines.tensor.support import changed
+from tests.watch import FULL
 
 pytestmark = pytest.mark.usefixtures("on_tensor_ops")
 
 # By default the inputs, the chunks and the bound are all 16 times smaller.
-ROOT = 1 if os.environ.get("POOLGPU_TEST_FULL") else 4
+ROOT = 1 if FULL else 4
 SCALE = ROOT**2
 SIDE, WIDE = 6000 // ROOT, 256 // ROOT - 1
 BATCH, PLANE, ROW = (32, 64, 128 // ROOT, 128 // ROOT), (1, 1, SIDE, SIDE), (1, 1, SIDE**2)
@@ -51,15 +50,18 @@ CALLS = {
 
 def peak_bytes(work):
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
-        work()
+        torch.autograd._enable_record_function(False)  # An event for each op would take far longer.
+        try:
+            work()
+        finally:
+            torch.autograd._enable_record_function(True)
     events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
     return max(itertools.accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())))
 
 
 def shrunken():
-    names = ("THREAD_BYTES", "TILE_BYTES", "MOST_BYTES")
-    limits = [(chunks, name, getattr(chunks, name) // SCALE) for name in names]
-    limits.append((plans, "ROOM", plans.ROOM // SCALE))
+    names = ("thread_bytes", "tile_bytes", "chunk_bytes", "table_bytes")
+    limits = [(CPU, name, getattr(CPU, name) // SCALE) for name in names]
     limits.append((tensors, "_TABLE_BYTES", tensors._TABLE_BYTES // SCALE))
     limits.append((scratch, "LEAST_BYTES", math.inf))  # The profiler sees only torch's blocks.
     many_threads = (torch, "get_num_threads", lambda: 64)

@@ -12,7 +12,8 @@ from poolgpu._engines.tensor.bags.batches import gathered_sums
 from poolgpu._engines.tensor.bags.extremes import Extremes
 from poolgpu._engines.tensor.bags.rows import blocks, store, table_of
 from poolgpu._engines.tensor.scatters import add_at
-from poolgpu._engines.tensor.tensors import keep, new_results
+from poolgpu._engines.tensor.strategy import strategy_of
+from poolgpu._engines.tensor.tensors import keep, new_results, without_missing
 from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.bags.lists import Bags, as_rows, rows_at
 from poolgpu._ops.bags.ops import BagExtreme, BagGather, BagOp, BagScatterAdd, BagSum
@@ -24,10 +25,8 @@ from poolgpu._platform.pages import on_huge_pages, reuse_freed_blocks
 
 LONGEST = 256
 """The most entries that are added in sequence, or given to one thread. More go in levels."""
-RESULT_BYTES = 2 << 20
-"""A CPU makes this much of the result at a time."""
 HELD_BYTES = 32 << 20
-"""The most bags to keep from one block of planes for the next."""
+"""The most bytes of bags to keep from one block of planes for the next."""
 
 Reduce = Callable[[Tensor, Sequence[Bags]], list[Tensor]]
 """From a dense table of rows and some levels of bags, the rows of each result."""
@@ -60,7 +59,7 @@ def _pieces(parts: Iterator[Bags], most: int, unit: int) -> Iterator[tuple[int, 
 def _reduced(
     op: BagOp, x: Tensor, places: Tensor, dtype: torch.dtype, reduce: Reduce, nbytes: int
 ) -> list[Tensor]:
-    """The op's results. `reduce` takes rows of `dtype`, and on a CPU makes about `nbytes`."""
+    """The op's results. `reduce` takes rows of `dtype`, and makes about `nbytes` at a time."""
     reuse_freed_blocks()
     rank, results = len(op.sizes), new_results(op, x)
     cells, targets = as_rows(x, rank), [as_rows(result, rank) for result in results]
@@ -69,11 +68,11 @@ def _reduced(
     is_laid_out = cells.dtype == dtype and cells.is_contiguous()
     planes = blocks(cells, rank, is_whole=is_laid_out or others is not None)
     width = planes[0].of(cells).numel() // rows
-    most = max(chunks.room(x, nbytes) // (4 * width), 1)
+    most = max(nbytes // (4 * width), 1)
     unit = math.prod(op.sizes[1:])
     stream = _pieces(itertools.chain(held, others or ()), most, unit)
     pieces = stream if len(planes) == 1 else list(stream)
-    # Then it is quicker to fetch the few rows that are read than to lay them all out.
+    # If few rows are read, it is quicker to fetch those than to lay them all out.
     is_sparse = not (is_laid_out or others) and 8 * sum(len(each.rows) for each in held) < rows
 
     for block in planes:
@@ -108,9 +107,8 @@ def _filled(values: Tensor, bags: Bags, fill: float) -> Tensor:
 
 def _sums(fill: float, table: Tensor, levels: Sequence[Bags]) -> list[Tensor]:
     for bags in levels:
-        is_float = table.is_floating_point()
-        if trusts("embedding_bag" if is_float else "index_add, integers", table.device.type):
-            table = _float_sums(table, bags) if is_float else _whole_sums(table, bags)
+        if table.is_floating_point() and trusts("embedding_bag", table.device):
+            table = _embedded_sums(table.detach(), bags)
         else:
             table = gathered_sums(table.detach(), bags)
     if bags.divisors is not None:
@@ -119,14 +117,15 @@ def _sums(fill: float, table: Tensor, levels: Sequence[Bags]) -> list[Tensor]:
     return [_filled(table, bags, fill) if fill or math.copysign(1, fill) < 0 else table]
 
 
-def _float_sums(table: Tensor, bags: Bags) -> Tensor:
-    if table.is_cpu and table.shape[1] == 1:  # There `embedding_bag` takes ten times as long.
-        terms = table.detach()[:, 0].index_select(0, bags.rows)
+def _embedded_sums(table: Tensor, bags: Bags) -> Tensor:
+    # On one column, `embedding_bag` takes ten times as long as this.
+    if table.shape[1] == 1 and trusts("segment_reduce", table.device):
+        terms = table[:, 0].index_select(0, bags.rows)
         terms = terms if bags.weights is None else terms.mul_(bags.weights)
         return torch.segment_reduce(terms, "sum", offsets=bags.offsets, unsafe=True)[:, None]
     return torch.nn.functional.embedding_bag(
         bags.rows,
-        table.detach(),
+        table,
         bags.offsets,
         mode="sum",
         per_sample_weights=bags.weights,
@@ -134,20 +133,10 @@ def _float_sums(table: Tensor, bags: Bags) -> Tensor:
     )
 
 
-def _whole_sums(table: Tensor, bags: Bags) -> Tensor:
-    """Integers add up alike in any order."""
-    sums = table.new_zeros(bags.size, table.shape[1], dtype=torch.int64)
-    owners = torch.repeat_interleave(bags.offsets.diff(), output_size=len(bags.rows))
-    step = max(chunks.room(table, RESULT_BYTES) // (8 * table.shape[1]), 1)
-    for some, rows in zip(owners.split(step), bags.rows.split(step), strict=True):
-        sums.index_add_(0, some, bits(table).index_select(0, rows).view(table.dtype).long())
-    return sums
-
-
 def _binned(op: BagSum, x: Tensor, index: Tensor) -> Tensor:
     """Sums one plane with no sort. float64 has room for any number of narrower floats."""
     (result,), (size,), cells = new_results(op, x), op.sizes, x.detach().reshape(-1)
-    sums, step = cells.new_zeros(size, dtype=torch.float64), RESULT_BYTES // 8
+    sums, step = cells.new_zeros(size, dtype=torch.float64), strategy_of(x).thread_bytes // 8
     for some, own in zip(index.split(step), cells.split(step), strict=True):
         sums.scatter_add_(0, some, own.double())
     lengths = index.bincount(minlength=size)
@@ -168,32 +157,34 @@ def _spread(op: BagSum, segments: Segments, y: Tensor, places: Tensor) -> Tensor
 @without_empty_segments
 @in_tiles
 def bag_sum(op: BagSum, x: Tensor, places: Tensor) -> list[Tensor]:
-    if x.is_cpu and x.is_floating_point() and x.numel() == x.shape[-1]:
+    if x.is_floating_point() and x.numel() == x.shape[-1]:
         if op.transposed and isinstance(op.placement, Index | Lengths):
             return [_spread(op, op.placement, x, places)]
-        if isinstance(op.placement, Index) and x.dtype != torch.float64:
+        is_narrow = x.dtype != torch.float64
+        if isinstance(op.placement, Index) and is_narrow and trusts("scatter_add", x.device):
             return [_binned(op, x, places)]
 
     def compute(op: BagSum, x: Tensor) -> Tensor:
         reduce = partial(_sums, op.fill)
-        return _reduced(op, x, places, working_dtype(x.dtype), reduce, RESULT_BYTES)[0]
+        return _reduced(op, x, places, working_dtype(x.dtype), reduce, strategy_of(x).thread_bytes)[
+            0
+        ]
 
-    return [op.without_overflow(compute, x, places, x.is_cpu)]
+    return [op.without_overflow(compute, x, places, strategy_of(x).reads_values)]
 
 
 @without_empty_segments
 @in_tiles
 def bag_extreme(op: BagExtreme, x: Tensor, places: Tensor) -> list[Tensor]:
     extremes, cells = Extremes(op), as_rows(x, 1)
-    if isinstance(op.placement, Index) and extremes.is_quick(x) and cells.is_contiguous():
+    if isinstance(op.placement, Index) and extremes.may_ignore_order(x) and cells.is_contiguous():
         (result,) = new_results(op, x)
-        values = as_rows(result, 1)
-        if values.is_contiguous():
+        if (values := as_rows(result, 1)).is_contiguous():
             table = table_of(cells, 1, x.dtype).detach()
             if extremes.scattered(table, places, values.view(len(values), -1)):
                 return [result]
     # Bags are batched by length, which wants more of them at a time.
-    return _reduced(op, x, places, x.dtype, extremes, 4 * RESULT_BYTES)
+    return _reduced(op, x, places, x.dtype, extremes, strategy_of(x).chunk_bytes)
 
 
 def _at_winners(
@@ -201,18 +192,13 @@ def _at_winners(
 ) -> Iterator[tuple[tuple[slice, ...], Tensor, Tensor | None]]:
     """Some bags at a time, in order: their place, their winners' rows, and which have a winner."""
     bags, width = tuple(map(range, winners.shape[:rank])), math.prod(winners.shape[rank:])
-    room = chunks.room(winners, RESULT_BYTES) // (8 * width)
-    for some in chunks.boxes(bags, chunks.fitting(bags, room)):
+    for some in chunks.cut(bags, strategy_of(winners).thread_bytes // (8 * width)):
         place = tuple([slice(each.start, each.stop) for each in some])
-        index = table_of(winners[place], rank, torch.int32)
-        if index.is_cpu and index.min() >= 0:
-            yield place, index, None
-        else:
-            yield place, index.clamp(min=0), index >= 0
+        yield place, *without_missing(table_of(winners[place], rank, torch.int32))
 
 
 @without_empty_segments
-def bag_take(op: BagGather, x: Tensor, places: Tensor, winners: Tensor) -> list[Tensor]:
+def bag_gather(op: BagGather, x: Tensor, places: Tensor, winners: Tensor) -> list[Tensor]:
     rank, (result,) = len(op.sizes), new_results(op, x)
     table = table_of(as_rows(x, rank), rank, x.dtype)
     for place, index, found in _at_winners(as_rows(winners, rank), rank):
@@ -221,7 +207,7 @@ def bag_take(op: BagGather, x: Tensor, places: Tensor, winners: Tensor) -> list[
 
 
 @without_empty_segments
-def bag_put(op: BagScatterAdd, y: Tensor, places: Tensor, winners: Tensor) -> list[Tensor]:
+def bag_scatter_add(op: BagScatterAdd, y: Tensor, places: Tensor, winners: Tensor) -> list[Tensor]:
     rank, (result,), dtype = len(op.sizes), new_results(op, y), working_dtype(y.dtype)
     overlap = 1 if isinstance(op.placement, Segments) else op.window.outs[0]
     if overlap > 2 * LONGEST and has_float64(y.device):

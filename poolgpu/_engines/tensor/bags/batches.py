@@ -5,14 +5,11 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.tensors import keep
 from poolgpu._ops.bags.lists import Bags
 from poolgpu._ops.tensors import bits
 
-BATCH_BYTES = 4 << 20
-"""What a CPU gathers at a time, which stays in its cache."""
-ACCELERATOR_BATCH_BYTES = 32 << 20
-"""The same elsewhere, where it only bounds the memory."""
 _WASTED_BYTES = 256 << 10
 """Padding of this size costs as much as one more batch."""
 
@@ -30,7 +27,7 @@ class Batches:
         counts = lengths.bincount().tolist()
         self._taps = torch.arange(len(counts), dtype=torch.int32, device=table.device)
         row_bytes = table.shape[1] * table.itemsize
-        most = (BATCH_BYTES if table.is_cpu else ACCELERATOR_BATCH_BYTES) // row_bytes
+        most = strategy_of(table).tile_bytes // row_bytes
         self.empty = counts[0]
         self.runs = list(_runs(counts, most, _WASTED_BYTES // row_bytes))
 
@@ -44,6 +41,7 @@ class Batches:
         return self._taps[:length] <= self._lasts[batch]
 
     def unsorted(self, results: Tensor) -> Tensor:
+        """The results in the order of the bags."""
         numbers = torch.arange(len(results), device=results.device)
         places = torch.empty_like(numbers).index_copy_(0, self._order, numbers)
         return bits(results).index_select(0, places).view(results.dtype)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.bags.batches import Batches
+from poolgpu._engines.tensor.strategy import HOST
 from poolgpu._engines.tensor.winners.keys import keys_of
 from poolgpu._ops.bags.lists import Bags
 from poolgpu._ops.bags.ops import BagExtreme
@@ -23,8 +24,7 @@ class Extremes:
     """Gives an op's results for some bags, from a dense table of rows. It serves one call."""
 
     def __init__(self, op: BagExtreme) -> None:
-        self._op = op
-        self._reduce = "amin" if op.reducer.prefers_least else "amax"
+        self._op, self._reduce = op, "amin" if op.reducer.prefers_least else "amax"
         self._needs_order = op.keeps_winners
         self._without_negative_zero: weakref.ref[Tensor] | None = None
 
@@ -41,37 +41,38 @@ class Extremes:
             winners = found
         return [table] if winners is None else [table, winners]
 
-    def is_quick(self, table: Tensor) -> bool:
-        """Whether a CPU's kernels that keep no order may be tried."""
-        return not self._needs_order and table.is_cpu and table.is_floating_point()
+    def may_ignore_order(self, table: Tensor) -> bool:
+        """Whether kernels that keep no order among a bag's cells may be tried."""
+        is_trusted = table.is_floating_point() and trusts("unordered amax", table.device)
+        return is_trusted and not self._needs_order
 
     def scattered(self, table: Tensor, index: Tensor, values: Tensor) -> bool:
-        """Fills `values` from each row's bag, with no lists, and tells whether they are right."""
+        """Fills `values` from each row's bag, with no lists, and tells whether they are exact."""
         op, rows = self._op, index.contiguous()[:, None].expand_as(table)
         identity = op.reducer.empty(table.dtype)
         values.fill_(identity).scatter_reduce_(0, rows, table, self._reduce)
-        is_right = self._is_right(values.abs(), table)
-        if is_right and op.fill != identity:
-            self._fill(values, index.bincount(minlength=len(values)))
-        return is_right
+        is_exact = self._is_exact(values.abs(), table)
+        if is_exact and op.fill != identity:
+            self._fill(values, _zeros_in(index.bincount(minlength=len(values))))
+        return is_exact
 
     def _in_any_order(self, table: Tensor, bags: Bags) -> Tensor | None:
-        """The product with a sparse matrix of ones, which copies no row, if that is right."""
-        if not self.is_quick(table) or bags.weights is not None:
+        """The product with a sparse matrix of ones, which copies no row, if that is exact."""
+        if not self.may_ignore_order(table) or bags.weights is not None:
             return None
         _silence_sparse_warning()
         ones, shape = table.new_ones(len(bags.rows)), (bags.size, len(table))
         matrix = torch.sparse_csr_tensor(*bags[:2], ones, shape, check_invariants=False)
-        values, lengths = torch.sparse.mm(matrix, table.detach(), self._reduce), bags.offsets.diff()
-        if not self._is_right(values.abs().index_fill_(0, _zeros_in(lengths), 1), table):
-            return None
-        return self._fill(values, lengths)
+        values = torch.sparse.mm(matrix, table.detach(), self._reduce)
+        empty = _zeros_in(bags.offsets.diff())
+        is_exact = self._is_exact(values.abs().index_fill_(0, empty, 1), table)
+        return self._fill(values, empty) if is_exact else None
 
-    def _fill(self, values: Tensor, lengths: Tensor) -> Tensor:
-        bits(values).index_fill_(0, _zeros_in(lengths), constant(self._op.fill, values))
+    def _fill(self, values: Tensor, empty: Tensor) -> Tensor:
+        bits(values).index_fill_(0, empty, constant(self._op.fill, values))
         return values
 
-    def _is_right(self, sizes: Tensor, table: Tensor) -> bool:
+    def _is_exact(self, sizes: Tensor, table: Tensor) -> bool:
         """Whether order cannot matter to results of these `sizes`. It does among NaNs and zeros."""
         least = float(sizes.min())
         is_known = self._without_negative_zero and self._without_negative_zero() is table
@@ -91,7 +92,7 @@ def _silence_sparse_warning() -> None:
     """torch warns once that its sparse tensors are in beta, which is no concern of our users'."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        torch.zeros(1, 1, device="cpu").to_sparse_csr()
+        torch.zeros(1, 1, device=HOST).to_sparse_csr()
 
 
 def _new(table: Tensor, rows: int, dtype: torch.dtype) -> Tensor:
@@ -123,7 +124,7 @@ def _in_order(op: BagExtreme, table: Tensor, bags: Bags) -> tuple[Tensor, Tensor
 
 def _first_best(cells: Tensor, reducer: Reducer) -> tuple[Tensor, Tensor]:
     """Along dimension 1 of `cells`, which it may overwrite: the winning value, and its place."""
-    if not (cells.is_floating_point() and trusts("max_pool", cells.device.type)):
+    if not (cells.is_floating_point() and trusts("max_pool", cells.device)):
         keys, is_nan, _ = keys_of(cells, reducer)
         tap = keys.argmax(1, keepdim=True)
         if is_nan is not None:  # The last NaN wins.

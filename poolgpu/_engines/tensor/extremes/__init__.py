@@ -12,14 +12,17 @@ from torch import Tensor
 from poolgpu._engines.tensor import winners
 from poolgpu._engines.tensor.extremes import stacked
 from poolgpu._engines.tensor.native import kernels
+from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.tensors import keep, new_results, part, store, within
+from poolgpu._engines.tensor.traversal.chunks import Chunk
 from poolgpu._engines.tensor.traversal.folds import Fold, State, extreme_fold, written
-from poolgpu._engines.tensor.traversal.regions import Region
-from poolgpu._engines.tensor.traversal.sweep import Chunk, Sweep, sweep_for
+from poolgpu._engines.tensor.traversal.patches import Patch
+from poolgpu._engines.tensor.traversal.sweep import Sweep, sweep_for
 from poolgpu._engines.tensor.winners.keys import empty_key, keys_of, nan_key, priorities, values_of
 from poolgpu._ops.geometry.window import Axis
 from poolgpu._ops.order import MAX, OrderStatistic, winner_dtype
 from poolgpu._ops.tensors import bits, bits_dtype
+from poolgpu._platform.devices import trusts
 
 _COMPARED = (torch.float32, torch.float64)
 """The dtypes whose values are compared as they are. Others are quicker as keys."""
@@ -31,29 +34,32 @@ def extreme(
     op: OrderStatistic, x: Tensor, mask: Tensor | None, starts: Tensor | None
 ) -> list[Tensor]:
     window, results = op.window, new_results(op, x)
-    if starts is not None and x.is_cpu and x.is_floating_point() and window.cells <= _MOST_GATHERED:
+    is_gathered = x.is_floating_point() and window.cells <= _MOST_GATHERED
+    if starts is not None and is_gathered and trusts("max_pool2d, channels_last indices", x.device):
         stacked.pool_listed(op, x, starts, results)
         return results
     top = priorities(window.trimmed(), tuple(map(range, window.outs))).top
     packing = _packing(x.element_size(), top)
     by_keys = sweep_for(window, x, packing.itemsize if packing else 16)
 
-    def settle(chunks: Iterable[Chunk]) -> None:
+    def use_keys(chunks: Iterable[Chunk]) -> None:
         for chunk in chunks:
-            _by_keys(op, by_keys.listed(starts, chunk[0]), chunk, packing, x, mask, starts, results)
+            _by_keys(
+                op, by_keys.listed(starts, chunk.planes), chunk, packing, x, mask, starts, results
+            )
 
     if sweep := stacked.sweep_of(op, x):
         for chunk in sweep.chunks(x):
-            if not stacked.pool(op, sweep, chunk, x, mask, results):
-                settle(by_keys.cut(*chunk))
+            if not stacked.pool(op, sweep, chunk, x, mask, *results):
+                use_keys(by_keys.cut(*chunk))
         return results
     if not _values_may_do(op, x, mask):
-        settle(by_keys.chunks(x))
+        use_keys(by_keys.chunks(x))
         return results
     sweep = _after_rows(op, x, mask) or sweep_for(window, x, x.element_size())
     for chunk in sweep.chunks(x):
-        if not _by_values(op, sweep.listed(starts, chunk[0]), chunk, x, mask, results[0]):
-            settle(by_keys.cut(*chunk))
+        if not _by_values(op, sweep.listed(starts, chunk.planes), chunk, x, mask, results[0]):
+            use_keys(by_keys.cut(*chunk))
     return results
 
 
@@ -66,6 +72,7 @@ def _after_rows(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> Sweep | N
     *others, last = window.axes
     if (
         op.reducer is not MAX
+        or not trusts("max_pool1d", x.device)
         or x.dtype not in _COMPARED
         or window.placement != "sliding"
         or not 1 < last.stride <= last.kernel <= 2 * last.stride <= 8
@@ -83,7 +90,7 @@ def _after_rows(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> Sweep | N
 
 
 def _values_may_do(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> bool:
-    if op.keeps_winners or (x.is_floating_point() and not x.is_cpu):
+    if op.keeps_winners or (x.is_floating_point() and not strategy_of(x).reads_values):
         return False
     # An empty window's norm is 0, which is not the identity of a least absolute value.
     return not (op.reducer.is_absolute and (mask is not None or op.window.may_be_empty()))
@@ -100,14 +107,14 @@ def _by_values(
     else:
         fold = extreme_fold(empty_key(reducer, x.dtype))
 
-    def load(region: Region) -> State:
+    def load(patch: Patch) -> State:
         nonlocal has_negative_zero, are_keys_exact
         last = op.window.axes[-1]
         if sweep.window.axes[-1].size == last.size:
-            cells = region.cells(x, op.window.padding_value)
+            cells = patch.cells(x, op.window.padding_value)
         else:  # The sweep is `_after_rows`.
-            rows = part(x, *region.planes, *region.real[:-1], range(last.size))
-            cells = kernels.row_maxima(rows, last) if rows.numel() else region.of(rows)
+            rows = part(x, *patch.planes, *patch.real[:-1], range(last.size))
+            cells = kernels.row_maxima(rows, last) if rows.numel() else patch.of(rows)
         if not is_compared:
             cells, _, is_exact = keys_of(cells, reducer)
             are_keys_exact &= is_exact
@@ -116,11 +123,11 @@ def _by_values(
         elif cells.numel():
             words = bits(cells)
             has_negative_zero |= int(words.amin()) == torch.iinfo(words.dtype).min
-        cells = keep(cells, region.kept(mask), fold.identity[0])
-        return (region.padded(cells, fold.identity[0], cells.dtype),)
+        cells = keep(cells, patch.kept(mask), fold.identity[0])
+        return (patch.padded(cells, fold.identity[0], cells.dtype),)
 
-    target = part(result, *chunk[0], *chunk[1])
-    (values,) = sweep.reduce(*chunk, load, fold, target if is_compared else None)
+    target = chunk.of(result)
+    (values,) = sweep.reduce(chunk, load, fold, target if is_compared else None)
     store(target, values if is_compared else values_of(values, reducer, x.dtype))
     if not is_compared:
         return are_keys_exact
@@ -136,6 +143,7 @@ def _packing(key_bytes: int, top: int) -> torch.dtype | None:
 
 
 def _better(a: State, b: State, out: State | None) -> State:
+    """Combines states of a key and a priority that are too wide to share one integer."""
     keys = torch.maximum(a[0], b[0])
     first, second = (keep(state[1], state[0] == keys) for state in (a, b))
     return written((keys, torch.maximum(first, second)), out)
@@ -162,24 +170,24 @@ def _by_keys(
     lowest, shift = torch.iinfo(key_dtype).min, 4 * packing.itemsize if packing else 63
     priority_bits, has_nan, is_exact = (1 << shift) - 1, False, True
 
-    def load(region: Region) -> State:
+    def load(patch: Patch) -> State:
         nonlocal has_nan, is_exact
-        keys, is_nan, exact = keys_of(region.cells(x, op.window.padding_value), reducer)
+        keys, is_nan, exact = keys_of(patch.cells(x, op.window.padding_value), reducer)
         is_exact &= exact
-        kept = region.kept(mask)
-        keys = region.padded(keep(keys, kept, lowest), lowest, packing or key_dtype)
-        low = order.of_cells(region, kept, packing or torch.int64, x.device)
+        kept = patch.kept(mask)
+        keys = patch.padded(keep(keys, kept, lowest), lowest, packing or key_dtype)
+        low = order.of_cells(patch, kept, packing or torch.int64, x.device)
         if packing:
             low = keys.bitwise_left_shift_(shift).bitwise_or_(low)
         else:
             low = torch.empty_like(keys, dtype=torch.int64).copy_(low)
         if is_nan is not None:  # The last NaN wins, so their priorities are inverted.
             has_nan, is_nan = True, is_nan if kept is None else is_nan & kept
-            within(low, region.ranges, region.real).bitwise_xor_(is_nan * priority_bits)
+            within(low, patch.ranges, patch.real).bitwise_xor_(is_nan * priority_bits)
         return (keys,) if packing else (keys, low)
 
     fold = extreme_fold(lowest << shift) if packing else Fold(_better, _best, (lowest, 0), True)
-    state = sweep.reduce(planes, outs, load, fold)
+    state = sweep.reduce(chunk, load, fold)
     keys, low = state[0] >> shift if packing else state[0], state[-1]
     found = None
     if mask is not None or window.may_be_empty():
@@ -187,11 +195,10 @@ def _by_keys(
     if has_nan:
         low = low ^ (keys == nan_key(x.dtype)) * priority_bits
 
-    values = part(results[0], *planes, *outs)
     starts = winners.starts_of(starts, planes)
     if op.keeps_winners or not is_exact:
         dtype = winner_dtype(op.window)
-        target = part(results[1], *planes, *outs) if op.keeps_winners else None
+        target = chunk.of(results[1]) if op.keeps_winners else None
         taps = torch.sub(
             order.of_first_taps(outs, starts, dtype, x.device), low.to(dtype), out=target
         )
@@ -200,8 +207,6 @@ def _by_keys(
     if is_exact:
         cells = values_of(keys.to(key_dtype), reducer, x.dtype)
     else:
-        cells = winners.cells_at(
-            x, taps, window, chunk, starts, op.window.padding_value, found is not None
-        )
+        cells = winners.cells_at(x, taps, window, chunk, starts, op.window.padding_value)
         cells = cells.abs() if reducer.is_absolute else cells
-    values.copy_(keep(cells, found, reducer.empty(x.dtype)))
+    chunk.of(results[0]).copy_(keep(cells, found, reducer.empty(x.dtype)))

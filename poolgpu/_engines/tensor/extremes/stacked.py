@@ -5,28 +5,25 @@ across channels. So the taps of all axes but the first are copied out as the pix
 image, whose channels are the windows. An index in that image is a winner but for a constant.
 """
 
-import functools
 import itertools
 import math
 import operator
-import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import costs, scratch
-from poolgpu._engines.tensor.tensors import Ranges, keep, part, remembered
+from poolgpu._engines.tensor.strategy import HOST, strategy_of
+from poolgpu._engines.tensor.tensors import cached_table, keep, part
 from poolgpu._engines.tensor.traversal import chunks
-from poolgpu._engines.tensor.traversal.folds import Taps
-from poolgpu._engines.tensor.traversal.regions import slabs
+from poolgpu._engines.tensor.traversal.chunks import Chunk
 from poolgpu._engines.tensor.traversal.runs import window_starts
-from poolgpu._engines.tensor.traversal.sweep import Chunk, Sweep, sweep_for
+from poolgpu._engines.tensor.traversal.sweep import Sweep, sweep_for
 from poolgpu._engines.tensor.winners import flat, starts_of
-from poolgpu._ops.geometry.window import Window, ceil_div
+from poolgpu._ops.geometry.window import Axis, Window, ceil_div
 from poolgpu._ops.order import OrderStatistic
-from poolgpu._ops.tensors import along, bits, result_strides
+from poolgpu._ops.tensors import along, result_strides
 
 _MAXIMUM = torch.ops.aten.max_pool2d_with_indices.default
 
@@ -34,13 +31,11 @@ _MAXIMUM = torch.ops.aten.max_pool2d_with_indices.default
 def sweep_of(op: OrderStatistic, x: Tensor) -> Sweep | None:
     """The chunks for a call that should be stacked."""
     window = op.window
-    if not (x.is_cpu and costs.is_stacked(op, x.dtype)):
+    if not (strategy_of(x).has_costs and costs.is_stacked(op, x.dtype)):
         return None
     copies = math.prod(max(axis.kernel / axis.stride, 1) for axis in window.axes[_walks(window) :])
     sweep = sweep_for(window, x, int(x.element_size() * copies), is_padded=True)
-    return (
-        sweep if sweep.is_sliding and sweep.tiling.terms == tuple(map(len, sweep.terms)) else None
-    )
+    return sweep if sweep.holds_all_taps else None
 
 
 def _walks(window: Window) -> bool:
@@ -49,46 +44,47 @@ def _walks(window: Window) -> bool:
 
 
 def pool(
-    op: OrderStatistic,
-    sweep: Sweep,
-    chunk: Chunk,
-    x: Tensor,
-    mask: Tensor | None,
-    results: list[Tensor],
+    op: OrderStatistic, sweep: Sweep, chunk: Chunk, x: Tensor, mask: Tensor | None, *results: Tensor
 ) -> bool:
     """Writes a chunk's values and winners, and returns whether they are exact."""
-    (planes, outs), window, is_least = chunk, sweep.window, op.reducer.prefers_least
-    region, plan = sweep.region(planes, outs, sweep.terms), _plan(sweep, outs)
-    cells, kept = region.cells(x, op.window.padding_value), region.kept(mask)
+    patch, is_least = sweep.patch(*chunk, sweep.terms), op.reducer.prefers_least
+    cells, kept = patch.cells(x, op.window.padding_value), patch.kept(mask)
     cells = cells.abs() if op.reducer.is_absolute else cells
-    cells = keep(-cells if is_least else cells, kept, -math.inf)
+    cells = patch.padded(keep(-cells if is_least else cells, kept, -math.inf), -math.inf, x.dtype)
 
-    shape = cells.shape[: len(planes)]
-    images = scratch.dense(x, (math.prod((*shape, *plan.image)),), (1,), x.dtype)
-    for gap in plan.gaps:
-        gap.of(images, shape).fill_(-math.inf)
-    phases = _phases(cells) if window.axes[-1].stride == 2 else None
-    for target, slices in plan.copies:
-        source = cells
-        if phases:
-            *slices, last = slices
-            source, slices = (
-                phases[last.start % 2],
-                [*slices, slice(last.start // 2, (last.stop + 1) // 2)],
-            )
-        target.of(images, shape).copy_(source[(..., *slices)])
-    images = images.view(-1, *plan.image).permute(0, 3, 1, 2)
-    largest, indices = _MAXIMUM(images, plan.kernel, (plan.stride, 1))
-
-    values, winners = (part(result, *planes, *outs) for result in results)
-    values.copy_(plan.results.of(largest.neg_() if is_least else largest, shape))
-    winners.copy_(plan.results.of(indices, shape))
-    if _walks(window):
-        winners.sub_(_origins(len(outs[0]), plan.stride * plan.kernel[1], len(outs), winners.dtype))
+    axes, outs = list(sweep.window.axes), list(map(len, chunk.outs))
+    rank, rows, height = len(axes), Axis(1, 1, 1), 1
+    if _walks(sweep.window):
+        rows, height = axes.pop(0)._replace(out=outs.pop(0)), cells.shape[-rank]
+    images = _images(cells, axes, outs, height)
+    found = _MAXIMUM(images, (rows.kernel, images.shape[-1]), (rows.stride, 1))
+    values, winners = targets = [chunk.of(result) for result in results]
+    for target, each in zip(targets, found, strict=True):
+        target.copy_(each.permute(0, 2, 3, 1)[..., : math.prod(outs)].view(target.shape))
+    if is_least:
+        values.neg_()
+    if rows.out > 1:
+        winners.sub_(_origins(rows.out, rows.stride * images.shape[-1], rank, winners.dtype))
     # Padding or a masked cell can only win where the best real cell is an infinity.
-    if kept is None and region.real == region.ranges:
+    if kept is None and patch.real == patch.ranges:
         return True
     return bool(values.amax() < math.inf if is_least else values.amin() > -math.inf)
+
+
+def _images(cells: Tensor, axes: Sequence[Axis], outs: Sequence[int], height: int) -> Tensor:
+    """Images of that `height`, with a pixel for each tap of the last `axes` in each row.
+
+    The channels are those axes' windows. Spare ones fill the last vector, and hold junk.
+    """
+    outer, kernel = cells.shape[: -len(axes)], [axis.kernel for axis in axes]
+    steps = list(zip(axes, cells.stride()[-len(axes) :], strict=True))
+    strides = [a.dilation * step for a, step in steps] + [a.stride * step for a, step in steps]
+    taps = cells.as_strided((*outer, *kernel, *outs), (*cells.stride()[: len(outer)], *strides))
+    channels = ceil_div(math.prod(outs), costs.LANES) * costs.LANES
+    shape = (math.prod(outer) // height, height, math.prod(kernel), channels)
+    images = scratch.dense(cells, shape, result_strides(shape, 1, False), cells.dtype)
+    images[..., : math.prod(outs)].view(taps.shape).copy_(taps)
+    return images.permute(0, 3, 1, 2)
 
 
 def pool_listed(op: OrderStatistic, x: Tensor, starts: Tensor, results: list[Tensor]) -> None:
@@ -98,7 +94,7 @@ def pool_listed(op: OrderStatistic, x: Tensor, starts: Tensor, results: list[Ten
     taps = itertools.product(*[range(axis.kernel) for axis in window.axes])
     offsets = [sum(map(operator.mul, tap, pitches)) for tap in taps]
     nbytes = 4 * max(math.prod(window.sizes), math.prod(window.outs) * (window.cells + 4))
-    for planes in chunks.groups(tuple(map(range, x.shape[:-rank])), nbytes):
+    for planes in chunks.groups(strategy_of(x), tuple(map(range, x.shape[:-rank])), nbytes):
         cells = part(x, *planes, *map(range, window.sizes)).reshape(-1, math.prod(window.sizes))
         listed = starts_of(starts, planes)
         firsts = [
@@ -114,101 +110,7 @@ def pool_listed(op: OrderStatistic, x: Tensor, starts: Tensor, results: list[Ten
             target.copy_(found.view(target.shape))
 
 
-class _View(NamedTuple):
-    """A view of each of the planes of a dense tensor, which are `pitch` apart."""
-
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    offset: int
-    pitch: int
-
-    def of(self, x: Tensor, planes: tuple[int, ...]) -> Tensor:
-        apart = _apart(planes, self.pitch)
-        return x.as_strided(
-            (*planes, *self.shape), (*apart, *self.strides), x.storage_offset() + self.offset
-        )
-
-    def only(self, box: Sequence[range]) -> "_View":
-        offset = sum(each.start * stride for each, stride in zip(box, self.strides, strict=True))
-        return self._replace(shape=tuple(map(len, box)), offset=self.offset + offset)
-
-
-@functools.lru_cache(maxsize=256)
-def _apart(planes: tuple[int, ...], pitch: int) -> list[int]:
-    return result_strides((*planes, pitch), 1, False)[:-1]
-
-
-class _Plan(NamedTuple):
-    image: tuple[int, int, int]
-    """The height, width and channels of a plane's image."""
-    kernel: tuple[int, int]
-    stride: int
-    copies: list[tuple[_View, list[Any]]]
-    """For each pixel of a row: where its taps go, and which real cells they are."""
-    gaps: list[_View]
-    results: _View
-
-
-@functools.lru_cache(maxsize=256)
-def _plan(sweep: Sweep, outs: Ranges) -> _Plan:
-    window, first = sweep.window, int(_walks(sweep.window))
-    _, _, ranges, real = sweep.region((), outs, sweep.terms)
-    lines = [
-        Taps(len(some), axis.kernel, axis.stride, axis.dilation, read.start - held.start)
-        for axis, some, read, held in zip(window.axes, outs, ranges, real, strict=True)
-    ]
-    kernel, stride = (lines[0].kernel, lines[0].stride) if first else (1, 1)
-    if first:
-        lines[0] = Taps(len(ranges[0]), 1, first=lines[0].first)
-    sizes = [line.out for line in lines]
-    height, width, windows = (
-        sizes[0] if first else 1,
-        math.prod(line.kernel for line in lines),
-        math.prod(sizes[first:]),
-    )
-    channels = ceil_div(windows, costs.LANES) * costs.LANES
-    inner, pitch = result_strides(sizes[first:], 1, False), height * width * channels
-
-    copies, whole = [], tuple(map(range, sizes))
-    gaps = [_View((height * width, channels - windows), (channels, 1), windows, pitch)] * (
-        channels > windows
-    )
-    for pixel, taps in enumerate(itertools.product(*[range(line.kernel) for line in lines])):
-        view = _View(tuple(sizes), (*[width * channels] * first, *inner), pixel * channels, pitch)
-        met = tuple(
-            line.met(len(held), tap) for line, held, tap in zip(lines, real, taps, strict=True)
-        )
-        gaps += [view.only(slab) for slab in slabs(whole, met)]
-        if all(met):
-            copies.append(
-                (
-                    view.only(met),
-                    [
-                        line.only(some).slice(tap)
-                        for line, some, tap in zip(lines, met, taps, strict=True)
-                    ],
-                )
-            )
-    rows = len(outs[0]) if first else 1
-    results = _View(tuple(map(len, outs)), (*[channels] * first, *inner), 0, rows * channels)
-    return _Plan((height, width, channels), (kernel, width), stride, copies, gaps, results)
-
-
-def _phases(x: Tensor) -> list[Tensor] | None:
-    """The even columns and the odd ones, if they can be had as the halves of wider integers.
-
-    That takes whole vectors, and a third of the time of a strided copy.
-    """
-    *others, step = x.stride()
-    is_odd = any(each % 2 for each in (x.shape[-1], x.storage_offset(), *others))
-    if is_odd or step != 1 or x.element_size() == 8 or sys.byteorder != "little" or not x.numel():
-        return None
-    words = bits(x)
-    pairs = words.view(torch.int64 if x.element_size() == 4 else torch.int32)
-    return [each.to(words.dtype).view(x.dtype) for each in (pairs, pairs >> 8 * x.element_size())]
-
-
-@remembered
+@cached_table
 def _origins(rows: int, step: int, rank: int, dtype: torch.dtype) -> Tensor:
     """The index of the first tap in each row of windows, modulo the range of `dtype`."""
-    return along(torch.arange(0, rows * step, step, device="cpu").to(dtype), -rank)
+    return along(torch.arange(0, rows * step, step, device=HOST).to(dtype), -rank)

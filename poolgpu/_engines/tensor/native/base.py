@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
+from poolgpu._engines.tensor.strategy import CPU, HOST, Strategy
 from poolgpu._ops.geometry.window import Window, ceil_div
+from poolgpu._ops.op import Results
 
 MOST_CELLS = 256
 """Past this the kernels lose precision in a sum and, on an accelerator, speed."""
@@ -19,7 +21,9 @@ GRID = 0xFFFF
 
 
 class Native(NamedTuple):
-    run: Callable[..., Any]
+    """One of torch's kernels, bound to an op and to the shape of its operands."""
+
+    run: Callable[..., Results]
     """Takes the op's operands, which have no mask, and gives its results."""
     nanoseconds: float
     spare_bytes: int = 0
@@ -27,17 +31,14 @@ class Native(NamedTuple):
 
 
 class Operand(NamedTuple):
-    """What the choice depends on, of an op's first operand."""
+    """All that the choice needs to know about an op's first operand."""
 
     planes: tuple[int, ...]
     dtype: torch.dtype
     is_dense: bool = True
     """Whether it lies in memory just as a result would."""
-    device: str = "cpu"
-
-    @property
-    def is_cpu(self) -> bool:
-        return self.device == "cpu"
+    device: torch.device = HOST
+    strategy: Strategy = CPU
 
 
 def terms(window: Window, transposed: bool) -> int:

@@ -3,26 +3,30 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from poolgpu._engines.tensor.tensors import remembered
+from poolgpu._engines.tensor.tensors import cached_table
 from poolgpu._ops import aten
 from poolgpu._ops.divisor import Divisor, common_divisor
 from poolgpu._ops.geometry.window import Axis, Window, ceil_div
 from poolgpu._ops.tensors import result_strides
+from poolgpu._platform.devices import trusts
 from poolgpu._platform.pages import on_huge_pages
 from poolgpu._platform.torch_private import adaptive_average_backward, unsafe_view
 
 _aten = torch.ops.aten
-# For two pooled axes and for three. `override` has not yet replaced what `F` holds.
+# For two pooled axes and for three. They are bound now, before `override` can replace them.
 _AVERAGE = F.avg_pool2d, F.avg_pool3d
 _MAXIMUM = _aten.max_pool2d_with_indices.default, _aten.max_pool3d_with_indices.default
 _ADAPTIVE_AVERAGE = F.adaptive_avg_pool2d, F.adaptive_avg_pool3d
 _ADAPTIVE_MAXIMUM = _aten.adaptive_max_pool2d.default, _aten.adaptive_max_pool3d.default
+
+Division = tuple[bool, int | None] | tuple[()]
+"""torch's `count_include_pad` and `divisor_override`. The adaptive kernels have neither."""
 
 
 class Kernels(NamedTuple):
@@ -33,9 +37,15 @@ class Kernels(NamedTuple):
     sizes: aten.Geometry
     dilations: list[int]
     ceil_mode: bool
-    outs: Any
+    outs: tuple[int, ...]
     cells: "_Form"
     windows: "_Form"
+
+    @property
+    def is_row(self) -> bool:
+        """Whether `row_maxima` makes these windows."""
+        window = self.window
+        return len(window.axes) == 1 and window.placement == "sliding" and not window.channels_last
 
     def largest(self, x: Tensor) -> Tensor:
         """The values alone, which torch has a quicker call for."""
@@ -54,49 +64,32 @@ class Kernels(NamedTuple):
             values, indices = _ADAPTIVE_MAXIMUM[at](images, self.outs)
             return self.windows.result(values), self.windows.result(indices)
         values, indices = _MAXIMUM[at](images, *self.sizes, self.dilations, self.ceil_mode)
-        if self.window.channels_last and (at or not x.is_cpu):
-            # On CUDA, and in 3d, these kernels give a window of -inf too low an index.
+        is_trusted = not at and trusts("max_pool2d, channels_last indices", x.device)
+        if self.window.channels_last and not is_trusted:  # A window of -inf has too low an index.
             indices.clamp_(min=_first_cells(self.axes, self.ceil_mode, x.device))
         return self.windows.result(values), self.windows.result(indices)
 
-    def maximum_backward(self, y: Tensor, indices: Tensor, out: Tensor) -> Tensor:
-        images, options = self._target(out), (*self.sizes, self.dilations, self.ceil_mode)
+    def maximum_backward(self, y: Tensor, indices: Tensor) -> Tensor:
+        out, options = self.cells.new(y), (*self.sizes, self.dilations, self.ceil_mode)
+        images, y, indices = self._target(out), *map(self.windows.images, (y, indices))
         _aten.max_pool2d_with_indices_backward.grad_input(
-            self.windows.images(y),
-            images,
-            *options,
-            self.windows.images(indices),
-            grad_input=images,
+            y, images, *options, indices, grad_input=images
         )
         return out
 
-    def added_at(self, y: Tensor, indices: Tensor) -> Tensor:
-        """Zeros, with each of `y` added at its index, in a fixed order on a CPU."""
-        out = on_huge_pages(self.cells.new(y))
-        y, indices, images = (
-            each if each.dim() < 5 else each.flatten(2, 3)
-            for each in (
-                self.windows.images(y),
-                self.windows.images(indices),
-                self.cells.images(out),
-            )
-        )
-        _aten.adaptive_max_pool2d_backward.grad_input(y, images, indices, grad_input=images)
-        return out
-
-    def averaging(self, division: tuple[Any, ...]) -> Callable[[Tensor], Tensor]:
-        """The function that averages an input. It has all else at hand, for a tiny call's sake."""
+    def averaging(self, division: Division) -> Callable[[Tensor], Tensor]:
+        """Binds every argument but the input ahead of time, so a tiny call spends no time on it."""
         at, cells, windows = len(self.axes) - 2, self.cells, self.windows
         kernel: Callable[..., Tensor] = _AVERAGE[at]
-        options = (*map(tuple, self.sizes), self.ceil_mode, *division)
+        options: tuple = (*map(tuple, self.sizes), self.ceil_mode, *division)
         if self.window.placement == "adaptive":
             kernel, options = _ADAPTIVE_AVERAGE[at], (self.outs,)
         if cells.is_image and not self.window.channels_last:
             return lambda x: kernel(x, *options)
         return lambda x: windows.result(kernel(cells.images(x), *options))
 
-    def average_backward(self, y: Tensor, division: tuple[Any, ...], out: Tensor) -> Tensor:
-        """`out` gives the shape and the layout, and may hold the result."""
+    def average_backward(self, y: Tensor, division: Division) -> Tensor:
+        out = on_huge_pages(self.cells.new(y))
         windows, images, at = self.windows.images(y), self._target(out), len(self.axes) - 2
         if self.window.placement == "adaptive":
             return self.cells.result(adaptive_average_backward[at](windows, images))
@@ -114,8 +107,8 @@ class Kernels(NamedTuple):
             return self.cells.images(out)
         return out.as_strided(image, result_strides(image, len(self.axes), True))
 
-    def division(self, divisor: Divisor) -> tuple[Any, ...] | None:
-        """The `count_include_pad` and `divisor_override` that mean `divisor`, if any do."""
+    def division(self, divisor: Divisor) -> Division | None:
+        """The arguments that mean `divisor`, if any do."""
         if self.window.placement == "adaptive":
             return () if divisor in ("padded", "real") else None
         if any(a.dilation > 1 or (len(self.axes) == 3 and a.size < a.kernel) for a in self.axes):
@@ -127,7 +120,7 @@ class Kernels(NamedTuple):
         return (False, None) if divisor == "real" else None
 
 
-@remembered
+@cached_table
 def _first_cells(axes: tuple[Axis, ...], ceil: bool, device: torch.device) -> Tensor:
     """The index of each window's first cell, which is the one that wins on a flat plane."""
     flat = torch.zeros(1, 1, *[axis.size for axis in axes], dtype=torch.float32, device=device)
@@ -180,15 +173,8 @@ def kernels_for(window: Window, planes: tuple[int, ...]) -> Kernels | None:
     ):
         return None
     forms = (form_of(window, planes, sizes) for sizes in (window.sizes, window.outs))
-    return Kernels(
-        window,
-        axes,
-        aten.geometry(axes),
-        [a.dilation for a in axes],
-        ceil,
-        tuple([a.out for a in axes]),
-        *forms,
-    )
+    dilations, outs = [a.dilation for a in axes], tuple([a.out for a in axes])
+    return Kernels(window, axes, aten.geometry(axes), dilations, ceil, outs, *forms)
 
 
 def ceil_mode(axes: Sequence[Axis]) -> bool | None:

@@ -1,79 +1,77 @@
-"""Gives a kernel a large input in parts, which bounds its indices and copies."""
+"""Gives a kernel a large input in parts.
+
+On a CPU that bounds its indices and copies. On an accelerator, some kernels count in 32 bits.
+"""
 
 import itertools
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from torch import Tensor
 
 from poolgpu._engines.tensor.native import base
 from poolgpu._engines.tensor.native.base import Native, Operand
+from poolgpu._engines.tensor.native.indexed import IndexedExtreme
 from poolgpu._engines.tensor.native.kernels import ceil_mode, outputs
 from poolgpu._engines.tensor.tensors import new_results, part
 from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.geometry.window import ceil_div
-from poolgpu._ops.op import Op, packed, unpacked
-from poolgpu._ops.order import OrderStatistic
-
-Find = Callable[[Op, Operand], Native | None]
-"""Gives the kernel for a part of the input."""
+from poolgpu._ops.op import Op, Results, packed, unpacked
 
 
-def in_launches(op: Op, x: Operand, whole: Native, find: Find) -> Native:
-    """`whole` for as many planes at a time as an accelerator's kernel can take."""
-    window, kept = op.window, x.planes[-1:] if op.window.channels_last else ()
-    outer = tuple(map(range, x.planes[: len(x.planes) - len(kept)]))
-    room = base.LAUNCH_CELLS // math.prod(kept) // max(map(math.prod, (window.sizes, window.outs)))
-    if window.channels_last and len(window.axes) > 2:  # One side of the grid is batch times depth.
-        room = min(room, base.GRID // max(window.sizes[0], window.outs[0]))
-    if math.prod(map(len, outer)) <= room:
+def in_parts(
+    op: Op, x: Operand, whole: Native, find: Callable[[Op, Operand], Native | None]
+) -> Native | None:
+    """`whole` for some images at a time, or for strips of a large one. `find` gives their kernels.
+
+    An image is a plane, with all its channels if those are innermost.
+    """
+    window, first, dim = op.window, op.window.axes[0], len(x.planes)
+    images = tuple(map(range, x.planes[: dim - window.channels_last]))
+    channels = tuple(map(range, x.planes[len(images) :]))
+    count = math.prod(map(len, images))
+    strips = [_Strip(op, range(first.out if op.transposed else first.size), range(op.sizes[0]), 0)]
+    if not x.strategy.has_costs:
+        cells = math.prod(map(len, channels)) * max(map(math.prod, (window.sizes, window.outs)))
+        room = base.LAUNCH_CELLS // cells
+        if (
+            window.channels_last and len(window.axes) > 2
+        ):  # A side of the grid is batch times depth.
+            room = min(room, base.GRID // max(first.size, first.out))
+    elif whole.spare_bytes > base.MOST_BYTES:
+        nbytes = ceil_div(whole.spare_bytes, count)
+        room, rows = (n * x.strategy.chunk_bytes // nbytes for n in (1, first.out))
+        if nbytes > base.MOST_BYTES:
+            may_cut = window.placement == "sliding" and type(op) is not IndexedExtreme
+            if op.transposed or not may_cut or rows < 4 * first.span:
+                return None
+            strips = [_strip(op, outs) for outs in chunks.pieces(range(first.out), rows)]
+    else:
+        return whole
+    if count <= room:
         return whole
 
-    def run(*operands: Any) -> Any:
-        results = new_results(op, operands[0])
-        for some in chunks.boxes(outer, chunks.fitting(outer, room)):
-            box = tuple([slice(each.start, each.stop) for each in some])
-            kernel = find(op, x._replace(planes=(*map(len, some), *kept)))
+    def run(*operands: Tensor | None) -> Results:
+        assert operands[0] is not None
+        results, others = new_results(op, operands[0]), operands[0].shape[dim + 1 :]
+        for some, strip in itertools.product(chunks.cut(images, room), strips):
+            planes = *some, *channels
+            kernel = find(strip.op, x._replace(planes=tuple(map(len, planes))))
             assert kernel is not None
-            made = kernel.run(*[each if each is None else each[box] for each in operands])
+            box = *planes, strip.read, *map(range, others)
+            made = kernel.run(*[each if each is None else part(each, *box) for each in operands])
             for result, values in zip(results, unpacked(made), strict=True):
-                result[box] = values
-        return packed(results)
-
-    return Native(run, whole.nanoseconds)
-
-
-def in_parts(op: Op, x: Operand, whole: Native, find: Find) -> Native | None:
-    """`whole` for some images at a time or, of a large image, for some of its rows, on a CPU."""
-    first, channels = op.window.axes[0], x.planes[-1] if op.window.channels_last else 0
-    nbytes = ceil_div(whole.spare_bytes * max(channels, 1), math.prod(x.planes))
-    strips = [_Strip(op, range(first.out if op.transposed else first.size), range(op.sizes[0]), 0)]
-    if nbytes > base.MOST_BYTES:
-        rows = first.out * chunks.MOST_BYTES // nbytes
-        is_indexed = type(op) is OrderStatistic and op.has_wide_winners
-        if is_indexed or op.transposed or op.window.placement != "sliding" or rows < 4 * first.span:
-            return None
-        strips = [_strip(op, outs) for outs in chunks.pieces(range(first.out), rows)]
-
-    def run(operand: Tensor, *others: None) -> Any:
-        results, dim = new_results(op, operand), len(x.planes)
-        groups = chunks.groups(tuple(map(range, x.planes)), nbytes, channels)
-        for planes, (piece, read, written, skipped) in itertools.product(groups, strips):
-            kernel = find(piece, x._replace(planes=tuple(map(len, planes))))
-            assert kernel is not None
-            given = part(operand, *planes, read, *map(range, operand.shape[dim + 1 :]))
-            for result, values in zip(results, unpacked(kernel.run(given, *others)), strict=True):
-                target = part(result, *planes, written, *map(range, op.sizes[1:]))
-                target.copy_(values.narrow(dim, skipped, len(written)))
+                target = part(result, *planes, strip.written, *map(range, op.sizes[1:]))
+                target.copy_(values.narrow(dim, strip.skipped, len(strip.written)))
         return packed(results)
 
     return Native(run, whole.nanoseconds)
 
 
 class _Strip(NamedTuple):
-    """An op on the rows `read` that makes the rows `written`, after so many others."""
+    """An op on the rows `read`. After so many `skipped` rows, it makes the rows `written`."""
 
     op: Op
     read: range

@@ -1,6 +1,7 @@
 """Sums, averages and their transposes by torch's kernels."""
 
 import math
+from functools import partial
 
 from torch import Tensor
 
@@ -13,7 +14,7 @@ from poolgpu._ops.divisor import common_divisor
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.sums import Sum
 from poolgpu._ops.tensors import working_dtype
-from poolgpu._platform.devices import Kernel, trusts
+from poolgpu._platform.devices import trusts
 from poolgpu._platform.pages import on_huge_pages
 from poolgpu._platform.torch_private import adaptive_average_backward
 
@@ -43,10 +44,12 @@ def whole_sum(op: Sum, x: Operand) -> Native | None:
         return None
     is_steady = folds.is_steady(channels) if window.channels_last else cells > window.cells
     is_quick = x.is_dense and is_steady and (x.dtype == dtype or 4 * cells <= base.MOST_BYTES)
-    return Native(add_up, 0) if is_quick or not x.is_cpu or cells <= folds.SERIAL_TERMS else None
+    is_taken = is_quick or cells <= folds.SERIAL_TERMS or not x.strategy.has_costs
+    return Native(add_up, 0) if is_taken else None
 
 
-def _kernel(window: Window, transposed: bool) -> Kernel:
+def _kernel(window: Window, transposed: bool) -> str:
+    """Its name in `devices.py`."""
     if not transposed:
         return "avg_pool"
     if window.placement == "adaptive" or len(window.axes) > 2:
@@ -72,19 +75,12 @@ def window_sum(op: Sum, x: Operand, kernels: Kernels) -> Native | None:
     rounds_once = not op.transposed or (is_one_term and op.divisor in (1, "padded", "real"))
     dtype = x.dtype if has_halves and rounds_once else working_dtype(x.dtype)
 
-    averaged = kernels.averaging(division)
-
-    def average(x: Tensor, mask: None = None) -> Tensor:
-        return averaged(x)
-
-    def average_backward(y: Tensor, mask: None = None) -> Tensor:
-        return kernels.average_backward(y, division, on_huge_pages(kernels.cells.new(y)))
-
-    run = average_backward if op.transposed else average
+    backward = partial(kernels.average_backward, division=division)
+    run = backward if op.transposed else kernels.averaging(division)
     time = costs.of_kernel("sum", window, x.planes, dtype)
     cells = math.prod(kernels.cells.shape) + math.prod(kernels.windows.shape)
     if dtype == x.dtype:
         # Only the plain 2d kernel writes to a result that it is given.
         is_copied = not x.is_dense or (op.transposed and (is_adaptive or len(window.axes) > 2))
-        return Native(run, time, is_copied * cells * dtype.itemsize)
+        return Native(lambda x, mask: run(x), time, is_copied * cells * dtype.itemsize)
     return Native(lambda x, mask: run(x.to(dtype)).to(x.dtype), time + 0.1 * cells, 4 * cells)

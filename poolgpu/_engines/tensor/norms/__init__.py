@@ -9,9 +9,9 @@ from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.norms.arithmetic import (
     ROOM,
     Arithmetic,
-    arithmetic,
-    is_narrow,
+    arithmetic_for,
     least_magnitude,
+    tries_float32,
 )
 from poolgpu._engines.tensor.norms.powers import (
     Exponent,
@@ -22,56 +22,57 @@ from poolgpu._engines.tensor.norms.powers import (
     root,
     sum_of_powers,
 )
+from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.sums import count, divisor_of
-from poolgpu._engines.tensor.tensors import Ranges, both, keep, new_results, part, within
+from poolgpu._engines.tensor.tensors import Ranges, both, cached_table, keep, new_results, part
+from poolgpu._engines.tensor.traversal.chunks import Chunk
 from poolgpu._engines.tensor.traversal.folds import State, extreme_fold
-from poolgpu._engines.tensor.traversal.regions import Region
-from poolgpu._engines.tensor.traversal.runs import covered
-from poolgpu._engines.tensor.traversal.sweep import Chunk, Sweep, sweep_for
+from poolgpu._engines.tensor.traversal.patches import Patch
+from poolgpu._engines.tensor.traversal.runs import covers_all
+from poolgpu._engines.tensor.traversal.sweep import Sweep, sweep_for
 from poolgpu._ops.norms import MAX_POWER, Norm, Power, Weighted
 
 
 def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> list[Tensor]:
     window, (result,) = op.window, new_results(op, x)
-    wide = arithmetic(op, exponent, [(x, op.power)])
+    wide = arithmetic_for(op, exponent, [(x, op.power)])
     sweep = sweep_for(window, x, wide.cell_bytes)
 
     def sums(sweep: Sweep, chunk: Chunk, how: Arithmetic) -> Scaled:
-        def load(region: Region) -> State:
-            u = scratch.converted(region.cells(x, window.padding_value), how.dtype)
-            return _raised(op.power, u, p, how).where(region.kept(mask)).state(region)
+        def load(patch: Patch) -> State:
+            u = scratch.converted(patch.cells(x, window.padding_value), how.dtype)
+            return _raised(op.power, u, p, how).where(patch.kept(mask)).state(patch)
 
-        p = how.p(chunk[0])
-        return from_state(sweep.reduce(*chunk, load, sum_of_powers(p, how.scaled, how.dtype)), p)
+        p = how.p(chunk.planes)
+        return from_state(sweep.reduce(chunk, load, sum_of_powers(p, how.scaled, how.dtype)), p)
 
     def roots(sums: Scaled, chunk: Chunk) -> Tensor:
         p = sums.exponent
         if isinstance(p, Tensor) or p > 2:  # Other roots take float64's logarithms.
             sums = sums._replace(factor=scratch.converted(sums.factor, wide.dtype))
-        y = root(_divided(sums, op, mask, *chunk), wide.by_logs)
+        y = root(_divided(sums, op, mask, chunk), wide.by_logs)
         if (isinstance(p, Tensor) or p <= 0) and (mask is not None or window.may_be_empty()):
-            return keep(y, count(window, mask, *chunk, torch.float32, x.device) > 0)
+            return keep(y, count(window, mask, chunk, torch.float32, x.device) > 0)
         return y
 
-    if not is_narrow(x, wide.exponent):
+    if not tries_float32(x, wide.exponent):
         for chunk in sweep.chunks(x):
             y = roots(sums(sweep, chunk, wide), chunk)
             if op.floor is not None:
                 y = _with_small_powers(op, y, wide, sweep, chunk, x, mask)
-            part(result, *chunk[0], *chunk[1]).copy_(y)
+            chunk.of(result).copy_(y)
         return [result]
     narrow = wide._replace(dtype=torch.float32)
     # The roots may be taken in float64, which matters where windows are as many as cells.
     quick = sweep_for(window, x, 8 if 2 * result.numel() > x.numel() else 4)
     for chunk in quick.chunks(x):
-        total, target = sums(quick, chunk, narrow), part(result, *chunk[0], *chunk[1])
-        target.copy_(roots(total, chunk))
+        total = sums(quick, chunk, narrow)
+        chunk.of(result).copy_(roots(total, chunk))
         if (is_lost := _lost(op, total, quick, chunk, x)) is not None:
             # Only these windows change, so that no result depends on a cell outside its window.
             for each in sweep.cut(*chunk):
-                box = (*chunk[0], *chunk[1]), (*each[0], *each[1])
-                exact, held = roots(sums(sweep, each, wide), each), within(target, *box)
-                held.copy_(torch.where(within(is_lost, *box), exact, held))
+                exact, held = roots(sums(sweep, each, wide), each), each.of(result)
+                held.copy_(torch.where(each.inside(chunk, is_lost), exact, held))
     return [result]
 
 
@@ -82,24 +83,24 @@ def _with_small_powers(
 
     The digits that matter are then those of each power less 1.
     """
-    p, limit = how.p(chunk[0]), 1 / math.log(torch.finfo(how.dtype).max)
+    p, limit = how.p(chunk.planes), 1 / math.log(torch.finfo(how.dtype).max)
     if not isinstance(p, Tensor):
         if abs(p) >= limit:
             return y
         p = y.new_full((), p)
     is_small = p.abs() < limit
-    if is_small.is_cpu and not is_small.any():
+    if strategy_of(x).reads_values and not is_small.any():
         return y
     p = p.masked_fill(p.abs() < 1 / MAX_POWER, 1 / MAX_POWER)
 
-    def load(region: Region) -> State:
-        u = scratch.converted(region.cells(x), how.dtype).clamp(min=op.floor)
-        return Scaled(u.log_().mul_(p).expm1_(), None, p).where(region.kept(mask)).state(region)
+    def load(patch: Patch) -> State:
+        u = scratch.converted(patch.cells(x), how.dtype).clamp(min=op.floor)
+        return Scaled(u.log_().mul_(p).expm1_(), None, p).where(patch.kept(mask)).state(patch)
 
-    (total,) = sweep.reduce(*chunk, load, sum_of_powers(p, False, how.dtype))
-    means = _divided(Scaled(total, None, p), op, mask, *chunk).factor.log1p().div_(p).exp_()
+    (total,) = sweep.reduce(chunk, load, sum_of_powers(p, False, how.dtype))
+    means = _divided(Scaled(total, None, p), op, mask, chunk).factor.log1p().div_(p).exp_()
     if mask is not None:
-        means = keep(means, count(op.window, mask, *chunk, torch.float32, x.device) > 0)
+        means = keep(means, count(op.window, mask, chunk, torch.float32, x.device) > 0)
     return torch.where(is_small, means, y)
 
 
@@ -112,7 +113,7 @@ def _lost(op: Norm, total: Scaled, sweep: Sweep, chunk: Chunk, x: Tensor) -> Ten
         return None
     if high <= 1 / least and sweep.is_whole and op.window.padding_mode is None:
         # Windows of zeros are common, and are exact unless a power underflows or terms cancel.
-        cells = part(x, *chunk[0], *sweep.entries)
+        cells = part(x, *chunk.planes, *sweep.entries)
         is_unsigned = op.absolute or op.floor is not None or p % 2 == 0 or cells.amin() >= 0
         if is_unsigned and not op.floor and (least_magnitude(cells) or 1) >= (2 * least) ** (1 / p):
             return None
@@ -128,57 +129,60 @@ def weighted(
     a: Tensor | None,
 ) -> list[Tensor]:
     window, (result,) = op.window, new_results(op, x)
-    how = arithmetic(op, exponent, [(x, op.of_input), (y, op.of_output), (a, Power(0, 1))])
+    how = arithmetic_for(op, exponent, [(x, op.of_input), (y, op.of_output), (a, Power(0, 1))])
     sweep = sweep_for(window, x, 2 * how.cell_bytes, op.transposed)
 
     def wide(values: Tensor) -> Tensor:
         return scratch.converted(values, how.dtype)
 
-    def of_cells(region: Region) -> tuple[Scaled, Tensor | None]:
-        value, counts = _apply(op.of_input, wide(region.cells(x)), region.planes, how)
+    def of_cells(patch: Patch) -> tuple[Scaled, Tensor | None]:
+        value, counts = _apply(op.of_input, wide(patch.cells(x)), patch.planes, how)
         if window.padding_mode == "constant" and not op.transposed:
-            counts = both(counts, region.cells(x.new_ones((), dtype=torch.bool).expand(x.shape)))
-        return value, both(counts, region.kept(mask))
+            counts = both(counts, patch.cells(x.new_ones((), dtype=torch.bool).expand(x.shape)))
+        return value, both(counts, patch.kept(mask))
 
-    def of_windows(region: Region) -> tuple[Scaled, Tensor | None]:
-        value, counts = _apply(op.of_output, wide(region.of(y)), region.planes, how)
-        return _divided(value, op, mask, region.planes, region.real), counts
+    def of_windows(patch: Patch) -> tuple[Scaled, Tensor | None]:
+        value, counts = _apply(op.of_output, wide(patch.of(y)), patch.planes, how)
+        return _divided(value, op, mask, Chunk(patch.planes, patch.real)), counts
 
     inner, outer = (of_windows, of_cells) if op.transposed else (of_cells, of_windows)
     summed = op.of_output if op.transposed else op.of_input
 
-    def load(region: Region) -> State:
-        value, counts = inner(region)
+    def load(patch: Patch) -> State:
+        value, counts = inner(patch)
         if a is not None:
-            value = value.times(wide(region.of(a) if op.transposed else region.cells(a)))
-        return value.where(counts).state(region)
+            value = value.times(wide(patch.of(a) if op.transposed else patch.cells(a)))
+        return value.where(counts).state(patch)
 
-    def ones(region: Region) -> State:
-        sizes = [1] * len(region.planes) + [len(each) for each in region.real]
-        return (region.padded(x.new_ones(sizes, dtype=torch.uint8), 0, torch.uint8),)
-
-    for planes, outs in sweep.chunks(x):
+    for chunk in sweep.chunks(x):
+        planes, outs = chunk
         power = summed.slope * how.p(planes) + summed.shift
         fold = sum_of_powers(power, how.scaled, how.dtype)
-        sums = from_state(sweep.reduce(planes, outs, load, fold), power)
-        value, counts = outer(Region(window, planes, outs, outs))
-        if op.transposed and window.footprint is None:
-            counts = both(counts, covered(sweep.window, outs, x.device))
-        elif op.transposed:
-            counts = both(counts, sweep.reduce(planes, outs, ones, extreme_fold(0))[0] > 0)
+        sums = from_state(sweep.reduce(chunk, load, fold), power)
+        value, counts = outer(Patch(window, planes, outs, outs))
+        if op.transposed and not covers_all(sweep.window):
+            counts = both(counts, _covered(sweep, outs, x.device))
         values = product(value, sums) if op.transposed else product(sums, value)
-        part(result, *planes, *outs).copy_(keep(values, counts))
+        chunk.of(result).copy_(keep(values, counts))
     return [result]
 
 
-def _divided(
-    value: Scaled, op: Norm | Weighted, mask: Tensor | None, planes: Ranges, outs: Ranges
-) -> Scaled:
+@cached_table
+def _covered(sweep: Sweep, cells: Ranges, device: torch.device) -> Tensor:
+    """Which of these `cells` of a transposed `sweep` lie in a window, or are repeated in one."""
+
+    def load(patch: Patch) -> State:
+        ones = torch.ones(1, *map(len, patch.real), dtype=torch.uint8, device=device)
+        return (patch.padded(ones, 0, torch.uint8),)
+
+    return sweep.reduce(Chunk((range(1),), cells), load, extreme_fold(0))[0][0] > 0
+
+
+def _divided(value: Scaled, op: Norm | Weighted, mask: Tensor | None, chunk: Chunk) -> Scaled:
     factor = value.factor
     if op.divisor == 1 or not factor.numel():
         return value
-    by = divisor_of(op.divisor, op.window, mask, planes, outs, factor.dtype, factor.device)
-    return value._replace(factor=factor / by)
+    return value._replace(factor=factor / divisor_of(op.divisor, op.window, mask, chunk, factor))
 
 
 def _raised(power: Power, u: Tensor, exponent: Exponent, how: Arithmetic) -> Scaled:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor.norms.powers import Exponent
+from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.tensors import Ranges, part
 from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.norms import Norm, Power, Weighted, checked_exponent, per_cell
@@ -43,17 +44,20 @@ class Arithmetic(NamedTuple):
         return part(p, *planes, *[range(1)] * self.rank) if isinstance(p, Tensor) else p
 
 
-def arithmetic(op: Norm | Weighted, exponent: Tensor | None, factors: list[Factor]) -> Arithmetic:
+def arithmetic_for(
+    op: Norm | Weighted, exponent: Tensor | None, factors: list[Factor]
+) -> Arithmetic:
     """For a sum of products of these `factors`, of which the first is the input."""
     (x, of_input), window = factors[0], op.window
     assert x is not None
+    may_read = strategy_of(x).reads_values
     dtype = torch.float64 if has_float64(x.device) else working_dtype(x.dtype)
     exponent = checked_exponent(op, exponent, x.dtype)
     p: Exponent = op.p
     ends = [op.p]
     if exponent is not None:
         p = per_cell(exponent, window, x.new_empty((), dtype=dtype))
-        ends = [float(end) for end in torch.aminmax(p)] if x.is_cpu else [math.inf]
+        ends = [float(end) for end in torch.aminmax(p)] if may_read else [math.inf]
         if ends[0] == ends[-1] and math.isfinite(ends[0]) and ends[0]:
             p = ends[0]
 
@@ -68,12 +72,12 @@ def arithmetic(op: Norm | Weighted, exponent: Tensor | None, factors: list[Facto
 
     scaled = dtype != torch.float64 or not (
         fits(dtype, lambda operand: _reach_of(operand.dtype), factors)
-        or (x.is_cpu and fits(dtype, _measured_reach, factors))
+        or (may_read and fits(dtype, _measured_reach, factors))
     )
     # In the gradient of an L1 or L2 norm, the input is only a last factor, and needs no room.
     if (
         op.transposed
-        and is_narrow(x, p)
+        and tries_float32(x, p)
         and 0 <= (of_x := of_input.slope * ends[0] + of_input.shift) <= 3
         and not any(power.logs for _, power in factors)
         and 2 * math.prod(window.outs) <= math.prod(window.sizes)
@@ -85,9 +89,9 @@ def arithmetic(op: Norm | Weighted, exponent: Tensor | None, factors: list[Facto
     return Arithmetic(dtype, scaled, by_logs and dtype == torch.float64, p, len(window.axes))
 
 
-def is_narrow(x: Tensor, p: Exponent) -> bool:
+def tries_float32(x: Tensor, p: Exponent) -> bool:
     """Whether float32 is worth a try: its products are precise enough, but not its logarithms."""
-    is_large = x.is_cpu and x.numel() >= MANY_CELLS and x.dtype != torch.float64
+    is_large = strategy_of(x).reads_values and x.numel() >= MANY_CELLS and x.dtype != torch.float64
     return is_large and not isinstance(p, Tensor) and p in (1, 2, 3, 4)
 
 
@@ -112,6 +116,6 @@ def _reach_of(dtype: torch.dtype) -> float:
 
 def _measured_reach(x: Tensor) -> float:
     """Infinities and NaN stay what they are in any arithmetic, and do not count."""
-    boxes = chunks.groups(tuple(map(range, x.shape)), x.element_size())
+    boxes = chunks.groups(strategy_of(x), tuple(map(range, x.shape)), x.element_size())
     ends = [end(part(x, *box)) for box in boxes for end in (least_magnitude, magnitude)]
     return _reach(ends)

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
+from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.sums import fold_of
 from poolgpu._engines.tensor.tensors import FEW_CELLS, keep
 from poolgpu._engines.tensor.traversal.folds import Fold, State, written
-from poolgpu._engines.tensor.traversal.regions import Region
+from poolgpu._engines.tensor.traversal.patches import Patch
 from poolgpu._ops.sums import SUM
 
 Exponent = float | Tensor
@@ -22,19 +23,21 @@ _MOST_PRODUCTS = 32
 def power(u: Tensor, exponent: Exponent, by_logs: bool = False) -> Tensor:
     """`u ** exponent`, with the same bits at any number of threads. It may be `u` itself.
 
-    `by_logs` allows a quicker way, which loses a few digits and takes no negative `u` to a tensor.
+    `by_logs` allows a quicker way, which loses a few digits. With it, an exponent that is a tensor
+    needs a `u` that is not negative.
     """
+    is_slow = strategy_of(u).has_scalar_ops
     if not isinstance(exponent, Tensor):
         if exponent == 1:
             return u
         if exponent in (0, 2, 3, -1, -2, 0.5):  # torch multiplies, divides or takes the root.
             return torch.pow(u, exponent, out=scratch.out(u))
-        if u.is_cpu and exponent % 1 == 0 and abs(exponent) <= _MOST_PRODUCTS:
+        if is_slow and exponent % 1 == 0 and abs(exponent) <= _MOST_PRODUCTS:
             square = power(power(u, abs(exponent) // 2), 2)
             product = square.mul_(u) if exponent % 2 else square
             return product if exponent > 0 else product.reciprocal_()
         by_logs = by_logs and exponent % 1 != 0
-    if not u.is_cpu:
+    if not is_slow:
         return u**exponent
     if by_logs and u.numel() > FEW_CELLS:
         huge = torch.finfo(u.dtype).max  # With finite logarithms, 0 and infinity to the 0 give 1.
@@ -62,17 +65,17 @@ class Scaled(NamedTuple):
     def where(self, kept: Tensor | None) -> "Scaled":
         return self._replace(factor=keep(self.factor, kept))
 
-    def state(self, region: Region) -> State:
-        """These terms of a `region`'s real entries, as `sum_of_powers` takes them.
+    def state(self, patch: Patch) -> State:
+        """These terms of a `patch`'s real entries, as `sum_of_powers` takes them.
 
         A rank is a base, negated if smaller bases give larger powers. A term that scaling would
         not change (0, an infinity, NaN) has the rank -inf.
         """
         factor, base, exponent = self
         if base is None:
-            return (region.padded(factor, 0, factor.dtype),)
+            return (patch.padded(factor, 0, factor.dtype),)
         rank = torch.where(_ordinary(factor), base * (1 - 2 * (exponent < 0)), -math.inf)
-        return region.padded(factor, 0, rank.dtype), region.padded(rank, -math.inf, rank.dtype)
+        return patch.padded(factor, 0, rank.dtype), patch.padded(rank, -math.inf, rank.dtype)
 
 
 def from_state(state: State, exponent: Exponent) -> Scaled:

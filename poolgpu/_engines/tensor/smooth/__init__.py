@@ -1,12 +1,12 @@
 """Variance, logsumexp and soft pooling, and their first derivatives.
 
-Each has a careful `Method` that is right for any input. A CPU first tries quicker ones on floats
-narrower than float64, and leaves to the next only the windows for which one cannot vouch. So no
-result depends on a cell outside its window.
+Each has a careful `Method` that is right for any input. Where the host may read values, floats
+narrower than float64 first try quicker ones. Each leaves to the next only the windows that it may
+have got wrong, so no result depends on a cell outside its window.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -14,12 +14,14 @@ from torch import Tensor
 from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.smooth import softmax, variance
 from poolgpu._engines.tensor.smooth.method import Method, Windows
-from poolgpu._engines.tensor.sums import cells_in
-from poolgpu._engines.tensor.tensors import Ranges, both, keep, new_results, part, within
+from poolgpu._engines.tensor.strategy import strategy_of
+from poolgpu._engines.tensor.sums import count
+from poolgpu._engines.tensor.tensors import both, keep, new_results, store
 from poolgpu._engines.tensor.traversal import chunks
+from poolgpu._engines.tensor.traversal.chunks import Chunk
 from poolgpu._engines.tensor.traversal.folds import State
-from poolgpu._engines.tensor.traversal.regions import Region
-from poolgpu._engines.tensor.traversal.sweep import Chunk, Sweep, sweep_for
+from poolgpu._engines.tensor.traversal.patches import Patch
+from poolgpu._engines.tensor.traversal.sweep import Sweep, sweep_for
 from poolgpu._ops.smooth import Gradient, Smooth, Tangent, Variance
 from poolgpu._ops.tensors import working_dtype
 
@@ -30,7 +32,7 @@ def _methods(op: Smooth, x: Tensor, is_for_slopes: bool = False) -> Sequence[Met
         methods = variance.methods(op, dtype)
     else:
         methods = softmax.methods(op, dtype, is_for_slopes)
-    return methods if x.is_cpu and x.dtype != torch.float64 else methods[-1:]
+    return methods if strategy_of(x).reads_values and x.dtype != torch.float64 else methods[-1:]
 
 
 def _sweep(op: Smooth | Tangent, x: Tensor, transposed: bool = False) -> Sweep:
@@ -38,9 +40,9 @@ def _sweep(op: Smooth | Tangent, x: Tensor, transposed: bool = False) -> Sweep:
     return sweep_for(op.window, x, values * working_dtype(x.dtype).itemsize, transposed)
 
 
-def _loaded(state: State, identity: Sequence[float], region: Region, kept: Tensor | None) -> State:
+def _loaded(state: State, identity: Sequence[float], patch: Patch, kept: Tensor | None) -> State:
     pairs = zip(state, identity, strict=True)
-    return tuple([region.padded(keep(x, kept, none), none, x.dtype) for x, none in pairs])
+    return tuple([patch.padded(keep(x, kept, none), none, x.dtype) for x, none in pairs])
 
 
 def _windows(
@@ -54,18 +56,18 @@ def _windows(
     """With tangents `a` of the cells, the values are the tangents of the windows."""
     fold = method.fold if a is None else method.forward.fold
 
-    def load(region: Region) -> State:
-        cells = scratch.converted(region.cells(x, op.window.padding_value), method.dtype)
+    def load(patch: Patch) -> State:
+        cells = scratch.converted(patch.cells(x, op.window.padding_value), method.dtype)
         if a is None:
             state = method.of_cells(cells)
         else:
-            state = method.forward.of_cells(cells, scratch.converted(region.cells(a), method.dtype))
-        return _loaded(state, fold.identity, region, region.kept(mask))
+            state = method.forward.of_cells(cells, scratch.converted(patch.cells(a), method.dtype))
+        return _loaded(state, fold.identity, patch, patch.kept(mask))
 
-    state = _sweep(op, x).reduce(*chunk, load, fold)
+    state = _sweep(op, x).reduce(chunk, load, fold)
     windows = method.finish(
         state[: len(method.fold.identity)],
-        lambda: cells_in(op.window, mask, *chunk, method.dtype, x.device),
+        lambda: count(op.window, mask, chunk, method.dtype, x.device),
     )
     if a is None:
         return windows
@@ -90,7 +92,7 @@ def _pooled(
 ) -> list[Tensor]:
     (result,) = new_results(op, x)
     for chunk in _sweep(op, x).chunks(x):
-        target, left = part(result, *chunk[0], *chunk[1]), None
+        target, left = chunk.of(result), None
         for method in methods:
             values, is_lost, _ = _windows(op, method, chunk, x, mask, a)
             target.copy_(values if left is None else torch.where(left, values, target))
@@ -100,76 +102,66 @@ def _pooled(
 
 
 def gradient(op: Gradient, grad: Tensor, x: Tensor, mask: Tensor | None) -> list[Tensor]:
-    window, (result,) = op.window, new_results(op, grad)
-    planes = tuple(map(range, x.shape[: -len(window.axes)]))
+    """The sum of what each method's windows pass on to their cells."""
+    window, (result,), dtype = op.window, new_results(op, grad), working_dtype(x.dtype)
+    planes, outs = tuple(map(range, x.shape[: -len(window.axes)])), tuple(map(range, window.outs))
     # Any cell may need any window, so the windows of whole planes are kept.
     channels = len(planes[-1]) if window.channels_last else 0
-    nbytes = 4 * working_dtype(x.dtype).itemsize * math.prod(window.outs) * max(channels, 1)
-    for some in chunks.groups(planes, nbytes, channels, x.is_cpu):
-        _Planes(op.of, some, grad, x, mask).write(part(result, *some, *map(range, window.sizes)))
-    return [result]
-
-
-class _Planes:
-    """The gradient of some planes, which is the sum of what each method's windows give."""
-
-    def __init__(
-        self, op: Smooth, planes: Ranges, grad: Tensor, x: Tensor, mask: Tensor | None
-    ) -> None:
-        self.op, self.planes, self.x, self.mask = op, planes, x, mask
-        self.outs, self.cells = (
-            tuple(map(range, each)) for each in (op.window.outs, op.window.sizes)
-        )
-        self.grad = part(grad, *planes, *self.outs)
-        self.left = self.grad != 0
-        """The windows that have yet to pass their gradient on."""
-
-    def write(self, target: Tensor) -> None:
-        total, dtype = None, working_dtype(target.dtype)
-        for method in _methods(self.op, self.x, is_for_slopes=True):
-            seeds, has_more = self._seeds(method)
-            is_first = total is None
-            if total is None:
-                is_final = dtype == target.dtype or not has_more
-                total = target if is_final else scratch.like(target, (), dtype)
-            if seeds:
-                self._spread(method, seeds, total, is_first)
+    nbytes = 4 * dtype.itemsize * math.prod(window.outs) * max(channels, 1)
+    for some in chunks.groups(strategy_of(x), planes, nbytes, channels):
+        windows, cells = Chunk(some, outs), Chunk(some, tuple(map(range, window.sizes)))
+        total = target = cells.of(result)
+        pending = windows.of(grad) != 0
+        for at, method in enumerate(_methods(op.of, x, is_for_slopes=True)):
+            seeds, has_more = _seeds(op.of, method, windows, pending, grad, x, mask)
+            if at == 0 and has_more and dtype != target.dtype:
+                total = scratch.like(target, (), dtype)
+            for chunk, slopes in _slopes(op.of, method, windows, seeds, x, mask) if seeds else ():
+                (Tensor.add_ if at else Tensor.copy_)(chunk.inside(cells, total), slopes)
             del seeds
             if not has_more:
                 break
-        if total is not None and total is not target:
-            target.copy_(total)
+        store(target, total)
+    return [result]
 
-    def _seeds(self, method: Method) -> tuple[State, bool]:
-        """What each window passes on, and whether any is left for the next method."""
-        window, box, has_more = self.op.window, (*self.planes, *self.outs), False
-        identity = method.transpose.identity
-        seeds = [scratch.as_result(self.grad, window, window.outs, method.dtype) for _ in identity]
-        for chunk in _sweep(self.op, self.x).cut(self.planes, self.outs):
-            grad, left, *targets = (
-                within(each, box, (*chunk[0], *chunk[1])) for each in (self.grad, self.left, *seeds)
-            )
-            _, is_lost, seeds_for = _windows(self.op, method, chunk, self.x, self.mask)
-            state, has_slope = seeds_for(scratch.converted(grad, method.dtype))
-            passes = both(both(left, has_slope), None if is_lost is None else ~is_lost)
-            for target, x, none in zip(targets, state, identity, strict=True):
-                target.copy_(keep(x, passes, none))
-            if is_lost is None:
-                left.zero_()
-            else:
-                has_more |= bool(left.logical_and_(is_lost).any())
-        return tuple(seeds), has_more
 
-    def _spread(self, method: Method, seeds: State, total: Tensor, is_first: bool) -> None:
-        sweep, fold = _sweep(self.op, self.x, transposed=True), method.transpose
+def _seeds(
+    op: Smooth,
+    method: Method,
+    windows: Chunk,
+    pending: Tensor,
+    grad: Tensor,
+    x: Tensor,
+    mask: Tensor | None,
+) -> tuple[State, bool]:
+    """What each `pending` window passes on, and whether any stays pending for the next method."""
+    identity, has_more = method.transpose.identity, False
+    seeds = [scratch.as_result(pending, op.window, op.window.outs, method.dtype) for _ in identity]
+    for chunk in _sweep(op, x).cut(*windows):
+        left, *targets = (chunk.inside(windows, each) for each in (pending, *seeds))
+        _, is_lost, seeds_for = _windows(op, method, chunk, x, mask)
+        state, has_slope = seeds_for(scratch.converted(chunk.of(grad), method.dtype))
+        passes = both(both(left, has_slope), None if is_lost is None else ~is_lost)
+        for target, each, none in zip(targets, state, identity, strict=True):
+            target.copy_(keep(each, passes, none))
+        if is_lost is None:
+            left.zero_()
+        else:
+            has_more |= bool(left.logical_and_(is_lost).any())
+    return tuple(seeds), has_more
 
-        def load(region: Region) -> State:
-            box = (*self.planes, *self.outs), (*region.planes, *region.real)
-            return _loaded(tuple([within(x, *box) for x in seeds]), fold.identity, region, None)
 
-        for planes, cells in sweep.cut(self.planes, self.cells):
-            region = Region(self.op.window, planes, cells, cells)
-            state = sweep.reduce(planes, cells, load, fold)
-            slopes = method.gradient(state, scratch.converted(region.of(self.x), method.dtype))
-            target = within(total, (*self.planes, *self.cells), (*planes, *cells))
-            (target.copy_ if is_first else target.add_)(keep(slopes, region.kept(self.mask)))
+def _slopes(
+    op: Smooth, method: Method, windows: Chunk, seeds: State, x: Tensor, mask: Tensor | None
+) -> Iterator[tuple[Chunk, Tensor]]:
+    """The gradient that the `seeds` of some whole planes give, a chunk of cells at a time."""
+    sweep, fold = _sweep(op, x, transposed=True), method.transpose
+
+    def load(patch: Patch) -> State:
+        state = tuple([Chunk(patch.planes, patch.real).inside(windows, each) for each in seeds])
+        return _loaded(state, fold.identity, patch, None)
+
+    for chunk in sweep.cut(windows.planes, sweep.results):
+        state = sweep.reduce(chunk, load, fold)
+        slopes = method.gradient(state, scratch.converted(chunk.of(x), method.dtype))
+        yield chunk, keep(slopes, Patch(op.window, *chunk, chunk.outs).kept(mask))

@@ -18,7 +18,7 @@ SUMS = {count: each_alone(plain_fold(torch.add, torch.sum, 0), count) for count 
 class Windows(NamedTuple):
     values: Tensor
     is_lost: Tensor | None
-    """Where the method cannot vouch for them. None if it can everywhere."""
+    """Where they may have lost digits, or overflowed. None if that is nowhere."""
     seeds: Callable[[Tensor], tuple[State, Tensor | None]]
     """From the gradient of the values: the states that the transpose combines, and which windows
     have a slope at all, unless all do."""

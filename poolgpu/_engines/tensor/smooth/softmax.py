@@ -15,10 +15,8 @@ from poolgpu._ops.smooth import SOFT, Smooth
 
 
 def methods(op: Smooth, dtype: torch.dtype, is_for_slopes: bool) -> list[Method]:
-    quick, careful = (
-        _unshifted_method(op.reducer is SOFT),
-        _shifted_method(op.reducer is SOFT, dtype),
-    )
+    is_soft = op.reducer is SOFT
+    quick, careful = _unshifted_method(is_soft), _shifted_method(is_soft, dtype)
     # float32 has no room for a derivative over such a sum.
     return [quick._replace(dtype=torch.float32), quick, careful][is_for_slopes:]
 

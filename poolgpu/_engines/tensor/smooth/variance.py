@@ -17,28 +17,19 @@ _EXTREMES = each_alone(extreme_fold(-math.inf), 2)
 
 
 def methods(op: Variance, dtype: torch.dtype) -> list[Method]:
-    largest = torch.finfo(dtype).max
+    """By sums of powers, by extremes, and by Chan's merge. The sections below tell how."""
+    merge = Fold(_merged, None, (0, 0, 0, 0))
+    slopes = Fold(_merged_slopes, None, (torch.finfo(dtype).max, 0, 0, 0))
+    of_powers = partial(_of_powers, op)
     return [
-        Method(
-            torch.float64, _powers, SUMS[2], partial(_of_powers, op), SUMS[2], _linear, _PRODUCTS
-        ),
+        Method(torch.float64, _powers, SUMS[2], of_powers, SUMS[2], _linear, _PRODUCTS),
         Method(dtype, _ends, _EXTREMES, partial(_of_extremes, op), SUMS[0], _linear, _FLAT),
-        Method(
-            dtype,
-            _moments,
-            Fold(_merged, None, (0, 0, 0, 0)),
-            partial(_of_moments, op),
-            Fold(_merged_slopes, None, (largest, 0, 0, 0)),
-            _anchored,
-            _COMOMENTS,
-        ),
+        Method(dtype, _moments, merge, partial(_of_moments, op), slopes, _anchored, _COMOMENTS),
     ]
 
 
 def _freedom(op: Variance, count: Tensor) -> Tensor:
     """`count - correction`, or NaN for too few cells."""
-    if count.is_cpu and count.amin() > max(op.correction, 0):
-        return count - op.correction
     return torch.where(count > max(op.correction, 0), count - op.correction, math.nan)
 
 

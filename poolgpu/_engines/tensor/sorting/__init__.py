@@ -23,6 +23,7 @@ from poolgpu._engines.tensor.sorting.bins import Bins
 from poolgpu._engines.tensor.sorting.picks import Pick, ranks_for, results_of
 from poolgpu._engines.tensor.sorting.tiles import Tiles
 from poolgpu._engines.tensor.sorting.wavelet import Wavelet
+from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.tensors import Ranges, new_results, part
 from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.geometry.tiles import check_footprint
@@ -42,11 +43,10 @@ def statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> list[Tensor
         return results
     plan = plans.plan_for(op.window, op.reducer is MODE)
     nbytes = math.prod(line.tiles for line in plan.lines) * plan.nbytes
-    room = plans.ROOM if x.is_cpu else max(plans.ROOM, 2 * x.nbytes)
     planes = tuple(map(range, x.shape[:-rank]))
-    for some in chunks.boxes(planes, chunks.fitting(planes, room // nbytes)):
+    for some in chunks.cut(planes, _room(x) // nbytes):
         targets = [part(each, *some, *map(range, op.window.outs)) for each in results]
-        _pool_planes(op, plan, some, room, x, mask, targets)
+        _pool_planes(op, some, x, mask, targets)
     return results
 
 
@@ -65,22 +65,21 @@ def nanoseconds(op: OrderStatistic, planes: int, dtype: torch.dtype) -> float:
     return planes * math.prod(window.outs) * (8 + 0.035 * ops * dtype.itemsize)
 
 
+def _room(x: Tensor) -> int:
+    """The bytes of the tiles that are sorted at a time."""
+    return max(strategy_of(x).table_bytes, strategy_of(x).sort_share * x.nbytes)
+
+
 def _pool_planes(
-    op: OrderStatistic,
-    plan: plans.Plan,
-    planes: Ranges,
-    room: int,
-    x: Tensor,
-    mask: Tensor | None,
-    targets: list[Tensor],
+    op: OrderStatistic, planes: Ranges, x: Tensor, mask: Tensor | None, targets: list[Tensor]
 ) -> None:
     """Tiles may reach past the last window, so results go to a larger tensor first."""
+    plan, room = plans.plan_for(op.window, op.reducer is MODE), _room(x)
     lines, count = plan.lines, math.prod(map(len, planes))
     sizes = [line.tiles * line.windows for line in lines]
     padded = [bits(each).new_empty(count, *sizes) for each in targets]
     grid = [range(n) for line in lines for n in (line.rows, line.classes)]
-    most = chunks.fitting(grid, room // (count * plan.nbytes))
-    for box in chunks.boxes(grid, most):
+    for box in chunks.cut(grid, room // (count * plan.nbytes)):
         tiles = Tiles(op, lines, planes, box, x, mask)
         for each, found in zip(padded, _pool_tiles(op, tiles, room), strict=True):
             tiles.store(each, bits(found))
@@ -106,17 +105,13 @@ def _pool_tiles(op: OrderStatistic, tiles: Tiles, room: int) -> list[Tensor]:
         has_nan = None if tiles.nans is None else tiles.among(tiles.nans) > 0
         ranks, weight = ranks_for(op, count, tiles.taps, has_nan, tiles.cells.dtype)
         if tiles.windows == 1:
-            index = (
-                tiles.firsts().expand(len(ranks), -1, -1).gather(-1, ranks)
-                if finds_first
-                else ranks
-            )
+            index = tiles.first_equal(ranks) if finds_first else ranks
         else:
             finder = _finder(tiles, room)
             index = finder.select(ranks)
             if finds_first:  # The first of the window's cells that are equal to the one found.
-                first = tiles.firsts().expand(len(ranks), -1, -1).gather(-1, index)
-                if not (index.is_cpu and torch.equal(first, index)):
+                first = tiles.first_equal(index)
+                if not (strategy_of(index).reads_values and torch.equal(first, index)):
                     index = finder.select(finder.below(first))
     picks = [Pick(*tiles.at(each, op.keeps_winners)) for each in index]
-    return results_of(op, picks, weight, count > 0, tiles.is_exact)
+    return results_of(op, picks, weight, count > 0)

@@ -9,6 +9,7 @@ from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.sorting import halving
 from poolgpu._engines.tensor.sorting.plans import STEPS, summing_time
 from poolgpu._engines.tensor.sorting.tiles import SUM, Tiles, narrowest
+from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._engines.tensor.traversal.folds import extreme_fold
 
@@ -53,14 +54,16 @@ class _Labels(NamedTuple):
     of_indices: Tensor
     is_first: Tensor
     most: int
-    """The most labels that a tile has or, off the host, can have."""
+    """The most labels that a tile has or, if the host may not look, can have."""
 
     @classmethod
     def of(cls, tiles: Tiles, repeats: Tensor) -> "_Labels":
         is_first = (repeats == 1).roll(-1, -1)
         labels = is_first.cumsum(-1) * (is_first | (repeats > 0))
         most = min(tiles.size // 2, 256 ** tiles.keys.element_size())
-        return cls(labels, is_first, int(labels.amax()) if labels.is_cpu else most)
+        return cls(
+            labels, is_first, int(labels.amax()) if strategy_of(labels).reads_values else most
+        )
 
 
 def _is_counting_quicker(tiles: Tiles, count: int) -> bool:

@@ -12,14 +12,17 @@ from torch import Tensor
 
 from poolgpu._engines.tensor import scratch, winners
 from poolgpu._engines.tensor.sorting.picks import Pick, ranks_for, results_of
-from poolgpu._engines.tensor.sums import cells_in
-from poolgpu._engines.tensor.tensors import keep, look_up, part
-from poolgpu._engines.tensor.traversal.folds import Taps
-from poolgpu._engines.tensor.traversal.sweep import Chunk, Sweep, sweep_for
-from poolgpu._engines.tensor.winners.keys import keys_of, narrowed, values_of
+from poolgpu._engines.tensor.strategy import HOST, strategy_of
+from poolgpu._engines.tensor.sums import count
+from poolgpu._engines.tensor.tensors import keep
+from poolgpu._engines.tensor.traversal.chunks import Chunk
+from poolgpu._engines.tensor.traversal.folds import Taps, tap_of
+from poolgpu._engines.tensor.traversal.sweep import Sweep, sweep_for
+from poolgpu._engines.tensor.winners.keys import keys_of, values_of
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.networks import selection_network
 from poolgpu._ops.order import MODE, OrderStatistic, winner_dtype
+from poolgpu._ops.tensors import bounds
 
 _MOST_BYTES = 200
 """Of a window's keys. Beyond this, tiles are quicker."""
@@ -43,21 +46,20 @@ def is_small(window: Window, planes: int, dtype: torch.dtype) -> bool:
 
 
 def serves(op: OrderStatistic, x: Tensor) -> bool:
-    if not (x.is_cpu and is_small(op.window, math.prod(x.shape[: -len(op.window.axes)]), x.dtype)):
-        return False
-    sweep = _sweep(op, x)
-    return sweep.is_sliding and sweep.tiling.terms == tuple(map(len, sweep.terms))
+    planes = math.prod(x.shape[: -len(op.window.axes)])
+    is_quick = strategy_of(x).has_cheap_ops and is_small(op.window, planes, x.dtype)
+    return is_quick and _sweep(op, x).holds_all_taps
 
 
 def pool(op: OrderStatistic, x: Tensor, mask: Tensor | None, results: list[Tensor]) -> None:
     sweep = _sweep(op, x)
     for chunk in sweep.chunks(x):
         for result, found in zip(results, _pool(op, sweep, chunk, x, mask), strict=True):
-            part(result, *chunk[0], *chunk[1]).copy_(found)
+            chunk.of(result).copy_(found)
 
 
 class _Program(NamedTuple):
-    """Its registers are the taps, and then so many `rows` that it writes to."""
+    """A network as `(op, source, source, target)` steps. Registers are the taps, then `rows`."""
 
     steps: list[tuple[Callable[..., Tensor], int, int, int]]
     rows: int
@@ -73,28 +75,26 @@ def _program(taps: int, ranks: range) -> _Program:
     held, free, steps = list(range(taps)), list(range(2 * taps, taps - 1, -1)), []
     for low, high, wants_least, wants_most in reversed(halves):
         given = held[low], held[high]
-        for wire, combine in [(low, torch.minimum)] * wants_least + [
-            (high, torch.maximum)
-        ] * wants_most:
+        wanted = [(low, torch.minimum)] * wants_least + [(high, torch.maximum)] * wants_most
+        for wire, combine in wanted:
             if wire == high or not wants_most:  # The last op on these two may overwrite either.
                 free += [each for each in given if each >= taps]
             held[wire] = free.pop()
             steps.append((combine, *given, held[wire]))
     rows = [held[rank] - taps if rank in ranks else 0 for rank in range(taps)]
-    return _Program(
-        steps, max(step[-1] for step in steps) - taps + 1, torch.tensor(rows, device="cpu")
-    )
+    written = max(step[-1] for step in steps) - taps + 1
+    return _Program(steps, written, torch.tensor(rows, device=HOST))
 
 
 def _by_tap(padded: Tensor, window: Window, chunk: Chunk) -> dict[int, Tensor]:
     """A view of each tap that counts, by its number."""
     lines = [
         Taps(len(some), axis.kernel, axis.stride, axis.dilation)
-        for axis, some in zip(window.axes, chunk[1], strict=True)
+        for axis, some in zip(window.axes, chunk.outs, strict=True)
     ]
     taps = enumerate(itertools.product(*map(range, window.kernel)))
     return {
-        number: padded[(..., *map(Taps.slice, lines, tap))]  # type: ignore[index]
+        number: tap_of(padded, lines, tap)
         for number, tap in taps
         if window.footprint is None or window.footprint[number] == "1"
     }
@@ -103,25 +103,25 @@ def _by_tap(padded: Tensor, window: Window, chunk: Chunk) -> dict[int, Tensor]:
 def _pool(
     op: OrderStatistic, sweep: Sweep, chunk: Chunk, x: Tensor, mask: Tensor | None
 ) -> list[Tensor]:
-    window, region = sweep.window, sweep.region(*chunk, sweep.terms)
-    keys, is_nan, is_exact = keys_of(region.cells(x, window.padding_value), op.reducer)
+    window, patch = sweep.window, sweep.patch(*chunk, sweep.terms)
+    keys, is_nan, is_exact = keys_of(patch.cells(x, window.padding_value), op.reducer)
     wide = keys.dtype
-    if not x.is_floating_point():
-        keys = narrowed(keys, (torch.int8, torch.int16, torch.int32))
-    kept, limits, count = region.kept(mask), torch.iinfo(keys.dtype), None
+    if not x.is_floating_point() and keys.itemsize > 1 and keys.numel():
+        keys = _narrowed(keys)
+    kept, limits, counts = patch.kept(mask), torch.iinfo(keys.dtype), None
     if is_nan is not None:
         keys.masked_fill_(is_nan, limits.min)
     # Cells that do not count sort last.
     taps = _by_tap(
-        region.padded(keep(keys, kept, limits.max), limits.max, keys.dtype), window, chunk
+        patch.padded(keep(keys, kept, limits.max), limits.max, keys.dtype), window, chunk
     )
-    if kept is not None or region.real != region.ranges:
-        count = cells_in(op.window, mask, *chunk, torch.int32, x.device)
+    if kept is not None or patch.real != patch.ranges:
+        counts = count(op.window, mask, chunk, torch.int32, x.device)
 
     last = int(op.rank.among(np.float64(len(taps)))[0])
-    wanted = slice(last if count is None and is_nan is None else 0, last + 1 + op.rank.blends)
+    wanted = slice(last if counts is None and is_nan is None else 0, last + 1 + op.rank.blends)
     program = _program(len(taps), range(len(taps))[slice(None) if op.reducer is MODE else wanted])
-    first = scratch.as_result(keys, window, [len(each) for each in chunk[1]], keys.dtype)
+    first = scratch.as_result(keys, window, [len(each) for each in chunk.outs], keys.dtype)
     strides = first.numel(), *first.stride()
     rows = scratch.dense(first, (program.rows, *first.shape), strides, keys.dtype)
     registers = [*taps.values(), *rows]
@@ -130,32 +130,40 @@ def _pool(
 
     has_nan = None if is_nan is None else rows[program.row_of_rank[0]] == limits.min
     if op.reducer is MODE:
-        ranks = _most_frequent([rows[row] for row in program.row_of_rank.tolist()], count)
+        ranks = _most_frequent([rows[row] for row in program.row_of_rank.tolist()], counts)
         ranks, weight = (ranks if has_nan is None else ranks * ~has_nan).long()[None], None
     else:
-        cells = torch.tensor(len(taps), device="cpu") if count is None else count
+        cells = torch.tensor(len(taps), device=HOST) if counts is None else counts
         ranks, weight = ranks_for(op, cells, len(taps), has_nan, x.dtype)
 
     presence = None
-    if count is not None and op.keeps_winners and not x.is_floating_point():
+    if counts is not None and op.keeps_winners and not x.is_floating_point():
         ones = torch.ones_like(keys) if kept is None else kept.expand(keys.shape)
-        presence = _by_tap(region.padded(ones, 0, keys.dtype), window, chunk)
+        presence = _by_tap(patch.padded(ones, 0, keys.dtype), window, chunk)
 
     def picked(rank: Tensor) -> Pick:
-        row = look_up(program.row_of_rank, rank.contiguous())
+        row = program.row_of_rank[rank]
         key = rows[int(row)] if row.numel() == 1 else rows.gather(0, row.expand(1, *first.shape))[0]
         if is_exact and not op.keeps_winners:
             return Pick(values_of(key.to(wide), op.reducer, x.dtype), None)
         tap = _first_equal(taps, presence, key).to(winner_dtype(op.window))
         if is_exact:
             return Pick(values_of(key.to(wide), op.reducer, x.dtype), tap)
-        if count is not None:
-            tap = keep(tap, count > 0, winners.none_of(tap.dtype))
+        if counts is not None:
+            tap = keep(tap, counts > 0, winners.none_of(tap.dtype))
         values = winners.cells_at(x, tap, window, chunk, None, window.padding_value)
         return Pick(values, tap if op.keeps_winners else None)
 
-    found = None if count is None else count > 0
-    return results_of(op, [picked(rank) for rank in ranks], weight, found, is_exact)
+    found = None if counts is None else counts > 0
+    return results_of(op, [picked(rank) for rank in ranks], weight, found)
+
+
+def _narrowed(keys: Tensor) -> Tensor:
+    """`keys` in the narrowest dtype that holds them. Labels are small."""
+    low, high = bounds(keys)
+    dtypes = torch.int8, torch.int16, torch.int32, torch.int64
+    fitting = next(each for each in dtypes if max(~low, high) <= torch.iinfo(each).max)
+    return scratch.converted(keys, fitting)
 
 
 def _first_equal(
@@ -169,10 +177,10 @@ def _first_equal(
     return end - best
 
 
-def _most_frequent(ordered: list[Tensor], count: Tensor | None) -> Tensor:
+def _most_frequent(ordered: list[Tensor], counts: Tensor | None) -> Tensor:
     """The rank at which the first of the longest runs of equal keys ends."""
     length, longest, rank, flags = (torch.zeros_like(ordered[0]) for _ in range(4))
-    cells = None if count is None else torch.empty_like(flags).copy_(count)
+    cells = None if counts is None else torch.empty_like(flags).copy_(counts)
     for at, (before, row) in enumerate(itertools.pairwise(ordered), 1):
         length.add_(1).mul_(torch.eq(before, row, out=flags))
         if cells is not None:

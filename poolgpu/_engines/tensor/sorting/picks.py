@@ -1,13 +1,13 @@
 """From a window's number of cells to the ranks that it needs, and from their cells to results."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor.tensors import keep, look_up
+from poolgpu._engines.tensor.strategy import HOST
+from poolgpu._engines.tensor.tensors import is_known_at_least, keep
 from poolgpu._engines.tensor.winners import none_of
 from poolgpu._ops.order import OrderStatistic, winner_dtype
 from poolgpu._ops.tensors import working_dtype
@@ -29,41 +29,31 @@ def ranks_for(
     No `count` is above `taps`.
     """
     bits = 8 * working_dtype(dtype).itemsize
-    if has_float64(count.device) and (count.numel() <= taps or not count.is_cpu):
+    if has_float64(count.device):
         ranks, weight = op.rank.among(count.double(), bits)
         ranks, weight = ranks.long(), weight.to(working_dtype(dtype))
-    else:  # A table for every count.
-        ranks, weight = op.rank.among(
-            torch.arange(taps + 1, dtype=torch.float64, device="cpu"), bits
-        )
-        tables = ranks.long().to(count.device), weight.to(working_dtype(dtype)).to(count.device)
-        index = count.long().contiguous()
-        ranks = look_up(tables[0], index)
-        weight = look_up(tables[1], index) if op.rank.blends else weight
+    else:  # The host makes a table for every count.
+        ranks, weight = op.rank.among(torch.arange(taps + 1, device=HOST).double(), bits)
+        tables = ranks.long(), weight.to(working_dtype(dtype))
+        ranks, weight = (table.to(count.device)[count.long()] for table in tables)
     if has_nan is not None:
         ranks = ranks * ~has_nan
     if not op.rank.blends:
         return ranks[None], None
     weight = weight if has_nan is None else weight * ~has_nan
-    if weight.is_cpu and not weight.any():
-        return ranks[None], weight
     return torch.stack([ranks, ranks + (weight > 0)]), weight
 
 
 def results_of(
-    op: OrderStatistic,
-    picks: Sequence[Pick],
-    weight: Tensor | None,
-    found: Tensor | None,
-    is_exact: bool,
+    op: OrderStatistic, picks: Sequence[Pick], weight: Tensor | None, found: Tensor | None
 ) -> list[Tensor]:
-    """`found` are the windows that have a cell. If `is_exact`, no cell is NaN or -0."""
+    """`found` are the windows that have a cell."""
     lower, upper = picks[0], picks[-1]
     values, dtype = lower.values, winner_dtype(op.window)
-    if found is not None and found.is_cpu and found.all():
+    if found is not None and is_known_at_least(found, 1):
         found = None
-    if weight is not None and len(picks) > 1:
-        values = _blended(lower.values, upper.values, weight, is_exact)
+    if weight is not None:
+        values = _blended(lower.values, upper.values, weight)
     results = [keep(values, found, op.reducer.empty(values.dtype))]
     if lower.taps is not None and upper.taps is not None:
         results.append(keep(lower.taps.to(dtype), found, none_of(dtype)))
@@ -72,11 +62,8 @@ def results_of(
     return results
 
 
-def _blended(lower: Tensor, upper: Tensor, weight: Tensor, is_exact: bool) -> Tensor:
+def _blended(lower: Tensor, upper: Tensor, weight: Tensor) -> Tensor:
     low, high = lower.to(weight.dtype), upper.to(weight.dtype)
     gap = high - low
-    between = (gap * weight).add_(low)
-    if not (is_exact and gap.is_cpu and math.isfinite(gap.sum())):
-        between = torch.where(gap.isfinite(), between, low * (1 - weight) + high * weight)
-        return torch.where((weight == 0) | (low == high), lower, between.to(lower.dtype))
-    return between.to(lower.dtype)
+    between = torch.where(gap.isfinite(), gap * weight + low, low * (1 - weight) + high * weight)
+    return torch.where((weight == 0) | (low == high), lower, between.to(lower.dtype))

@@ -8,10 +8,8 @@ from poolgpu._ops.geometry.footprint import run_count
 from poolgpu._ops.geometry.tiles import Line, Lines, lines_of
 from poolgpu._ops.geometry.window import Axis, Window, ceil_div
 
-ROOM = 24 << 20
-"""The bytes of the tiles that are sorted at a time."""
 STEPS = 8
-"""The largest tensor of one step in their search is so many times smaller."""
+"""The largest tensor of one step in a search is so many times smaller than the sorted tiles."""
 
 _SORTED_CELL = 16
 """Gathering and sorting one cell of a tile."""

@@ -12,12 +12,13 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.tensors import Ranges, both, keep, part
+from poolgpu._engines.tensor.strategy import strategy_of
+from poolgpu._engines.tensor.tensors import Ranges, both, keep, part, planes_as_rows
 from poolgpu._engines.tensor.traversal import footprints
 from poolgpu._engines.tensor.traversal.folds import Fold, State, Taps, plain_fold, slide
-from poolgpu._engines.tensor.traversal.regions import spread_mask
+from poolgpu._engines.tensor.traversal.patches import spread_mask
 from poolgpu._engines.tensor.traversal.runs import numbers
-from poolgpu._engines.tensor.winners.keys import keys_of, narrowed
+from poolgpu._engines.tensor.winners.keys import keys_of
 from poolgpu._ops import padding
 from poolgpu._ops.geometry import footprint
 from poolgpu._ops.geometry.tiles import Lines, pitches_of
@@ -66,9 +67,6 @@ class Tiles:
         self.cells, kept = self._load(x, mask)
         keys, is_nan, self.is_exact = keys_of(self.cells, op.reducer)
 
-        if not x.is_floating_point():
-            keys = narrowed(keys, (torch.int32,))
-
         def counted(flags: Tensor) -> Tensor:
             return flags.sum(-1, keepdim=True, dtype=torch.int32)
 
@@ -102,7 +100,7 @@ class Tiles:
         is_own = _crossed(are_own, torch.logical_and) if window.padding_mode == "constant" else None
         cells = keep(self._gathered(x, sources), is_own, window.padding_value)
         kept = None
-        if not (x.is_cpu and all(each.all() for each in are_real)):
+        if not (strategy_of(x).reads_values and all(each.all() for each in are_real)):
             kept = _crossed(are_real, torch.logical_and)
         if mask is not None:
             is_kept = self._gathered(spread_mask(mask, window, len(self._planes)), sources).bool()
@@ -116,15 +114,10 @@ class Tiles:
 
     def _gathered(self, x: Tensor, sources: list[Tensor]) -> Tensor:
         """The cells of `x` at a table for each axis, as `(*planes, tiles, places)`."""
-        rank, sizes = len(sources), self.window.sizes
-        words = bits(part(x, *self._planes, *map(range, sizes)))
-        planes, pitches = words.shape[:-rank], words.stride()[-rank:]
-        # Each plane's memory as one row, which takes no copy whatever the strides are.
-        length = 1 + sum((size - 1) * pitch for size, pitch in zip(sizes, pitches, strict=True))
-        index = _crossed(
-            [at * pitch for at, pitch in zip(sources, pitches, strict=True)], torch.add
-        )
-        rows = words.as_strided((*planes, len(index), length), (*words.stride()[:-rank], 0, 1))
+        words = bits(part(x, *self._planes, *map(range, self.window.sizes)))
+        rows, pitches = planes_as_rows(words, len(sources))
+        index, planes = _crossed(list(map(torch.mul, sources, pitches)), torch.add), rows.shape[:-1]
+        rows = rows.unsqueeze(-2).expand(*planes, len(index), -1)
         return rows.gather(-1, index.expand(*planes, -1, -1)).view(x.dtype)
 
     def numbered(self, pitches: Sequence[int]) -> tuple[Tensor, Tensor]:
@@ -148,6 +141,10 @@ class Tiles:
         counting = torch.arange(self.size, device=self.device)
         starts = counting * (self.keys != self.keys.roll(1, -1))
         return starts.cummax(-1).values
+
+    def first_equal(self, index: Tensor) -> Tensor:
+        """`firsts` at an `index` of shape `(count, tiles, windows)`."""
+        return self.firsts().expand(len(index), -1, -1).gather(-1, index)
 
     def spread(self, of_places: Tensor, dtype: torch.dtype) -> Tensor:
         """`(tiles, *extents)` from `(tiles, places)`. Tiles lie innermost, for long rows."""
@@ -216,7 +213,7 @@ def _sorted(keys: Tensor, kept: Tensor | None) -> tuple[Tensor, Tensor]:
     packed.bitwise_or_(torch.arange(keys.shape[-1], device=keys.device))
     if kept is not None:
         packed.add_(~kept, alpha=_ABSENT)
-    if packed.is_cpu:  # numpy sorts with vector instructions, in a quarter of torch's time.
+    if strategy_of(packed).has_host_memory:  # numpy sorts with vector instructions.
         packed.numpy().sort()
     else:
         packed = packed.sort().values

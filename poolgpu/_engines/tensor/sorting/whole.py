@@ -6,27 +6,26 @@ from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.sorting.picks import Pick, ranks_for, results_of
+from poolgpu._engines.tensor.strategy import HOST, strategy_of
 from poolgpu._engines.tensor.tensors import keep, part
 from poolgpu._engines.tensor.traversal import chunks
-from poolgpu._engines.tensor.traversal.regions import Region
+from poolgpu._engines.tensor.traversal.patches import Patch
 from poolgpu._engines.tensor.winners.keys import keys_of, values_of
 from poolgpu._ops.order import MODE, OrderStatistic
 from poolgpu._ops.tensors import bits
 
-_CHUNK_BYTES = 2 << 20
-
 
 def serves(op: OrderStatistic, x: Tensor) -> bool:
-    return x.is_cpu and op.window.is_whole()
+    return strategy_of(x).has_host_memory and op.window.is_whole()
 
 
 def pool(op: OrderStatistic, x: Tensor, mask: Tensor | None, results: list[Tensor]) -> None:
     window = op.window
     planes, cells = tuple(map(range, x.shape[: -len(window.axes)])), tuple(map(range, window.sizes))
-    room = _CHUNK_BYTES // (window.cells * x.element_size())
-    for some in chunks.boxes(planes, chunks.fitting(planes, room)):
-        region = Region(window, some, cells, cells)
-        own, kept = region.of(x), region.kept(mask)
+    room = strategy_of(x).thread_bytes // (window.cells * x.element_size())
+    for some in chunks.cut(planes, room):
+        patch = Patch(window, some, cells, cells)
+        own, kept = patch.of(x), patch.kept(mask)
         kept = None if kept is None else kept.expand(own.shape).reshape(-1, window.cells)
         found = _of_rows(op, own.reshape(-1, window.cells), kept)
         for result, values in zip(results, found, strict=True):
@@ -41,7 +40,7 @@ def _of_rows(op: OrderStatistic, rows: Tensor, kept: Tensor | None) -> list[Tens
         keys.masked_fill_(is_nan, limits.min)
         has_nan = (is_nan if kept is None else is_nan & kept).any(-1, keepdim=True)
     keys = keep(keys, kept, limits.max)
-    count = torch.tensor([[size]], device="cpu") if kept is None else kept.sum(-1, keepdim=True)
+    count = torch.tensor([[size]], device=HOST) if kept is None else kept.sum(-1, keepdim=True)
 
     # numpy's vector instructions take 32 bits or more, and select only one rank.
     wide = torch.promote_types(keys.dtype, torch.int32)
@@ -62,12 +61,11 @@ def _of_rows(op: OrderStatistic, rows: Tensor, kept: Tensor | None) -> list[Tens
         if is_exact and not op.keeps_winners:
             return Pick(values_of(key, op.reducer, rows.dtype), None)
         holds = keys.numpy() == key.numpy()
-        tap = torch.from_numpy((holds if kept is None else holds & kept.numpy()).argmax(-1))[
-            :, None
-        ]
+        holds = holds if kept is None else holds & kept.numpy()
+        tap = torch.from_numpy(holds.argmax(-1)[:, None])
         return Pick(bits(rows).gather(-1, tap).view(rows.dtype), tap if op.keeps_winners else None)
 
-    return results_of(op, [picked(rank) for rank in ranks], weight, count > 0, is_exact)
+    return results_of(op, [picked(rank) for rank in ranks], weight, count > 0)
 
 
 def _longest_runs(ordered: np.ndarray, count: np.ndarray) -> Tensor:

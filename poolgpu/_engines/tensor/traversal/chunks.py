@@ -1,7 +1,4 @@
-"""Cuts work into chunks, which bound its memory and on a CPU stay in the cache.
-
-An accelerator wants few kernels, so its chunks are far larger, and most calls take just one.
-"""
+"""Cuts work into *chunks*: groups of planes, or *tiles* of one large plane."""
 
 import itertools
 import math
@@ -11,25 +8,28 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor.tensors import Ranges
+from poolgpu._engines.tensor.strategy import Strategy
+from poolgpu._engines.tensor.tensors import Ranges, part, within
 from poolgpu._engines.tensor.traversal.passes import Pass
 from poolgpu._ops.geometry.window import ceil_div
 
-THREAD_BYTES = 3 << 20
-"""A thread's share of the largest tensor of a chunk. With less, Python's time shows."""
-TILE_BYTES = 4 << 20
-"""A larger plane is cut into tiles."""
-MOST_BYTES = 9 << 20
-"""The bound for any chunk's largest tensor. About five such are alive at once."""
-DEVICE_BYTES = 256 << 20
-"""Takes the place of each of those on an accelerator."""
 _FEWEST_CHANNELS = 32
 """Innermost channels are cut below this only for want of any better way."""
 
 
-def room(x: Tensor, on_cpu: int) -> int:
-    """The bytes of a chunk's largest tensor on the device of `x`."""
-    return on_cpu if x.is_cpu else DEVICE_BYTES
+class Chunk(NamedTuple):
+    """Some planes, and some results in each."""
+
+    planes: Ranges
+    outs: Ranges
+
+    def of(self, x: Tensor) -> Tensor:
+        """A view of its part of a result."""
+        return part(x, *self.planes, *self.outs)
+
+    def inside(self, outer: "Chunk", x: Tensor) -> Tensor:
+        """A view of its part of an `x` that holds just the results of `outer`."""
+        return within(x, outer.planes + outer.outs, self.planes + self.outs)
 
 
 class Tiling(NamedTuple):
@@ -46,9 +46,9 @@ class Tiling(NamedTuple):
 
 
 def tiling(
-    passes: Sequence[Pass], outs: Sequence[int], channels: int, cell_bytes: int, is_cpu: bool
+    passes: Sequence[Pass], outs: Sequence[int], channels: int, cell_bytes: int, most: int
 ) -> Tiling:
-    """Halves whatever shrinks the tile most, until it is small enough or its halo outweighs it."""
+    """Halves whatever shrinks the tile most, until its largest tensor has `most` bytes."""
     rank, widths = len(passes), [each.width for each in passes]
     sizes = [*outs, *widths, channels]
 
@@ -57,11 +57,10 @@ def tiling(
         extents = [p.extent(n, t) for p, n, t in axes]
         return math.prod(extents) * sizes[-1] * cell_bytes
 
-    # What a cut is worth beside its gain: long rows and whole windows are quicker.
+    # Long rows and whole windows are quicker, so a cut through those is worth less.
     worth = [1 - 0.02 * at for at in range(rank)] + [0.8] * rank + [0.9]
     # The tables of a single axis, in int64, are as long as the tile.
-    most = TILE_BYTES if rank > 1 or cell_bytes >= 8 else TILE_BYTES // 2
-    most = most if is_cpu else DEVICE_BYTES
+    most = most if rank > 1 or cell_bytes >= 8 else most // 2
     while (before := nbytes(sizes)) > most and passes[0].window.placement != "listed":
         worth[-1] = 0.9 if sizes[-1] >= 2 * _FEWEST_CHANNELS else 0.6
         halves = [[*sizes[:at], ceil_div(n, 2), *sizes[at + 1 :]] for at, n in enumerate(sizes)]
@@ -69,9 +68,7 @@ def tiling(
             weight * before / after if (after := nbytes(half)) < before else 0
             for weight, half in zip(worth, halves, strict=True)
         ]
-        # Beside a tile lie the results of a cut window's other parts.
-        may_stay = is_cpu and before <= MOST_BYTES and rank > 1 and sizes[rank:-1] == widths
-        if max(gains) <= (1.5 if may_stay else 0):
+        if not any(gains):
             break
         sizes = halves[gains.index(max(gains))]
     return Tiling(tuple(sizes[:rank]), tuple(sizes[rank:-1]), sizes[-1], nbytes(sizes))
@@ -86,22 +83,27 @@ def pieces(whole: range, most: int) -> list[range]:
 
 
 def boxes(wholes: Sequence[range], most: Sequence[int]) -> Iterator[Ranges]:
+    """`wholes` in row-major order, as boxes whose sides are at most `most`."""
     return itertools.product(*map(pieces, wholes, most))
 
 
-def groups(planes: Ranges, nbytes: int, channels: int = 0, is_cpu: bool = True) -> Iterator[Ranges]:
+def cut(wholes: Sequence[range], room: int) -> Iterator[Ranges]:
+    """`wholes` in row-major order, as boxes of at most `room` entries, but at least one."""
+    return boxes(wholes, _fitting(wholes, room))
+
+
+def groups(strategy: Strategy, planes: Ranges, nbytes: int, channels: int = 0) -> Iterator[Ranges]:
     """The planes, as many at a time as the threads want if each takes `nbytes`.
 
     Innermost `channels` go so many at a time, and `nbytes` counts them all.
     """
-    most = min(THREAD_BYTES * torch.get_num_threads(), MOST_BYTES) if is_cpu else DEVICE_BYTES
-    if channels:
-        return boxes(planes, [*fitting(planes[:-1], most // nbytes), channels])
-    return boxes(planes, fitting(planes, most // nbytes))
+    room = min(strategy.thread_bytes * torch.get_num_threads(), strategy.chunk_bytes) // nbytes
+    return (
+        boxes(planes, [*_fitting(planes[:-1], room), channels]) if channels else cut(planes, room)
+    )
 
 
-def fitting(wholes: Sequence[range], room: int) -> list[int]:
-    """The sizes of a box of at most `room` entries, but at least one. The last is filled first."""
+def _fitting(wholes: Sequence[range], room: int) -> list[int]:
     most = []
     for each in reversed(wholes):
         most.append(max(room, 1))

@@ -7,21 +7,19 @@ number of threads.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.tensors import resized
+from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._ops.geometry.window import ceil_div, overlap
 from poolgpu._platform.devices import trusts
 
 State = tuple[Tensor, ...]
 
-_RADIX = 20
-"""The most terms that one kernel combines on an accelerator, where launches cost the most."""
 _SIMD_TERMS = 32
 """Up to here, MPS's `amax` and `amin` are right for int64."""
 _FEW_TERMS = 8
@@ -74,10 +72,11 @@ def each_alone(fold: Fold, count: int) -> Fold:
 
 
 def _in_pairs(x: Tensor, fold: Fold) -> bool:
-    return x.is_cpu or fold.collapse is None
+    return strategy_of(x).fan_in == 2 or fold.collapse is None
 
 
 def written(state: State, out: State | None) -> State:
+    """`state`, copied into `out` if that is given."""
     return state if out is None else tuple(map(Tensor.copy_, out, state))
 
 
@@ -97,11 +96,6 @@ class Taps(NamedTuple):
         shape[dim], strides[dim] = self.out, strides[dim] * self.stride
         return x.as_strided(shape, strides, offset)
 
-    def slice(self, number: int) -> slice:
-        """The same as an index."""
-        first = self.first + number * self.dilation
-        return slice(first, first + (self.out - 1) * self.stride + 1, self.stride)
-
     def reach(self) -> range:
         """From the first window's first tap to the last one's last."""
         length = (self.out - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
@@ -114,6 +108,7 @@ class Taps(NamedTuple):
         return overlap(ends, range(self.out))
 
     def only(self, outs: range) -> "Taps":
+        """The taps of just these windows."""
         first = self.first + outs.start * self.stride
         return Taps(len(outs), self.kernel, self.stride, self.dilation, first)
 
@@ -125,19 +120,26 @@ class Taps(NamedTuple):
         return x.as_strided([self.kernel, *shape], [step * self.dilation, *strides], offset)
 
 
+def tap_of(x: Tensor, lines: Sequence[Taps], numbers: Sequence[int]) -> Tensor:
+    """A view of one tap of every window, over as many last dimensions as there are `lines`."""
+    for dim, (line, number) in enumerate(zip(lines, numbers, strict=True), -len(lines)):
+        x = line.tap(x, dim, number)
+    return x
+
+
 def slide(state: State, fold: Fold, dim: int, taps: Taps, out: State | None = None) -> State:
     """Reduces each window along the negative `dim`, from the results of shorter windows.
 
     If `out` is given, it may hold the result.
     """
     count, kernel, stride, dilation, first = taps
-    x = state[0]
+    x, fan_in = state[0], strategy_of(state[0]).fan_in
     if _in_pairs(x, fold):
         parts = cost(kernel, stride, dilation, x.stride(dim) == 1, fold.is_idempotent)[1]
-    elif kernel <= max(_RADIX, 2 * stride):
+    elif kernel <= max(fan_in, 2 * stride):
         parts = 1
     else:
-        parts = min(range(_RADIX, _RADIX // 2, -1), key=lambda parts: kernel % parts)
+        parts = min(range(fan_in, fan_in // 2, -1), key=lambda parts: kernel % parts)
     if parts == 1 or count == 1:
         return _direct(state, fold, dim, taps, out)
     short, apart = _shorter(kernel, parts, fold.is_idempotent)
@@ -152,50 +154,28 @@ def slide(state: State, fold: Fold, dim: int, taps: Taps, out: State | None = No
     return fold.pair(total, _direct(state, fold, dim, last), total)
 
 
-@functools.lru_cache(maxsize=1024)
-def clipping(taps: Taps, size: int) -> list[tuple[int, range]] | None:
-    """Each tap with the windows in which it is one of `size` entries, the most useful first.
-
-    None unless the windows are short, and one tap is an entry in all of them.
-    """
-    if not 2 <= taps.kernel <= min(2 + 2 * taps.stride, _FEW_TERMS):
-        return None
-    found = [(number, taps.met(size, number)) for number in range(taps.kernel)]
-    found.sort(key=lambda each: -len(each[1]))
-    return (
-        [each for each in found if each[1]]
-        if len(found[0][1]) == taps.out and found[1][1]
-        else None
-    )
+def inner_taps(taps: Taps, size: int) -> range:
+    """The taps that are one of `size` entries in every window, if `slide_clipped` is worth it."""
+    is_short = 2 <= taps.kernel <= min(2 + 2 * taps.stride, _FEW_TERMS)
+    if not is_short or (taps.stride == 1 and size > _FEW_TERMS):
+        return range(0)
+    last = taps.first + (taps.out - 1) * taps.stride
+    inside = range(ceil_div(-taps.first, taps.dilation), ceil_div(size - last, taps.dilation))
+    return overlap(inside, range(taps.kernel))
 
 
 def slide_clipped(state: State, fold: Fold, dim: int, taps: Taps, out: State | None) -> State:
-    """As `slide`, for windows that have a `clipping`. That spares a CPU the padded copy."""
-    x = state[0]
-    order = clipping(taps, x.shape[dim])
-    assert order is not None
-    (first, _), (second, both), *others = order
-
-    def tap(number: int, outs: range) -> State:
-        return tuple([taps.only(outs).tap(x, dim, number) for x in state])
-
-    def some(outs: range) -> State:
-        return (
-            total
-            if len(outs) == taps.out
-            else tuple([x.narrow(dim, outs.start, len(outs)) for x in total])
-        )
-
-    if len(both) == taps.out:
-        total = fold.pair(tap(first, both), tap(second, both), out)
-    else:
-        total = out or tuple([scratch.like(x, resized(x.shape, dim, taps.out)) for x in state])
-        fold.pair(tap(first, both), tap(second, both), some(both))
-        for rest in filter(None, (range(both.start), range(both.stop, taps.out))):
-            written(tap(first, rest), some(rest))
-    for number, outs in others:
-        sums = some(outs)
-        fold.pair(sums, tap(number, outs), sums)
+    """As `slide`, with no padded copy: a tap that is off the axis in a window is left out there."""
+    size = state[0].shape[dim]
+    inner = inner_taps(taps, size)
+    first = taps.first + inner.start * taps.dilation
+    total = _direct(state, fold, dim, taps._replace(kernel=len(inner), first=first), out)
+    if len(inner) == 1:  # So far it is a view of the state.
+        total = written(total, out or tuple(map(scratch.like, total)))
+    for number in range(taps.kernel):
+        if number not in inner and (outs := taps.met(size, number)):
+            some = tuple([x.narrow(dim, outs.start, len(outs)) for x in total])
+            fold.pair(some, tuple([taps.only(outs).tap(x, dim, number) for x in state]), some)
     return total
 
 
@@ -243,9 +223,9 @@ def collapse(state: State, fold: Fold, dim: int) -> State:
         return tuple([x.squeeze(dim) for x in state])
     if fold.of_each:
         return tuple([collapse((x,), fold.of_each, dim)[0] for x in state])
-    if fold.collapse and not x.is_cpu:
-        is_exposed = fold.is_idempotent and x.dtype == torch.int64 and size > _SIMD_TERMS
-        if not is_exposed or trusts("amax, int64", x.device.type):
+    if fold.collapse and not _in_pairs(x, fold):
+        may_err = fold.is_idempotent and x.dtype == torch.int64 and size > _SIMD_TERMS
+        if not may_err or trusts("amax, int64", x.device):
             return fold.collapse(state, dim)
         return _in_parts(state, fold, dim, Taps(size // _SIMD_TERMS, _SIMD_TERMS, _SIMD_TERMS))
     # A CPU's reductions serve where they are quick, and round alike with any number of threads.

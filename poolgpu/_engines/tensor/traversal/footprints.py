@@ -5,7 +5,6 @@ from the next shorter one.
 """
 
 import functools
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -78,7 +77,7 @@ def _box_states(state: State, fold: Fold, shape: Boxes, taps: Sequence[Taps]) ->
         """The entries of a table that lie `first` taps into each run of `length`."""
         return tuple([x.narrow(dim, first * step, size - (length - 1) * step) for x in of])
 
-    for (wanted, height), group in itertools.groupby(shape.boxes, key=lambda box: box[:2]):
+    for wanted, height, corner in shape.boxes:
         while length < wanted:
             more = min(length, wanted - length)
             if fold.is_idempotent or more == length:
@@ -89,17 +88,11 @@ def _box_states(state: State, fold: Fold, shape: Boxes, taps: Sequence[Taps]) ->
                     short = {1: state, more: slide(state, fold, dim, runs)}
                 rest = cut(short[more], length, length + more)
             table, length = fold.pair(cut(table, 0, length + more), rest, None), length + more
-        boxes, source = list(group), table
-        if height > 1 < len(boxes) and taps[dim - 1].stride == 1:  # They share their windows too.
-            pitch = taps[dim - 1].dilation
-            rows = Taps(table[0].shape[dim - 1] - (height - 1) * pitch, height, 1, pitch)
-            source, height = slide(table, fold, dim - 1, rows), 1
-        for box in boxes:
-            found = source
-            for at in range(-1, -rank - 1, -1):
-                line = taps[at]._replace(first=taps[at].first + box.first[at] * taps[at].dilation)
-                if at != dim - 1 or height == 1:
-                    found = tuple([line.tap(x, at, 0) for x in found])
-                else:
-                    rows = line._replace(kernel=height)
-            yield slide(found, fold, dim - 1, rows) if height > 1 else found
+        found = table
+        for at in range(-1, -rank - 1, -1):
+            line = taps[at]._replace(first=taps[at].first + corner[at] * taps[at].dilation)
+            if at != dim - 1 or height == 1:
+                found = tuple([line.tap(x, at, 0) for x in found])
+            else:
+                rows = line._replace(kernel=height)
+        yield slide(found, fold, dim - 1, rows) if height > 1 else found

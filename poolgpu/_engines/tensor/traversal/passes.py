@@ -14,14 +14,15 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.tensors import keep, remembered, resized
+from poolgpu._engines.tensor.strategy import HOST, strategy_of
+from poolgpu._engines.tensor.tensors import cached_table, keep, resized
 from poolgpu._engines.tensor.traversal import runs
 from poolgpu._engines.tensor.traversal.folds import (
     Fold,
     State,
     Taps,
-    clipping,
     collapse,
+    inner_taps,
     slide,
     slide_clipped,
     written,
@@ -31,12 +32,9 @@ from poolgpu._ops.tensors import along
 
 Out = State | None
 
-_CPU = torch.device("cpu")
 _MUCH_PADDING = 1.2
 """A padded axis that is so many times as long is worth a copy of its own."""
 _FEW_WINDOWS = 8
-_FEW_PHASES = 8
-"""Up to this stride, a CPU repeats a row's entries quicker by a strided copy for each phase."""
 _MANY_READS = 16
 """Windows that would gather each entry more often than this share their partial results."""
 _SMALL_PLANE = 1 << 18
@@ -82,13 +80,13 @@ class Sliding(Pass):
     entries: range | None = None
     """If these are given, short windows read nothing beyond them."""
     pads_itself: bool = False
-    """Whether long windows read nothing beyond them either, which spares the passes before."""
+    """Whether it adds wide padding itself, so that the passes before it have less to do."""
 
     def reads(self, outs: range, terms: range) -> range:
-        return _placed(self, outs, terms)[0]
+        return _geometry(self, outs, terms)[0]
 
     def reduce(self, state: State, fold: Fold, outs: range, terms: range, out: Out) -> State:
-        reads, taps, is_clipped = _placed(self, outs, terms)
+        reads, taps, is_clipped = _geometry(self, outs, terms)
         if not is_clipped and (reach := taps.reach()) != range(len(reads)):
             pairs = zip(state, fold.identity, strict=True)
             state = tuple([self._padded(x, identity, reach) for x, identity in pairs])
@@ -105,14 +103,14 @@ class Sliding(Pass):
 
 
 @lru_cache(maxsize=1024)
-def _placed(of: Sliding, outs: range, terms: range) -> tuple[range, Taps, bool]:
+def _geometry(of: Sliding, outs: range, terms: range) -> tuple[range, Taps, bool]:
     """What some windows read, where their taps lie in that, and whether they are clipped to it."""
     first, last = (outs[i] * of.stride + terms[i] * of.dilation - of.begin for i in (0, -1))
     reads, taps = range(first, last + 1), Taps(len(outs), len(terms), of.stride, of.dilation)
     if of.entries is not None:
         real = overlap(reads, of.entries)
         clipped = taps._replace(first=first - real.start)
-        if clipping(clipped, len(real)):
+        if inner_taps(clipped, len(real)):
             return real, clipped, True
         if of.pads_itself and len(reads) > _MUCH_PADDING * len(real) > 0:
             return real, clipped, False
@@ -163,13 +161,6 @@ class Phased(Pass):
                 resized(longer.shape, dim, len(outs))
             )
         cells = self._new(longer, len(outs)) if out is None else out
-        if cells.is_cpu and stride <= (_FEW_PHASES if cells.stride(dim) == 1 else 2):
-            for phase in range(stride):
-                first, sums = (phase - skipped) % stride, longer if phase < early else shorter
-                if repeats := len(range(first, len(outs), stride)):
-                    some = Taps(repeats, 1, first=int(phase < skipped)).tap(sums, dim, 0)
-                    Taps(repeats, 1, stride, first=first).tap(cells, dim, 0).copy_(some)
-            return cells
         # Only the first period and the last can lack some of their cells.
         whole = range(skipped > 0, (skipped + len(outs)) // stride)
         ends = [range(end, end + 1) for end in {0, count - 1} if end not in whole]
@@ -222,7 +213,7 @@ class Tabled(Pass):
     def reads(self, outs: range, terms: range) -> range:
         if outs == self.results and len(terms) == self.width:
             return self.entries
-        first = self.find(runs.numbers(outs, _CPU)).first
+        first = self.find(runs.numbers(outs, HOST)).first
         low, high = int(first.min()), int(first.max()) + 1
         wanted = range(low + terms[0] * self.step, high + terms[-1] * self.step)
         return overlap(wanted, self.entries) or self.entries[:1]
@@ -230,7 +221,7 @@ class Tabled(Pass):
     def unfolded(self, x: Tensor, identity: float, outs: range, terms: range) -> Tensor:
         index, is_term = _table(self, outs, terms, x.device)
         shape = (len(terms), *[1] * (x.dim() + self.dim), len(outs), *[1] * (-self.dim - 1))
-        if x.is_cpu and x.stride(self.dim) != 1:
+        if strategy_of(x).has_scalar_ops and x.stride(self.dim) != 1:
             found = self._rows(x, index)
         else:
             found = _gathered(x, self.dim, index.view(shape))
@@ -253,7 +244,7 @@ class Tabled(Pass):
         return rows.movedim(-1, channels) if self.window.channels_last else rows
 
 
-@remembered
+@cached_table
 def _table(of: Tabled, outs: range, terms: range, device: torch.device) -> Tensor:
     """For each term of each result: its place among the entries read, and 1 if it exists."""
     reads, (first, length) = of.reads(outs, terms), of.find(runs.numbers(outs, device))
@@ -286,19 +277,6 @@ class Doubled(Tabled):
         return max(outs, self._reach(outs, terms))
 
 
-def _sparse(
-    window: Window,
-    dim: int,
-    width: int,
-    find: Callable[[Tensor], runs.Runs],
-    entries: range,
-    results: range,
-    step: int,
-) -> Tabled:
-    kind = Doubled if len(results) * width > _MANY_READS * len(entries) else Tabled
-    return kind(window, dim, width, find, entries, results, step)
-
-
 @dataclass(frozen=True, eq=False)
 class OneByOne(Pass):
     """A few long adaptive windows, which a CPU reduces quickest each on its own."""
@@ -307,17 +285,13 @@ class OneByOne(Pass):
         return range(self._cells(outs[0], terms).start, self._cells(outs[-1], terms).stop)
 
     def reduce(self, state: State, fold: Fold, outs: range, terms: range, out: Out) -> State:
-        origin, out = (
-            self.reads(outs, terms).start,
-            out or tuple([self._new(x, len(outs)) for x in state]),
-        )
+        origin = self.reads(outs, terms).start
+        out = out or tuple([self._new(x, len(outs)) for x in state])
         for at, number in enumerate(outs):
             targets = tuple([x.narrow(self.dim, at, 1) for x in out])
             if cells := self._cells(number, terms):
-                written(
-                    slide(state, fold, self.dim, Taps(1, len(cells), first=cells.start - origin)),
-                    targets,
-                )
+                taps = Taps(1, len(cells), first=cells.start - origin)
+                written(slide(state, fold, self.dim, taps), targets)
             else:
                 for target, identity in zip(targets, fold.identity, strict=True):
                     target.fill_(identity)
@@ -362,15 +336,15 @@ def _gathered(x: Tensor, dim: int, index: Tensor) -> Tensor:
     return x.expand(len(index), *x.shape).gather(dim, index.expand(shape))
 
 
-def pass_for(window: Window, dim: int, transposed: bool, is_eager: bool) -> Pass:
-    """The pass along `dim` of a trimmed `window`. One that `is_eager` spares copies."""
+def pass_for(window: Window, dim: int, transposed: bool, avoids_padding: bool) -> Pass:
+    """The pass along `dim` of a trimmed `window`. If it `avoids_padding`, it takes more ops."""
     axis = window.axes[dim]
     if window.placement == "listed":
         return Listed(window, dim, axis.kernel)
     if window.placement == "adaptive":
         parts, whole = (axis.size, axis.out) if transposed else (axis.out, axis.size)
         width = min(ceil_div(whole, parts) + (whole % parts > 0), whole)
-        if is_eager and not transposed and axis.out <= _FEW_WINDOWS < width:
+        if avoids_padding and not transposed and axis.out <= _FEW_WINDOWS < width:
             return OneByOne(window, dim, width)
         find = partial(runs.shares, parts=parts, whole=whole)
         return Tabled(window, dim, width, find, range(whole), range(parts))
@@ -387,17 +361,19 @@ def pass_for(window: Window, dim: int, transposed: bool, is_eager: bool) -> Pass
         step = runs.window_step(axis)
         width = min(ceil_div(axis.out, step), ceil_div(axis.span, axis.stride * step))
         find = partial(runs.windows_of_cells, axis=axis)
-        return _sparse(window, dim, width, find, outs, cells, step)
+        kind = Doubled if len(cells) * width > _MANY_READS * len(outs) else Tabled
+        return kind(window, dim, width, find, outs, cells, step)
     is_mostly_padding = axis.span > 4 * len(cells) and math.prod(reaches) > _SMALL_PLANE
     if is_sparse or (is_mostly_padding and not transposed):
         width = min(axis.kernel, ceil_div(len(cells), axis.dilation))
         find = partial(runs.cells_of_windows, axis=axis, low=cells.start, high=cells.stop)
-        return _sparse(window, dim, width, find, cells, outs, axis.dilation)
+        kind = Doubled if len(outs) * width > _MANY_READS * len(cells) else Tabled
+        return kind(window, dim, width, find, cells, outs, axis.dilation)
     if not transposed:
-        entries = cells if is_eager else None
+        entries = cells if avoids_padding else None
         return Sliding(window, dim, axis.kernel, axis.stride, axis.dilation, axis.begin, entries)
     if axis.stride == 1 and (axis.out > 1 or axis.dilation > 1):
-        return replace(mirrored, entries=outs if is_eager else None)
+        return replace(mirrored, entries=outs if avoids_padding else None)
     if axis.dilation > 1:
         return Stuffed(window, dim, axis.kernel, mirrored)
     # One window may have any stride, and one that spans the axis makes it a single period.

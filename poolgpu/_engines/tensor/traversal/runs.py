@@ -1,14 +1,11 @@
 """Which cells each window holds, and which windows hold each cell, an axis at a time."""
 
-import functools
 import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor.tensors import Ranges, remembered
-from poolgpu._ops import padding
 from poolgpu._ops.geometry.window import Axis, Window
 from poolgpu._ops.tensors import along
 
@@ -81,21 +78,3 @@ def covers_all(window: Window) -> bool:
         and 0 <= axis.begin <= (axis.out - 1) * axis.stride + axis.kernel - axis.size
         for axis in window.axes
     )
-
-
-def covered(window: Window, cells: Ranges, device: torch.device) -> Tensor | None:
-    """Which of these `cells` lie in a window, or are repeated in one. None if all do."""
-    return None if covers_all(window) else _covered(window, cells, device)
-
-
-@remembered
-def _covered(window: Window, cells: Ranges, device: torch.device) -> Tensor:
-    lines = []
-    for dim, (axis, own) in enumerate(zip(window.axes, cells, strict=True), -len(cells)):
-        is_held = windows_of_cells(numbers(own, device), axis).length > 0
-        for border in padding.borders(axis, window.padding_mode, own):
-            more = windows_of_cells(numbers(border.places, device), axis).length > 0
-            sources = is_held.narrow(0, border.cells.start - own.start, len(border.cells))
-            sources.logical_or_(border.stacked(more).any(0))
-        lines.append(along(is_held, dim))
-    return functools.reduce(torch.logical_and, lines)

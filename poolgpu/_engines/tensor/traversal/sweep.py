@@ -10,20 +10,20 @@ from dataclasses import replace
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
+from poolgpu._engines.tensor.strategy import Strategy, strategy_of
 from poolgpu._engines.tensor.tensors import Ranges, part
 from poolgpu._engines.tensor.traversal import chunks, footprints
 from poolgpu._engines.tensor.traversal.binomial import Binomial, binomial_pass
+from poolgpu._engines.tensor.traversal.chunks import Chunk
 from poolgpu._engines.tensor.traversal.folds import Fold, State, Taps, slide
 from poolgpu._engines.tensor.traversal.passes import Listed, Sliding, Stuffed, pass_for
-from poolgpu._engines.tensor.traversal.regions import Region
+from poolgpu._engines.tensor.traversal.patches import Patch
 from poolgpu._ops import padding
 from poolgpu._ops.geometry.window import Axis, Window, overlap
 from poolgpu._platform.pages import reuse_freed_blocks
 
-Chunk = tuple[Ranges, Ranges]
-"""Some planes, and some results in each."""
-Load = Callable[[Region], State]
-"""Gives the state of all of a region's entries."""
+Load = Callable[[Patch], State]
+"""Gives the state of all of a patch's entries."""
 
 
 class Sweep:
@@ -35,12 +35,12 @@ class Sweep:
         transposed: bool,
         channels: int,
         cell_bytes: int,
-        is_cpu: bool,
+        strategy: Strategy,
         is_padded: bool,
     ) -> None:
         self.window = window = window.trimmed()
         self.transposed = transposed
-        self._is_cpu = is_cpu
+        self._strategy = strategy
         rank = len(window.axes)
         is_global = (
             not transposed
@@ -48,21 +48,23 @@ class Sweep:
             and window.is_box
             and all(a.out == a.dilation == 1 for a in window.axes)
         )
-        is_eager = is_cpu and not (is_padded or is_global)
+        avoids_padding = strategy.has_cheap_ops and not (is_padded or is_global)
         make = binomial_pass if window.is_binomial else pass_for
-        self.passes = [make(window, dim, transposed, is_eager) for dim in range(-rank, 0)]
-        self.is_sliding = all(isinstance(each, Sliding) for each in self.passes)
-        self._is_global = is_global and self.is_sliding
+        self.passes = [make(window, dim, transposed, avoids_padding) for dim in range(-rank, 0)]
+        is_sliding = all(isinstance(each, Sliding) for each in self.passes)
+        self._is_global = is_global and is_sliding
         cells = tuple([range(*window.real_cells(axis)) for axis in window.axes])
         self.entries = tuple(map(range, window.outs)) if transposed else cells
+        """What it reads: the cells or, if it is transposed, the windows."""
         sizes = window.sizes if transposed else window.outs
         self.results = tuple(map(range, sizes))
         self.terms = tuple([range(each.width) for each in self.passes])
-        if is_cpu:
-            reuse_freed_blocks()
-        self.tiling = chunks.tiling(self.passes, sizes, channels, cell_bytes, is_cpu)
+        reuse_freed_blocks()
+        self.tiling = chunks.tiling(self.passes, sizes, channels, cell_bytes, strategy.tile_bytes)
         self.is_whole = self.tiling[:3] == (sizes, tuple(map(len, self.terms)), channels)
         """Whether no plane is cut, nor an image whose channels are innermost."""
+        self.holds_all_taps = is_sliding and self.tiling.terms == tuple(map(len, self.terms))
+        """Whether each patch of a padded sweep has every tap of its windows."""
         # Axes that shrink go first, so that no pass is larger than both ends. A CPU is slowest
         # at the innermost axis, which so comes when the data is smallest.
         is_idle = [
@@ -83,22 +85,20 @@ class Sweep:
         """The chunks that make up these results of these planes."""
         tiling = self.tiling
         nbytes = math.prod(map(len, planes)) * tiling.nbytes // tiling.channels
-        if self.is_whole and nbytes <= (
-            chunks.THREAD_BYTES if self._is_cpu else chunks.DEVICE_BYTES
-        ):
-            return [(planes, outs)]
+        if self.is_whole and nbytes <= self._strategy.thread_bytes:
+            return [Chunk(planes, outs)]
         channels = tiling.channels if self.window.channels_last else 0
-        groups = chunks.groups(planes, tiling.nbytes, channels, self._is_cpu)
-        return itertools.product(groups, self.tiles(outs))
+        groups = chunks.groups(self._strategy, planes, tiling.nbytes, channels)
+        return itertools.starmap(Chunk, itertools.product(groups, self.tiles(outs)))
 
     def tiles(self, outs: Ranges) -> Iterator[Ranges]:
         return chunks.boxes(outs, self.tiling.outs)
 
-    def region(self, planes: Ranges, outs: Ranges, terms: Ranges) -> Region:
+    def patch(self, planes: Ranges, outs: Ranges, terms: Ranges) -> Patch:
         """What these `terms` of these results read."""
-        if self.window.placement == "listed":  # Remembering it would keep the starts alive.
-            return Region(self.window, planes, self.entries, self.entries)
-        return Region(self.window, planes, *_reads(self, outs, terms))
+        if self.window.placement == "listed":  # Caching it would keep the starts alive.
+            return Patch(self.window, planes, self.entries, self.entries)
+        return Patch(self.window, planes, *_reads(self, outs, terms))
 
     def listed(self, starts: Tensor | None, planes: Ranges) -> "Sweep":
         """This sweep for some planes of listed windows."""
@@ -108,15 +108,12 @@ class Sweep:
         bound.passes = [replace(p, starts=starts) for p in self.passes if isinstance(p, Listed)]
         return bound
 
-    def reduce(
-        self, planes: Ranges, outs: Ranges, load: Load, fold: Fold, out: Tensor | None = None
-    ) -> State:
+    def reduce(self, chunk: Chunk, load: Load, fold: Fold, out: Tensor | None = None) -> State:
         """The state of each result of a chunk. It may be `out`, or a view of the loaded state."""
+        blocks = functools.partial(self._blocks, load, fold, chunk.planes, self.terms)
         if self.transposed and self.window.padding_mode:
-            return self.folded(
-                outs, lambda box: self._blocks(planes, box, self.terms, load, fold), fold
-            )
-        return self._blocks(planes, outs, self.terms, load, fold, out)
+            return self.folded(chunk.outs, blocks, fold)
+        return blocks(chunk.outs, out)
 
     def folded(
         self, cells: Ranges, at: Callable[[Ranges], State], fold: Fold, dim: int = -1
@@ -157,11 +154,11 @@ class Sweep:
 
     def _blocks(
         self,
-        planes: Ranges,
-        outs: Ranges,
-        terms: Ranges,
         load: Load,
         fold: Fold,
+        planes: Ranges,
+        terms: Ranges,
+        outs: Ranges,
         out: Tensor | None = None,
     ) -> State:
         """Reduces the `terms` of each result, in halves if they do not fit in a tile."""
@@ -169,9 +166,9 @@ class Sweep:
             if len(each) > most:
                 halves = each[: len(each) // 2], each[len(each) // 2 :]
                 blocks = [(*terms[:at], half, *terms[at + 1 :]) for half in halves]
-                first, second = (self._blocks(planes, outs, each, load, fold) for each in blocks)
+                first, second = (self._blocks(load, fold, planes, each, outs) for each in blocks)
                 return fold.pair(first, second, None)
-        state = load(self.region(planes, outs, terms))
+        state = load(self.patch(planes, outs, terms))
         if self.window.footprint is not None:
             return self._in_footprint(state, fold, outs, terms)
         if self._is_global:
@@ -207,15 +204,11 @@ _cached = functools.lru_cache(maxsize=512)(Sweep)
 
 
 def sweep_for(
-    window: Window,
-    x: Tensor,
-    cell_bytes: int,
-    transposed: bool = False,
-    is_padded: bool = False,
+    window: Window, x: Tensor, cell_bytes: int, transposed: bool = False, is_padded: bool = False
 ) -> Sweep:
     """The sweep for an operand `x`, if the state of one entry takes `cell_bytes`.
 
-    If it `is_padded`, each region holds all the taps of its windows.
+    If it `is_padded`, its patches reach into the padding wherever a window does.
     """
     channels = x.shape[-len(window.axes) - 1] if window.channels_last else 1
-    return _cached(window, transposed, channels, cell_bytes, x.is_cpu, is_padded)
+    return _cached(window, transposed, channels, cell_bytes, strategy_of(x), is_padded)

@@ -7,19 +7,19 @@ window's winner is its first tap's priority less the winning cell's.
 
 import functools
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.tensors import Ranges, remembered
-from poolgpu._engines.tensor.traversal.regions import Region
+from poolgpu._engines.tensor.strategy import strategy_of
+from poolgpu._engines.tensor.tensors import Ranges, cached_table
+from poolgpu._engines.tensor.traversal.patches import Patch
 from poolgpu._engines.tensor.traversal.runs import numbers, window_starts
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.reducer import Reducer
-from poolgpu._ops.tensors import along, bits, bits_of, bounds, result_strides
+from poolgpu._ops.tensors import along, bits, bits_of, result_strides
 
 
 class Keys(NamedTuple):
@@ -43,33 +43,17 @@ def keys_of(x: Tensor, reducer: Reducer) -> Keys:
     if not x.is_floating_point():
         flips = _flips(x.dtype, reducer)
         return Keys(words ^ flips if flips else words)
-    if x.is_cpu and x.numel():
-        # Reading the cells on the host spares most of the work, for most data.
-        low, high = map(int, torch.aminmax(words))
-        keys = words if low >= 0 else torch.bitwise_and(words, limits.max, out=scratch.out(words))
-        if (high if low >= 0 else int(keys.amax())) < nan_key(x.dtype):
-            if low < 0 and not reducer.is_absolute:
-                keys.mul_(torch.sign(words, out=scratch.out(words)))
-            is_exact = reducer.is_absolute or low != limits.min
-            return Keys(-keys if reducer.prefers_least else keys, None, is_exact)
-    keys, is_nan = words & limits.max, x.isnan()
+    keys = torch.bitwise_and(words, limits.max, out=scratch.out(words))
+    # A look at the cells spares the work on NaN, for most data.
+    is_plain = x.numel() and strategy_of(x).reads_values and int(keys.amax()) < nan_key(x.dtype)
     if not reducer.is_absolute:
-        keys.mul_(words.sign())
+        keys.mul_(torch.sign(words, out=scratch.out(words)))
     if reducer.prefers_least:
         keys.neg_()
+    if is_plain:
+        return Keys(keys, None, reducer.is_absolute or int(words.amin()) != limits.min)
+    is_nan = x.isnan()
     return Keys(keys.masked_fill_(is_nan, nan_key(x.dtype)), is_nan, False)
-
-
-def narrowed(keys: Tensor, dtypes: Sequence[torch.dtype]) -> Tensor:
-    """`keys` in the first of `dtypes` that holds them, if a CPU can tell. Labels are small."""
-    narrower = [dtype for dtype in dtypes if dtype.itemsize < keys.itemsize]
-    if not (narrower and keys.is_cpu and keys.numel()):
-        return keys
-    low, high = bounds(keys)
-    fitting = (
-        each for each in narrower if torch.iinfo(each).min <= low <= high <= torch.iinfo(each).max
-    )
-    return scratch.converted(keys, next(fitting, keys.dtype))
 
 
 def values_of(keys: Tensor, reducer: Reducer, dtype: torch.dtype) -> Tensor:
@@ -95,7 +79,7 @@ def _flips(dtype: torch.dtype, reducer: Reducer) -> int:
 
 
 class Priorities(NamedTuple):
-    """The priorities of the cells that some windows read, which `origins` has the first of."""
+    """The priorities of the cells that some windows read. The first of those is at `origins`."""
 
     window: Window
     origins: tuple[int, ...]
@@ -103,23 +87,35 @@ class Priorities(NamedTuple):
     """The priority at the origin, and the highest."""
 
     def of_cells(
-        self, region: Region, kept: Tensor | None, dtype: torch.dtype, device: torch.device
+        self, patch: Patch, kept: Tensor | None, dtype: torch.dtype, device: torch.device
     ) -> Tensor:
-        """For all of a region's entries, to which they broadcast."""
+        """For all of a patch's entries, to which they broadcast."""
         if kept is None:
-            return _padded(self, region._replace(planes=()), dtype, device)
-        real = self._at([numbers(each, device) for each in region.real]).to(dtype)
-        return region.padded(real * kept, 0, dtype)
+            return self._of_all(patch._replace(planes=()), dtype, device)
+        real = self._at([numbers(each, device) for each in patch.real]).to(dtype)
+        return patch.padded(real * kept, 0, dtype)
 
+    @cached_table
     def of_first_taps(
         self, outs: Ranges, starts: Tensor | None, dtype: torch.dtype, device: torch.device
     ) -> Tensor:
         """For some windows, modulo the range of `dtype`. They broadcast to the windows."""
-        return _first_taps(self, outs, starts, dtype, device)
+        firsts = [
+            window_starts(self.window, d, outs[d], starts, device) for d in range(-len(outs), 0)
+        ]
+        return self._at(firsts).to(dtype)
 
+    @cached_table
     def of_plane(self, dtype: torch.dtype, device: torch.device) -> Tensor:
         """For each cell of a plane, in a row, modulo the range of `dtype`."""
-        return _plane(self, dtype, device)
+        return self._at([numbers(range(n), device) for n in self.window.sizes]).to(dtype).flatten()
+
+    @cached_table
+    def _of_all(self, patch: Patch, dtype: torch.dtype, device: torch.device) -> Tensor:
+        real = self._at([numbers(each, device) for each in patch.real])
+        return patch._replace(window=self.window._replace(channels_last=False)).padded(
+            real, 0, dtype
+        )
 
     def _at(self, places: list[Tensor]) -> Tensor:
         """`top` less each place's row-major number, in rows as long as the kernel's."""
@@ -151,22 +147,3 @@ def priorities(window: Window, outs: Ranges) -> Priorities:
             last = axis.size - 1
         top = top * axis.kernel + last
     return Priorities(window, tuple(origins), top + 1)
-
-
-@remembered
-def _padded(of: Priorities, region: Region, dtype: torch.dtype, device: torch.device) -> Tensor:
-    real = of._at([numbers(each, device) for each in region.real])
-    return region._replace(window=of.window._replace(channels_last=False)).padded(real, 0, dtype)
-
-
-@remembered
-def _first_taps(
-    of: Priorities, outs: Ranges, starts: Tensor | None, dtype: torch.dtype, device: torch.device
-) -> Tensor:
-    dims = range(-len(outs), 0)
-    return of._at([window_starts(of.window, d, outs[d], starts, device) for d in dims]).to(dtype)
-
-
-@remembered
-def _plane(of: Priorities, dtype: torch.dtype, device: torch.device) -> Tensor:
-    return of._at([numbers(range(size), device) for size in of.window.sizes]).to(dtype).flatten()

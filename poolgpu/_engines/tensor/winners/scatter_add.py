@@ -3,17 +3,18 @@
 import itertools
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.scatters import add_at, must_sort
+from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.sums import fold_of
 from poolgpu._engines.tensor.tensors import Ranges, both, keep, new_results, part, within
 from poolgpu._engines.tensor.traversal import chunks
-from poolgpu._engines.tensor.traversal.folds import State, Taps
+from poolgpu._engines.tensor.traversal.folds import State, Taps, tap_of
 from poolgpu._engines.tensor.traversal.runs import numbers
 from poolgpu._engines.tensor.traversal.sweep import Sweep, sweep_for
 from poolgpu._engines.tensor.winners import flat, offsets, places, starts_of
@@ -29,7 +30,9 @@ _FEW_TAPS = 27
 """Up to here, a few kernels for each tap cost less than a sort of the winners."""
 
 
-def put(op: WinnerScatterAdd, y: Tensor, winners: Tensor, starts: Tensor | None) -> list[Tensor]:
+def scatter_add(
+    op: WinnerScatterAdd, y: Tensor, winners: Tensor, starts: Tensor | None
+) -> list[Tensor]:
     window, (result,), dtype = op.window, new_results(op, y), working_dtype(y.dtype)
     plain = sweep_for(window, y, 8, transposed=True)
     terms = math.prod(map(len, plain.terms))
@@ -39,7 +42,7 @@ def put(op: WinnerScatterAdd, y: Tensor, winners: Tensor, starts: Tensor | None)
     is_direct = dtype == y.dtype and window.padding_mode is None
     index_bytes = min(ceil_div(8 * math.prod(window.outs), math.prod(window.sizes)), 8)
     cell_bytes = max(index_bytes, 2) if is_direct else index_bytes + dtype.itemsize
-    if (plane_bytes := cell_bytes * math.prod(window.sizes)) <= chunks.room(y, chunks.MOST_BYTES):
+    if (plane_bytes := cell_bytes * math.prod(window.sizes)) <= strategy_of(y).chunk_bytes:
         # A sweep counts a halo around its tile, but a whole plane needs none here.
         passes = zip(plain.passes, window.sizes, strict=True)
         extent = math.prod([each.extent(size, each.width) for each, size in passes])
@@ -47,40 +50,36 @@ def put(op: WinnerScatterAdd, y: Tensor, winners: Tensor, starts: Tensor | None)
     sweep = sweep_for(window, y, cell_bytes, transposed=True)
     for planes, cells in sweep.chunks(y):
         target = part(result, *planes, *cells)
-        scatter = _Scatter(sweep, planes, y, winners, starts_of(starts, planes), dtype)
+        own = [part(each, *planes, *sweep.entries) for each in (y, winners)]
+        windows = _Windows(sweep, planes, starts_of(starts, planes), dtype, *own)
         if is_direct and sweep.is_whole:
             target.zero_()
-            for some in scatter.parts(sweep.entries):
-                scatter.add(target, cells, some)
+            for some in windows.parts(sweep.entries):
+                windows.add(target, cells, some)
         else:
-            target.copy_(sweep.folded(cells, scatter.sums, fold_of(SUM, dtype))[0])
+            target.copy_(sweep.folded(cells, windows.sums, fold_of(SUM, dtype))[0])
     return [result]
 
 
-class _Scatter:
-    """The windows of some planes."""
+class _Windows(NamedTuple):
+    """The windows of some planes, with their values `y`, which are added up in `dtype`."""
 
-    def __init__(
-        self,
-        sweep: Sweep,
-        planes: Ranges,
-        y: Tensor,
-        winners: Tensor,
-        starts: Tensor | None,
-        dtype: torch.dtype,
-    ) -> None:
-        self.sweep, self.planes, self.starts, self.dtype = sweep, planes, starts, dtype
-        self.y, self.winners = (part(each, *planes, *sweep.entries) for each in (y, winners))
+    sweep: Sweep
+    planes: Ranges
+    starts: Tensor | None
+    dtype: torch.dtype
+    y: Tensor
+    winners: Tensor
 
     def parts(self, outs: Ranges) -> Iterable[Ranges]:
         """The windows `outs` in order, as many at a time as a chunk has indices for."""
-        room = chunks.room(self.y, chunks.MOST_BYTES) // (8 * math.prod(map(len, self.planes)))
-        return chunks.boxes(outs, chunks.fitting(outs, room))
+        room = strategy_of(self.y).chunk_bytes // (8 * math.prod(map(len, self.planes)))
+        return chunks.cut(outs, room)
 
     def sums(self, box: Ranges) -> State:
         """The sum at each place in a box of cells and padding."""
         sweep = self.sweep
-        outs = sweep.region(self.planes, box, sweep.terms).real
+        outs = sweep.patch(self.planes, box, sweep.terms).real
         frame = self._frame(box, outs) if all(outs) else box
         held = frame or box
         sums = scratch.as_result(self.y, sweep.window, list(map(len, held)), self.dtype).zero_()
@@ -92,7 +91,7 @@ class _Scatter:
     def _frame(self, box: Ranges, outs: Ranges) -> Ranges | None:
         """A box around `box` that holds every winner of `outs`, unless it would be far larger."""
         forward = sweep_for(self.sweep.window, self.y, 8)
-        reach = forward.region(self.planes, outs, forward.terms).real
+        reach = forward.patch(self.planes, outs, forward.terms).real
         pairs = zip(box, reach, strict=True)
         frame = tuple([range(min(a.start, b.start), max(a.stop, b.stop)) for a, b in pairs])
         return frame if math.prod(map(len, frame)) <= 2 * math.prod(map(len, box)) else None
@@ -125,7 +124,7 @@ class _Scatter:
 def _add_by_taps(
     window: Window, sums: Tensor, frame: Ranges, values: Tensor, winners: Tensor, outs: Ranges
 ) -> None:
-    """As `_Scatter.add`, a tap at a time. No two windows have the same tap on one cell."""
+    """As `_Windows.add`, a tap at a time. No two windows have the same tap on one cell."""
     lines = [
         Taps(len(own), a.kernel, a.stride, a.dilation, own.start * a.stride - a.begin - held.start)
         for a, own, held in zip(window.axes, outs, frame, strict=True)
@@ -133,8 +132,7 @@ def _add_by_taps(
     for number, taps in enumerate(itertools.product(*map(range, window.kernel))):
         met = list(map(Taps.met, lines, map(len, frame), taps))
         if all(met) and (window.footprint is None or window.footprint[number] == "1"):
-            box: Any = ..., *map(Taps.slice, map(Taps.only, lines, met), taps)
-            cells = sums[box]
+            cells = tap_of(sums, list(map(Taps.only, lines, met)), taps)
             cells += keep(part(values, *met), part(winners, *met) == number)
 
 

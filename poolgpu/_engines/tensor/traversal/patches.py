@@ -14,8 +14,8 @@ from poolgpu._ops.geometry.window import Window, overlap
 from poolgpu._ops.tensors import along, bits, constant
 
 
-class Region(NamedTuple):
-    """A box of the entries of some planes. Those that are not `real` lie off the tensor."""
+class Patch(NamedTuple):
+    """The box of `ranges` that a chunk reads in some planes. Its `real` part is on the tensor."""
 
     window: Window
     planes: Ranges
@@ -38,7 +38,7 @@ class Region(NamedTuple):
         found = scratch.as_result(x, window, [len(each) for each in self.real], x.dtype)
         words, source = bits(found), bits(x)
         within(words, self.real, inside).copy_(part(source, *inside))
-        for slab in slabs(self.real, inside):
+        for slab in _slabs(self.real, inside):
             if mode == "constant":
                 within(words, self.real, slab).copy_(constant(value, x))
                 continue
@@ -67,7 +67,7 @@ class Region(NamedTuple):
         return whole
 
 
-def slabs(box: Ranges, inner: Ranges) -> Iterator[Ranges]:
+def _slabs(box: Ranges, inner: Ranges) -> Iterator[Ranges]:
     """Boxes that make up what `box` has beyond `inner`."""
     if not all(inner):
         yield box
