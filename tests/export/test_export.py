@@ -117,7 +117,7 @@ def test_strict_export(name):
 
 
 @needs_torchscript
-@each(CALLS)
+@each(CALLS if FULL else _QUICK)
 def test_a_trace_holds_at_another_size(name):
     model, file = Model(CALLS[name]), io.BytesIO()
     trace = torch.jit.trace(model, sample(EXAMPLE))

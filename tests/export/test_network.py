@@ -8,7 +8,8 @@ from tests.dispatch.families import sample
 from tests.processes import python
 from tests.watch import FULL
 
-SIZES = [(2, 3, 16, 16), (2, 3, 21, 18)]
+# Each further dynamic axis costs torch.export some seconds.
+SIZES, DYNAMIC = [(2, 3, 16, 16), (2, 3, 21, 18 if FULL else 16)], (2, 3) if FULL else (2,)
 
 WITHOUT_POOLGPU = """
 import sys, warnings
@@ -26,7 +27,8 @@ else:
     model = torch.export.load(file).module() if file.endswith(".pt2") else torch.jit.load(file)
 for x, mask, expected in torch.load({cases!r}):
     with torch.jit.optimized_execution({is_optimized}) if file.endswith(".pt") else torch.no_grad():
-        torch.testing.assert_close(model(x, mask), expected)
+        y = model(x, mask)
+    assert y.shape == expected.shape and y.allclose(expected, 1.3e-6, 1e-5), (y, expected)
     print(tuple(x.shape))
 """
 
@@ -53,7 +55,7 @@ def operands(shape):
 
 
 def save(record, model, example, folder):
-    dynamic = [(2, 3)] * 2
+    dynamic = [DYNAMIC] * 2
     if record in (recorders.exported, recorders.strictly_exported):
         made = recorders.program(model, example, dynamic, record is recorders.strictly_exported)
         torch.export.save(made, file := folder / "model.pt2")

@@ -45,7 +45,15 @@ each_family = pytest.mark.parametrize("family", FAMILIES)
 
 
 @each_family
-@recorders.each_recorder(recorders.traced, recorders.to_onnx_by_tracing)
+@recorders.each_recorder(recorders.to_onnx_by_tracing)
+@settings(max_examples=1 if _SCALE == 1 else 2 * _SCALE)
+@given(seed=seeds)
+def test_a_trace_for_onnx_is_right_at_every_size(record, family, seed):
+    check_random_call(record, (family,), seed)
+
+
+@pytest.mark.parametrize("family", FAMILIES if _SCALE > 1 else FAMILIES[::3])
+@recorders.each_recorder(recorders.traced)
 @settings(max_examples=1 if _SCALE == 1 else 2 * _SCALE)
 @given(seed=seeds)
 def test_a_trace_is_right_at_every_size(record, family, seed):
@@ -61,7 +69,7 @@ def test_a_script_is_right_at_every_size(record, family, seed):
 
 
 @recorders.each_recorder(*SYMBOLIC if _SCALE > 1 else SYMBOLIC[:1])
-@settings(max_examples=3 if _SCALE == 1 else 8 * _SCALE)
+@settings(max_examples=2 if _SCALE == 1 else 8 * _SCALE)
 @given(seed=seeds)
 def test_a_symbolic_export_is_right_at_every_size(record, seed):
     """Each takes a second or two, so by default there are few."""

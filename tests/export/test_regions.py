@@ -1,6 +1,7 @@
 """An exported model computes what the eager call does, at other sizes too, without poolgpu."""
 
 import io
+import itertools
 import math
 
 import pytest
@@ -73,7 +74,9 @@ def assert_agrees(run, pool, inputs):
 
 @pytest.mark.parametrize(
     ("case", "strict"),
-    [(case, False) for case in CASES] + [(case, True) for case in (CASES if FULL else ["mean"])],
+    [*itertools.product(CASES, [False, True])]
+    if FULL
+    else [("roi_align", False), ("mean", True), ("min", False)],
 )
 def test_export(case, strict):
     pool, inputs = CASES[case]

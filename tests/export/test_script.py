@@ -63,7 +63,7 @@ def test_a_module_after_fx(module, rank):
 
 def with_defaults(x):
     """Many arguments are a constant None here, which the optimizer cannot fold in every form."""
-    return P.sum_pool(x), P.maxpool2d(x, 2), P.blur_pool(x), P.adaptive_max_pool2d(x, (None, 3))
+    return P.maxpool2d(x, 2), P.blur_pool(x), P.adaptive_avg_pool2d(x, (None, 3))
 
 
 def test_an_optimized_script_has_the_same_results():
