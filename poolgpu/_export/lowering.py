@@ -48,19 +48,19 @@ def lower(op: Op, *operands: Any) -> Results:
     if is_for_onnx() and (why := _onnx_objection(op, operands)):
         return _refuse(op, x, why)
     if isinstance(op, BagOp) and wants_only_shapes():
-        # Dynamo refuses a size that depends on data, as the entries' does, unless a result has it.
+        # The number of entries depends on data. Dynamo refuses such a size unless a result has it.
         return op.new_results(x)[0]
     checks, others = list(rules.of_values(op, operands)), operands[1:]
     has_places = op.window.placement == "indexed"
     if is_tracing() and not (has_places or isinstance(op, MinCountMask | FillEmpty)):
         w, mask = _windows(op.window, x), others[0]
-        if mask is not None or not _is_torchs_own(op, x, w):
+        if mask is not None or not _is_one_pooling_op(op, x, w):
             checks += rules.of_traced_sizes(w, x, mask)
             x = recorders.with_fixed_rank(x)
         if mask is not None and not is_for_onnx():
             x = x.expand_as(mask.expand_as(x))  # It fails unless the mask broadcasts.
     is_valid = guards.verdict(checks, x)
-    if has_places:  # Where a guard does not fail, a bad length must not exhaust the memory.
+    if has_places:  # If a runtime ignores the guard, a bad length must not exhaust the memory.
         others = (guards.guarded(others[0], is_valid, 0),)
     if any(is_fixed(out) and out == 0 for out in op.sizes):
         return guards.guarded(_without_values(op, x), is_valid)
@@ -69,7 +69,7 @@ def lower(op: Op, *operands: Any) -> Results:
     return guards.guarded(lowering(op, x, *others), is_valid)
 
 
-def _is_torchs_own(op: Op, x: Tensor, w: Windows) -> bool:
+def _is_one_pooling_op(op: Op, x: Tensor, w: Windows) -> bool:
     """Whether the call is one of the format's pooling ops, which checks its sizes itself."""
     is_usual = op.reducer in (SUM, MAX, MIN) and not op.window.is_binomial
     return is_usual and x.is_floating_point() and (aten.takes_sliding(w) or aten.takes_adaptive(w))

@@ -48,7 +48,9 @@ def _power(u: Tensor, exponent: Tensor) -> Tensor:
 
 
 def _added(state: State, dim: int) -> State:
-    """The sum along `dim`. A rank is a base, negated if p is, or -inf for 0, infinity and NaN."""
+    """The sum along `dim`. The highest *rank* marks the base to use: a cell's rank is its
+    magnitude, negated if p is negative, or -inf if the cell is 0, infinite or NaN.
+    """
     factors, ranks, p = state
     top = ranks.amax(dim, keepdim=True)
     base, top_base = _base(torch.where(ranks > -math.inf, ranks, top)), _base(top)

@@ -78,13 +78,8 @@ def total(x: Tensor, w: Windows, mask: Tensor | None, divisor: int) -> Tensor:
     u, is_sum = widened(x), is_fixed(divisor) and divisor == 1
     if is_sum and mask is None and w.kind == "floor" and _torch_averages(u, w, True):
         return narrowed(aten.average(u, w, False, True) * kernel_cells(w), x)
-    terms = _terms(u, w, mask)
-    if is_sum:
-        y = totals(terms, w)
-    else:
-        y = _quotients(
-            terms, w, counted(divisor, x), abs(divisor) if is_fixed(divisor) else 1 << 31
-        )
+    terms, most = _terms(u, w, mask), abs(divisor) if is_fixed(divisor) else 1 << 31
+    y = totals(terms, w) if is_sum else _quotients(terms, w, counted(divisor, x), most)
     return narrowed(y, x) if x.is_floating_point() else y
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from poolgpu._export.windows import Windows, along, indexed, kernel_cells, taps
 
 State = list[Tensor]
-"""What a reducer knows of some cells. It starts as tensors of the shape of the `padded` input."""
+"""A reducer's partial results. At the start there is one for each cell of the `padded` input."""
 
 
 def _flat_places(x: Tensor, w: Windows) -> tuple[Tensor, Tensor]:

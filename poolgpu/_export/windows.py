@@ -95,7 +95,7 @@ def along(values: Tensor, later_dims: int) -> Tensor:
     return values
 
 
-def _source(place: Tensor, size: Tensor, mode: str) -> Tensor:
+def _repeated_cell(place: Tensor, size: Tensor, mode: str) -> Tensor:
     """The cell that each `place` repeats. A place that repeats none gets the nearest."""
     if mode == "circular":
         return (place + place.abs() * size) % size
@@ -119,8 +119,8 @@ def padded(x: Tensor, w: Windows, nothing: Tensor, padding: Tensor | None) -> Te
     if not slides(w):
         return x
     rank = len(w.axes)
-    inside: Tensor | None = None
-    within: Tensor | None = None
+    is_input: Tensor | None = None
+    is_reached: Tensor | None = None
     for i, a in enumerate(w.axes):
         if w.kind != "floor" or not is_fixed(a.begin + a.end) or a.begin + a.end > 0:
             cells, size, begin = span(a.kernel, a.dilation), counted(a.size, x), a.begin
@@ -129,17 +129,17 @@ def padded(x: Tensor, w: Windows, nothing: Tensor, padding: Tensor | None) -> Te
                 # From a tensor, the padding puts no condition on a symbolic size.
                 begin = same_padding(size, cells, a.stride, w.kind)[0]  # type: ignore[arg-type]
             place = place - begin
-            x = x.index_select(x.dim() - rank + i, _source(place, size, w.mode))
+            x = x.index_select(x.dim() - rank + i, _repeated_cell(place, size, w.mode))
             if w.mode in ["", "constant"]:
                 real = along((place >= 0) & (place < size), rank - 1 - i)
-                inside = real if inside is None else inside & real
+                is_input = real if is_input is None else is_input & real
             if w.kind == "ceil":
                 reached = along(place < size + a.end, rank - 1 - i)
-                within = reached if within is None else within & reached
-    if inside is not None:
-        x = torch.where(inside, x, nothing if padding is None else padding.to(x.dtype))
-    if within is not None:
-        x = torch.where(within, x, nothing)
+                is_reached = reached if is_reached is None else is_reached & reached
+    if is_input is not None:
+        x = torch.where(is_input, x, nothing if padding is None else padding.to(x.dtype))
+    if is_reached is not None:
+        x = torch.where(is_reached, x, nothing)
     return x
 
 
@@ -182,8 +182,6 @@ def taps(x: Tensor, w: Windows, i: int, dim: int, nothing: Tensor) -> Tensor:
 
 
 def indexed(x: Tensor, dim: int, places: Tensor) -> Tensor:
-    """`x` at `places` along `dim`. `index_select` is faster, but its result needs a reshape, which
-    fails on a product of symbolic sizes.
-    """
+    """`x` at `places`. `index_select` is faster, but a reshape cannot split a symbolic product."""
     new = list(range(places.dim()))
     return x.movedim(dim, 0)[places].movedim(new, [dim + each for each in new])
