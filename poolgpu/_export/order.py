@@ -21,11 +21,11 @@ def as_keys(x: Tensor) -> Tensor:
         return x.float()
     if x.is_floating_point():
         return x
-    return x.long() if x.is_signed() or x.element_size() == 4 else x.long() ^ _least_int64(x)
+    return x.long() ^ _least_int64(x) if x.dtype == torch.uint64 else x.long()
 
 
 def from_keys(keys: Tensor, x: Tensor) -> Tensor:
-    if x.element_size() == 8 and not x.is_signed():
+    if x.dtype == torch.uint64:
         keys = keys ^ _least_int64(x)
     return keys if keys.dtype == x.dtype else keys.to(x.dtype)
 

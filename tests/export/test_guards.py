@@ -237,6 +237,11 @@ def test_a_trace_checks_sizes_other_than_the_examples(record, name):
     check_sizes(record, name)
 
 
+def test_strict_export_guards_integer_results():
+    model = Model(lambda x: P.max_pool1d(x, 3, exact_fit=True, return_indices=True))
+    assert_close(strictly_exported(model, (ROW,), [()])(ROW), model(ROW))
+
+
 @pytest.mark.skipif(not FULL, reason="each export takes seconds")
 @each_recorder(to_onnx, to_onnx_after_export)
 def test_exact_fit_reaches_onnx(record):

@@ -165,6 +165,12 @@ def test_integers_add_up_in_int64(record):
     assert shipped(record, module, x)(x).tolist() == [2**62 + 1, 2**32 - 2, 2**62 + 1]
 
 
+@each_recorder(scripted, exported)
+def test_uint64_keeps_its_order(record):
+    module, x = nn.MaxPool(2), torch.tensor([2**63 + 1, 5, 3, 4], dtype=torch.uint64)
+    assert shipped(record, module, x)(x).tolist() == [2**63 + 1, 4]
+
+
 @each_recorder(scripted, to_onnx_by_tracing, *SLOW)
 def test_blur_keeps_the_digits_of_float64(record):
     module, x = nn.BlurPool(41, 2, padding_mode="symmetric"), sample((6,), torch.float64)
