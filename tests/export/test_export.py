@@ -223,11 +223,12 @@ def test_a_graph_does_not_grow_with_the_window(pool):
     assert nodes(31) == nodes(3) < 150
 
 
-def test_a_named_range_of_sizes_needs_no_further_condition():
-    model = Model(lambda x: P.avg_pool2d(x, 3, 2, "same", padding_mode="reflect"))
-    shapes = (({dim: torch.export.Dim(f"d{dim}", min=4, max=64) for dim in (2, 3)},),)
-    made = torch.export.export(model, (sample(EXAMPLE),), dynamic_shapes=shapes)
-    assert_close(made.module()(x := sample((2, 3, 5, 12))), model(x))
+def test_a_named_range_of_sizes_needs_no_further_condition_and_can_be_saved():
+    model, file = nn.AvgPool2d(3, 2, "same", padding_mode="reflect"), io.BytesIO()
+    shapes = ({dim: torch.export.Dim(f"d{dim}", min=4, max=64) for dim in (2, 3)},)
+    torch.export.save(torch.export.export(model, (sample(EXAMPLE),), dynamic_shapes=shapes), file)
+    file.seek(0)
+    assert_close(torch.export.load(file).module()(x := sample((2, 3, 5, 12))), model(x))
 
 
 @needs_torchscript

@@ -8,8 +8,7 @@ from tests.dispatch.families import sample
 from tests.processes import python
 from tests.watch import FULL
 
-# Each further dynamic axis costs torch.export some seconds.
-SIZES, DYNAMIC = [(2, 3, 16, 16), (2, 3, 21, 18 if FULL else 16)], (2, 3) if FULL else (2,)
+SIZES = [(2, 3, 16, 16), (2, 3, 21, 18)]
 
 WITHOUT_POOLGPU = """
 import sys, warnings
@@ -55,7 +54,7 @@ def operands(shape):
 
 
 def save(record, model, example, folder):
-    dynamic = [DYNAMIC] * 2
+    dynamic = [(2, 3)] * 2
     if record in (recorders.exported, recorders.strictly_exported):
         made = recorders.program(model, example, dynamic, record is recorders.strictly_exported)
         torch.export.save(made, file := folder / "model.pt2")
@@ -68,11 +67,11 @@ def save(record, model, example, folder):
 
 
 @recorders.each_recorder(
-    recorders.exported,
     recorders.traced,
     recorders.scripted,
     recorders.to_onnx_by_tracing,
-    *[recorders.to_onnx, recorders.strictly_exported, recorders.scripted_after_fx] * FULL,
+    *[recorders.exported, recorders.strictly_exported, recorders.to_onnx] * FULL,
+    *[recorders.scripted_after_fx] * FULL,
 )
 def test_a_network_needs_no_poolgpu(record, tmp_path):
     torch.manual_seed(0)
