@@ -1,27 +1,24 @@
-"""The shader variants. This package is private.
-
-A variant is `name.py`, which says when it applies and how it is dispatched, beside `name.wgsl`.
-"""
+"""The shader variants and their planner. This package is private, and README.md explains it."""
 
 from poolgpu.shaders.footprints import footprint
-from poolgpu.shaders.general import box, broadcast, cooperative, window_nd
+from poolgpu.shaders.general import box, broadcast, window_nd
 from poolgpu.shaders.indexed import invert, moves
 from poolgpu.shaders.one_axis import doubling, reduction, scan, separable
 from poolgpu.shaders.scatter import put_runs, put_serial, put_sparse, put_tile
 from poolgpu.shaders.sorting import median_radix, median_tile, sorted_tiles
-from poolgpu.shaders.tiles import channels_last, k2s2, line, tile
+from poolgpu.shaders.tiles import k2s2, tile
 
 __all__: list[str] = []
 
 # The planner takes the first that has no objection.
 VARIANTS = (
-    cooperative.VARIANT,
+    box.COOPERATIVE,
     box.VARIANT,
     broadcast.VARIANT,
     put_sparse.VARIANT,
     k2s2.VARIANT,
-    line.VARIANT,
-    channels_last.VARIANT,
+    tile.LINE,
+    tile.CHANNELS_LAST,
     tile.VARIANT,
     doubling.VARIANT,
     scan.VARIANT,

@@ -1,6 +1,6 @@
-"""How much code a cell takes, by which the variants that unroll keep their compiles short.
+"""Estimates the code for one cell, so that variants can unroll less where that code is long.
 
-`python -m tests.tools.compile_times` shows whether they do.
+`python -m tests.tools.compile_times` shows whether their compiles stay short.
 """
 
 from poolgpu.shaders._problem import Problem
@@ -13,13 +13,13 @@ def state_weight(problem: Problem) -> int:
 
 
 def _power_weight(problem: Problem, has_cheap_f64: bool) -> int:
-    """What powers add. Those in wide floats add most."""
+    """The code that a norm's powers add. It is longest where they cannot be taken in f64."""
     arithmetic = problem.arithmetic
     if arithmetic.inner is None:
         return 0
     if has_cheap_f64 and arithmetic.fits_double:
         return 2
-    # With padding, each cell also takes the power of that.
+    # With padding, each cell's code also takes the power of the padding value.
     return (6 if arithmetic.p else 12) * (1 + problem.is_padded)
 
 

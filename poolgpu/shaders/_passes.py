@@ -1,4 +1,4 @@
-"""A launch's dispatches: the shader, the uniforms and the grid of each."""
+"""Turns a `Launch` into passes: the shader, the uniforms and the grid of each dispatch."""
 
 import math
 import struct
@@ -8,12 +8,13 @@ from typing import NamedTuple
 from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._limits import Limits
 from poolgpu.shaders._problem import FORMATS, Array, Format, Operand, PassAxis, Problem
-from poolgpu.shaders._render import AXIS_FIELDS, PADDING_MODES, Shader
+from poolgpu.shaders._render import AXIS_FIELDS, PADDING_MODES, ROLES, Shader
 from poolgpu.shaders._tuning import Tuning
-from poolgpu.shaders._unroll import View
+from poolgpu.shaders._unroll.words import View
 from poolgpu.shaders._variant import Launch
 
 _FAR_BITS = 256
+"""On a GPU, threads that read so far apart touch fewer cache lines with fewer, wider loads."""
 _MAX_SLICES = 256
 """A launch with more work than this many dispatches hold stays whole, so its plan does not fit."""
 
@@ -61,38 +62,20 @@ def _bits(value: int | float, real: Format) -> int:
     return int.from_bytes(struct.pack("<f", value), "little")
 
 
-def _views(
-    problem: Problem, launch: Launch, arrays: Mapping[str, Array], limits: Limits
-) -> dict[str, tuple[tuple[View, Operand], ...]]:
-    def view(operand: Operand, word_bits: int, is_target: bool = False) -> View:
-        name, format, band = operand.name, operand.format, arrays[operand.buffer].band
-        is_packed = launch.is_general and name == "winners"
-        is_shared = is_target and launch.stores_singly and (is_packed or format.bits < 32)
-        if is_packed:
-            format, word_bits = FORMATS["uint32"], 32
-        return View(name, format, max(word_bits, format.bits), band, is_packed, is_shared)
-
-    def bound(operands: tuple[Operand, ...], word_bits: int) -> tuple[tuple[View, Operand], ...]:
-        return tuple((view(o, word_bits), o) for o in operands)
-
-    def in_groups(operands: tuple[Operand, ...]) -> tuple[tuple[View, Operand], ...]:
-        return tuple(
-            (view(o, 32 if launch.group % o.format.per_word else 64, o in problem.targets), o)
-            for o in operands
-        )
-
-    def paired(own: View) -> View:
-        """On a GPU, threads that lie far apart touch fewer lines with fewer, wider loads."""
-        is_far = launch.apart * own.format.bits >= _FAR_BITS and not limits.software
-        return own._replace(is_paired=is_far and own.word_bits == 64 and not own.band)
-
-    return {
-        "sources": tuple((paired(v), o) for v, o in bound(problem.sources, launch.load_bits)),
-        "sides": in_groups(problem.sides),
-        "targets": in_groups(problem.targets),
-        "tables": bound(problem.tables, 32),
-        "extras": bound(launch.extras, 32),
-    }
+def _view(operand: Operand, role: str, launch: Launch, array: Array, limits: Limits) -> View:
+    format, word_bits = operand.format, 32
+    is_packed = launch.is_general and operand.name == "winners"
+    is_shared = role == "targets" and launch.stores_singly and (is_packed or format.bits < 32)
+    if is_packed:
+        format = FORMATS["uint32"]
+    elif role == "sources":
+        word_bits = launch.load_bits
+    elif role in ("sides", "targets") and launch.group % format.per_word == 0:
+        word_bits = 64
+    word_bits = max(word_bits, format.bits)
+    is_far = role == "sources" and launch.apart * format.bits >= _FAR_BITS and not limits.software
+    is_paired = is_far and word_bits == 64 and not array.band
+    return View(operand.name, format, word_bits, array.band, is_packed, is_shared, is_paired)
 
 
 def _slices(launch: Launch, workgroup: int, most_work: int) -> list[range]:
@@ -112,7 +95,11 @@ def describe(
     tuning: Tuning,
 ) -> Iterator[Pass]:
     """The passes that run `launch`. Uniforms are laid out as `parts/pass.wgsl` declares them."""
-    roles = _views(problem, launch, arrays, limits)
+    operands = problem.sources, problem.sides, problem.targets, problem.tables, launch.extras
+    roles = {
+        role: [(_view(o, role, launch, arrays[o.buffer], limits), o) for o in own]
+        for role, own in zip(ROLES, operands, strict=True)
+    }
     bound = [pair for pairs in roles.values() for pair in pairs]
     workgroup = tuning.workgroup
     fields = {
@@ -143,12 +130,13 @@ def describe(
         axes += [axis.divisor_axis for axis in problem.axes]
     axis_values = [value for axis in axes for value in _axis_values(axis)]
 
-    # A barrier needs control flow that the compiler knows to be uniform, and a copy hides that.
+    # Barriers need control flow that is provably uniform, which a copy of the uniforms is not.
     has_barriers = launch.baked.get("has_barriers", False)
     parameters = {
         **{role: tuple(view for view, _ in pairs) for role, pairs in roles.items()},
         "reducer": problem.reducer,
         "arithmetic": problem.arithmetic,
+        "rank": len(problem.axes),
         "kinds": tuple(_kind(axis, launch) for axis in problem.axes),
         "divisor_axes": tuple(
             axis.divisor_axis
@@ -163,7 +151,7 @@ def describe(
         "has_channels": bool(problem.tables) and problem.channels > 1,
         "fields": tuple(fields),
         "numbers": tuple(name for name, _ in problem.numbers),
-        # On a GPU, vectors of u32 load as fast, so u64 is for f64's bits alone.
+        # A GPU loads vectors of u32 as fast, and needs u64 only to handle the bits of an f64.
         "u64": limits.int64 and (limits.software or problem.arithmetic.real.bits == 64),
         "has_cheap_f64": limits.has_cheap_f64,
         "doubles": limits.has_cheap_f64 and problem.arithmetic.fits_double,

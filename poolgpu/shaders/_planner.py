@@ -21,7 +21,7 @@ WORKSPACE_BINDINGS = 4
 """A plan's buffers together hold at most this many full bindings."""
 
 LEAN_BYTES = 32 << 20
-"""What a lean plan's buffers may hold beyond three times its input."""
+"""A plan is *lean* if its buffers hold at most this much more than three times its input."""
 
 _TINY_WORK = 1 << 14
 """Up to this many loads, the general shaders cost less than the round trip, and need no compile."""
@@ -50,7 +50,7 @@ class Plan(NamedTuple):
     constants: tuple[tuple[str, Callable[[], np.ndarray]], ...] = ()
     """The buffers that the host fills, each with what makes its contents."""
     is_lean: bool = True
-    """If not, pieces would spare much memory."""
+    """If not, `chunking` cuts the problem into pieces to save memory. See `LEAN_BYTES`."""
 
 
 Refused = frozenset[tuple[str, str]]
@@ -70,7 +70,7 @@ class _Planner:
         self._forced = forced
         self._refused = dict(refused)
         self._is_tiny = not forced and math.prod(problem.target_shape) * problem.terms <= _TINY_WORK
-        self._under_way: list[str] = []
+        self._building: list[str] = []
 
     def scratch(self, name: str, array: Array) -> Operand:
         buffer = f"scratch{len(self.arrays)}"
@@ -82,20 +82,14 @@ class _Planner:
         self.constants[operand.buffer] = make
         return operand
 
-    def array(self, operand: Operand) -> Array:
-        return self.arrays[operand.buffer]
-
     def solve(self, problem: Problem) -> None:
         problem, candidates = problem.folded(), self._candidates(problem)
         refusals: dict[str, str] = {}
         failures: list[DeviceError] = []
-        # The second round is for when none compiles: then a slow variant will do.
-        for is_choosy in (True, False):
+        # If the driver compiles none of the fast variants, a second round allows the slow ones.
+        for objection in (self._objection, Variant.objection):
             for variant in candidates:
-                reason = (
-                    self._objection(variant, problem) if is_choosy else variant.objection(problem)
-                )
-                if reason:
+                if reason := objection(variant, problem):
                     refusals.setdefault(variant.name, reason)
                     continue
                 others = tuple(pair for pair in refusals.items() if pair[0] != variant.name)
@@ -107,7 +101,7 @@ class _Planner:
         raise failures[0] if failures else AssertionError(f"no variant takes {problem}: {refusals}")
 
     def dispatch(self, problem: Problem, launch: Launch) -> None:
-        variant = self._under_way[-1]
+        variant = self._building[-1]
         self.passes += describe(variant, problem, launch, self.arrays, self.limits, self.tuning)
         if self._refused and (source := render(self.passes[-1].shader)) in self._refused:
             raise DeviceError(
@@ -120,9 +114,9 @@ class _Planner:
     ) -> None:
         """Add the variant's passes, or else raise and leave the plan as it was."""
         passes, choices, arrays = len(self.passes), len(self.choices), dict(self.arrays)
-        depth, reason = len(self._under_way), self._reason(variant)
+        depth, reason = len(self._building), self._reason(variant)
         self.choices.append(Choice(depth, problem, refusals, variant.name, reason))
-        self._under_way.append(variant.name)
+        self._building.append(variant.name)
         try:
             variant.build(problem, self)
         except DeviceError:
@@ -131,7 +125,7 @@ class _Planner:
             self.constants = {name: make for name, make in self.constants.items() if name in arrays}
             raise
         finally:
-            self._under_way.pop()
+            self._building.pop()
 
     def _candidates(self, problem: Problem) -> list[Variant]:
         if bags.is_over_bags(problem):

@@ -8,8 +8,11 @@ import jinja2
 
 from poolgpu._ops.geometry.window import PaddingMode
 from poolgpu._ops.networks import selection_network
-from poolgpu.shaders import _general, _unroll
 from poolgpu.shaders._preprocess import indented, preprocess
+from poolgpu.shaders._unroll.program import divisor_at, tree
+from poolgpu.shaders._unroll.tiles import slab_of, store_block
+from poolgpu.shaders._unroll.words import load_records, result_words
+from poolgpu.shaders.general.common import RANK
 
 AXIS_FIELDS = (
     "out", "kernel", "stride", "dilation", "begin", "low", "high", "index_stride",
@@ -18,10 +21,14 @@ AXIS_FIELDS = (
 """The shaders' `PassAxis`. An array of them in a uniform needs a multiple of four fields."""
 
 PADDING_MODES = get_args(PaddingMode)
+ROLES = ("sources", "sides", "targets", "tables", "extras")
+"""What an array is to a pass, in the order of the bindings. `Problem` and `Launch` explain each."""
+_HELPERS = divisor_at, load_records, result_words, selection_network, slab_of, store_block, tree
+"""The functions that templates may call."""
 
 
 class Shader(NamedTuple):
-    """All that a shader's text depends on. Sizes are not among it."""
+    """Everything that a shader's text depends on. Sizes are uniforms, and so are not here."""
 
     template: str
     parameters: tuple[tuple[str, object], ...]
@@ -40,10 +47,9 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         hex=lambda value: f"{value:#x}u",
         axis_fields=AXIS_FIELDS,
-        general_rank=_general.RANK,
+        general_rank=RANK,
         modes=PADDING_MODES,
-        selection_network=selection_network,
-        unroll=_unroll,
+        **{function.__name__: function for function in _HELPERS},
     )
     return environment
 
@@ -51,10 +57,9 @@ def _environment() -> jinja2.Environment:
 def expand(shader: Shader) -> str:
     """The template with its parts joined, before `preprocess`."""
     variables: dict = dict(shader.parameters)
-    roles = ("sources", "sides", "targets", "tables", "extras")
-    variables["views"] = [view for role in roles for view in variables[role]]
+    variables["views"] = [view for role in ROLES for view in variables[role]]
     variables["formats"] = SimpleNamespace(
-        **{role: {view.name: view.format for view in variables[role]} for role in roles}
+        **{role: {view.name: view.format for view in variables[role]} for role in ROLES}
     )
     return indented(_environment().get_template(shader.template).render(variables))
 

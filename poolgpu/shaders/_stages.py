@@ -9,7 +9,7 @@ from poolgpu.shaders._variant import Planner
 
 
 def first_stage(problem: Problem, planner: Planner, band: int = 0) -> tuple[Problem, Operand]:
-    """`problem` stopping short of its results, and the source that holds what it leaves."""
+    """`problem` writing partial results to workspace, and that workspace as a later source."""
     target = Operand("partial", problem.arithmetic.carry, "")
     stage = problem._replace(targets=(target,), sides=())
     target = planner.scratch("partial", stage.arrays[""]._replace(band=band))
@@ -30,11 +30,18 @@ def split_axes(
     return stage, problem._replace(axes=tuple(after), sources=(carry,), padding_cells=padding_cells)
 
 
+def without_operands(problem: Problem) -> Problem:
+    """For a pass that touches only workspace. Its shader then serves every rank and padding."""
+    return problem._replace(
+        axes=problem.axes[:1], sources=(), targets=(), numbers=(), padding_mode=None
+    )
+
+
 @contextlib.contextmanager
 def widened(problem: Problem, planner: Planner) -> Iterator[Problem]:
     """`problem` with a float32 target in place of a half one, which is rounded into it afterwards.
 
-    Threads that store single elements cannot share a word.
+    This is for threads that store single elements, since two of them cannot share a 32-bit word.
     """
     (target,) = problem.targets
     if target.format.bits >= 32:

@@ -1,18 +1,20 @@
 """What a shader variant is, and what it may ask of the planner."""
 
+import math
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from poolgpu._ops.geometry.window import ceil_div
 from poolgpu._ops.reducer import Reducer
 from poolgpu.shaders._limits import Limits
 from poolgpu.shaders._problem import Array, Operand, Problem
 from poolgpu.shaders._tuning import Tuning
 
 MAX_TURNS = 16_384
-"""The most loop turns to plan for one thread. llvmpipe silently stops looping at 65,535."""
+"""The most *turns*, or loop iterations, of one thread. llvmpipe silently ends loops at 65,535."""
 
 MAX_CHAIN = 256
 """The most terms that a sum may add one after another, which keeps its error near 1e-6."""
@@ -29,7 +31,7 @@ class Launch(NamedTuple):
 
     template: str
     threads: int
-    """They must not depend on each other beyond a workgroup: any range of them may run alone."""
+    """How many run. Workgroups must be independent, since they may go in separate dispatches."""
     thread_work: int
     """The most cells that one thread reads, writes or compares. Submissions are cut by it."""
     group: int = 1
@@ -41,7 +43,7 @@ class Launch(NamedTuple):
     apart: int = 0
     """How many columns of a source lie between neighbouring threads, if each reads them all."""
     is_general: bool = False
-    """Whether uniforms tell the kind of each axis and the width of winners. See `_general.py`."""
+    """Whether uniforms tell the kind of each axis and the width of winners."""
     stores_singly: bool = False
     """Whether threads may share a word of a narrow target. `group` must then be 1."""
     extras: tuple[Operand, ...] = ()
@@ -59,15 +61,14 @@ class Planner(Protocol):
 
     limits: Limits
     tuning: Tuning
+    arrays: dict[str, Array]
+    """The layout of each buffer."""
 
     def scratch(self, name: str, array: Array) -> Operand:
         """A new array of workspace."""
 
     def constant(self, name: str, array: Array, make: Callable[[], np.ndarray]) -> Operand:
         """A new array of one row, which holds the bytes that `make` gives when the plan runs."""
-
-    def array(self, operand: Operand) -> Array:
-        """How an operand lies in its buffer."""
 
     def solve(self, problem: Problem) -> None:
         """Add the passes of whichever variant suits `problem`."""
@@ -81,7 +82,7 @@ def _never(*_: object) -> str | None:
 
 
 class Variant(NamedTuple):
-    """One way to compute some problems. Both tests give a reason, or None for no objection."""
+    """One way to compute some problems. `cannot` and `loses` give a reason to refuse, or None."""
 
     name: str
     serves: Callable[[Reducer], bool]
@@ -99,7 +100,7 @@ class Variant(NamedTuple):
     takes_weights: bool = False
 
     def objection(self, problem: Problem) -> str | None:
-        """`cannot`, after the two questions that most variants answer alike."""
+        """Why it cannot compute the problem: `cannot`, after the two `takes_` flags."""
         if problem.footprint is not None and not self.takes_footprints:
             return "the window has a footprint"
         if any(axis.is_binomial for axis in problem.axes) and not self.takes_weights:
@@ -123,6 +124,18 @@ def named(name: str) -> Callable[[Reducer], bool]:
 def least_group(problem: Problem) -> int:
     """The fewest neighbouring results that fill 32 bits of every target."""
     return max(1, *(32 // target.format.bits for target in problem.targets))
+
+
+def row_threads(problem: Problem, group: int) -> int:
+    """The threads that cover the targets, each with `group` neighbours in a row."""
+    *rows, width = problem.target_shape
+    return math.prod(rows) * ceil_div(width, group)
+
+
+def launch_each(problem: Problem, template: str, reads: int) -> Launch:
+    """For a template built on `parts/each.wgsl`, which makes a result from up to `reads` cells."""
+    group = least_group(problem)
+    return Launch(template, row_threads(problem, group), group * (reads + 1), group, load_bits=32)
 
 
 def word_group(operands: tuple[Operand, ...]) -> int:

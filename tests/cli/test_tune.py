@@ -118,7 +118,7 @@ def test_any_mix_of_values_gives_right_results():
     rng = random.Random(0)
     for case in probes.cases(CELLS, "confirm")[::4]:
         mix = tuple((knob, rng.choice((each[0], each[-1]))) for knob, each in CHOICES.items())
-        stopwatch._checked(case, case.step(TENSOR_OPS.run), mix)
+        stopwatch._checked(case, case.record(TENSOR_OPS.run), mix)
 
 
 def test_a_candidate_that_computes_nothing_is_caught_before_it_is_timed(monkeypatch):

@@ -210,28 +210,32 @@ def _features(forced):
     return found
 
 
-def _covering(variant, traits, seed, candidates, needed=frozenset()):
-    """A few out of many random calls, which between them have every trait that any has.
-
-    It draws more than `candidates` if those lack a trait that is `needed`.
-    """
-    rng, pool, wanted, chosen = random.Random(f"{variant} {seed}"), [], set(), []
-    while len(pool) < (candidates if needed <= wanted else _MOST_CANDIDATES):
-        forced = draw(rng, variant)
-        pool.append((forced, traits(forced)))
-        wanted |= pool[-1][1]
+def _cover(pool, wanted):
+    """A few calls of the `pool`, each given with its traits, which have all that are `wanted`."""
+    chosen, wanted = [], set(wanted)
     while wanted:
         forced, has = max(pool, key=lambda pair: len(pair[1] & wanted))
+        assert has & wanted, f"no call that was drawn has {wanted}"
         chosen.append(forced)
         wanted -= has
     return chosen
 
 
-def brief(variant, seed=0):
-    """Calls that have each kind of reducer that the variant serves."""
-    return _covering(variant, _reducers, seed, candidates=150, needed=served_shaders(variant))
+def brief(variant, seed=0, reducers=None):
+    """Calls that have each of these `reducers`, or else each that the variant serves."""
+    rng, pool = random.Random(f"{variant} {seed}"), []
+    wanted = reducers or served_shaders(variant)
+    missing = set(wanted)
+    while missing and len(pool) < _MOST_CANDIDATES:
+        forced = draw(rng, variant)
+        pool.append((forced, _reducers(forced)))
+        missing -= pool[-1][1]
+    return _cover(pool, wanted)
 
 
 def thorough(variant, seed=0):
     """Calls that have each option, and each reducer with each dtype, direction and adapter."""
-    return _covering(variant, _features, seed, candidates=600)
+    rng = random.Random(f"{variant} {seed}")
+    drawn = [draw(rng, variant) for _ in range(600)]
+    pool = [(forced, _features(forced)) for forced in drawn]
+    return _cover(pool, set().union(*(has for _, has in pool)))

@@ -223,7 +223,7 @@ def test_a_long_window_keeps_its_first_zero_and_its_last_nan(variant, length):
 )
 def test_broadcast_walks_down_rows(call, adapter):
     runs = check_forced("broadcast", call, adapter)
-    assert any(uniforms(step)["steps"] > 1 for step in passes_of("broadcast", runs))
+    assert any(uniforms(step)["turns"] > 1 for step in passes_of("broadcast", runs))
 
 
 @pytest.mark.parametrize(

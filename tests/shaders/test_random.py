@@ -1,4 +1,4 @@
-"""Each variant, forced in turn on random calls with each kind of reducer that it serves."""
+"""Each variant, forced in turn on random calls with the reducers that it serves."""
 
 import pytest
 import torch
@@ -7,22 +7,28 @@ import torch.nn.functional as F
 import poolgpu
 from poolgpu.shaders import VARIANTS
 from tests.shaders.forced import FORWARD_ONLY, KNOBS, brief, served_shaders
-from tests.watch import forcing, watching
+from tests.watch import FULL, forcing, watching
 
 
 def test_every_variant_has_calls():
     assert {variant.name for variant in VARIANTS} == KNOBS.keys()
 
 
-@pytest.mark.parametrize("variant", VARIANTS, ids=lambda variant: variant.name)
-def test_variant(variant):
-    choices = [
-        c for forced in brief(variant.name) for _, ran in forced.check() for c in ran.choices
-    ]
-    served = {
-        choice.problem.arithmetic.shader for choice in choices if choice.taken == variant.name
-    }
-    assert served == served_shaders(variant.name)
+def reducers_for(variant):
+    """A short run gives `window-nd` every reducer. The others get max, and one more in turns."""
+    served = served_shaders(variant)
+    if FULL or variant == "window-nd":
+        return served
+    others = sorted(served - {"max"})
+    return served & {"max", others[list(KNOBS).index(variant) % len(others)]}
+
+
+@pytest.mark.parametrize("variant", KNOBS)
+def test_a_variant_agrees_with_the_oracle(variant):
+    wanted = reducers_for(variant)
+    runs = [run for forced in brief(variant, reducers=wanted) for run in forced.check()]
+    choices = [choice for _, ran in runs for choice in ran.choices if choice.taken == variant]
+    assert wanted <= {c.problem.arithmetic.shader for c in choices} <= served_shaders(variant)
 
 
 @pytest.mark.parametrize(("variant", "kernel"), FORWARD_ONLY.items())

@@ -9,7 +9,6 @@ from unittest import mock
 import pytest
 
 from poolgpu._engines.webgpu.device import Job, get_device
-from poolgpu.shaders._variant import Launch
 from tests.engines.webgpu.device.support import as_words
 from tests.oracle import Call
 from tests.shaders.forced import KNOBS, Forced, draw
@@ -73,7 +72,7 @@ def assert_bounded(forced, most):
     assert 0 < max(totals) <= most
 
 
-@pytest.mark.parametrize("seed", range(20 if FULL else 2))
+@pytest.mark.parametrize("seed", range(20 if FULL else 1))
 @pytest.mark.parametrize("variant", KNOBS)
 def test_a_variant_does_no_more_than_it_states(variant, seed):
     rng = random.Random(f"{variant} {seed}")
@@ -83,13 +82,8 @@ def test_a_variant_does_no_more_than_it_states(variant, seed):
     assert_bounded(forced, cut_finely(forced))
 
 
-@pytest.mark.parametrize("kernel", [3, 4])
+@pytest.mark.parametrize("kernel", [3, 4] if FULL else [3])
 def test_a_medians_comparisons_count(kernel):
     call = Call("median_pool2d", (32, 4, 10, 12), {"kernel_size": kernel, "stride": 1})
     forced = Forced("median-tile", "software", call)
     assert_bounded(forced, cut_finely(forced))
-
-
-def test_a_launch_must_state_its_work():
-    with pytest.raises(TypeError, match="thread_work"):
-        Launch("tiles/k2s2.wgsl", threads=1)

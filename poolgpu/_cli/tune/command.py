@@ -22,7 +22,7 @@ _MOST_MINUTES = 24 * 60
 _CELLS = {True: 1 << 21, False: 1 << 23}
 """The size of a case on a software adapter, and on a GPU."""
 _SEARCH_ENDS, _GAINS_END = 0.75, 0.88
-"""As shares of the whole time. Routing has the rest."""
+"""When these stages must end, as shares of the whole time. Routing has the rest."""
 
 
 def run(minutes: float) -> None:
@@ -70,13 +70,13 @@ def run(minutes: float) -> None:
 
 
 def _prepare(path: Path) -> None:
-    with contextlib.suppress(OSError):  # The next line says what is wrong.
+    with contextlib.suppress(OSError):  # `check_writable` then says what is wrong.
         path.parent.mkdir(parents=True, exist_ok=True)
     files.check_writable(path)
 
 
 def _ratios(cases: Sequence[Case], start: Table, table: Table, budget: Budget) -> dict[Case, float]:
-    """For as many cases as there is time for."""
+    """The time under `table` over that under `start`, for as many cases as there is time for."""
     ratios = {}
     try:
         for case in cases:

@@ -1,6 +1,6 @@
 """Fits the `Speed` by which `auto` chooses an engine.
 
-Routing sets its estimate for the shaders against one for tensor ops that knows nothing of this
+Routing compares its estimate for the shaders with one for tensor ops, which is not tuned to this
 host. So the rates are fitted to give the measured *ratio* of the two engines' times.
 """
 
@@ -25,11 +25,11 @@ from poolgpu._engines.webgpu.speeds import Speed
 from poolgpu._ops.op import Op
 
 _SHRINKS = (64, 8, 1)
-"""Each call is timed on the search's number of cells over these."""
+"""Each call is timed on the search's number of cells, divided by each of these."""
 _LONG_SECONDS = 0.02
 """A call that takes longer is not timed on more cells."""
 _CONTENTION = 4 / 3
-"""In a program, though not here, a software adapter fights torch's threads for the cores."""
+"""How much slower a software adapter is in a program, where torch's threads share its cores."""
 _LEAST_GAIN = 1.01
 
 
@@ -39,7 +39,7 @@ class Sample(NamedTuple):
     ratio: float
     """The shaders' measured time over that of tensor ops."""
     estimate: Callable[[Speed], float]
-    """The same as routing reckons it, which is linear in the rates."""
+    """That ratio as routing estimates it. It is linear in the rates."""
 
 
 def measured(speed: Speed, cells: int, budget: Budget) -> tuple[Speed | None, float]:
@@ -74,7 +74,7 @@ def _samples(cells: int, purpose: str, budget: Budget) -> Iterator[Sample]:
         for shrink in _SHRINKS:
             budget.spend("routing")
             case = Case(probe, probe.shape(cells // shrink, purpose))
-            op, operands, _ = case.step(SHADERS.run)
+            op, operands, _ = case.record(SHADERS.run)
             shaders, tensors = (
                 statistics.median(Contender(partial(run, op, *operands)).turn())
                 for run in (SHADERS.run, TENSOR_OPS.run)

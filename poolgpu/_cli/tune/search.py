@@ -21,8 +21,8 @@ from poolgpu.shaders._tuning import CHOICES
 _FIRST_SAMPLE = 4
 _NOISE = 1.04
 """A smaller difference in time counts as none."""
-_PLAIN_WIN, _PLAIN_CASES = 0.85, 8
-"""With such a ratio on so many other shapes, a change need not be timed on the rest."""
+_CLEAR_WIN, _CLEAR_CASES = 0.85, 8
+"""A change with this ratio or less, on so many other shapes, is not timed on the rest."""
 
 
 class Search:
@@ -58,13 +58,13 @@ class Search:
                 return
 
     def _promising(self, knob: str, sample: int) -> list[int]:
-        """The values that win on a sample, best first. It walks away from the present value."""
+        """The values that win on a sample, best first. Each direction stops when it gets slower."""
         present, gains = dict(self.table)[knob], {}
         above = [value for value in CHOICES[knob] if value > present]
         below = [value for value in reversed(CHOICES[knob]) if value < present]
-        for walk in (above, below):
+        for direction in (above, below):
             least = 1.0
-            for value in walk:
+            for value in direction:
                 affected = self._affected(self._cases, self._with(knob, value))
                 if not affected:
                     continue
@@ -82,10 +82,10 @@ class Search:
         ratios: list[float] = []
         for case in self._affected(self._others, self._with(knob, value)):
             ratios.append(self._ratio(case, knob, value))
-            if len(ratios) >= _PLAIN_CASES:
+            if len(ratios) >= _CLEAR_CASES:
                 if not _wins(ratios):
                     return []
-                if geometric_mean(ratios) <= _PLAIN_WIN:
+                if geometric_mean(ratios) <= _CLEAR_WIN:
                     break
         return ratios if ratios and _wins(ratios) else []
 

@@ -1,18 +1,17 @@
-"""Sets two tables against each other on one case: first their results, and then their times."""
+"""Compares two tables of knobs on one case: first their results, and then their times."""
 
 import contextlib
 import functools
 import math
 import statistics
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from typing import Any
 
 from torch import Tensor
 
 from poolgpu._cli import timing
 from poolgpu._cli.bench.measuring.check import WrongResultError, verify
 from poolgpu._cli.bench.measuring.floors import kernel_seconds
-from poolgpu._cli.tune.probes import Case, Step
+from poolgpu._cli.tune.probes import Case, RecordedOp
 from poolgpu._engines.registry import TENSOR_OPS
 from poolgpu._engines.webgpu import transfer
 from poolgpu._engines.webgpu.device import Buffer, Job, get_device
@@ -33,7 +32,7 @@ _PRECISION = 0.015
 
 
 @contextlib.contextmanager
-def _device_with(**settings: Any) -> Iterator[None]:
+def _device_with(**settings: object) -> Iterator[None]:
     device = get_device()
     before = {name: getattr(device, name) for name in settings}
     try:
@@ -51,7 +50,7 @@ def using(table: Table) -> contextlib.AbstractContextManager[None]:
 @functools.lru_cache(maxsize=4096)
 def passes(case: Case, table: Table) -> Hashable:
     """What the adapter would be sent. Tables that agree in this need no timing."""
-    op, operands, _ = case.outline()
+    op, operands, _ = case.record_on_meta()
     engine = DryRun()
     with using(table):
         engine.run(op, *operands)
@@ -60,8 +59,8 @@ def passes(case: Case, table: Table) -> Hashable:
 
 def ratio(case: Case, old: Table, new: Table) -> float:
     """The time of the shaders under `new` over that under `old`, without transfers."""
-    step = case.step(TENSOR_OPS.run)
-    replays = [_checked(case, step, table) for table in (old, new)]
+    wanted = case.record(TENSOR_OPS.run)
+    replays = [_checked(case, wanted, table) for table in (old, new)]
     timing.wait_until_idle()
     quickest = min(replay.seconds(1) for replay in replays)
     repeats = min(math.ceil(_SAMPLE_SECONDS / quickest), _MOST_REPEATS)
@@ -108,13 +107,13 @@ class _Replay(Runner):
         return kernel_seconds(lambda: [get_device().run(work) for work in works])
 
 
-def _checked(case: Case, step: Step, table: Table) -> _Replay:
+def _checked(case: Case, wanted: RecordedOp, table: Table) -> _Replay:
     replay = _Replay()
-    # A pooled buffer may hold the right result of the table before.
+    # Without poison, a reused buffer might still hold the other table's right result.
     with using(table), _device_with(poison=True):
-        results = unpacked(replay.run(step.op, *step.operands))
+        results = unpacked(replay.run(wanted.op, *wanted.operands))
     try:
-        verify(results, step.results)
+        verify(results, wanted.results)
     except WrongResultError as error:
         raise WrongResultError(f"{case} differs from the tensor ops' result: {error}") from None
     return replay

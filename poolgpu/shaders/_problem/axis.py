@@ -6,6 +6,18 @@ from typing import Literal, NamedTuple
 from poolgpu._ops.geometry.window import ceil_div
 
 
+class ForwardForm(NamedTuple):
+    """A sliding axis as plain windows, over cells of which only every `gap`-th holds a source.
+
+    That lets one shader serve both directions. The transpose of a sum is a sum with stride 1, over
+    the windows' values spaced out by their stride.
+    """
+
+    stride: int
+    gap: int
+    begin: int
+
+
 class PassAxis(NamedTuple):
     """`out` windows over an axis of `size` cells. `parts/windows.wgsl` reads the same fields.
 
@@ -106,6 +118,12 @@ class PassAxis(NamedTuple):
     @property
     def is_padded(self) -> bool:
         return self.low < 0 or self.high > self.size
+
+    @property
+    def forward(self) -> ForwardForm:
+        if self.transposed:
+            return ForwardForm(1, self.stride, self.span - 1 - self.begin)
+        return ForwardForm(self.stride, 1, self.begin)
 
     def start(self, o: int) -> int:
         """Tap 0 of a sliding or adaptive window."""

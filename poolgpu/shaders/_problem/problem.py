@@ -104,7 +104,7 @@ class Problem(NamedTuple):
     padding_value: float = 0
     """The constant, for a padded copy. Shaders read it from `numbers`."""
     winners_advance: bool = True
-    """For a `WinnerScatterAdd`: whether no window's winner lies before an earlier window's."""
+    """For the reducer `put`: whether no window's winner lies before an earlier window's."""
     footprint: str | None = None
     """Which taps count, unless all do. The axes' index strides then number the taps."""
     is_adaptive: bool = False
@@ -133,12 +133,12 @@ class Problem(NamedTuple):
 
     @property
     def cells(self) -> int:
-        """The taps in one window."""
+        """The taps in one window, whether its footprint keeps them or not."""
         return math.prod(axis.kernel for axis in self.axes)
 
     @property
     def taps(self) -> int:
-        """Those of them that count."""
+        """The taps of one window that its footprint keeps."""
         return self.cells if self.footprint is None else self.footprint.count("1")
 
     @property

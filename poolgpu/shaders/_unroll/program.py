@@ -26,6 +26,7 @@ class Program:
         return "\n".join(self._statements)
 
     def moved(self, state: str, taps: int) -> str:
+        """`state`, so many `taps` further into its window."""
         return self.call("at_tap", state, taps) if taps else state
 
     def prefix(self, states: Sequence[str]) -> str:
@@ -50,6 +51,11 @@ class Program:
         if cut == 0:
             return self.suffix(states)
         return self.call("combine", self.suffix(states[:cut]), self.prefix(states[cut:]))
+
+
+def divisor_at(end: str, places: str, axes: int) -> str:
+    """WGSL for the divisor of the source or the target (`end`) at the array `places`."""
+    return " * ".join(f"{end}_divisor{a}({places}[{a}])" for a in range(axes))
 
 
 def tree(array: str, start: int, stop: int) -> str:

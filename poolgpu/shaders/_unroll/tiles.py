@@ -19,6 +19,7 @@ class Pattern(NamedTuple):
     advance: int
     """How far the next block's sources lie beyond this one's."""
     step: int
+    """The distance between the sources of one target."""
     index_stride: int
     weights: tuple[float, ...] = ()
     """For each tap, unless they count alike."""
@@ -39,7 +40,7 @@ class Pattern(NamedTuple):
 
     @property
     def warm_up(self) -> int:
-        """The steps that a walk takes before its first block, to read what that keeps."""
+        """The turns that a thread takes before its first block, to load the sources kept for it."""
         return ceil_div(self.kept, self.advance)
 
     def is_read(self, offset: int) -> bool:
@@ -62,9 +63,8 @@ def pattern(axis: PassAxis, count: int) -> tuple[Pattern, int]:
         return windows._replace(weights=weights), -axis.begin
     whole, phase = divmod(axis.begin, axis.stride)
     found, first = _cover_pattern(axis.kernel, axis.stride, axis.dilation, phase, count)
-    return Pattern(
-        found, count // axis.stride, axis.step, axis.index_stride, weights
-    ), whole + first
+    covers = Pattern(found, count // axis.stride, axis.step, axis.index_stride, weights)
+    return covers, whole + first
 
 
 @functools.lru_cache(maxsize=256)
@@ -116,7 +116,7 @@ def _reduce(program: Program, axis: Pattern, target: int, states: dict[int, str]
     return program.window(moved, taps[0][0] // axis.step if taps else 0)
 
 
-def slab(patterns: Sequence[Pattern], is_separable: bool) -> Slab:
+def slab_of(patterns: Sequence[Pattern], is_separable: bool) -> Slab:
     """A separable window keeps a state for each target, and any other one for each source."""
     *middles, last = patterns[1:]
     program = Program()
@@ -143,8 +143,8 @@ def slab(patterns: Sequence[Pattern], is_separable: bool) -> Slab:
     return Slab(str(program), len(states))
 
 
-def results(patterns: Sequence[Pattern], reducer: Reducer, footprint: str | None) -> str:
-    """WGSL that makes and stores one step's results from the slabs called `slab<offset>`."""
+def store_block(patterns: Sequence[Pattern], reducer: Reducer, footprint: str | None) -> str:
+    """WGSL that makes and stores one turn's results from the slabs called `slab<offset>`."""
     is_separable = reducer.is_associative and footprint is None
     first, *inner = patterns
     keys = (range(len(axis.taps)) if is_separable else axis.offsets for axis in inner)

@@ -6,44 +6,32 @@ window then combines a few entries, its *pieces*, for each run of the footprint.
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from poolgpu._ops.geometry.footprint import Run, grid, runs
 from poolgpu._ops.geometry.tiles import pitches_of
 from poolgpu._ops.geometry.window import ceil_div
-from poolgpu.shaders._each import row_threads
-from poolgpu.shaders._problem import FORMATS, Array, Operand, PassAxis, Problem
+from poolgpu.shaders._problem import FORMATS, Array, Operand, Problem
 from poolgpu.shaders._stages import first_stage
 from poolgpu.shaders._tuning import Tuning
-from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant, associative
+from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant, associative, row_threads
 
-_LANES = 4
+_GROUP = 4
 """The neighbouring entries, or results, that a thread makes."""
 _MOST_PIECES = MAX_TURNS // 2
-"""In one pass."""
+"""The most pieces of a window that one pass combines."""
 _MOST_PADDING = 64
 """How many times larger than the sources and the targets together a level may be."""
 
 
-class _Walk(NamedTuple):
-    """An axis as forward windows. A transpose has stride 1, over sources spaced by its stride."""
-
-    stride: int
-    begin: int
-    extent: int
-
-
-def _walk(axis: PassAxis) -> _Walk:
-    stride, begin = (
-        (1, axis.span - 1 - axis.begin) if axis.transposed else (axis.stride, axis.begin)
-    )
-    return _Walk(stride, begin, (axis.writes - 1) * stride + axis.span)
+def _extents(problem: Problem) -> list[int]:
+    """The sides of one plane of the table, which has room for all the padding."""
+    return [(axis.writes - 1) * axis.forward.stride + axis.span for axis in problem.axes]
 
 
 def _entries(problem: Problem) -> int:
-    return problem.outer * math.prod(_walk(axis).extent for axis in problem.axes)
+    return problem.outer * math.prod(_extents(problem))
 
 
 def _cannot(problem: Problem) -> str | None:
@@ -79,29 +67,28 @@ def _top_level(problem: Problem, found: list[Run]) -> int:
 
 def _build(problem: Problem, planner: Planner) -> None:
     assert problem.footprint is not None
-    axes, walks, entries = problem.axes, [_walk(axis) for axis in problem.axes], _entries(problem)
+    axes, extents, entries = problem.axes, _extents(problem), _entries(problem)
     is_transposed = problem.is_transposed
     text = problem.footprint[::-1] if is_transposed else problem.footprint
     along, found = runs(grid(text, tuple(axis.kernel for axis in axes)))
-    top, pitches = _top_level(problem, found), pitches_of([walk.extent for walk in walks])
+    top, pitches = _top_level(problem, found), pitches_of(extents)
     table = planner.scratch("table", Array(problem.arithmetic.carry, top + 1, entries))
-    uniforms = {
-        f"{field}{at}": value
-        for at, walk in enumerate(walks)
-        for field, value in walk._asdict().items()
-    }
+    uniforms: dict[str, int] = {}
+    for at, (stride, _, begin) in enumerate(axis.forward for axis in axes):
+        uniforms |= {f"stride{at}": stride, f"begin{at}": begin, f"extent{at}": extents[at]}
 
-    threads = entries // walks[-1].extent * ceil_div(walks[-1].extent, _LANES)
+    threads = entries // extents[-1] * ceil_div(extents[-1], _GROUP)
     planner.dispatch(
         problem._replace(targets=(), sides=()),
         Launch(
             "footprints/footprint_load.wgsl",
             threads,
-            thread_work=2 * _LANES,
+            thread_work=2 * _GROUP,
+            group=_GROUP,
             load_bits=32,
             extras=(table,),
             uniforms=uniforms,
-            baked={"lanes": _LANES, "transposed": is_transposed},
+            baked={"transposed": is_transposed},
         ),
     )
     unloaded = problem._replace(sources=(), padding_mode=None)
@@ -111,8 +98,9 @@ def _build(problem: Problem, planner: Planner) -> None:
             unloaded._replace(targets=(), sides=()),
             Launch(
                 "footprints/footprint_double.wgsl",
-                ceil_div(entries - apart, _LANES),
-                thread_work=3 * _LANES,
+                ceil_div(entries - apart, _GROUP),
+                thread_work=3 * _GROUP,
+                group=_GROUP,
                 extras=(table,),
                 uniforms={
                     "level": level,
@@ -120,7 +108,6 @@ def _build(problem: Problem, planner: Planner) -> None:
                     "entries": entries - apart,
                     "taps": (1 << level) * axes[along].index_stride,
                 },
-                baked={"lanes": _LANES},
             ),
         )
 
@@ -130,9 +117,11 @@ def _build(problem: Problem, planner: Planner) -> None:
         for level, first in _pieces(run.length, top, problem.reducer.picks_cell)
     ]
     # For each piece: its place in the table from the window's first entry, and its first tap.
-    steps = [(planner.array(table).pitch, 0)]
-    steps += [(a.dilation * pitch, a.index_stride) for a, pitch in zip(axes, pitches, strict=True)]
-    listed = (np.array(pieces) @ np.array(steps)).astype(np.int32)
+    strides = [(planner.arrays[table.buffer].pitch, 0)]
+    strides += [
+        (a.dilation * pitch, a.index_stride) for a, pitch in zip(axes, pitches, strict=True)
+    ]
+    listed = (np.array(pieces) @ np.array(strides)).astype(np.int32)
     constant = planner.constant("pieces", Array(FORMATS["int32"], 1, listed.size), lambda: listed)
     _gather(unloaded, planner, (table, constant), uniforms, len(pieces))
 
@@ -154,9 +143,9 @@ def _gather(
             stage._replace(sides=stage.sides + before),
             Launch(
                 "footprints/footprint.wgsl",
-                row_threads(problem, _LANES),
-                thread_work=_LANES * (end - first + 2),
-                group=_LANES,
+                row_threads(problem, _GROUP),
+                thread_work=_GROUP * (end - first + 2),
+                group=_GROUP,
                 extras=extras,
                 uniforms={**uniforms, "first": first, "end": end},
             ),

@@ -1,15 +1,14 @@
-"""Any windows that overlap little, in one general shader: global, adaptive and pyramid pooling."""
+"""Any windows that overlap little, in one general shader: global, adaptive and pyramid pooling.
 
+`box` gives each window a thread. `cooperative`, for a GPU, gives it a team, whose loads coalesce.
+"""
+
+import functools
 import math
 
+from poolgpu._ops.geometry.tiles import pitches_of
 from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._code_size import is_heavy
-from poolgpu.shaders._general import (
-    RANK,
-    cannot_generalize,
-    fixed_window,
-    generalized,
-)
 from poolgpu.shaders._problem import PassAxis, Problem, plain_axis
 from poolgpu.shaders._stages import first_stage
 from poolgpu.shaders._tuning import Tuning
@@ -22,6 +21,7 @@ from poolgpu.shaders._variant import (
     associative,
     word_group,
 )
+from poolgpu.shaders.general.common import RANK, cannot_generalize, generalized, reason_to_unroll
 
 _LONG_ROW = 2 * CHUNK
 """A window's row of so many cells is read as a stream."""
@@ -29,7 +29,7 @@ _SPREAD = 8
 """Under channels_last, the threads that lie side by side in a pixel before a team's next member."""
 
 
-def cannot(problem: Problem) -> str | None:
+def _cannot(problem: Problem) -> str | None:
     if problem.is_transposed or any(a.divisor_axis and a.divides_source for a in problem.axes):
         return "it is not for a backward"
     if problem.cells >= 1 << 31:
@@ -37,18 +37,21 @@ def cannot(problem: Problem) -> str | None:
     return cannot_generalize(problem)
 
 
-def _loses(problem: Problem, tuning: Tuning) -> str | None:
-    return fixed_window(problem)
+def _loses_in_teams(problem: Problem, tuning: Tuning) -> str | None:
+    reason, axis = reason_to_unroll(problem), problem.axes[0]
+    if reason is None or len(problem.axes) > 1:
+        return reason
+    if axis.terms * axis.out > tuning.loop_overlap * axis.size:
+        return "the windows overlap enough for a scan"
+    return "the windows are short" if axis.terms < tuning.team_terms else None
 
 
 def _numbered(problem: Problem) -> Problem:
     """`merge` orders cells by their taps, so those are counted even where no winner is kept."""
     if problem.arithmetic.winners:
         return problem
-    kernels = [axis.kernel for axis in problem.axes]
-    axes = (
-        a._replace(index_stride=math.prod(kernels[n + 1 :])) for n, a in enumerate(problem.axes)
-    )
+    pitches = pitches_of([axis.kernel for axis in problem.axes])
+    axes = (a._replace(index_stride=pitch) for a, pitch in zip(problem.axes, pitches, strict=True))
     return problem._replace(axes=tuple(axes))
 
 
@@ -133,8 +136,16 @@ def _dispatch(problem: Problem, planner: Planner, has_teams: bool) -> None:
         _dispatch(rest, planner, has_teams)
 
 
-def build(problem: Problem, planner: Planner, has_teams: bool = False) -> None:
+def _build(problem: Problem, planner: Planner, has_teams: bool = False) -> None:
     _dispatch(generalized(problem), planner, has_teams)
 
 
-VARIANT = Variant("box", associative, build, cannot, _loses, is_general=True)
+VARIANT = Variant(
+    "box", associative, _build, _cannot, lambda p, _: reason_to_unroll(p), is_general=True
+)
+COOPERATIVE = VARIANT._replace(
+    name="cooperative",
+    build=functools.partial(_build, has_teams=True),
+    loses=_loses_in_teams,
+    is_for_gpus=True,
+)

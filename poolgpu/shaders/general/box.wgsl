@@ -5,9 +5,9 @@
 // coalesce. A huge window is cut into `u.parts`, each a run of items, which a second pass combines.
 // It assumes that no axis is dilated, and that padding holds no cells.
 {% import "parts/cells.wgsl" as cells with context %}
-{% include "parts/reduction.wgsl" %}
+{% include "parts/reducer.wgsl" %}
 {% include "parts/odometer.wgsl" %}
-{% set is_across = kinds | length > general_rank %}
+{% set is_across = rank > general_rank %}
 
 const SLOTS = {{ slots }};
 const PER_WORD = {{ words }};
@@ -24,22 +24,6 @@ var<private> runs: array<Run, AXES>;
 {% include "parts/stream.wgsl" %}
 {% endif %}
 {% endif %}
-
-fn identities() -> array<State, SLOTS> {
-    var states: array<State, SLOTS>;
-    @unroll for (var s = 0; s < SLOTS; s++) {
-        states[s] = identity();
-    }
-    return states;
-}
-
-fn combined(earlier: array<State, SLOTS>, later: array<State, SLOTS>) -> array<State, SLOTS> {
-    var states = earlier;
-    @unroll for (var s = 0; s < SLOTS; s++) {
-        states[s] = combine(states[s], later[s]);
-    }
-    return states;
-}
 
 // Combines every `step`-th of `count` items in one row of the window, from the item `at`.
 fn row_part(at: Digits, count: i32, step: i32) -> array<State, SLOTS> {
@@ -155,10 +139,7 @@ fn run_thread() {
     let first = part * u.part_items;
     var states = reduced(first + member, select(0, first + u.part_items, has_work), {{ "u.team" if has_barriers else 1 }});
 
-    var divisor = Real(1.0);
-{% for a in range(general_rank) %}
-    divisor *= target_divisor{{ a }}(places[{{ a }}]);
-{% endfor %}
+    let divisor = {{ divisor_at("target", "places", general_rank) }};
     var row = outer;
     var result_rows = 1;
     @unroll for (var a = 0; a < LAST; a++) {

@@ -5,7 +5,6 @@ import math
 from poolgpu._ops.geometry.window import ceil_div
 from poolgpu._ops.reducer import Reducer
 from poolgpu.shaders._code_size import is_heavy
-from poolgpu.shaders._general import cannot_generalize, fixed_window, generalized, has_channels
 from poolgpu.shaders._problem import Problem, plain_axis
 from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import (
@@ -16,9 +15,16 @@ from poolgpu.shaders._variant import (
     columns_across,
     needs_one_axis,
 )
+from poolgpu.shaders.general.common import (
+    cannot_generalize,
+    generalized,
+    has_channels,
+    reason_to_unroll,
+)
 
 _MAX_TERMS = 64
-_MAX_STEPS = 128
+_MAX_STORES = 128
+"""The most groups of cells that one thread fills."""
 
 
 def _serves(reducer: Reducer) -> bool:
@@ -44,7 +50,7 @@ def lie_far_apart(problem: Problem, tuning: Tuning) -> bool:
 
 def _loses(problem: Problem, tuning: Tuning) -> str | None:
     is_far = not needs_one_axis(problem) and lie_far_apart(problem, tuning)
-    return None if is_far else fixed_window(problem)
+    return None if is_far else reason_to_unroll(problem)
 
 
 def _group(problem: Problem, planner: Planner) -> int:
@@ -69,18 +75,18 @@ def _build(problem: Problem, planner: Planner) -> None:
     repeats = ceil_div(groups, blocks)
 
     across = problem.outer * math.prod(axis.size for axis in upper) * blocks
-    step_work = group * (problem.terms + repeats)
-    longest = min(_MAX_STEPS // repeats, MAX_TURNS // step_work)
+    turn_work = group * (problem.terms + repeats)
+    longest = min(_MAX_STORES // repeats, MAX_TURNS // turn_work)
     shortest = ceil_div(tuning.min_steps, repeats)
     segments = min(ceil_div(tuning.min_threads, across), ceil_div(walked.size, shortest))
-    steps = min(ceil_div(walked.size, segments), longest)
-    segments = ceil_div(walked.size, steps)
+    turns = min(ceil_div(walked.size, segments), longest)
+    segments = ceil_div(walked.size, turns)
     planner.dispatch(
         problem,
         Launch(
             "general/broadcast.wgsl",
             across * segments,
-            thread_work=steps * step_work,
+            thread_work=turns * turn_work,
             group=group,
             is_general=True,
             uniforms={
@@ -88,7 +94,7 @@ def _build(problem: Problem, planner: Planner) -> None:
                 "blocks": blocks,
                 "repeats": repeats,
                 "segments": segments,
-                "steps": steps,
+                "turns": turns,
             },
         ),
     )

@@ -1,13 +1,14 @@
 // broadcast: a thread walks down GROUP neighbouring columns of the cells, which under channels_last are
-// channels. It adds up the windows that cover them only where those differ from the row's before.
+// channels. It adds up the windows that cover them, and stores that sum in each row until they change.
 // It assumes a transpose without dilation, and a reducer that does not look at taps.
 {% import "parts/cells.wgsl" as cells with context %}
-{% include "parts/reduction.wgsl" %}
+{% include "parts/reducer.wgsl" %}
 {% include "parts/odometer.wgsl" %}
-{% set is_across = kinds | length > general_rank %}
+{% set is_across = rank > general_rank %}
 
 // The axis that the thread walks.
 const WALKED = RANK - 2;
+const SLOTS = GROUP;
 
 var<private> outer: i32;
 var<private> column: i32;
@@ -21,10 +22,7 @@ fn shares_of(places: Digits) -> array<State, GROUP> {
     @unroll for (var a = 0; a < RANK - 1; a++) {
         row = row * u.axes[a].reads + places[a];
     }
-    var divisor = Real(1.0);
-{% for a in range(general_rank) %}
-    divisor *= source_divisor{{ a }}(places[{{ a }}]);
-{% endfor %}
+    let divisor = {{ divisor_at("source", "places", general_rank) }};
 {% if is_across %}
     return load_pixel(unchecked(row), column, divisor);
 {% else %}
@@ -41,17 +39,11 @@ fn shares_of(places: Digits) -> array<State, GROUP> {
 
 // Adds up the box of `counts` windows from `first`.
 fn sum_of(first: Digits, counts: Digits) -> array<State, GROUP> {
-    var states: array<State, GROUP>;
-    @unroll for (var c = 0; c < GROUP; c++) {
-        states[c] = identity();
-    }
+    var states = identities();
     if product(counts) > 0 {
         var at = Digits();
         @retest while at[0] < counts[0] {
-            let shares = shares_of(first + at);
-            @unroll for (var c = 0; c < GROUP; c++) {
-                states[c] = combine(states[c], shares[c]);
-            }
+            states = combined(states, shares_of(first + at));
             at = advanced(at, 1, counts);
         }
     }
@@ -71,7 +63,7 @@ fn run_thread() {
     var places = Digits();
     var first = Digits();
     var counts = Digits(1);
-    places[WALKED] = next_place(u.segments) * u.steps;
+    places[WALKED] = next_place(u.segments) * u.turns;
     @unroll for (var a = WALKED - 1; a >= 0; a--) {
         places[a] = next_place(u.axes[a].size);
         let run = general_cover(u.axes[a], places[a], 0);
@@ -92,7 +84,7 @@ fn run_thread() {
 {% endif %}
 
     var place = places[WALKED];
-    let end = min(place + u.steps, u.axes[WALKED].size);
+    let end = min(place + u.turns, u.axes[WALKED].size);
     @retest while place < end {
         var states: array<State, GROUP>;
         var rows = 1;

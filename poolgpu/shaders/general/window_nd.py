@@ -8,9 +8,8 @@ import numpy as np
 from poolgpu._ops.geometry.footprint import grid
 from poolgpu._ops.geometry.window import binomial_weights
 from poolgpu._ops.reducer import Reducer
-from poolgpu.shaders._each import dispatch_each
 from poolgpu.shaders._problem import FORMATS, Array, Problem
-from poolgpu.shaders._variant import MAX_CHAIN, MAX_TURNS, Planner, Variant
+from poolgpu.shaders._variant import MAX_CHAIN, MAX_TURNS, Planner, Variant, launch_each
 
 _MAX_AXES = 6
 """More axes, with their divisor axes, would not fit the uniforms."""
@@ -38,10 +37,6 @@ def _weights(problem: Problem, taps: int) -> np.ndarray:
 
 
 def _build(problem: Problem, planner: Planner) -> None:
-    baked: dict[str, object] = {
-        "transposed": problem.is_transposed,
-        "kinds": tuple(axis.kind for axis in problem.axes),
-    }
     extras = []
     if problem.footprint is not None:
         taps = partial(grid, problem.footprint, (problem.cells,))
@@ -50,9 +45,10 @@ def _build(problem: Problem, planner: Planner) -> None:
         most = max(axis.kernel for axis in problem.axes)
         array = Array(problem.arithmetic.real, 1, most * len(problem.axes))
         extras.append(planner.constant("weights", array, partial(_weights, problem, most)))
-    dispatch_each(
-        problem, planner, "general/window_nd.wgsl", problem.terms, extras=tuple(extras), baked=baked
-    )
+    # The axes' own kinds, and never `dense`, so that one shader serves any dilation.
+    baked = {"transposed": problem.is_transposed, "kinds": tuple(a.kind for a in problem.axes)}
+    launch = launch_each(problem, "general/window_nd.wgsl", problem.terms)
+    planner.dispatch(problem, launch._replace(extras=tuple(extras), baked=baked))
 
 
 def _serves(reducer: Reducer) -> bool:

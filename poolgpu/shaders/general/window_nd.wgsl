@@ -1,8 +1,7 @@
 // window-nd: a thread loops over the sources of its results, one loop for each axis. Nothing about
-// the window is baked, so one compile serves every kernel, stride and padding.
-{% set rank = kinds | length %}
-{% include "parts/reduction.wgsl" %}
-{% include "parts/boxes.wgsl" %}
+// the window is baked, so one compile serves every kernel, stride and padding. It assumes loops short
+// enough for a sum's accuracy.
+{% include "parts/reducer.wgsl" %}
 
 fn result_at(row: i32, column: i32) -> Result {
     let places = places_of(row, column);
@@ -35,10 +34,7 @@ fn result_at(row: i32, column: i32) -> Result {
         state{{ at }} = combine(state{{ at }}, state{{ at + 1 }});
     }
 {% endfor %}
-    var divisor = Real(1.0);
-{% for at in range(rank) %}
-    divisor *= target_divisor{{ at }}(places[{{ at }}]);
-{% endfor %}
+    let divisor = {{ divisor_at("target", "places", rank) }};
     return finalize(state0, load_side_inputs(row, column), row, column, divisor);
 }
 

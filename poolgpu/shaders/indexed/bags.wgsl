@@ -2,7 +2,9 @@
 // The tables `offsets`, `rows`, `weights` and `divisors` are the fields of `Bags` in Python. It
 // assumes that no bag is longer than a sum's chain may be.
 {% import "parts/cells.wgsl" as cells with context %}
-{% include "parts/reduction.wgsl" %}
+{% include "parts/reducer.wgsl" %}
+
+const SLOTS = GROUP;
 
 {{ cells.loader("load_row", range(group), group) }}
 {% set is_weighted = "weights" in formats.tables and formats.tables.weights.kind == "float" %}
@@ -19,10 +21,7 @@ fn run_thread() {
     let bag = i32(thread_number);
     let first = i32(offsets_at(0, bag));
     let end = i32(offsets_at(0, bag + 1));
-    var states: array<State, GROUP>;
-    @unroll for (var c = 0; c < GROUP; c++) {
-        states[c] = identity();
-    }
+    var states = identities();
     for (var entry = first; entry < end; entry++) {
         // The source holds the rows from `first_row` on, or else one row for each entry.
         let row = i32(rows_at(0, entry));
@@ -35,15 +34,13 @@ fn run_thread() {
         }
 {% endif %}
 {% if "carry" not in formats.sources and not reducer.is_linear %}
-        // A winner is a cell's row. For a put, `weights` holds the row of the bag's own cell.
+        // A winner is a cell's row. For the reducer `put`, `weights` holds the row of the bag's own cell.
         let tap = {{ "row" if reducer.picks_cell else "i32(weights_at(0, entry))" }};
         @unroll for (var c = 0; c < GROUP; c++) {
             cells[c] = at_tap(cells[c], tap);
         }
 {% endif %}
-        @unroll for (var c = 0; c < GROUP; c++) {
-            states[c] = combine(states[c], cells[c]);
-        }
+        states = combined(states, cells);
     }
 {% if "divisors" in formats.tables %}
     let divisor = divisors_at(0, bag);

@@ -8,7 +8,7 @@ fn result_at(row: i32, column: i32) -> Result {
     if u32(cell) >= u32(axis.size) {
         return Result({{ "prior_at(row, column)" if "prior" in formats.sides else "" }});
     }
-    return Result(x_at({{ "row, cell" if kinds | length == 1 else "row / axis.out * axis.size + cell, column" }}));
+    return Result(x_at({{ "row, cell" if rank == 1 else "row / axis.out * axis.size + cell, column" }}));
 }
 
 {% include "parts/each.wgsl" %}

@@ -1,7 +1,6 @@
 // indices: a thread turns a window's winner into the index of its cell, or -1.
 {% include "parts/pass.wgsl" %}
 {% include "parts/windows.wgsl" %}
-{% include "parts/winners.wgsl" %}
 
 fn result_at(row: i32, column: i32) -> Result {
     let winner = winners_at(row, column);
@@ -9,7 +8,7 @@ fn result_at(row: i32, column: i32) -> Result {
     let cell = winner_cell(winner, places_of(row, column), plane);
     var is_none = winner == NO_WINNER;
     var index = {{ "i32(offsets_at(plane, 0))" if "offsets" in formats.tables else "0" }};
-{% for at in range(kinds | length) %}
+{% for at in range(rank) %}
     let coord{{ at }} = locate(u.axes[{{ at }}], cell[{{ at }}]);
     is_none |= coord{{ at }}.is_constant;
     index += coord{{ at }}.at * i32(stride{{ at }}_bits().x);

@@ -19,7 +19,7 @@ fn run_thread() {
     let cell = select(-1, i32(index) - axis.begin, i32(index) >= 0);
 {% endif %}
     if u32(cell) < u32(axis.size) {
-{% if kinds | length == 1 %}
+{% if rank == 1 %}
         atomicMax(&y_data[row * pitch + cell], axis.skip + column);
 {% else %}
         atomicMax(&y_data[(row / axis.out * axis.size + cell) * pitch + column], axis.skip + row % axis.out);

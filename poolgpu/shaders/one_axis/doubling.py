@@ -1,4 +1,4 @@
-"""Large windows along rows on a GPU. A scan's threads lie far apart there, and these do not."""
+"""Large windows along rows on a GPU, where a scan's loads would not coalesce."""
 
 from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._problem import Operand, Problem
@@ -44,8 +44,8 @@ def _build(problem: Problem, planner: Planner) -> None:
                 "rows": problem.outer,
                 "extent": extent,  # The positions that a row takes.
                 "starts": starts,  # The windows of a workgroup.
-                "taps": taps,  # The cells of one in the span.
-                "begin": scan.walk_of(axis).begin,
+                "taps": taps,  # The cells of a window that lie in the span.
+                "begin": axis.forward.begin,
             },
             baked={"span_cells": cells, "has_barriers": True},
         ),

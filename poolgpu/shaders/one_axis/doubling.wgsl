@@ -5,7 +5,7 @@
 // an earlier pass made, joins the head's last cell, since that is in every window.
 // It assumes one axis, with a stride and a dilation of 1.
 {% import "parts/cells.wgsl" as cells with context %}
-{% include "parts/reduction.wgsl" %}
+{% include "parts/reducer.wgsl" %}
 
 // The cells of the span that one thread holds, WORKGROUP apart.
 const CELLS = {{ span_cells }};

@@ -1,7 +1,6 @@
 """Any windows along one axis: global, adaptive or very long. Long ones are reduced as a tree."""
 
 from poolgpu._ops.geometry.window import ceil_div
-from poolgpu.shaders._each import row_threads
 from poolgpu.shaders._problem import Operand, PassAxis, Problem
 from poolgpu.shaders._stages import first_stage
 from poolgpu.shaders._variant import (
@@ -16,6 +15,7 @@ from poolgpu.shaders._variant import (
     least_group,
     needs_one_axis,
     reads_in_order,
+    row_threads,
     word_group,
 )
 
@@ -36,12 +36,12 @@ def _dispatch(
     group, rows = least_group(problem), 1
     is_short = axis.terms <= _FEW_TERMS and not fan
     alike = problem.outer // (problem.planes if axis.kind == "listed" else 1)
-    lanes = planner.tuning.across
+    slots = planner.tuning.across
     if is_across:
-        group = columns_across(problem, lanes)
+        group = columns_across(problem, slots)
     elif is_short and group == len(problem.axes) == 1:
         # Finding a short window costs more than reading it, so a thread does so for several rows.
-        rows = lanes if 2 * alike > lanes else 1
+        rows = slots if 2 * alike > slots else 1
     reads_words = reads_in_order(problem) and not is_short
     # Either end of a run may take in a word's other cells, and a level has two runs.
     spare = (4 if fan else 2) * max(4, word_group(problem.sources)) if reads_words else 0

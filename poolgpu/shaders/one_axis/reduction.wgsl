@@ -1,50 +1,50 @@
-// reduction: a thread loops over the sources of LANES results that lie side by side, and so have the
+// reduction: a thread loops over the sources of SLOTS results that lie side by side, and so have the
 // same window along the one pooled axis. The windows may lie anywhere.
 // Long windows go in levels. Earlier passes reduce the cells in blocks, and those in longer blocks. A
 // level reads only the two ends of a window that the next longer blocks do not cover, and finds the
 // rest in `core`, which the level of those blocks made.
 {% import "parts/cells.wgsl" as cells with context %}
-{% include "parts/reduction.wgsl" %}
+{% include "parts/reducer.wgsl" %}
 {% include "parts/one_axis.wgsl" %}
 
-const LANES = {{ group if is_across else rows }};
+const SLOTS = {{ group if is_across else rows }};
 
 {% if words %}
-// The sources are neighbours in a row, and are loaded as whole words. LANES is 1.
+// The sources are neighbours in a row, and are loaded as whole words. SLOTS is 1.
 const PER_WORD = {{ words }};
 
 {% include "parts/stream.wgsl" %}
 
 // Combines the sources of `run` into `before`.
-fn accumulate(before: array<State, LANES>, run: Run) -> array<State, LANES> {
+fn accumulate(before: array<State, SLOTS>, run: Run) -> array<State, SLOTS> {
     return array(streamed(before[0], unchecked(outer), run, u.block, u.axes[0].index_stride));
 }
 {% else %}
 {% if is_across %}
-{{ cells.loader("load_lanes", range(group), group) }}
+{{ cells.loader("load_slots", range(group), group) }}
 {% else %}
-// The lanes are one column of neighbouring rows.
-fn load_lanes(first_row: Coord, at: Coord, divisor: Real) -> array<State, LANES> {
-    var states: array<State, LANES>;
-    @unroll for (var lane = 0; lane < LANES; lane++) {
-        let row = Coord(first_row.at + lane, first_row.inside, first_row.is_constant);
-        states[lane] = load(load_cell(row.at, at.at), row, at, divisor);
+// The slots are one column of neighbouring rows.
+fn load_slots(first_row: Coord, at: Coord, divisor: Real) -> array<State, SLOTS> {
+    var states: array<State, SLOTS>;
+    @unroll for (var slot = 0; slot < SLOTS; slot++) {
+        let row = Coord(first_row.at + slot, first_row.inside, first_row.is_constant);
+        states[slot] = load(load_cell(row.at, at.at), row, at, divisor);
     }
     return states;
 }
 
 {% endif %}
 // Combines the sources of `run` into `before`.
-fn accumulate(before: array<State, LANES>, run: Run) -> array<State, LANES> {
+fn accumulate(before: array<State, SLOTS>, run: Run) -> array<State, SLOTS> {
     var states = before;
     let index_stride = u.axes[0].index_stride;
     for (var n = 0; n < run.count; n++) {
         let position = run.first + n * u.axes[0].step;
         let place = {{ "locate(u.axes[0], position)" if padded else "unchecked(position)" }};
         let at = {{ "column" if is_across else "column_at(place)" }};
-        let sources = load_lanes(row_at(u.length, place), at, source_divisor0(position));
-        @unroll for (var lane = 0; lane < LANES; lane++) {
-            states[lane] = combine(states[lane], at_tap(sources[lane], (run.tap + n * u.block) * index_stride));
+        let sources = load_slots(row_at(u.length, place), at, source_divisor0(position));
+        @unroll for (var slot = 0; slot < SLOTS; slot++) {
+            states[slot] = combine(states[slot], at_tap(sources[slot], (run.tap + n * u.block) * index_stride));
         }
     }
     return states;
@@ -53,7 +53,7 @@ fn accumulate(before: array<State, LANES>, run: Run) -> array<State, LANES> {
 
 // Combines this level's part of `run` into `before`. A source stands for a block of `u.block` cells,
 // and `u.fan` blocks make one of the next level. `core` is read at `row`, from column `start`.
-fn accumulate_level(before: array<State, LANES>, run: Run, row: i32, start: i32) -> array<State, LANES> {
+fn accumulate_level(before: array<State, SLOTS>, run: Run, row: i32, start: i32) -> array<State, SLOTS> {
     // Blocks are counted within the window's residue class, from the low end of the axis.
     let axis = u.axes[0];
     let first = divide(run.first - axis.low, axis.step).x;
@@ -70,8 +70,8 @@ fn accumulate_level(before: array<State, LANES>, run: Run, row: i32, start: i32)
         let tap = run.tap + bounds.x * u.block - first;
         states = accumulate(states, Run(residue + bounds.x * axis.step, max(bounds.y - bounds.x, 0), tap));
         if end == 0 {
-            @unroll for (var lane = 0; lane < LANES; lane++) {
-                states[lane] = combine(states[lane], from_carry(core_at(row, start + lane)));
+            @unroll for (var slot = 0; slot < SLOTS; slot++) {
+                states[slot] = combine(states[slot], from_carry(core_at(row, start + slot)));
             }
         }
     }
@@ -83,42 +83,38 @@ fn accumulate_level(before: array<State, LANES>, run: Run, row: i32, start: i32)
 }
 
 // The states of the results at `place` along the pooled axis.
-fn reduced(place: i32) -> array<State, LANES> {
+fn reduced(place: i32) -> array<State, SLOTS> {
     let row = target_row(place);
     let start = target_column(place);
     let run = {{ "cover0" if transposed else "window0" }}(place, target_plane(row, start));
-    var states: array<State, LANES>;
-    @unroll for (var lane = 0; lane < LANES; lane++) {
-        states[lane] = identity();
-    }
-    return {{ "accumulate_level(states, run, row, start)" if is_level else "accumulate(states, run)" }};
+    return {{ "accumulate_level(identities(), run, row, start)" if is_level else "accumulate(identities(), run)" }};
 }
 
 {% if is_across %}
-// The lanes are neighbouring columns.
+// The slots are neighbouring columns.
 fn run_thread() {
-    take_columns();
+    find_columns();
     let place = next_coord(u.axes[0].writes);
     outer = i32(thread_number);
     store_group(reduced(place), target_row(place), column, target_divisor0(place));
 }
 {% elif rows > 1 %}
-// The lanes are neighbouring rows. Each `u.rows_alike` rows have the same windows.
+// The slots are neighbouring rows. Each `u.rows_alike` rows have the same windows.
 fn run_thread() {
     let place = next_coord(u.width);
-    let first = next_coord((u.rows_alike + LANES - 1) / LANES) * LANES;
+    let first = next_coord((u.rows_alike + SLOTS - 1) / SLOTS) * SLOTS;
     outer = i32(thread_number) * u.rows_alike + first;
     let states = reduced(place);
     let divisor = target_divisor0(place);
-    @unroll for (var lane = 0; lane < LANES; lane++) {
-        if first + lane < u.rows_alike {
-            let row = outer + lane;
-            store_results(array(finalize(states[lane], load_side_inputs(row, place), row, place, divisor)), row, place);
+    @unroll for (var slot = 0; slot < SLOTS; slot++) {
+        if first + slot < u.rows_alike {
+            let row = outer + slot;
+            store_results(array(finalize(states[slot], load_side_inputs(row, place), row, place, divisor)), row, place);
         }
     }
 }
 {% else %}
-// There is one lane.
+// There is one slot.
 fn result_at(row: i32, at: i32) -> Result {
     let places = places_of(row, at);
     outer = places[RANK];

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._code_size import code_weight
-from poolgpu.shaders._problem import Operand, PassAxis, Problem
+from poolgpu.shaders._problem import Operand, Problem
 from poolgpu.shaders._stages import first_stage
 from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import (
@@ -19,8 +19,8 @@ from poolgpu.shaders._variant import (
     word_group,
 )
 
-_STEP_CELLS = 16
-"""The results of a step, in all columns. A longer loop body falls out of a CPU's caches."""
+_TURN_CELLS = 16
+"""The results of a turn, in all columns. A longer loop body falls out of a CPU's caches."""
 _MAX_BLOCK = 64
 _MAX_CODE = 192
 """The cells of a block in all its columns, each times the weight of its code."""
@@ -29,7 +29,7 @@ _MAX_CORES = 16
 
 
 class _Block(NamedTuple):
-    """The head or the tail of a step."""
+    """The head or the tail of a turn."""
 
     start: int
     """The first of its cells that holds a source."""
@@ -51,24 +51,6 @@ class _Scan(NamedTuple):
     core_start: int
 
 
-class _Walk(NamedTuple):
-    """An axis as forward windows, over cells of which only every `gap`-th holds a source.
-
-    That lets one shader serve both directions. The transpose of a sum is a sum with stride 1, over
-    the windows' values spaced out by their stride.
-    """
-
-    stride: int
-    gap: int
-    begin: int
-
-
-def walk_of(axis: PassAxis) -> _Walk:
-    if axis.transposed:
-        return _Walk(1, axis.stride, axis.span - 1 - axis.begin)
-    return _Walk(axis.stride, 1, axis.begin)
-
-
 def _is_along(problem: Problem) -> bool:
     return len(problem.axes) == 1 and problem.axes[0].dilation == 1
 
@@ -78,36 +60,36 @@ def _columns(problem: Problem) -> int:
     return max(2, least_group(problem))
 
 
-def _lanes(problem: Problem) -> int:
+def _slots(problem: Problem) -> int:
     return 1 if _is_along(problem) else _columns(problem)
 
 
 def _most_to_compile(problem: Problem, has_cheap_f64: bool) -> int:
-    """The most results of a step that compiles quickly."""
-    cells = _lanes(problem) * walk_of(problem.axes[0]).stride
+    """The most results that one turn may make and still compile quickly."""
+    cells = _slots(problem) * problem.axes[0].forward.stride
     return min(_MAX_BLOCK, _MAX_CODE // code_weight(problem, has_cheap_f64)) // cells
 
 
 def _most_results(problem: Problem, planner: Planner) -> int:
-    """The same, if their states must also fit a GPU's registers."""
+    """The most results of one turn that compile quickly, and whose states fit in registers."""
     is_wide = problem.arithmetic.winners or problem.reducer.state_values > 2
-    cells = _lanes(problem) * (1 if _is_along(problem) else walk_of(problem.axes[0]).stride)
+    cells = _slots(problem) * (1 if _is_along(problem) else problem.axes[0].forward.stride)
     states = max(2, planner.tuning.step_states // cells // (1 + is_wide))
     return min(states, _most_to_compile(problem, planner.limits.has_cheap_f64))
 
 
 def _results(problem: Problem, most: int = _MAX_BLOCK) -> int:
-    """The results of one step, or 0 if no block fits in the window."""
-    axis, walk = problem.axes[0], walk_of(problem.axes[0])
-    multiple = math.lcm(walk.gap, max(2, least_group(problem)) if _is_along(problem) else 1)
-    wanted = _STEP_CELLS if _is_along(problem) else _STEP_CELLS // 2 // _columns(problem)
-    # Longer steps for longer windows, which would have too many cores under way.
-    while wanted < _STEP_CELLS and axis.kernel > 2 * wanted * wanted * walk.stride:
+    """The results of one turn, or 0 if no block fits in the window."""
+    axis, form = problem.axes[0], problem.axes[0].forward
+    multiple = math.lcm(form.gap, max(2, least_group(problem)) if _is_along(problem) else 1)
+    wanted = _TURN_CELLS if _is_along(problem) else _TURN_CELLS // 2 // _columns(problem)
+    # Longer turns for longer windows, which would have too many cores under way.
+    while wanted < _TURN_CELLS and axis.kernel > 2 * wanted * wanted * form.stride:
         wanted *= 2
-    longest = min(axis.kernel, max(wanted, 4 * walk.stride), _MAX_BLOCK) // walk.stride
+    longest = min(axis.kernel, max(wanted, 4 * form.stride), _MAX_BLOCK) // form.stride
     longest = min(longest, most)
     if longest < multiple:
-        return multiple if multiple * walk.stride <= min(axis.kernel, _MAX_BLOCK) else 0
+        return multiple if multiple * form.stride <= min(axis.kernel, _MAX_BLOCK) else 0
     return multiple << (longest // multiple).bit_length() - 1
 
 
@@ -124,7 +106,7 @@ def _cannot(problem: Problem) -> str | None:
     if _results(problem) <= 1:
         return "the windows hardly overlap"
     is_short = _results(problem, 2) <= _most_to_compile(problem, has_cheap_f64=False)
-    return None if is_short else "even the shortest step would compile slowly"
+    return None if is_short else "even the shortest turn would compile slowly"
 
 
 def _loses(problem: Problem, tuning: Tuning) -> str | None:
@@ -136,22 +118,22 @@ def _loses(problem: Problem, tuning: Tuning) -> str | None:
     return "there are few windows" if axis.out < 4 else None
 
 
-def _sources(walk: _Walk, start: int, count: int) -> tuple[tuple[int, ...], int]:
+def _sources(gap: int, start: int, count: int) -> tuple[tuple[int, ...], int]:
     """Which of `count` cells from `start` hold a source, and the first such source."""
-    return tuple(range(-start % walk.gap, count, walk.gap)), ceil_div(start, walk.gap)
+    return tuple(range(-start % gap, count, gap)), ceil_div(start, gap)
 
 
-def plan_cores(problem: Problem, planner: Planner, block: int, steps: int) -> Operand:
-    """Reduce what lies between each step's head and tail, as a pooling of its own."""
-    axis, walk = problem.axes[0], walk_of(problem.axes[0])
-    start = block * axis.dilation - walk.begin
-    cells, first = _sources(walk, start, axis.kernel - block)
+def plan_cores(problem: Problem, planner: Planner, block: int, turns: int) -> Operand:
+    """Reduce what lies between each turn's head and tail, as a pooling of its own."""
+    axis, form = problem.axes[0], problem.axes[0].forward
+    start = block * axis.dilation - form.begin
+    cells, first = _sources(form.gap, start, axis.kernel - block)
     low, high = (0, axis.out) if axis.transposed else (axis.low, axis.high)
     cores = axis._replace(
         size=axis.reads,
-        out=steps * axis.dilation,
+        out=turns * axis.dilation,
         kernel=len(cells),
-        stride=block // walk.gap,
+        stride=block // form.gap,
         begin=-first,
         low=low,
         high=high,
@@ -165,25 +147,25 @@ def plan_cores(problem: Problem, planner: Planner, block: int, steps: int) -> Op
 
 
 def _build(problem: Problem, planner: Planner) -> None:
-    axis, walk = problem.axes[0], walk_of(problem.axes[0])
+    axis, form = problem.axes[0], problem.axes[0].forward
     results = _results(problem, _most_results(problem, planner))
-    block, is_along = results * walk.stride, _is_along(problem)
-    steps = ceil_div(ceil_div(axis.writes, axis.dilation), results)
+    block, is_along = results * form.stride, _is_along(problem)
+    turns = ceil_div(ceil_div(axis.writes, axis.dilation), results)
     cores_kept = ceil_div(axis.kernel - block, block)
-    extras = (plan_cores(problem, planner, block, steps),) if cores_kept > _MAX_CORES else ()
+    extras = (plan_cores(problem, planner, block, turns),) if cores_kept > _MAX_CORES else ()
     cores_kept = 0 if extras else max(cores_kept, 1)
 
     words = word_group(problem.sources) if is_along else 1
-    head, head_origin = _sources(walk, -walk.begin, block)
-    tail, tail_origin = _sources(walk, axis.kernel * axis.dilation - walk.begin, block)
+    head, head_origin = _sources(form.gap, -form.begin, block)
+    tail, tail_origin = _sources(form.gap, axis.kernel * axis.dilation - form.begin, block)
     # A core is whole tails, after as many last cells of one more tail as are left over.
     left_over = 0 if extras else axis.kernel - cores_kept * block
     scan = _Scan(
         is_along,
         results,
-        walk.stride,
-        walk.gap,
-        sources=block // walk.gap,
+        form.stride,
+        form.gap,
+        sources=block // form.gap,
         head=_Block(head[0], head_origin % words),
         tail=_Block(tail[0], tail_origin % words),
         cores=max(cores_kept, 1),
@@ -198,23 +180,23 @@ def _build(problem: Problem, planner: Planner) -> None:
         across *= math.prod(middles) * ceil_div(width, group)
     # Each segment first reads a window's length to start its cores.
     segments = min(
-        ceil_div(planner.tuning.min_threads, across), ceil_div(steps, 4 * cores_kept + 1)
+        ceil_div(planner.tuning.min_threads, across), ceil_div(turns, 4 * cores_kept + 1)
     )
-    segments = max(segments, ceil_div(steps, MAX_TURNS // 4))
+    segments = max(segments, ceil_div(turns, MAX_TURNS // 4))
     # A walk from the axis's start need not read the tails that lie wholly before it.
     low = 0 if axis.transposed else axis.low
     reached = ceil_div(max(0, tail_origin + axis.dilation - 1 - low), scan.sources * axis.dilation)
     warm_up = cores_kept if segments > 1 else min(cores_kept, reached)
-    own_steps = ceil_div(steps, segments)
-    lane_work = warm_up * len(tail) + own_steps * (len(head) + len(tail) + results + len(extras))
+    own_turns = ceil_div(turns, segments)
+    slot_work = warm_up * len(tail) + own_turns * (len(head) + len(tail) + results + len(extras))
     planner.dispatch(
         problem,
         Launch(
             "one_axis/scan.wgsl",
             across * segments,
-            thread_work=lane_work * (1 if is_along else group),
+            thread_work=slot_work * (1 if is_along else group),
             group=group,
-            streams=is_along and not planner.array(problem.targets[0]).band,
+            streams=is_along and not planner.arrays[problem.targets[0].buffer].band,
             apart=group if len(problem.axes) > 1 else 0,
             extras=extras,
             uniforms={
@@ -222,9 +204,9 @@ def _build(problem: Problem, planner: Planner) -> None:
                 "tail_origin": tail_origin,  # The same for its first tail.
                 "kernel": axis.kernel,
                 "segments": segments,  # The threads that share the axis.
-                "steps": own_steps,  # The blocks in a segment.
-                "warm_up": warm_up,  # The steps before those, which only build cores.
-                "core_count": steps * axis.dilation,  # The cores that an earlier pass made.
+                "turns": own_turns,  # The blocks in a segment.
+                "warm_up": warm_up,  # The turns before those, which only build cores.
+                "core_count": turns * axis.dilation,  # The cores that an earlier pass made.
             },
             baked={"scan": scan},
         ),

@@ -1,4 +1,4 @@
-// scan: a thread makes the windows of one segment of the pooled axis. Each step of its loop makes
+// scan: a thread makes the windows of one segment of the pooled axis. Each turn of its loop makes
 // those that start in one block of cells. The head is that block, the tail is as many cells from a
 // window's length further on, and the core is all that lies between:
 //
@@ -10,7 +10,7 @@
 // parts, and the cost does not depend on the window's length. Nothing is subtracted, so an infinity
 // or a NaN reaches only the windows that hold it.
 // It assumes sliding windows that are at least a block long. `scan.py` explains the uniforms.
-{% include "parts/reduction.wgsl" %}
+{% include "parts/reducer.wgsl" %}
 {% include "parts/one_axis.wgsl" %}
 
 // The windows that start in a block, and the cells between their starts.
@@ -36,17 +36,17 @@ const IS_DILATED = {{ (kinds[0] != "dense") | lower }};
 var<private> dilation: i32 = 1;
 var<private> residue: i32;
 
-// A thread scans LANES columns side by side. The functions below work on these arrays in place,
+// A thread scans SLOTS columns side by side. The functions below work on these arrays in place,
 // since passing arrays of states by value makes the compile half as long again.
 // The head's last place, after its sources, holds the core.
-var<private> head: array<array<State, SOURCES + 1>, LANES>;
-var<private> tail: array<array<State, SOURCES>, LANES>;
-var<private> windows: array<array<State, RESULTS>, LANES>;
-// cores[lane][i] is the core of the step i from now, as far as the tails have reached.
-var<private> cores: array<array<State, CORES>, LANES>;
-var<private> new_cores: array<State, LANES>;
+var<private> head: array<array<State, SOURCES + 1>, SLOTS>;
+var<private> tail: array<array<State, SOURCES>, SLOTS>;
+var<private> windows: array<array<State, RESULTS>, SLOTS>;
+// cores[slot][i] is the core of the turn i from now, as far as the tails have reached.
+var<private> cores: array<array<State, CORES>, SLOTS>;
+var<private> new_cores: array<State, SLOTS>;
 
-// These define LANES, `load_head`, `load_tail` and `store_windows`.
+// These define SLOTS, `load_head`, `load_tail` and `store_windows`.
 {% include "one_axis/scan_along.wgsl" if scan.is_along else "one_axis/scan_across.wgsl" %}
 
 // Gives source `i` of a block its tap, counted from the start of the thread's walk.
@@ -56,15 +56,15 @@ fn with_tap(state: State, first_tap: i32, i: i32) -> State {
 
 // Begins a new core with the tail's last sources, if any, and turns the tail into its prefixes.
 fn scan_tail() {
-    @unroll for (var lane = 0; lane < LANES; lane++) {
+    @unroll for (var slot = 0; slot < SLOTS; slot++) {
         // If CORE_START is SOURCES there are none: `min` keeps the index legal, and `masked` drops it.
-        var core = tail[lane][min(CORE_START, SOURCES - 1)];
+        var core = tail[slot][min(CORE_START, SOURCES - 1)];
         @unroll for (var i = CORE_START + 1; i < SOURCES; i++) {
-            core = combine(core, tail[lane][i]);
+            core = combine(core, tail[slot][i]);
         }
-        new_cores[lane] = masked(core, CORE_START < SOURCES);
+        new_cores[slot] = masked(core, CORE_START < SOURCES);
         @unroll for (var i = 1; i < SOURCES; i++) {
-            tail[lane][i] = combine(tail[lane][i - 1], tail[lane][i]);
+            tail[slot][i] = combine(tail[slot][i - 1], tail[slot][i]);
         }
     }
 }
@@ -72,33 +72,33 @@ fn scan_tail() {
 // Turns the head, with the core after it, into its suffixes, and joins each to a prefix of the tail.
 // The head lies `taps` into the walk.
 fn make_windows(taps: i32) {
-    @unroll for (var lane = 0; lane < LANES; lane++) {
-        head[lane][SOURCES] = cores[lane][0];
+    @unroll for (var slot = 0; slot < SLOTS; slot++) {
+        head[slot][SOURCES] = cores[slot][0];
         @unroll for (var i = SOURCES - 1; i >= 0; i--) {
-            head[lane][i] = combine(head[lane][i], head[lane][i + 1]);
+            head[slot][i] = combine(head[slot][i], head[slot][i + 1]);
         }
         @unroll for (var w = 0; w < RESULTS; w++) {
             const first_source = (w * STRIDE - HEAD_START + GAP - 1) / GAP;
-            windows[lane][w] = head[lane][first_source];
+            windows[slot][w] = head[slot][first_source];
         }
         @unroll for (var w = FIRST_WITH_TAIL; w < RESULTS; w++) {
             const last_source = (w * STRIDE - TAIL_START - 1) / GAP;
-            windows[lane][w] = combine(windows[lane][w], tail[lane][last_source]);
+            windows[slot][w] = combine(windows[slot][w], tail[slot][last_source]);
         }
         // A winner is counted from the start of its own window.
         @unroll for (var w = 0; w < RESULTS; w++) {
-            windows[lane][w] = at_tap(windows[lane][w], -(taps + w * STRIDE) * u.axes[0].index_stride);
+            windows[slot][w] = at_tap(windows[slot][w], -(taps + w * STRIDE) * u.axes[0].index_stride);
         }
     }
 }
 
 // Each later core takes in the whole tail, and moves up one place.
 fn advance_cores() {
-    @unroll for (var lane = 0; lane < LANES; lane++) {
+    @unroll for (var slot = 0; slot < SLOTS; slot++) {
         @unroll for (var i = 1; i < CORES; i++) {
-            cores[lane][i - 1] = combine(cores[lane][i], tail[lane][SOURCES - 1]);
+            cores[slot][i - 1] = combine(cores[slot][i], tail[slot][SOURCES - 1]);
         }
-        cores[lane][CORES - 1] = new_cores[lane];
+        cores[slot][CORES - 1] = new_cores[slot];
     }
 }
 
@@ -106,34 +106,34 @@ fn advance_cores() {
 fn load_cores(block: i32, taps: i32) {
     let place = unchecked(residue + block * dilation);
     let row = row_at(u.core_count, place).at;
-    @unroll for (var lane = 0; lane < LANES; lane++) {
-        let core = from_carry(core_at(row, column_at(place).at + lane));
-        cores[lane][0] = at_tap(core, (taps + BLOCK) * u.axes[0].index_stride);
+    @unroll for (var slot = 0; slot < SLOTS; slot++) {
+        let core = from_carry(core_at(row, column_at(place).at + slot));
+        cores[slot][0] = at_tap(core, (taps + BLOCK) * u.axes[0].index_stride);
     }
 }
 
 fn run_thread() {
-    take_columns();
+    find_columns();
     if IS_DILATED {
         dilation = u.axes[0].dilation;
         residue = next_coord(dilation);
     }
     let segment = next_coord(u.segments);
     outer = i32(thread_number);
-    @unroll for (var lane = 0; lane < LANES; lane++) {
+    @unroll for (var slot = 0; slot < SLOTS; slot++) {
         @unroll for (var i = 0; i < CORES; i++) {
-            cores[lane][i] = identity();
+            cores[slot][i] = identity();
         }
     }
 
-    // The steps before 0 only build the first cores.
-    for (var step = -u.warm_up; step < u.steps; step++) {
-        let block = segment * u.steps + step;
-        let taps = step * BLOCK;
+    // The turns before 0 only build the first cores.
+    for (var turn = -u.warm_up; turn < u.turns; turn++) {
+        let block = segment * u.turns + turn;
+        let taps = turn * BLOCK;
         let offset = residue + block * SOURCES * dilation;
         load_tail(u.tail_origin + offset, taps + u.kernel + TAIL_START);
         scan_tail();
-        if step >= 0 {
+        if turn >= 0 {
 {% if "core" in formats.extras %}
             load_cores(block, taps);
 {% endif %}

@@ -1,6 +1,6 @@
 // A scan's loads and stores where a block's cells are neighbours in a row, and move as whole words.
 {% import "parts/cells.wgsl" as cells with context %}
-const LANES = 1;
+const SLOTS = 1;
 
 {% for block, phase in (("head", scan.head.phase), ("tail", scan.tail.phase)) %}
 {{ cells.loader(block ~ "_cells", range(scan.sources), scan.sources, phase, checked=true) }}

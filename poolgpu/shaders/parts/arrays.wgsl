@@ -95,7 +95,7 @@ fn store_results(results: array<Result, GROUP>, row: i32, column: i32) {
     store_result(results[0], row, column);
 {% endif %}
 {% for view in targets if not stores_singly %}
-{% for word in unroll.result_words(view, group) %}
+{% for word in result_words(view, group) %}
     if column + {{ loop.index0 * view.per_word }} < u.width {
         {{ view.name }}_store(row, (column >> {{ view.shift }}u) + {{ loop.index0 }}, {{ word }});
     }

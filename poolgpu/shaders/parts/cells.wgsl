@@ -4,8 +4,8 @@
    `phase` past a multiple of `align`. Without `checked`, the caller knows that the columns exist, or
    that no stored result depends on them. `divisor` is the other axes' part of the divisor. #}
 {% macro loader(name, offsets, align, phase=0, checked=false) %}
-{% set last = kinds | length - 1 %}
-{% set loads = unroll.load_records("Cell", sources, "row.at", offsets, align, phase) %}
+{% set last = rank - 1 %}
+{% set loads = load_records("Cell", sources, "row.at", offsets, align, phase) %}
 {# A padding mode may send a column anywhere, so then each cell is loaded on its own. #}
 {% set is_mapped = checked and maps_columns %}
 fn {{ name }}(row: Coord, column: i32, divisor: Real) -> array<State, {{ offsets | length }}> {
@@ -38,7 +38,7 @@ fn {{ name }}(row: Coord, column: i32, run: Run, spacing: i32, index_stride: i32
         cells[c] = at_tap(cells[c], c * spacing * index_stride);
     }
     // Regrouped with the caller's running sum, the trees would be one long chain, with its error.
-    let total = at_tap(pinned({{ unroll.tree("cells", 0, count) }}), (run.tap + n * spacing) * index_stride);
+    let total = at_tap(pinned({{ tree("cells", 0, count) }}), (run.tap + n * spacing) * index_stride);
     return total;
 }
 {% endmacro %}

@@ -5,20 +5,20 @@ var<private> middle: i32;
 var<private> column: i32;
 
 // Takes the thread's coordinates on the axes that are not pooled.
-fn take_columns() {
-{% if kinds | length > 1 %}
+fn find_columns() {
+{% if rank > 1 %}
     column = next_columns();
 {% endif %}
-{% if kinds | length > 2 %}
+{% if rank > 2 %}
     middle = next_coord(u.axes[1].size);
 {% endif %}
 }
 
 // The row of `place` along axis 0, in an array where that axis has `length`.
 fn row_at(length: i32, place: Coord) -> Coord {
-{% if kinds | length == 1 %}
+{% if rank == 1 %}
     return unchecked(outer);
-{% elif kinds | length == 2 %}
+{% elif rank == 2 %}
     return flattened(unchecked(outer), length, place);
 {% else %}
     return flattened(flattened(unchecked(outer), length, place), u.axes[1].size, unchecked(middle));
@@ -26,7 +26,7 @@ fn row_at(length: i32, place: Coord) -> Coord {
 }
 
 fn column_at(place: Coord) -> Coord {
-    return {{ "place" if kinds | length == 1 else "unchecked(column)" }};
+    return {{ "place" if rank == 1 else "unchecked(column)" }};
 }
 
 fn target_row(position: i32) -> i32 {

@@ -3,7 +3,7 @@
 const WORKGROUP = {{ workgroup }};
 // The neighbouring results that a thread stores at a time.
 const GROUP = {{ group }};
-const RANK = {{ kinds | length }};
+const RANK = {{ rank }};
 
 struct Axis {
 {% for field in axis_fields %}

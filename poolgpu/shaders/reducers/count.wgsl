@@ -20,11 +20,3 @@ fn from_cell(cell: Cell, plane: i32) -> State {
 fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
     return Result({{ "u32(state >= least_bits().x)" if "least" in numbers else "state" }});
 }
-
-fn to_carry(state: State) -> Carry {
-    return state;
-}
-
-fn from_carry(carry: Carry) -> State {
-    return carry;
-}

@@ -68,11 +68,3 @@ fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
     }
     return Result(quotient(state, divisor));
 }
-
-fn to_carry(state: State) -> Carry {
-    return state;
-}
-
-fn from_carry(carry: Carry) -> State {
-    return carry;
-}

@@ -29,20 +29,11 @@ fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
 }
 
 // The winner is stored plus one, so that a cleared buffer holds none.
-{% if arithmetic.real.bits == 64 %}
+{% set is_double = arithmetic.real.bits == 64 %}
 fn to_carry(state: State) -> Carry {
-    return vec4(to_raw(state.value), state.winner + 1u, 0u);
+    return Carry(to_raw(state.value), state.winner + 1u{{ ", 0u" if is_double }});
 }
 
 fn from_carry(carry: Carry) -> State {
-    return State(from_raw(carry.xy), carry.z - 1u);
+    return State({{ "from_raw(carry.xy), carry.z" if is_double else "from_raw(carry.x), carry.y" }} - 1u);
 }
-{% else %}
-fn to_carry(state: State) -> Carry {
-    return vec2(to_raw(state.value), state.winner + 1u);
-}
-
-fn from_carry(carry: Carry) -> State {
-    return State(from_raw(carry.x), carry.y - 1u);
-}
-{% endif %}

@@ -16,14 +16,7 @@ const INFINITE: Real = {{ 1.25 * quarter }};
 const NAN: Real = {{ 1.5 * quarter }};
 const NO_CELL: Real = {{ -1.5 * quarter }};
 
-fn as_vector(state: State) -> vec4<Real> {
-    return vec4(state.key, state.total, state.moment, 0.0);
-}
-
-fn from_vector(v: vec4<Real>) -> State {
-    return State(v.x, v.y, v.z);
-}
-
+{% set state_fields = ("key", "total", "moment") %}
 {% include "reducers/parts/four_reals.wgsl" %}
 
 fn identity() -> State {

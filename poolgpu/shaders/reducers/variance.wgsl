@@ -13,14 +13,7 @@ struct State {
     spread: Real,
 }
 
-fn as_vector(state: State) -> vec4<Real> {
-    return vec4(state.count, state.anchor, state.offset, state.spread);
-}
-
-fn from_vector(v: vec4<Real>) -> State {
-    return State(v.x, v.y, v.z, v.w);
-}
-
+{% set state_fields = ("count", "anchor", "offset", "spread") %}
 {% include "reducers/parts/four_reals.wgsl" %}
 
 fn identity() -> State {

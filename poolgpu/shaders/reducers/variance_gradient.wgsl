@@ -9,14 +9,7 @@ struct State {
     offset: Real,
 }
 
-fn as_vector(state: State) -> vec4<Real> {
-    return vec4(state.spread, state.anchor, state.slope, state.offset);
-}
-
-fn from_vector(v: vec4<Real>) -> State {
-    return State(v.x, v.y, v.z, v.w);
-}
-
+{% set state_fields = ("spread", "anchor", "slope", "offset") %}
 {% include "reducers/parts/four_reals.wgsl" %}
 
 fn identity() -> State {

@@ -11,14 +11,7 @@ struct State {
     moment: Real,
 }
 
-fn as_vector(state: State) -> vec4<Real> {
-    return vec4(state.least, state.greatest, state.total, state.moment);
-}
-
-fn from_vector(v: vec4<Real>) -> State {
-    return State(v.x, v.y, v.z, v.w);
-}
-
+{% set state_fields = ("least", "greatest", "total", "moment") %}
 {% include "reducers/parts/four_reals.wgsl" %}
 
 fn identity() -> State {

@@ -1,1 +1,4 @@
-"""Variants that add each window's value to its winner: the backward of max, min and median."""
+"""The backward of max, min, median and the like, which adds each window's value to its winner.
+
+The reducer and the variants are called *put*, after `Tensor.put_`. They use no float atomics.
+"""

@@ -3,7 +3,7 @@
 // that cover it, and stores each run's sum at its winner. The target starts cleared.
 {% set target = targets[0] %}
 {% set cover = ("dense" if kinds[0] == "sliding" else kinds[0]) ~ "_cover" %}
-{% include "parts/reduction.wgsl" %}
+{% include "parts/reducer.wgsl" %}
 {% include "parts/one_axis.wgsl" %}
 
 // A winner over this is its tap along the axis. The remainder goes on to the next axis.
@@ -23,7 +23,7 @@ fn store_run(cell: i32, run: State) {
 
 fn run_thread() {
     let axis = u.axes[0];
-    take_columns();
+    find_columns();
     // With a dilation, windows that can share a cell are `step` apart.
     let residue = next_coord(axis.step);
     let low = next_coord(u.segments) * u.length;

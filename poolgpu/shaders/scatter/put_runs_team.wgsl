@@ -1,7 +1,7 @@
 // put-runs, along rows on a GPU: a team of neighbouring threads owns a segment, and reads its windows
 // in turns, so that its loads coalesce. A prefix scan gives each window the sum of its run so far.
 // It assumes that this is the last axis to be undone, without dilation. The target starts cleared.
-{% include "parts/reduction.wgsl" %}
+{% include "parts/reducer.wgsl" %}
 
 // Of some windows: the last cell that any of them chose, or -1, and the sum of those that chose it.
 struct Latest {

@@ -1,8 +1,6 @@
 // put-serial: a thread adds each window's value to its winner, in order, for a segment of one
 // plane's first axis. It assumes nothing about where winners lie. The target starts cleared.
-{% include "parts/reduction.wgsl" %}
-{% include "parts/winners.wgsl" %}
-{% include "parts/boxes.wgsl" %}
+{% include "parts/reducer.wgsl" %}
 
 fn run_thread() {
     let channel = next_coord(u.channels);

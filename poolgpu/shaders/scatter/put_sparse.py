@@ -1,21 +1,16 @@
-"""The backward of a choice in windows that lie far apart, in one general shader."""
+"""The backward of max, min and median in windows that lie far apart, in one general shader."""
 
 import math
 
-from poolgpu.shaders._general import cannot_generalize, fixed_window, generalized
 from poolgpu.shaders._problem import Problem
-from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import MAX_CHAIN, Launch, Planner, Variant, named
+from poolgpu.shaders.general.common import cannot_generalize, generalized, reason_to_unroll
 
 
 def _cannot(problem: Problem) -> str | None:
     if problem.terms > MAX_CHAIN:
         return f"more than {MAX_CHAIN} windows cover a cell"
     return cannot_generalize(problem)
-
-
-def _loses(problem: Problem, tuning: Tuning) -> str | None:
-    return fixed_window(problem)
 
 
 def _build(problem: Problem, planner: Planner) -> None:
@@ -33,4 +28,6 @@ def _build(problem: Problem, planner: Planner) -> None:
     )
 
 
-VARIANT = Variant("put-sparse", named("put"), _build, _cannot, _loses, is_general=True)
+VARIANT = Variant(
+    "put-sparse", named("put"), _build, _cannot, lambda p, _: reason_to_unroll(p), is_general=True
+)

@@ -1,8 +1,8 @@
 // put-sparse: a thread finds the cell that one window chose. The first of the windows that chose that
 // cell stores the sum of them all. It assumes that no axis is dilated. The target starts cleared.
-{% include "parts/reduction.wgsl" %}
+{% include "parts/reducer.wgsl" %}
 {% include "parts/odometer.wgsl" %}
-{% set is_across = kinds | length > general_rank %}
+{% set is_across = rank > general_rank %}
 
 var<private> outer: i32;
 var<private> channel: i32;

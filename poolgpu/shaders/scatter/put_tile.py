@@ -1,9 +1,9 @@
 """The backward of max, min and median in small windows: each cell checks those that cover it."""
 
 from poolgpu.shaders._problem import Problem
-from poolgpu.shaders._tiles import build_tile, cannot_tile, tile_columns
 from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._variant import Planner, Variant, columns_across, named
+from poolgpu.shaders.tiles.blocks import cannot_tile, tile_columns, tile_launch
 
 _MAX_TERMS = 49
 
@@ -26,7 +26,7 @@ def _build(problem: Problem, planner: Planner) -> None:
         columns = columns_across(problem, tuning.tile_channels)
     else:
         columns = tile_columns(problem, planner, problem.terms >= 16)
-    build_tile(problem, planner, columns, tuning.tile_middle, compares=problem.terms)
+    planner.dispatch(*tile_launch(problem, planner, columns, tuning.tile_middle, problem.terms))
 
 
 VARIANT = Variant("put-tile", named("put"), _build, _cannot, _loses, is_baked=True)

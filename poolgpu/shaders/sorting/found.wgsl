@@ -13,7 +13,7 @@ fn cells_in(row: i32, column: i32) -> i32 {
 {% else %}
     let places = places_of(row, column);
     var count = 1;
-{% for a in range(kinds | length) %}
+{% for a in range(rank) %}
     count *= window{{ a }}(places[{{ a }}], 0).count;
 {% endfor %}
     return select(count, u.taps, u.taps > 0);

@@ -14,10 +14,10 @@ struct Line {
 var<private> lines: array<Line, RANK>;
 var<private> outer: i32;
 
-fn take_tile(tile: i32) {
+fn find_tile(tile: i32) {
     thread_number = u32(tile);
     var pitch = 1;
-{% for a in range(kinds | length) | reverse %}
+{% for a in range(rank) | reverse %}
     lines[{{ a }}] = next_line(u.axes[{{ a }}].kernel, u.rows{{ a }}, Line(u.windows{{ a }}, u.block{{ a }}, u.classes{{ a }}, u.step{{ a }}, 0, pitch, 0));
     pitch *= lines[{{ a }}].extent + (u.windows{{ a }} - u.block{{ a }}) * u.step{{ a }};
 {% endfor %}

@@ -4,14 +4,15 @@ import math
 
 from poolgpu._ops.geometry.tiles import lines_of
 from poolgpu._ops.geometry.window import ceil_div
-from poolgpu.shaders._each import dispatch_each
 from poolgpu.shaders._problem import FORMATS, Array, Problem
-from poolgpu.shaders._ranks import ranks_for
+from poolgpu.shaders._stages import without_operands
 from poolgpu.shaders._tuning import Tuning
-from poolgpu.shaders._variant import Launch, Planner, Variant, sorts
+from poolgpu.shaders._variant import Launch, Planner, Variant, launch_each, sorts
 from poolgpu.shaders.sorting import sorted_tiles
+from poolgpu.shaders.sorting.rank_table import ranks_for
 
 _TALLY_FIELDS = 22
+"""The integers in a *tally*, which is the search for one cell. `tally.wgsl` lists them."""
 _SLICE = 1024
 """The cells of a window that one thread counts."""
 
@@ -32,17 +33,11 @@ def _loses(problem: Problem, tuning: Tuning) -> str | None:
 
 
 def _build(problem: Problem, planner: Planner) -> None:
-    windows, bits, ranks = (
-        _tallies(problem),
-        problem.arithmetic.values.bits,
-        ranks_for(problem, planner),
-    )
+    windows, bits = _tallies(problem), problem.arithmetic.values.bits
+    ranks = ranks_for(problem, planner)
     tally = planner.scratch("tally", Array(FORMATS["int32"], windows, _TALLY_FIELDS))
     shared = {"tally_fields": _TALLY_FIELDS, "atomics": ("tally",)}
     general = {**shared, "kinds": tuple(axis.kind for axis in problem.axes)}
-    bare = problem._replace(
-        axes=problem.axes[:1], sources=(), targets=(), numbers=(), padding_mode=None
-    )
     for shift in range(bits - 4, -8, -4):
         known, is_first = -1 << (shift + 4), shift == bits - 4
         planner.dispatch(
@@ -66,7 +61,7 @@ def _build(problem: Problem, planner: Planner) -> None:
         )
         if shift >= 0:
             planner.dispatch(
-                bare,
+                without_operands(problem),
                 Launch(
                     "sorting/median_radix_digit.wgsl",
                     windows,
@@ -76,15 +71,9 @@ def _build(problem: Problem, planner: Planner) -> None:
                     baked=shared,
                 ),
             )
-    dispatch_each(
-        problem,
-        planner,
-        "sorting/picked.wgsl",
-        reads=6,
-        extras=(tally, *ranks.extras),
-        uniforms=ranks.uniforms,
-        baked={**general, "descends": False},
-    )
+    last = launch_each(problem, "sorting/picked.wgsl", reads=6)
+    extras, baked = (tally, *ranks.extras), {**general, "descends": False}
+    planner.dispatch(problem, last._replace(extras=extras, uniforms=ranks.uniforms, baked=baked))
 
 
 VARIANT = Variant("median-radix", sorts, _build, _cannot, _loses)

@@ -1,8 +1,7 @@
 // median-radix: finds a quantile's key four bits at a time, in windows of any size. A thread counts
 // the next digits of one slice of one window, or in the last round looks for the median's first tap.
 // Integer atomics give the same result in any order.
-{% include "parts/reduction.wgsl" %}
-{% include "parts/boxes.wgsl" %}
+{% include "parts/reducer.wgsl" %}
 {% include "sorting/tally.wgsl" %}
 
 fn run_thread() {
@@ -10,7 +9,7 @@ fn run_thread() {
     let first = i32(thread_number) * u.slice;
     let places = places_of(window / PICKS / u.width, window / PICKS % u.width);
     var runs: array<Run, RANK>;
-{% for a in range(kinds | length) %}
+{% for a in range(rank) %}
     runs[{{ a }}] = window{{ a }}(places[{{ a }}], 0);
 {% endfor %}
     // Where the thread is within the window, along each axis.

@@ -1,5 +1,5 @@
 // median-radix, between two counts: a thread takes one window's next digit and resets its counts.
-{% include "parts/reduction.wgsl" %}
+{% include "parts/reducer.wgsl" %}
 {% include "sorting/tally.wgsl" %}
 
 fn run_thread() {

@@ -4,9 +4,9 @@ import numpy as np
 
 from poolgpu._ops.networks import MAX_TAPS, selection_network
 from poolgpu.shaders._problem import Problem
-from poolgpu.shaders._ranks import ranks_for
-from poolgpu.shaders._tiles import build_tile, cannot_tile
 from poolgpu.shaders._variant import Planner, Variant, sorts
+from poolgpu.shaders.sorting.rank_table import ranks_for
+from poolgpu.shaders.tiles.blocks import cannot_tile, tile_launch
 
 _FEW_TAPS = 25
 
@@ -25,16 +25,20 @@ def _build(problem: Problem, planner: Planner) -> None:
     if rank is not None:
         first = int(rank.among(np.float64(taps))[0])
         wanted = wanted[first : first + 1 + rank.blends]
-    # Further rounds count the cells, and find those that hold the keys.
+    # Beside the network, the shader counts the cells and finds those that hold the picked keys.
     compares = len(selection_network(taps, wanted)) + 3 * taps
     columns = max(1, planner.tuning.tile_columns // (4 if taps <= _FEW_TAPS else 8))
-    table = ranks_for(problem, planner)
+    ranks = ranks_for(problem, planner)
     # A GPU's registers do not hold the large windows of all the results that share a word.
-    is_alone = columns == 1 and taps > _FEW_TAPS
-    baked = {"taps": taps, "wanted": wanted}
-    build_tile(
-        problem, planner, columns, 1, "sorting/median_tile.wgsl", compares, table, is_alone, **baked
+    stores_singly = columns == 1 and taps > _FEW_TAPS
+    problem, tile = tile_launch(problem, planner, columns, 1, compares, stores_singly)
+    launch = tile._replace(
+        template="sorting/median_tile.wgsl",
+        extras=ranks.extras,
+        uniforms={**ranks.uniforms, **tile.uniforms},
+        baked={**tile.baked, "taps": taps, "wanted": wanted},
     )
+    planner.dispatch(problem, launch)
 
 
 VARIANT = Variant("median-tile", sorts, _build, _cannot, is_baked=True, takes_footprints=True)

@@ -1,4 +1,5 @@
-// median-tile: the tile's traversal, with a sorting network for each window. Keys have 32 bits.
+// median-tile: a thread makes a block of results as in `tile.wgsl`, each with a sorting network.
+// It assumes keys of 32 bits.
 {% include "tiles/tile.wgsl" %}
 
 {% set is_flagged = arithmetic.values.kind != "float" and arithmetic.values.bits == 32 %}
@@ -20,8 +21,8 @@ fn picked_from(cells: array<State, TAPS>) -> State {
 {% endfor %}
     let has_nan = holds_nan(cell_state(greatest, 0u, 0, true));
 
-    // Of the cells that do not count, so many go first that the wanted one has a full window's rank.
-    // The others go last, since LOWEST less 1 is the greatest i32.
+    // The network finds a fixed rank. So of the cells that do not count, just enough sort first to move
+    // the wanted cell to that rank. The others sort last, since LOWEST less 1 wraps to the greatest i32.
     var before = {{ "0" if arithmetic.rank is none else "%d - rank_of(count)" % wanted.start }};
 {% for c in range(taps) %}
     before -= 1 - presence(cell{{ c }});

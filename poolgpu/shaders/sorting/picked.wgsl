@@ -1,8 +1,6 @@
 // The end of median-radix and of sorted-tiles: a thread copies its windows' results from the taps that
 // were found.
-{% include "parts/reduction.wgsl" %}
-{% include "parts/boxes.wgsl" %}
-{% include "parts/winners.wgsl" %}
+{% include "parts/reducer.wgsl" %}
 {% include "sorting/tally.wgsl" if "tally" in formats.extras else "sorting/found.wgsl" %}
 
 fn picked(row: i32, column: i32, pick: i32) -> State {

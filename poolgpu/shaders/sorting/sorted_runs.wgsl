@@ -1,6 +1,5 @@
 // sorted-tiles, first: a thread loads RUN cells of a tile, and sorts them by insertion in its registers.
-{% include "parts/reduction.wgsl" %}
-{% include "parts/boxes.wgsl" %}
+{% include "parts/reducer.wgsl" %}
 {% include "sorting/entries.wgsl" %}
 {% include "sorting/lines.wgsl" %}
 
@@ -9,7 +8,7 @@ const RUN = {{ run }};
 fn run_thread() {
     let first = next_coord(u.length / RUN) * RUN;
     let tile = i32(thread_number);
-    take_tile(tile);
+    find_tile(tile);
     // Where the thread is in the tile. Past its last cell, `thread_number` is above 0.
     var places: array<i32, RANK>;
     thread_number = u32(first);

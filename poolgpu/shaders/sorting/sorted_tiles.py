@@ -11,10 +11,10 @@ from poolgpu._ops.geometry.tiles import Frame, Lines, lines_of, members
 from poolgpu._ops.geometry.window import ceil_div
 from poolgpu._ops.ranks import Rank
 from poolgpu._ops.sums import COUNT
-from poolgpu.shaders._each import dispatch_each
 from poolgpu.shaders._problem import FORMATS, Arithmetic, Array, Operand, Problem
-from poolgpu.shaders._ranks import common_count, ranks_for
-from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant, sorts
+from poolgpu.shaders._stages import without_operands
+from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant, launch_each, sorts
+from poolgpu.shaders.sorting.rank_table import common_count, ranks_for
 
 _RUN = 16
 """The cells that a thread sorts in its registers."""
@@ -22,7 +22,7 @@ _MERGED = 64
 """The most cells that a thread merges."""
 _BLOCK = 32
 _MOST_CELLS = 1 << 18
-"""A tile of several windows has no more, or no more than two windows have."""
+"""The most cells in a tile, unless two windows hold more."""
 
 
 def _length(frame: Frame) -> int:
@@ -40,13 +40,11 @@ def _descends(rank: Rank | None) -> bool:
 
 
 def _loads(frame: Frame, rank: Rank | None) -> float:
-    """About how many loads and stores one plane takes."""
     length = _length(frame)
     sorting = 4 + 2.5 * (length // _RUN - 1).bit_length()
     walking = 8 if rank is None else 1 + 4 * min(rank.q, 1 - rank.q)
-    each = length * (sorting + walking * _blocks(frame)) + 8 * math.prod(
-        n.windows for n in frame.lines
-    )
+    windows = math.prod(line.windows for line in frame.lines)
+    each = length * (sorting + walking * _blocks(frame)) + 8 * windows
     return math.prod(line.tiles for line in frame.lines) * each
 
 
@@ -72,7 +70,7 @@ def _frame(lines: Lines, rank: Rank | None) -> Frame:
 
 
 def loads(lines: Lines, rank: Rank | None) -> float:
-    """For one plane. A `rank` of None is the mode."""
+    """About how many loads and stores one plane takes. A `rank` of None is the mode."""
     return _loads(_frame(lines, rank), rank)
 
 
@@ -95,15 +93,12 @@ def _sort(problem: Problem, planner: Planner, frame: Frame, uniforms: dict[str, 
             baked={"run": _RUN, "descends": _descends(problem.arithmetic.rank)},
         ),
     )
-    bare = problem._replace(
-        axes=problem.axes[:1], sources=(), targets=(), numbers=(), padding_mode=None
-    )
     spare = planner.scratch("sorted", array) if length > _RUN else done
     for level in range((length // _RUN - 1).bit_length()):
         run = _RUN << level
         merged = min(2 * run, _MERGED)
         planner.dispatch(
-            bare,
+            without_operands(problem),
             Launch(
                 "sorting/sorted_merge.wgsl",
                 tiles * ceil_div(length, merged),
@@ -135,10 +130,8 @@ def _build(problem: Problem, planner: Planner) -> None:
     length, blocks, is_mode = _length(frame), _blocks(frame), arithmetic.rank is None
     uniforms = {"length": length}
     for at, (line, block) in enumerate(zip(frame.lines, frame.block, strict=True)):
-        fields = {"block": block} | {
-            n: getattr(line, n) for n in ("windows", "classes", "step", "rows")
-        }
-        uniforms |= {f"{name}{at}": value for name, value in fields.items()}
+        fields = {name: getattr(line, name) for name in ("windows", "classes", "step", "rows")}
+        uniforms |= {f"{name}{at}": value for name, value in ({"block": block} | fields).items()}
     done, ranks = _sort(problem, planner, frame, uniforms), ranks_for(problem, planner)
 
     offsets, results = math.prod(frame.sizes), problem.arrays[problem.targets[0].buffer]
@@ -152,11 +145,12 @@ def _build(problem: Problem, planner: Planner) -> None:
     order = {"descends": _descends(arithmetic.rank)}
 
     # A thread that cannot finish in one dispatch leaves its state for the next.
-    threads, planes = (
-        planner.array(done).rows * blocks,
-        max(8, ceil_div(length.bit_length(), 4) * 4),
+    threads = planner.arrays[done.buffer].rows * blocks
+    index_bits = max(8, ceil_div(length.bit_length(), 4) * 4)
+    state_words, most_work = (
+        4 * index_bits + 8,
+        planner.limits.work // planner.tuning.workgroup // 4,
     )
-    state_words, most_work = 4 * planes + 8, planner.limits.work // planner.tuning.workgroup // 4
     most = max(min(MAX_TURNS // 2 * (1 if is_mode else 8), most_work) // _RUN, 1) * _RUN
     if length > most:
         extras.append(planner.scratch("paused", Array(FORMATS["int32"], threads, state_words)))
@@ -170,18 +164,11 @@ def _build(problem: Problem, planner: Planner) -> None:
                 thread_work=2 * min(length, most) + 6 * _BLOCK + 2 * state_words,
                 extras=tuple(extras),
                 uniforms={**uniforms, "first": first, "end": min(first + most, length)},
-                baked={"planes": planes, "state_words": state_words, **order},
+                baked={"index_bits": index_bits, "state_words": state_words, **order},
             ),
         )
-    dispatch_each(
-        problem,
-        planner,
-        "sorting/picked.wgsl",
-        reads=8,
-        extras=shared,
-        uniforms=counting,
-        baked=order,
-    )
+    last = launch_each(problem, "sorting/picked.wgsl", reads=8)
+    planner.dispatch(problem, last._replace(extras=shared, uniforms=counting, baked=order))
 
 
 VARIANT = Variant("sorted-tiles", sorts, _build, takes_footprints=True)

@@ -1,14 +1,14 @@
-// A thread's walk over a tile's sorted cells, for the windows of one block. Bit `i` of each word of its
-// state belongs to window `i`. A number takes PLANES words, the lowest bit first, so one operation on a
-// word works on all the windows.
+// A thread's walk over a tile's sorted cells, for the windows of one block. Its state is bit-sliced: bit
+// `i` of each word belongs to window `i`, and a number takes BITS words, the lowest bit first. So one
+// operation on a word works on all the windows.
 // A shader defines `begin(bit, own)` for each window, and `walk()`, which leaves in FOUND the index of
 // each cell that it picks.
-{% include "parts/reduction.wgsl" %}
+{% include "parts/reducer.wgsl" %}
 {% include "sorting/entries.wgsl" %}
 {% include "sorting/lines.wgsl" %}
 {% include "sorting/found.wgsl" %}
 
-const PLANES = {{ planes }};
+const BITS = {{ index_bits }};
 const STATE_WORDS = {{ state_words }};
 
 // The windows that have met a cell, and those that have met one with the latest key.
@@ -26,7 +26,8 @@ var<private> tile: i32;
 var<private> corner: array<i32, RANK>;
 var<private> origin: i32;
 
-struct Own {
+// One of the block's windows. It does not exist if it lies past the edge.
+struct Window {
     row: i32,
     column: i32,
     // The offset of its first tap.
@@ -34,10 +35,10 @@ struct Own {
     exists: bool,
 }
 
-fn own_window(bit: i32) -> Own {
+fn own_window(bit: i32) -> Window {
     thread_number = u32(bit);
     var places: array<i32, RANK>;
-    var own = Own(outer, 0, 0, true);
+    var own = Window(outer, 0, 0, true);
     @unroll for (var a = RANK - 1; a >= 0; a--) {
         let window = corner[a] + next_coord(lines[a].block);
         places[a] = lines[a].first + window * lines[a].classes;
@@ -68,21 +69,21 @@ fn if_nan(entry: Entry, windows: u32) -> u32 {
     return {{ "select(windows, 0u, is_above(entry.key, LOWEST))" if arithmetic.values.kind == "float" else "0u" }};
 }
 
-// `plane`, with the bits of `other` for these `windows`.
-fn replaced(plane: u32, other: u32, windows: u32) -> u32 {
-    return plane ^ ((plane ^ other) & windows);
+// `word`, with the bits of `other` for these `windows`.
+fn replaced(word: u32, other: u32, windows: u32) -> u32 {
+    return word ^ ((word ^ other) & windows);
 }
 
-// Plane `p` of a number that all the windows share.
-fn plane_of_number(number: i32, p: i32) -> u32 {
+// Word `p` of a number that all the windows share.
+fn bit_of_all(number: i32, p: i32) -> u32 {
     return u32((number << u32(31 - p)) >> 31u);
 }
 
-fn store_found(bit: i32, own: Own) {
+fn store_found(bit: i32, own: Window) {
     @unroll for (var pick = 0; pick < PICKS; pick++) {
         var index = 0u;
-        @unroll for (var p = 0; p < PLANES; p++) {
-            index |= ((state[FOUND + pick * PLANES + p] >> u32(bit)) & 1u) << u32(p);
+        @unroll for (var p = 0; p < BITS; p++) {
+            index |= ((state[FOUND + pick * BITS + p] >> u32(bit)) & 1u) << u32(p);
         }
         var left = max(entry_at(tile, i32(index)).offset - own.origin, 0);
         var tap = 0;
@@ -100,7 +101,7 @@ fn run_thread() {
     let number = i32(thread_number);
     let block = next_coord(u.blocks);
     tile = i32(thread_number);
-    take_tile(tile);
+    find_tile(tile);
     thread_number = u32(block);
     var windows = 1;
     @unroll for (var a = RANK - 1; a >= 0; a--) {

@@ -1,8 +1,15 @@
 """2x2 windows with stride 2, the commonest pooling of all."""
 
-from poolgpu.shaders._each import row_threads
 from poolgpu.shaders._problem import Problem
-from poolgpu.shaders._variant import Launch, Planner, Variant, associative, least_group, word_group
+from poolgpu.shaders._variant import (
+    Launch,
+    Planner,
+    Variant,
+    associative,
+    least_group,
+    row_threads,
+    word_group,
+)
 
 
 def _cannot(problem: Problem) -> str | None:

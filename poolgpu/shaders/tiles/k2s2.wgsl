@@ -1,7 +1,7 @@
 // k2s2-vec4: a thread makes GROUP results from two rows of vec4 loads, with no bounds checks.
 // It assumes 2x2 windows with stride 2 and no padding, and rows that start on 128 bits.
 {% import "parts/cells.wgsl" as cells with context %}
-{% include "parts/reduction.wgsl" %}
+{% include "parts/reducer.wgsl" %}
 
 {{ cells.loader("load_row", range(2 * group), 2 * group) }}
 fn pair(a: State, b: State, index_stride: i32) -> State {

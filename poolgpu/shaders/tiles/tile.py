@@ -1,12 +1,19 @@
-"""Unrolled register tiles for small windows over two axes or more, forward and transposed."""
+"""Small windows, forward and transposed, as unrolled blocks of results.
+
+The three variants share `tile.wgsl`. `line-x4` is for one axis, `channels-last` for input whose
+channels are innermost, and `tile` for the rest.
+"""
 
 import math
 
 from poolgpu.shaders._problem import Problem
-from poolgpu.shaders._tiles import build_tile, cannot_tile, tile_columns
 from poolgpu.shaders._tuning import Tuning
-from poolgpu.shaders._variant import Planner, Variant, associative
+from poolgpu.shaders._variant import Planner, Variant, associative, columns_across
 from poolgpu.shaders.general.broadcast import lie_far_apart
+from poolgpu.shaders.tiles.blocks import cannot_tile, tile_columns, tile_launch
+
+_NARROW = 3
+"""Neighbouring pixels share loads, but that repays a longer turn only in wider windows."""
 
 
 def _cannot(problem: Problem) -> str | None:
@@ -21,14 +28,14 @@ def _loses(problem: Problem, tuning: Tuning) -> str | None:
         return "a block of pixels would be mostly halo"
     if first.writes == 1:
         return "there is one window along the first axis"
-    if first.terms > tuning.tile_overlap * (1 if first.transposed else first.stride):
+    if first.terms > tuning.tile_overlap * first.forward.stride:
         return "the windows overlap enough for a scan"
     if (
         not first.transposed
         and first.stride >= tuning.long_stride
         and first.terms <= tuning.loop_overlap * first.stride
     ):
-        return "the windows share too little to repay so long a step"
+        return "the windows share too little to repay so long a turn"
     if first.transposed and first.dilation == 1 and lie_far_apart(problem, tuning):
         return "the windows lie far enough apart for a broadcast"
     if len(problem.pooled) > 1 and problem.terms > tuning.tile_terms:
@@ -37,7 +44,7 @@ def _loses(problem: Problem, tuning: Tuning) -> str | None:
 
 
 def _is_heavy(problem: Problem) -> bool:
-    """Whether a step has powers to take, many cells to compare, or many rows to load."""
+    """Whether a turn has powers to take, many cells to compare, or many rows to load."""
     *upper, _ = problem.axes
     rows = math.prod(axis.stride for axis in upper if not axis.transposed)
     compares = problem.reducer.picks_cell and problem.terms > 16
@@ -46,7 +53,37 @@ def _is_heavy(problem: Problem) -> bool:
 
 def _build(problem: Problem, planner: Planner) -> None:
     columns = tile_columns(problem, planner, _is_heavy(problem))
-    build_tile(problem, planner, columns, planner.tuning.tile_middle)
+    planner.dispatch(*tile_launch(problem, planner, columns, planner.tuning.tile_middle))
+
+
+def _cannot_channels_last(problem: Problem) -> str | None:
+    if problem.channels == 1 or len(problem.axes) == 1:
+        return "the channels are not innermost"
+    return cannot_tile(problem)
+
+
+def _build_channels_last(problem: Problem, planner: Planner) -> None:
+    columns = columns_across(problem, planner.tuning.tile_channels)
+    middle = planner.tuning.tile_middle * (2 if problem.axes[-2].terms > _NARROW else 1)
+    planner.dispatch(*tile_launch(problem, planner, columns, middle))
+
+
+def _cannot_line(problem: Problem) -> str | None:
+    return "it is for one axis" if len(problem.axes) > 1 else cannot_tile(problem)
+
+
+def _line_loses(problem: Problem, tuning: Tuning) -> str | None:
+    (axis,) = problem.axes
+    if axis.out == 1 and not axis.is_plain:
+        return "there is one window"
+    if axis.terms > tuning.line_overlap * axis.forward.stride:
+        return "the windows overlap enough for a scan"
+    return None
+
+
+def _build_line(problem: Problem, planner: Planner) -> None:
+    columns = planner.tuning.line_results * min(problem.axes[0].forward.stride, 2)
+    planner.dispatch(*tile_launch(problem, planner, columns, 1))
 
 
 VARIANT = Variant(
@@ -59,3 +96,7 @@ VARIANT = Variant(
     takes_footprints=True,
     takes_weights=True,
 )
+CHANNELS_LAST = VARIANT._replace(
+    name="channels-last", build=_build_channels_last, cannot=_cannot_channels_last
+)
+LINE = VARIANT._replace(name="line-x4", build=_build_line, cannot=_cannot_line, loses=_line_loses)

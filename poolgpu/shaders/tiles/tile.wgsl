@@ -1,17 +1,17 @@
 // tile: a thread makes a block of results from shared loads, unrolled, and walks down axis 0. A slab
 // is what it reads at one position of that axis, already reduced along the others if the window is
-// separable. It keeps in registers the slabs that the next step needs too, so it reads each row once.
+// separable. It keeps in registers the slabs that the next turn needs too, so it reads each row once.
 // It assumes that every axis slides. Kernel, stride and dilation are compiled in.
 {% import "parts/cells.wgsl" as cells with context %}
-{% include "parts/reduction.wgsl" %}
+{% include "parts/reducer.wgsl" %}
 {% set first, columns = patterns[0], patterns[-1] %}
-{% set slab = unroll.slab(patterns, reducer.is_associative and not footprint) %}
+{% set slab = slab_of(patterns, reducer.is_associative and not footprint) %}
 {# The axes that count rows, in the order of memory. #}
 {% set row_axes = [1, 0] if swaps_axes else range(patterns | length - 1) %}
 
 // No alias for a slab's type: for Direct3D, wgpu would define the array's constructor twice.
 const SLAB = {{ slab.length }};
-// How far a step moves along the sources of axis 0.
+// How far a turn moves along the sources of axis 0.
 const ADVANCE = {{ first.advance }};
 
 var<private> outer: i32;
@@ -61,9 +61,9 @@ fn run_thread() {
 {% for offset in range(first.kept) %}
     var kept{{ offset }} = array<State, SLAB>();
 {% endfor %}
-    // The steps before 0 only fill the kept slabs.
-    for (var step = -{{ first.warm_up }}; step < u.steps; step++) {
-        block[0] = segment * u.steps + step;
+    // The turns before 0 only fill the kept slabs.
+    for (var turn = -{{ first.warm_up }}; turn < u.turns; turn++) {
+        block[0] = segment * u.turns + turn;
         origin[0] = u.origin0 + block[0] * ADVANCE;
 {% for offset in range(first.reach) if first.is_read(offset) %}
         let slab{{ offset }} = {{ ("kept%d" if offset < first.kept else "load_slab(%d)") % offset }};
@@ -71,9 +71,9 @@ fn run_thread() {
 {% for offset in range(first.kept) if first.is_read(offset + first.advance) %}
         kept{{ offset }} = slab{{ offset + first.advance }};
 {% endfor %}
-        if step >= 0 {
+        if turn >= 0 {
             // Combines the slabs, and calls `store_row` for each row of results.
-            {{ unroll.results(patterns, reducer, footprint) }}
+            {{ store_block(patterns, reducer, footprint) }}
         }
     }
 {% else %}
@@ -81,6 +81,6 @@ fn run_thread() {
     block[0] = i32(thread_number);
     origin[0] = u.origin0 + block[0];
     let slab0 = load_slab(0);
-    {{ unroll.results(patterns, reducer, footprint) }}
+    {{ store_block(patterns, reducer, footprint) }}
 {% endif %}
 }

@@ -1,4 +1,4 @@
-// What a reducer gets unless it defines its own. `parts/reduction.wgsl` says what each must do.
+// What a reducer gets unless it defines its own. `parts/reducer.wgsl` says what each must do.
 @default alias State = Real;
 
 @default fn from_value(value: Real) -> State {
@@ -14,11 +14,11 @@
 }
 
 @default fn to_carry(state: State) -> Carry {
-    return to_raw(state);
+    return {{ "to_raw" if arithmetic.real.bits == 64 else "bitcast<Carry>" }}(state);
 }
 
 @default fn from_carry(carry: Carry) -> State {
-    return from_raw(carry);
+    return {{ "from_raw" if arithmetic.real.bits == 64 else "bitcast<State>" }}(carry);
 }
 
 @default fn from_cell(cell: Cell, plane: i32) -> State {

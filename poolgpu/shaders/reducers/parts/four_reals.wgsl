@@ -1,4 +1,12 @@
-// For a state of up to four floats, whose reducer defines `as_vector` and `from_vector`.
+// For a state of up to four floats, named in `state_fields`. A carry holds `reducer.state_values`.
+fn as_vector(state: State) -> vec4<Real> {
+    return vec4(state.{{ state_fields | join(", state.") }}{{ ", 0.0" * (4 - state_fields | length) }});
+}
+
+fn from_vector(v: vec4<Real>) -> State {
+    return State(v.{{ "xyzw"[:state_fields | length] | join(", v.") }});
+}
+
 fn masked(state: State, keep: bool) -> State {
     return from_vector(select(as_vector(identity()), as_vector(state), keep));
 }

@@ -1,4 +1,7 @@
-"""Lays out and dispatches `tiles/tile.wgsl`, for the variants that are built on it."""
+"""Sizes and launches `tile.wgsl`, for the variants that are built on it.
+
+A *block* is the results that a thread makes in one turn of its loop.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,25 +9,18 @@ from collections.abc import Sequence
 from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._code_size import code_weight, state_weight
 from poolgpu.shaders._problem import FORMATS, PassAxis, Problem, plain_axis
-from poolgpu.shaders._ranks import NO_RANKS, Ranks
-from poolgpu.shaders._unroll import Pattern, pattern
-from poolgpu.shaders._variant import (
-    MAX_TURNS,
-    Launch,
-    Planner,
-    least_group,
-    word_group,
-)
+from poolgpu.shaders._unroll.tiles import Pattern, pattern
+from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, least_group, word_group
 
 _MAX_KERNEL = 64
 _MAX_TAPS = 25
-"""Of a footprint, whose windows share no partial results. A sort may have twice as many."""
+"""The most taps in a footprint, whose windows share no work. A sort may have twice as many."""
 _MAX_LOADS = 200
-"""The most cells that one step loads, or stores. Compile time grows faster than the code."""
+"""The most cells that one turn loads, or stores. Compile time grows faster than the code."""
 _MAX_PAIRS = 1000
-"""The most pairs of a source and a target in one step, where they share no partial results."""
+"""The most pairs of a source and a target in one turn, where they share no partial results."""
 _MAX_KEPT = 160
-"""The most states that a thread keeps from one step to the next. A median has no other
+"""The most states that a thread keeps from one turn to the next. A median has no other
 quick way, and may keep three times as many."""
 _NARROW_BLOCKS = 16
 """Down a wider image, a CPU walks short segments, whose rows stay cached for the next threads."""
@@ -73,7 +69,7 @@ def _is_too_large(problem: Problem, patterns: list[Pattern], has_cheap_f64: bool
     return cells > _MAX_LOADS or kept > most_kept or pairs > _MAX_PAIRS
 
 
-def layout(
+def _layout(
     problem: Problem, columns: int, middle: int, has_cheap_f64: bool = True
 ) -> list[tuple[Pattern, int]] | None:
     """Each axis's pattern and origin, in the given block, or a smaller one if need be."""
@@ -90,11 +86,10 @@ def layout(
                 return found
         if columns == middle == 1:
             return None
-        columns, middle = (
-            (columns // 2, middle)
-            if columns > 2 * middle or middle == 1
-            else (columns, middle // 2)
-        )
+        if columns > 2 * middle or middle == 1:
+            columns //= 2
+        else:
+            middle //= 2
 
 
 def cannot_tile(problem: Problem) -> str | None:
@@ -104,7 +99,7 @@ def cannot_tile(problem: Problem) -> str | None:
         return "the footprint is too large to unroll"
     if len(problem.axes) > 4:
         return "there are more than four axes"
-    if max(axis.kernel for axis in problem.axes) > _MAX_KERNEL or not layout(problem, 1, 1):
+    if max(axis.kernel for axis in problem.axes) > _MAX_KERNEL or not _layout(problem, 1, 1):
         return "the window is too large to unroll"
     return None
 
@@ -133,7 +128,7 @@ def _may_overhang(axis: PassAxis) -> bool:
 
 
 def _work(patterns: Sequence[Pattern], compares: int) -> tuple[int, int]:
-    """The cells that a thread reads to fill its kept slabs, and the work of each step after."""
+    """The cells that a thread reads to fill its kept slabs, and the work of each turn after."""
     first, *inner = patterns
     slab = math.prod(len(axis.offsets) for axis in inner)
     loads = slab * sum(first.is_read(first.kept + offset) for offset in range(first.advance))
@@ -141,25 +136,26 @@ def _work(patterns: Sequence[Pattern], compares: int) -> tuple[int, int]:
     return first.warm_up * loads, loads + results * (compares + 1)
 
 
-def build_tile(
+def tile_launch(
     problem: Problem,
     planner: Planner,
     columns: int,
     middle: int,
-    template: str = "tiles/tile.wgsl",
     compares: int = 0,
-    ranks: Ranks = NO_RANKS,
     stores_singly: bool = False,
-    **baked: object,
-) -> None:
-    """`compares` are the comparisons that one result takes beyond the loads, and `baked`
-    further variables of `template`. With `stores_singly`, a block need not fill a word."""
+) -> tuple[Problem, Launch]:
+    """The problem as the shader sees it, and its launch.
+
+    A block aims for so many source `columns`, and for `middle` results along each axis between the
+    first and the last. One result takes `compares` comparisons beside its loads. With
+    `stores_singly`, a block need not fill a word.
+    """
     tuning, walks = planner.tuning, len(problem.axes) > 1
     swapped = _swapped(problem, planner)
     problem = swapped or problem
     whole_words = tuple(target._replace(format=FORMATS["uint32"]) for target in problem.targets)
     laid = problem._replace(targets=whole_words) if stores_singly else problem
-    found = layout(laid, columns, middle, planner.limits.has_cheap_f64) or layout(laid, 1, 1)
+    found = _layout(laid, columns, middle, planner.limits.has_cheap_f64) or _layout(laid, 1, 1)
     assert found is not None
     problem = _tiled(problem)
     patterns, origins = zip(*found, strict=True)
@@ -167,51 +163,45 @@ def build_tile(
         ceil_div(axis.writes, len(p.taps)) for axis, p in zip(problem.axes, patterns, strict=True)
     ]
     across = problem.outer * math.prod(blocks[1:])
-    opening, step_work = _work(patterns, compares)
+    opening, turn_work = _work(patterns, compares)
     if walks:
         # A kept slab is read again by the next segment, so segments are long.
         shortest = tuning.min_steps * ceil_div(patterns[0].reach, 4 * patterns[0].advance)
         segments = ceil_div(blocks[0], shortest)
         if blocks[-1] <= _NARROW_BLOCKS or not planner.limits.software:
             segments = min(segments, ceil_div(tuning.min_threads, across))
-        # Where steps are heavy, a submission must still hold threads enough to fill the adapter.
+        # Where turns are heavy, a submission must still hold threads enough to fill the adapter.
         thread_work = max(planner.limits.work // tuning.min_threads, 8 * opening, 1)
-        longest = min(MAX_TURNS, ceil_div(thread_work, step_work))
+        longest = min(MAX_TURNS, ceil_div(thread_work, turn_work))
         segments = max(segments, ceil_div(blocks[0], longest))
     else:
         segments = blocks[0]
-    steps = ceil_div(blocks[0], segments)
-    planner.dispatch(
-        problem,
-        Launch(
-            template,
-            across * segments,
-            thread_work=opening + steps * step_work,
-            group=len(patterns[-1].taps),
-            stores_singly=stores_singly,
-            apart=patterns[-1].advance,
-            extras=ranks.extras,
-            uniforms={
-                **ranks.uniforms,
-                "segments": segments,
-                "steps": steps,
-                **{f"origin{at}": origin for at, origin in enumerate(origins)},
-                **{f"blocks{at}": count for at, count in enumerate(blocks)},
-            },
-            baked={
-                "patterns": patterns,
-                "footprint": problem.footprint,
-                "phase": origins[-1] % word_group(problem.sources),
-                "walks": walks,
-                "swaps_axes": swapped is not None,
-                "checks_columns": _may_overhang(problem.axes[-1]),
-                **baked,
-            },
-        ),
+    turns = ceil_div(blocks[0], segments)
+    return problem, Launch(
+        "tiles/tile.wgsl",
+        across * segments,
+        thread_work=opening + turns * turn_work,
+        group=len(patterns[-1].taps),
+        stores_singly=stores_singly,
+        apart=patterns[-1].advance,
+        uniforms={
+            "segments": segments,
+            "turns": turns,
+            **{f"origin{at}": origin for at, origin in enumerate(origins)},
+            **{f"blocks{at}": count for at, count in enumerate(blocks)},
+        },
+        baked={
+            "patterns": patterns,
+            "footprint": problem.footprint,
+            "phase": origins[-1] % word_group(problem.sources),
+            "walks": walks,
+            "swaps_axes": swapped is not None,
+            "checks_columns": _may_overhang(problem.axes[-1]),
+        },
     )
 
 
 def tile_columns(problem: Problem, planner: Planner, is_heavy: bool) -> int:
-    """Half the usual where a column takes much work, or where the rows are no longer."""
+    """The table's columns, or half as many if each takes much work or the rows are that short."""
     half = planner.tuning.tile_columns // 2
     return half if is_heavy or problem.axes[-1].size <= half else 2 * half

@@ -14,7 +14,7 @@
    to_value(state) -> Real           a window's result, before any divisor
    masked(state, keep) -> State      `state` if `keep`, and otherwise one that acts as the identity
    to_carry(state) -> Carry          a state as it is stored between passes, in the width that
-                                     `Reducer.state_values` gives
+                                     `Reducer.state_values` gives. The default keeps its bits
    from_carry(carry) -> State        the reverse
    from_cell(cell, plane) -> State   replaces `from_value`, to see a `Cell`'s bits or other sources.
                                      A file that has it must have `padding` too
@@ -77,6 +77,33 @@ fn load(cell: Cell, row: Coord, column: Coord, divisor: Real) -> State {
 {% endif %}
 }
 
+// The state of the source at `cell`, a position along each axis.
+fn state_at(outer: i32, cell: array<i32, RANK>) -> State {
+    var row = unchecked(outer);
+    @unroll for (var a = 0; a < RANK - 1; a++) {
+        row = flattened(row, u.axes[a].reads, locate(u.axes[a], cell[a]));
+    }
+    let column = locate(u.axes[RANK - 1], cell[RANK - 1]);
+    return load(load_cell(row.at, column.at), row, column, {{ divisor_at("source", "cell", rank) }});
+}
+
+// These two are for a shader whose threads each keep SLOTS states side by side.
+fn identities() -> array<State, SLOTS> {
+    var states: array<State, SLOTS>;
+    @unroll for (var s = 0; s < SLOTS; s++) {
+        states[s] = identity();
+    }
+    return states;
+}
+
+fn combined(earlier: array<State, SLOTS>, later: array<State, SLOTS>) -> array<State, SLOTS> {
+    var states = earlier;
+    @unroll for (var s = 0; s < SLOTS; s++) {
+        states[s] = combine(states[s], later[s]);
+    }
+    return states;
+}
+
 fn as_result(carry: Carry) -> Result {
     return Result({{ "carry.low, carry.high" if targets | length == 2 else "carry" }});
 }
@@ -96,11 +123,11 @@ fn finalize(whole: State, side: SideInputs, row: i32, column: i32, divisor: Real
 // Finalizes and stores GROUP neighbours from `column`, which is a multiple of GROUP. `divisor` is the
 // other axes' part of the divisor.
 fn store_group(states: array<State, GROUP>, row: i32, column: i32, divisor: Real) {
-{% set loads = unroll.load_records("SideInputs", sides, "row", range(group), group) %}
+{% set loads = load_records("SideInputs", sides, "row", range(group), group) %}
     {{ loads.statements }}
     let results = array(
 {% for c in range(group) %}
-{% set factor = " * target_divisor%d(column + %d)" % (kinds | length - 1, c) if divisor_axes[-1] else "" %}
+{% set factor = " * target_divisor%d(column + %d)" % (rank - 1, c) if divisor_axes[-1] else "" %}
         finalize(states[{{ c }}], {{ loads.records[c] }}, row, column + {{ c }}, divisor{{ factor }}),
 {% endfor %}
     );

@@ -1,9 +1,8 @@
-"""The table from which a quantile's shaders read a window's rank, as float64 gives it."""
+"""The rank that a quantile picks among so many cells, tabulated on the host in float64."""
 
 import functools
 import math
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +19,8 @@ class Ranks(NamedTuple):
     uniforms: Mapping[str, int]
 
 
-NO_RANKS = Ranks((), MappingProxyType({}))
-
-
 def common_count(problem: Problem) -> int | None:
-    """The number of cells in each window, if it is plain that they all have as many."""
+    """The number of cells in each window, or None if the windows may differ in that."""
     if any(source.name == "mask" for source in problem.sources):
         return None
     counts = [[len(axis.taps(o)) for o in (0, axis.out - 1)] for axis in problem.axes]
@@ -35,10 +31,10 @@ def common_count(problem: Problem) -> int | None:
 
 
 def ranks_for(problem: Problem, planner: Planner) -> Ranks:
-    """A median needs no table, and nor does a mode."""
+    """Adds the table to the plan. A median needs none, and nor does a mode."""
     rank, real = problem.arithmetic.rank, problem.arithmetic.real
     if rank is None or rank == MIDDLE:
-        return NO_RANKS
+        return Ranks((), {})
     common = common_count(problem)
     counts = range(problem.taps + 1) if common is None else range(common, common + 1)
     array = Array(FORMATS["int32"], 1, len(counts) * (1 + rank.blends * real.bits // 32))

@@ -1,7 +1,7 @@
 """Which problems take the *general* shaders, and the one form in which those see them all.
 
 A window that is derived from the input's size, as in adaptive and spatial pyramid pooling, is new
-at each step of a program whose images vary. A compile for it would never be repaid. A general
+at each call of a program whose images vary. A compile for it would never be repaid. A general
 shader reads from its uniforms all that a size can change: the window, how it is placed, its divisor
 and the width of its winners. The choice follows from the call alone, so that no result depends on
 earlier calls.
@@ -14,7 +14,7 @@ from poolgpu.shaders._problem import PassAxis, Problem, plain_axis
 RANK = 3
 """The axes of a window in a general shader. One with fewer gets more, each of one cell."""
 
-# These are no knobs for `tune`, which times only calls that it repeats.
+# `tune` cannot set these: they weigh compile time, and it times only repeated calls.
 _FEW_WINDOWS = 12
 _LONG_STRIDE = 8
 """From here on, a loop over a window is as fast as unrolled code."""
@@ -46,11 +46,11 @@ def cannot_generalize(problem: Problem) -> str | None:
     return f"the window has more than {RANK} axes" if len(window_axes(problem)) > RANK else None
 
 
-def fixed_window(problem: Problem) -> str | None:
-    """Why a program is likely to keep this window when its input's size changes, if it is."""
+def reason_to_unroll(problem: Problem) -> str | None:
+    """Why this window is worth a shader of its own, or None if it may follow the input's size."""
     pooled = [problem.axes[at] for at in problem.pooled]
     cells = problem.outer * math.prod(axis.size for axis in problem.axes)
-    # Such windows are few in all, and on so many cells unrolled code gains milliseconds.
+    # There are few such windows to compile, and on so many cells unrolling gains milliseconds.
     shapes = {(axis.kind, axis.kernel, axis.stride) for axis in pooled}
     is_common = all(axis.kind == "sliding" and axis.kernel <= _COMMON_KERNEL for axis in pooled)
     if is_common and len(shapes) <= 1 and cells >= _MANY_CELLS:
