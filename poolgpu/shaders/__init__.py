@@ -2,11 +2,11 @@
 
 from poolgpu.shaders.footprints import footprint
 from poolgpu.shaders.general import box, broadcast, window_nd
-from poolgpu.shaders.indexed import invert, moves
+from poolgpu.shaders.indexed import moves
 from poolgpu.shaders.one_axis import doubling, reduction, scan, separable
 from poolgpu.shaders.scatter import put_runs, put_serial, put_sparse, put_tile
 from poolgpu.shaders.sorting import median_radix, median_tile, sorted_tiles
-from poolgpu.shaders.tiles import k2s2, tile
+from poolgpu.shaders.tiles import tile
 
 __all__: list[str] = []
 
@@ -16,7 +16,7 @@ VARIANTS = (
     box.VARIANT,
     broadcast.VARIANT,
     put_sparse.VARIANT,
-    k2s2.VARIANT,
+    tile.K2S2,
     tile.LINE,
     tile.CHANNELS_LAST,
     tile.VARIANT,
@@ -32,6 +32,5 @@ VARIANTS = (
     put_runs.VARIANT,
     put_serial.VARIANT,
     window_nd.VARIANT,
-    invert.VARIANT,
     *moves.VARIANTS,
 )

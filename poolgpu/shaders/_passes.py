@@ -32,11 +32,6 @@ class Pass(NamedTuple):
     """The most cells that it reads, writes or compares."""
 
 
-class _DivisorAxis(NamedTuple):
-    kind: str
-    end: str
-
-
 def _kind(axis: PassAxis, launch: Launch) -> str:
     if launch.is_general:
         return "general"
@@ -46,8 +41,7 @@ def _kind(axis: PassAxis, launch: Launch) -> str:
 def _axis_values(axis: PassAxis | None) -> list[int]:
     if axis is None:
         return [0] * len(AXIS_FIELDS)
-    if axis.transposed:
-        axis = axis._replace(low=0, high=axis.out)
+    axis = axis._replace(low=axis.bounds[0], high=axis.bounds[1])
     inverse = pow(axis.stride * axis.step // axis.dilation, -1, axis.step) if axis.transposed else 0
     return [inverse if field == "inverse" else getattr(axis, field) for field in AXIS_FIELDS]
 
@@ -62,7 +56,7 @@ def _bits(value: int | float, real: Format) -> int:
     return int.from_bytes(struct.pack("<f", value), "little")
 
 
-def _view(operand: Operand, role: str, launch: Launch, array: Array, limits: Limits) -> View:
+def _view(operand: Operand, role: str, launch: Launch, limits: Limits) -> View:
     format, word_bits = operand.format, 32
     is_packed = launch.is_general and operand.name == "winners"
     is_shared = role == "targets" and launch.stores_singly and (is_packed or format.bits < 32)
@@ -74,8 +68,8 @@ def _view(operand: Operand, role: str, launch: Launch, array: Array, limits: Lim
         word_bits = 64
     word_bits = max(word_bits, format.bits)
     is_far = role == "sources" and launch.apart * format.bits >= _FAR_BITS and not limits.software
-    is_paired = is_far and word_bits == 64 and not array.band
-    return View(operand.name, format, word_bits, array.band, is_packed, is_shared, is_paired)
+    is_paired = is_far and word_bits == 64
+    return View(operand.name, format, word_bits, is_packed, is_shared, is_paired)
 
 
 def _slices(launch: Launch, workgroup: int, most_work: int) -> list[range]:
@@ -97,7 +91,7 @@ def describe(
     """The passes that run `launch`. Uniforms are laid out as `parts/pass.wgsl` declares them."""
     operands = problem.sources, problem.sides, problem.targets, problem.tables, launch.extras
     roles = {
-        role: [(_view(o, role, launch, arrays[o.buffer], limits), o) for o in own]
+        role: [(_view(o, role, launch, limits), o) for o in own]
         for role, own in zip(ROLES, operands, strict=True)
     }
     bound = [pair for pairs in roles.values() for pair in pairs]
@@ -114,11 +108,6 @@ def describe(
             for view, o in bound
         },
         **{f"{view.name}_bits": o.format.bits for view, o in bound if view.is_packed},
-        **{
-            f"{view.name}_band_pitch": arrays[o.buffer].band_pitch // view.per_word
-            for view, o in bound
-            if view.band
-        },
         **launch.uniforms,
     }
     for name, value in problem.numbers:
@@ -130,19 +119,16 @@ def describe(
         axes += [axis.divisor_axis for axis in problem.axes]
     axis_values = [value for axis in axes for value in _axis_values(axis)]
 
-    # Barriers need control flow that is provably uniform, which a copy of the uniforms is not.
-    has_barriers = launch.baked.get("has_barriers", False)
     parameters = {
         **{role: tuple(view for view, _ in pairs) for role, pairs in roles.items()},
         "reducer": problem.reducer,
         "arithmetic": problem.arithmetic,
-        "rank": len(problem.axes),
         "kinds": tuple(_kind(axis, launch) for axis in problem.axes),
         "divisor_axes": tuple(
-            axis.divisor_axis
-            and _DivisorAxis(
-                _kind(axis.divisor_axis, launch), "source" if axis.divides_source else "target"
-            )
+            a.divisor_axis and _kind(a.divisor_axis, launch) for a in problem.axes
+        ),
+        "divided_ends": tuple(
+            axis.divisor_axis and ("source" if axis.divides_source else "target")
             for axis in problem.axes
         ),
         "padded": problem.is_padded,
@@ -155,13 +141,12 @@ def describe(
         "u64": limits.int64 and (limits.software or problem.arithmetic.real.bits == 64),
         "has_cheap_f64": limits.has_cheap_f64,
         "doubles": limits.has_cheap_f64 and problem.arithmetic.fits_double,
-        "copies_uniforms": launch.is_general and limits.software and not has_barriers,
         "workgroup": workgroup,
         "lockstep": tuning.lockstep if launch.streams else 0,
         "group": launch.group,
         "stores_singly": launch.stores_singly,
         "atomics": (),
-        "has_barriers": has_barriers,
+        "has_barriers": False,
         **launch.baked,
     }
     shader = Shader(launch.template, tuple(parameters.items()))

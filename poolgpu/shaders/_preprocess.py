@@ -1,9 +1,7 @@
-"""The four things that our shaders may do beyond WGSL. Each is resolved in their text.
+"""The three things that our shaders may do beyond WGSL. Each is resolved in their text.
 
 - `@unroll for (var i = A; i < B; i++) {` repeats its body with each number in place of `i`. It may
   also count down, with `i >= B; i--`. `A` and `B` are sums of numbers and integer `const`s.
-- `@retest while C {` tests `C` at the end of its body too, which spares llvmpipe an idle last turn.
-  The first test must stay: without it, SwiftShader loses what a thread loaded in its last turn.
 - `@default` before a function or an alias drops it if the shader has another of that name.
 - A function that `main` never reaches is dropped, so it may use arrays that this pass lacks.
 """
@@ -24,10 +22,6 @@ _LOOP = re.compile(
     r"\w+ (?P<test><|>=) (?P<bound>[^;]+); .*\n(?P<body>(?:.*\n)*?)(?P=indent)\}\n",
     re.MULTILINE,
 )
-_RETESTED = re.compile(
-    r"^(?P<indent> *)@retest while (?P<test>.*) \{\n(?P<body>(?:.*\n)*?)(?P=indent)\}\n",
-    re.MULTILINE,
-)
 
 
 def indented(source: str) -> str:
@@ -43,7 +37,7 @@ def indented(source: str) -> str:
 def preprocess(source: str) -> str:
     """Plain WGSL from `source`, which must be `indented`."""
     constants = dict(_CONSTANT.findall(source))
-    return _unrolled(_retested(_without_unreached(_with_defaults(source))), constants)
+    return _unrolled(_without_unreached(_with_defaults(source)), constants)
 
 
 def _with_defaults(source: str) -> str:
@@ -65,15 +59,6 @@ def _without_unreached(source: str) -> str:
         calls = _CALL.findall(_COMMENT.sub("", bodies[name]))
         pending |= (bodies.keys() & calls) - reached
     return _DEFINITION.sub(lambda d: d[0] if d["alias"] or d["function"] in reached else "", source)
-
-
-def _retested(source: str) -> str:
-    def rewritten(loop: re.Match[str]) -> str:
-        indent, test = loop["indent"], loop["test"]
-        last = f"{indent}    if !({test}) {{ break; }}\n"
-        return f"{indent}while {test} {{\n{_retested(loop['body'])}{last}{indent}}}\n"
-
-    return _RETESTED.sub(rewritten, source)
 
 
 def _unrolled(source: str, constants: dict[str, str]) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 from types import SimpleNamespace
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import jinja2
 
@@ -56,11 +56,13 @@ def _environment() -> jinja2.Environment:
 
 def expand(shader: Shader) -> str:
     """The template with its parts joined, before `preprocess`."""
-    variables: dict = dict(shader.parameters)
+    variables: dict[str, Any] = dict(shader.parameters)
     variables["views"] = [view for role in ROLES for view in variables[role]]
     variables["formats"] = SimpleNamespace(
         **{role: {view.name: view.format for view in variables[role]} for role in ROLES}
     )
+    rank, is_double = len(variables["kinds"]), variables["arithmetic"].real.bits == 64
+    variables |= {"rank": rank, "last": rank - 1, "is_double": is_double}
     return indented(_environment().get_template(shader.template).render(variables))
 
 

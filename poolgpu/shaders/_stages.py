@@ -8,22 +8,22 @@ from poolgpu.shaders._problem import FORMATS, Arithmetic, Operand, Problem, plai
 from poolgpu.shaders._variant import Planner
 
 
-def first_stage(problem: Problem, planner: Planner, band: int = 0) -> tuple[Problem, Operand]:
+def first_stage(problem: Problem, planner: Planner) -> tuple[Problem, Operand]:
     """`problem` writing partial results to workspace, and that workspace as a later source."""
     target = Operand("partial", problem.arithmetic.carry, "")
     stage = problem._replace(targets=(target,), sides=())
-    target = planner.scratch("partial", stage.arrays[""]._replace(band=band))
+    target = planner.scratch("partial", stage.arrays[""])
     return stage._replace(targets=(target,)), target._replace(name="carry")
 
 
 def split_axes(
-    problem: Problem, planner: Planner, early: Collection[int], band: int = 0
+    problem: Problem, planner: Planner, early: Collection[int]
 ) -> tuple[Problem, Problem]:
     """A stage that pools the axes at `early`, and one that pools the others."""
     numbered = list(enumerate(problem.axes))
     before = (axis if at in early else plain_axis(axis.reads) for at, axis in numbered)
     after = (plain_axis(axis.writes) if at in early else axis for at, axis in numbered)
-    stage, carry = first_stage(problem._replace(axes=tuple(before)), planner, band)
+    stage, carry = first_stage(problem._replace(axes=tuple(before)), planner)
     padding_cells = problem.padding_cells
     for at in early:
         padding_cells *= problem.axes[at].kernel

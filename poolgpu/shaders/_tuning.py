@@ -24,18 +24,16 @@ class Tuning(NamedTuple):
     """Source columns that a tile's thread aims to read in each row."""
     tile_channels: Annotated[int, (2, 4, 8, 16)]
     """The same where the columns are channels."""
-    tile_middle: Annotated[int, (1, 2, 4)]
-    """Results of a tile's thread along an axis that is neither the first nor the last."""
     across: Annotated[int, (1, 2, 4, 8, 16)]
     """Results in neighbouring columns or rows that a thread makes with one set of bounds."""
     broadcast: Annotated[int, (4, 8, 16, 32, 64)]
     """Neighbouring cells that a thread fills from one value."""
     run_windows: Annotated[int, (4, 16, 64, 256, 1024)]
     """The fewest windows that one thread of `put-runs` reads."""
-    band: Annotated[int, (0, 16, 32, 64)]
-    """The columns in a band of workspace that is walked down, or 0 for plain rows."""
     lockstep: Annotated[int, (0, 4, 8, 16)]
-    """The threads in the lanes of a CPU's vector, or 0 for a GPU."""
+    """The threads that a CPU runs together, as the lanes of one vector, or 0 for a GPU."""
+    tile_middle: Annotated[int, (1, 2, 4)] = 2
+    """Results of a tile's thread along an axis that is neither the first nor the last."""
     team_turns: Annotated[int, (1, 2, 4, 8, 16)] = 4
     """The turns that a thread of `cooperative` takes, to repay its part in the team's tree."""
     box_slots: Annotated[int, (1, 2, 4, 8)] = 4
@@ -49,7 +47,7 @@ class Tuning(NamedTuple):
 
     # The hand-over points between variants.
     team_terms: Annotated[int, (9, 33, 65, 257, 1025)] = 33
-    """The shortest window that a team shares. A thread each reads shorter ones as well."""
+    """The shortest overlapping window that a team shares. Shorter ones get a thread each."""
     line_overlap: Annotated[int, (3, 7, 15, 31)] = 15
     """Where more 1d windows than this hold a cell, a scan beats a tile."""
     tile_overlap: Annotated[int, (3, 5, 7, 9, 13)] = 7
@@ -57,17 +55,11 @@ class Tuning(NamedTuple):
     loop_overlap: Annotated[int, (2, 4, 8)] = 4
     """Where no more windows than this hold a cell, a plain loop across rows beats sharing loads."""
     tile_terms: Annotated[int, (16, 32, 64, 128)] = 64
-    """Above this many terms in a window, a pass for each axis beats a tile."""
+    """Above this many sources for one result, a pass for each axis beats a tile."""
     long_stride: Annotated[int, (3, 5, 9, 17)] = 5
-    """From this stride on, a tile's step loads so many rows that a loop over them is faster."""
-    put_terms: Annotated[int, (9, 25, 49)] = 49
-    """The most windows that a cell checks in the backward of a max."""
-    far_columns: Annotated[int, (3, 5, 9, 17)] = 9
-    """The least stride at which a broadcast beats a tile, along a row."""
+    """From this stride on, a tile's turn loads so many rows that a loop over them is faster."""
     far_rows: Annotated[int, (3, 6, 12, 24)] = 12
-    """The same down an image."""
-    far_pixels: Annotated[int, (3, 5, 9, 17)] = 5
-    """The same under channels_last."""
+    """A broadcast beats a tile where the stride is so many times the windows that cover a cell."""
 
 
 CHOICES: dict[str, tuple[int, ...]] = {
@@ -75,7 +67,7 @@ CHOICES: dict[str, tuple[int, ...]] = {
 }
 
 
-# llvmpipe runs eight threads in lockstep, and loads or stores for each of them in turn. Starting a
+# llvmpipe runs eight threads in lockstep, and loads or stores for one of them at a time. Starting a
 # thread costs as much as two loads, so threads are few and long, and share loads among results.
 SOFTWARE = Tuning(
     workgroup=32,
@@ -84,12 +76,11 @@ SOFTWARE = Tuning(
     line_results=16,
     tile_columns=16,
     tile_channels=8,
-    tile_middle=2,
     across=8,
     broadcast=32,
     run_windows=256,
-    band=16,
     lockstep=8,
+    long_stride=9,
 )
 
 # A GPU wants many short threads, with neighbours on neighbouring addresses, and states that fit its
@@ -101,11 +92,9 @@ HARDWARE = Tuning(
     line_results=2,
     tile_columns=2,
     tile_channels=4,
-    tile_middle=2,
     across=4,
     broadcast=4,
     run_windows=16,
-    band=0,
     lockstep=0,
     box_slots=1,
     box_turns=128,

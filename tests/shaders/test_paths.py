@@ -1,7 +1,6 @@
 """The paths within a variant that random calls seldom take."""
 
 import math
-from dataclasses import replace
 from unittest import mock
 
 import pytest
@@ -10,7 +9,7 @@ import torch
 from poolgpu import functional as P
 from poolgpu.shaders.footprints import footprint
 from poolgpu.shaders.sorting import sorted_tiles
-from tests.oracle import Call, Exponent, Given, Mask, Samples, check
+from tests.oracle import Call, Exponent, Given, Mask, Samples
 from tests.shaders.support import ADAPTERS, baked, check_forced, uniforms
 from tests.watch import FULL, forcing, limited, watching
 
@@ -90,11 +89,11 @@ def test_reduction_in_levels(call, adapter):
 
 @on_adapters(
     {
-        "gem": Call("gem_pool", (2, 3, 70, 71), {"p": Exponent((3,))}),
         "masked": Call("global_avg_pool", (2, 2, 9001), {"mask": Mask((9001,))}, "float64"),
+        **({"gem": Call("gem_pool", (2, 3, 70, 71), {"p": Exponent((3,))})} if FULL else {}),
     }
 )
-def test_reduction_of_one_window_as_a_tree(call, adapter):
+def test_reduction_of_one_window_in_levels(call, adapter):
     assert len(check_forced("reduction", call, adapter, shapes=2)[0][1].passes) > 1
 
 
@@ -109,7 +108,7 @@ def test_tile_in_segments(call, adapter):
     assert any(uniforms(step)["segments"] > 1 for step in passes_of("tile", runs))
 
 
-@on_adapters({"3d": pool("sum_pool3d", (1, 2, 7, 8, 9), 2, dtype="int64", ceil_mode=True)})
+@on_adapters({"3d": pool("avg_pool3d", (1, 2, 7, 8, 9), 2, ceil_mode=True)})
 def test_tile_with_a_middle_axis(call, adapter):
     check_forced("tile", call, adapter)
 
@@ -196,7 +195,7 @@ def test_a_gpus_threads_share_the_words_of_a_large_medians_winners():
 
 
 @pytest.mark.parametrize("variant", ["cooperative", "box", "reduction"])
-@pytest.mark.parametrize("length", [50, 1000, 9000])
+@pytest.mark.parametrize("length", [50, 1000, 9000] if FULL else [50, 9000])
 def test_a_long_window_keeps_its_first_zero_and_its_last_nan(variant, length):
     places = torch.randint(length - 1, (40, 2), generator=torch.Generator().manual_seed(0))
     first, last = places.amin(1), places.amax(1) + 1
@@ -224,25 +223,6 @@ def test_a_long_window_keeps_its_first_zero_and_its_last_nan(variant, length):
 def test_broadcast_walks_down_rows(call, adapter):
     runs = check_forced("broadcast", call, adapter)
     assert any(uniforms(step)["turns"] > 1 for step in passes_of("broadcast", runs))
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        pool("max_pool2d", (1, 2, 40, 83), 17, padding=8, return_indices=True),
-        pool("min_pool2d", (1, 1, 30, 70), (19, 3), dtype="uint8"),
-        pool("avg_pool2d", (1, 2, 33, 67), 21, dtype="float64", padding=10),
-        pool("lp_pool2d", (1, 1, 330, 65), (290, 2), norm_type=2),
-    ],
-    ids=lambda call: call.function,
-)
-def test_workspace_in_bands(call):
-    with limited(software=True), watching() as runs:
-        check(call)
-    assert any(array.is_cut for _, plan in runs for array in plan.arrays.values())
-    # Rows too short to cut go through the same shaders.
-    with limited(software=True):
-        check(replace(call, shape=(*call.shape[:-1], 41)))
 
 
 @pytest.mark.parametrize("rows", [1023, 1024, 2500])
@@ -296,19 +276,3 @@ def test_a_footprint_of_many_pieces_takes_several_passes():
 def test_put_serial_in_segments(call, adapter):
     runs = check_forced("put-serial", call, adapter)
     assert uniforms(passes_of("put-serial", runs)[0])["segments"] > 1
-
-
-@pytest.mark.parametrize(
-    ("function", "options"),
-    [
-        ("max_pool2d", {"dilation": (1, 2)}),
-        ("avg_pool2d", {"count_include_pad": False, "ceil_mode": True}),
-        ("sum_pool2d", {"padding_mode": "reflect", "mask": Mask((13, 22))}),
-    ],
-)
-def test_a_tile_walks_along_the_rows_of_channels_last(function, options):
-    shape, layout = (2, 11, 13, 22), "channels_last"
-    call = pool(function, shape, (3, 2), (2, 1), layout=layout, padding=1, **options)
-    with limited(software=True), forcing("channels-last", "put-tile"), watching() as runs:
-        check(call)
-    assert any(baked(step).get("swaps_axes") for step in runs.passes)

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Sequence
-from pathlib import Path
 from statistics import geometric_mean
 
 from poolgpu._cli import files, machine, markdown
@@ -35,7 +34,9 @@ def run(minutes: float) -> None:
     path = profile_store.path_for(device.info)
     if path is None:
         raise CommandError("POOLGPU_PROFILE=none leaves nowhere to store a profile: unset it")
-    _prepare(path)
+    with contextlib.suppress(OSError):  # `check_writable` then says what is wrong.
+        path.parent.mkdir(parents=True, exist_ok=True)
+    files.check_writable(path)
     print(machine.summary(machine.describe()), end="\n\n", flush=True)
     profile_store.hush()  # The file is about to be replaced.
     start = tuple(table_for(profile_store.tuned(device.limits, device.info))._asdict().items())
@@ -67,12 +68,6 @@ def run(minutes: float) -> None:
     if not search.is_finished:
         print("The search ran out of time. Another run goes on from this profile.")
     print(f"The profile is in {path}")
-
-
-def _prepare(path: Path) -> None:
-    with contextlib.suppress(OSError):  # `check_writable` then says what is wrong.
-        path.parent.mkdir(parents=True, exist_ok=True)
-    files.check_writable(path)
 
 
 def _ratios(cases: Sequence[Case], start: Table, table: Table, budget: Budget) -> dict[Case, float]:

@@ -107,14 +107,10 @@ PROBES = [
     _layout("max_pool2d", 3, 2, 1, on=(32, 96, 96))._replace(dtype=torch.float16),
     _small("max_pool2d", 3, 1, 1, on=(16, 160, 160)),
     _large("avg_pool2d", 7, 1, 3, on=(8, 120, 120)),
-    _small("avg_pool1d", 6, 6, on=(32, 2400)),
     _large("avg_pool1d", 41, 1, on=(128, 480)),
     _layout("avg_pool2d", 7, 7, on=(64, 56, 56))._replace(channels_last=True),
-    _large("avg_pool2d", 8, 8, on=(16, 160, 160)),
     _large("max_pool2d", 5, 5, on=(16, 160, 160)),
-    _layout("avg_pool2d", 5, 5, on=(32, 80, 80))._replace(channels_last=True),
     _large("avg_pool2d", 16, 16, on=(3, 480, 480)),
-    _large("avg_pool1d", 12, 12, on=(32, 2400)),
     _large("avg_pool2d", 12, 3, 4, on=(4, 240, 240)),
 ]
 """What the search times. The groups alternate, so that a short run sees them all."""

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 import statistics
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator
 
 from torch import Tensor
 
@@ -18,7 +18,7 @@ from poolgpu._engines.webgpu.device import Buffer, Job, get_device
 from poolgpu._engines.webgpu.dry_run import DryRun
 from poolgpu._engines.webgpu.profile import Table
 from poolgpu._engines.webgpu.runner import Runner
-from poolgpu._engines.webgpu.tensors import Order
+from poolgpu._engines.webgpu.tensors import Order, Tensors
 from poolgpu._ops.op import unpacked
 from poolgpu.shaders._planner import Plan
 from poolgpu.shaders._problem import Problem
@@ -54,7 +54,7 @@ def passes(case: Case, table: Table) -> Hashable:
     engine = DryRun()
     with using(table):
         engine.run(op, *operands)
-    return tuple(step.plan.passes for step in engine.steps)
+    return tuple(job.plan.passes for job in engine.steps)
 
 
 def ratio(case: Case, old: Table, new: Table) -> float:
@@ -84,12 +84,7 @@ class _Replay(Runner):
         self._jobs: list[Callable[[int, Job], object]] = []
 
     def execute(
-        self,
-        problem: Problem,
-        plan: Plan,
-        operands: Mapping[str, Tensor],
-        shape: tuple[int, ...],
-        order: Order,
+        self, problem: Problem, plan: Plan, operands: Tensors, shape: tuple[int, ...], order: Order
     ) -> list[Tensor]:
         def upload(job: Job) -> dict[str, Buffer]:
             sent = transfer.upload_operands(job, problem, plan, operands, order)

@@ -72,6 +72,11 @@ class PassAxis(NamedTuple):
         return self.size if self.transposed else self.out
 
     @property
+    def bounds(self) -> tuple[int, int]:
+        """The start and the end of the sources that count."""
+        return (0, self.out) if self.transposed else (self.low, self.high)
+
+    @property
     def span(self) -> int:
         return (self.kernel - 1) * self.dilation + 1
 

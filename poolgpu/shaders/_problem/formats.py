@@ -26,13 +26,6 @@ class Format(NamedTuple):
         """The elements in 64 bits, the unit of loads and stores."""
         return max(1, ROW_ALIGNMENT_BITS // self.bits)
 
-    def pitch(self, width: int) -> int:
-        """The elements from the start of one row of `width` to the next.
-
-        Rows start on a word, so that shaders move whole words and no two threads share one.
-        """
-        return ceil_div(width, self.per_word) * self.per_word
-
 
 FORMATS = {
     format.name: format
@@ -50,30 +43,17 @@ FORMATS = {
 
 
 class Array(NamedTuple):
-    """A buffer's contents: `rows` of `width` elements, each row at the format's pitch."""
+    """A buffer's contents: `rows` of `width` elements."""
 
     format: Format
     rows: int
     width: int
-    band: int = 0
-    """For workspace: wide rows are cut into bands of so many columns, which lie one after another.
-    A walk down a band then reads memory in order."""
-
-    @property
-    def is_cut(self) -> bool:
-        return 0 < 4 * self.band < self.width
 
     @property
     def pitch(self) -> int:
-        return self.band if self.is_cut else self.format.pitch(self.width)
-
-    @property
-    def band_pitch(self) -> int:
-        """The elements from one band to the next. An odd count of rows spreads them in a cache."""
-        return self.band * (self.rows | 1 if self.is_cut else 1)
+        """The elements from one row to the next. Rows start on a word, so none is in two rows."""
+        return ceil_div(self.width, self.format.per_word) * self.format.per_word
 
     @property
     def nbytes(self) -> int:
-        if self.is_cut:
-            return ceil_div(self.width, self.band) * self.band_pitch * self.format.bits // 8
         return self.rows * self.pitch * self.format.bits // 8

@@ -1,6 +1,5 @@
 """Which cells a tile reads, and how it combines them."""
 
-import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -58,40 +57,18 @@ def pattern(axis: PassAxis, count: int) -> tuple[Pattern, int]:
     If the axis is transposed, `count` must be a multiple of its stride.
     """
     weights = tuple(binomial_weights(axis.kernel)) if axis.is_binomial else ()
-    if not axis.transposed:
-        windows = _window_pattern(axis.kernel, axis.stride, axis.dilation, count, axis.index_stride)
-        return windows._replace(weights=weights), -axis.begin
-    whole, phase = divmod(axis.begin, axis.stride)
-    found, first = _cover_pattern(axis.kernel, axis.stride, axis.dilation, phase, count)
-    covers = Pattern(found, count // axis.stride, axis.step, axis.index_stride, weights)
-    return covers, whole + first
-
-
-@functools.lru_cache(maxsize=256)
-def _window_pattern(
-    kernel: int, stride: int, dilation: int, count: int, index_stride: int
-) -> Pattern:
-    taps = tuple(
-        tuple((target * stride + tap * dilation, tap) for tap in range(kernel))
-        for target in range(count)
-    )
-    return Pattern(taps, count * stride, dilation, index_stride)
-
-
-@functools.lru_cache(maxsize=256)
-def _cover_pattern(
-    kernel: int, stride: int, dilation: int, phase: int, count: int
-) -> tuple[tuple[tuple[tuple[int, int], ...], ...], int]:
-    covers = [
-        [
-            ((cell + phase - tap * dilation) // stride, tap)
-            for tap in reversed(range(kernel))
-            if (cell + phase - tap * dilation) % stride == 0
-        ]
-        for cell in range(count)
-    ]
-    first = min(window for cover in covers for window, _ in cover)
-    return tuple(tuple((window - first, tap) for window, tap in cover) for cover in covers), first
+    stride, dilation, taps = axis.stride, axis.dilation, range(axis.kernel)
+    if axis.transposed:
+        whole, phase = divmod(axis.begin, stride)
+        starts = [[(cell + phase - t * dilation, t) for t in taps[::-1]] for cell in range(count)]
+        sources = [[(at // stride, t) for at, t in own if at % stride == 0] for own in starts]
+        origin, advance = whole, count // stride
+    else:
+        sources = [[(target * stride + t * dilation, t) for t in taps] for target in range(count)]
+        origin, advance = -axis.begin, count * stride
+    first = min(at for own in sources for at, _ in own)
+    offsets = tuple(tuple((at - first, tap) for at, tap in own) for own in sources)
+    return Pattern(offsets, advance, axis.step, axis.index_stride, weights), origin + first
 
 
 class Slab(NamedTuple):

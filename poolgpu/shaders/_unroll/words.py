@@ -12,7 +12,6 @@ class View(NamedTuple):
     name: str
     format: Format
     word_bits: int
-    band: int = 0
     is_packed: bool = False
     """Whether a uniform gives the width of its elements, which the shader handles as u32."""
     is_shared: bool = False

@@ -2,7 +2,6 @@
 // keeps max's rule for ties. `footprint.py` explains the table. `core` holds what earlier passes made.
 {% include "parts/reducer.wgsl" %}
 {% include "footprints/table.wgsl" %}
-{% set last = rank - 1 %}
 
 // Pieces are summed so many at a time, which keeps the chains short.
 const CHAIN = 96;
@@ -13,7 +12,7 @@ fn run_thread() {
     let row = i32(thread_number);
     let places = places_of(row, column);
     var origin = places[RANK];
-{% for a in range(last + 1) %}
+{% for a in range(rank) %}
     origin = origin * u.extent{{ a }} + places[{{ a }}] * u.stride{{ a }};
 {% endfor %}
 

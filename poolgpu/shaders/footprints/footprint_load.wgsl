@@ -2,7 +2,6 @@
 // room for all the padding, so that the later passes check no bounds.
 {% include "parts/reducer.wgsl" %}
 {% include "footprints/table.wgsl" %}
-{% set last = rank - 1 %}
 
 // The source at a position of the axis, or -1 if there is none.
 fn source_at(axis: Axis, position: i32) -> i32 {

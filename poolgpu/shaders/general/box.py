@@ -69,9 +69,9 @@ def _in_parts(problem: Problem, planner: Planner, parts: int) -> tuple[Problem, 
     return stage._replace(axes=axes), problem._replace(axes=(*later, *channels), sources=(carry,))
 
 
-def _dispatch(problem: Problem, planner: Planner, has_teams: bool) -> None:
+def _build(problem: Problem, planner: Planner, has_teams: bool = False) -> None:
     """`general/box.wgsl` explains slots, items and teams."""
-    problem, tuning = _numbered(problem), planner.tuning
+    problem, tuning = _numbered(generalized(problem)), planner.tuning
     *upper, last = windows = problem.axes[:RANK]
     is_across = len(problem.axes) > RANK
     is_light = not is_heavy(problem, planner.limits.has_cheap_f64)
@@ -133,11 +133,7 @@ def _dispatch(problem: Problem, planner: Planner, has_teams: bool) -> None:
         ),
     )
     if rest:
-        _dispatch(rest, planner, has_teams)
-
-
-def _build(problem: Problem, planner: Planner, has_teams: bool = False) -> None:
-    _dispatch(generalized(problem), planner, has_teams)
+        _build(rest, planner, has_teams)
 
 
 VARIANT = Variant(

@@ -35,18 +35,17 @@ fn row_part(at: Digits, count: i32, step: i32) -> array<State, SLOTS> {
     }
     let index_stride = u.axes[LAST].index_stride;
     var states = identities();
-    var n = 0;
 {% if is_across %}
-    @retest while n < count {
+    for (var n = 0; n < count; n += step) {
         let pixel = load_pixel(unchecked(row + n), channel, 1.0);
         @unroll for (var s = 0; s < SLOTS; s++) {
             states[s] = combine(states[s], at_tap(pixel[s], n * index_stride));
         }
-        n += step;
     }
 {% else %}
     let run = runs[LAST];
     let column = (run.first & -PER_WORD) + at[LAST] * PER_WORD;
+    var n = 0;
 {% if chunk %}
     if u.streams == 1 {
         let first = max(column, run.first);
@@ -56,11 +55,10 @@ fn row_part(at: Digits, count: i32, step: i32) -> array<State, SLOTS> {
     }
 {% endif %}
     if n < count {
-        @retest while n < count {
+        for (; n < count; n += step) {
             @unroll for (var s = 0; s < SLOTS; s++) {
                 states[s] = combine(states[s], load_word(unchecked(row + s * u.plane_rows), column + n * PER_WORD, run, 1, index_stride));
             }
-            n += step;
         }
     }
 {% endif %}
@@ -85,7 +83,7 @@ fn reduced(first: i32, most: i32, step: i32) -> array<State, SLOTS> {
     if first < end {
         var n = first;
         var at = digits_of(first, counts);
-        @retest while n < end {
+        while n < end {
             let count = min(min(end - n, counts[LAST] - at[LAST]), u.longest);
             states = combined(states, row_part(at, count, step));
 {% if has_barriers %}
@@ -132,7 +130,7 @@ fn run_thread() {
     let part = {{ "next_coord(u.parts)" if "partial" in formats.targets else "0" }};
     var places: Digits;
     @unroll for (var a = LAST; a >= 0; a--) {
-        places[a] = next_place(u.axes[a].out);
+        places[a] = next_coord(u.axes[a].out);
         runs[a] = general_window(u.axes[a], places[a], 0);
     }
     outer = i32(thread_number) * u.planes;
@@ -153,8 +151,7 @@ fn run_thread() {
 {% endif %}
 
     // A real loop compiles `finalize` once. States shift down the array, which keeps it in registers.
-    var slot = 0;
-    @retest while slot < {{ "SLOTS" if is_across else "u.planes" }} {
+    for (var slot = 0; slot < {{ "SLOTS" if is_across else "u.planes" }}; slot++) {
         let state = {{ "of_team(states[0], member, local)" if has_barriers else "states[0]" }};
         if has_work & (member == 0) & ({{ "column < u.width" if is_across else "outer + slot < u.outer" }}) {
             store_result(finalize(state, load_side_inputs(row, column), row, column, divisor), row, column);
@@ -163,6 +160,5 @@ fn run_thread() {
             states[s - 1] = states[s];
         }
         {{ "column++" if is_across else "row += result_rows" }};
-        slot++;
     }
 }

@@ -42,10 +42,7 @@ def _cannot(problem: Problem) -> str | None:
 def lie_far_apart(problem: Problem, tuning: Tuning) -> bool:
     """Whether a broadcast beats a tile along the first axis, which is transposed."""
     axis = problem.axes[0]
-    if len(problem.axes) == 1:
-        return axis.stride >= tuning.far_columns
-    least = tuning.far_pixels if problem.channels > 1 else tuning.far_rows
-    return axis.stride >= axis.terms * least
+    return axis.stride >= axis.terms * tuning.far_rows
 
 
 def _loses(problem: Problem, tuning: Tuning) -> str | None:

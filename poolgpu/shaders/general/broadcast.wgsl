@@ -41,10 +41,8 @@ fn shares_of(places: Digits) -> array<State, GROUP> {
 fn sum_of(first: Digits, counts: Digits) -> array<State, GROUP> {
     var states = identities();
     if product(counts) > 0 {
-        var at = Digits();
-        @retest while at[0] < counts[0] {
+        for (var at = Digits(); at[0] < counts[0]; at = advanced(at, 1, counts)) {
             states = combined(states, shares_of(first + at));
-            at = advanced(at, 1, counts);
         }
     }
     return states;
@@ -59,13 +57,13 @@ fn next_change(axis: Axis, windows: Run, end: i32) -> i32 {
 }
 
 fn run_thread() {
-    column = next_place(u.blocks) * GROUP;
+    column = next_coord(u.blocks) * GROUP;
     var places = Digits();
     var first = Digits();
     var counts = Digits(1);
-    places[WALKED] = next_place(u.segments) * u.turns;
+    places[WALKED] = next_coord(u.segments) * u.turns;
     @unroll for (var a = WALKED - 1; a >= 0; a--) {
-        places[a] = next_place(u.axes[a].size);
+        places[a] = next_coord(u.axes[a].size);
         let run = general_cover(u.axes[a], places[a], 0);
         first[a] = run.first;
         counts[a] = run.count;
@@ -85,7 +83,7 @@ fn run_thread() {
 
     var place = places[WALKED];
     let end = min(place + u.turns, u.axes[WALKED].size);
-    @retest while place < end {
+    while place < end {
         var states: array<State, GROUP>;
         var rows = 1;
         if u.is_global == 1 {
@@ -104,7 +102,7 @@ fn run_thread() {
         place += rows;
         let end_row = row + rows;
         var repeat = 0;
-        @retest while row < end_row {
+        while row < end_row {
             store_group(states, row, column + repeat * u.blocks * GROUP, 1.0);
             repeat++;
             row += i32(repeat == u.repeats);

@@ -1,7 +1,9 @@
-"""The passes that make each result from one element, and so have one variant each."""
+"""The reducers that only move elements or indices, and so have one variant each."""
+
+import math
 
 from poolgpu.shaders._problem import Problem
-from poolgpu.shaders._variant import Planner, Variant, launch_each, named
+from poolgpu.shaders._variant import Launch, Planner, Variant, launch_each, named
 from poolgpu.shaders.general.common import is_placed_simply, reason_to_unroll
 
 
@@ -13,6 +15,23 @@ def _build(problem: Problem, planner: Planner) -> None:
     planner.dispatch(problem, launch._replace(is_general=is_general))
 
 
-VARIANTS = tuple(
-    Variant(name, named(name), _build) for name in ("indices", "gather", "copy", "fill")
+def _build_invert(problem: Problem, planner: Planner) -> None:
+    """Finds each cell's last writer, which makes unpooling a gather."""
+    for is_first, shape in ((True, problem.target_shape), (False, problem.source_shape)):
+        planner.dispatch(
+            problem,
+            Launch(
+                "indexed/invert.wgsl",
+                math.prod(shape),
+                thread_work=2,
+                group=2,
+                uniforms={"is_first": is_first, "columns": shape[-1]},
+                baked={"atomics": ("y",)},
+            ),
+        )
+
+
+VARIANTS = (
+    Variant("invert", named("invert"), _build_invert),
+    *(Variant(name, named(name), _build) for name in ("indices", "gather", "copy", "fill")),
 )

@@ -1,7 +1,7 @@
-"""Any windows along one axis: global, adaptive or very long. Long ones are reduced as a tree."""
+"""Any windows along one axis: dilated, padded, fractional or huge. Long ones go in levels."""
 
 from poolgpu._ops.geometry.window import ceil_div
-from poolgpu.shaders._problem import Operand, PassAxis, Problem
+from poolgpu.shaders._problem import Operand, PassAxis, Problem, plain_axis
 from poolgpu.shaders._stages import first_stage
 from poolgpu.shaders._variant import (
     CHUNK,
@@ -20,7 +20,7 @@ from poolgpu.shaders._variant import (
 )
 
 _FAN = 32
-"""The cells of a block, and the blocks of the next level's block."""
+"""The cells of a block, and the blocks of the next level's. Along rows, blocks are longer."""
 _OVERLAPPING_FAN = 8
 """The same where windows overlap, since reading their ends costs more than extra levels do."""
 _FEW_TERMS = 8
@@ -35,6 +35,7 @@ def _dispatch(
     is_across = len(problem.axes) > 1 and not (axis.kind == "listed" and problem.channels > 1)
     group, rows = least_group(problem), 1
     is_short = axis.terms <= _FEW_TERMS and not fan
+    # The rows that have the same windows. Listed windows differ from plane to plane.
     alike = problem.outer // (problem.planes if axis.kind == "listed" else 1)
     slots = planner.tuning.across
     if is_across:
@@ -42,6 +43,7 @@ def _dispatch(
     elif is_short and group == len(problem.axes) == 1:
         # Finding a short window costs more than reading it, so a thread does so for several rows.
         rows = slots if 2 * alike > slots else 1
+    outer = problem.outer // alike * ceil_div(alike, rows)
     reads_words = reads_in_order(problem) and not is_short
     # Either end of a run may take in a word's other cells, and a level has two runs.
     spare = (4 if fan else 2) * max(4, word_group(problem.sources)) if reads_words else 0
@@ -49,9 +51,7 @@ def _dispatch(
         problem,
         Launch(
             "one_axis/reduction.wgsl",
-            row_threads(
-                problem._replace(outer=problem.outer // alike * ceil_div(alike, rows)), group
-            ),
+            row_threads(problem._replace(outer=outer), group),
             thread_work=group * rows * ((2 * fan or axis.terms) + spare + 1),
             group=group,
             load_bits=64 if is_across or reads_words else 32,
@@ -61,7 +61,7 @@ def _dispatch(
                 "rows_alike": alike,
                 "block": block,
                 "fan": fan,
-                "origin": axis.low if block == 1 and not axis.transposed else 0,
+                "origin": axis.bounds[0] if block == 1 else 0,
             },
             baked={
                 "transposed": axis.transposed,
@@ -75,8 +75,9 @@ def _dispatch(
     )
 
 
-def _blocks(axis: PassAxis, low: int, high: int, fan: int, index_stride: int) -> PassAxis:
-    """The axis that reduces the sources of `axis` from `low` to `high` in blocks of `fan`."""
+def _blocks(axis: PassAxis, fan: int, index_stride: int) -> PassAxis:
+    """The axis that reduces the sources of `axis` in blocks of `fan`."""
+    low, high = axis.bounds
     return PassAxis(
         size=axis.reads,
         out=ceil_div(ceil_div(high - low, axis.step), fan) * axis.step,
@@ -93,35 +94,17 @@ def _blocks(axis: PassAxis, low: int, high: int, fan: int, index_stride: int) ->
     )
 
 
-def _build_one_window(problem: Problem, planner: Planner) -> None:
-    """With one window, blocks can start where it does, so each level is an ordinary pooling."""
-    axis = problem.axes[0]
-    start, fan = axis.start(0), _FAN
-    if reads_in_order(problem):
-        # Blocks are as long as they may be, and equal, so that no thread waits for another.
-        fan = ceil_div(axis.terms, ceil_div(axis.terms, MAX_STREAM) * CHUNK) * CHUNK
-    blocks = _blocks(axis, start, min(axis.high, start + axis.kernel), fan, axis.index_stride)
-    blocks = blocks._replace(low=max(start, axis.low))
-    stage, carry = first_stage(problem.with_axis(0, blocks), planner)
-    planner.solve(stage)
-    count = blocks.out
-    rest = PassAxis(count, 1, count, 1, 1, 0, 0, count, index_stride=axis.index_stride * fan)
-    rest = rest._replace(divisor_axis=None if axis.divides_source else axis.divisor_axis)
-    planner.solve(problem.with_axis(0, rest)._replace(sources=(carry,)))
-
-
 def _build_levels(problem: Problem, planner: Planner, fan: int) -> None:
     axis = problem.axes[0]
     levels: list[tuple[tuple[Operand, ...], int]] = [(problem.sources, axis.reads)]
-    bounds = (0, axis.out) if axis.transposed else (axis.low, axis.high)
-    blocks, source = _blocks(axis, *bounds, fan, axis.index_stride), problem
+    blocks, source = _blocks(axis, fan, axis.index_stride), problem
     while axis.terms > 2 * fan ** len(levels):
         stage, carry = first_stage(source.with_axis(0, blocks), planner)
         planner.solve(stage)
         levels.append(((carry,), blocks.out))
         source = problem._replace(sources=(carry,))
-        above = blocks._replace(size=blocks.out, divisor_axis=None)
-        blocks = _blocks(above, 0, blocks.out, fan, blocks.index_stride * fan)
+        above = plain_axis(blocks.out)._replace(dilation=axis.step)
+        blocks = _blocks(above, fan, blocks.index_stride * fan)
 
     core: tuple[Operand, ...] = ()
     undivided = problem.with_axis(0, axis._replace(divisor_axis=None))._replace(padding_mode=None)
@@ -138,10 +121,10 @@ def _build(problem: Problem, planner: Planner) -> None:
     longest = MAX_STREAM if reads_in_order(problem) else MAX_CHAIN
     if axis.terms <= (4 * _OVERLAPPING_FAN if overlaps else longest):
         _dispatch(problem, planner, axis.reads)
-    elif (axis.kind, axis.out, axis.dilation, axis.transposed) == ("sliding", 1, 1, False):
-        _build_one_window(problem, planner)
+    elif overlaps:
+        _build_levels(problem, planner, _OVERLAPPING_FAN)
     else:
-        _build_levels(problem, planner, _OVERLAPPING_FAN if overlaps else _FAN)
+        _build_levels(problem, planner, MAX_CHAIN if reads_in_order(problem) else _FAN)
 
 
 VARIANT = Variant("reduction", associative, _build, needs_one_axis)

@@ -1,7 +1,6 @@
 """Large overlapping windows along one axis, at a cost that does not grow with the window."""
 
 import math
-from typing import NamedTuple
 
 from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._code_size import code_weight
@@ -28,40 +27,13 @@ _MAX_CORES = 16
 """The most cores that a thread builds itself. Longer ones come from a pass of their own."""
 
 
-class _Block(NamedTuple):
-    """The head or the tail of a turn."""
-
-    start: int
-    """The first of its cells that holds a source."""
-    phase: int
-    """How far that source lies past the start of a word."""
-
-
-class _Scan(NamedTuple):
-    """The constants of `one_axis/scan.wgsl`, which explains them."""
-
-    is_along: bool
-    results: int
-    stride: int
-    gap: int
-    sources: int
-    head: _Block
-    tail: _Block
-    cores: int
-    core_start: int
-
-
 def _is_along(problem: Problem) -> bool:
     return len(problem.axes) == 1 and problem.axes[0].dilation == 1
 
 
-def _columns(problem: Problem) -> int:
-    """The columns that a thread takes across the axis."""
-    return max(2, least_group(problem))
-
-
 def _slots(problem: Problem) -> int:
-    return 1 if _is_along(problem) else _columns(problem)
+    """The columns that a thread scans side by side."""
+    return 1 if _is_along(problem) else max(2, least_group(problem))
 
 
 def _most_to_compile(problem: Problem, has_cheap_f64: bool) -> int:
@@ -82,7 +54,7 @@ def _results(problem: Problem, most: int = _MAX_BLOCK) -> int:
     """The results of one turn, or 0 if no block fits in the window."""
     axis, form = problem.axes[0], problem.axes[0].forward
     multiple = math.lcm(form.gap, max(2, least_group(problem)) if _is_along(problem) else 1)
-    wanted = _TURN_CELLS if _is_along(problem) else _TURN_CELLS // 2 // _columns(problem)
+    wanted = _TURN_CELLS if _is_along(problem) else _TURN_CELLS // 2 // _slots(problem)
     # Longer turns for longer windows, which would have too many cores under way.
     while wanted < _TURN_CELLS and axis.kernel > 2 * wanted * wanted * form.stride:
         wanted *= 2
@@ -128,7 +100,7 @@ def plan_cores(problem: Problem, planner: Planner, block: int, turns: int) -> Op
     axis, form = problem.axes[0], problem.axes[0].forward
     start = block * axis.dilation - form.begin
     cells, first = _sources(form.gap, start, axis.kernel - block)
-    low, high = (0, axis.out) if axis.transposed else (axis.low, axis.high)
+    low, high = axis.bounds
     cores = axis._replace(
         size=axis.reads,
         out=turns * axis.dilation,
@@ -160,22 +132,22 @@ def _build(problem: Problem, planner: Planner) -> None:
     tail, tail_origin = _sources(form.gap, axis.kernel * axis.dilation - form.begin, block)
     # A core is whole tails, after as many last cells of one more tail as are left over.
     left_over = 0 if extras else axis.kernel - cores_kept * block
-    scan = _Scan(
-        is_along,
-        results,
-        form.stride,
-        form.gap,
-        sources=block // form.gap,
-        head=_Block(head[0], head_origin % words),
-        tail=_Block(tail[0], tail_origin % words),
-        cores=max(cores_kept, 1),
-        core_start=sum(cell < block - left_over for cell in tail),
-    )
+    constants = {  # `scan.wgsl` explains them.
+        "is_along": is_along,
+        "results": results,
+        "form": form,
+        "block_sources": block // form.gap,
+        "head_start": head[0],
+        "tail_start": tail[0],
+        "phases": (("head", head_origin % words), ("tail", tail_origin % words)),
+        "cores": max(cores_kept, 1),
+        "core_start": sum(cell < block - left_over for cell in tail),
+    }
 
     group = results if is_along else 1
     across = problem.outer * axis.dilation
     if len(problem.axes) > 1:
-        group = _columns(problem)
+        group = _slots(problem)
         *middles, width = problem.target_shape[2:]
         across *= math.prod(middles) * ceil_div(width, group)
     # Each segment first reads a window's length to start its cores.
@@ -183,12 +155,8 @@ def _build(problem: Problem, planner: Planner) -> None:
         ceil_div(planner.tuning.min_threads, across), ceil_div(turns, 4 * cores_kept + 1)
     )
     segments = max(segments, ceil_div(turns, MAX_TURNS // 4))
-    # A walk from the axis's start need not read the tails that lie wholly before it.
-    low = 0 if axis.transposed else axis.low
-    reached = ceil_div(max(0, tail_origin + axis.dilation - 1 - low), scan.sources * axis.dilation)
-    warm_up = cores_kept if segments > 1 else min(cores_kept, reached)
     own_turns = ceil_div(turns, segments)
-    slot_work = warm_up * len(tail) + own_turns * (len(head) + len(tail) + results + len(extras))
+    slot_work = cores_kept * len(tail) + own_turns * (len(head) + len(tail) + results + len(extras))
     planner.dispatch(
         problem,
         Launch(
@@ -196,7 +164,7 @@ def _build(problem: Problem, planner: Planner) -> None:
             across * segments,
             thread_work=slot_work * (1 if is_along else group),
             group=group,
-            streams=is_along and not planner.arrays[problem.targets[0].buffer].band,
+            streams=is_along,
             apart=group if len(problem.axes) > 1 else 0,
             extras=extras,
             uniforms={
@@ -205,10 +173,10 @@ def _build(problem: Problem, planner: Planner) -> None:
                 "kernel": axis.kernel,
                 "segments": segments,  # The threads that share the axis.
                 "turns": own_turns,  # The blocks in a segment.
-                "warm_up": warm_up,  # The turns before those, which only build cores.
+                "warm_up": cores_kept,  # The turns before those, which only build cores.
                 "core_count": turns * axis.dilation,  # The cores that an earlier pass made.
             },
-            baked={"scan": scan},
+            baked=constants,
         ),
     )
 

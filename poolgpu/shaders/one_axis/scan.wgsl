@@ -14,22 +14,22 @@
 {% include "parts/one_axis.wgsl" %}
 
 // The windows that start in a block, and the cells between their starts.
-const RESULTS = {{ scan.results }};
-const STRIDE = {{ scan.stride }};
+const RESULTS = {{ results }};
+const STRIDE = {{ form.stride }};
 const BLOCK = RESULTS * STRIDE;
 // A source is a value that the pass reads. Each cell holds one, but in the transpose of a strided
 // sum only every GAP-th does.
-const GAP = {{ scan.gap }};
+const GAP = {{ form.gap }};
 // The sources in a block: BLOCK / GAP.
-const SOURCES = {{ scan.sources }};
+const SOURCES = {{ block_sources }};
 // The cell of a head's first source, and of a tail's.
-const HEAD_START = {{ scan.head.start }};
-const TAIL_START = {{ scan.tail.start }};
+const HEAD_START = {{ head_start }};
+const TAIL_START = {{ tail_start }};
 // The first window that reaches a source of the tail.
-const FIRST_WITH_TAIL = {{ scan.tail.start // scan.stride + 1 }};
+const FIRST_WITH_TAIL = {{ tail_start // form.stride + 1 }};
 // The cores that are being built at a time, and the source of a tail with which a new one begins.
-const CORES = {{ scan.cores }};
-const CORE_START = {{ scan.core_start }};
+const CORES = {{ cores }};
+const CORE_START = {{ core_start }};
 const IS_DILATED = {{ (kinds[0] != "dense") | lower }};
 
 // A dilated window stays within one residue class of the dilation, and so does a thread.
@@ -47,7 +47,7 @@ var<private> cores: array<array<State, CORES>, SLOTS>;
 var<private> new_cores: array<State, SLOTS>;
 
 // These define SLOTS, `load_head`, `load_tail` and `store_windows`.
-{% include "one_axis/scan_along.wgsl" if scan.is_along else "one_axis/scan_across.wgsl" %}
+{% include "one_axis/scan_along.wgsl" if is_along else "one_axis/scan_across.wgsl" %}
 
 // Gives source `i` of a block its tap, counted from the start of the thread's walk.
 fn with_tap(state: State, first_tap: i32, i: i32) -> State {

@@ -2,8 +2,9 @@
 {% import "parts/cells.wgsl" as cells with context %}
 const SLOTS = 1;
 
-{% for block, phase in (("head", scan.head.phase), ("tail", scan.tail.phase)) %}
-{{ cells.loader(block ~ "_cells", range(scan.sources), scan.sources, phase, checked=true) }}
+{# A block's first source lies `phase` past the start of a word. #}
+{% for block, phase in phases %}
+{{ cells.loader(block ~ "_cells", range(block_sources), block_sources, phase, checked=true) }}
 fn load_{{ block }}(origin: i32, first_tap: i32) {
     let states = {{ block }}_cells(unchecked(outer), origin, 1.0);
     @unroll for (var i = 0; i < SOURCES; i++) {

@@ -13,13 +13,7 @@ const NO_WINNER = {{ hex(2 ** bits - 1) }};
 
 {% endif %}
 fn {{ name }}_index(row: i32, word: i32) -> u32 {
-{% if view.band %}
-{% set words = view.band // view.per_word %}
-    let band = word >> {{ words.bit_length() - 1 }}u;
-    return u32(row * u.{{ name }}_pitch + (band * u.{{ name }}_band_pitch + (word & {{ words - 1 }})));
-{% else %}
     return u32(row * u.{{ name }}_pitch + word);
-{% endif %}
 }
 
 {% if view.is_paired %}
@@ -34,12 +28,12 @@ fn {{ name }}_word(row: i32, word: i32) -> vec4<u32> {
 }
 {% else %}
 fn {{ name }}_word(row: i32, word: i32) -> {{ word }} {
-    return from_word{{ view.word_bits }}({{ name }}_data[{{ name }}_index(row, word)]);
+    return {{ "from_word%d" % view.word_bits if bits < 256 }}({{ name }}_data[{{ name }}_index(row, word)]);
 }
 {% endif %}
 
 fn {{ name }}_store(row: i32, word: i32, w: {{ word }}) {
-    {{ name }}_data[{{ name }}_index(row, word)] = to_word{{ view.word_bits }}(w);
+    {{ name }}_data[{{ name }}_index(row, word)] = {{ "to_word%d(w)" % view.word_bits if bits < 256 else "w" }};
 }
 
 fn {{ name }}_at(row: i32, column: i32) -> {{ view.format.raw }} {

@@ -4,7 +4,6 @@
    `phase` past a multiple of `align`. Without `checked`, the caller knows that the columns exist, or
    that no stored result depends on them. `divisor` is the other axes' part of the divisor. #}
 {% macro loader(name, offsets, align, phase=0, checked=false) %}
-{% set last = rank - 1 %}
 {% set loads = load_records("Cell", sources, "row.at", offsets, align, phase) %}
 {# A padding mode may send a column anywhere, so then each cell is loaded on its own. #}
 {% set is_mapped = checked and maps_columns %}

@@ -14,14 +14,11 @@ fn product(counts: Digits) -> i32 {
 }
 
 fn digits_of(number: i32, counts: Digits) -> Digits {
-    var digits = Digits();
-    if number > 0 {
-        digits[0] = number;
-        @unroll for (var a = LAST; a >= 1; a--) {
-            let parts = divide(digits[0], counts[a]);
-            digits[0] = parts.x;
-            digits[a] = parts.y;
-        }
+    var digits = Digits(number);
+    @unroll for (var a = LAST; a >= 1; a--) {
+        let parts = divide(digits[0], counts[a]);
+        digits[0] = parts.x;
+        digits[a] = parts.y;
     }
     return digits;
 }
@@ -36,13 +33,4 @@ fn advanced(at: Digits, count: i32, counts: Digits) -> Digits {
         digits[a - 1] += i32(wraps);
     }
     return digits;
-}
-
-// `next_coord`, which spares the division where an axis has one place, as many of these have.
-fn next_place(count: i32) -> i32 {
-    var place = 0;
-    if count > 1 {
-        place = next_coord(count);
-    }
-    return place;
 }

@@ -17,31 +17,17 @@ fn rounded(value: Real) -> Real {
 }
 
 // `from_raw` and `to_raw` turn an array's element into a Real and back, and `real_of` reads a uniform.
-{% if arithmetic.real.bits == 64 %}
-fn from_raw(bits: vec2<u32>) -> Real {
-    return bitcast<f64>(joined(bits));
+fn from_raw(bits: {{ arithmetic.real.raw }}) -> Real {
+    return {{ "bitcast<f64>(joined(bits))" if is_double else "bitcast<f32>(bits)" }};
 }
 
-fn to_raw(value: Real) -> vec2<u32> {
-    return halves(bitcast<u64>(value));
-}
-
-fn real_of(bits: vec2<u32>) -> Real {
-    return from_raw(bits);
-}
-{% else %}
-fn from_raw(bits: u32) -> Real {
-    return bitcast<f32>(bits);
-}
-
-fn to_raw(value: Real) -> u32 {
-    return bitcast<u32>(value);
+fn to_raw(value: Real) -> {{ arithmetic.real.raw }} {
+    return {{ "halves(bitcast<u64>(value))" if is_double else "bitcast<u32>(value)" }};
 }
 
 fn real_of(bits: vec2<u32>) -> Real {
-    return from_raw(bits.x);
+    return from_raw(bits{{ ".x" if not is_double }});
 }
-{% endif %}
 
 fn from_bfloat16(bits: u32) -> Real {
     return bitcast<f32>(bits << 16u);

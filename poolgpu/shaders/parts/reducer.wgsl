@@ -17,7 +17,7 @@
                                      `Reducer.state_values` gives. The default keeps its bits
    from_carry(carry) -> State        the reverse
    from_cell(cell, plane) -> State   replaces `from_value`, to see a `Cell`'s bits or other sources.
-                                     A file that has it must have `padding` too
+                                     For floats, a file that has it must have `padding` too
    to_result(state, side, plane)     replaces `to_value`, to make the whole `Result`
    padding(plane) -> State           the state of `u.padding_cells` cells of constant padding
    at_tap(state, tap) -> State       `state` moved `tap` places into its window, if places matter
@@ -44,13 +44,12 @@ alias Carry = {{ arithmetic.carry.raw }};
 {{ reducer_source }}
 {% include "reducers/parts/defaults.wgsl" %}
 
-{% for divisor_axis in divisor_axes %}
-{% set at = loop.index0 %}
+{% for at in range(rank) %}
 {% for end in ("source", "target") %}
 // Axis {{ at }}'s part of the divisor, at this position of the {{ end }}.
 fn {{ end }}_divisor{{ at }}(position: i32) -> Real {
-{% if divisor_axis and divisor_axis.end == end %}
-    return Real(max({{ divisor_axis.kind }}_window(u.divisor_axes[{{ at }}], position, 0).count, 1));
+{% if divided_ends[at] == end %}
+    return Real(max({{ divisor_axes[at] }}_window(u.divisor_axes[{{ at }}], position, 0).count, 1));
 {% else %}
     return 1.0;
 {% endif %}
@@ -58,7 +57,6 @@ fn {{ end }}_divisor{{ at }}(position: i32) -> Real {
 
 {% endfor %}
 {% endfor %}
-{% set divided_ends = divisor_axes | select | map(attribute="end") | list %}
 // The state of `cell`, which was read at `row` and `column`, with the mask and the padding applied.
 fn load(cell: Cell, row: Coord, column: Coord, divisor: Real) -> State {
     let plane = plane_of(row.at, u.source_rows, column.at);
@@ -127,7 +125,7 @@ fn store_group(states: array<State, GROUP>, row: i32, column: i32, divisor: Real
     {{ loads.statements }}
     let results = array(
 {% for c in range(group) %}
-{% set factor = " * target_divisor%d(column + %d)" % (rank - 1, c) if divisor_axes[-1] else "" %}
+{% set factor = " * target_divisor%d(column + %d)" % (last, c) if divisor_axes[-1] else "" %}
         finalize(states[{{ c }}], {{ loads.records[c] }}, row, column + {{ c }}, divisor{{ factor }}),
 {% endfor %}
     );

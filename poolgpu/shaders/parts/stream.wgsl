@@ -17,15 +17,13 @@ fn streamed(before: State, row: Coord, run: Run, spacing: i32, index_stride: i32
     }
     // llvmpipe skips a branch that no thread takes, but would run a loop's body once.
     if origin + CHUNK <= end {
-        @retest while origin + CHUNK <= end {
+        for (; origin + CHUNK <= end; origin += CHUNK) {
             state = combine(state, load_chunk(row, origin, run, spacing, index_stride));
-            origin += CHUNK;
         }
     }
     if origin < end {
-        @retest while origin < end {
+        for (; origin < end; origin += LAST_CHUNK) {
             state = combine(state, load_last(row, origin, run, spacing, index_stride));
-            origin += LAST_CHUNK;
         }
     }
     return state;

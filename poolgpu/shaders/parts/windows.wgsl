@@ -78,6 +78,7 @@ fn general_window(axis: Axis, o: i32, plane: i32) -> Run {
 }
 
 fn general_cover(axis: Axis, i: i32, plane: i32) -> Run {
+    // The first value is for an axis with one window, and spares it the divisions.
     var run = Run(0, i32(u32(i + axis.begin) < u32(axis.kernel)), 0);
     if axis.whole_out > 0 {
         run = adaptive_cover(axis, i, plane);

@@ -49,12 +49,4 @@ struct Word256 {
     low: vec4<u32>,
     high: vec4<u32>,
 }
-
-fn from_word256(w: Word256) -> Word256 {
-    return w;
-}
-
-fn to_word256(w: Word256) -> Word256 {
-    return w;
-}
 {% endif %}

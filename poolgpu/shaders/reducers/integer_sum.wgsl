@@ -18,17 +18,6 @@ fn is_negative(a: State) -> bool {
     return i32(a.y) < 0;
 }
 
-fn padding(plane: i32) -> State {
-    // The low half times the count, in 16-bit parts.
-    let value = padding_bits();
-    let count = u32(u.padding_cells);
-    let a = vec2(value.x & 0xffffu, value.x >> 16u);
-    let b = vec2(count & 0xffffu, count >> 16u);
-    let middle = combine(vec2(a.x * b.y, 0u), vec2(a.y * b.x, 0u));
-    let shifted = vec2(middle.x << 16u, (middle.x >> 16u) | (middle.y << 16u));
-    return combine(vec2(a.x * b.x, a.y * b.y + value.y * count), shifted);
-}
-
 // Long division, which truncates toward 0.
 fn quotient(a: State, b: State) -> State {
     let divisor = select(b, negated(b), is_negative(b));

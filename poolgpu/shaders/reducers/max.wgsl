@@ -87,11 +87,8 @@ fn to_carry(state: State) -> Carry {
 }
 
 fn from_carry(carry: Carry) -> State {
-{% if format.bits == 64 %}
-    let state = at_tap(state_of(carry.xy), i32(carry.z));
-{% else %}
-    let state = at_tap(state_of(carry.x), i32(carry.y));
-{% endif %}
+{% set raw, tap = ("xy", "z") if format.bits == 64 else ("x", "y") %}
+    let state = at_tap(state_of(carry.{{ raw }}), i32(carry.{{ tap }}));
     return masked(state, state.tap >= 0);
 }
 {% endif %}

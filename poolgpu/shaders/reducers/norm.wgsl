@@ -9,7 +9,6 @@ fn padding(plane: i32) -> State {
 {% if is_any_mean %}
 // With p this near 0, every power lies near 1. A mean then sums each power less 1, whose digits are
 // those that matter. The drivers' functions are imprecise there, so these use series.
-{% set is_double = arithmetic.real.bits == 64 %}
 const LN_TWO: Real = 0.6931471805599453;
 
 fn is_small(plane: i32) -> bool {

@@ -29,7 +29,6 @@ fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
 }
 
 // The winner is stored plus one, so that a cleared buffer holds none.
-{% set is_double = arithmetic.real.bits == 64 %}
 fn to_carry(state: State) -> Carry {
     return Carry(to_raw(state.value), state.winner + 1u{{ ", 0u" if is_double }});
 }

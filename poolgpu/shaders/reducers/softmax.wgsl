@@ -11,13 +11,13 @@ struct State {
     moment: Real,
 }
 
-{% set quarter = 2.0 ** (1022 if arithmetic.real.bits == 64 else 126) %}
+{% set quarter = 2.0 ** (1022 if is_double else 126) %}
 const INFINITE: Real = {{ 1.25 * quarter }};
 const NAN: Real = {{ 1.5 * quarter }};
 const NO_CELL: Real = {{ -1.5 * quarter }};
 
 {% set state_fields = ("key", "total", "moment") %}
-{% include "reducers/parts/four_reals.wgsl" %}
+{% include "reducers/parts/float_fields.wgsl" %}
 
 fn identity() -> State {
     return State(NO_CELL, 0.0, 0.0);
@@ -43,7 +43,7 @@ fn exponent_of(gap: Real) -> Real {
 
 fn exponential(exponent: Real) -> Real {
     let twos = exponent * 1.4426950408889634;
-{% if arithmetic.real.bits == 64 %}
+{% if is_double %}
     let whole = floor(twos + 0.5);
     return exp_two(twos - whole) * two_to(whole);
 {% else %}

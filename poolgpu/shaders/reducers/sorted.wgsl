@@ -59,7 +59,7 @@ fn rank_of(count: i32) -> i32 {
 
 fn weight_of(count: i32) -> Real {
     let at = rank_entry(count);
-    return real_of(vec2(ranks_at(0, at + 1), {{ "ranks_at(0, at + 2)" if arithmetic.real.bits == 64 else "0u" }}));
+    return real_of(vec2(ranks_at(0, at + 1), {{ "ranks_at(0, at + 2)" if is_double else "0u" }}));
 }
 
 // The result of a window of `count` cells.

@@ -14,7 +14,7 @@ struct State {
 }
 
 {% set state_fields = ("count", "anchor", "offset", "spread") %}
-{% include "reducers/parts/four_reals.wgsl" %}
+{% include "reducers/parts/float_fields.wgsl" %}
 
 fn identity() -> State {
     return State();

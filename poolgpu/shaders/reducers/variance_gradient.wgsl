@@ -10,7 +10,7 @@ struct State {
 }
 
 {% set state_fields = ("spread", "anchor", "slope", "offset") %}
-{% include "reducers/parts/four_reals.wgsl" %}
+{% include "reducers/parts/float_fields.wgsl" %}
 
 fn identity() -> State {
     return State(LARGEST, 0.0, 0.0, 0.0);

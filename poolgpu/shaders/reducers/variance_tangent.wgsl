@@ -12,7 +12,7 @@ struct State {
 }
 
 {% set state_fields = ("least", "greatest", "total", "moment") %}
-{% include "reducers/parts/four_reals.wgsl" %}
+{% include "reducers/parts/float_fields.wgsl" %}
 
 fn identity() -> State {
     return State(LARGEST / 2.0, -LARGEST / 2.0, 0.0, 0.0);

@@ -39,7 +39,7 @@ fn run_thread() {
     var kernels: Digits;
     var index_strides: Digits;
     @unroll for (var a = LAST; a >= 0; a--) {
-        own[a] = next_place(u.axes[a].out);
+        own[a] = next_coord(u.axes[a].out);
         outs[a] = u.axes[a].out;
         sizes[a] = u.axes[a].size;
         kernels[a] = u.axes[a].kernel;
@@ -58,17 +58,15 @@ fn run_thread() {
         counts[a] = run.count;
     }
     if (stores == 1u) & (product(counts) > 1) {
-        var at = Digits();
         var is_before = 1u;
         sum = identity();
-        @retest while at[0] < counts[0] {
+        for (var at = Digits(); at[0] < counts[0]; at = advanced(at, 1, counts)) {
             let state = window_state(first + at, outs);
             let tap = dot(cell - starts_of(first + at), index_strides);
             // Direct3D's FXC gets this wrong as an `&=` with the comparison.
             is_before = select(is_before, 0u, all(first + at == own));
             stores &= ~(is_before & u32(state.winner == u32(tap)));
             sum = combine(sum, at_tap(state, tap));
-            at = advanced(at, 1, counts);
         }
     }
     if stores == 1u {

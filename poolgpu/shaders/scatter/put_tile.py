@@ -15,9 +15,8 @@ def _cannot(problem: Problem) -> str | None:
 
 
 def _loses(problem: Problem, tuning: Tuning) -> str | None:
-    if all(problem.axes[at].out == 1 for at in problem.pooled):
-        return "there is one window"
-    return "many windows cover a cell" if problem.terms > tuning.put_terms else None
+    is_one = all(problem.axes[at].out == 1 for at in problem.pooled)
+    return "there is one window" if is_one else None
 
 
 def _build(problem: Problem, planner: Planner) -> None:
@@ -25,7 +24,8 @@ def _build(problem: Problem, planner: Planner) -> None:
     if problem.channels > 1:
         columns = columns_across(problem, tuning.tile_channels)
     else:
-        columns = tile_columns(problem, planner, problem.terms >= 16)
+        # With many terms, a full block would overfill a GPU's registers.
+        columns = tile_columns(problem, planner, is_heavy=problem.terms >= 16)
     planner.dispatch(*tile_launch(problem, planner, columns, tuning.tile_middle, problem.terms))
 
 

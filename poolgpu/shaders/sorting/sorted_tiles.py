@@ -7,7 +7,7 @@ is one bit of its words.
 import functools
 import math
 
-from poolgpu._ops.geometry.tiles import Frame, Lines, lines_of, members
+from poolgpu._ops.geometry.tiles import Frame, Lines, lines_of, members, pitches_of
 from poolgpu._ops.geometry.window import ceil_div
 from poolgpu._ops.ranks import Rank
 from poolgpu._ops.sums import COUNT
@@ -129,9 +129,10 @@ def _build(problem: Problem, planner: Planner) -> None:
     frame, arithmetic = _frame(lines_of(problem.axes), problem.arithmetic.rank), problem.arithmetic
     length, blocks, is_mode = _length(frame), _blocks(frame), arithmetic.rank is None
     uniforms = {"length": length}
-    for at, (line, block) in enumerate(zip(frame.lines, frame.block, strict=True)):
-        fields = {name: getattr(line, name) for name in ("windows", "classes", "step", "rows")}
-        uniforms |= {f"{name}{at}": value for name, value in ({"block": block} | fields).items()}
+    for at, (line, pitch) in enumerate(zip(frame.lines, pitches_of(frame.sizes), strict=True)):
+        uniforms |= {f"block{at}": frame.block[at], f"pitch{at}": pitch}
+        for field in ("windows", "classes", "step", "rows", "extent"):
+            uniforms[f"{field}{at}"] = getattr(line, field)
     done, ranks = _sort(problem, planner, frame, uniforms), ranks_for(problem, planner)
 
     offsets, results = math.prod(frame.sizes), problem.arrays[problem.targets[0].buffer]

@@ -20,10 +20,7 @@ _MAX_LOADS = 200
 _MAX_PAIRS = 1000
 """The most pairs of a source and a target in one turn, where they share no partial results."""
 _MAX_KEPT = 160
-"""The most states that a thread keeps from one turn to the next. A median has no other
-quick way, and may keep three times as many."""
-_NARROW_BLOCKS = 16
-"""Down a wider image, a CPU walks short segments, whose rows stay cached for the next threads."""
+"""The most states that a thread keeps between turns. A sort may keep three times as many."""
 
 
 def _round_up(count: int, multiple: int) -> int:
@@ -50,7 +47,7 @@ def _rows(axis: PassAxis, wanted: int) -> int:
 
 
 def _tiled(problem: Problem) -> Problem:
-    """The problem with a first axis to walk down, apart from its last."""
+    """The problem with two axes or more. If it has one, its rows become a plain first axis."""
     if len(problem.axes) > 1:
         return problem
     return problem._replace(outer=1, axes=(plain_axis(problem.outer), *problem.axes))
@@ -72,7 +69,7 @@ def _is_too_large(problem: Problem, patterns: list[Pattern], has_cheap_f64: bool
 def _layout(
     problem: Problem, columns: int, middle: int, has_cheap_f64: bool = True
 ) -> list[tuple[Pattern, int]] | None:
-    """Each axis's pattern and origin, in the given block, or a smaller one if need be."""
+    """Each axis's pattern and origin. The block is halved until it compiles quickly, if ever."""
     problem = _tiled(problem)
     first, *middles, last = problem.axes
     if not last.transposed:
@@ -102,21 +99,6 @@ def cannot_tile(problem: Problem) -> str | None:
     if max(axis.kernel for axis in problem.axes) > _MAX_KERNEL or not _layout(problem, 1, 1):
         return "the window is too large to unroll"
     return None
-
-
-def _swapped(problem: Problem, planner: Planner) -> Problem | None:
-    """The problem with its two pooled axes swapped, where a walk along a row of pixels is better.
-
-    Under channels_last that is the order of memory, if the threads in lockstep span a whole pixel.
-    Max and min cannot swap them, since their ties go to the first cell in row-major order.
-    """
-    spans_pixel = 1 < problem.channels <= planner.tuning.lockstep * planner.tuning.tile_channels
-    is_image = len(problem.axes) == 3 and problem.pooled == [0, 1]
-    if not (spans_pixel and is_image) or problem.reducer.picks_cell or problem.footprint:
-        return None
-    first, second, channels = problem.axes
-    swapped = problem._replace(axes=(second, first, channels))
-    return None if cannot_tile(swapped) else swapped
 
 
 def _may_overhang(axis: PassAxis) -> bool:
@@ -151,8 +133,6 @@ def tile_launch(
     `stores_singly`, a block need not fill a word.
     """
     tuning, walks = planner.tuning, len(problem.axes) > 1
-    swapped = _swapped(problem, planner)
-    problem = swapped or problem
     whole_words = tuple(target._replace(format=FORMATS["uint32"]) for target in problem.targets)
     laid = problem._replace(targets=whole_words) if stores_singly else problem
     found = _layout(laid, columns, middle, planner.limits.has_cheap_f64) or _layout(laid, 1, 1)
@@ -167,10 +147,8 @@ def tile_launch(
     if walks:
         # A kept slab is read again by the next segment, so segments are long.
         shortest = tuning.min_steps * ceil_div(patterns[0].reach, 4 * patterns[0].advance)
-        segments = ceil_div(blocks[0], shortest)
-        if blocks[-1] <= _NARROW_BLOCKS or not planner.limits.software:
-            segments = min(segments, ceil_div(tuning.min_threads, across))
-        # Where turns are heavy, a submission must still hold threads enough to fill the adapter.
+        segments = min(ceil_div(blocks[0], shortest), ceil_div(tuning.min_threads, across))
+        # A submission's work is limited, and must still be shared by enough threads.
         thread_work = max(planner.limits.work // tuning.min_threads, 8 * opening, 1)
         longest = min(MAX_TURNS, ceil_div(thread_work, turn_work))
         segments = max(segments, ceil_div(blocks[0], longest))
@@ -195,13 +173,12 @@ def tile_launch(
             "footprint": problem.footprint,
             "phase": origins[-1] % word_group(problem.sources),
             "walks": walks,
-            "swaps_axes": swapped is not None,
             "checks_columns": _may_overhang(problem.axes[-1]),
         },
     )
 
 
-def tile_columns(problem: Problem, planner: Planner, is_heavy: bool) -> int:
+def tile_columns(problem: Problem, planner: Planner, is_heavy: bool = False) -> int:
     """The table's columns, or half as many if each takes much work or the rows are that short."""
     half = planner.tuning.tile_columns // 2
     return half if is_heavy or problem.axes[-1].size <= half else 2 * half

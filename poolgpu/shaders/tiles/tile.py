@@ -1,19 +1,14 @@
 """Small windows, forward and transposed, as unrolled blocks of results.
 
-The three variants share `tile.wgsl`. `line-x4` is for one axis, `channels-last` for input whose
-channels are innermost, and `tile` for the rest.
+The four variants share `tile.wgsl`. `k2s2-vec4` loads 128 bits at a time for the commonest window,
+`line-x4` is for one axis, `channels-last` for innermost channels, and `tile` for the rest.
 """
-
-import math
 
 from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._tuning import Tuning
-from poolgpu.shaders._variant import Planner, Variant, associative, columns_across
+from poolgpu.shaders._variant import Planner, Variant, associative, columns_across, word_group
 from poolgpu.shaders.general.broadcast import lie_far_apart
 from poolgpu.shaders.tiles.blocks import cannot_tile, tile_columns, tile_launch
-
-_NARROW = 3
-"""Neighbouring pixels share loads, but that repays a longer turn only in wider windows."""
 
 
 def _cannot(problem: Problem) -> str | None:
@@ -30,11 +25,8 @@ def _loses(problem: Problem, tuning: Tuning) -> str | None:
         return "there is one window along the first axis"
     if first.terms > tuning.tile_overlap * first.forward.stride:
         return "the windows overlap enough for a scan"
-    if (
-        not first.transposed
-        and first.stride >= tuning.long_stride
-        and first.terms <= tuning.loop_overlap * first.stride
-    ):
+    is_long = first.forward.stride >= tuning.long_stride
+    if is_long and first.terms <= tuning.loop_overlap * first.stride:
         return "the windows share too little to repay so long a turn"
     if first.transposed and first.dilation == 1 and lie_far_apart(problem, tuning):
         return "the windows lie far enough apart for a broadcast"
@@ -43,16 +35,8 @@ def _loses(problem: Problem, tuning: Tuning) -> str | None:
     return None
 
 
-def _is_heavy(problem: Problem) -> bool:
-    """Whether a turn has powers to take, many cells to compare, or many rows to load."""
-    *upper, _ = problem.axes
-    rows = math.prod(axis.stride for axis in upper if not axis.transposed)
-    compares = problem.reducer.picks_cell and problem.terms > 16
-    return problem.arithmetic.inner is not None or compares or rows > 2
-
-
 def _build(problem: Problem, planner: Planner) -> None:
-    columns = tile_columns(problem, planner, _is_heavy(problem))
+    columns = tile_columns(problem, planner)
     planner.dispatch(*tile_launch(problem, planner, columns, planner.tuning.tile_middle))
 
 
@@ -64,8 +48,24 @@ def _cannot_channels_last(problem: Problem) -> str | None:
 
 def _build_channels_last(problem: Problem, planner: Planner) -> None:
     columns = columns_across(problem, planner.tuning.tile_channels)
-    middle = planner.tuning.tile_middle * (2 if problem.axes[-2].terms > _NARROW else 1)
-    planner.dispatch(*tile_launch(problem, planner, columns, middle))
+    planner.dispatch(*tile_launch(problem, planner, columns, planner.tuning.tile_middle))
+
+
+def _cannot_k2s2(problem: Problem) -> str | None:
+    shapes = [(axis.kind, axis.kernel, axis.stride, axis.dilation) for axis in problem.axes]
+    if shapes != [("sliding", 2, 2, 1)] * 2 or problem.axes[0].transposed:
+        return "the window is not 2x2 with stride 2 in contiguous planes"
+    if any(axis.begin or axis.divisor_axis or 2 * axis.out > axis.size for axis in problem.axes):
+        return "a window crosses the edge"
+    if any(problem.axes[1].size * source.format.bits % 128 for source in problem.sources):
+        return "a row is no whole number of vec4s"
+    return cannot_tile(problem)
+
+
+def _build_k2s2(problem: Problem, planner: Planner) -> None:
+    columns = max(tile_columns(problem, planner), 2 * word_group(problem.sources))
+    problem, launch = tile_launch(problem, planner, columns, 1)
+    planner.dispatch(problem, launch._replace(load_bits=128))
 
 
 def _cannot_line(problem: Problem) -> str | None:
@@ -99,4 +99,5 @@ VARIANT = Variant(
 CHANNELS_LAST = VARIANT._replace(
     name="channels-last", build=_build_channels_last, cannot=_cannot_channels_last
 )
+K2S2 = Variant("k2s2-vec4", associative, _build_k2s2, _cannot_k2s2, is_baked=True)
 LINE = VARIANT._replace(name="line-x4", build=_build_line, cannot=_cannot_line, loses=_line_loses)

@@ -6,8 +6,6 @@
 {% include "parts/reducer.wgsl" %}
 {% set first, columns = patterns[0], patterns[-1] %}
 {% set slab = slab_of(patterns, reducer.is_associative and not footprint) %}
-{# The axes that count rows, in the order of memory. #}
-{% set row_axes = [1, 0] if swaps_axes else range(patterns | length - 1) %}
 
 // No alias for a slab's type: for Direct3D, wgpu would define the array's constructor twice.
 const SLAB = {{ slab.length }};
@@ -24,7 +22,7 @@ var<private> origin: array<i32, RANK>;
 fn load_row(offsets: array<i32, RANK - 1>) -> array<State, {{ columns.offsets | length }}> {
     var row = unchecked(outer);
     var divisor = Real(1.0);
-{% for a in row_axes %}
+{% for a in range(last) %}
     row = flattened(row, u.axes[{{ a }}].reads, locate(u.axes[{{ a }}], origin[{{ a }}] + offsets[{{ a }}]));
     divisor *= source_divisor{{ a }}(origin[{{ a }}] + offsets[{{ a }}]);
 {% endfor %}
@@ -40,7 +38,7 @@ fn load_slab(offset: i32) -> array<State, SLAB> {
 fn store_row(states: array<State, GROUP>, offsets: array<i32, RANK - 1>) {
     var row = unchecked(outer);
     var divisor = Real(1.0);
-{% for a in row_axes %}
+{% for a in range(last) %}
     let place{{ a }} = block[{{ a }}] * {{ patterns[a].taps | length }} + offsets[{{ a }}];
     row = flattened(row, u.axes[{{ a }}].writes, Coord(place{{ a }}, place{{ a }} < u.axes[{{ a }}].writes, false));
     divisor *= target_divisor{{ a }}(place{{ a }});
@@ -51,7 +49,7 @@ fn store_row(states: array<State, GROUP>, offsets: array<i32, RANK - 1>) {
 }
 
 fn run_thread() {
-{% for a in range(1, patterns | length) | reverse %}
+{% for a in range(1, rank) | reverse %}
     block[{{ a }}] = next_coord(u.blocks{{ a }});
     origin[{{ a }}] = u.origin{{ a }} + block[{{ a }}] * {{ patterns[a].advance }};
 {% endfor %}

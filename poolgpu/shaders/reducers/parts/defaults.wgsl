@@ -14,11 +14,11 @@
 }
 
 @default fn to_carry(state: State) -> Carry {
-    return {{ "to_raw" if arithmetic.real.bits == 64 else "bitcast<Carry>" }}(state);
+    return {{ "to_raw" if is_double else "bitcast<Carry>" }}(state);
 }
 
 @default fn from_carry(carry: Carry) -> State {
-    return {{ "from_raw" if arithmetic.real.bits == 64 else "bitcast<State>" }}(carry);
+    return {{ "from_raw" if is_double else "bitcast<State>" }}(carry);
 }
 
 @default fn from_cell(cell: Cell, plane: i32) -> State {
@@ -52,7 +52,7 @@ var<private> padding_state: State;
 
 fn prepare_thread() {
     padding_state = identity();
-    var doubled = from_value(real_of(padding_bits()));
+    var doubled = {{ "from_value(real_of(padding_bits()))" if arithmetic.values.kind == "float" else "padding_bits()" }};
     for (var left = u.padding_cells; left > 0; left >>= 1u) {
         padding_state = combine(padding_state, masked(doubled, (left & 1) == 1));
         doubled = combine(doubled, doubled);

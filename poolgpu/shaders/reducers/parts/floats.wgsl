@@ -1,5 +1,4 @@
 // A float's parts and special values, by its bits, and powers and logarithms of two.
-{% set is_double = arithmetic.real.bits == 64 %}
 {% set digits, bias = (52, 1023) if is_double else (23, 127) %}
 const DIGITS = {{ digits }}u;
 const BIAS = {{ bias }};

@@ -1,6 +1,5 @@
 // Wide floats, `fraction * 2^scale`, whose powers and sums neither overflow nor underflow. The
 // scale is a whole number. Zeros have scales below all others, and infinity and NaN above.
-{% set is_double = arithmetic.real.bits == 64 %}
 {% include "reducers/parts/floats.wgsl" %}
 
 const NO_CELLS: Real = -2e37;
@@ -11,6 +10,9 @@ struct State {
     fraction: Real,
     scale: Real,
 }
+
+{% set state_fields = ("fraction", "scale") %}
+{% include "reducers/parts/float_fields.wgsl" %}
 
 // The size of a finite number other than 0, with a fraction from 1 to 2. Denormals are read as
 // integers, since arithmetic may flush them.
@@ -184,10 +186,6 @@ fn is_empty(state: State) -> bool {
     return state.scale <= NO_CELLS;
 }
 
-fn masked(state: State, keep: bool) -> State {
-    return State(select(Real(0.0), state.fraction, keep), select(NO_CELLS, state.scale, keep));
-}
-
 fn combine(a: State, b: State) -> State {
     let scale = max(a.scale, b.scale);
     return State(a.fraction * two_to(a.scale - scale) + b.fraction * two_to(b.scale - scale), scale);
@@ -201,16 +199,4 @@ fn divided(state: State, divisor: Real) -> State {
 fn averaged(state: State) -> State {
     let divisor = wide(real_of(divisor_bits()));
     return State(state.fraction / divisor.fraction, state.scale - divisor.scale);
-}
-
-fn to_carry(state: State) -> Carry {
-    return Carry(to_raw(state.fraction), to_raw(state.scale));
-}
-
-fn from_carry(carry: Carry) -> State {
-{% if is_double %}
-    return State(from_raw(carry.xy), from_raw(carry.zw));
-{% else %}
-    return State(from_raw(carry.x), from_raw(carry.y));
-{% endif %}
 }

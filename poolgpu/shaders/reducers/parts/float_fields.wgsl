@@ -11,7 +11,7 @@ fn masked(state: State, keep: bool) -> State {
     return from_vector(select(as_vector(identity()), as_vector(state), keep));
 }
 
-{% set is_double, count = arithmetic.real.bits == 64, reducer.state_values %}
+{% set count = reducer.state_values %}
 fn to_carry(state: State) -> Carry {
     let v = as_vector(state);
 {% if count == 2 %}
