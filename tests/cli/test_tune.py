@@ -19,7 +19,7 @@ from poolgpu._errors import DeviceError
 from poolgpu.shaders._tuning import CHOICES, HARDWARE, SOFTWARE, table_for
 from tests.cli.conftest import row
 from tests.profiles import as_a_new_process, profile
-from tests.watch import limited
+from tests.watch import FULL, limited
 
 CELLS = 1 << 16
 WORKGROUPS = CHOICES["workgroup"]
@@ -116,7 +116,7 @@ def test_each_purpose_has_shapes_of_its_own(cells):
 def test_any_mix_of_values_gives_right_results():
     """The search tries such mixes, and a profile may hold one. Each case gets another."""
     rng = random.Random(0)
-    for case in probes.cases(CELLS, "confirm")[::4]:
+    for case in probes.cases(CELLS, "confirm")[:: 1 if FULL else 9]:
         mix = tuple((knob, rng.choice((each[0], each[-1]))) for knob, each in CHOICES.items())
         stopwatch._checked(case, case.record(TENSOR_OPS.run), mix)
 

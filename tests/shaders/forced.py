@@ -12,6 +12,7 @@ from poolgpu._engines.webgpu.device import get_device
 from poolgpu._ops.records import BY_NAME
 from poolgpu._ops.reducer import Reducer
 from poolgpu.shaders import VARIANTS
+from poolgpu.shaders._code_size import code_weight
 from tests.oracle import FLOATS, INTEGERS, OPTIONS, Call, Knobs, Mask, check, operands, random_call
 from tests.oracle.generate import ASSOCIATIVE, FAMILIES, GLOBAL
 from tests.shaders.support import ADAPTERS, preferring
@@ -132,6 +133,10 @@ class Forced(NamedTuple):
         taken = [choice.problem for choice in choices if choice.taken == self.variant]
         return [problem for problem in taken if problem.pooled or self.variant in ("copy", "fill")]
 
+    def is_light(self):
+        """Whether its shaders compile quickly, by the code that one cell takes."""
+        return all(code_weight(problem, has_cheap_f64=False) <= 4 for problem in self.problems())
+
     @property
     def trains(self):
         return self.variant != "copy"  # Only a `DeviceTensor` needs it, and that has no gradient.
@@ -168,6 +173,8 @@ def draw(rng, variant, knobs=None):
 
 def served_shaders(name):
     """The files in `shaders/reducers` that the oracle's calls can bring to that variant."""
+    if name == "copy":
+        return {name}  # No op has this reducer.
     (variant,) = (variant for variant in VARIANTS if variant.name == name)
     shaders = {
         shader
@@ -193,7 +200,7 @@ def _features(forced):
     options |= {call.arguments.get("padding_mode"), call.layout == "channels_last"}
     for problem in forced.problems():
         arithmetic = problem.arithmetic
-        backward = any(line.transposed for line in problem.axes)
+        backward = problem.is_transposed
         traits = (
             problem.reducer.name,
             arithmetic.winners,
@@ -203,7 +210,7 @@ def _features(forced):
         )
         found |= {(arithmetic.shader, trait) for trait in traits}
         found |= {("option", option) for option in options}
-        found |= {("line", problem.axes[at].kind) for at in problem.pooled}
+        found |= {("axis", problem.axes[at].kind) for at in problem.pooled}
         # A pass across rows loads its cells in other ways than one along them.
         form = (arithmetic.values.bits, len(problem.axes) > 1)
         found |= {("operand", o.name, form) for o in problem.sources + problem.sides}

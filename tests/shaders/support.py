@@ -5,7 +5,7 @@ import struct
 
 from poolgpu.shaders._render import AXIS_FIELDS
 from tests.oracle import Knobs, check, reshaped
-from tests.watch import forcing, limited, watching
+from tests.watch import FULL, forcing, limited, watching
 
 ADAPTERS = {
     "software": {"software": True},
@@ -27,7 +27,7 @@ def check_forced(variant, call, adapter="software", *, gradient=True, shapes=3):
         with watching() as runs:
             check(call, gradient=gradient)
         assert variant in runs.variants
-        for seed in range(1, shapes):
+        for seed in range(1, shapes if FULL else min(shapes, 2)):
             check(call, seed, gradient=gradient)
             check(reshaped(call, rng, layouts), seed, gradient=gradient)
     return runs
@@ -39,7 +39,7 @@ def baked(step):
 
 
 def uniforms(step):
-    """A pass's uniforms after its lines, by name."""
-    lines = len(baked(step)["kinds"]) * (2 if any(baked(step)["divisor_axes"]) else 1)
+    """A pass's uniforms after its axes, by name."""
+    axes = len(baked(step)["kinds"]) * (2 if any(baked(step)["divisor_axes"]) else 1)
     values = struct.unpack(f"<{len(step.uniforms) // 4}I", step.uniforms)
-    return dict(zip(baked(step)["fields"], values[lines * len(AXIS_FIELDS) :], strict=False))
+    return dict(zip(baked(step)["fields"], values[axes * len(AXIS_FIELDS) :], strict=False))

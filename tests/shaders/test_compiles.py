@@ -10,7 +10,7 @@ from poolgpu import functional as P
 from poolgpu._engines.webgpu.device import get_device
 from poolgpu.shaders._render import render
 from tests.tools.compile_times import inlined_length
-from tests.watch import limited, watching
+from tests.watch import FULL, limited, watching
 
 STEPS, MOST_SHADERS = 60, 4
 
@@ -73,11 +73,16 @@ _INPUTS = [
     (2, 400, torch.bfloat16, torch.channels_last),
     (3, 60, torch.float64, torch.contiguous_format),
 ]
+_RANGES = [
+    (name, *given, software) for name in POOLS for given in _INPUTS for software in (True, False)
+]
 
 
-@pytest.mark.parametrize("software", [True, False], ids=["software", "hardware"])
-@pytest.mark.parametrize(("rank", "longest", "dtype", "layout"), _INPUTS, ids=str)
-@pytest.mark.parametrize("name", POOLS)
+@pytest.mark.parametrize(
+    ("name", "rank", "longest", "dtype", "layout", "software"),
+    _RANGES if FULL else _RANGES[::3],
+    ids=str,
+)
 def test_no_range_of_sizes_plans_more(name, rank, longest, dtype, layout, software):
     rng = random.Random(name)
     with limited(software=software), watching(dry=True) as runs:

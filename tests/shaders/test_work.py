@@ -78,7 +78,8 @@ def test_a_variant_does_no_more_than_it_states(variant, seed):
     rng = random.Random(f"{variant} {seed}")
     knobs = replace(KNOBS[variant], batch=(8, 24), option_percent=10, work=300_000)
     drawn = (draw(rng, variant, knobs) for _ in range(2000))
-    forced = next(forced for forced in drawn if forced.problems() and cut_finely(forced))
+    taken = (forced for forced in drawn if forced.problems() and (FULL or forced.is_light()))
+    forced = next(filter(cut_finely, taken))
     assert_bounded(forced, cut_finely(forced))
 
 
