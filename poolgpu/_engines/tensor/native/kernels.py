@@ -12,7 +12,8 @@ from torch import Tensor
 from poolgpu._engines.tensor.tensors import cached_table
 from poolgpu._ops import aten
 from poolgpu._ops.divisor import Divisor, common_divisor
-from poolgpu._ops.geometry.window import Axis, Window, ceil_div
+from poolgpu._ops.geometry.sliding import output_size
+from poolgpu._ops.geometry.window import Axis, Window
 from poolgpu._ops.tensors import result_strides
 from poolgpu._platform.devices import trusts
 from poolgpu._platform.pages import on_huge_pages
@@ -189,10 +190,8 @@ def ceil_mode(axes: Sequence[Axis]) -> bool | None:
 
 def outputs(axis: Axis, ceil: bool) -> int:
     """How many windows torch's kernels make when both ends are padded as the beginning is."""
-    room = axis.size + 2 * axis.begin - axis.span
-    if not ceil:
-        return room // axis.stride + 1
-    return min(ceil_div(room, axis.stride) + 1, ceil_div(axis.size + axis.begin, axis.stride))
+    sizing = "ceil" if ceil else "floor"
+    return output_size(axis.size, axis.span, axis.stride, axis.begin, axis.begin, sizing, False)
 
 
 def row_maxima(x: Tensor, axis: Axis) -> Tensor:
