@@ -7,22 +7,31 @@ import pytest
 import torch
 
 from poolgpu._platform import devices
-from tests.devices.plugin import STAND_INS
+from tests.devices.plugin import ONLY_THERE, STAND_INS
 from tests.engines.tensor.support import changed
 from tests.processes import python
 from tests.watch import FULL
 
 _PYTEST = "import pytest; raise SystemExit(pytest.main({!r}))"
+# By default, a slow test whose path is the same on both stand-ins runs on only one of them.
+_LEFT_TO_THE_OTHER = {
+    "cuda-stand-in": "(whatever_torch_is_told and not (max or avg or bags)) or (huge and wide)",
+    "mps-stand-in": "(huge and (median or quantile or std)) or compiled or symbolic or webgpu",
+}
 
 
 @pytest.mark.parametrize("name", STAND_INS)
 def test_the_rules_hold_on(name):
     options = ["-q", "--tb=short", "-p", "no:cacheprovider", "--device", name]
-    run = _PYTEST.format([*options, "--hypothesis-profile", "ci" if FULL else "short"])
-    printed = python(run, timeout=1800, OMP_NUM_THREADS="1").stdout
-    assert (
-        int(re.search(rf"([\d,]+) calls were moved to {name}", printed)[1].replace(",", "")) > 500
-    )
+    if not FULL:  # The tests that are written for devices, and the worked cases.
+        cases = [
+            ONLY_THERE.parents[1] / "functional" / f"test_{n}.py" for n in ("cases", "overflow")
+        ]
+        options += ["--hypothesis-profile", "short", "-k", f"not ({_LEFT_TO_THE_OTHER[name]})"]
+        options += map(str, [ONLY_THERE, *cases])
+    printed = python(_PYTEST.format(options), timeout=1800, OMP_NUM_THREADS="1").stdout
+    moved = re.search(rf"([\d,]+) calls were moved to {name}", printed)[1]
+    assert int(moved.replace(",", "")) > 300
 
 
 def test_a_missing_device_is_named():

@@ -24,7 +24,7 @@ from tests.onnx.test_pads import check_wide_calls
 from tests.oracle import Call, check
 from tests.watch import FULL
 
-SHARE = 1 if FULL else 10
+SHARE = 1 if FULL else 16
 each_layout = pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
 
 
@@ -143,6 +143,31 @@ def test_derivatives_are_the_cpus_and_repeat_whatever_torch_is_told(pool, x, dev
     first, second = ([each.cpu() for each in run] for run in (first, second))
     assert_close(first, wanted, rtol=1e-4, atol=1e-4, equal_nan=True)
     assert_close(second, first, rtol=0, atol=0, equal_nan=True)
+
+
+WITH_INDICES = {
+    "torch": lambda x: P.min_pool2d(x, 3, 2, 1, return_indices=True),
+    "furnace": lambda x: P.maxpool2di(x, 2),
+    "onnx": lambda x: poolgpu.onnx.max_pool(x, kernel_shape=[2, 2], return_indices=True),
+}
+
+
+@pytest.mark.parametrize("pool", WITH_INDICES.values(), ids=WITH_INDICES)
+def test_indices_and_derivatives_of_a_small_extreme_under_vmap(pool, device):
+    def squares(x):
+        y, indices = pool(x)
+        kept = indices.clone()
+        indices.zero_()  # That must not reach backward.
+        return (y**2).sum(), kept
+
+    def derivatives(x):
+        slopes, indices = torch.func.grad(squares, has_aux=True)(x)
+        return slopes, indices, torch.func.jacrev(torch.func.grad(lambda x: squares(x)[0]))(x)
+
+    x = sample((2, 2, 2, 4, 5))
+    with torch._C.DisableTorchFunction():
+        wanted, found = (torch.vmap(derivatives)(each) for each in (x, x.to(device)))
+    assert_close([each.cpu() for each in found], wanted)
 
 
 @pytest.mark.parametrize("name", ["max", "quantile", "unpool"])

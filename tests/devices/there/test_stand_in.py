@@ -58,6 +58,16 @@ def test_a_small_window_takes_torchs_kernels_on_cuda_alone(pool, kernel, layout,
     assert len(kernels) <= (8 if IS_CUDA else 100)
 
 
+def test_a_small_max_at_symbolic_sizes_is_one_kernel_each_way_on_cuda():
+    pool, kernel = SMALL_WINDOWS[0]
+    compiled = torch.compile(pool, backend="aot_eager", fullgraph=True, dynamic=True)
+    with torch._C.DisableTorchFunction():
+        step(compiled, sample((2, 3, 7, 8)))
+        with torch.compiler.set_stance("fail_on_recompile"):
+            log = step(compiled, sample((4, 5, 12, 13)))
+    assert (log.kernels == [kernel, f"{kernel}_backward"]) is IS_CUDA
+
+
 @pytest.mark.parametrize(
     "pool",
     [
@@ -119,6 +129,7 @@ def test_a_huge_call_takes_a_few_times_its_input(pool, shape):
         (lambda x: P.lp_pool2d(x, 2, 3, 1), 12),
         (lambda x: P.quantile_pool(x, 0.3, 3, 1, 1), 24),
     ],
+    ids=["max", "Lp", "quantile"],
 )
 def test_the_bytes_for_each_cell_of_a_huge_call_in_a_half_type(pool, most):
     x = torch.randn(4, 4, 32, 32).half()

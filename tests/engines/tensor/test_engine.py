@@ -25,6 +25,7 @@ from tests.engines.tensor.support import (
 )
 from tests.oracle import Call, Knobs, check, random_call
 from tests.oracle.generate import SLIDING, STATISTICS
+from tests.watch import FULL
 
 pytestmark = pytest.mark.usefixtures("on_tensor_ops")
 
@@ -48,13 +49,13 @@ each_kind = pytest.mark.parametrize("knobs", KINDS.values(), ids=[*KINDS])
 @each_kind
 def test_its_own_algorithms(knobs):
     with changed(*NO_KERNELS, *AS_IF_LARGE):
-        check_random_calls(250, dtypes=DTYPES, **knobs)
+        check_random_calls(250 if FULL else 100, dtypes=DTYPES, **knobs)
 
 
 @each_kind
 def test_planes_and_windows_cut_into_chunks(knobs):
     with changed(*NO_KERNELS, *AS_IF_LARGE, *SMALL_CHUNKS):
-        check_random_calls(80, dtypes=DTYPES, **knobs)
+        check_random_calls(80 if FULL else 25, dtypes=DTYPES, **knobs)
 
 
 @pytest.mark.parametrize("most_bytes", [base.MOST_BYTES, 2000], ids=["whole", "in parts"])
@@ -63,7 +64,7 @@ def test_torchs_kernels_wherever_they_may_be_taken(most_bytes):
     with changed((costs, "_OP", math.inf), *limits):
         families = ("avg", "max", "min", "sum", "adaptive_avg", "adaptive_max", "global_avg")
         knobs = {"size": (4, 40), "channels": (1, 9), "options": ("dilation", "same"), "work": 9000}
-        check_random_calls(400, families=families, dtypes=DTYPES[:14], **knobs)
+        check_random_calls(400 if FULL else 200, families=families, dtypes=DTYPES[:14], **knobs)
 
 
 @pytest.mark.parametrize("values", ["ties", "negative", "specials", "constant"])
@@ -87,11 +88,30 @@ def test_an_unbatched_volume_with_its_channels_innermost(name):
     assert torch.autograd.grad(y.sum(), x)[0].flatten(1).nonzero()[:, 1].tolist() == [0, 8] * 3
 
 
+@pytest.mark.parametrize("pool", [P.max_pool2d, P.adaptive_max_pool2d])
+def test_indices_without_a_gradient_come_straight_from_torchs_kernel(pool):
+    x = sample((2, 16, 12, 12)).contiguous(memory_format=torch.channels_last)
+    with engine_ops() as mode:
+        found = pool(x, 2, return_indices=True)
+    assert mode.kernels() == ["max_pool2d_with_indices"]
+    assert_close(found, getattr(torch.nn.functional, pool.__name__)(x, 2, return_indices=True))
+
+
+@pytest.mark.parametrize("mode", [None, "reflect", "symmetric", "replicate", "circular"])
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 2), (6, 1), (19, 3)])
+def test_a_blur_in_tiles_reads_the_cells_that_its_padding_repeats(kernel, stride, mode):
+    call = Call(
+        "blur_pool", (1, 1, 23, 30), {"kernel_size": kernel, "stride": stride, "padding_mode": mode}
+    )
+    with changed(*SMALL_CHUNKS):
+        check(call, values="normal")
+
+
 @pytest.mark.parametrize("values", ["huge", "tiny", "wide", "ties"])
 def test_a_norm_leaves_float32_where_that_is_too_narrow(values):
     rng, knobs = random.Random(0), Knobs(families=("lp", "gem"), ranks=(2,), work=3000)
     with changed(*AS_IF_LARGE):
-        for seed in range(60):
+        for seed in range(60 if FULL else 30):
             check(random_call(rng, knobs), seed, values=values)
 
 

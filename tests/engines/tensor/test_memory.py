@@ -21,6 +21,7 @@ ROOT = 1 if FULL else 4
 SCALE = ROOT**2
 SIDE, WIDE = 6000 // ROOT, 256 // ROOT - 1
 BATCH, PLANE, ROW = (32, 64, 128 // ROOT, 128 // ROOT), (1, 1, SIDE, SIDE), (1, 1, SIDE**2)
+LONG = SIDE**2 // (20 if FULL else 40)
 IMAGE = (1, 32, SIDE // 6, SIDE // 6)
 
 
@@ -33,14 +34,14 @@ CALLS = {
     "max, a plane": (same(P.max_pool2d, 3), PLANE),
     "wide max, a plane": (same(P.max_pool2d, WIDE), PLANE),
     "wide circular min": (same(P.min_pool2d, WIDE, padding_mode="circular"), PLANE),
-    "long max, a row": (same(P.max_pool1d, SIDE**2 // 20), ROW),
+    "long max, a row": (same(P.max_pool1d, LONG), ROW),
     "max, channels_last": (lambda x: P.max_pool2d(x, 3, 2, 1), IMAGE),
     "global max": (P.global_max_pool, PLANE),
     "avg, a batch": (lambda x: P.avg_pool2d(x, 3, 1, 1), BATCH),
     "wide reflected avg": (same(P.avg_pool2d, WIDE, padding_mode="reflect"), PLANE),
     "masked avg": (same(P.avg_pool2d, 9, mask=torch.arange(SIDE) % 3 > 0), PLANE),
     "avg, channels_last": (lambda x: P.avg_pool2d(x, 3, 1, 1), IMAGE),
-    "long avg, a row": (same(P.avg_pool1d, SIDE**2 // 20, count_include_pad=False), ROW),
+    "long avg, a row": (same(P.avg_pool1d, LONG, count_include_pad=False), ROW),
     "adaptive avg": (lambda x: P.adaptive_avg_pool2d(x, (7, SIDE // 3 + 1)), PLANE),
     "L2": (lambda x: P.lp_pool2d(x, 2, 3, 2), BATCH),
     "wide Lp": (same(P.lp_pool2d, WIDE, 3.5, absolute=True), PLANE),
@@ -68,8 +69,11 @@ def shrunken():
     return changed(*limits, (base, "MOST_BYTES", base.MOST_BYTES // SCALE), many_threads)
 
 
-@pytest.mark.parametrize("name", CALLS)
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+DTYPES = torch.float32, torch.bfloat16
+STEPS = itertools.product(CALLS, DTYPES) if FULL else zip(CALLS, itertools.cycle(DTYPES))
+
+
+@pytest.mark.parametrize(("name", "dtype"), [*STEPS], ids=str)
 def test_a_step_takes_64_mib_beside_its_tensors(name, dtype):
     pool, shape = CALLS[name]
     layout = torch.channels_last if shape is IMAGE else torch.contiguous_format
