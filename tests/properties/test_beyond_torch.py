@@ -5,16 +5,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import poolgpu.testing
-from tests.oracle import check
+from tests.oracle import check, check_thrice
 from tests.oracle.generate import ASSOCIATIVE, FAMILIES, REGIONS, SLIDING, STATISTICS
-from tests.strategies import bad_calls, calls, seeds
+from tests.strategies import bad_calls, calls, seeds, slow_to_compile
 
 
-@pytest.mark.parametrize("family", SLIDING)
+def crowded(family):
+    return calls(families=(family,), spellings=("torch", "furnace"), option_percent=60)
+
+
+@pytest.mark.parametrize("family", [each for each in SLIDING if each not in ("lp", "median")])
 @given(st.data(), seeds)
 def test_several_options_at_once(backend, family, data, seed):
-    crowded = calls(families=(family,), spellings=("torch", "furnace"), option_percent=60)
-    check(data.draw(crowded), seed)
+    check(data.draw(crowded(family)), seed)
+
+
+@pytest.mark.parametrize("family", ["lp", "median"])
+@slow_to_compile
+@given(st.data(), seeds)
+def test_several_options_at_once_in_long_shaders(backend, family, data, seed):
+    check_thrice(data.draw(crowded(family)), seed)
 
 
 @pytest.mark.parametrize("family", STATISTICS)
@@ -28,32 +38,36 @@ def test_any_axes_in_any_order(backend, call, seed):
     check(call, seed)
 
 
+@slow_to_compile
 @given(
     calls(families=("var", "std"), ranks=(1, 2), size=(2, 40), kernel=(2, 31), option_percent=10),
-    st.sampled_from(("offset", "plateaus", "huge", "tiny")),
     seeds,
 )
-def test_variance_loses_no_digits_to_an_offset_or_a_scale(backend, call, values, seed):
-    check(call, seed, values=values)
+def test_variance_loses_no_digits_to_an_offset_or_a_scale(backend, call, seed):
+    for values in "offset", "plateaus", "huge", "tiny":
+        check(call, seed, values=values)
 
 
+@slow_to_compile
 @given(calls(families=ASSOCIATIVE, ranks=(1, 2), size=(8, 30), kernel=(6, 15)), seeds)
 def test_large_windows_with_options(backend, call, seed):
-    check(call, seed)
+    check_thrice(call, seed)
 
 
+@slow_to_compile
 @given(
     calls(families=("lp", "global_lp", "gem"), ranks=(2,), dtypes=("float32", "float16")),
-    st.sampled_from(("huge", "tiny", "wide")),
     seeds,
 )
-def test_norms_neither_overflow_nor_underflow(backend, call, values, seed):
-    check(call, seed, values=values)
+def test_norms_neither_overflow_nor_underflow(backend, call, seed):
+    for values in "huge", "tiny", "wide":
+        check(call, seed, values=values)
 
 
+@slow_to_compile
 @given(calls(families=("gem",)), seeds)
 def test_gem_and_the_gradient_of_p(backend, call, seed):
-    check(call, seed)
+    check_thrice(call, seed)
 
 
 @given(calls(spellings=("furnace",), ranks=(1, 2, 3, 4), size=(1, 7), kernel=(1, 3)), seeds)

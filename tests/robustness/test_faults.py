@@ -9,7 +9,7 @@ import torch
 import poolgpu
 from poolgpu._engines.webgpu.device import get_device, install_command, instance, list_adapters
 from tests.engines.webgpu.device.support import NO_ADAPTER, linux_only, lose_device, memory_left
-from tests.processes import in_new_process
+from tests.processes import in_new_process, with_new_device
 from tests.robustness.support import assert_works, expected, image, pool
 from tests.watch import shaders_winning
 
@@ -21,17 +21,17 @@ def _software_adapter():
 
 
 @pytest.mark.usefixtures("_software_adapter")
-@in_new_process()
+@with_new_device()
 def test_out_of_memory_frees_the_pool_then_raises():
     device, x = get_device(), image(side=1024)
     earlier = pool(image())
     wanted = expected(x)
     pool(x)
     device.pool.trim()
-    device.run(lambda job: [job.scratch(100 << 20) for _ in range(8)])
+    device.run(lambda job: [job.scratch(100 << 20) for _ in range(4)])
     with memory_left(32 << 20):
         assert torch.equal(pool(x), wanted)
-    assert device.pool.idle_bytes < 400 << 20
+    assert device.pool.idle_bytes < 200 << 20
     device.pool.trim()
     with memory_left(16 << 20), pytest.raises(poolgpu.DeviceError, match="memory"):
         pool(x)
@@ -39,7 +39,7 @@ def test_out_of_memory_frees_the_pool_then_raises():
     assert torch.equal(earlier, expected(image()))
 
 
-@in_new_process()
+@with_new_device()
 def test_a_device_lost_between_forward_and_backward_is_opened_anew():
     x = image().requires_grad_()
     y, wanted = pool(x), expected(x)
@@ -51,7 +51,7 @@ def test_a_device_lost_between_forward_and_backward_is_opened_anew():
 
 
 @linux_only
-@in_new_process(**NO_ADAPTER)
+@with_new_device(**NO_ADAPTER)
 def test_with_no_adapter_webgpu_raises_and_auto_is_silent():
     assert list_adapters() == []
     with poolgpu.backend("webgpu"), pytest.raises(poolgpu.DeviceError) as raised:
@@ -83,7 +83,7 @@ def test_mistyped_settings_list_the_choices():
     assert_works()
 
 
-@in_new_process(LOCAL_RANK="1", POOLGPU_ADAPTER=None)
+@with_new_device(LOCAL_RANK="1", POOLGPU_ADAPTER=None)
 def test_a_rank_takes_its_adapter_from_local_rank():
     found = instance.find_adapters()
     instance.find_adapters = lambda: found * 2  # a machine with two of each

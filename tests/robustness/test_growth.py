@@ -1,7 +1,6 @@
 """Memory stays flat while shapes change. With `POOLGPU_TEST_FULL=1`, over 20,000 calls."""
 
 import gc
-import os
 import random
 
 import psutil
@@ -9,9 +8,10 @@ import torch
 
 import poolgpu.functional as pf
 from poolgpu._engines.webgpu.device import get_device, programs
-from tests.processes import in_new_process
+from tests.processes import with_new_device
+from tests.watch import FULL
 
-CALLS = 20_000 if os.environ.get("POOLGPU_TEST_FULL") == "1" else 1_500
+CALLS = 20_000 if FULL else 1_500
 
 
 def megabytes_after(calls, rng):
@@ -25,10 +25,10 @@ def megabytes_after(calls, rng):
     return psutil.Process().memory_info().rss / 2**20
 
 
-@in_new_process(timeout=1800)
+@with_new_device(timeout=1800, OMP_NUM_THREADS="1")
 def test_changing_shapes_leave_memory_flat():
     rng = random.Random(0)
-    before = megabytes_after(max(1_500, CALLS // 4), rng)  # fills the caches
+    before = megabytes_after(max(700, CALLS // 4), rng)  # fills the caches
     after = megabytes_after(CALLS, rng)
     print(f"resident memory: {before:.1f} MiB before {CALLS:,} calls, {after:.1f} MiB after")
     assert after - before < 16

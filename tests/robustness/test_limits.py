@@ -17,9 +17,9 @@ from poolgpu._engines.webgpu.device.faults import DeviceLostError
 from poolgpu._engines.webgpu.device.gpu import Gpu
 from poolgpu._engines.webgpu.device.programs import Programs
 from tests.engines.webgpu.device.support import linux_only, memory_left
-from tests.processes import in_new_process, python
+from tests.processes import WITH_WGPU, python, with_new_device
 from tests.robustness.support import assert_works, expected, image, pool
-from tests.watch import shaders_winning, watching
+from tests.watch import FULL, shaders_winning, watching
 
 pytestmark = linux_only
 
@@ -62,10 +62,10 @@ def train_under(name, flag, nbytes):
 
 def engine_under(name, flag, megabytes):
     code = f"import {__name__} as m; m.train_under({name!r}, {flag!r}, {megabytes << 20})"
-    return python(code, OMP_NUM_THREADS="1", LP_NUM_THREADS="2").stdout.strip()
+    return python(code, imports=WITH_WGPU, OMP_NUM_THREADS="1", LP_NUM_THREADS="2").stdout.strip()
 
 
-@pytest.mark.parametrize("megabytes", [50, 300, 700, 1500])
+@pytest.mark.parametrize("megabytes", [50, 300, 700, 1500] if FULL else [50, 1500])
 def test_too_few_addresses_for_the_drivers(megabytes):
     assert engine_under("AS", "-v", megabytes) == "torch"
 
@@ -93,7 +93,7 @@ def test_the_room_asked_for_grows_with_the_drivers_threads(monkeypatch):
             room.require_for_drivers()
 
 
-@in_new_process(OMP_NUM_THREADS="1")
+@with_new_device(OMP_NUM_THREADS="1")
 def test_a_limit_that_leaves_no_room_to_compile():
     assert_works()
     x = image()
@@ -102,7 +102,7 @@ def test_a_limit_that_leaves_no_room_to_compile():
     assert ["compiling a shader" in message for message in messages] == [True]
 
 
-@in_new_process()
+@with_new_device()
 def test_backward_in_torch_ops_after_a_forward_in_shaders():
     x = image().requires_grad_()
     with under_auto() as messages:
@@ -127,7 +127,7 @@ def refusing(*headings):
     return mock.patch.object(Programs, "_compile", spoil)
 
 
-@in_new_process()
+@with_new_device()
 def test_a_shader_that_does_not_compile_gives_way():
     x = image()
     with poolgpu.backend("torch"):

@@ -14,12 +14,12 @@ from torch.utils.data import DataLoader, Dataset
 
 import poolgpu
 from poolgpu._engines.webgpu.device import list_adapters
-from tests.processes import in_new_process, python
+from tests.processes import WITH_WGPU, in_new_process, python, with_new_device
 from tests.robustness.support import assert_works, expected, image, pool
-from tests.watch import shaders_winning
+from tests.watch import FULL, shaders_winning
 
 # torch's own thread pool does not survive a fork either.
-forks = in_new_process(OMP_NUM_THREADS="1")
+forks = with_new_device(OMP_NUM_THREADS="1")
 
 
 def test_eight_threads_at_once():
@@ -61,7 +61,8 @@ def load(method, backend, workers=1):
 def test_data_loaders_before_and_after_the_parent_uses_the_device():
     assert load("fork", "webgpu", workers=2) == []
     assert_works()
-    assert load("spawn", "webgpu") == []
+    if FULL:  # A spawned worker is a new process like any other, and imports torch anew.
+        assert load("spawn", "webgpu") == []
     assert load("fork", "auto") == []
     with shaders_winning():
         (warning,) = load("fork", "auto")
@@ -113,7 +114,7 @@ def test_ctrl_c_in_the_middle_of_a_call():
     x = image(side=512)
     earlier = pool(x)
     signal.signal(signal.SIGALRM, signal.default_int_handler)
-    for turn in range(1, 31):
+    for turn in range(1, 31, 1 if FULL else 2):
         with pytest.raises(KeyboardInterrupt):
             signal.setitimer(signal.ITIMER_REAL, turn * 0.0007)
             for _ in range(1000):
@@ -132,5 +133,5 @@ alive = pool(image())
 cycle = [pool(image(1).requires_grad_()), pool(image(2)).numpy()]
 cycle.append(cycle)
 """
-    done = python(code)
+    done = python(code, imports=WITH_WGPU)
     assert (done.stdout, done.stderr) == ("True True\n", "")

@@ -20,7 +20,7 @@ from tests.engines.webgpu.device.support import (
     upload,
     words,
 )
-from tests.processes import in_new_process
+from tests.processes import with_new_device
 
 
 def interrupt_at(point):
@@ -36,7 +36,7 @@ def interrupt_at(point):
     return points
 
 
-@in_new_process()
+@with_new_device()
 def test_an_interrupt_at_any_point_is_raised_and_harms_nothing():
     x = words(LARGE)
     earlier = add(x, -1)
@@ -57,7 +57,7 @@ def test_an_interrupt_at_any_point_is_raised_and_harms_nothing():
     assert torch.equal(earlier, x - 1)
 
 
-@in_new_process()
+@with_new_device()
 def test_a_device_lost_at_any_step_is_opened_anew():
     device, x = get_device(), words(LARGE)
     earlier = add(x, -1)

@@ -10,7 +10,7 @@ import pytest
 from poolgpu._cli.bench.measuring import floors
 from poolgpu._engines.webgpu.device import instance, list_adapters, opengl
 from tests.engines.webgpu.device.support import linux_only
-from tests.processes import in_new_process
+from tests.processes import with_new_device
 from tests.robustness.support import assert_works
 
 pytestmark = linux_only
@@ -21,7 +21,7 @@ OPENGL_GPU = (("RTX 4090", "OpenGL", "unknown", ""), None)
 OPENGL_CPU = (("llvmpipe", "OpenGL", "software", ""), None)
 
 
-@in_new_process(POOLGPU_ADAPTER=None)
+@with_new_device(POOLGPU_ADAPTER=None)
 def test_no_use_loads_opengl_or_makes_llvm_global():
     assert_works()
     floors.empty_round_trip()()

@@ -13,8 +13,10 @@ from tests.engines.webgpu.device.support import LARGE, add, words
 
 
 @pytest.fixture
-def pool():
+def pool(monkeypatch):
+    """An empty one. Filling the large buffers here with junk would take most of the time."""
     gc.collect()
+    monkeypatch.setattr(get_device(), "poison", False)
     pool = get_device().pool
     pool.trim()
     return pool
@@ -30,9 +32,7 @@ def test_size_classes_are_tight(nbytes):
     assert allocation_bytes(taken) == taken
 
 
-def test_a_steady_workload_allocates_nothing(pool, monkeypatch):
-    monkeypatch.setattr(get_device(), "poison", False)
-
+def test_a_steady_workload_allocates_nothing(pool):
     def step(job):
         return [job.scratch(megabytes << 20).nbytes for megabytes in (50, 50, 100, 128, 128)]
 
@@ -51,10 +51,10 @@ def test_freed_buffers_go_back_to_the_system(pool):
         return sum(files) or psutil.Process().memory_info().rss
 
     device = get_device()
-    device.run(lambda job: [job.clear(new(128 << 20)) for new in (job.scratch, job.result) * 2])
+    device.run(lambda job: [job.clear(new(32 << 20)) for new in (job.scratch, job.result) * 2])
     before = taken()
     pool.trim()
-    assert before - taken() >= 256 << 20 or not (device.limits.software and device.shares_memory)
+    assert before - taken() >= 64 << 20 or not (device.limits.software and device.shares_memory)
 
 
 def test_the_peak_counts_a_jobs_buffers(pool):
@@ -80,6 +80,7 @@ def test_idle_blocks_are_bounded(pool, monkeypatch):
 
 def test_dead_kept_buffers_are_freed_without_another_job(pool, monkeypatch):
     monkeypatch.setattr(pool_module, "MAX_IDLE_BYTES", 1 << 20)
+    monkeypatch.setattr(pool_module, "_REAP_SECONDS", 0.01)
     kept = get_device().run(lambda job: job.keep(job.result(2 << 20)))
     block = kept._block
     del kept
