@@ -7,8 +7,8 @@ from unittest import mock
 from poolgpu._dispatch import routing
 from poolgpu._engines.tensor.native import tiny
 from poolgpu._engines.webgpu import planning, transfer
+from poolgpu._engines.webgpu.costs import SPEEDS, Speed
 from poolgpu._engines.webgpu.device import get_device
-from poolgpu._engines.webgpu.speeds import SPEEDS, Speed
 
 FULL = os.environ.get("POOLGPU_TEST_FULL") == "1"
 

@@ -12,9 +12,9 @@ from poolgpu._cli.main import main
 from poolgpu._cli.tune import budget, command, probes, rates, search, stopwatch
 from poolgpu._engines.registry import TENSOR_OPS
 from poolgpu._engines.webgpu import transfer
+from poolgpu._engines.webgpu.costs import Speed
 from poolgpu._engines.webgpu.device import get_device
 from poolgpu._engines.webgpu.profile import decode, encode
-from poolgpu._engines.webgpu.speeds import Speed
 from poolgpu._errors import DeviceError
 from poolgpu.shaders._tuning import CHOICES, HARDWARE, SOFTWARE, table_for
 from tests.cli.conftest import row

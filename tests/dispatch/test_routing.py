@@ -10,8 +10,8 @@ import poolgpu
 from poolgpu import functional as P
 from poolgpu._dispatch import routing
 from poolgpu._engines.webgpu import engine
+from poolgpu._engines.webgpu.costs import SPEEDS
 from poolgpu._engines.webgpu.device import AdapterInfo, adapters, device
-from poolgpu._engines.webgpu.speeds import SPEEDS
 from tests.dispatch.families import each_family, sample, value_and_gradient
 from tests.oracle import FLOATS, Knobs, check, random_call
 from tests.processes import in_new_process

@@ -13,6 +13,7 @@ import poolgpu.testing
 from poolgpu.testing import calls, check
 from poolgpu.testing._call import Call
 from tests.processes import python
+from tests.watch import FULL
 
 
 def test_three_names_are_public():
@@ -82,7 +83,7 @@ def assert_same(made, value):
         assert repr(made) == repr(value)
 
 
-@settings(max_examples=5 * settings().max_examples)
+@settings(max_examples=(5 if FULL else 2) * settings().max_examples)
 @given(calls())
 def test_a_call_prints_as_the_code_that_makes_it(call):
     assert pretty(call) == repr(call)

@@ -20,8 +20,8 @@ from poolgpu._cli.tune.probes import ROUTED, Case
 from poolgpu._dispatch.routing import weighed_together
 from poolgpu._engines.registry import SHADERS, TENSOR_OPS
 from poolgpu._engines.webgpu import costs
+from poolgpu._engines.webgpu.costs import Speed
 from poolgpu._engines.webgpu.device import get_device
-from poolgpu._engines.webgpu.speeds import Speed
 from poolgpu._ops.op import Op
 
 _SHRINKS = (64, 8, 1)

@@ -34,8 +34,6 @@ PIECE_BYTES = 16 << 20
 """The most of a source that the host gathers for one piece, which bounds the memory."""
 _SHORTEST_ROW_BYTES = 64
 """Rows are not cut shorter than this while there are bags to divide instead."""
-_TABLE_STEP = 64
-"""Tables are padded to a multiple of this, so that similar calls share a plan."""
 
 
 class _Level(NamedTuple):
@@ -49,9 +47,9 @@ class _Level(NamedTuple):
 
 
 def _tables(bags: Bags) -> dict[str, Tensor]:
-    """Each field of `bags` as a table of one row."""
+    """Each field of `bags` as a table of one row. A problem's tables all have one width."""
     given = {name: each for name, each in bags._asdict().items() if each is not None}
-    width = ceil_div(max(map(len, given.values())), _TABLE_STEP) * _TABLE_STEP
+    width = max(map(len, given.values()))
     pad = torch.nn.functional.pad
     return {name: pad(each, (0, width - len(each)))[None] for name, each in given.items()}
 
@@ -65,12 +63,9 @@ def _problem(
 ) -> Problem:
     """The sources hold the rows from `first_row` on. If that is None, one row for each entry."""
 
-    def operands(dtypes: Mapping[str, torch.dtype]) -> tuple[Operand, ...]:
-        carry = level.arithmetic.carry
-        return tuple(
-            Operand(name, carry if name in ("carry", "partial") else format_of(dtype), name)
-            for name, dtype in dtypes.items()
-        )
+    def operand(name: str, dtype: torch.dtype) -> Operand:
+        is_partial = name in ("carry", "partial")
+        return Operand(name, level.arithmetic.carry if is_partial else format_of(dtype), name)
 
     numbers = {
         "divisor": 1.0 if level.arithmetic.values.kind == "float" else 1,
@@ -82,9 +77,9 @@ def _problem(
         level.arithmetic,
         1,
         axes,
-        operands({name: each.dtype for name, each in sources.items()}),
-        operands(level.targets),
-        tables=operands({name: each.dtype for name, each in tables.items()}),
+        tuple(operand(name, each.dtype) for name, each in sources.items()),
+        tuple(operand(name, dtype) for name, dtype in level.targets.items()),
+        tables=tuple(operand(name, each.dtype) for name, each in tables.items()),
         table_width=tables["rows"].numel(),
         numbers=tuple(numbers.items()),
     )

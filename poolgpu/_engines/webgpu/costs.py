@@ -1,11 +1,11 @@
-"""About how many nanoseconds the shaders take over an op, at an adapter's `Speed`."""
+"""Estimates how long the shaders take for an op, so that `auto` can choose an engine."""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 
-from poolgpu._engines.webgpu.speeds import Speed
 from poolgpu._ops.geometry.footprint import run_count
 from poolgpu._ops.geometry.tiles import lines_of
 from poolgpu._ops.networks import MAX_TAPS
@@ -14,6 +14,26 @@ from poolgpu._ops.op import Op
 from poolgpu._ops.order import OrderStatistic
 from poolgpu._ops.smooth import Smooth
 from poolgpu.shaders.sorting import sorted_tiles
+
+
+class Speed(NamedTuple):
+    """What shaders cost on a kind of adapter, in nanoseconds."""
+
+    call: float
+    """A call that does nothing."""
+    byte: float
+    """Sending or fetching one byte."""
+    load: float
+    """Loading and combining one cell."""
+
+
+# Only llvmpipe was measured. Its figures are raised by a third, as it competes with torch's threads
+# for the cores. The others assume a copy on the host and, for a discrete GPU, one over PCIe.
+SPEEDS = {
+    "software": Speed(call=6e5, byte=0.22, load=0.55),
+    "integrated": Speed(call=5e5, byte=0.1, load=0.05),
+    "discrete": Speed(call=5e5, byte=0.17, load=0.01),
+}
 
 
 def nanoseconds(

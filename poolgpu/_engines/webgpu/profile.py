@@ -6,24 +6,24 @@ Stored files must open in every later release: add keys, and never change or dro
 import json
 import re
 import reprlib
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from poolgpu._engines.webgpu.costs import Speed
 from poolgpu._engines.webgpu.device import AdapterInfo
-from poolgpu._engines.webgpu.speeds import Speed
 from poolgpu.shaders._tuning import CHOICES
 
 FORMAT = 1
 _SLOWEST = 1e12
 """No speed is past this many nanoseconds. The bound keeps every estimate finite."""
-_KINDS: dict[type, str] = {dict: "an object", str: "a string"}
 _VERSION = re.compile(r"\d+\.\d[^\s,)]*")
 
+T = TypeVar("T")
 Table = tuple[tuple[str, int], ...]
 """Knobs of the planner's `Tuning`, each with its value."""
 
 
 class Identity(NamedTuple):
-    """An adapter, as another process can know it again."""
+    """What identifies an adapter across processes."""
 
     name: str
     backend: str
@@ -49,7 +49,7 @@ class Profile(NamedTuple):
     unknown: tuple[str, ...] = ()
     """The file's knobs that this release does not have."""
     faults: tuple[str, ...] = ()
-    """Why each of the file's other values that is left out cannot be used."""
+    """For each other value in the file that is left out, the rule that it breaks."""
 
 
 class DamagedError(ValueError):
@@ -60,7 +60,7 @@ def encode(profile: Profile) -> bytes:
     stored = {
         "format": FORMAT,
         "adapter": profile.adapter._asdict(),
-        "shaders": "any",
+        "shaders": "any",  # Nothing reads it now, but a key is never dropped.
         "table": dict(profile.table),
         "speed": profile.speed and profile.speed._asdict(),
     }
@@ -110,10 +110,10 @@ def _choice(what: str, value: Any, choices: tuple[int, ...]) -> int:
     return int(value)
 
 
-def _field(stored: dict[str, Any], key: str, kind: type) -> Any:
-    if not isinstance(stored.get(key), kind):
-        raise _broken(key, _KINDS[kind], stored.get(key))
-    return stored[key]
+def _field(stored: dict[str, Any], key: str, kind: type[T]) -> T:
+    if not isinstance(value := stored.get(key), kind):
+        raise _broken(key, "a string" if kind is str else "an object", value)
+    return value
 
 
 def _broken(what: str, rule: str, value: object) -> DamagedError:

@@ -1,4 +1,4 @@
-"""Where profiles lie, and which is in force. A process reads them once, so its results repeat."""
+"""Finds the profile in force. A process reads the files once, so that its results repeat."""
 
 import functools
 import hashlib
@@ -7,9 +7,9 @@ import stat
 import warnings
 from pathlib import Path
 
+from poolgpu._engines.webgpu.costs import SPEEDS, Speed
 from poolgpu._engines.webgpu.device import AdapterInfo
 from poolgpu._engines.webgpu.profile import DamagedError, Identity, Profile, decode
-from poolgpu._engines.webgpu.speeds import SPEEDS, Speed
 from poolgpu.shaders._limits import Limits
 
 _MOST_BYTES = 1 << 20
@@ -51,12 +51,12 @@ def lookup(adapter: AdapterInfo) -> Profile | str:
 @functools.lru_cache(maxsize=64)
 def tuned(limits: Limits, adapter: AdapterInfo) -> Limits:
     """`limits` with the profile's table, under any knobs that they set themselves."""
-    found = _applied(adapter)
+    found = _in_force(adapter)
     return limits._replace(tuned=found.table + limits.tuned)
 
 
 def speed_of(adapter: AdapterInfo) -> Speed:
-    return _applied(adapter).speed or SPEEDS.get(adapter.kind, SPEEDS["integrated"])
+    return _in_force(adapter).speed or SPEEDS.get(adapter.kind, SPEEDS["integrated"])
 
 
 def possible_speeds() -> list[Speed]:
@@ -67,7 +67,7 @@ def possible_speeds() -> list[Speed]:
 
 
 def hush() -> None:
-    """Gives no warning about the files, for a caller that deals with them."""
+    """Suppresses the warnings about the files, for a caller that is about to replace one."""
     _warned.update(dict.fromkeys(_stored()))
 
 
@@ -89,14 +89,11 @@ def _stored() -> dict[Path, Profile | str]:
     """What each file holds, or why it is of no use. The newest comes first."""
     named, folder = _places()
     try:
-        cached = sorted(folder.glob("profile-*.json"), key=_age) if folder else []
+        cached = folder.glob("profile-*.json") if folder else []
+        paths = sorted(cached, key=lambda path: (-path.lstat().st_mtime, path))
     except OSError:  # A cache that is out of reach holds nothing.
         return {}
-    return {path: _read(path) for path in ([named] if named else cached)}
-
-
-def _age(path: Path) -> tuple[float, Path]:
-    return -path.lstat().st_mtime, path
+    return {path: _read(path) for path in ([named] if named else paths)}
 
 
 def _read(path: Path) -> Profile | str:
@@ -113,7 +110,7 @@ def _read(path: Path) -> Profile | str:
         return str(error)
 
 
-def _applied(adapter: AdapterInfo) -> Profile:
+def _in_force(adapter: AdapterInfo) -> Profile:
     """The profile in force, or an empty one. It warns of any tuning that the user is losing."""
     _warn_of_damage()
     found, path = lookup(adapter), source_for(adapter)
@@ -133,5 +130,5 @@ def _warn_of_damage() -> None:
 def _warn(path: Path, message: str) -> None:
     """Once for each file."""
     claim = object()
-    if _warned.setdefault(path, claim) is claim:  # atomic
+    if _warned.setdefault(path, claim) is claim:  # atomic, so threads warn once between them
         warnings.warn(message, stacklevel=2)

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.base import NeedsHostError
-from poolgpu._engines.webgpu import chunking, problems, transfer
+from poolgpu._engines.webgpu import chunking, problems, tensors, transfer
 from poolgpu._engines.webgpu.device import Buffer, Job, get_device, openmp
 from poolgpu._engines.webgpu.planning import plan_for
 from poolgpu._engines.webgpu.runner import Runner
-from poolgpu._engines.webgpu.tensors import DTYPES, Order, Tensors, format_of, layout, new_results
+from poolgpu._engines.webgpu.tensors import DTYPES, Layout, Order, Tensors, format_of
 from poolgpu._ops import overflow
 from poolgpu._ops.bags.ops import BagOp, BagSum
 from poolgpu._ops.empties import FillEmpty
@@ -58,10 +58,7 @@ def upload(x: Tensor) -> Resident:
     if not 0 < nbytes <= device.limits.binding_bytes:
         copy = torch.empty_like(view, device="cpu").copy_(x)
         return Resident(view, copy.untyped_storage(), magnitude)
-
-    def fill(memory: Tensor) -> None:
-        memory.view(x.dtype).as_strided(view.shape, view.stride()).copy_(x)
-
+    fill = Layout(x.dtype, view.stride(), has_gaps=nbytes > x.nbytes).copier(x, is_upload=True)
     return Resident(view, device.run(lambda job: job.keep(job.upload(nbytes, fill))), magnitude)
 
 
@@ -140,7 +137,7 @@ class ResidentRunner(Runner):
             )
             return [job.keep(_without_gaps(job, y, plan.arrays[t.buffer])) for y, t in results]
 
-        results = zip(new_results(*lowered, "meta"), get_device().run(work), strict=True)
+        results = zip(tensors.new_results(*lowered, "meta"), get_device().run(work), strict=True)
         return [self.add(Resident(view, buffer, self._magnitude)) for view, buffer in results]
 
     def contiguous(self, view: Tensor) -> Tensor:
@@ -156,7 +153,7 @@ class ResidentRunner(Runner):
 
     def _as_array(self, job: Job, view: Tensor, order: Order, array: Array) -> Buffer:
         """A buffer in which `view` lies as a plan wants it: its own, or else a copy."""
-        buffer, wanted = self._buffer(view), layout(view.shape, order, array)
+        buffer, wanted = self._buffer(view), tensors.layout(view.shape, order, array)
         strides = zip(view.shape, view.stride(), wanted.strides, strict=True)
         has_strides = all(own == stride for size, own, stride in strides if size > 1)
         if has_strides and not view.storage_offset() and view.dtype is wanted.dtype:

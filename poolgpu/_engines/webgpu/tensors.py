@@ -73,21 +73,18 @@ class Layout(NamedTuple):
     strides: tuple[int, ...]
     has_gaps: bool
 
-    def view(self, memory: Tensor, shape: torch.Size) -> Tensor:
-        """The cells in `memory`, a uint8 tensor over the array."""
-        return memory.view(self.dtype).as_strided(shape, self.strides)
+    def copier(self, tensor: Tensor, is_upload: bool) -> host.Copier:
+        """What copies `tensor` into such an array, or else the array into `tensor`."""
+        is_alike = self == Layout(tensor.dtype, tensor.stride(), has_gaps=False)
+        is_small = tensor.nbytes <= host.MEMMOVE_BYTES
+        if is_alike and is_small and tensor.is_cpu and tensor.data_ptr() and not tensor.is_neg():
+            return tensor
 
-    def allows_memmove(self, tensor: Tensor) -> bool:
-        """Whether `tensor` is small, and its memory on the host is the array, byte for byte."""
-        return (
-            not self.has_gaps
-            and tensor.nbytes <= host.MEMMOVE_BYTES
-            and tensor.stride() == self.strides
-            and tensor.dtype is self.dtype
-            and tensor.is_cpu
-            and tensor.data_ptr() != 0
-            and not tensor.is_neg()
-        )
+        def copy(memory: Tensor) -> Tensor:
+            cells = memory.view(self.dtype).as_strided(tensor.shape, self.strides)
+            return cells.copy_(tensor) if is_upload else tensor.copy_(cells)
+
+        return copy
 
 
 @functools.lru_cache(maxsize=1024)

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from poolgpu._engines.webgpu.device import Buffer, Job, get_device
+from poolgpu._engines.webgpu.device import Buffer, Job, get_device, host
 from poolgpu._engines.webgpu.planning import plan_for
-from poolgpu._engines.webgpu.tensors import FLAT, Layout, Order, Tensors, layout, new_results
+from poolgpu._engines.webgpu.tensors import FLAT, Order, Tensors, layout, new_results
 from poolgpu.shaders._planner import Plan
 from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._render import render
@@ -57,21 +57,20 @@ def round_trip(
 
     def work(job: Job) -> list[Tensor]:
         results = new_results(problem, shape, order)
-        arriving: list[tuple[Buffer, Tensor, Layout]] = []
+        arriving: list[tuple[Buffer, host.Copier]] = []
         for part in parts(problem, plan, shape, order):
             own = {name: part.of(tensor) for name, tensor in operands.items()}
             uploaded = upload_operands(job, part.problem, part.plan, own, order)
             buffers = record(job, part.problem, part.plan, uploaded)
             job.submit(*buffers)
-            for result in arriving:  # The part before this one.
-                _download(job, *result)
-            places = zip(buffers, map(part.of, results), problem.targets, strict=True)
-            arriving = [
-                (buffer, place, layout(place.shape, order, part.plan.arrays[target.buffer]))
-                for buffer, place, target in places
-            ]
-        for result in arriving:
-            _download(job, *result)
+            while arriving:  # the part before this one
+                job.drain(*arriving.pop())
+            for buffer, result, target in zip(buffers, results, problem.targets, strict=True):
+                place = part.of(result)
+                form = layout(place.shape, order, part.plan.arrays[target.buffer])
+                arriving.append((buffer, form.copier(place, is_upload=False)))
+        while arriving:
+            job.drain(*arriving.pop())
         return results
 
     return get_device().run(work)
@@ -84,20 +83,8 @@ def upload_operands(
     tables, buffers = [table.buffer for table in problem.tables], {}
     for name, tensor in operands.items():
         form = layout(tensor.shape, FLAT if name in tables else order, plan.arrays[name])
-        buffers[name] = _upload(job, plan.nbytes[name], tensor, form)
+        buffers[name] = job.upload(plan.nbytes[name], form.copier(tensor, is_upload=True))
     return buffers
-
-
-def _upload(job: Job, nbytes: int, tensor: Tensor, form: Layout) -> Buffer:
-    if form.allows_memmove(tensor):
-        return job.upload(nbytes, tensor)
-    return job.upload(nbytes, lambda memory: form.view(memory, tensor.shape).copy_(tensor))
-
-
-def _download(job: Job, buffer: Buffer, place: Tensor, form: Layout) -> None:
-    if form.allows_memmove(place):
-        return job.drain(buffer, place)
-    return job.drain(buffer, lambda memory: place.copy_(form.view(memory, place.shape)))
 
 
 def record(job: Job, problem: Problem, plan: Plan, buffers: dict[str, Buffer]) -> list[Buffer]:

@@ -14,9 +14,9 @@ from poolgpu import functional as P
 from poolgpu._cli import machine
 from poolgpu._cli.main import main
 from poolgpu._engines.webgpu import engine, profile_store
+from poolgpu._engines.webgpu.costs import Speed
 from poolgpu._engines.webgpu.device import get_device, planned_adapter
 from poolgpu._engines.webgpu.profile import Identity, Profile, encode
-from poolgpu._engines.webgpu.speeds import Speed
 from poolgpu.shaders._tuning import CHOICES, HARDWARE, SOFTWARE, table_for
 from tests.profiles import as_a_new_process, profile
 from tests.watch import watching

@@ -48,8 +48,6 @@ class Job:
         self._poison = poison
         self._owned: dict[Buffer, Block] = {}
         self._used: list[Buffer] = []  # so that no kept buffer dies while in use
-        self._staging: dict[Block, None] = {}
-        self._written: list[Block] = []  # staging that the next submission reads
         self._commands: list[Command] = []
         self._running: int | None = None  # the last submission, until it has been waited for
         self._started = 0.0
@@ -61,12 +59,8 @@ class Job:
     def upload(self, nbytes: int, fill: Copier) -> Buffer:
         """A buffer with the bytes of `fill`."""
         self._uploaded += nbytes
-        if self._gpu.shares_memory:
-            buffer = self._new(Kind.UPLOAD, nbytes)
-            self._write(self._owned[buffer], nbytes, fill)
-        else:
-            buffer = self._new(Kind.PRIVATE, nbytes)
-            self._stage(self._owned[buffer], nbytes, fill)
+        buffer, block = self._new(Kind.UPLOAD if self._gpu.shares_memory else Kind.PRIVATE, nbytes)
+        self._fill(block, nbytes, fill)
         return buffer
 
     def scratch(self, nbytes: int) -> Buffer:
@@ -129,21 +123,14 @@ class Job:
         for buffer, block in zip(finished, readbacks, strict=True):
             self._gpu.map(block)
             buffer._fetch = block, self._running
-        # Mapping the staging blocks now spares the next upload a wait for it.
-        for block in self._written:
-            self._gpu.map(block)
-        self._written = []
 
     def read(self, *buffers: Buffer) -> list[torch.UntypedStorage]:
         """Wait for the buffers, and copy their bytes. That ends a buffer, unless it is kept."""
-        copies = {
-            buffer: host.empty((buffer.nbytes,), (1,), torch.uint8, "cpu") for buffer in buffers
-        }
-        self.submit(*[buffer for buffer in copies if buffer._fetch is None])
-        for buffer, copy in copies.items():
+        copies = [host.empty((buffer.nbytes,), (1,), torch.uint8, "cpu") for buffer in buffers]
+        for buffer, copy in zip(buffers, copies, strict=True):
             target = copy if buffer.nbytes <= host.MEMMOVE_BYTES else copy.copy_
             self._copy(self._arrived(buffer), buffer.nbytes, target)
-        return [copies[buffer].untyped_storage() for buffer in buffers]
+        return [copy.untyped_storage() for copy in copies]
 
     def drain(self, buffer: Buffer, target: Copier) -> None:
         """Like `read`, but the bytes are copied to `target`."""
@@ -159,7 +146,7 @@ class Job:
     def finish(self) -> None:
         """Complete what is recorded, and return the job's buffers to the pool."""
         self.submit()
-        blocks = [*self._owned.values(), *self._staging]
+        blocks = self._owned.values()
         # The blocks that the host writes go back mapped, so that the next job need not wait.
         unmapped = [block for block in blocks if block.kind in HOST_WRITES and not block.mapped]
         for block in unmapped:
@@ -182,6 +169,7 @@ class Job:
         self._used = []
 
     def _use(self, buffer: Buffer) -> Block:
+        """The buffer's block, for a command."""
         block = buffer._block
         if block is None or buffer._fetch is not None:
             raise DeviceError("this buffer has been read, or its job has ended")
@@ -190,39 +178,31 @@ class Job:
         self._used.append(buffer)
         return block
 
-    def _acquire(self, kind: Kind, nbytes: int) -> Block:
-        """A block that is mapped if the host is to write it, and otherwise not."""
+    def _new(self, kind: Kind, nbytes: int) -> tuple[Buffer, Block]:
+        """The block is mapped if the host is to write it, and otherwise not."""
         block = self._pool.acquire(self._gpu, kind, nbytes)
-        if kind not in HOST_WRITES:
-            if block.mapped:
-                self._gpu.unmap(block)
-        elif not block.mapped:
+        if kind in HOST_WRITES and not block.mapped:
             self._gpu.map(block)
             self._gpu.wait()
-        return block
-
-    def _new(self, kind: Kind, nbytes: int) -> Buffer:
-        block = self._acquire(kind, nbytes)
+        elif kind not in HOST_WRITES and block.mapped:
+            self._gpu.unmap(block)
         buffer = Buffer(block, nbytes)
         self._owned[buffer] = block
-        return buffer
+        return buffer, block
 
     def _uncleared(self, kind: Kind, nbytes: int) -> Buffer:
-        buffer = self._new(kind, nbytes)
+        buffer, block = self._new(kind, nbytes)
         if self._poison:
-            self._stage(self._owned[buffer], 0, lambda _: None)
+            self._fill(block, 0, lambda _: None)
         return buffer
 
-    def _stage(self, target: Block, nbytes: int, fill: Copier) -> None:
-        """Fill a block that the host cannot write, by way of a staging block."""
-        size = target.capacity if self._poison else _words(nbytes)
-        block = self._acquire(Kind.STAGE_IN, size)
-        self._write(block, nbytes, fill)
-        self._staging[block] = None
-        self._written.append(block)
-        self._commands.append(("copy", block, target, size))
-
-    def _write(self, block: Block, nbytes: int, fill: Copier) -> None:
+    def _fill(self, target: Block, nbytes: int, fill: Copier) -> None:
+        """Write to `target`, by way of a staging block if the host cannot reach it."""
+        block = target
+        if target.kind not in HOST_WRITES:
+            size = target.capacity if self._poison else _words(nbytes)
+            _, block = self._new(Kind.STAGE_IN, size)
+            self._commands.append(("copy", block, target, size))
         if self._poison:
             host.view(self._gpu.memory(block, block.capacity)).fill_(POISON)
         self._copy(block, nbytes, fill)
@@ -240,7 +220,6 @@ class Job:
             # The traceback holds a tensor over the block, and a debugger may print it. So the
             # block must stay mapped for as long as that tensor lives.
             self._owned = {b: owned for b, owned in self._owned.items() if owned is not block}
-            self._staging.pop(block, None)
             self._pool.lend(block, memory)
             raise
 
@@ -249,8 +228,7 @@ class Job:
         block = self._use(buffer)
         if block.kind is Kind.RESULT and buffer in self._owned:
             return block
-        staging = self._acquire(Kind.STAGE_OUT, buffer.nbytes)
-        self._staging[staging] = None
+        _, staging = self._new(Kind.STAGE_OUT, buffer.nbytes)
         self._commands.append(("copy", block, staging, _words(buffer.nbytes)))
         return staging
 

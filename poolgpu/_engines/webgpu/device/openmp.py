@@ -24,28 +24,24 @@ _LARGE_BYTES = 16 << 20
 _IMPORTED_BY = os.getpid()
 
 
-def copying(nbytes: int) -> AbstractContextManager[None]:
-    """The context for a copy of `nbytes` by the calling thread."""
-    if nbytes >= _PARALLEL_BYTES:
-        threads = torch.get_num_threads()
-        if threads > 1 and nbytes * threads < _LARGE_BYTES and (runtime := _runtime()):
-            return _one_thread(runtime, threads)
-    return contextlib.nullcontext()
+@contextlib.contextmanager
+def copying(nbytes: int) -> Iterator[None]:
+    """The context for a copy of `nbytes`, which keeps a modest one on the calling thread."""
+    threads = torch.get_num_threads()
+    is_modest = nbytes >= _PARALLEL_BYTES and threads > 1 and nbytes * threads < _LARGE_BYTES
+    runtime = _runtime() if is_modest else None
+    try:
+        if runtime:  # Unlike `torch.set_num_threads`, this is quick, and holds for one thread.
+            runtime.omp_set_num_threads(1)
+        yield
+    finally:
+        if runtime:
+            runtime.omp_set_num_threads(threads)
 
 
 def checking(nbytes: int) -> AbstractContextManager[None]:
     """The context for reading `nbytes` once, which is never worth waking the other threads."""
     return copying(min(nbytes, _PARALLEL_BYTES))
-
-
-@contextlib.contextmanager
-def _one_thread(runtime: ctypes.CDLL, threads: int) -> Iterator[None]:
-    # Unlike `torch.set_num_threads`, this is quick, and holds for the calling thread alone.
-    try:
-        runtime.omp_set_num_threads(1)
-        yield
-    finally:
-        runtime.omp_set_num_threads(threads)
 
 
 def free_cores(uploaded: int) -> None:

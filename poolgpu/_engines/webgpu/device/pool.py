@@ -43,13 +43,11 @@ class Pool:
         self._idle: dict[Block, None] = {}  # oldest first
         self._loans: dict[_Loan, Block] = {}
         self._ended: deque[_Loan] = deque()
-        self._idle_bytes = 0
+        self.idle_bytes = 0
         self._in_use_bytes = 0
         self._reaper: threading.Thread | None = None
         self.peak_bytes = 0
         """The most that `in_use_bytes` has been since `reset_peak`."""
-        self.allocations = 0
-        """How many blocks have been made so far."""
 
     @property
     def in_use_bytes(self) -> int:
@@ -57,12 +55,6 @@ class Pool:
         with LOCK:
             self.collect()
             return self._in_use_bytes
-
-    @property
-    def idle_bytes(self) -> int:
-        with LOCK:
-            self.collect()
-            return self._idle_bytes
 
     def reset_peak(self) -> None:
         self.peak_bytes = self.in_use_bytes
@@ -79,12 +71,11 @@ class Pool:
         for block in reversed(self._idle):
             if block.capacity == capacity and block.kind is kind:
                 del self._idle[block]
-                self._idle_bytes -= capacity
+                self.idle_bytes -= capacity
                 break
         else:
             block = gpu.allocate(kind, capacity)
             self._blocks.add(block)
-            self.allocations += 1
         if kind not in STAGING:
             self._in_use_bytes += capacity
             self.peak_bytes = max(self.peak_bytes, self._in_use_bytes)
@@ -97,7 +88,7 @@ class Pool:
             self._free(block)
             return
         self._idle[block] = None
-        self._idle_bytes += block.capacity
+        self.idle_bytes += block.capacity
         self._evict(MAX_IDLE_BYTES, MAX_IDLE_BLOCKS)
 
     def lend(self, block: Block, owner: object) -> None:
@@ -126,16 +117,16 @@ class Pool:
         A job can fail between any two lines, and leave blocks with a map pending or in no list.
         """
         self._loans = {loan: block for loan, block in self._loans.items() if loan() is not None}
-        self._idle, self._idle_bytes = {}, 0
+        self._idle, self.idle_bytes = {}, 0
         for block in self._blocks.difference(self._loans.values()):
             self._free(block)
         self._in_use_bytes = sum(b.capacity for b in self._blocks if b.kind not in STAGING)
 
     def _evict(self, nbytes: int, count: int) -> None:
-        while self._idle_bytes > nbytes or len(self._idle) > count:
+        while self.idle_bytes > nbytes or len(self._idle) > count:
             block = next(iter(self._idle))
             del self._idle[block]
-            self._idle_bytes -= block.capacity
+            self.idle_bytes -= block.capacity
             self._free(block)
 
     def _free(self, block: Block) -> None:
@@ -144,7 +135,7 @@ class Pool:
 
     def _over_bound(self) -> bool:
         """Whether the loans, if they all ended now, would leave more than `MAX_IDLE_BYTES` idle."""
-        return bool(self._loans) and self._in_use_bytes + self._idle_bytes > MAX_IDLE_BYTES
+        return bool(self._loans) and self._in_use_bytes + self.idle_bytes > MAX_IDLE_BYTES
 
     def _reap(self) -> None:
         """Give memory back even if no further job comes to collect it."""

@@ -10,6 +10,7 @@ from poolgpu._engines.webgpu.chunking.pieces import cut_up
 from poolgpu._ops.geometry.window import Window, adaptive_axis
 from poolgpu.shaders._planner import LEAN_BYTES, plan
 from tests.shaders.problems import SOFTWARE, axis, problem, square
+from tests.watch import FULL
 
 
 def cut(whole, limits):
@@ -36,7 +37,7 @@ def links(line, first_source=0, first_target=0):
 
 
 @pytest.mark.parametrize("kind", ["sum", "transposed sum"])
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(25 if FULL else 12))
 def test_pieces_make_each_target_once_from_the_same_sources(kind, seed):
     whole = problem(kind, random_window(random.Random(seed)), (2, 2))
     limits = SOFTWARE._replace(binding_bytes=1024)

@@ -37,10 +37,10 @@ def test_a_steady_workload_allocates_nothing(pool):
         return [job.scratch(megabytes << 20).nbytes for megabytes in (50, 50, 100, 128, 128)]
 
     for _ in range(3):
-        before = pool.allocations
+        before = set(pool._blocks)
         get_device().run(step)
         add(words(LARGE), 1)
-    assert pool.allocations == before
+    assert pool._blocks == before
     pool.trim()
     assert pool.idle_bytes == 0
 
