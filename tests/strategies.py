@@ -4,16 +4,11 @@ from hypothesis import settings
 from hypothesis import strategies as st
 
 from poolgpu.testing._strategies import HypothesisChooser
-from tests.oracle import Knobs, random_call, spoiled
+from tests.oracle import Knobs, check, random_call, spoiled
 from tests.watch import FULL
 
 seeds = st.integers(0, 2**32 - 1)
 """For `check`, which makes the tensors from one."""
-
-_EXAMPLES = settings().max_examples
-slow_to_compile = settings(max_examples=_EXAMPLES if FULL or _EXAMPLES > 20 else min(_EXAMPLES, 8))
-"""For a property whose every call needs long shaders of its own. By default it draws fewer calls,
-and so should check each on several inputs, which compiles nothing more."""
 
 
 @st.composite
@@ -31,3 +26,19 @@ def torch_calls(*families, **knobs):
 def bad_calls(draw, **knobs):
     """Calls that break one rule."""
     return spoiled(draw(calls(**knobs)), HypothesisChooser(draw))
+
+
+fewer = settings(max_examples=round(settings().max_examples * (1 if FULL else 0.4)))
+"""For a property that uses `check_several`, and so checks several inputs in each example."""
+
+
+def check_several(backend, data, strategy, kinds=(None, None, None), **options):
+    """Checks an input for each of the `kinds` of values, of which None is any.
+
+    A new call costs the shaders a compile, so they get one call for all, and tensor ops one each.
+    """
+    call = None
+    for values in kinds:
+        if call is None or backend != "webgpu":
+            call = data.draw(strategy)
+        check(call, data.draw(seeds), values=values, **options)

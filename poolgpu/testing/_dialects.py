@@ -32,7 +32,7 @@ def understand(name: str, shape: Ints, given: dict[str, Any]) -> Problem:
     """
     function = FUNCTIONS[name]
     family = function.family
-    if function.spelling == "onnx":
+    if function.spelling == "onnx" and family not in GLOBAL:
         return _onnx(family, shape, given)
     if torch.is_tensor(mask := given.get("mask")) and mask.is_floating_point():
         _truth_values("a float mask", mask)
@@ -267,8 +267,6 @@ def _segments(
 
 
 def _onnx(family: str, shape: Ints, arguments: dict[str, Any]) -> Problem:
-    if family in GLOBAL:
-        return _global(family.removeprefix("global_"), shape, **arguments)
     get, rank = arguments.get, len(shape) - 2
     axes = tuple(range(2, len(shape)))
     kernel = arguments["kernel_shape"]

@@ -25,7 +25,7 @@ from poolgpu.testing._recipe import Exponent, Given, Indices, Mask, Samples
 from poolgpu.testing._windows import Refused
 from tests.oracle.call import Call
 from tests.oracle.generate import random_call, reshaped
-from tests.oracle.run import check, check_given, check_thrice, operands
+from tests.oracle.run import check, check_given, operands
 from tests.oracle.spoil import spoiled
 
 __all__ = [
@@ -45,7 +45,6 @@ __all__ = [
     "Samples",
     "check",
     "check_given",
-    "check_thrice",
     "operands",
     "random_call",
     "reshaped",

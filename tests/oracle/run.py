@@ -48,12 +48,6 @@ def check(call, seed=0, *, values=None, gradient=True, against="numpy", function
         raise
 
 
-def check_thrice(call, seed, **options):
-    """`check` on three inputs, each with its own kind of values."""
-    for offset in range(3):
-        check(call, seed + offset, **options)
-
-
 def check_given(name, function, x, arguments, seed=0, *, against="numpy"):
     """`check` that `function` gives what `name` must on this input and these keyword arguments."""
     problem = understand(name, tuple(x.shape), arguments)

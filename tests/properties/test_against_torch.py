@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from tests.oracle import FLOATS, Call, Indices, check, check_thrice, operands
-from tests.strategies import seeds, slow_to_compile, torch_calls
+from tests.oracle import FLOATS, Call, Indices, check, operands
+from tests.strategies import check_several, fewer, seeds, torch_calls
 
 # torch's Lp overflows in float64 on the magnitudes that a float64 input is given.
 NARROW = ("float32", "float16", "bfloat16")
@@ -22,19 +22,17 @@ def test_max_with_ties_nan_and_infinities(backend, call, values, seed):
     check(call, seed, values=values, against="torch")
 
 
-@slow_to_compile
-@given(torch_calls("lp", dtypes=NARROW), seeds)
-def test_lp(backend, call, seed):
-    check_thrice(call, seed, against="torch")
+@fewer
+@given(st.data())
+def test_lp(backend, data):
+    check_several(backend, data, torch_calls("lp", dtypes=NARROW), against="torch")
 
 
-@slow_to_compile
-@given(
-    torch_calls("avg", "max", ranks=(1, 2), size=(8, 40), kernel=(6, 21), work=400_000),
-    seeds,
-)
-def test_large_windows(backend, call, seed):
-    check_thrice(call, seed, against="torch")
+@fewer
+@given(st.data())
+def test_large_windows(backend, data):
+    large = torch_calls("avg", "max", ranks=(1, 2), size=(8, 40), kernel=(6, 21), work=400_000)
+    check_several(backend, data, large, against="torch")
 
 
 @given(torch_calls("avg", "max", ranks=(2,), dtypes=FLOATS[1:]), seeds)

@@ -5,32 +5,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import poolgpu.testing
-from tests.oracle import check, check_thrice
+from tests.oracle import check
 from tests.oracle.generate import ASSOCIATIVE, FAMILIES, REGIONS, SLIDING, STATISTICS
-from tests.strategies import bad_calls, calls, seeds, slow_to_compile
+from tests.strategies import bad_calls, calls, check_several, fewer, seeds
 
 
-def crowded(family):
-    return calls(families=(family,), spellings=("torch", "furnace"), option_percent=60)
-
-
-@pytest.mark.parametrize("family", [each for each in SLIDING if each not in ("lp", "median")])
-@given(st.data(), seeds)
-def test_several_options_at_once(backend, family, data, seed):
-    check(data.draw(crowded(family)), seed)
-
-
-@pytest.mark.parametrize("family", ["lp", "median"])
-@slow_to_compile
-@given(st.data(), seeds)
-def test_several_options_at_once_in_long_shaders(backend, family, data, seed):
-    check_thrice(data.draw(crowded(family)), seed)
+@pytest.mark.parametrize("family", SLIDING)
+@fewer
+@given(st.data())
+def test_several_options_at_once(backend, family, data):
+    crowded = calls(families=(family,), spellings=("torch", "furnace"), option_percent=60)
+    check_several(backend, data, crowded)
 
 
 @pytest.mark.parametrize("family", STATISTICS)
-@given(st.data(), seeds)
-def test_each_statistic(backend, family, data, seed):
-    check(data.draw(calls(families=(family,), ranks=(1, 2))), seed)
+@fewer
+@given(st.data())
+def test_each_statistic(backend, family, data):
+    check_several(backend, data, calls(families=(family,), ranks=(1, 2)))
 
 
 @given(calls(spellings=("any_rank",), options=("dim", "whole", "mask"), option_percent=90), seeds)
@@ -38,36 +30,32 @@ def test_any_axes_in_any_order(backend, call, seed):
     check(call, seed)
 
 
-@slow_to_compile
-@given(
-    calls(families=("var", "std"), ranks=(1, 2), size=(2, 40), kernel=(2, 31), option_percent=10),
-    seeds,
-)
-def test_variance_loses_no_digits_to_an_offset_or_a_scale(backend, call, seed):
-    for values in "offset", "plateaus", "huge", "tiny":
-        check(call, seed, values=values)
+@fewer
+@given(st.data())
+def test_variance_loses_no_digits_to_an_offset_or_a_scale(backend, data):
+    large = {"size": (2, 40), "kernel": (2, 31), "option_percent": 10}
+    variances = calls(families=("var", "std"), ranks=(1, 2), **large)
+    check_several(backend, data, variances, ("offset", "plateaus", "huge", "tiny"))
 
 
-@slow_to_compile
-@given(calls(families=ASSOCIATIVE, ranks=(1, 2), size=(8, 30), kernel=(6, 15)), seeds)
-def test_large_windows_with_options(backend, call, seed):
-    check_thrice(call, seed)
+@fewer
+@given(st.data())
+def test_large_windows_with_options(backend, data):
+    large = calls(families=ASSOCIATIVE, ranks=(1, 2), size=(8, 30), kernel=(6, 15))
+    check_several(backend, data, large)
 
 
-@slow_to_compile
-@given(
-    calls(families=("lp", "global_lp", "gem"), ranks=(2,), dtypes=("float32", "float16")),
-    seeds,
-)
-def test_norms_neither_overflow_nor_underflow(backend, call, seed):
-    for values in "huge", "tiny", "wide":
-        check(call, seed, values=values)
+@fewer
+@given(st.data())
+def test_norms_neither_overflow_nor_underflow(backend, data):
+    norms = calls(families=("lp", "global_lp", "gem"), ranks=(2,), dtypes=("float32", "float16"))
+    check_several(backend, data, norms, ("huge", "tiny", "wide"))
 
 
-@slow_to_compile
-@given(calls(families=("gem",)), seeds)
-def test_gem_and_the_gradient_of_p(backend, call, seed):
-    check_thrice(call, seed)
+@fewer
+@given(st.data())
+def test_gem_and_the_gradient_of_p(backend, data):
+    check_several(backend, data, calls(families=("gem",)))
 
 
 @given(calls(spellings=("furnace",), ranks=(1, 2, 3, 4), size=(1, 7), kernel=(1, 3)), seeds)

@@ -11,7 +11,7 @@ from poolgpu._engines.webgpu.device import get_device, programs
 from tests.processes import with_new_device
 from tests.watch import FULL
 
-CALLS = 20_000 if FULL else 1_500
+CALLS = 20_000 if FULL else 750
 
 
 def megabytes_after(calls, rng):
@@ -28,9 +28,9 @@ def megabytes_after(calls, rng):
 @with_new_device(timeout=1800, OMP_NUM_THREADS="1")
 def test_changing_shapes_leave_memory_flat():
     rng = random.Random(0)
-    before = megabytes_after(max(700, CALLS // 4), rng)  # fills the caches
+    before = megabytes_after(max(600, CALLS // 4), rng)  # fills the caches
     after = megabytes_after(CALLS, rng)
     print(f"resident memory: {before:.1f} MiB before {CALLS:,} calls, {after:.1f} MiB after")
-    assert after - before < 16
+    assert after - before < (16 if FULL else 8)
     assert get_device().pool.in_use_bytes == 0
     assert len(get_device()._programs.bind_groups) == programs.MAX_BIND_GROUPS

@@ -65,7 +65,7 @@ def engine_under(name, flag, megabytes):
     return python(code, imports=WITH_WGPU, OMP_NUM_THREADS="1", LP_NUM_THREADS="2").stdout.strip()
 
 
-@pytest.mark.parametrize("megabytes", [50, 300, 700, 1500] if FULL else [50, 1500])
+@pytest.mark.parametrize("megabytes", [50, 300, 700, 1500] if FULL else [1500])
 def test_too_few_addresses_for_the_drivers(megabytes):
     assert engine_under("AS", "-v", megabytes) == "torch"
 

@@ -13,23 +13,24 @@ from tests import oracle
 from tests.oracle.generate import FAMILIES, REGIONS
 from tests.processes import with_new_device
 from tests.tools import fuzz
+from tests.watch import FULL
 
 
-def assert_a_short_run_finds_nothing(backend):
-    counts = fuzz.run(calls=240, seed=1, reuse=16, backend=backend).outcomes
-    assert counts.total() == 240
+def assert_a_short_run_finds_nothing(backend, calls):
+    counts = fuzz.run(calls=calls, seed=1, reuse=16, backend=backend).outcomes
+    assert counts.total() == calls
     assert counts["failed"] == 0
     assert counts["right"] and counts["right with backward"] and counts["refused as invalid"]
 
 
 def test_a_short_run_finds_nothing_in_tensor_ops():
-    assert_a_short_run_finds_nothing("torch")
+    assert_a_short_run_finds_nothing("torch", 240)
 
 
 @with_new_device(GALLIVM_PERF=None, LP_NATIVE_VECTOR_WIDTH=None, OMP_NUM_THREADS="1")
 def test_a_short_run_finds_nothing_in_shaders():
     """With Mesa's compiler as users have it, whatever the suite sets to compile faster."""
-    assert_a_short_run_finds_nothing("webgpu")
+    assert_a_short_run_finds_nothing("webgpu", 240 if FULL else 128)
 
 
 def test_the_report_counts_windows_and_variants(capsys):

@@ -281,6 +281,7 @@ def _roles(
         for name, tensor in named.items():
             if tensor is not None:
                 given[name] = tensor
+                # A mask of any dtype becomes bool as it is copied in.
                 typed[at] += ((name, torch.bool if name == "mask" else tensor.dtype),)
     return OperandTypes(tuple(targets.items()), *typed), given
 

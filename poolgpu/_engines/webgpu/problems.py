@@ -131,16 +131,11 @@ def numbering(op: Indices, planes: tuple[int, ...], roles: OperandTypes) -> Lowe
         math.prod(sizes[:at] if op.numbering.column_major else sizes[at + 1 :])
         for at in range(len(sizes))
     ]
-    pooled = [pass_axis._replace(holds_indices=True) for pass_axis in pass_axes[: len(sizes)]]
-    return _lowered(
-        Arithmetic(op.reducer, format_of(torch.int32)),
-        window,
-        (*pooled, *pass_axes[len(sizes) :]),
-        (*planes, *window.outs),
-        roles,
-        padding_mode=window.padding_mode,
-        numbers=tuple((f"stride{at}", n) for at, n in enumerate([*strides, 0][: len(pass_axes)])),
-    )
+    axes = tuple(axis._replace(holds_indices=at < len(sizes)) for at, axis in enumerate(pass_axes))
+    numbers = tuple((f"stride{at}", n) for at, n in enumerate([*strides, 0][: len(axes)]))
+    shape, mode = (*planes, *window.outs), window.padding_mode
+    arithmetic = Arithmetic(op.reducer, format_of(torch.int32))
+    return _lowered(arithmetic, window, axes, shape, roles, padding_mode=mode, numbers=numbers)
 
 
 @functools.lru_cache(maxsize=512)

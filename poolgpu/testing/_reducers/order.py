@@ -1,7 +1,5 @@
 """The reducers that pick a cell of the window, or blend two: max, min, median, quantile, mode."""
 
-from typing import Any
-
 import numpy as np
 
 from poolgpu.testing._arrays import Array, finite
@@ -60,7 +58,7 @@ def quantile(problem: Problem, cells: Cells) -> Expected:
     return Expected(Answer(value, error), backward)
 
 
-def _limits(dtype: np.dtype[Any]) -> Array:
+def _limits(dtype: np.dtype) -> Array:
     if dtype.kind == "f":
         return np.array([-np.inf, np.inf])
     if dtype.kind == "b":
@@ -94,11 +92,11 @@ def _tap_of_rank(cells: Cells, ranked: Array, rank: Array) -> Array:
 
 def _pick(cells: Cells, tap: Array) -> Expected:
     dtype = cells.values.dtype
-    return _chosen(cells, cells.values, tap, np.nan if dtype.kind == "f" else dtype.type(0), None)
+    return _chosen(cells, cells.values, tap, np.array(np.nan if dtype.kind == "f" else 0, dtype))
 
 
 def _chosen(
-    cells: Cells, values: Array, tap: Array, nothing: Any, slopes: Array | None
+    cells: Cells, values: Array, tap: Array, nothing: Array, slopes: Array | None = None
 ) -> Expected:
     """The result that is the value at each window's `tap`, or `nothing` for an empty window."""
     found = cells.count > 0

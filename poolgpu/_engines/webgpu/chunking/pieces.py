@@ -16,7 +16,7 @@ _MAX_LONE_WINDOWS = 4096
 StartBounds = tuple[Sequence[int], Sequence[int]]
 """Along a listed axis: each window's least start among the planes, and its greatest."""
 Starts = Mapping[int, StartBounds]
-Planned = Callable[[Problem], Plan]
+Planner = Callable[[Problem], Plan]
 
 
 class Piece(NamedTuple):
@@ -107,7 +107,7 @@ def _best_cut(problem: Problem, piece: Piece, starts: Starts, must_cut: bool) ->
     return min(kept, key=kept.__getitem__, default=None) if must_cut else None
 
 
-def _check_extent(problem: Problem, binding_bytes: int, plan: Planned) -> None:
+def _check_extent(problem: Problem, binding_bytes: int, plan: Planner) -> None:
     """Refuse a plane that would fall into a piece for nearly every result."""
     pooled = [axis for axis in problem.axes if axis.kind != "indexed" and not axis.is_plain]
     extent = math.prod(
@@ -126,7 +126,7 @@ def _check_extent(problem: Problem, binding_bytes: int, plan: Planned) -> None:
         )
 
 
-def cut_up(problem: Problem, starts: Starts, binding_bytes: int, plan: Planned) -> Iterator[Piece]:
+def cut_up(problem: Problem, starts: Starts, binding_bytes: int, plan: Planner) -> Iterator[Piece]:
     """Halve over planes, then along the axes with a halo, until each piece fits and is lean.
 
     A piece of a single result comes out even if it does not fit, and one that is mostly halo even

@@ -112,8 +112,7 @@ def get_device() -> Device:
     process.claim()
     if _device is None:
         with process.LOCK:
-            if _device is None:
-                _device = Device(*chosen_adapter())
+            _device = _device or Device(*chosen_adapter())
     return _device
 
 

@@ -21,6 +21,7 @@ from tests.engines.webgpu.device.support import (
     words,
 )
 from tests.processes import with_new_device
+from tests.watch import FULL
 
 
 def interrupt_at(point):
@@ -41,7 +42,7 @@ def test_an_interrupt_at_any_point_is_raised_and_harms_nothing():
     x = words(LARGE)
     earlier = add(x, -1)
     held = get_device().pool.in_use_bytes
-    for point in itertools.count():
+    for point in itertools.count(step=1 if FULL else 3):
         reached = interrupt_at(point)
         try:
             add(x, point)
