@@ -11,18 +11,16 @@ from tests.strategies import bad_calls, calls, check_several, fewer, seeds
 
 
 @pytest.mark.parametrize("family", SLIDING)
-@fewer
-@given(st.data())
-def test_several_options_at_once(backend, family, data):
+@given(st.data(), seeds)
+def test_several_options_at_once(backend, family, data, seed):
     crowded = calls(families=(family,), spellings=("torch", "furnace"), option_percent=60)
-    check_several(backend, data, crowded)
+    check(data.draw(crowded), seed)
 
 
 @pytest.mark.parametrize("family", STATISTICS)
-@fewer
-@given(st.data())
-def test_each_statistic(backend, family, data):
-    check_several(backend, data, calls(families=(family,), ranks=(1, 2)))
+@given(st.data(), seeds)
+def test_each_statistic(backend, family, data, seed):
+    check(data.draw(calls(families=(family,), ranks=(1, 2))), seed)
 
 
 @given(calls(spellings=("any_rank",), options=("dim", "whole", "mask"), option_percent=90), seeds)

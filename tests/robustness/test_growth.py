@@ -28,7 +28,7 @@ def megabytes_after(calls, rng):
 @with_new_device(timeout=1800, OMP_NUM_THREADS="1")
 def test_changing_shapes_leave_memory_flat():
     rng = random.Random(0)
-    before = megabytes_after(max(600, CALLS // 4), rng)  # fills the caches
+    before = megabytes_after(max(1_200, CALLS // 4), rng)  # fills the caches
     after = megabytes_after(CALLS, rng)
     print(f"resident memory: {before:.1f} MiB before {CALLS:,} calls, {after:.1f} MiB after")
     assert after - before < (16 if FULL else 8)

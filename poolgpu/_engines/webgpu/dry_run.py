@@ -47,7 +47,7 @@ class DryRun(Runner):
 
     def attempt(self, lowered: Lowered, operands: Tensors) -> list[Tensor]:
         problem = lowered.problem
-        tables = [table.buffer for table in problem.tables]
+        tables = [table.buffer for table in problem.tables]  # Cutting into pieces reads these.
         operands = {name: x if name in tables else x.to("meta") for name, x in operands.items()}
         results = super().attempt(lowered, operands)
         if plan_for(problem).fits:

@@ -56,9 +56,9 @@ class Runner:
         """Adds the steps that read values on the host: the op's check, and the overflow guard."""
         op.check(operands, bounds)
         x, y = operands[0], self.compute(op, *operands)
-        if not overflow.may_overflow(op, x.dtype):
-            return y
-        return overflow.guarded(self.compute, op, y, x, operands[1], openmp.checking)
+        if overflow.may_overflow(op, x.dtype):
+            return overflow.guarded(self.compute, op, y, x, operands[1], openmp.checking)
+        return y
 
     def compute(self, op: Op, *operands: Any) -> Any:
         """Calls the op's lowering, which hands one problem or more to `solve`."""

@@ -1,6 +1,7 @@
 """Loads the drivers, quietly, and asks them for their adapters."""
 
 import contextlib
+import importlib
 import logging
 import os
 from collections.abc import Iterator
@@ -86,7 +87,9 @@ def find_adapters() -> list[Found]:
     found = _adapters_of(_PRIMARY)
     if opengl.is_asked_for():
         if not opengl.is_safe():
-            opengl.load_triton_first()
+            # If triton loads before the system's LLVM, it binds to its own, and is safe.
+            with contextlib.suppress(ImportError):
+                importlib.import_module("triton")
         found += _adapters_of(_OPENGL)
     elif not _hardware(found) and opengl.is_safe():
         found += _hardware(_adapters_of(_OPENGL))

@@ -5,8 +5,6 @@ A library with an LLVM of its own that loads later then crashes. triton is one, 
 it for as little as an optimizer. Mesa's Vulkan drivers keep their symbols to themselves.
 """
 
-import contextlib
-import importlib
 import os
 import sys
 from pathlib import Path
@@ -33,9 +31,3 @@ def is_safe() -> bool:
         return bool(vendors) and not any(b"mesa" in file.read_bytes() for file in vendors)
     except OSError:
         return False
-
-
-def load_triton_first() -> None:
-    """If triton loads before the system's LLVM, it binds to its own, and is safe."""
-    with contextlib.suppress(ImportError):
-        importlib.import_module("triton")

@@ -19,10 +19,8 @@ _REAP_SECONDS = 1.0
 def allocation_bytes(nbytes: int) -> int:
     """What the pool takes for `nbytes`: a power of two up to 64 KiB, then at most 1/8 more."""
     power = 1 << (max(nbytes, _SMALLEST) - 1).bit_length()
-    if power <= _FINE_ABOVE:
-        return power
-    step = power // 16
-    return -(-nbytes // step) * step
+    step = power if power <= _FINE_ABOVE else power // 16
+    return -(-max(nbytes, 1) // step) * step
 
 
 class _Loan(weakref.ref):
