@@ -10,7 +10,7 @@ from poolgpu._engines.webgpu import bags, chunking, lowering, transfer
 from poolgpu._engines.webgpu.device import CompileError, openmp
 from poolgpu._engines.webgpu.planning import plan_for
 from poolgpu._engines.webgpu.problems import Lowered
-from poolgpu._engines.webgpu.tensors import Order, Tensors, new_results
+from poolgpu._engines.webgpu.tensors import Order, Tensors, new_results, on_device_of
 from poolgpu._ops import overflow
 from poolgpu._ops.bags.ops import BagOp
 from poolgpu._ops.empties import FillEmpty, MinCountMask
@@ -82,7 +82,7 @@ class Runner:
         else:
             results = new_results(*lowered, "meta" if first.is_meta else "cpu")
             chunking.run(self.execute, problem, operands, results, order)
-        return [result.to(first.device) for result in results]
+        return on_device_of(first, results)
 
     def execute(
         self, problem: Problem, plan: Plan, operands: Tensors, shape: tuple[int, ...], order: Order

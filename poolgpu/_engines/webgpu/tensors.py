@@ -66,6 +66,10 @@ def new_results(
     return [host.empty(shape, strides, DTYPES[t.format.name], device) for t in problem.targets]
 
 
+def on_device_of(like: Tensor, results: list[Tensor]) -> list[Tensor]:
+    return results if like.is_cpu else [result.to(like.device) for result in results]
+
+
 class Layout(NamedTuple):
     """Where a tensor's cells lie in an array, whose rows may end in gaps."""
 
@@ -75,7 +79,7 @@ class Layout(NamedTuple):
 
     def copier(self, tensor: Tensor, is_upload: bool) -> host.Copier:
         """What copies `tensor` into such an array, or else the array into `tensor`."""
-        is_alike = self == Layout(tensor.dtype, tensor.stride(), has_gaps=False)
+        is_alike = self == (tensor.dtype, tensor.stride(), False)
         is_small = tensor.nbytes <= host.MEMMOVE_BYTES
         if is_alike and is_small and tensor.is_cpu and tensor.data_ptr() and not tensor.is_neg():
             return tensor

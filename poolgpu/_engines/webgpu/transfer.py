@@ -62,7 +62,7 @@ def round_trip(
             own = {name: part.of(tensor) for name, tensor in operands.items()}
             uploaded = upload_operands(job, part.problem, part.plan, own, order)
             buffers = record(job, part.problem, part.plan, uploaded)
-            job.submit(*buffers)
+            job.submit(*buffers, is_last=True)
             while arriving:  # the part before this one
                 job.drain(*arriving.pop())
             for buffer, result, target in zip(buffers, results, problem.targets, strict=True):

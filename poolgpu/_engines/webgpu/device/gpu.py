@@ -15,9 +15,10 @@ from typing import Literal
 
 from wgpu.backends.wgpu_native import ffi, lib
 
-from poolgpu._engines.webgpu.device import host, instance, software
+from poolgpu._engines.webgpu.device import instance, software
 from poolgpu._engines.webgpu.device.adapters import AdapterInfo
 from poolgpu._engines.webgpu.device.block import HOST_WRITES, Block, Handle, Kind
+from poolgpu._engines.webgpu.device.cores import CORES
 from poolgpu._engines.webgpu.device.faults import DeviceLostError, OutOfMemoryError
 from poolgpu._engines.webgpu.device.instance import StringView
 from poolgpu._errors import DeviceError, UnavailableError
@@ -102,7 +103,7 @@ class Gpu:
             "uncapturedErrorCallbackInfo": self._callback("UncapturedError", self._failed),
         }
         on_open = self._callback("RequestDevice", opened, mode=spontaneous)
-        with instance.quiet():
+        with instance.quiet(), CORES.watching():
             lib.wgpuAdapterRequestDevice(adapter, [descriptor], on_open)
         self.check()
         device, message = answers[0]
@@ -187,7 +188,7 @@ class Gpu:
             if not mapped:
                 self.map(block)
                 self.wait()
-            block.address = host.address(self.memory(block, capacity))
+            block.address = int(ffi.cast("uintptr_t", self._mapping(block)))
         return block
 
     def free(self, block: Block) -> None:
@@ -210,9 +211,18 @@ class Gpu:
 
     def memory(self, block: Block, nbytes: int) -> memoryview:
         """The first bytes of a mapped block. They are valid until it is unmapped."""
+        return memoryview(ffi.buffer(self._mapping(block), nbytes))
+
+    def memmove(self, block: Block, nbytes: int, address: int) -> None:
+        """Copy from `address` to a mapped block that the host writes, or else the other way."""
+        if nbytes and not address:
+            raise DeviceError("cannot copy a tensor that has no memory, such as a fake one")
+        ends = self._mapping(block), ffi.cast("void *", address)
+        ffi.memmove(*(ends if block.kind in HOST_WRITES else ends[::-1]), nbytes)
+
+    def _mapping(self, block: Block) -> Handle:
         self.check()
-        start = lib.wgpuBufferGetMappedRange(block.handle, 0, block.capacity)
-        return memoryview(ffi.buffer(start, nbytes))
+        return lib.wgpuBufferGetMappedRange(block.handle, 0, block.capacity)
 
     def submit(self, commands: Sequence[Command]) -> int:
         """Send commands to the queue, and return the submission's index."""

@@ -10,6 +10,7 @@ import torch
 
 from poolgpu._engines.webgpu.device import host, openmp
 from poolgpu._engines.webgpu.device.block import HOST_WRITES, Block, Kind
+from poolgpu._engines.webgpu.device.cores import CORES
 from poolgpu._engines.webgpu.device.host import Copier
 from poolgpu._engines.webgpu.device.pool import Pool
 from poolgpu._errors import DeviceError
@@ -51,7 +52,7 @@ class Job:
         self._commands: list[Command] = []
         self._running: int | None = None  # the last submission, until it has been waited for
         self._started = 0.0
-        self._uploaded = 0  # bytes, since the last submission
+        self._uploaded = self._bound = 0  # bytes, since the last submission
         self._work = 0  # of the dispatches since the last submission
         self.seconds = 0.0
         """The time from submitting to done, over all of the job's submissions."""
@@ -97,22 +98,25 @@ class Job:
         blocks = tuple([self._use(buffer) for buffer in buffers])
         most = self._limits.binding_bytes
         for buffer in buffers:
+            self._bound += buffer.nbytes
             if buffer.nbytes > most:
                 raise DeviceError(f"a binding holds {most:,} bytes, not {buffer.nbytes:,}")
         pipeline = self._programs.pipeline(source, len(blocks))
         group = self._programs.bind_group(uniforms, blocks)
         self._commands.append(("dispatch", pipeline, group, groups))
 
-    def submit(self, *finished: Buffer) -> None:
+    def submit(self, *finished: Buffer, is_last: bool = False) -> None:
         """Send what is recorded, without waiting.
 
         The `finished` buffers are sent to the host, and from then on only `read` or `drain` may use
-        them. Those wait for this submission alone, while the device works on later ones.
+        them. Those wait for this submission alone, while the device works on later ones. With
+        `is_last`, no later command may use the uploads so far, which spares `finish` a wait.
         """
         # Also with no commands: after `to_device`, the next job's shaders will need the cores.
         if self._gpu.limits.software:
             openmp.free_cores(self._uploaded)
-        self._uploaded = self._work = 0
+            CORES.pin(self._bound)
+        self._uploaded = self._bound = self._work = 0
         if not self._commands and not finished:
             return
         readbacks = [self._readback(buffer) for buffer in finished]
@@ -123,6 +127,10 @@ class Job:
         for buffer, block in zip(finished, readbacks, strict=True):
             self._gpu.map(block)
             buffer._fetch = block, self._running
+        for buffer, block in self._owned.items():
+            if is_last and block.kind in HOST_WRITES and not block.mapped:
+                buffer._block = None
+                self._gpu.map(block)
 
     def read(self, *buffers: Buffer) -> list[torch.UntypedStorage]:
         """Wait for the buffers, and copy their bytes. That ends a buffer, unless it is kept."""
@@ -162,6 +170,7 @@ class Job:
 
     def close(self) -> None:
         """Make the job's buffers invalid, since other jobs may now get their blocks."""
+        CORES.release()
         for buffer in self._owned:
             buffer._block = None
         for buffer in self._used:
@@ -210,10 +219,10 @@ class Job:
 
     def _copy(self, block: Block, nbytes: int, other: Copier) -> None:
         """Copy between a mapped block and the host, in the direction that the block is for."""
+        if isinstance(other, torch.Tensor):
+            return self._gpu.memmove(block, nbytes, other.data_ptr())
         memory = self._gpu.memory(block, nbytes)
         try:
-            if isinstance(other, torch.Tensor):
-                return host.move(memory, other, is_upload=block.kind in HOST_WRITES)
             with openmp.copying(nbytes if self._gpu.limits.software else 0):
                 other(host.view(memory))
         except BaseException:

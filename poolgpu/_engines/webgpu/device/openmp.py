@@ -16,6 +16,8 @@ from contextlib import AbstractContextManager
 
 import torch
 
+from poolgpu._engines.webgpu.device.cores import may_touch_threads
+
 _SOFT_PAUSE = 1  # omp_pause_soft: the threads go, their settings stay
 _PARALLEL_BYTES = 32 << 10
 """torch copies less than this on one thread anyway."""
@@ -41,7 +43,7 @@ def copying(nbytes: int) -> Iterator[None]:
 
 def checking(nbytes: int) -> AbstractContextManager[None]:
     """The context for reading `nbytes` once, which is never worth waking the other threads."""
-    return copying(min(nbytes, _PARALLEL_BYTES))
+    return copying(_PARALLEL_BYTES) if nbytes >= _PARALLEL_BYTES else contextlib.nullcontext()
 
 
 def free_cores(uploaded: int) -> None:
@@ -59,7 +61,7 @@ def free_cores(uploaded: int) -> None:
 
 
 def _runtime() -> ctypes.CDLL | None:
-    return _library() if os.environ.get("POOLGPU_KEEP_THREADS", "0") in ("", "0") else None
+    return _library() if may_touch_threads() else None
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """The buffer pool. A fresh buffer costs a page fault per page, which outlasts most shaders."""
 
 import contextlib
+import functools
 import threading
 import time
 import weakref
@@ -16,6 +17,7 @@ _FINE_ABOVE = 64 << 10
 _REAP_SECONDS = 1.0
 
 
+@functools.lru_cache(maxsize=1024)
 def allocation_bytes(nbytes: int) -> int:
     """What the pool takes for `nbytes`: a power of two up to 64 KiB, then at most 1/8 more."""
     power = 1 << (max(nbytes, _SMALLEST) - 1).bit_length()

@@ -211,3 +211,15 @@ def test_the_caches_are_bounded_and_drop_the_oldest(monkeypatch):
         assert torch.equal(add(words(4), turn, f"{ADD}// {name}"), words(4) + turn)
     assert device._programs.compiles == 4
     assert (len(device._programs.pipelines), len(device._programs.bind_groups)) == (2, 3)
+
+
+def test_uploads_end_with_the_last_submission():
+    def work(job):
+        source = upload(job, words(5))
+        job.submit(record_add(job, source, 1), is_last=True)
+        return job.read(record_add(job, source, 2))[0]
+
+    if get_device().shares_memory:
+        with pytest.raises(DeviceError, match="has been read"):
+            run(work)
+    assert torch.equal(add(words(5), 3), words(5) + 3)
