@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import sys
 from pathlib import Path
 
@@ -96,10 +97,13 @@ def test_one_that_an_earlier_release_stored_is_in_force(file, capsys):
     stored = json.loads(SAMPLE.read_text()) | {"adapter": profile().adapter._asdict()}
     file.write_text(json.dumps(stored))
     table = table_for(profile_store.tuned(get_device().limits, planned_adapter()))._asdict()
-    assert table == table_for(get_device().limits)._asdict() | stored["table"]
+    gone = {"band", "far_columns", "far_pixels", "put_terms"}
+    kept = {knob: value for knob, value in stored["table"].items() if knob not in gone}
+    assert table == table_for(get_device().limits)._asdict() | kept
     assert profile_store.lookup(planned_adapter()).speed._asdict() == stored["speed"]
-    in_force, defaults = info(capsys).split("At their defaults")
-    assert "min_steps=64" in in_force and "box_slots" in defaults and "Dropped" not in defaults
+    in_force, defaults, dropped = re.split("At their defaults|Dropped", info(capsys))
+    assert "min_steps=64" in in_force and "box_slots" in defaults
+    assert set(re.findall(r"'(\w+)'", dropped)) == gone
 
 
 def test_other_shaders_and_a_knob_that_is_gone_cost_nothing_else(file, capsys):
