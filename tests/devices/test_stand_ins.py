@@ -16,7 +16,7 @@ _PYTEST = "import pytest; raise SystemExit(pytest.main({!r}))"
 # By default, a slow test whose path is the same on both stand-ins runs on only one of them.
 _LEFT_TO_THE_OTHER = {
     "cuda-stand-in": "(whatever_torch_is_told and not (max or avg or bags)) or (huge and wide)",
-    "mps-stand-in": "(huge and (median or quantile or std)) or compiled or symbolic or webgpu",
+    "mps-stand-in": "half_type or (huge and (median or std)) or compiled or symbolic or webgpu",
 }
 
 

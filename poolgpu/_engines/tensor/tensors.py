@@ -1,6 +1,7 @@
 """Small helpers of the tensor-op engine."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -118,14 +119,18 @@ def both(a: Tensor | None, b: Tensor | None) -> Tensor | None:
     return b if a is None else a if b is None else a & b
 
 
-def is_known_at_least(x: Tensor, bound: float) -> bool:
-    """True if the host may read `x`, and finds no value below `bound` there."""
-    return strategy_of(x).reads_values and x.amin().item() >= bound
+def look_up(table: Tensor, index: Tensor) -> Tensor:
+    """`table[index]` for a dense int64 `index`, in its layout, and on all of a CPU's threads."""
+    # `gather` gives whole rows to each thread.
+    rows = index.as_strided((index.numel(),), (1,)).view(math.gcd(index.numel(), 64), -1)
+    return table.expand(len(rows), -1).gather(1, rows).as_strided(index.shape, index.stride())
 
 
 def without_missing(index: Tensor) -> tuple[Tensor, Tensor | None]:
     """`index` with 0 for each -1, and where it had no -1, unless that is everywhere."""
-    return (index, None) if is_known_at_least(index, 0) else (index.clamp(min=0), index >= 0)
+    if strategy_of(index).reads_values and index.amin() >= 0:
+        return index, None
+    return index.clamp(min=0), index >= 0
 
 
 def planes_as_rows(x: Tensor, rank: int) -> tuple[Tensor, tuple[int, ...]]:

@@ -12,6 +12,7 @@ from poolgpu._engines.tensor.native import base
 from poolgpu._engines.tensor.native.base import MOST_CELLS, Native, Operand
 from poolgpu._engines.tensor.native.indexed import IndexedExtreme
 from poolgpu._engines.tensor.native.kernels import Kernels, kernels_for, row_maxima
+from poolgpu._engines.tensor.tensors import look_up
 from poolgpu._engines.tensor.winners.keys import priorities
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.op import Results
@@ -88,10 +89,7 @@ def _as_winners(window: Window) -> Callable[[Tensor], Tensor]:
     order = priorities(window.trimmed(), outs)
 
     def as_winners(indices: Tensor) -> Tensor:
-        # `gather` gives whole rows to each thread.
-        rows = indices.as_strided((indices.numel(),), (1,)).view(math.gcd(indices.numel(), 64), -1)
-        cells = order.of_plane(dtype, indices.device).expand(len(rows), -1).gather(1, rows)
-        cells = cells.as_strided(indices.shape, indices.stride())
+        cells = look_up(order.of_plane(dtype, indices.device), indices)
         return torch.sub(order.of_first_taps(outs, None, dtype, indices.device), cells, out=cells)
 
     return functools.partial(Tensor.to, dtype=dtype) if order.window.is_whole() else as_winners

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.smooth.method import SUMS, Counts, Forward, Method, Windows
+from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.traversal.folds import Fold, State, each_alone, extreme_fold, written
 from poolgpu._ops.smooth import STD, Variance
 
@@ -30,6 +31,8 @@ def methods(op: Variance, dtype: torch.dtype) -> list[Method]:
 
 def _freedom(op: Variance, count: Tensor) -> Tensor:
     """`count - correction`, or NaN for too few cells."""
+    if strategy_of(count).reads_values and count.amin() > max(op.correction, 0):
+        return count - op.correction
     return torch.where(count > max(op.correction, 0), count - op.correction, math.nan)
 
 

@@ -114,4 +114,4 @@ def _pool_tiles(op: OrderStatistic, tiles: Tiles, room: int) -> list[Tensor]:
                 if not (strategy_of(index).reads_values and torch.equal(first, index)):
                     index = finder.select(finder.below(first))
     picks = [Pick(*tiles.at(each, op.keeps_winners)) for each in index]
-    return results_of(op, picks, weight, count > 0)
+    return results_of(op, picks, weight, count > 0, tiles.is_exact)

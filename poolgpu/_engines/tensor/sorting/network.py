@@ -14,15 +14,14 @@ from poolgpu._engines.tensor import scratch, winners
 from poolgpu._engines.tensor.sorting.picks import Pick, ranks_for, results_of
 from poolgpu._engines.tensor.strategy import HOST, strategy_of
 from poolgpu._engines.tensor.sums import count
-from poolgpu._engines.tensor.tensors import keep
+from poolgpu._engines.tensor.tensors import keep, look_up
 from poolgpu._engines.tensor.traversal.chunks import Chunk
 from poolgpu._engines.tensor.traversal.folds import Taps, tap_of
 from poolgpu._engines.tensor.traversal.sweep import Sweep, sweep_for
-from poolgpu._engines.tensor.winners.keys import keys_of, values_of
+from poolgpu._engines.tensor.winners.keys import keys_of, narrowed, values_of
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.networks import selection_network
 from poolgpu._ops.order import MODE, OrderStatistic, winner_dtype
-from poolgpu._ops.tensors import bounds
 
 _MOST_BYTES = 200
 """Of a window's keys. Beyond this, tiles are quicker."""
@@ -106,8 +105,8 @@ def _pool(
     window, patch = sweep.window, sweep.patch(*chunk, sweep.terms)
     keys, is_nan, is_exact = keys_of(patch.cells(x, window.padding_value), op.reducer)
     wide = keys.dtype
-    if not x.is_floating_point() and keys.itemsize > 1 and keys.numel():
-        keys = _narrowed(keys)
+    if not x.is_floating_point():
+        keys = narrowed(keys, torch.int8, torch.int16, torch.int32)
     kept, limits, counts = patch.kept(mask), torch.iinfo(keys.dtype), None
     if is_nan is not None:
         keys.masked_fill_(is_nan, limits.min)
@@ -142,7 +141,7 @@ def _pool(
         presence = _by_tap(patch.padded(ones, 0, keys.dtype), window, chunk)
 
     def picked(rank: Tensor) -> Pick:
-        row = program.row_of_rank[rank]
+        row = look_up(program.row_of_rank, rank.contiguous())
         key = rows[int(row)] if row.numel() == 1 else rows.gather(0, row.expand(1, *first.shape))[0]
         if is_exact and not op.keeps_winners:
             return Pick(values_of(key.to(wide), op.reducer, x.dtype), None)
@@ -155,15 +154,7 @@ def _pool(
         return Pick(values, tap if op.keeps_winners else None)
 
     found = None if counts is None else counts > 0
-    return results_of(op, [picked(rank) for rank in ranks], weight, found)
-
-
-def _narrowed(keys: Tensor) -> Tensor:
-    """`keys` in the narrowest dtype that holds them. Labels are small."""
-    low, high = bounds(keys)
-    dtypes = torch.int8, torch.int16, torch.int32, torch.int64
-    fitting = next(each for each in dtypes if max(~low, high) <= torch.iinfo(each).max)
-    return scratch.converted(keys, fitting)
+    return results_of(op, [picked(rank) for rank in ranks], weight, found, is_exact)
 
 
 def _first_equal(

@@ -1,13 +1,14 @@
 """From a window's number of cells to the ranks that it needs, and from their cells to results."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor.strategy import HOST
-from poolgpu._engines.tensor.tensors import is_known_at_least, keep
+from poolgpu._engines.tensor.strategy import HOST, strategy_of
+from poolgpu._engines.tensor.tensors import keep, look_up
 from poolgpu._engines.tensor.winners import none_of
 from poolgpu._ops.order import OrderStatistic, winner_dtype
 from poolgpu._ops.tensors import working_dtype
@@ -29,13 +30,17 @@ def ranks_for(
     No `count` is above `taps`.
     """
     bits = 8 * working_dtype(dtype).itemsize
-    if has_float64(count.device):
+    # A table for every count is quicker, but an accelerator would have to fetch it from the host.
+    wants_table = count.numel() > taps and strategy_of(count).has_host_memory
+    if has_float64(count.device) and not wants_table:
         ranks, weight = op.rank.among(count.double(), bits)
         ranks, weight = ranks.long(), weight.to(working_dtype(dtype))
-    else:  # The host makes a table for every count.
+    else:
         ranks, weight = op.rank.among(torch.arange(taps + 1, device=HOST).double(), bits)
-        tables = ranks.long(), weight.to(working_dtype(dtype))
-        ranks, weight = (table.to(count.device)[count.long()] for table in tables)
+        index = count.long().contiguous()
+        ranks = look_up(ranks.long().to(count.device), index)
+        if op.rank.blends:
+            weight = look_up(weight.to(working_dtype(dtype)).to(count.device), index)
     if has_nan is not None:
         ranks = ranks * ~has_nan
     if not op.rank.blends:
@@ -45,15 +50,19 @@ def ranks_for(
 
 
 def results_of(
-    op: OrderStatistic, picks: Sequence[Pick], weight: Tensor | None, found: Tensor | None
+    op: OrderStatistic,
+    picks: Sequence[Pick],
+    weight: Tensor | None,
+    found: Tensor | None,
+    is_exact: bool,
 ) -> list[Tensor]:
-    """`found` are the windows that have a cell."""
+    """`found` are the windows that have a cell. If `is_exact`, no cell is NaN or -0."""
     lower, upper = picks[0], picks[-1]
     values, dtype = lower.values, winner_dtype(op.window)
-    if found is not None and is_known_at_least(found, 1):
+    if found is not None and strategy_of(found).reads_values and found.all():
         found = None
     if weight is not None:
-        values = _blended(lower.values, upper.values, weight)
+        values = _blended(lower.values, upper.values, weight, is_exact)
     results = [keep(values, found, op.reducer.empty(values.dtype))]
     if lower.taps is not None and upper.taps is not None:
         results.append(keep(lower.taps.to(dtype), found, none_of(dtype)))
@@ -62,8 +71,11 @@ def results_of(
     return results
 
 
-def _blended(lower: Tensor, upper: Tensor, weight: Tensor) -> Tensor:
+def _blended(lower: Tensor, upper: Tensor, weight: Tensor, is_exact: bool) -> Tensor:
     low, high = lower.to(weight.dtype), upper.to(weight.dtype)
     gap = high - low
-    between = torch.where(gap.isfinite(), gap * weight + low, low * (1 - weight) + high * weight)
+    between = (gap * weight).add_(low)
+    if is_exact and strategy_of(gap).reads_values and math.isfinite(gap.sum()):
+        return between.to(lower.dtype)
+    between = torch.where(gap.isfinite(), between, low * (1 - weight) + high * weight)
     return torch.where((weight == 0) | (low == high), lower, between.to(lower.dtype))

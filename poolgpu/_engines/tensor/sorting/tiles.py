@@ -18,7 +18,7 @@ from poolgpu._engines.tensor.traversal import footprints
 from poolgpu._engines.tensor.traversal.folds import Fold, State, Taps, plain_fold, slide
 from poolgpu._engines.tensor.traversal.patches import spread_mask
 from poolgpu._engines.tensor.traversal.runs import numbers
-from poolgpu._engines.tensor.winners.keys import keys_of
+from poolgpu._engines.tensor.winners.keys import keys_of, narrowed
 from poolgpu._ops import padding
 from poolgpu._ops.geometry import footprint
 from poolgpu._ops.geometry.tiles import Lines, pitches_of
@@ -66,6 +66,7 @@ class Tiles:
         """For each axis and tile: the taps before its first cell, if the kernel is clipped."""
         self.cells, kept = self._load(x, mask)
         keys, is_nan, self.is_exact = keys_of(self.cells, op.reducer)
+        keys = keys if x.is_floating_point() else narrowed(keys, torch.int32)
 
         def counted(flags: Tensor) -> Tensor:
             return flags.sum(-1, keepdim=True, dtype=torch.int32)

@@ -65,7 +65,7 @@ def _of_rows(op: OrderStatistic, rows: Tensor, kept: Tensor | None) -> list[Tens
         tap = torch.from_numpy(holds.argmax(-1)[:, None])
         return Pick(bits(rows).gather(-1, tap).view(rows.dtype), tap if op.keeps_winners else None)
 
-    return results_of(op, [picked(rank) for rank in ranks], weight, count > 0)
+    return results_of(op, [picked(rank) for rank in ranks], weight, count > 0, is_exact)
 
 
 def _longest_runs(ordered: np.ndarray, count: np.ndarray) -> Tensor:

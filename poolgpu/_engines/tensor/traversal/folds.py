@@ -80,6 +80,11 @@ def written(state: State, out: State | None) -> State:
     return state if out is None else tuple(map(Tensor.copy_, out, state))
 
 
+def sliced(state: State, dim: int, entries: range, origin: int = 0) -> State:
+    """A view of these `entries` of a state whose first along `dim` is the one at `origin`."""
+    return tuple([x.narrow(dim, entries.start - origin, len(entries)) for x in state])
+
+
 class Taps(NamedTuple):
     """Tap `j` of window `o`, of `out` windows, is entry `first + o * stride + j * dilation`."""
 
@@ -156,8 +161,7 @@ def slide(state: State, fold: Fold, dim: int, taps: Taps, out: State | None = No
 
 def inner_taps(taps: Taps, size: int) -> range:
     """The taps that are one of `size` entries in every window, if `slide_clipped` is worth it."""
-    is_short = 2 <= taps.kernel <= min(2 + 2 * taps.stride, _FEW_TERMS)
-    if not is_short or (taps.stride == 1 and size > _FEW_TERMS):
+    if not 2 <= taps.kernel <= min(2 + 2 * taps.stride, _FEW_TERMS):
         return range(0)
     last = taps.first + (taps.out - 1) * taps.stride
     inside = range(ceil_div(-taps.first, taps.dilation), ceil_div(size - last, taps.dilation))
@@ -170,12 +174,16 @@ def slide_clipped(state: State, fold: Fold, dim: int, taps: Taps, out: State | N
     inner = inner_taps(taps, size)
     first = taps.first + inner.start * taps.dilation
     total = _direct(state, fold, dim, taps._replace(kernel=len(inner), first=first), out)
-    if len(inner) == 1:  # So far it is a view of the state.
-        total = written(total, out or tuple(map(scratch.like, total)))
+    # With one inner tap, `total` is a view of the state, and the next tap must write elsewhere.
+    target = total if len(inner) > 1 else out or tuple(map(scratch.like, total))
     for number in range(taps.kernel):
         if number not in inner and (outs := taps.met(size, number)):
-            some = tuple([x.narrow(dim, outs.start, len(outs)) for x in total])
-            fold.pair(some, tuple([taps.only(outs).tap(x, dim, number) for x in state]), some)
+            terms = tuple([taps.only(outs).tap(x, dim, number) for x in state])
+            fold.pair(sliced(total, dim, outs), terms, sliced(target, dim, outs))
+            if total is not target:
+                for rest in filter(None, (range(outs.start), range(outs.stop, taps.out))):
+                    written(sliced(total, dim, rest), sliced(target, dim, rest))
+            total = target
     return total
 
 
@@ -248,7 +256,7 @@ def _in_parts(state: State, fold: Fold, dim: int, parts: Taps) -> State:
     total = collapse(_direct(state, fold, dim, parts), fold, dim)
     if done == size:
         return total
-    rest = tuple([x.narrow(dim, done, size - done) for x in state])
+    rest = sliced(state, dim, range(done, size))
     return fold.pair(total, collapse(rest, fold, dim), total)
 
 

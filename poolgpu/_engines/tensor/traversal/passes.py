@@ -23,6 +23,7 @@ from poolgpu._engines.tensor.traversal.folds import (
     Taps,
     collapse,
     inner_taps,
+    sliced,
     slide,
     slide_clipped,
     written,
@@ -35,6 +36,8 @@ Out = State | None
 _MUCH_PADDING = 1.2
 """A padded axis that is so many times as long is worth a copy of its own."""
 _FEW_WINDOWS = 8
+_FEW_PHASES = 8
+"""Up to this stride, a CPU repeats a row's entries quicker by a strided copy for each phase."""
 _MANY_READS = 16
 """Windows that would gather each entry more often than this share their partial results."""
 _SMALL_PLANE = 1 << 18
@@ -141,7 +144,7 @@ class Phased(Pass):
             shorter = tuple(map(torch.full_like, state, fold.identity))
         else:
             shorter = slide(state, fold, self.dim, Taps(count, len(terms) - 1, first=1))
-            longer = fold.pair(shorter, tuple([x.narrow(self.dim, 0, count) for x in state]), None)
+            longer = fold.pair(shorter, sliced(state, self.dim, range(count)), None)
         triples = zip(longer, shorter, out or [None] * len(state), strict=True)
         return tuple([self._repeated(outs, early, *each) for each in triples])
 
@@ -161,6 +164,14 @@ class Phased(Pass):
                 resized(longer.shape, dim, len(outs))
             )
         cells = self._new(longer, len(outs)) if out is None else out
+        most_phases = _FEW_PHASES if cells.stride(dim) == 1 else 2
+        if stride <= most_phases and strategy_of(cells).has_cheap_ops:
+            for phase in range(stride):
+                first, sums = (phase - skipped) % stride, longer if phase < early else shorter
+                if repeats := len(range(first, len(outs), stride)):
+                    some = sums.narrow(dim, int(phase < skipped), repeats)
+                    Taps(repeats, 1, stride, first=first).tap(cells, dim, 0).copy_(some)
+            return cells
         # Only the first period and the last can lack some of their cells.
         whole = range(skipped > 0, (skipped + len(outs)) // stride)
         ends = [range(end, end + 1) for end in {0, count - 1} if end not in whole]
@@ -288,7 +299,7 @@ class OneByOne(Pass):
         origin = self.reads(outs, terms).start
         out = out or tuple([self._new(x, len(outs)) for x in state])
         for at, number in enumerate(outs):
-            targets = tuple([x.narrow(self.dim, at, 1) for x in out])
+            targets = sliced(out, self.dim, range(at, at + 1))
             if cells := self._cells(number, terms):
                 taps = Taps(1, len(cells), first=cells.start - origin)
                 written(slide(state, fold, self.dim, taps), targets)

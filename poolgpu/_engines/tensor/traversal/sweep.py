@@ -15,7 +15,7 @@ from poolgpu._engines.tensor.tensors import Ranges, part
 from poolgpu._engines.tensor.traversal import chunks, footprints
 from poolgpu._engines.tensor.traversal.binomial import Binomial, binomial_pass
 from poolgpu._engines.tensor.traversal.chunks import Chunk
-from poolgpu._engines.tensor.traversal.folds import Fold, State, Taps, slide
+from poolgpu._engines.tensor.traversal.folds import Fold, State, Taps, sliced, slide
 from poolgpu._engines.tensor.traversal.passes import Listed, Sliding, Stuffed, pass_for
 from poolgpu._engines.tensor.traversal.patches import Patch
 from poolgpu._ops import padding
@@ -135,20 +135,18 @@ class Sweep:
         low, high = self.window.real_cells(axis)
         near = range(own.start or low, high if own.stop == axis.size else own.stop)
         wide = inner(near)
-        total = tuple([x.narrow(dim, own.start - near.start, len(own)) for x in wide])
+        total = sliced(wide, dim, own, near.start)
         if borders := padding.borders(axis, mode, own):
             total = tuple([scratch.like(x).copy_(x) for x in total])
         for border in borders:
             places, sources = border.places, border.cells
-            if overlap(places, near) == places:
-                terms = tuple([x.narrow(dim, places.start - near.start, len(places)) for x in wide])
-            else:
-                terms = inner(places)
+            is_held = overlap(places, near) == places
+            terms = sliced(wide, dim, places, near.start) if is_held else inner(places)
             if border.copies > 1:
                 terms = slide(terms, fold, dim, Taps(len(sources), border.copies, 1, border.period))
             if border.is_mirrored:
                 terms = tuple([x.flip(dim) for x in terms])
-            targets = tuple([x.narrow(dim, sources.start - own.start, len(sources)) for x in total])
+            targets = sliced(total, dim, sources, own.start)
             fold.pair(targets, terms, targets)
         return total
 
@@ -172,9 +170,8 @@ class Sweep:
         if self.window.footprint is not None:
             return self._in_footprint(state, fold, outs, terms)
         if self._is_global:
-            rows = tuple(
-                [x.reshape(*x.shape[: -len(outs)], *[1] * (len(outs) - 1), -1) for x in state]
-            )
+            flat = *[1] * (len(outs) - 1), -1
+            rows = tuple([x.reshape(*x.shape[: -len(outs)], *flat) for x in state])
             return slide(rows, fold, -1, Taps(1, rows[0].shape[-1]))
         target = (out,) if out is not None and out.dtype == state[0].dtype else None
         for at in self._order:

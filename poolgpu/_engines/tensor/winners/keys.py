@@ -19,7 +19,7 @@ from poolgpu._engines.tensor.traversal.patches import Patch
 from poolgpu._engines.tensor.traversal.runs import numbers, window_starts
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.reducer import Reducer
-from poolgpu._ops.tensors import along, bits, bits_of, result_strides
+from poolgpu._ops.tensors import along, bits, bits_of, bounds, result_strides
 
 
 class Keys(NamedTuple):
@@ -54,6 +54,15 @@ def keys_of(x: Tensor, reducer: Reducer) -> Keys:
         return Keys(keys, None, reducer.is_absolute or int(words.amin()) != limits.min)
     is_nan = x.isnan()
     return Keys(keys.masked_fill_(is_nan, nan_key(x.dtype)), is_nan, False)
+
+
+def narrowed(keys: Tensor, *dtypes: torch.dtype) -> Tensor:
+    """`keys` in the first of `dtypes` that holds them, if the host may look. Labels are small."""
+    if not (dtypes[0].itemsize < keys.itemsize and keys.numel() and strategy_of(keys).reads_values):
+        return keys
+    low, high = bounds(keys)
+    fitting = (each for each in dtypes if max(~low, high) <= torch.iinfo(each).max)
+    return scratch.converted(keys, next(fitting, keys.dtype))
 
 
 def values_of(keys: Tensor, reducer: Reducer, dtype: torch.dtype) -> Tensor:
