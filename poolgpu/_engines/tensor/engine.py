@@ -109,7 +109,7 @@ class TensorEngine(Engine):
     def shortcut(
         self, op: Op, operands: Operands, is_differentiated: bool
     ) -> Callable[[Tensor], Results] | None:
-        """For a tiny, ordinary CPU tensor with no other operand, under no more than autograd."""
+        """For a tiny, plain CPU tensor with no other operand, outside forward mode and `vmap`."""
         x = operands[0]
         if not x.is_cpu or needs_dispatcher(x) or x.numel() > tiny.MOST_CELLS or x.is_neg():
             return None

@@ -44,8 +44,7 @@ def in_parts(
         nbytes = ceil_div(whole.spare_bytes, count)
         room, rows = (n * x.strategy.chunk_bytes // nbytes for n in (1, first.out))
         if nbytes > base.MOST_BYTES:
-            may_cut = window.placement == "sliding" and type(op) is not IndexedExtreme
-            if op.transposed or not may_cut or rows < 4 * first.span:
+            if op.transposed or window.placement != "sliding" or rows < 4 * first.span:
                 return None
             strips = [_strip(op, outs) for outs in chunks.pieces(range(first.out), rows)]
     else:
@@ -61,8 +60,11 @@ def in_parts(
             kernel = find(strip.op, x._replace(planes=tuple(map(len, planes))))
             assert kernel is not None
             box = *planes, strip.read, *map(range, others)
-            made = kernel.run(*[each if each is None else part(each, *box) for each in operands])
-            for result, values in zip(results, unpacked(made), strict=True):
+            given = [each if each is None else part(each, *box) for each in operands]
+            made = unpacked(kernel.run(*given))
+            if type(op) is IndexedExtreme and strip.read.start:
+                made[1].add_(strip.read.start * math.prod(window.sizes[1:]))
+            for result, values in zip(results, made, strict=True):
                 target = part(result, *planes, strip.written, *map(range, op.sizes[1:]))
                 target.copy_(values.narrow(dim, strip.skipped, len(strip.written)))
         return packed(results)
