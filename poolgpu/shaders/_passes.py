@@ -119,6 +119,8 @@ def describe(
         axes += [axis.divisor_axis for axis in problem.axes]
     axis_values = [value for axis in axes for value in _axis_values(axis)]
 
+    # Barriers need control flow that is provably uniform, which a copy of the uniforms is not.
+    has_barriers = launch.baked.get("has_barriers", False)
     parameters = {
         **{role: tuple(view for view, _ in pairs) for role, pairs in roles.items()},
         "reducer": problem.reducer,
@@ -141,12 +143,13 @@ def describe(
         "u64": limits.int64 and (limits.software or problem.arithmetic.real.bits == 64),
         "has_cheap_f64": limits.has_cheap_f64,
         "doubles": limits.has_cheap_f64 and problem.arithmetic.fits_double,
+        "copies_uniforms": launch.is_general and limits.software and not has_barriers,
         "workgroup": workgroup,
         "lockstep": tuning.lockstep if launch.streams else 0,
         "group": launch.group,
         "stores_singly": launch.stores_singly,
         "atomics": (),
-        "has_barriers": False,
+        "has_barriers": has_barriers,
         **launch.baked,
     }
     shader = Shader(launch.template, tuple(parameters.items()))

@@ -21,7 +21,13 @@ struct Uniforms {
 {% endfor %}
 }
 
+{% if copies_uniforms %}
+// llvmpipe reads a uniform anew at each turn of a loop, and a general shader's loops read many.
+@group(0) @binding(0) var<uniform> given: Uniforms;
+var<private> u: Uniforms;
+{% else %}
 @group(0) @binding(0) var<uniform> u: Uniforms;
+{% endif %}
 
 {% for name in numbers %}
 fn {{ name }}_bits() -> vec2<u32> {
@@ -52,6 +58,9 @@ fn next_columns() -> i32 {
 
 // Numbers the thread, and tells whether it has work. A dispatch runs `u.threads` of a pass's threads.
 fn start_thread(id: vec3<u32>) -> bool {
+{% if copies_uniforms %}
+    u = given;
+{% endif %}
     prepare_thread();
     thread_number = id.y * u32(u.grid_width) + id.x;
 {% if lockstep %}
