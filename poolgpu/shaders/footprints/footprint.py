@@ -123,21 +123,13 @@ def _build(problem: Problem, planner: Planner) -> None:
     ]
     listed = (np.array(pieces) @ np.array(strides)).astype(np.int32)
     constant = planner.constant("pieces", Array(FORMATS["int32"], 1, listed.size), lambda: listed)
-    _gather(unloaded, planner, (table, constant), uniforms, len(pieces))
 
-
-def _gather(
-    problem: Problem,
-    planner: Planner,
-    extras: tuple[Operand, ...],
-    uniforms: dict[str, int],
-    count: int,
-) -> None:
+    # A window of very many pieces takes several passes. Each adds to the last one's `core`.
     core: tuple[Operand, ...] = ()
-    for first in range(0, count, _MOST_PIECES):
-        end, stage, before = min(first + _MOST_PIECES, count), problem, core
-        if end < count:
-            stage, carry = first_stage(problem, planner)
+    for first in range(0, len(pieces), _MOST_PIECES):
+        end, stage, before = min(first + _MOST_PIECES, len(pieces)), unloaded, core
+        if end < len(pieces):
+            stage, carry = first_stage(unloaded, planner)
             core = (carry._replace(name="core"),)
         planner.dispatch(
             stage._replace(sides=stage.sides + before),
@@ -146,7 +138,7 @@ def _gather(
                 row_threads(problem, _GROUP),
                 thread_work=_GROUP * (end - first + 2),
                 group=_GROUP,
-                extras=extras,
+                extras=(table, constant),
                 uniforms={**uniforms, "first": first, "end": end},
             ),
         )

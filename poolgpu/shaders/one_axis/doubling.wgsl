@@ -1,7 +1,7 @@
 // doubling: a workgroup loads a *span* of neighbouring cells into its memory, and makes from them runs
 // of 2, 4, 8 and more cells. A window is one run for each set bit of its length. The rows lie end to
 // end, each with room for its padding, so that short ones fill a span too.
-// For a window longer than half a span, the span is a head and a tail as in `one_axis/scan.wgsl`. The core, which
+// For a window longer than half a span, the span is a head and a tail as in `scan.wgsl`. The core, which
 // an earlier pass made, joins the head's last cell, since that is in every window.
 // It assumes one axis, with a stride and a dilation of 1.
 {% import "parts/cells.wgsl" as cells with context %}

@@ -1,5 +1,5 @@
-// Counts through a box in row-major order with one loop, for the general shaders. A place in the box
-// has a digit for each of the window's axes, and `counts` are the box's sides.
+// Lets one loop of a general shader visit a 3d range in row-major order. A place in the range has a
+// digit for each of the window's axes, and `counts` are the range's sides.
 const AXES = {{ general_rank }};
 const LAST = AXES - 1;
 

@@ -6,8 +6,8 @@
    combine(earlier, later) -> State  the state of both. It must be associative and, unless the
                                      reducer picks a cell, commutative
 
-   That is enough if a state is one `Real`, as a product's is. `reducers/parts/defaults.wgsl` supplies the
-   following, and a file defines only those that it needs otherwise:
+   That is enough if a state is one `Real`, as a product's is. `reducers/parts/defaults.wgsl`
+   supplies the following, and a file defines only those that it needs otherwise:
 
    State                             the type of a partial result
    from_value(value: Real) -> State  the state of one cell
@@ -17,7 +17,7 @@
                                      `Reducer.state_values` gives. The default keeps its bits
    from_carry(carry) -> State        the reverse
    from_cell(cell, plane) -> State   replaces `from_value`, to see a `Cell`'s bits or other sources.
-                                     For floats, a file that has it must have `padding` too
+                                     For floats, a file that has it needs `padding` too
    to_result(state, side, plane)     replaces `to_value`, to make the whole `Result`
    padding(plane) -> State           the state of `u.padding_cells` cells of constant padding
    at_tap(state, tap) -> State       `state` moved `tap` places into its window, if places matter

@@ -45,7 +45,7 @@ fn holds_nan(state: State) -> bool {
     return {{ "is_above(state.key, BELOW_HIGHEST)" if arithmetic.values.kind == "float" else "false" }};
 }
 
-// Where `_ranks.py` has the rank among so many cells.
+// Where `sorting/rank_table.py` has the rank among so many cells.
 fn rank_entry(count: i32) -> i32 {
     return max(count - u.fewest, 0) * {{ 1 + blends * arithmetic.real.bits // 32 }};
 }

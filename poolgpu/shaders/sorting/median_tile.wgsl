@@ -5,8 +5,8 @@
 {% set is_flagged = arithmetic.values.kind != "float" and arithmetic.values.bits == 32 %}
 const TAPS = {{ taps }};
 
-// 1 for a cell that counts, and else 0. Any other has the key LOWEST, which only 32-bit integers use
-// too. The flags of a whole tile would overfill the scalar registers of an AMD GPU.
+// 1 for a cell that counts, and else 0. It reads the key where it can, since the flags of a whole tile
+// would overfill an AMD GPU's scalar registers. Only 32-bit integers use LOWEST for a cell that counts.
 fn presence(cell: State) -> i32 {
     return {{ "i32(cell.counts)" if is_flagged else "i32(min(u32(cell.key ^ LOWEST), 1u))" }};
 }

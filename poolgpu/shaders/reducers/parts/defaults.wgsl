@@ -26,11 +26,7 @@
 }
 
 @default fn to_result(state: State, side: SideInputs, plane: i32) -> Result {
-{% if "counts" in formats.sides %}
-    let divisor = Real(max(side.counts, 1u));
-{% else %}
-    let divisor = real_of(divisor_bits());
-{% endif %}
+    let divisor = {{ "Real(max(side.counts, 1u))" if "counts" in formats.sides else "real_of(divisor_bits())" }};
     return Result(encode_y(to_value(state) / divisor));
 }
 

@@ -30,7 +30,7 @@ fn from_carry(carry: Carry) -> State {
 }
 {% if "slopes" in formats.sides %}
 
-// The seed of a window, from which a tangent takes its slopes.
+// A window's *seed*: the state from which its slope at any cell follows.
 fn slopes_of(side: SideInputs) -> Carry {
     return {{ "Carry(side.slopes, side.slopes_high)" if "slopes_high" in formats.sides else "side.slopes" }};
 }
