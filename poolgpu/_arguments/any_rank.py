@@ -4,7 +4,7 @@ from typing import Annotated
 
 from torch import Tensor
 
-from poolgpu._arguments.axes import moved, named_dims
+from poolgpu._arguments.axes import moved
 from poolgpu._arguments.footprint import shape_of_footprint
 from poolgpu._arguments.options import (
     DilatedOptions,
@@ -16,10 +16,10 @@ from poolgpu._arguments.options import (
 )
 from poolgpu._arguments.request import Windowed, with_options
 from poolgpu._arguments.sliding import sliding_window
-from poolgpu._checks.limits import check_axis_count
+from poolgpu._checks.axes import sliding_dims
 from poolgpu._checks.operands import shape_of
 from poolgpu._checks.padding import mode_and_value
-from poolgpu._checks.values import SEQUENCES, Ints, Padding, Sizes, as_flag, bad_value
+from poolgpu._checks.values import Ints, Padding, Sizes, as_flag, bad_value
 
 
 class AnyRankOptions(DilatedOptions):
@@ -49,26 +49,9 @@ def with_kernel(sizes: Sizes, footprint: Footprint | None) -> Sizes:
 
 
 def pooled_dims(x: Tensor, dim: object, sizes: Sizes, footprint: Footprint | None) -> list[int]:
-    """The axes of `dim`. Without it, a kernel of n values pools the last n axes."""
-    shape, name, kernel = shape_of("input", x), sizes.names.kernel, sizes.kernel
-    ndim = len(shape)
-    if dim is not None:
-        return named_dims(x, ndim, dim)
-    if footprint is not None:
-        name, kernel = "footprint.shape", shape_of_footprint(footprint)
-    if isinstance(kernel, SEQUENCES):
-        rank = len(kernel)
-        if not 1 <= rank <= ndim:
-            rule = f"expected from 1 to {ndim} values for an input of shape {tuple(shape)}"
-            raise bad_value(name, kernel, rule)
-    elif ndim in (0, 2):
-        rule = "needs at least 3 dimensions (batch, channels and pooled axes), or just 1"
-        hint = ". Give dim=(0, 1) or a kernel of two values for an image, or dim=1 for its rows"
-        raise bad_value("input", x, rule + hint if ndim else rule)
-    else:
-        rank = max(ndim - 2, 1)
-    check_axis_count(name, kernel, rank)
-    return list(range(ndim - rank, ndim))
+    if dim is None and footprint is not None:
+        return sliding_dims(x, dim, "footprint.shape", shape_of_footprint(footprint))
+    return sliding_dims(x, dim, sizes.names.kernel, sizes.kernel)
 
 
 def windows_along(x: Tensor, dims: list[int], sizes: Sizes, options: Options) -> Windowed:

@@ -7,15 +7,15 @@ from torch import Tensor
 
 from poolgpu._arguments.options import Option
 from poolgpu._arguments.request import Finisher, Windowed, as_channels_last, unviewed
-from poolgpu._checks.limits import Blame, check_axis_count, check_window
+from poolgpu._checks.axes import global_dims
+from poolgpu._checks.limits import Blame, check_window
 from poolgpu._checks.operands import (
     check_filled,
     check_mask,
     is_channels_last,
     shape_of,
-    spatial_rank,
 )
-from poolgpu._checks.values import SEQUENCES, Ints, as_flag, as_int, bad_value
+from poolgpu._checks.values import Ints, as_flag
 from poolgpu._dispatch.sharded import is_distributed
 from poolgpu._ops.geometry.window import Window, whole_axis
 from poolgpu._ops.op import packed, unpacked
@@ -70,21 +70,6 @@ class Moved(NamedTuple):
         return lambda results: packed([restore(y) for y in unpacked(results)])
 
 
-def named_dims(x: Tensor, ndim: int, dim: object) -> list[int]:
-    """The axes that `dim` names, counted from 0, in its order."""
-    given = [as_int("dim", each, dim) for each in (dim if isinstance(dim, SEQUENCES) else [dim])]
-    if not given or not all(-ndim <= each < ndim for each in given):
-        rule = (
-            f"expected one or more axes of the input {tuple(x.shape)}, from {-ndim} to {ndim - 1}"
-        )
-        raise bad_value("dim", dim, rule)
-    dims = [int(each) % ndim for each in given]
-    if len(set(dims)) != len(dims):
-        raise bad_value("dim", dim, "names an axis twice")
-    check_axis_count("dim", dim, len(dims))
-    return dims
-
-
 def moved(x: Tensor, dims: list[int], mask: Tensor | None, may_merge: bool = True) -> Moved:
     """`may_merge` lets the axes that follow the pooled ones become a single axis."""
     shape = shape_of("input", x)
@@ -115,15 +100,6 @@ class GlobalOptions(TypedDict):
     dim: Annotated[Ints | None, Option(None)]
     keepdim: Annotated[bool, Option(True)]
     mask: Annotated[Tensor | None, Option(None)]
-
-
-def global_dims(x: Tensor, dim: object) -> list[int]:
-    """The axes of `dim`, or without it every axis after the first two."""
-    shape = shape_of("input", x)
-    if dim is not None:
-        return named_dims(x, len(shape), dim)
-    check_axis_count("input", x, spatial_rank("input", x, shape))
-    return list(range(2, len(shape)))
 
 
 def whole_axes(

@@ -5,7 +5,7 @@ from torch import Tensor
 from poolgpu._arguments.any_rank import pooled_dims, windows_along
 from poolgpu._arguments.options import DEFAULTS
 from poolgpu._arguments.request import Request
-from poolgpu._checks.limits import check_below
+from poolgpu._checks.limits import check_long_blur
 from poolgpu._checks.operands import check_dtype
 from poolgpu._checks.values import (
     Ints,
@@ -21,9 +21,6 @@ from poolgpu._ops.reducer import FLOATS
 from poolgpu._ops.sums import Sum
 from poolgpu._ops.tensors import working_dtype
 from poolgpu._platform.recorders import exporting, live
-
-_KERNEL_LIMIT = 2**14
-_PRODUCTS_LIMIT = 2**29
 
 
 def blur(
@@ -43,7 +40,7 @@ def blur(
     x, window = at.x, at.window._replace(is_binomial=True)
     if exporting() or max(window.kernel) <= MAX_BINOMIAL:
         return Request(Sum(window), (x, None)).then(at.restore)
-    _check_long(sizes.kernel, x, window)
+    check_long_blur(sizes.kernel, x.numel(), window.axes)
     first, *others = _shorter_blurs(window)
 
     def finish(y: Tensor) -> Tensor:
@@ -53,17 +50,6 @@ def blur(
 
     wide = x.to(working_dtype(x.dtype))  # So that a half type is rounded only once.
     return Request(Sum(first), (wide, None), (finish,)).then(at.restore)
-
-
-def _check_long(kernel_size: Ints, x: Tensor, window: Window) -> None:
-    """A long blur multiplies every cell of its padding by every tap, even if that holds zeros."""
-    blame, cells = ("kernel_size", kernel_size), x.numel()
-    check_below(*blame, "a blur's kernel", max(window.kernel), _KERNEL_LIMIT)
-    for axis in window.axes:
-        lines, extra = cells // axis.size, axis.begin + axis.end - 2 * axis.size
-        what = "the padding dwarfs an axis, and the number of products with it"
-        check_below(*blame, what, lines * extra * axis.kernel, _PRODUCTS_LIMIT)
-        cells = lines * axis.out
 
 
 def _shorter_blurs(window: Window) -> list[Window]:

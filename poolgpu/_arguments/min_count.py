@@ -6,7 +6,8 @@ from torch import Tensor
 from poolgpu._arguments.request import Finisher, Windowed
 from poolgpu._checks.bounds import CELL_LIMIT
 from poolgpu._checks.operands import device_beside
-from poolgpu._checks.values import as_int, as_value, bad_value
+from poolgpu._checks.reducers import as_min_count
+from poolgpu._checks.values import as_value
 from poolgpu._dispatch.call import call
 from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.geometry.window import cell_by_cell
@@ -14,16 +15,14 @@ from poolgpu._ops.op import Op, Results, packed, unpacked
 from poolgpu._platform.recorders import exporting, is_fixed, live
 
 
-def as_min_count(min_count: object) -> int:
-    least = as_int("min_count", min_count)
-    if least < 1:
-        raise bad_value("min_count", min_count, "must be at least 1")
+def least_cells(min_count: object) -> int:
+    least = as_min_count(min_count)
     return least if exporting() else min(least, CELL_LIMIT)  # No window has as many.
 
 
 def filler(op: Op, at: Windowed, mask: Tensor | None) -> Finisher | None:
     """Gives each empty window its value and the index -1. None if the op's own results will do."""
-    least, window = as_min_count(at.min_count), op.window
+    least, window = least_cells(at.min_count), op.window
     if at.fill_value is None and is_fixed(least) and least == 1:
         return None
     dtype = op.dtypes(at.x.dtype)[0]

@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from typing import get_args
 
 import torch
 from torch import Tensor
 
-from poolgpu._arguments.min_count import as_min_count, filler
+from poolgpu._arguments.min_count import filler, least_cells
 from poolgpu._arguments.request import Request, Windowed
 from poolgpu._checks.operands import check_dtype, check_mask, shape_of
+from poolgpu._checks.reducers import (
+    as_divisor,
+    as_eps,
+    as_finite_power,
+    as_power,
+    as_quantile,
+    exponent_shape,
+)
 from poolgpu._checks.values import (
-    as_choice,
     as_finite,
     as_flag,
-    as_int,
-    as_real,
-    bad_type,
     bad_value,
 )
 from poolgpu._dispatch import masks, sharded
@@ -34,7 +37,6 @@ from poolgpu._platform.recorders import exporting, live
 from poolgpu._platform.torch_private import is_tracing
 
 _TORCH_INDICES = Numbering()
-_INTERPOLATIONS = get_args(Interpolation)
 # What `Norm.p` holds when a tensor operand gives the real exponent.
 _TENSOR_P = 3.0
 
@@ -68,10 +70,7 @@ def average(
     padded = as_flag("count_include_pad", count_include_pad) and at.mask is None
     if divisor_override is None:
         return pool(Sum(at.window, "padded" if padded else "real"), at)
-    divisor = as_int("divisor_override", divisor_override)
-    if divisor == 0 or abs(divisor) >= 2**63:
-        raise bad_value("divisor_override", divisor_override, "must be an int64 other than 0")
-    return pool(Sum(at.window, divisor), at)
+    return pool(Sum(at.window, as_divisor(divisor_override)), at)
 
 
 def variance(at: Windowed, reducer: Reducer, correction: object) -> Request:
@@ -92,31 +91,10 @@ def order_statistic(
 def quantile(at: Windowed, q: object, interpolation: Interpolation) -> Request:
     if isinstance(q, Tensor) and q.requires_grad and torch.is_grad_enabled():
         raise bad_value("q", q, "gets no gradient, so it cannot be learned. Detach it")
-    if not 0 <= (share := as_finite("q", q)) <= 1:
-        raise bad_value("q", q, "must be one number from 0 to 1")
-    as_choice("interpolation", interpolation, _INTERPOLATIONS)
-    rank = Rank(share, interpolation)
-    if rank.blends and at.x.dtype not in FLOATS:
-        rule = f"needs a float input, not {at.x.dtype}. Use 'lower', 'higher' or 'nearest'"
-        raise bad_type("interpolation", interpolation, rule)
+    rank = Rank(as_quantile(q, interpolation, at.x), interpolation)
     return pool(
         (Blend if rank.blends else OrderStatistic)(at.window, QUANTILE, rank=rank), at, None
     )
-
-
-def _as_power(name: str, p: object) -> float:
-    if isinstance(p, bool):
-        raise bad_type(name, p, "expected a real number")
-    power = as_real(name, p)
-    if power == 0 or power != power:
-        raise bad_value(name, p, "must be a number other than 0")
-    if abs(power) != math.inf and abs(power) > torch.finfo(torch.float32).max:
-        raise bad_value(name, p, "must be infinite or fit a float32")
-    return float(power)
-
-
-def as_finite_power(name: str, p: object) -> float:
-    return as_finite(name, _as_power(name, p))
 
 
 def _as_exponent(name: str, p: Tensor) -> Tensor:
@@ -137,33 +115,18 @@ def norm(at: Windowed, name: str, p: object, absolute: object = True) -> Request
     if isinstance(p, Tensor) and _must_stay_tensor(p) and math.prod(list(shape_of(name, p))) == 1:
         power, exponent = _TENSOR_P, _as_exponent(name, p).reshape(())
     else:
-        power, exponent = _as_power(name, p), None
+        power, exponent = as_power(name, p), None
     if abs(power) == math.inf:
         return order_statistic(at, ABS_MAX if power > 0 else ABS_MIN)
-    op = Norm(at.window, power, is_absolute, divisor, min_count=as_min_count(at.min_count))
+    op = Norm(at.window, power, is_absolute, divisor, min_count=least_cells(at.min_count))
     return pool(op, at, exponent)
 
 
 def generalized_mean(at: Windowed, p: object, eps: object, kept: list[int]) -> Request:
     """`kept` has the axes of the caller's input that are not pooled, which are those of `at.x`."""
-    floor = as_real("eps", eps)
-    if not 0 <= floor < math.inf:
-        raise bad_value("eps", eps, "must be finite and at least 0")
     if isinstance(p, Tensor):
-        power, exponent = _TENSOR_P, _channel_exponent(p, at.x, kept)
+        shape = [live(size) for size in exponent_shape(p, at.x, kept)]
+        power, exponent = _TENSOR_P, _as_exponent("p", p).reshape(shape)
     else:
         power, exponent = as_finite_power("p", p), None
-    return pool(Norm(at.window, power, divisor="real", floor=float(floor)), at, exponent)
-
-
-def _channel_exponent(p: Tensor, x: Tensor, kept: list[int]) -> Tensor:
-    """`p` shaped to broadcast over the planes. The channels are axis 1, or the last axis kept."""
-    shape, exponent = list(shape_of("p", p)), _as_exponent("p", p)
-    count = math.prod(shape)
-    if count == 1:
-        return exponent.reshape(())
-    axis = kept.index(1) if 1 in kept else len(kept) - 1
-    channels = shape_of("input", x)[axis] if kept else 1
-    if count != channels or channels not in shape:
-        raise bad_value("p", p, f"must hold one value, or one for each of {channels} channels")
-    return exponent.reshape([live(channels)] + [1] * (len(kept) - 1 - axis))
+    return pool(Norm(at.window, power, divisor="real", floor=as_eps(eps)), at, exponent)

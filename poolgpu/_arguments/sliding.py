@@ -28,11 +28,10 @@ def sliding_window(
     """The windows over the last `rank` axes of `x`, whose `shape` has been checked."""
     mode, fill = mode_and_value(options["padding_mode"], options["padding_value"], x.dtype)
     exact_fit = as_flag("exact_fit", options["exact_fit"])
-    names, sizing = sizes.names, sizing_of(sizes.padding, as_flag("ceil_mode", sizes.ceil_mode))
-    kernel, padding = (names.kernel, sizes.kernel), (names.padding, sizes.padding)
+    sizing = sizing_of(sizes.padding, as_flag("ceil_mode", sizes.ceil_mode))
     if sizes.padding is OddCellFirst:
-        sizing, padding = "same_lower", (names.padding, "same")
-    given = kernel, (names.stride, sizes.stride), padding, (names.dilation, sizes.dilation)
+        sizing, sizes = "same_lower", sizes._replace(padding="same")
+    given = kernel, _, padding, _ = sizes.given()
     pairs = [(begin, end) for begin, end in sizes.pairs] if sizes.pairs else None
     own_shape, dims = sizes.origin or (shape, range(len(shape) - rank, len(shape)))
     axes = tuple(sliding_axes(own_shape, dims, given, pairs, sizing, mode is not None, exact_fit))
@@ -49,5 +48,5 @@ def sliding_window(
         mode, fill = None, 0
     channels_last = is_channels_last(x, shape, rank)
     window = Window(axes, "sliding", mode, fill, channels_last, cast(Sizing, sizing), footprint)
-    check_window(names.input, x, shape, window, Blame(kernel, padding))
+    check_window(sizes.names.input, x, shape, window, Blame(kernel, padding))
     return window

@@ -1,14 +1,13 @@
 """Checks the arguments of max unpooling."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from poolgpu._arguments.request import Request, reshaped
 from poolgpu._checks.bounds import CELL_LIMIT
-from poolgpu._checks.limits import check_below, check_output
+from poolgpu._checks.limits import check_below
 from poolgpu._checks.operands import (
     batch_shape,
     check_device,
@@ -17,14 +16,10 @@ from poolgpu._checks.operands import (
     shape_of,
 )
 from poolgpu._checks.values import (
-    SEQUENCES,
     Sizes,
-    as_int,
-    bad_type,
     bad_value,
-    per_axis,
-    strides_or_kernel,
 )
+from poolgpu._checks.windows import unpooled_sizes
 from poolgpu._dispatch.sharded import flattened
 from poolgpu._export import guards
 from poolgpu._ops.geometry.window import indexed_window
@@ -55,45 +50,6 @@ def with_traced_shape(x: Tensor, indices: Tensor, others: Sequence[guards.Rule] 
     return guards.enforced(x, [*own, *others])
 
 
-def unpooled_length(size: int, kernel: int, stride: int, padding: int) -> int:
-    """The shortest axis that pools to `size` cells, with `padding` cells at both ends together."""
-    return (size - 1) * stride + kernel - padding
-
-
-def _output_sizes(
-    shape: Sequence[int], rank: int, sizes: Sizes, name: str, output_size: Any
-) -> tuple[list[int], list[guards.Rule]]:
-    """The pooled axes of the output, and the rules for them that a trace must check again."""
-    names, rules = sizes.names, []
-    kernels = per_axis(names.kernel, sizes.kernel, rank, 1)
-    strides = strides_or_kernel(names.stride, sizes.stride, kernels)
-    pads = per_axis(names.padding, sizes.padding, rank, 0)
-    outs = [
-        unpooled_length(shape[i - rank], kernels[i], strides[i], 2 * pads[i]) for i in range(rank)
-    ]
-    blame = (names.kernel, sizes.kernel) if output_size is None else (name, output_size)
-    if output_size is not None:
-        if not isinstance(output_size, SEQUENCES):
-            raise bad_type(name, output_size, "expected a sequence of ints")
-        if len(output_size) not in (rank, len(shape), rank + 2):
-            raise bad_value(name, output_size, f"expected the full shape or its last {rank} sizes")
-        for i in range(rank):
-            out = as_int(name, output_size[i - rank], output_size)
-            low, high = outs[i] - strides[i] + 1, outs[i] + strides[i] - 1
-            if not low <= out <= high:
-                rule = f"pooled axis {i} must have from {low} to {high} cells"
-                raise bad_value(name, output_size, rule)
-            if is_tracing():
-                is_unfit = (live(out) < live(low)) | (live(out) > live(high))
-                rules.append((is_unfit, f"{name}: no input of this size pools to the one given"))
-            outs[i] = out
-    if any(out < 1 for out in outs):
-        culprit = (names.padding, sizes.padding) if output_size is None else blame
-        raise bad_value(*culprit, f"leaves no output: its axes would be {tuple(outs)}")
-    check_output(*blame, shape[:-rank], outs)
-    return outs, rules
-
-
 def unpool(
     x: Tensor,
     indices: Tensor,
@@ -107,7 +63,12 @@ def unpool(
     shape = batch_shape(x, rank)
     check_dtype("input", x, ORDERED)
     check_indices(indices, x, shape, index_dtypes)
-    outs, rules = _output_sizes(shape, rank, sizes, name, output_size)
+    outs, ranges = unpooled_sizes(shape, rank, sizes.given(), name, output_size)
+    rules = []
+    if is_tracing() and output_size is not None:
+        for out, (low, high) in zip(outs, ranges, strict=True):
+            is_unfit = (live(out) < live(low)) | (live(out) > live(high))
+            rules.append((is_unfit, f"{name}: no input of this size pools to the one given"))
     x, cells, values = with_traced_shape(x, indices, rules), 1, 1
     for i in range(rank):
         cells, values = cells * outs[i], values * shape[i - rank]

@@ -14,5 +14,7 @@ OUTPUT_LIMIT = 2**36
 # These bound the cells that a call goes through beyond a few times its input and its output.
 PADDING_LIMIT = 2**22
 STRETCH_LIMIT = 2**25
+BLUR_KERNEL_LIMIT = 2**14
+BLUR_PRODUCTS_LIMIT = 2**29
 FEW_WINDOWS = 4096
 """Up to so many windows along some axes are never refused for outnumbering their cells."""

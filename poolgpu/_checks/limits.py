@@ -143,6 +143,18 @@ def check_axes(
             check_below(*kernel, what, product([extra, product(planes)]), bounds.PADDING_LIMIT)
 
 
+def check_long_blur(kernel_size: Any, cells: int, axes: ListLike[Axis]) -> None:
+    """A long blur multiplies every cell of its padding by every tap, even if that holds zeros."""
+    longest = max([a.kernel for a in axes])
+    check_below("kernel_size", kernel_size, "a blur's kernel", longest, bounds.BLUR_KERNEL_LIMIT)
+    for a in axes:
+        lines = cells // a.size
+        products = product([lines, a.begin + a.end - 2 * a.size, a.kernel])
+        what = "the padding dwarfs an axis, and the number of products with it"
+        check_below("kernel_size", kernel_size, what, products, bounds.BLUR_PRODUCTS_LIMIT)
+        cells = lines * a.out
+
+
 def check_window(name: str, x: Tensor, shape: Sequence[int], window: Window, blame: Blame) -> None:
     """Refuse a `window` past the limits. `name` is the caller's name for the input `x`."""
     if is_torch_export():

@@ -13,6 +13,7 @@ from torch import SymFloat, SymInt, Tensor
 
 from poolgpu._errors import ArgumentError, ArgumentTypeError
 from poolgpu._ops.geometry.window import PaddingMode
+from poolgpu._ops.ranks import Interpolation
 from poolgpu._platform.recorders import TracedSize, exporting
 from poolgpu._platform.torch_private import is_tracing
 
@@ -31,6 +32,7 @@ Padding = SupportsIndex | PaddingName | Sequence[SupportsIndex | Sequence[Suppor
 PaddingModeName = Literal[PaddingMode, "zeros"]
 """What a caller may give as `padding_mode`, besides None."""
 PADDING_NAMES, PADDING_MODES = get_args(PaddingName), get_args(PaddingModeName)
+INTERPOLATIONS = get_args(Interpolation)
 SEQUENCES = (tuple, list)
 _CONSTANT_INTS = ("dim", "sampling_ratio", "ceil_mode", "count_include_pad", "storage_order")
 """They decide which ops a model records. A trace follows any other int that is a tensor."""
@@ -59,6 +61,11 @@ class Sizes(NamedTuple):
     """Each axis's (begin, end), without the limits of `padding`, which then serves for errors."""
     origin: tuple[Sequence[int], Sequence[int]] | None = None
     """For errors: the caller's shape and pooled axes, if those were moved."""
+
+    def given(self) -> GivenSizes:
+        kernel, stride, padding, dilation, _ = self.names
+        steps = (kernel, self.kernel), (stride, self.stride)
+        return *steps, (padding, self.padding), (dilation, self.dilation)
 
 
 def _message(name: str, value: Any, rule: str) -> str:
@@ -222,3 +229,11 @@ def check_length(name: str, value: Any, length: int, per: str = "one value per a
         refuse(name, value, f"expected a sequence with {per}, {length} in all", is_type=True)
     if len(entries(value)) != length:
         refuse(name, value, f"expected {per}, {length} in all, not {len(entries(value))}")
+
+
+def each_axis(name: str, value: Any, rank: int) -> list[Any]:
+    """`value` for each axis, where a sequence of one value does not stand for all of them."""
+    if not is_sequence(value):
+        return entries(value) * rank
+    check_length(name, value, rank)
+    return entries(value)

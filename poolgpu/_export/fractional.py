@@ -15,11 +15,6 @@ def offsets(sample: Tensor, counts: Tensor, step: Tensor) -> Tensor:
     return ((counts + sample) * step).long() - (sample * step).long()
 
 
-def needed(out: int, kernel: int, rank: int) -> int:
-    """The least size of an axis. In 3d, torch asks for one cell more than the windows need."""
-    return out + kernel - 1 + int(rank == 3)
-
-
 def scaled(size: Tensor, ratio: float) -> Tensor:
     """`floor(size * ratio)`, where the product is a float64."""
     # ONNX Runtime would drop a factor that is 1 in float32, so `ratio` is halved.

@@ -8,7 +8,7 @@ from torch import Tensor
 from poolgpu._export import aten
 from poolgpu._export.traversal import State, traversal
 from poolgpu._export.windows import Windows, counted, kernel_cells, number, padded, presence
-from poolgpu._ops.overflow import halves, quotient
+from poolgpu._ops.overflow import halves, quotient, room_for
 from poolgpu._platform.recorders import is_fixed, is_for_onnx
 
 
@@ -89,11 +89,7 @@ def _quotients(terms: Tensor, w: Windows, divisors: Tensor, most: int) -> Tensor
         high, low = halves(terms)
         return quotient(totals(high, w), totals(low, w), divisors, most)
     cells = kernel_cells(w)
-    if is_fixed(cells):
-        power = 1
-        while power < cells:
-            power *= 2
-        cells = power  # A power of 2 rounds nothing.
+    cells = int(room_for(cells)) if is_fixed(cells) else cells
     scale, divisors = counted(cells, terms).to(terms.dtype), narrowed(divisors, terms)
     plain, scaled = totals(terms, w) / divisors, totals(terms / scale, w) / (divisors / scale)
     return torch.where(plain.abs() < math.inf, plain, scaled)

@@ -34,8 +34,7 @@ def may_overflow(op: Op, dtype: torch.dtype) -> TypeGuard[Sum]:
 def headroom(op: Op) -> float:
     """A power of two that is at least the number of terms in any of the sums."""
     window = op.window
-    terms = math.prod(window.outs) if op.transposed else window.cells
-    return 2.0 ** (terms - 1).bit_length()
+    return room_for(math.prod(window.outs) if op.transposed else window.cells)
 
 
 class Attempts(NamedTuple):
@@ -106,7 +105,12 @@ def _in_halves(run: Run, op: Sum, x: Tensor, mask: Tensor | None) -> Tensor:
     return quotient(high, low, counts, most)
 
 
-# Exports and TorchScript use the next two as well, so they keep to arithmetic that ONNX has.
+# Exports and TorchScript use the next three as well, so they keep to arithmetic that ONNX has.
+
+
+def room_for(terms: int) -> float:
+    """The least power of two that is at least `terms`. Dividing by it rounds nothing."""
+    return 2.0 ** math.frexp(float(terms - 1))[1]
 
 
 def halves(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -5,8 +5,9 @@ from typing import Unpack
 from torch import Tensor
 
 from poolgpu._arguments import reducers
-from poolgpu._arguments.axes import GlobalOptions, global_dims, whole_axes
+from poolgpu._arguments.axes import GlobalOptions, whole_axes
 from poolgpu._arguments.request import Request
+from poolgpu._checks.axes import global_dims
 from poolgpu._ops.order import MAX, MIN
 from poolgpu._publish.functions import public
 

@@ -14,7 +14,7 @@ from poolgpu._checks.padding import is_beyond_torch
 from poolgpu._checks.values import bad_value
 from poolgpu._dispatch.device_tensor import DeviceTensor
 from poolgpu._errors import ArgumentError
-from poolgpu._export.torchscript.source import has_twin, scripted_method, unscriptable
+from poolgpu._export.torchscript.source import is_scriptable, scripted_method, unscriptable
 from poolgpu._platform.torch_private import is_scripting
 from poolgpu._publish import docs
 from poolgpu._publish.functions import Function
@@ -78,7 +78,7 @@ class Pool(torch.nn.Module):
         return ", ".join(filter(None, [*own, *self._shown(self._changed())]))
 
     def __prepare_scriptable__(self) -> "Pool":
-        if not has_twin(self._function.__name__):
+        if not is_scriptable(self._function.__name__):
             raise unscriptable(f"poolgpu.nn.{type(self).__name__}")
         # torch puts the result into the user's own model, so it must be this very module.
         return self

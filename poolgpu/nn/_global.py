@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from poolgpu import functional as F
-from poolgpu._arguments.reducers import as_finite_power
 from poolgpu._checks.operands import has_values
+from poolgpu._checks.reducers import as_finite_power
 from poolgpu._checks.values import Ints, as_flag
 from poolgpu.nn._base import Masked, Pool
 

@@ -14,13 +14,13 @@ from poolgpu._arguments.request import Request, as_channels_last, reshaped
 from poolgpu._arguments.unpooling import (
     INDEX_DTYPES,
     check_indices,
-    unpooled_length,
     with_traced_shape,
 )
 from poolgpu._checks.bounds import CELL_LIMIT
 from poolgpu._checks.limits import check_axis_count, check_below
 from poolgpu._checks.operands import check_dtype, is_channels_last, shape_of, spatial_rank
 from poolgpu._checks.values import bad_value, listed
+from poolgpu._checks.windows import unpooled_length
 from poolgpu._dispatch.sharded import flattened
 from poolgpu._ops.geometry.window import indexed_window
 from poolgpu._ops.order import MAX, Numbering

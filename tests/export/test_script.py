@@ -12,7 +12,7 @@ from torch.testing import assert_close
 import poolgpu
 import poolgpu.functional as P
 from poolgpu import nn
-from poolgpu._export.torchscript.source import _source, has_twin
+from poolgpu._export.torchscript.source import _source, is_scriptable
 from tests.recorders import scripted, scripted_after_fx, traced
 from tests.torchscript import needs_torchscript
 from tests.watch import FULL
@@ -122,13 +122,13 @@ def test_functions():
 
 
 def test_every_function_over_windows_can_be_scripted():
-    without = {name for name in P.__all__ if not has_twin(name)}
+    without = {name for name in P.__all__ if not is_scriptable(name)}
     assert without == {"roi_align", "roi_pool", "segment_pool"}
 
 
 def test_a_script_reads_every_argument():
     """`return_indices` chooses between two versions."""
-    for name in filter(has_twin, P.__all__):
+    for name in filter(is_scriptable, P.__all__):
         signature = inspect.signature(getattr(P, name))
         words = re.findall(r"\w+", _source(name, signature, False).partition("\n")[2])
         assert set(signature.parameters) - {*words, "return_indices"} == set(), name

@@ -15,6 +15,7 @@ import torch
 import torch.nn.functional as F
 
 from poolgpu._checks import operands, values
+from poolgpu._checks.reducers import as_quantile
 from poolgpu._errors import ArgumentError
 from poolgpu._export import blur, order, smooth, sorting, sums
 from poolgpu._export.torchscript import results, windows
@@ -58,6 +59,7 @@ _MEAN, _SUM = "[sums.average({cells}, at.mask is None)]", "[sums.total({cells}, 
 _EXTREME = "order.extreme({cells}, %s, {with_indices})"
 _SORTED = "sorting.median_or_mode({cells}, %s, {with_indices})"
 _VARIANCE = "[smooth.variance({cells}, values.as_finite('correction', correction), %s)]"
+_QUANTILE = "[sorting.quantile({cells}, as_quantile(q, interpolation, input), interpolation)]"
 _UNPOOL = (
     "[run.unpool(input, indices, {rank}, {kernel}, {stride}, {padding}, {output_size},"
     " {is_furnaces})]"
@@ -71,7 +73,7 @@ _FAMILIES = {
     "min": _Family(_SLIDING, _EXTREME % True, "ORDERED", "inf"),
     "median": _Family(_SLIDING, _SORTED % False, "ORDERED", "nan"),
     "mode": _Family(_SLIDING, _SORTED % True, "ORDERED", "nan"),
-    "quantile": _Family(_SLIDING, "[run.quantile(at, q, interpolation)]", "ORDERED", "nan"),
+    "quantile": _Family(_SLIDING, _QUANTILE, "ORDERED", "nan"),
     "var": _Family(_SLIDING, _VARIANCE % False, empty="nan"),
     "std": _Family(_SLIDING, _VARIANCE % True, empty="nan"),
     "logsumexp": _Family(_SLIDING, "[smooth.exponential({cells}, False)]", empty="-inf"),
@@ -112,7 +114,7 @@ _TYPES = {
 }
 SCOPE: dict[str, Any] = {
     **{"Any": Any, "Optional": Optional, "Tensor": torch.Tensor, "torch": torch},
-    **{"operands": operands, "values": values, "reducer": reducer},
+    **{"operands": operands, "values": values, "reducer": reducer, "as_quantile": as_quantile},
     **{"place": windows, "run": results},
     **{"blur": blur, "order": order, "smooth": smooth, "sorting": sorting, "sums": sums},
 }
@@ -123,7 +125,7 @@ def _family(name: str) -> str:
     return name.partition("pool")[0].replace("_", "")
 
 
-def has_twin(name: str) -> bool:
+def is_scriptable(name: str) -> bool:
     return _family(name) in _FAMILIES
 
 
@@ -232,7 +234,7 @@ def _preparing(target: Any, function: Any, with_indices: bool) -> Any:
         if not CAN_SCRIPT:
             raise NotImplementedError(f"poolgpu has no TorchScript on torch {torch.__version__}")
         name = function.__name__
-        if function.__module__ != "poolgpu.functional" or not has_twin(name):
+        if function.__module__ != "poolgpu.functional" or not is_scriptable(name):
             raise unscriptable(f"{function.__module__}.{name}")
         return _script_version(function, with_indices)
 
