@@ -10,7 +10,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from poolgpu._engines.tensor.tensors import cached_table
-from poolgpu._ops import aten
 from poolgpu._ops.divisor import Divisor, common_divisor
 from poolgpu._ops.geometry.sliding import output_size
 from poolgpu._ops.geometry.window import Axis, Window
@@ -35,7 +34,7 @@ class Kernels(NamedTuple):
 
     window: Window
     axes: tuple[Axis, ...]
-    sizes: aten.Geometry
+    sizes: tuple[list[int], list[int], list[int]]
     dilations: list[int]
     ceil_mode: bool
     outs: tuple[int, ...]
@@ -126,7 +125,7 @@ def _first_cells(axes: tuple[Axis, ...], ceil: bool, device: torch.device) -> Te
     """The index of each window's first cell, which is the one that wins on a flat plane."""
     flat = torch.zeros(1, 1, *[axis.size for axis in axes], dtype=torch.float32, device=device)
     dilations = [axis.dilation for axis in axes]
-    return _MAXIMUM[len(axes) - 2](flat, *aten.geometry(axes), dilations, ceil)[1]
+    return _MAXIMUM[len(axes) - 2](flat, *_sizes(axes), dilations, ceil)[1]
 
 
 class _Form(NamedTuple):
@@ -175,7 +174,7 @@ def kernels_for(window: Window, planes: tuple[int, ...]) -> Kernels | None:
         return None
     forms = (form_of(window, planes, sizes) for sizes in (window.sizes, window.outs))
     dilations, outs = [a.dilation for a in axes], tuple([a.out for a in axes])
-    return Kernels(window, axes, aten.geometry(axes), dilations, ceil, outs, *forms)
+    return Kernels(window, axes, _sizes(axes), dilations, ceil, outs, *forms)
 
 
 def ceil_mode(axes: Sequence[Axis]) -> bool | None:
@@ -186,6 +185,11 @@ def ceil_mode(axes: Sequence[Axis]) -> bool | None:
         if all(axis.out == outputs(axis, ceil) for axis in axes):
             return ceil
     return None
+
+
+def _sizes(axes: Sequence[Axis]) -> tuple[list[int], list[int], list[int]]:
+    """The kernel, the stride and the padding, as torch's kernels take them."""
+    return [a.kernel for a in axes], [a.stride for a in axes], [a.begin for a in axes]
 
 
 def outputs(axis: Axis, ceil: bool) -> int:

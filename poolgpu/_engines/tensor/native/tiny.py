@@ -15,7 +15,7 @@ from torch import Tensor
 from poolgpu._engines.tensor.native import base
 from poolgpu._engines.tensor.native.kernels import Kernels, kernels_for, row_maxima
 from poolgpu._engines.tensor.traversal.runs import covers_all
-from poolgpu._ops import aten, overflow
+from poolgpu._ops import overflow
 from poolgpu._ops.geometry.window import Axis
 from poolgpu._ops.norms import Norm
 from poolgpu._ops.op import Op, Results
@@ -95,6 +95,8 @@ def _norm(op: Norm, average: Average, dtype: torch.dtype, is_differentiated: boo
     def pool(x: Tensor) -> Tensor:
         u = x.double().abs() if op.absolute else x.double()
         sums = average(u**op.p)
-        return ((aten.before_root(sums) if is_differentiated else sums) ** (1 / op.p)).to(dtype)
+        if is_differentiated:  # The same values, but their root has a gradient of 0 at 0.
+            sums = sums.sign() * sums.abs().relu()
+        return (sums ** (1 / op.p)).to(dtype)
 
     return pool
