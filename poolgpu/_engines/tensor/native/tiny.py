@@ -40,7 +40,7 @@ def pool_for(op: Op, shape: torch.Size, dtype: torch.dtype, is_differentiated: b
         return None
     if type(op) is OrderStatistic and op.reducer is MAX and op.numbering in (None, Numbering()):
         if kernels.is_row and not (is_differentiated or op.numbering):
-            return functools.partial(row_maxima, axis=window.axes[0])
+            return functools.partial(row_maxima, axis=kernels.window.axes[0])
         return _maximum(op, kernels, dtype, is_differentiated)
     if kernels.is_row and len(planes) == 2:
         # As images with a row for each channel, the input and the result need no view.
