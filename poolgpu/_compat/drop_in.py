@@ -18,8 +18,8 @@ from poolgpu import functional
 from poolgpu._compat import formats
 from poolgpu._dispatch.device_tensor import DeviceTensor
 from poolgpu._errors import ArgumentError, TooLargeError
-from poolgpu._export.torchscript.source import TORCH_FUNCTIONS
 from poolgpu._platform import vision
+from poolgpu._platform.originals import TORCH_FUNCTIONS
 from poolgpu._platform.torch_private import CAN_SCRIPT, boolean_dispatched, register_builtin
 from poolgpu._publish.functions import inside_compiled_subclass, renamed, torchs_keywords
 from poolgpu._publish.signature import keyword_defaults

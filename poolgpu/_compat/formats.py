@@ -16,8 +16,8 @@ from torch.compiler import is_compiling
 
 from poolgpu._checks.operands import is_channels_last
 from poolgpu._dispatch.autograd import differentiated
-from poolgpu._export.torchscript.source import TORCH_FUNCTIONS
 from poolgpu._ops.tensors import result_strides
+from poolgpu._platform.originals import TORCH_FUNCTIONS
 from poolgpu._platform.recorders import exporting
 from poolgpu._platform.torch_private import is_tracing
 from poolgpu._publish.functions import rank_in

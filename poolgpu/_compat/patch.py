@@ -11,8 +11,8 @@ import torch.nn.functional as F
 
 from poolgpu import functional
 from poolgpu._compat.drop_in import DROP_INS
-from poolgpu._export.torchscript.source import TORCH_FUNCTIONS
 from poolgpu._platform import vision
+from poolgpu._platform.originals import TORCH_FUNCTIONS
 from poolgpu._platform.torch_private import settle_compiler_rules
 
 _TORCH_NAMES = [name for name in DROP_INS if name in TORCH_FUNCTIONS]

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import torch
 import torch.nn.functional as F
 
-from poolgpu._export.torchscript.source import TORCH_FUNCTIONS
 from poolgpu._platform import vision
+from poolgpu._platform.originals import TORCH_FUNCTIONS
 
 # By identity, since comparing a user's object would run its code.
 _POOLINGS = {id(function) for function in TORCH_FUNCTIONS.values()}

@@ -18,8 +18,9 @@ from poolgpu._arguments.options import is_default
 from poolgpu._arguments.request import Request
 from poolgpu._checks.padding import is_beyond_torch
 from poolgpu._dispatch import profiler
-from poolgpu._export.torchscript.source import TORCH_FUNCTIONS, make_scriptable
+from poolgpu._export.torchscript.source import make_scriptable
 from poolgpu._platform import vision
+from poolgpu._platform.originals import TORCH_FUNCTIONS
 from poolgpu._platform.recorders import exporting
 from poolgpu._platform.torch_private import is_profiling, is_torch_function_enabled
 from poolgpu._publish import docs
@@ -66,6 +67,7 @@ def publish(family: Family, name: str, *texts: str, without: Collection[str] = (
     fixed |= {"return_indices": True} if has_indices else {}
     signature = _with_result(public_signature(family, ["rank", *without]), has_indices)
     bind, options = binder(name, signature), keyword_defaults(signature)
+    first = next(iter(signature.parameters))
     shown = dotted.removeprefix("poolgpu.").removeprefix("functional.")
 
     def read(args: tuple, kwargs: Arguments) -> Request:
@@ -77,7 +79,9 @@ def publish(family: Family, name: str, *texts: str, without: Collection[str] = (
         operands = (*args, *kwargs.values())
         if has_torch_function(operands) and not inside_compiled_subclass():
             return handle_torch_function(function, operands, *args, **kwargs)
-        x = args[0] if args else kwargs.get("input")
+        if not args and first in kwargs:  # The cache looks for the input among `args`.
+            args = (kwargs.pop(first),)
+        x = args[0] if args else None
         if isinstance(x, Tensor) and x.is_quantized:
             # These take a quantized tensor, which poolgpu refuses.
             theirs = vision.find(name) if shown == "roi_align" else TORCH_FUNCTIONS.get(name)

@@ -29,7 +29,7 @@ def test_no_other_module_names_a_private_part_of_torch():
                 ast.unparse(node),
             ):
                 found.add(path.name)
-    assert found == {"_torch_private.py"}
+    assert found == {"torch_private.py"}
 
 
 def test_this_torch_has_them_all():
@@ -116,7 +116,7 @@ def test_the_profiler_is_seen():
 
 
 @needs_torchscript
-def test_torchscript_takes_each_kind_of_twin():
+def test_torchscript_takes_each_kind_of_function():
     def model(x):
         values, _ = poolgpu.functional.max_pool2d(x, 2, return_indices=True)
         return poolgpu.functional.avg_pool2d(values, 2)

@@ -12,7 +12,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Optional
 
 import torch
-import torch.nn.functional as F
 
 from poolgpu._checks import operands, values
 from poolgpu._checks.reducers import as_quantile
@@ -21,14 +20,10 @@ from poolgpu._export import blur, order, smooth, sorting, sums
 from poolgpu._export.torchscript import results, windows
 from poolgpu._export.torchscript.arguments import REPLACEMENTS
 from poolgpu._ops import reducer
+from poolgpu._platform.originals import TORCH_FUNCTIONS
 from poolgpu._platform.torch_private import CAN_SCRIPT, boolean_dispatch, boolean_dispatched
 
 Function = Callable[..., Any]
-
-# torch's own pooling functions, saved at import, since `override` may replace them later.
-TORCH_FUNCTIONS: dict[str, Function] = {
-    name: function for name, function in vars(F).items() if "pool" in name and name[0] != "_"
-}
 
 
 class _Family(NamedTuple):

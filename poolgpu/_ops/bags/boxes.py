@@ -19,7 +19,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._errors import ArgumentError
-from poolgpu._ops.bags.lists import Bags, Entries, Placement, Ranges, offsets_of, ranges
+from poolgpu._ops.bags.lists import BagPlacement, Bags, Entries, Ranges, offsets_of, ranges
 from poolgpu._ops.geometry.window import Axis, Window
 
 PART_ENTRIES = 1 << 19
@@ -32,7 +32,7 @@ Tile = tuple[tuple[slice, ...], Window]
 
 
 @dataclass(frozen=True)
-class Bins(Placement):
+class Bins(BagPlacement):
     """A subclass says which cells a bin has along one side."""
 
     scale: float

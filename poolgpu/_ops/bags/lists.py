@@ -101,7 +101,7 @@ class Bags(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Placement:
+class BagPlacement:
     """How an operand, called `places`, says where the windows lie."""
 
     def __init_subclass__(cls) -> None:

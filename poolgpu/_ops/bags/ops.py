@@ -15,7 +15,7 @@ from torch import Tensor
 
 from poolgpu._ops import overflow
 from poolgpu._ops.bags.boxes import SampledBins
-from poolgpu._ops.bags.lists import Bags, Placement
+from poolgpu._ops.bags.lists import BagPlacement, Bags
 from poolgpu._ops.bags.segments import Segments
 from poolgpu._ops.op import Bounds, Op, OpCall, Operands, Results, Run, packed, unpacked
 from poolgpu._ops.order import WinnerScatterAdd
@@ -31,7 +31,7 @@ class BagOp(Op):
     Its `window` only gives the sizes. A bag's weights add up to at most `window.cells`.
     """
 
-    placement: Placement
+    placement: BagPlacement
     order: tuple[int, ...]
     """The last dimensions of a result, counted from the end, with the outermost in memory first."""
 

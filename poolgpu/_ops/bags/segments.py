@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from poolgpu._errors import ArgumentError
-from poolgpu._ops.bags.lists import Bags, Entries, Placement, Ranges, offsets_of, ranges
+from poolgpu._ops.bags.lists import BagPlacement, Bags, Entries, Ranges, offsets_of, ranges
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.tensors import bounds
 
 
 @dataclass(frozen=True)
-class Segments(Placement):
+class Segments(BagPlacement):
     """A subclass gives the entries."""
 
     def bags(
