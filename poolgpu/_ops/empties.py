@@ -1,5 +1,6 @@
 """`min_count` and `fill_value`: which windows hold enough cells, and what the others give."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -34,6 +35,9 @@ class FillEmpty(Op):
     value: float
 
     reducer = Reducer("fill", is_associative=False)
+
+    def bound(self, magnitude: float) -> float:
+        return max(magnitude, abs(self.value) if math.isfinite(self.value) else 0)
 
     def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
         return (run(replace(self, value=0), grad, *saved),)

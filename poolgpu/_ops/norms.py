@@ -123,6 +123,10 @@ class Norm(Op):
     operands = ("x", "mask", "exponent")
     reducer = NORM
 
+    def bound(self, magnitude: float) -> float:
+        is_below_sum = self.p >= 1 and self.floor is None
+        return magnitude * (self.window.cells if is_below_sum else torch.finfo(torch.float64).max)
+
     @property
     def power(self) -> Power:
         """What each cell adds to the sum."""

@@ -98,6 +98,15 @@ class Op:
         """The rank that each broadcasting operand stands for, beside an input of that `rank`."""
         return {"mask": rank, "exponent": rank - len(self.window.axes)}
 
+    @property
+    def is_average(self) -> bool:
+        """Whether it divides sums, so that a result may fit its dtype though its sum does not."""
+        return False
+
+    def bound(self, magnitude: float) -> float:
+        """A bound on the finite results, given one on the cells, for `overflow.bound_after`."""
+        return magnitude
+
     def aten_names(self) -> tuple[str, ...]:
         """The ops that torch would compute this with. Autocast treats it as it treats them."""
         return (self.window.aten_name("avg"),)

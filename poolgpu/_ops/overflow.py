@@ -84,6 +84,16 @@ def guarded(
     return guard(op, x, attempts, reading)
 
 
+def bound_after(op: Op, magnitude: float, dtype: torch.dtype) -> float | None:
+    """The guard for cells that the host cannot read, but knows to be within `magnitude`.
+
+    It gives such a bound on the op's results, or None if the op is an average that may overflow.
+    """
+    if op.is_average and dtype != torch.float16 and not is_safe(op, magnitude, dtype):
+        return None
+    return op.bound(max(magnitude, abs(op.window.padding_value)))
+
+
 def is_safe(op: Op, magnitude: float, dtype: torch.dtype) -> bool:
     """Whether the average `op` cannot overflow on finite cells up to that `magnitude`."""
     largest = torch.finfo(dtype).max if dtype.is_floating_point else torch.iinfo(dtype).max

@@ -154,6 +154,10 @@ class Variance(Smooth):
     reducer: Reducer = field()  # Without `field`, it would inherit `Op.reducer` as a default.
     correction: float = 1
 
+    def bound(self, magnitude: float) -> float:
+        least_divisor = -self.correction % 1 or 1
+        return 1 + self.window.cells * magnitude * magnitude / least_divisor
+
     def second_tangent(
         self, run: Run, x: Tensor, mask: Tensor | None, s: Tensor, t: Tensor
     ) -> Tensor:
@@ -191,6 +195,9 @@ class _Exponential(Smooth):
     The derivative of its slope along `t` is the sum, over the pairs of statistics `(f, h)`, of
     `(slope of f) * (t - (tangent of h))`.
     """
+
+    def bound(self, magnitude: float) -> float:
+        return magnitude + math.log(self.window.cells)
 
     def _pairs(self) -> list[tuple[Smooth, Smooth]]:
         raise NotImplementedError

@@ -33,6 +33,10 @@ class Reduce(Op):
 
     divisor = 1  # type: Divisor
 
+    def bound(self, magnitude: float) -> float:
+        is_mean = self.divisor in ("padded", "real") or self.window.is_binomial
+        return magnitude if is_mean else magnitude * self.window.cells
+
 
 @dataclass(frozen=True)
 class Sum(Reduce):
@@ -45,6 +49,10 @@ class Sum(Reduce):
     transposed: bool = False
 
     reducer = SUM
+
+    @property
+    def is_average(self) -> bool:
+        return self.divisor != 1
 
     def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
         return (dtype if dtype.is_floating_point else torch.int64,)

@@ -3,7 +3,6 @@
 A meta tensor stands for each of them, so that lowerings can view and reshape it as any other.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import torch
@@ -16,15 +15,10 @@ from poolgpu._engines.webgpu.planning import plan_for
 from poolgpu._engines.webgpu.runner import Runner
 from poolgpu._engines.webgpu.tensors import DTYPES, Layout, Order, Tensors, format_of
 from poolgpu._ops import overflow
-from poolgpu._ops.bags.ops import BagOp, BagSum
-from poolgpu._ops.empties import FillEmpty
 from poolgpu._ops.geometry.window import Window, whole_axis
-from poolgpu._ops.norms import Norm
 from poolgpu._ops.op import Op, Results
 from poolgpu._ops.order import MAX, MIN, OrderStatistic
 from poolgpu._ops.reducer import SUMMABLE
-from poolgpu._ops.smooth import Smooth, Variance
-from poolgpu._ops.sums import Reduce
 from poolgpu._ops.tensors import bounds
 from poolgpu._platform.torch_private import plain_tensors
 from poolgpu.shaders._problem import Array
@@ -62,25 +56,6 @@ def upload(x: Tensor) -> Resident:
     return Resident(view, device.run(lambda job: job.keep(job.upload(nbytes, fill))), magnitude)
 
 
-def _bound(op: Op, magnitude: float) -> float:
-    """A bound on the finite results of `op`, given one on its cells."""
-    cells = op.window.cells
-    if isinstance(op, BagOp):
-        return op.bound(magnitude)
-    if isinstance(op, FillEmpty):
-        return max(magnitude, abs(op.value) if math.isfinite(op.value) else 0)
-    if isinstance(op, Variance):  # `n - correction` is at least this far from 0.
-        return 1 + cells * magnitude * magnitude / (-op.correction % 1 or 1)
-    if isinstance(op, Smooth):
-        return magnitude + math.log(cells)
-    if isinstance(op, Norm):
-        return magnitude * (
-            cells if op.p >= 1 and op.floor is None else torch.finfo(torch.float64).max
-        )
-    is_sum = isinstance(op, Reduce) and op.divisor not in ("padded", "real")
-    return magnitude * cells if is_sum and not op.window.is_binomial else magnitude
-
-
 class ResidentRunner(Runner):
     """Serves one call, and knows the memory behind each meta tensor in it.
 
@@ -103,12 +78,9 @@ class ResidentRunner(Runner):
         return known._replace(view=view)
 
     def run(self, op: Op, *operands: Any) -> Results:
-        x = operands[0]
-        is_mean = isinstance(op, BagSum) and op.is_mean and x.dtype != torch.float16
-        may_overflow = is_mean or overflow.may_overflow(op, x.dtype)
-        if may_overflow and not overflow.is_safe(op, self._magnitude, x.dtype):
+        if (bound := overflow.bound_after(op, self._magnitude, operands[0].dtype)) is None:
             raise NeedsHostError
-        self._magnitude = _bound(op, max(self._magnitude, abs(op.window.padding_value)))
+        self._magnitude = bound
         op.check(operands, self._bounds)
         return self.compute(op, *operands)
 

@@ -81,7 +81,6 @@ class BagOp(Op):
         return results
 
     def bound(self, magnitude: float) -> float:
-        """A bound on the finite results, given one on the cells."""
         return max(magnitude * self.window.cells, abs(self.fill) if math.isfinite(self.fill) else 0)
 
 
@@ -97,6 +96,10 @@ class BagSum(BagOp):
     """Whether a mean's cells and divisor are first scaled down, so that no sum overflows."""
 
     reducer = SUM
+
+    @property
+    def is_average(self) -> bool:
+        return self.is_mean
 
     def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
         return (dtype if dtype.is_floating_point else torch.int64,)
