@@ -20,6 +20,10 @@ from hypothesis import HealthCheck, is_hypothesis_test, settings
 
 # Before poolgpu is imported, and in the environment so that subprocesses inherit it.
 os.environ.setdefault("POOLGPU_BACKEND", "webgpu")
+if os.environ.get("POOLGPU_TEST_FULL") != "1":
+    # Mesa then compiles in half the time. A short fuzz in `tools` still runs optimised shaders.
+    os.environ.setdefault("GALLIVM_PERF", "nopt")
+    os.environ.setdefault("LP_NATIVE_VECTOR_WIDTH", "128")
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)

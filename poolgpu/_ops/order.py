@@ -36,12 +36,12 @@ def _greatest(dtype: torch.dtype) -> float:
 
 _statistic = partial(Reducer, dtypes=ORDERED, picks_cell=True)
 MAX = _statistic("max", empty=_least)
-MIN = _statistic("min", empty=_greatest, shader="max", prefers_least=True)
-_of_sorted = partial(_statistic, empty=nan_or_zero, is_associative=False, shader="sorted")
+MIN = _statistic("min", empty=_greatest, prefers_least=True)
+_of_sorted = partial(_statistic, empty=nan_or_zero, is_associative=False)
 MEDIAN, QUANTILE, MODE = map(_of_sorted, ("median", "quantile", "mode"))
 # Lp norms with an infinite p.
-ABS_MAX = _statistic("absmax", shader="max", is_absolute=True)
-ABS_MIN = _statistic("absmin", shader="max", is_absolute=True, prefers_least=True)
+ABS_MAX = _statistic("absmax", is_absolute=True)
+ABS_MIN = _statistic("absmin", is_absolute=True, prefers_least=True)
 
 
 def winner_dtype(window: Window) -> torch.dtype:

@@ -38,10 +38,6 @@ class Reducer:
     fold: Callable[[Tensor, int], Tensor] | None = None
     """For a `Reduce`: the op that reduces one whole dimension, such as `torch.sum`."""
 
-    shader: str = ""
-    """Its file in `shaders/reducers`, if that is not called after it."""
-    integer_shader: str = ""
-    """The same for integer inputs, if they need another file."""
     state_values: int = 1
     """The size of a partial result, in values as wide as a cell but of at least 32 bits."""
 

@@ -17,13 +17,9 @@ from poolgpu._ops.op import Op, OpCall, Operands, Run
 from poolgpu._ops.reducer import Reducer, nan_or_zero
 from poolgpu._ops.tensors import new_result, rounded, working_dtype
 
-VAR, STD = (
-    Reducer(name, empty=nan_or_zero, shader="variance", state_values=4) for name in ("var", "std")
-)
-LOGSUMEXP = Reducer("logsumexp", empty=lambda dtype: -math.inf, shader="softmax", state_values=2)
-SOFT = Reducer("soft", shader="softmax", state_values=4)
-VARIANCE_GRADIENT = Reducer("variance gradient", shader="variance_gradient", state_values=4)
-VARIANCE_TANGENT = Reducer("variance tangent", shader="variance_tangent", state_values=4)
+VAR, STD = (Reducer(name, empty=nan_or_zero, state_values=4) for name in ("var", "std"))
+LOGSUMEXP = Reducer("logsumexp", empty=lambda dtype: -math.inf, state_values=2)
+SOFT = Reducer("soft", state_values=4)
 
 
 def _widened(*tensors: Tensor) -> list[Tensor]:

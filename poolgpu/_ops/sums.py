@@ -11,14 +11,7 @@ from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.op import Op, Operands, Run
 from poolgpu._ops.reducer import ORDERED, Reducer
 
-SUM = Reducer(
-    "sum",
-    dtypes=ORDERED,
-    combine=torch.add,
-    fold=torch.sum,
-    integer_shader="integer_sum",
-    is_linear=True,
-)
+SUM = Reducer("sum", dtypes=ORDERED, combine=torch.add, fold=torch.sum, is_linear=True)
 COUNT = Reducer("count")
 """How many cells a mask keeps, which is the divisor of a masked average."""
 

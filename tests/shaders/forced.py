@@ -13,6 +13,7 @@ from poolgpu._ops.records import BY_NAME
 from poolgpu._ops.reducer import Reducer
 from poolgpu.shaders import VARIANTS
 from poolgpu.shaders._code_size import code_weight
+from poolgpu.shaders._problem import FORMATS, Arithmetic
 from tests.oracle import FLOATS, INTEGERS, OPTIONS, Call, Knobs, Mask, check, operands, random_call
 from tests.oracle.generate import ASSOCIATIVE, FAMILIES, GLOBAL
 from tests.shaders.support import ADAPTERS, preferring
@@ -177,10 +178,10 @@ def served_shaders(name):
         return {name}  # No op has this reducer.
     (variant,) = (variant for variant in VARIANTS if variant.name == name)
     shaders = {
-        shader
+        Arithmetic(reducer, FORMATS[values]).shader
         for reducer in BY_NAME.values()
         if isinstance(reducer, Reducer) and variant.serves(reducer)
-        for shader in filter(None, (reducer.shader or reducer.name, reducer.integer_shader))
+        for values in ("float32", "int32")
     } - {"variance_tangent"}  # The oracle has no forward mode.
     if name in FORWARD_ONLY:
         shaders -= {"weighted", "variance_gradient"}

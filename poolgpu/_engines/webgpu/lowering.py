@@ -36,14 +36,8 @@ from poolgpu._ops.order import (
     WinnerScatterAdd,
     winner_dtype,
 )
-from poolgpu._ops.smooth import (
-    VARIANCE_GRADIENT,
-    VARIANCE_TANGENT,
-    Gradient,
-    Smooth,
-    Tangent,
-    Variance,
-)
+from poolgpu._ops.reducer import Reducer
+from poolgpu._ops.smooth import Gradient, Smooth, Tangent, Variance
 from poolgpu._ops.sums import COUNT, Reduce, Sum
 from poolgpu._ops.tensors import new_result, rounded, working_dtype
 from poolgpu._ops.unpooling import Gather, Invert
@@ -52,6 +46,9 @@ from poolgpu._platform.pages import on_huge_pages
 Named = Mapping[str, Tensor | None]
 """Tensors under the names that shaders know them by. Any that is None is left out."""
 _NONE: Named = {}
+
+VARIANCE_GRADIENT = Reducer("variance_gradient", state_values=4)
+VARIANCE_TANGENT = Reducer("variance_tangent", state_values=4)
 
 
 class Solver(Protocol):

@@ -10,6 +10,14 @@ from poolgpu._ops.reducer import Reducer
 from poolgpu.shaders._problem.axis import PassAxis, plain_axis
 from poolgpu.shaders._problem.formats import FORMATS, Array, Format
 
+SHARED_SHADERS = {
+    **dict.fromkeys(["min", "absmax", "absmin"], "max"),
+    **dict.fromkeys(["median", "quantile", "mode"], "sorted"),
+    **dict.fromkeys(["var", "std"], "variance"),
+    **dict.fromkeys(["logsumexp", "soft"], "softmax"),
+}
+"""The file in `reducers/` of each reducer that has none of its own name."""
+
 
 class Arithmetic(NamedTuple):
     """A reducer, with the dtype and the options that are compiled into its shader."""
@@ -38,8 +46,9 @@ class Arithmetic(NamedTuple):
     @property
     def shader(self) -> str:
         """The name of its file in `reducers/`."""
-        for_integers = self.values.kind != "float" and self.reducer.integer_shader
-        return for_integers or self.reducer.shader or self.reducer.name
+        if self.reducer.name == "sum" and self.values.kind != "float":
+            return "integer_sum"
+        return SHARED_SHADERS.get(self.reducer.name, self.reducer.name)
 
     @property
     def real(self) -> Format:
