@@ -14,8 +14,8 @@ from poolgpu._publish.signature import Arguments
 
 _MOST_ENTRIES = 512
 _PLAIN = (int, float, bool, str, type(None))
-_ops: dict[tuple, tuple[Op, tuple[Tensor | None, ...]]] = {}
-"""The op of each call seen, and its operands after the input, which are all None."""
+_ops: dict[tuple, tuple[Op, list[Tensor | None]]] = {}
+"""The op of each call seen, and its operands after the input and the mask, which are all None."""
 
 
 def run(request: Request) -> object:
@@ -29,22 +29,30 @@ def run_cached(
     read: Callable[[tuple, Arguments], Request], args: tuple, kwargs: Arguments
 ) -> object:
     """`run(read(args, kwargs))`, which skips `read` for a call like an earlier one."""
-    x = args[0] if args else None
-    # The sizes of any other tensor may be symbolic.
-    if type(x) is not Tensor or x.is_nested or x.layout is not torch.strided or needs_dispatcher(x):
+    x, mask = args[0] if args else None, kwargs.get("mask")
+    if type(x) is not Tensor or not _has_fixed_sizes(x):
         return run(read(args, kwargs))
-    spelling = _as_bytes(args[1:], kwargs)
-    key = read, x.shape, x.stride(), x.dtype, spelling
+    options, mask_form = kwargs, None
+    # Any other mask's values may need a check.
+    if type(mask) is Tensor and mask.dtype is torch.bool and _has_fixed_sizes(mask):
+        options, mask_form = {**kwargs, "mask": None}, (mask.shape, mask.device, x.device)
+    spelling = _as_bytes(args[1:], options)
+    key = read, x.shape, x.stride(), x.dtype, mask_form, spelling
     if known := _ops.get(key):
-        return call(known[0], x, *known[1])
+        return call(known[0], x, mask, *known[1])
     request = read(args, kwargs)
-    first, others = request.operands[0], request.operands[1:]
-    is_one_op = first is x and not request.finishers and all(each is None for each in others)
-    if is_one_op and spelling and _is_plain(_values(args[1:], kwargs)):
+    first, second, *others = request.operands
+    is_one_op = first is x and second is mask and not request.finishers
+    is_plain = spelling and _is_plain([*_values(args[1:], options), *others])
+    if is_one_op and is_plain:
         if len(_ops) >= _MOST_ENTRIES:
             _ops.clear()
         _ops[key] = request.op, others
     return run(request)
+
+
+def _has_fixed_sizes(x: Tensor) -> bool:
+    return not x.is_nested and x.layout is torch.strided and not needs_dispatcher(x)
 
 
 def _as_bytes(args: tuple, kwargs: Arguments) -> bytes | None:

@@ -76,7 +76,7 @@ def publish(family: Family, name: str, *texts: str, without: Collection[str] = (
         return family(**arguments)
 
     def dispatch(*args: Any, **kwargs: Any) -> object:
-        operands = (*args, *kwargs.values())
+        operands = (*args, *kwargs.values()) if kwargs else args
         if has_torch_function(operands) and not inside_compiled_subclass():
             return handle_torch_function(function, operands, *args, **kwargs)
         if not args and first in kwargs:  # The cache looks for the input among `args`.

@@ -29,6 +29,17 @@ def test_a_second_call_reads_its_own_input(pool, on_tensor_ops):
     assert torch.equal(pool(x.clone()).nan_to_num(), first.nan_to_num())
 
 
+def test_a_second_call_reads_and_checks_its_own_mask(on_tensor_ops):
+    x = torch.tensor([[1.0, 2.0]])
+    for mask, total in ([True, False], 1), ([False, True], 2), ([True], 3), ([1.0, 0.0], 1):
+        assert P.sum_pool1d(x, 2, mask=torch.tensor(mask)) == total
+        assert P.sum_pool1d(input=x, kernel_size=2, mask=None) == 3
+    elsewhere = torch.ones(2, dtype=torch.bool, device="meta")
+    for mask in torch.ones(3, dtype=torch.bool), torch.tensor([1.0, 0.5]), elsewhere, [True, False]:
+        with pytest.raises(poolgpu.ArgumentError, match="mask"):
+            P.sum_pool1d(x, 2, mask=mask)
+
+
 @pytest.mark.parametrize("bad", [True, 1.0, (1, True), [1.0, 1], np.True_], ids=repr)
 def test_an_equal_value_of_a_refused_type_is_still_refused(bad):
     for good in 1, (1, 1), [1, 1], np.uint8(1), torch.Size([1, 1]):
