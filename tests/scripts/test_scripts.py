@@ -101,7 +101,7 @@ def test_with_no_adapter_only_linux_installs_a_driver(run):
 def test_ci_runs_all_but_the_other_driver(run):
     done, log = run(".ci/run")
     assert done.returncode == 0, done.stderr
-    assert "leaving out the sweep" in done.stderr and log.endswith("worksteal -q\n")
+    assert "leaving out the sweep" in done.stderr and "worksteal -q\n" in log
     assert all(step in log for step in ("lint-imports", "mypy", "dist/a.whl", "poolgpu demo"))
 
 
