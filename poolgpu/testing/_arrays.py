@@ -15,10 +15,8 @@ INTEGERS = ("bool", "uint8", "int8", "int16", "int32", "int64", "uint16", "uint3
 
 def to_numpy(tensor: torch.Tensor) -> Array:
     """A copy of the exact values: floats as float64, and the rest in their own dtype."""
-    tensor = tensor.detach().cpu().resolve_neg()
-    if tensor.dtype == torch.bfloat16:
-        tensor = tensor.float()
-    return tensor.numpy().astype(np.float64 if tensor.is_floating_point() else tensor.numpy().dtype)
+    tensor = tensor.detach().cpu()
+    return (tensor.double() if tensor.is_floating_point() else tensor).numpy(force=True).copy("K")
 
 
 def copied(value: Any, device: torch.device | str | None = None) -> Any:
@@ -42,12 +40,10 @@ def plainly_strided(value: Any) -> Any:
 
 
 def rounded(array: Array, dtype: torch.dtype) -> Array:
-    """Float64 values after rounding to `dtype`."""
-    if dtype == torch.float64:
+    """Values of the dtype that `to_numpy` gives, as a tensor of `dtype` would hold them."""
+    if not dtype.is_floating_point:
         return array
-    if dtype == torch.float32:
-        return array.astype(np.float32).astype(np.float64)
-    return to_numpy(torch.from_numpy(np.ascontiguousarray(array)).to(dtype)).reshape(array.shape)
+    return to_numpy(torch.from_numpy(np.array(array)).to(dtype))
 
 
 def finite(array: Array) -> Array:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from poolgpu.testing._arrays import copied
 from poolgpu.testing._call import CallLike
-from poolgpu.testing._compare import run_and_compare
+from poolgpu.testing._compare import compare
 from poolgpu.testing._dialects import understand
 from poolgpu.testing._expected import expect
 from poolgpu.testing._functions import public_function
@@ -68,9 +68,7 @@ def check(fn: Callable[..., Tensor | Sequence[Tensor]], call: CallLike) -> None:
         values = floats(np.random.default_rng(0), "normal", tuple(output.shape), torch.float64)
         return values.to(output.dtype).to(output.device)
 
-    run_and_compare(
-        lambda: fn(*args, **kwargs), problem, expected, x.dtype, leaves, make_gradient, False
-    )
+    compare(fn(*args, **kwargs), problem, expected, x.dtype, leaves, make_gradient, False)
 
 
 def _by_name(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:

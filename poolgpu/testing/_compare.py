@@ -1,7 +1,6 @@
-"""Run a function, and compare what it gives with what is expected."""
+"""Compares a function's results, and their gradients, with what is expected."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,8 +11,8 @@ from poolgpu.testing._problem import Problem
 from poolgpu.testing._reducers.cells import Answer, Expected
 
 
-def run_and_compare(
-    run: Callable[[], Any],
+def compare(
+    result: object,
     problem: Problem,
     expected: Expected,
     dtype: torch.dtype,
@@ -21,13 +20,12 @@ def run_and_compare(
     make_gradient: Callable[[Tensor], Tensor],
     signed_zeros: bool,
 ) -> tuple[Tensor, Tensor | None, tuple[Tensor, ...]]:
-    """Calls `run`, and returns its output, indices and gradients if they are as `expected`.
+    """The output, the indices and the gradients of a call's `result`, if they are as `expected`.
 
     `dtype` is the input's. The `leaves` get gradients: none, the input, or that and GeM's `p`.
     `make_gradient` makes the output's. With `signed_zeros`, a copied zero must keep its sign.
     """
-    result = run()
-    parts = list(result) if isinstance(result, tuple | list) else [result]
+    parts: list = list(result) if isinstance(result, tuple | list) else [result]
     if len(parts) != (2 if problem.index_dtype else 1) or not all(map(torch.is_tensor, parts)):
         wanted = "the values and the indices" if problem.index_dtype else "one tensor"
         got = ", ".join(type(part).__name__ for part in parts)

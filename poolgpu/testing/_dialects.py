@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from poolgpu.testing._arrays import Array, Ints, to_numpy
 from poolgpu.testing._functions import FUNCTIONS, GLOBAL
 from poolgpu.testing._problem import Problem
 from poolgpu.testing._recipe import Given
-from poolgpu.testing._windows import Line, Refused
+from poolgpu.testing._windows import ABSENT, Refused
 
 _SYNONYMS = {
     "kernelSize": "kernel_size",
@@ -95,10 +96,6 @@ def _axes(shape: Ints, rank: int | None, dim: int | Ints | None, kernel: int | I
     return tuple(range(ndim - rank, ndim))
 
 
-def _outs(lines: Sequence[Line]) -> Ints:
-    return tuple(len(line.padded) for line in lines)
-
-
 def _sliding(
     reducer: str,
     shape: Ints,
@@ -129,7 +126,8 @@ def _sliding(
         for axis, pad in zip(geometry, pads, strict=True)
     )
     fields = {"count_include_pad": True, "absolute": False} | fields
-    return Problem(reducer, shape, axes, _outs(lines), lines, kernel, **fields)
+    outs = tuple(len(line.padded) for line in lines)
+    return Problem(reducer, shape, axes, outs, lines, kernel, **fields)
 
 
 def _blur(
@@ -151,11 +149,10 @@ def _blur(
 
 
 def _adaptive(reducer: str, shape: Ints, axes: Ints, output_size: Any) -> Problem:
-    lines = tuple(
-        _windows.adaptive(shape[axis], shape[axis] if count is None else count)
-        for axis, count in zip(axes, _per_axis(output_size, len(axes)), strict=True)
-    )
-    return Problem(reducer, shape, axes, _outs(lines), lines)
+    sizes, counts = [shape[axis] for axis in axes], _per_axis(output_size, len(axes))
+    outs = tuple(size if n is None else n for size, n in zip(sizes, counts, strict=True))
+    lines = tuple(_windows.ranges(*edges) for edges in map(_windows.adaptive_edges, sizes, outs))
+    return Problem(reducer, shape, axes, outs, lines)
 
 
 def _fractional(
@@ -188,10 +185,9 @@ def _global(
     p: Any = None,
     eps: float = 1e-6,
 ) -> Problem:
-    axes = _axes(shape, len(shape) - 2, dim, None)
-    lines = tuple(_windows.adaptive(shape[axis], 1) for axis in axes)
+    problem = _adaptive(reducer, shape, _axes(shape, len(shape) - 2, dim, None), 1)
     p = (3.0 if reducer == "gem" else 2) if p is None else p
-    return Problem(reducer, shape, axes, _outs(lines), lines, keepdim=keepdim, p=p, eps=eps)
+    return replace(problem, keepdim=keepdim, p=p, eps=eps)
 
 
 def _unpool(
@@ -261,9 +257,11 @@ def _segments(
     index = _array(index).astype(np.int64)
     count = int(index.max(initial=-1)) + 1 if size is None else size
     (axis,) = _axes(shape, 1, dim, None)
-    problem = _regions.segments(reduce.replace("mean", "avg"), shape, axis, index, count)
-    problem.fill_value = fill_value
-    return problem
+    if index.shape != (shape[axis],) or not ((index >= 0) & (index < count)).all():
+        raise Refused("each cell must be in one of the segments")
+    table = _regions.stacked([np.flatnonzero(index == each) for each in range(count)], ABSENT)
+    reducer = reduce.replace("mean", "avg")
+    return Problem(reducer, shape, (axis,), (count,), listed=table, fill_value=fill_value)
 
 
 def _onnx(family: str, shape: Ints, arguments: dict[str, Any]) -> Problem:

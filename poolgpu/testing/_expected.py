@@ -1,8 +1,8 @@
 """From a `Problem` and its tensors to the results that it must have."""
 
-import copy
 import functools
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from poolgpu.testing import _windows
 from poolgpu.testing._arrays import Array, rounded, to_numpy
 from poolgpu.testing._problem import Problem
 from poolgpu.testing._reducers import REDUCERS
-from poolgpu.testing._reducers.cells import DOUBLE, SINGLE, Answer, Cells, Expected
+from poolgpu.testing._reducers.cells import Answer, Cells, Expected
 from poolgpu.testing._windows import Refused
 
 
@@ -47,28 +47,16 @@ def _pool(problem: Problem, x: Array, dtype: torch.dtype, arguments: dict[str, A
     has_table = problem.lines or problem.listed is not None
     table = problem.table if has_table else _fractional_table(problem, arguments)
     if torch.is_tensor(p := arguments.get("p")):
-        problem = copy.copy(problem)
-        problem.p = (
-            to_numpy(p).ravel()[_exponent_of_plane(problem, p)]
-            if problem.reducer == "gem"
-            else p.item()
-        )
-    constant = _in_dtype(problem.padding_value, x, dtype)
-    precision = DOUBLE if dtype == torch.float64 else SINGLE
-    cells = Cells(table, x, mask, constant, problem.min_count, precision)
+        by_plane = to_numpy(p).ravel()[_exponent_of_plane(problem, p)]
+        problem = replace(problem, p=by_plane if problem.reducer == "gem" else p.item())
+    cells = Cells(problem, table, x, mask, dtype)
     expected = REDUCERS[problem.reducer].compute(problem, cells)
     if problem.fill_value is None:
         return expected
     (value, error), empty = expected.output, cells.count == 0
-    value = np.where(empty, _in_dtype(problem.fill_value, value, dtype), value)
+    value = np.where(empty, rounded(np.array(problem.fill_value, value.dtype), dtype), value)
     error = None if error is None else np.where(empty, 0, error)
     return expected._replace(output=Answer(value, error))
-
-
-def _in_dtype(number: float, like: Array, dtype: torch.dtype) -> Array:
-    """`number` in the numpy dtype of `like`, rounded as an input of `dtype` would hold it."""
-    array = np.array(number, like.dtype)
-    return rounded(array, dtype) if dtype.is_floating_point else array
 
 
 def _unpool(problem: Problem, x: Array, indices: Array) -> Expected:

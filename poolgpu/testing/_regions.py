@@ -1,4 +1,4 @@
-"""The windows that boxes and segments make.
+"""The windows that boxes make.
 
 The images, rows and columns of a batch count as one plane for each channel, and each bin of each
 box as a window on it.
@@ -13,7 +13,7 @@ import numpy as np
 from poolgpu.testing import _windows
 from poolgpu.testing._arrays import Array, Ints
 from poolgpu.testing._problem import Problem
-from poolgpu.testing._windows import ABSENT, Refused
+from poolgpu.testing._windows import ABSENT
 
 _COORDINATE_ERROR = 5e-7
 """A few roundings in float32, relative to a box's largest coordinate."""
@@ -37,7 +37,7 @@ def roi_pool(shape: Ints, boxes: Array, bins: Sequence[int]) -> Problem:
         (cells,) = _windows.table(lines, shape[2:])
         windows += list(np.where(cells < 0, cells, box[0] * math.prod(shape[2:]) + cells))
     outs = (len(boxes), *bins)
-    return Problem("max", shape, (0, 2, 3), outs, listed=_stacked(windows, ABSENT), fill_value=0)
+    return Problem("max", shape, (0, 2, 3), outs, listed=stacked(windows, ABSENT), fill_value=0)
 
 
 def roi_align(
@@ -55,9 +55,9 @@ def roi_align(
             windows.append(int(box[0]) * math.prod(shape[2:]) + cells)
             weights.append(weight[cells])
             errors.append((most - weight)[cells])
-    outs, table = (len(boxes), *bins), _stacked(windows, ABSENT)
+    outs, table = (len(boxes), *bins), stacked(windows, ABSENT)
     problem = Problem("roi_align", shape, (0, 2, 3), outs, listed=table)
-    problem.weights, problem.weight_errors = _stacked(weights, 0.0), _stacked(errors, 0.0)
+    problem.weights, problem.weight_errors = stacked(weights, 0.0), stacked(errors, 0.0)
     return problem
 
 
@@ -85,15 +85,7 @@ def _bilinear(
     return weights / samples, errors / samples
 
 
-def segments(reducer: str, shape: Ints, axis: int, index: Array, count: int) -> Problem:
-    """`index` has the segment of each cell along `axis`."""
-    if index.shape != (shape[axis],) or not ((index >= 0) & (index < count)).all():
-        raise Refused("each cell must be in one of the segments")
-    windows = [np.flatnonzero(index == segment) for segment in range(count)]
-    return Problem(reducer, shape, (axis,), (count,), listed=_stacked(windows, ABSENT))
-
-
-def _stacked(rows: Sequence[Array], filler: float) -> Array:
+def stacked(rows: Sequence[Array], filler: float) -> Array:
     """Rows of any lengths as one (1, rows, longest) array."""
     stack = np.full((1, len(rows), max([1, *map(len, rows)])), filler)
     for number, row in enumerate(rows):

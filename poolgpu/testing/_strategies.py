@@ -12,7 +12,7 @@ from poolgpu.testing._arrays import FLOATS, INTEGERS, copied, plainly_strided
 from poolgpu.testing._call import Call
 from poolgpu.testing._dialects import understand
 from poolgpu.testing._draw import dtypes_of, random_recipe
-from poolgpu.testing._draw.base import OPTIONS, Chooser, Knobs
+from poolgpu.testing._draw.base import Chooser, Knobs
 from poolgpu.testing._functions import FUNCTIONS, IN_TORCH, SLIDING, STATISTICS, public_function
 from poolgpu.testing._inputs import make_operands
 from poolgpu.testing._problem import Problem
@@ -147,24 +147,15 @@ def _knobs(
     wanted = [str(each).removeprefix("torch.") for each in given]
     wanted = [dtype for dtype in wanted if dtype not in lacking]
     public = [name for name, function in FUNCTIONS.items() if function.spelling != "onnx"]
-    found = []
+    found, small = [], Knobs(layouts=_LAYOUTS, channels=(1, 4), work=20_000)
+    small = small if options else replace(small, layouts=("contiguous",), options=())
     for name in _listed(functions, public):
         family = public_function(name).family
         taken = dtypes_of(family) if options else _dtypes_in_torch(name)
         if usable := [dtype for dtype in wanted if dtype in taken]:
             # The many integer types are much alike, so each float is drawn more often.
-            weighted = [dtype for dtype in usable for _ in range(4 if dtype in FLOATS else 1)]
-            found.append(
-                Knobs(
-                    families=(family,),
-                    functions=(name,),
-                    dtypes=tuple(weighted),
-                    layouts=_LAYOUTS if options else ("contiguous",),
-                    options=OPTIONS if options else (),
-                    channels=(1, 4),
-                    work=20_000,
-                )
-            )
+            weighted = tuple(dtype for dtype in usable for _ in range(4 if dtype in FLOATS else 1))
+            found.append(replace(small, families=(family,), functions=(name,), dtypes=weighted))
         elif functions is not None:
             owner = "poolgpu.functional" if options else "torch.nn.functional"
             reason = f"takes none of the dtypes {wanted}" if taken else "does not exist"

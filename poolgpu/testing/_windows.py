@@ -33,8 +33,8 @@ class Line(NamedTuple):
     """(..., windows, taps): cell indices, `CONSTANT` or `ABSENT`."""
     padded: Array
     """(windows,): how many taps do not overhang the padding. They are the first ones."""
-    kept: Array | slice = slice(None)
-    """The taps of the kernel that `taps` lists. The others are absent from every window."""
+    kept: Sequence[bool] = ()
+    """Which taps of a sliding kernel `taps` lists. The others are absent from every window."""
 
 
 def same_padding(size: int, kernel: int, stride: int, dilation: int) -> tuple[int, int]:
@@ -77,7 +77,7 @@ def sliding(
     taps = np.where(inside, cells[np.minimum(places, len(cells) - 1)], ABSENT)
     kept = (taps != ABSENT).any(axis=0)
     kept[0] = True
-    return Line(taps[:, kept], inside.sum(axis=1), kept)
+    return Line(taps[:, kept], inside.sum(axis=1), kept.tolist())
 
 
 def ranges(first: Array, stop: Array) -> Line:
@@ -90,10 +90,6 @@ def adaptive_edges(size: int, count: int) -> tuple[Array, Array]:
     """Where each of `count` windows that share `size` cells starts and stops."""
     steps = np.arange(count)
     return steps * size // max(count, 1), -(-(steps + 1) * size // max(count, 1))
-
-
-def adaptive(size: int, count: int) -> Line:
-    return ranges(*adaptive_edges(size, count))
 
 
 def fractional(size: int, kernel: int, count: int, samples: Array) -> Line:
@@ -121,9 +117,7 @@ def table(lines: Sequence[Line], sizes: Sequence[int]) -> Array:
 
 def by_tap(lines: Sequence[Line], array: Array) -> Array:
     """An array of the kernel's shape, as one value for each tap of the `table`."""
-    for axis, line in enumerate(lines):
-        array = array[(slice(None),) * axis + (line.kept,)]
-    return array.ravel()
+    return array[np.ix_(*[line.kept for line in lines])].ravel()
 
 
 def padded_taps(lines: Sequence[Line], footprint: Array | None) -> Array:

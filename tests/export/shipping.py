@@ -11,9 +11,7 @@ import torch
 import poolgpu
 from poolgpu._ops.op import unpacked
 from tests import recorders
-from tests.oracle import Indices, Mask, Samples, check, operands
-from tests.oracle.dialects import understand
-from tests.oracle.windows import Refused
+from tests.oracle import Indices, Mask, Refused, Samples, check, operands, understand
 
 SYMBOLIC = (
     recorders.exported,

@@ -8,7 +8,7 @@ import torch
 import poolgpu
 from poolgpu.testing import _inputs
 from poolgpu.testing._arrays import to_numpy
-from poolgpu.testing._compare import run_and_compare
+from poolgpu.testing._compare import compare
 from poolgpu.testing._dialects import understand
 from poolgpu.testing._expected import expect
 from tests.oracle.torch64 import expected_by_torch
@@ -100,12 +100,13 @@ def _verify(name, problem, function, x, arguments, rng, gradient, against):
     if gradient and x.is_floating_point():
         x = x.detach()
         leaves = [x, arguments["p"]] if torch.is_tensor(arguments.get("p")) else [x]
-    output, indices, gradients = run_and_compare(
-        lambda: function(x, **arguments),
+    leaves = [leaf.requires_grad_() for leaf in leaves]
+    output, indices, gradients = compare(
+        function(x, **arguments),
         problem,
         expected,
         x.dtype,
-        [leaf.requires_grad_() for leaf in leaves],
+        leaves,
         lambda output: _inputs.make_gradient(rng, problem.reducer, output),
         signed_zeros=True,
     )

@@ -6,6 +6,7 @@ simplest call.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 
@@ -79,16 +80,10 @@ def _kinds(knobs: Knobs) -> list[tuple[int, list[str]]]:
 
     A family, spelling or rank that `knobs` repeats is drawn so much more often.
     """
-    names: dict[tuple[str, str, int], list[str]] = {}
-    for name in knobs.functions:
-        function = FUNCTIONS[name]
-        if set(knobs.dtypes) & set(dtypes_of(function.family)):
-            for rank in [function.rank] if function.rank else set(knobs.ranks):
-                names.setdefault((function.family, function.spelling, rank), []).append(name)
-    return [
-        (rank, names[family, spelling, rank])
-        for family in knobs.families
-        for spelling in knobs.spellings
-        for rank in knobs.ranks
-        if (family, spelling, rank) in names
-    ]
+    kinds = []
+    for family, spelling in itertools.product(knobs.families, knobs.spellings):
+        names = [name for name in knobs.functions if FUNCTIONS[name][:2] == (family, spelling)]
+        for rank in knobs.ranks if set(knobs.dtypes) & set(dtypes_of(family)) else ():
+            if of_rank := [name for name in names if FUNCTIONS[name].rank in (rank, None)]:
+                kinds.append((rank, of_rank))
+    return kinds

@@ -19,7 +19,10 @@ _QUANTILES = (0.5, 0, 1, 0.25, 0.75, 0.1, 0.9, 0.3, 1 / 3, 0.999)
 
 def sliding(draw: Draw) -> Ints:
     if draw.spelling == "any_rank" and draw.option("whole", rarity=3):
-        return _whole(draw)
+        whole = draw.sizes()
+        shape = _shape(draw, whole, has_int_kernel=True)
+        _add_reducer_arguments(draw, shape, math.prod(whole))
+        return shape
     kernel = draw.each(draw.knobs.kernel)
     low, high = draw.knobs.stride
     tiled = low <= min(kernel) and max(kernel) <= high and draw.chance(25)
@@ -81,13 +84,6 @@ def unpool(draw: Draw) -> Ints:
         outs = [(n - 1) * s + k - 2 * p + draw.rng.randint(0, s - 1) for n, k, s, p in geometry]
         lead = shape[:2] if len(shape) == draw.rank + 2 and draw.chance(50) else ()
         draw.arguments["output_size" if draw.spelling == "torch" else "outputSize"] = (*lead, *outs)
-    return shape
-
-
-def _whole(draw: Draw) -> Ints:
-    sizes = draw.sizes()
-    shape = _shape(draw, sizes, has_int_kernel=True)
-    _add_reducer_arguments(draw, shape, math.prod(sizes))
     return shape
 
 

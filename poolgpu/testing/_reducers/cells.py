@@ -5,8 +5,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
-from poolgpu.testing._arrays import Array, finite
+from poolgpu.testing._arrays import Array, finite, rounded
+from poolgpu.testing._problem import Problem
 from poolgpu.testing._windows import ABSENT, CONSTANT
 
 
@@ -57,15 +59,10 @@ class Cells:
     """
 
     def __init__(
-        self,
-        table: Array,
-        x: Array,
-        mask: Array | None,
-        constant: Array,
-        min_count: int,
-        precision: Precision,
+        self, problem: Problem, table: Array, x: Array, mask: Array | None, dtype: torch.dtype
     ) -> None:
-        self.input_shape, self.precision = x.shape, precision
+        self.input_shape, self.precision = x.shape, DOUBLE if dtype == torch.float64 else SINGLE
+        constant = rounded(np.array(problem.padding_value, x.dtype), dtype)
         self.source = np.broadcast_to(table, (len(x), *table.shape[1:]))
         rows = np.arange(len(x))[:, None, None]
         self.flat = rows * x.shape[1] + np.maximum(table, 0)
@@ -75,7 +72,7 @@ class Cells:
         self.live, self.is_masked = self.source != ABSENT, mask is not None
         if mask is not None:
             self.live = self.live & ((table == CONSTANT) | mask.ravel()[self.flat])
-        self.live = self.live & (self.live.sum(axis=-1, keepdims=True) >= min_count)
+        self.live = self.live & (self.live.sum(axis=-1, keepdims=True) >= problem.min_count)
         self.count = self.live.sum(axis=-1)
         self.taps = table.shape[-1]
 

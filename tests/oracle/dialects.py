@@ -1,3 +1,0 @@
-from poolgpu.testing._dialects import understand
-
-__all__ = ["understand"]

@@ -1,3 +1,0 @@
-from poolgpu.testing._windows import Refused
-
-__all__ = ["Refused"]
