@@ -4,7 +4,7 @@ from typing import Annotated
 
 from torch import Tensor
 
-from poolgpu._arguments.axes import moved
+from poolgpu._arguments.axes import moved, whole_window
 from poolgpu._arguments.footprint import shape_of_footprint
 from poolgpu._arguments.options import (
     DilatedOptions,
@@ -17,7 +17,7 @@ from poolgpu._arguments.options import (
 from poolgpu._arguments.request import Windowed, with_options
 from poolgpu._arguments.sliding import sliding_window
 from poolgpu._checks.axes import sliding_dims
-from poolgpu._checks.operands import shape_of
+from poolgpu._checks.operands import check_filled, shape_of
 from poolgpu._checks.padding import mode_and_value
 from poolgpu._checks.values import Ints, Padding, Sizes, as_flag, bad_value
 
@@ -44,29 +44,26 @@ def with_kernel(sizes: Sizes, footprint: Footprint | None) -> Sizes:
     """`sizes` with the footprint's shape for a kernel, if they have none."""
     if sizes.kernel is not None or footprint is None:
         return sizes
-    names = sizes.names._replace(kernel="footprint.shape")
+    names = ("footprint.shape", *sizes.names[1:])
     return sizes._replace(kernel=shape_of_footprint(footprint), names=names)
 
 
 def pooled_dims(x: Tensor, dim: object, sizes: Sizes, footprint: Footprint | None) -> list[int]:
     if dim is None and footprint is not None:
         return sliding_dims(x, dim, "footprint.shape", shape_of_footprint(footprint))
-    return sliding_dims(x, dim, sizes.names.kernel, sizes.kernel)
+    return sliding_dims(x, dim, sizes.names[0], sizes.kernel)
 
 
 def windows_along(x: Tensor, dims: list[int], sizes: Sizes, options: Options) -> Windowed:
     """The windows along `dims`. With no kernel, each of them is pooled whole."""
-    view = moved(x, dims, options["mask"])
     if sizes.kernel is None:
+        window = whole_window(x, dims)
         _check_whole(x, sizes, options)
-        window = view.whole_window()
     else:
-        sizes = sizes._replace(origin=(shape_of("input", x), dims))
-        window = sliding_window(view.x, shape_of("input", view.x), len(dims), sizes, options)
-        if view.is_moved:  # The results then lie in memory as the input does, where they can.
-            window = window._replace(channels_last=view.has_channels_innermost())
-    at = with_options(view.x, window, options)
-    return at._replace(mask=view.mask, restore=view.restorer(window))
+        shape = shape_of("input", x)
+        check_filled("input", x, [shape[dim] for dim in dims])
+        window = sliding_window("input", x, shape, dims, sizes, options)
+    return moved(with_options(x, window, options), dims)
 
 
 def _check_whole(x: Tensor, sizes: Sizes, options: Options) -> None:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from poolgpu._arguments.request import Request, unviewed
 from poolgpu._checks.bounds import AXIS_LIMIT
-from poolgpu._checks.limits import check_below, check_output
+from poolgpu._checks.limits import check_below, check_output, product
 from poolgpu._checks.operands import check_device, check_dtype, is_channels_last, shape_of
 from poolgpu._checks.values import bad_value
 from poolgpu._dispatch import sharded
@@ -43,9 +43,7 @@ def pool_bags(op: BagOp, x: Tensor, places: Tensor, dims: Sequence[int], name: s
         # A window may hold any cell, so each rank computes the whole result.
         request = pool_bags(op, sharded.whole(x), sharded.whole(places), dims, name)
         return request.then(lambda y: DTensor.from_local(y, mesh))
-    cells = bags = 1
-    for axis in op.window.axes:
-        cells, bags = cells * axis.size, bags * axis.out
+    cells, bags = product(op.window.sizes), product(op.window.outs)
     moved, back = x.permute(*dims), [dims.index(dim) for dim in range(len(dims))]
     check_below("input", x, "the number of cells over the pooled axes", cells, AXIS_LIMIT)
     check_output(name, places, shape_of("input", moved)[: -len(op.window.axes)], [bags])

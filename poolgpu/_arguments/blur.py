@@ -7,14 +7,7 @@ from poolgpu._arguments.options import DEFAULTS
 from poolgpu._arguments.request import Request
 from poolgpu._checks.limits import check_long_blur
 from poolgpu._checks.operands import check_dtype
-from poolgpu._checks.values import (
-    Ints,
-    PaddingModeName,
-    Sizes,
-    as_int,
-    per_axis,
-    strides_or_kernel,
-)
+from poolgpu._checks.values import Ints, PaddingModeName, Sizes, as_int, per_axis, strides_or_kernel
 from poolgpu._dispatch.call import call
 from poolgpu._ops.geometry.window import MAX_BINOMIAL, Axis, Window
 from poolgpu._ops.reducer import FLOATS

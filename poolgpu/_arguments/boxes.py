@@ -28,7 +28,7 @@ def check_images(name: str, x: Tensor) -> None:
     if len(shape) != 4:
         raise bad_value(name, x, "needs 4 dimensions: batch, channels, height and width")
     check_dtype(name, x, FLOATS)
-    check_filled(name, x, shape[2:], "a pooled axis cannot be empty")
+    check_filled(name, x, shape[2:])
 
 
 def check_table(name: str, table: Tensor, x: Tensor, columns: Sequence[str]) -> None:

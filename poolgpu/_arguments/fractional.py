@@ -1,6 +1,6 @@
 """Makes the windows of fractional pooling, which have one size and pseudo-random starts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -10,16 +10,9 @@ from torch.compiler import is_dynamo_compiling
 from poolgpu._arguments import reducers
 from poolgpu._arguments.request import Request, Windowed
 from poolgpu._checks import windows
-from poolgpu._checks.limits import Blame, check_window
-from poolgpu._checks.operands import (
-    batch_shape,
-    check_dtype,
-    device_beside,
-    is_channels_last,
-)
-from poolgpu._checks.values import (
-    listed,
-)
+from poolgpu._checks.limits import check_window
+from poolgpu._checks.operands import batch_shape, check_dtype, device_beside, is_channels_last
+from poolgpu._checks.values import listed
 from poolgpu._dispatch import autocast, sharded
 from poolgpu._export import fractional, guards
 from poolgpu._export.windows import counted
@@ -46,27 +39,6 @@ def _scaled(size: int, ratio: float) -> int:
     return torch.sym_int(size * ratio)
 
 
-def _window(
-    x: Tensor,
-    shape: Sequence[int],
-    rank: int,
-    kernel_size: object,
-    output_size: object,
-    ratio: object,
-) -> Window:
-    outs: Sequence[int]
-    if output_size is None:
-        source, ratios = ("output_ratio", ratio), windows.output_ratios(listed(ratio), rank)
-        outs = [_scaled(shape[i - rank], ratios[i]) for i in range(rank)]
-    else:
-        source = "output_size", output_size
-        outs = windows.fractional_ints(*source, rank, 0)
-    axes = tuple(windows.fractional_axes(shape, kernel_size, outs, *source))
-    window = Window(axes, "listed", channels_last=is_channels_last(x, shape, rank))
-    check_window("input", x, shape, window, Blame(("kernel_size", kernel_size), source))
-    return window
-
-
 def _samples(x: Tensor, planes: Sequence[int], rank: int, given: Tensor | None) -> Tensor:
     """One number for each plane and axis, drawn as torch draws them unless they are given."""
     batch, channels = planes[0] if len(planes) == 2 else 1, planes[-1]
@@ -75,7 +47,7 @@ def _samples(x: Tensor, planes: Sequence[int], rank: int, given: Tensor | None) 
         given = torch.rand(live(batch), live(channels), rank, dtype=dtype, device=device_beside(x))
     else:
         windows.check_samples(given, x, [batch, channels, rank], autocast.is_enabled(x))
-    return sharded.whole(given)
+    return fractional.of_planes(sharded.whole(given), x, rank)
 
 
 def _starts(sample: Tensor, axis: Axis) -> Tensor:
@@ -92,23 +64,21 @@ def _starts(sample: Tensor, axis: Axis) -> Tensor:
     return torch.cat([starts.clamp(0, last).int(), final], -1)
 
 
-def _recorded_rules(x: Tensor, window: Window, ratio: object, samples: Tensor) -> list[guards.Rule]:
-    """What a recorded model checks at each size. `ratio` is None if the call does not use it."""
-    rank, rules = len(window.axes), []
-    fractions = windows.output_ratios(1 if ratio is None else listed(ratio), rank)
-    for i, (size, out, kernel, *_) in enumerate(window.axes):
-        if is_tracing():
-            is_short = live(windows.fractional_need(out, kernel, rank)) > live(size)
-            rules.append((is_short, "output_size: an axis of the input is too short for it"))
-        elif (is_symbolic(size) or is_dynamo_compiling()) and not _is_exact(fractions[i]):
-            # If this program goes on to ONNX, `out` is scaled in float32, and may then be another.
-            is_other = fractional.scaled(counted(size, x), fractions[i]) != counted(out, x)
-            rules.append((is_other, "output_ratio: ONNX rounds it. Give output_size"))
+def _rules(x: Tensor, window: Window, ratios: list[float], drawn: Tensor) -> Iterator[guards.Rule]:
+    """What a recorded model checks at each size. It has no `ratios` if it has an `output_size`."""
+    rank = len(window.axes)
     if is_tracing():
-        planes = x.shape[: x.dim() - rank]
-        for own, size in zip(samples.shape, [*planes, rank], strict=True):
-            rules.append((own != size, "_random_samples: must be (batch, channels, axes)"))
-    return rules
+        for size, out, kernel, *_ in window.axes:
+            is_short = live(windows.fractional_need(out, kernel, rank)) > live(size)
+            yield is_short, "output_size: an axis of the input is too short for it"
+        for own, size in zip(drawn.shape, [*x.shape[: x.dim() - rank], rank], strict=True):
+            yield own != size, "_random_samples: must be (batch, channels, axes)"
+        return
+    for (size, out, *_), ratio in zip(window.axes, ratios, strict=False):
+        if (is_symbolic(size) or is_dynamo_compiling()) and not _is_exact(ratio):
+            # If this program goes on to ONNX, `out` is scaled in float32, and may then be another.
+            is_other = fractional.scaled(counted(size, x), ratio) != counted(out, x)
+            yield is_other, "output_ratio: ONNX rounds it. Give output_size"
 
 
 def fractional_max(
@@ -122,17 +92,21 @@ def fractional_max(
 ) -> Request:
     shape = batch_shape(x, rank)
     check_dtype("input", x, ORDERED)
-    window = _window(x, shape, rank, kernel_size, output_size, output_ratio)
+    outs: Sequence[int]
+    if output_size is None:
+        source = "output_ratio", output_ratio
+        ratios = windows.output_ratios(listed(output_ratio), rank)
+        outs = [_scaled(shape[i - rank], ratios[i]) for i in range(rank)]
+    else:
+        source, ratios = ("output_size", output_size), []
+        outs = windows.fractional_ints(*source, rank, 0)
+    axes = tuple(windows.fractional_axes(shape, kernel_size, outs, *source))
+    window = Window(axes, "listed", channels_last=is_channels_last(x, shape, rank))
+    check_window(("input", x), shape[:-rank], window, ("kernel_size", kernel_size), source)
     drawn = _samples(x, shape[:-rank], rank, random_samples)
-    samples = (drawn[: live(shape[0])] if len(shape) == rank + 2 else drawn[0]).detach()
-    # In a half type, the positions along a long axis would be rounded.
-    samples = samples.to(torch.promote_types(samples.dtype, torch.float32))
-    columns = fractional.columns(rank)
-    starts = [_starts(samples[..., columns[i], None], window.axes[i]) for i in range(rank)]
-    request = reducers.order_statistic(
-        Windowed(x, window), MAX, return_indices, starts=torch.cat(starts, -1)
-    )
+    samples = [fractional.of_axis(drawn, i, rank) for i in range(rank)]
+    starts = torch.cat([_starts(samples[i], axes[i]) for i in range(rank)], -1)
+    request = reducers.order_statistic(Windowed(x, window), MAX, return_indices, starts=starts)
     if not exporting():
         return request
-    ratio = output_ratio if output_size is None else None
-    return request.then(lambda y: guards.enforced(y, _recorded_rules(x, window, ratio, samples)))
+    return request.then(lambda y: guards.enforced(y, _rules(x, window, ratios, drawn)))

@@ -9,7 +9,7 @@ from poolgpu._arguments.any_rank import pooled_dims, windows_along, with_kernel
 from poolgpu._arguments.options import DilatedOptions, Option, Positional
 from poolgpu._arguments.request import Windowed, with_options
 from poolgpu._arguments.sliding import torch_window
-from poolgpu._checks.values import Ints, Names, Padding, Sizes, check_length
+from poolgpu._checks.values import Ints, Padding, Sizes, check_length
 from poolgpu._errors import ArgumentError, ArgumentTypeError
 
 
@@ -45,7 +45,8 @@ def furnace_sizes(
     stride, padding = _spelling(given, "stride", "strides"), _spelling(given, "padding", "paddings")
     if given[kernel] is None and given.get("footprint") is None:
         raise ArgumentTypeError("kernelSize=None: give one of kernelSize, kernelSizes, kernel_size")
-    names, pads = Names(kernel, stride, padding), 0 if given[padding] is None else given[padding]
+    names = kernel, stride, padding, "dilation"
+    pads = 0 if given[padding] is None else given[padding]
     return Sizes(given[kernel], given[stride], pads, dilation, ceil_mode, names)
 
 

@@ -15,21 +15,18 @@ from poolgpu._ops.op import Op, Results, packed, unpacked
 from poolgpu._platform.recorders import exporting, is_fixed, live
 
 
-def least_cells(min_count: object) -> int:
-    least = as_min_count(min_count)
+def least_cells(at: Windowed) -> int:
+    least = as_min_count(at.options["min_count"])
     return least if exporting() else min(least, CELL_LIMIT)  # No window has as many.
 
 
 def filler(op: Op, at: Windowed, mask: Tensor | None) -> Finisher | None:
     """Gives each empty window its value and the index -1. None if the op's own results will do."""
-    least, window = least_cells(at.min_count), op.window
-    if at.fill_value is None and is_fixed(least) and least == 1:
+    least, window, given = least_cells(at), op.window, at.options["fill_value"]
+    if given is None and is_fixed(least) and least == 1:
         return None
     dtype = op.dtypes(at.x.dtype)[0]
-    if at.fill_value is None:
-        value = op.reducer.empty(dtype)
-    else:
-        value = as_value("fill_value", at.fill_value, dtype)
+    value = op.reducer.empty(dtype) if given is None else as_value("fill_value", given, dtype)
     if mask is None and window.footprint is None and not exporting():
         is_safe = not window.may_be_empty() if least == 1 else window.is_inside()
         if is_safe and least <= window.cells:

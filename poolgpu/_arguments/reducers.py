@@ -17,11 +17,7 @@ from poolgpu._checks.reducers import (
     as_quantile,
     exponent_shape,
 )
-from poolgpu._checks.values import (
-    as_finite,
-    as_flag,
-    bad_value,
-)
+from poolgpu._checks.values import as_finite, as_flag, bad_value
 from poolgpu._dispatch import masks, sharded
 from poolgpu._dispatch.autograd import differentiated
 from poolgpu._export import guards, rules
@@ -49,7 +45,7 @@ def pool(op: Op, at: Windowed, *operands: Tensor | None) -> Request:
         check_mask(mask, x)
         mask = masks.checked(mask) if mask.is_floating_point() else mask
     request = Request(op, (x, mask, *operands)).then(filler(op, at, mask))
-    if at.exact_fit and exporting():
+    if at.options["exact_fit"] and exporting():
         request = request.then(lambda y: guards.enforced(y, rules.of_exact_fit(op.window, x)))
     return request.then(at.restore)
 
@@ -118,7 +114,7 @@ def norm(at: Windowed, name: str, p: object, absolute: object = True) -> Request
         power, exponent = as_power(name, p), None
     if abs(power) == math.inf:
         return order_statistic(at, ABS_MAX if power > 0 else ABS_MIN)
-    op = Norm(at.window, power, is_absolute, divisor, min_count=least_cells(at.min_count))
+    op = Norm(at.window, power, is_absolute, divisor, min_count=least_cells(at))
     return pool(op, at, exponent)
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from poolgpu._arguments.options import Options
+from poolgpu._arguments.options import DEFAULTS, Options
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.op import Op
 from poolgpu._platform.recorders import exporting, live
@@ -34,22 +34,14 @@ class Windowed(NamedTuple):
     x: Tensor
     window: Window
     mask: Tensor | None = None
-    min_count: int = 1
-    fill_value: float | None = None
-    exact_fit: bool = False
+    """It has the order of axes that `x` has, which the mask in `options` may not."""
+    options: Options = DEFAULTS
     restore: Finisher | None = None
     """Puts the results' axes back in the order of the caller's input."""
 
 
 def with_options(x: Tensor, window: Window, options: Options) -> Windowed:
-    return Windowed(
-        x,
-        window,
-        options["mask"],
-        options["min_count"],
-        options["fill_value"],
-        options["exact_fit"],
-    )
+    return Windowed(x, window, options["mask"], options)
 
 
 def unviewed(result: Tensor) -> Tensor:

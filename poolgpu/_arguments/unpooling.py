@@ -7,7 +7,7 @@ from torch import Tensor
 
 from poolgpu._arguments.request import Request, reshaped
 from poolgpu._checks.bounds import CELL_LIMIT
-from poolgpu._checks.limits import check_below
+from poolgpu._checks.limits import check_below, product
 from poolgpu._checks.operands import (
     batch_shape,
     check_device,
@@ -15,10 +15,7 @@ from poolgpu._checks.operands import (
     is_channels_last,
     shape_of,
 )
-from poolgpu._checks.values import (
-    Sizes,
-    bad_value,
-)
+from poolgpu._checks.values import Sizes, bad_value
 from poolgpu._checks.windows import unpooled_sizes
 from poolgpu._dispatch.sharded import flattened
 from poolgpu._export import guards
@@ -69,9 +66,7 @@ def unpool(
         for out, (low, high) in zip(outs, ranges, strict=True):
             is_unfit = (live(out) < live(low)) | (live(out) > live(high))
             rules.append((is_unfit, f"{name}: no input of this size pools to the one given"))
-    x, cells, values = with_traced_shape(x, indices, rules), 1, 1
-    for i in range(rank):
-        cells, values = cells * outs[i], values * shape[i - rank]
+    x, cells, values = with_traced_shape(x, indices, rules), product(outs), product(shape[-rank:])
     check_below("input", x, "the size of one plane", values, CELL_LIMIT)
     op = Unpool(indexed_window(cells, values, rank > 1 and is_channels_last(x, shape, rank)))
     flat = Request(op, (flattened(x, -rank), flattened(indices, -rank)))

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from poolgpu._checks.limits import check_axis_count
-from poolgpu._checks.operands import shape_of, spatial_rank
+from poolgpu._checks.operands import last_dims, shape_of, spatial_dims
 from poolgpu._checks.values import as_int, entries, is_given, is_sequence, refuse, shown
 
 
@@ -26,10 +26,7 @@ def named_dims(x: Tensor, dim: Any) -> list[int]:
 
 def global_dims(x: Tensor, dim: Any) -> list[int]:
     """The axes of `dim`, or without it every axis after the first two."""
-    if is_given(dim):
-        return named_dims(x, dim)
-    check_axis_count("input", x, spatial_rank("input", x, shape_of("input", x)))
-    return list(range(2, x.dim()))
+    return named_dims(x, dim) if is_given(dim) else spatial_dims("input", x)
 
 
 def sliding_dims(x: Tensor, dim: Any, name: str, kernel: Any) -> list[int]:
@@ -48,4 +45,4 @@ def sliding_dims(x: Tensor, dim: Any, name: str, kernel: Any) -> list[int]:
         hint = ". Give dim=(0, 1) or a kernel of two values for an image, or dim=1 for its rows"
         refuse("input", x, rule + hint if ndim > 0 else rule)
     check_axis_count(name, kernel, rank)
-    return list(range(ndim - rank, ndim))
+    return last_dims(x, rank)

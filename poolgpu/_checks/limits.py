@@ -6,7 +6,7 @@ Where one comparison stands before several checks, it leaves a compiled graph wi
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,16 +18,9 @@ from poolgpu._platform.recorders import larger, smaller
 from poolgpu._platform.torch_private import is_torch_export
 
 
-class Blame(NamedTuple):
-    """The argument to name when the kernel is too large, and when the output is."""
-
-    kernel: Argument
-    output: Argument
-
-
 def product(sizes: Sequence[int]) -> int:
     """A function of our own, so that TorchScript can replace it with one that does not overflow."""
-    return math.prod(sizes)
+    return math.prod(list(sizes))
 
 
 def is_known(condition: bool) -> bool:
@@ -155,13 +148,14 @@ def check_long_blur(kernel_size: Any, cells: int, axes: ListLike[Axis]) -> None:
         cells = lines * a.out
 
 
-def check_window(name: str, x: Tensor, shape: Sequence[int], window: Window, blame: Blame) -> None:
-    """Refuse a `window` past the limits. `name` is the caller's name for the input `x`."""
+def check_window(
+    x: Argument, planes: Sequence[int], window: Window, kernel: Argument, output: Argument
+) -> None:
+    """Refuse a `window` past the limits. An error names the input, the `kernel` or the `output`."""
     if is_torch_export():
         return
-    planes = shape[: -len(window.axes)]
-    check_axes((name, x), planes, window.axes, window.padding_mode is not None, *blame)
+    check_axes(x, planes, window.axes, window.padding_mode is not None, kernel, output)
     if (cells := window.cells) >= bounds.CELL_LIMIT:
-        check_below(*blame.kernel, "the number of the kernel's cells", cells, bounds.KERNEL_LIMIT)
+        check_below(*kernel, "the number of the kernel's cells", cells, bounds.KERNEL_LIMIT)
         what = "the number of a window's cells that can meet the input"
-        check_below(*blame.kernel, what, window.trimmed().cells, bounds.CELL_LIMIT)
+        check_below(*kernel, what, window.trimmed().cells, bounds.CELL_LIMIT)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from poolgpu._checks.limits import check_rank
+from poolgpu._checks.limits import check_axis_count, check_rank
 from poolgpu._checks.values import ListLike, bad_type, refuse, shown
 from poolgpu._ops import reducer
 from poolgpu._platform.recorders import TracedSize
@@ -52,11 +52,11 @@ def shape_of(name: str, x: Any) -> Sequence[int]:
     return [TracedSize(size) for size in shape] if is_tracing() else shape
 
 
-def check_filled(name: str, x: Tensor, sizes: ListLike[int], rule: str) -> None:
-    """Refuse `x`, stating `rule`, if one of these `sizes` of it is 0."""
+def check_filled(name: str, x: Tensor, sizes: ListLike[int], rule: str = "") -> None:
+    """Refuse `x` if one of these `sizes` is 0. They are its pooled axes, or the `rule` says."""
     for size in sizes:
         if size == 0:
-            refuse(name, x, rule)
+            refuse(name, x, rule if rule != "" else "a pooled axis cannot be empty")
 
 
 def batch_shape(x: Tensor, rank: int, empty_channels: bool = False) -> ListLike[int]:
@@ -70,11 +70,16 @@ def batch_shape(x: Tensor, rank: int, empty_channels: bool = False) -> ListLike[
     return shape
 
 
-def spatial_rank(name: str, x: Tensor, shape: ListLike[int]) -> int:
-    """How many axes follow the batch and the channels."""
-    if len(shape) < 3:
+def last_dims(x: Tensor, rank: int) -> list[int]:
+    return list(range(x.dim() - rank, x.dim()))
+
+
+def spatial_dims(name: str, x: Tensor) -> list[int]:
+    """The axes that follow the batch and the channels."""
+    if len(shape_of(name, x)) < 3:
         refuse(name, x, "needs at least 3 dimensions: batch, channels and pooled axes")
-    return len(shape) - 2
+    check_axis_count(name, x, x.dim() - 2)
+    return list(range(2, x.dim()))
 
 
 def check_mask(mask: Tensor | None, x: Tensor) -> None:

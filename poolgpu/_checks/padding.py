@@ -10,10 +10,6 @@ from poolgpu._ops.geometry.sliding import causal_padding
 from poolgpu._ops.geometry.window import PaddingMode
 
 
-class OddCellFirst:
-    """The padding `"same"` with its odd cell at the start, which only ONNX can ask for."""
-
-
 def is_beyond_torch(value: object) -> bool:
     """Whether `value` is padding in a form that torch lacks: a name, or pairs."""
     return isinstance(value, str) or any(is_sequence(each) for each in entries(value))

@@ -12,7 +12,7 @@ import torch
 from torch import SymFloat, SymInt, Tensor
 
 from poolgpu._errors import ArgumentError, ArgumentTypeError
-from poolgpu._ops.geometry.window import PaddingMode
+from poolgpu._ops.geometry.window import PaddingMode, Sizing
 from poolgpu._ops.ranks import Interpolation
 from poolgpu._platform.recorders import TracedSize, exporting
 from poolgpu._platform.torch_private import is_tracing
@@ -38,16 +38,6 @@ _CONSTANT_INTS = ("dim", "sampling_ratio", "ceil_mode", "count_include_pad", "st
 """They decide which ops a model records. A trace follows any other int that is a tensor."""
 
 
-class Names(NamedTuple):
-    """How the caller spelled each argument, for errors."""
-
-    kernel: str = "kernel_size"
-    stride: str = "stride"
-    padding: str = "padding"
-    dilation: str = "dilation"
-    input: str = "input"
-
-
 class Sizes(NamedTuple):
     """The arguments that size a window, as the caller gave them."""
 
@@ -56,14 +46,15 @@ class Sizes(NamedTuple):
     padding: Any
     dilation: Any = 1
     ceil_mode: Any = False
-    names: Names = Names()
-    pairs: Sequence[Sequence[int]] | None = None
+    names: tuple[str, str, str, str] = ("kernel_size", "stride", "padding", "dilation")
+    """How the caller spelled the first four, for errors."""
+    pairs: list[tuple[int, int]] | None = None
     """Each axis's (begin, end), without the limits of `padding`, which then serves for errors."""
-    origin: tuple[Sequence[int], Sequence[int]] | None = None
-    """For errors: the caller's shape and pooled axes, if those were moved."""
+    sizing: Sizing | None = None
+    """Replaces what `padding` and `ceil_mode` imply. Only ONNX can ask for "same_lower"."""
 
     def given(self) -> GivenSizes:
-        kernel, stride, padding, dilation, _ = self.names
+        kernel, stride, padding, dilation = self.names
         steps = (kernel, self.kernel), (stride, self.stride)
         return *steps, (padding, self.padding), (dilation, self.dilation)
 
@@ -174,9 +165,7 @@ def as_value(name: str, value: Any, dtype: torch.dtype) -> float:
 
 
 def as_flag(name: str, value: object) -> bool:
-    if value is True or value is False:
-        return value
-    if isinstance(value, np.bool_):
+    if value is True or value is False or isinstance(value, np.bool_):
         return bool(value)
     raise bad_type(name, value, "expected True or False")
 

@@ -72,7 +72,7 @@ def adaptive_axes(x: Tensor, rank: int, given: Any, is_average: bool) -> list[Ax
     # For an average to size 1, torch allows extra leading dimensions, and models rely on it.
     are_ones = [is_given(out) and as_int("output_size", out, given) == 1 for out in outs]
     if is_average and rank > 1 and len(shape) > rank + 2 and all(are_ones):
-        operands.check_filled("input", x, shape[-rank:], "a pooled axis cannot be empty")
+        operands.check_filled("input", x, shape[-rank:])
     else:
         operands.batch_shape(x, rank, len(shape) == rank + 1 or (is_average and rank < 3))
     axes: list[Axis] = []

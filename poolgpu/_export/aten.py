@@ -40,6 +40,16 @@ def takes_adaptive(w: Windows) -> bool:
     return w.kind == "adaptive" and (fits or is_whole)
 
 
+def takes(w: Windows) -> bool:
+    return takes_sliding(w) or takes_adaptive(w)
+
+
+def has_kernel(x: Tensor, not_in_onnx: torch.dtype) -> bool:
+    """Whether an op takes `x`. In ONNX the max lacks bfloat16, and the average float64."""
+    is_refused = is_for_onnx() and x.dtype == not_in_onnx
+    return x.is_quantized or (x.is_floating_point() and not is_refused)
+
+
 def _batched(x: Tensor, rank: int) -> Tensor:
     """`x` with a batch and channels before its pooled axes, as ONNX's pooling ops need."""
     for _ in range(rank + 2 - x.dim()):

@@ -22,9 +22,16 @@ def scaled(size: Tensor, ratio: float) -> Tensor:
     return beside((twice * number(ratio / 2, twice)).long(), size)
 
 
-def columns(rank: int) -> list[int]:
-    """Each axis's place among the samples: torch orders them (W, H) in 2d, (D, H, W) in 3d."""
-    return [1, 0] if rank == 2 else [0, 1, 2]
+def of_planes(samples: Tensor, x: Tensor, rank: int) -> Tensor:
+    """The `_random_samples` for the planes of `x`, as (*planes, axes)."""
+    drawn = (samples[: x.size(0)] if x.dim() == rank + 2 else samples[0]).detach()
+    # In a half type, the positions along a long axis would be rounded.
+    return drawn if drawn.dtype == torch.float64 else drawn.float()
+
+
+def of_axis(drawn: Tensor, axis: int, rank: int) -> Tensor:
+    """One axis's samples, as (*planes, 1). torch orders them (W, H) in 2d, (D, H, W) in 3d."""
+    return drawn[..., 1 - axis if rank == 2 else axis, None]
 
 
 def starts(sample: Tensor, axis: Axis) -> Tensor:

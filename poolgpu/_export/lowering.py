@@ -27,7 +27,7 @@ from poolgpu._ops.bags.ops import BagExtreme, BagOp, BagSum
 from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.geometry.footprint import grid
 from poolgpu._ops.geometry.sliding import output_size
-from poolgpu._ops.geometry.window import Axis, Window
+from poolgpu._ops.geometry.window import Axis, Window, whole_axis
 from poolgpu._ops.norms import Norm
 from poolgpu._ops.op import Op, Operands, Results, entry_for, packed
 from poolgpu._ops.order import MAX, MEDIAN, MIN, MODE, QUANTILE, Numbering, OrderStatistic
@@ -62,6 +62,8 @@ def lower(op: Op, *operands: Any) -> Results:
     is_valid = guards.verdict(checks, x)
     if has_places:  # If a runtime ignores the guard, a bad length must not exhaust the memory.
         others = (guards.guarded(others[0], is_valid, 0),)
+    elif others and others[0] is not None and others[0].dtype != torch.bool:
+        others = (others[0].bool(), *others[1:])  # A lowering gets its mask as bool.
     if any(is_fixed(out) and out == 0 for out in op.sizes):
         return guards.guarded(_without_values(op, x), is_valid)
     if (lowering := entry_for(op, LOWERINGS)) is None:
@@ -72,7 +74,7 @@ def lower(op: Op, *operands: Any) -> Results:
 def _is_one_pooling_op(op: Op, x: Tensor, w: Windows) -> bool:
     """Whether the call is one of the format's pooling ops, which checks its sizes itself."""
     is_usual = op.reducer in (SUM, MAX, MIN) and not op.window.is_binomial
-    return is_usual and x.is_floating_point() and (aten.takes_sliding(w) or aten.takes_adaptive(w))
+    return is_usual and x.is_floating_point() and aten.takes(w)
 
 
 def _onnx_objection(op: Op, operands: Operands) -> str | None:
@@ -109,16 +111,12 @@ def _is_whole(window: Window) -> bool:
     return window.placement == "adaptive" and all(is_fixed(n) and n == 1 for n in window.outs)
 
 
-def _has_fixed_same_padding(a: Axis) -> bool:
-    return is_fixed(a.span + a.stride) and (is_fixed(a.size) or a.stride == 1)
-
-
 def _windows(window: Window, x: Tensor, starts: Tensor | None = None) -> Windows:
     """`window` at the sizes that `x` has when the recorded model runs."""
     sizes = x.shape[-len(window.axes) :]
     axes = [Axis(size, *map(live, a[1:])) for size, a in zip(sizes, window.axes, strict=True)]
     if window.sizing == "global":
-        return Windows([Axis(size, 1, size) for size in sizes], "global", "", None, None)
+        return Windows([whole_axis(size) for size in sizes], "global", "", None, None)
     if window.placement == "listed":
         return Windows(axes, "listed", "", None, None if starts is None else starts.long())
     if window.placement == "adaptive":
@@ -129,7 +127,8 @@ def _windows(window: Window, x: Tensor, starts: Tensor | None = None) -> Windows
             return Windows(axes, "adaptive", "", None, None)
         axes = list(window.trimmed().axes)
     kind, mode = window.sizing, window.padding_mode or ""
-    if kind.startswith("same") and all(_has_fixed_same_padding(a) for a in axes):
+    pads_alike = (is_fixed(a.span + a.stride) and (is_fixed(a.size) or a.stride == 1) for a in axes)
+    if kind.startswith("same") and all(pads_alike):  # The padding is the same on every run.
         kind, axes = "floor", [a._replace(begin=int(a.begin), end=int(a.end)) for a in axes]
     for i, a in enumerate(axes):
         begin, end = (0, 0) if kind.startswith("same") else (a.begin, a.end)
@@ -153,17 +152,13 @@ def _footprint(window: Window, x: Tensor) -> Tensor | None:
     return recorders.beside(footprint, x)
 
 
-def _kept(mask: Tensor | None) -> Tensor | None:
-    return mask if mask is None or mask.dtype == torch.bool else mask.bool()
-
-
 def _reduce(op: Reduce, x: Tensor, mask: Tensor | None) -> Results:
     """Any reducer that has a `fold`."""
     if (fold := op.reducer.fold) is None:
         return _refuse(op, x)
-    w, u, kept = _windows(op.window, x), sums.widened(x), _kept(mask)
+    w, u = _windows(op.window, x), sums.widened(x)
     identity = number(op.reducer.empty(u.dtype), u)
-    u = padded(u if kept is None else torch.where(kept, u, identity), w, identity, w.value)
+    u = padded(u if mask is None else torch.where(mask, u, identity), w, identity, w.value)
     reduced = traversal(lambda state, dim: [fold(state[0], dim)])
     return sums.narrowed(reduced([u], [identity], w)[0], x)
 
@@ -173,31 +168,23 @@ def _sum(op: Sum, x: Tensor, mask: Tensor | None) -> Tensor:
     if op.window.is_binomial:
         return blur.blurred(x, w)
     if isinstance(op.divisor, str):
-        return sums.average(x, w, _kept(mask), op.divisor == "padded")
-    return sums.total(x, w, _kept(mask), live(op.divisor))
+        return sums.average(x, w, mask, op.divisor == "padded")
+    return sums.total(x, w, mask, live(op.divisor))
 
 
 def _norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> Tensor:
     p = number(op.p, sums.widened(x)) if exponent is None else exponent
     divisor = op.divisor if isinstance(op.divisor, str) else ""
     w, least = _windows(op.window, x), live(op.min_count)
-    return norms.norm(x, w, _kept(mask), p, op.absolute, divisor, op.floor, least)
+    return norms.norm(x, w, mask, p, op.absolute, divisor, op.floor, least)
 
 
 def _variance(op: Variance, x: Tensor, mask: Tensor | None) -> Tensor:
-    return smooth.variance(x, _windows(op.window, x), _kept(mask), op.correction, op.reducer is STD)
-
-
-def _exponential(op: LogSumExp | Soft, x: Tensor, mask: Tensor | None) -> Tensor:
-    return smooth.exponential(x, _windows(op.window, x), _kept(mask), isinstance(op, Soft))
+    return smooth.variance(x, _windows(op.window, x), mask, op.correction, op.reducer is STD)
 
 
 def _min_count_mask(op: MinCountMask, kept: Tensor) -> Tensor:
-    return empties.enough(kept, _windows(op.window, kept), _kept(kept), live(op.least))
-
-
-def _fill_empty(op: FillEmpty, x: Tensor, mask: Tensor) -> Tensor:
-    return empties.filled(x, mask, number(op.value, x))
+    return empties.enough(kept, _windows(op.window, kept), kept.bool(), live(op.least))
 
 
 def _order_statistic(
@@ -205,7 +192,7 @@ def _order_statistic(
 ) -> Results:
     # Unlike an adaptive max, a reduction of whole axes converts to every format.
     window = op.window._replace(sizing="global") if _is_whole(op.window) else op.window
-    w, reducer, mask = _windows(window, x, starts), op.reducer, _kept(mask)
+    w, reducer = _windows(window, x, starts), op.reducer
     if reducer.is_absolute:
         return order.absolute_extreme(x, w, mask, reducer.prefers_least)
     if reducer is QUANTILE:
@@ -242,21 +229,17 @@ def _numbered(indices: Tensor, x: Tensor, window: Window, numbering: Numbering) 
     return numbers.int() if numbering.bits == 32 else numbers
 
 
-def _unpool(op: Unpool, x: Tensor, indices: Tensor) -> Tensor:
-    return unpooling.unpool(x, indices, live(op.sizes[0]))
-
-
 LOWERINGS: dict[type[Op], Callable[..., Results]] = {
     Reduce: _reduce,
     Sum: _sum,
     Norm: _norm,
     Variance: _variance,
-    LogSumExp: _exponential,
-    Soft: _exponential,
+    LogSumExp: lambda op, x, mask: smooth.exponential(x, _windows(op.window, x), mask, False),
+    Soft: lambda op, x, mask: smooth.exponential(x, _windows(op.window, x), mask, True),
     OrderStatistic: _order_statistic,
     MinCountMask: _min_count_mask,
-    FillEmpty: _fill_empty,
-    Unpool: _unpool,
+    FillEmpty: lambda op, x, is_full: empties.filled(x, is_full, number(op.value, x)),
+    Unpool: lambda op, x, indices: unpooling.unpool(x, indices, live(op.sizes[0])),
     BagSum: bags.total,
     BagExtreme: bags.extreme,
 }

@@ -10,20 +10,11 @@ import torch
 from torch import Tensor
 
 from poolgpu._export.empties import enough
-from poolgpu._export.order import has_cells
+from poolgpu._export.order import unless_empty
 from poolgpu._export.sums import counts, narrowed, widened
 from poolgpu._export.traversal import State, traversal
-from poolgpu._export.windows import (
-    Windows,
-    along,
-    counted,
-    kernel_cells,
-    may_be_empty,
-    number,
-    padded,
-    presence,
-)
-from poolgpu._ops.geometry.window import Axis
+from poolgpu._export.windows import Windows, along, counted, kernel_cells, number, padded, presence
+from poolgpu._ops.geometry.window import whole_axis
 from poolgpu._platform.recorders import is_fixed
 
 
@@ -100,10 +91,8 @@ def norm(
     steps = w
     if w.kind == "global":  # One axis takes fewer ops than several.
         u, is_real = u.flatten(-rank), is_real.flatten(-rank)
-        steps = Windows([Axis(u.size(-1), 1, u.size(-1), 1, 1, 0, 0)], "global", "", None, None)
-    exponent = p
-    for _ in range(len(steps.axes) if x.dim() > rank else 0):
-        exponent = exponent.unsqueeze(-1)
+        steps = Windows([whole_axis(u.size(-1))], "global", "", None, None)
+    exponent = along(p, len(steps.axes) if x.dim() > rank else 0)
     # The caller replaces the windows of too few cells, and their NaN must reach no gradient.
     has_minimum = not is_fixed(min_count) or min_count > 1
     if has_minimum:
@@ -128,7 +117,4 @@ def norm(
         factors = factors / (count / cells if divisor == "overhang" else count)
     if has_minimum:
         factors = torch.where(enough(x, w, mask, min_count), factors, one)
-    y = _root(factors, _base(ranks), exponent)
-    if mask is not None or may_be_empty(w):
-        y = torch.where(has_cells(x, w, mask), y, zero)
-    return narrowed(y, x)
+    return narrowed(unless_empty(_root(factors, _base(ranks), exponent), zero, w, mask), x)

@@ -8,7 +8,6 @@ from torch import Tensor
 from poolgpu._export import aten
 from poolgpu._export.traversal import State, traversal
 from poolgpu._export.windows import Windows, along, may_be_empty, number, padded, presence
-from poolgpu._platform.recorders import is_for_onnx
 
 
 def _least_int64(like: Tensor) -> Tensor:
@@ -106,10 +105,12 @@ def _greatest(keys: Tensor, w: Windows, bottom: Tensor) -> Tensor:
     return keys
 
 
-def has_cells(like: Tensor, w: Windows, mask: Tensor | None) -> Tensor:
-    """Whether each window holds a cell."""
-    zero = torch.zeros([1], dtype=torch.float32, device=like.device)
-    return _greatest(presence(zero, w, mask, False), w, zero) > 0
+def unless_empty(y: Tensor, empty: Tensor, w: Windows, mask: Tensor | None) -> Tensor:
+    """The results `y`, with `empty` for each window that holds no cell."""
+    if mask is None and not may_be_empty(w):
+        return y
+    zero = torch.zeros([1], dtype=torch.float32, device=y.device)
+    return torch.where(_greatest(presence(zero, w, mask, False), w, zero) > 0, y, empty)
 
 
 def cell_numbers(x: Tensor, w: Windows, mask: Tensor | None) -> Tensor:
@@ -122,17 +123,11 @@ def cell_numbers(x: Tensor, w: Windows, mask: Tensor | None) -> Tensor:
     return padded(index, w, absent, None if w.mode == "" else absent + 1)
 
 
-def _torch_has_max(x: Tensor, w: Windows) -> bool:
-    is_refused = is_for_onnx() and x.dtype == torch.bfloat16
-    has_kernel = x.is_quantized or (x.is_floating_point() and not is_refused)
-    return has_kernel and (aten.takes_sliding(w) or aten.takes_adaptive(w))
-
-
 def extreme(
     x: Tensor, w: Windows, mask: Tensor | None, least: bool, with_indices: bool
 ) -> list[Tensor]:
     """The greatest cell of each window or the `least`, and perhaps its index in its plane."""
-    if mask is None and _torch_has_max(x, w):
+    if mask is None and aten.has_kernel(x, torch.bfloat16) and aten.takes(w):
         found = aten.maximum(-x if least else x, w, False, with_indices)
         found[0] = -found[0] if least else found[0]
         return found
@@ -143,9 +138,8 @@ def extreme(
         found[1] = torch.where(found[1] < 0, -1, found[1])
     else:
         found = [_greatest(keys, w, bottom)]
-        if x.is_floating_point() and (mask is not None or may_be_empty(w)):
-            # ONNX Runtime's MaxPool never goes below the least finite float.
-            found[0] = torch.where(has_cells(x, w, mask), found[0], bottom)
+        if x.is_floating_point():  # ONNX Runtime's MaxPool never goes below the least finite float.
+            found[0] = unless_empty(found[0], bottom, w, mask)
     found[0] = from_keys(reversed_keys(found[0]) if least else found[0], x)
     return found
 
@@ -156,6 +150,4 @@ def absolute_extreme(x: Tensor, w: Windows, mask: Tensor | None, least: bool) ->
     value = None if value is None else value.abs()
     of_magnitudes = Windows(w.axes, w.kind, w.mode, value, None, w.footprint)
     y = extreme(as_keys(x).abs(), of_magnitudes, mask, least, False)[0]
-    if mask is not None or may_be_empty(w):
-        y = torch.where(has_cells(x, w, mask), y, number(0, y))
-    return from_keys(y, x)
+    return from_keys(unless_empty(y, number(0, y), w, mask), x)

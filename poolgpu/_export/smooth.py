@@ -11,10 +11,10 @@ import math
 import torch
 from torch import Tensor
 
-from poolgpu._export.order import has_cells
+from poolgpu._export.order import unless_empty
 from poolgpu._export.sums import narrowed, widened
 from poolgpu._export.traversal import State, traversal
-from poolgpu._export.windows import Windows, may_be_empty, number, padded, presence
+from poolgpu._export.windows import Windows, number, padded, presence
 
 
 def _cells(x: Tensor, w: Windows, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
@@ -106,6 +106,4 @@ def exponential(x: Tensor, w: Windows, mask: Tensor | None, is_soft: bool) -> Te
     total = torch.where(state[2] > 0, state[2], number(1, u))
     y = state[0] + (state[3] / total if is_soft else total.log())
     y = torch.where(state[1] == 0, y, state[1])
-    if is_soft and (mask is not None or may_be_empty(w)):
-        y = torch.where(has_cells(x, w, mask), y, zero)
-    return narrowed(y, x)
+    return narrowed(unless_empty(y, zero, w, mask) if is_soft else y, x)

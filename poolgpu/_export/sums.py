@@ -9,7 +9,7 @@ from poolgpu._export import aten
 from poolgpu._export.traversal import State, traversal
 from poolgpu._export.windows import Windows, counted, kernel_cells, number, padded, presence
 from poolgpu._ops.overflow import halves, quotient, room_for
-from poolgpu._platform.recorders import is_fixed, is_for_onnx
+from poolgpu._platform.recorders import is_fixed
 
 
 def widened(x: Tensor) -> Tensor:
@@ -24,14 +24,9 @@ def narrowed(y: Tensor, x: Tensor) -> Tensor:
     return y if y.dtype == x.dtype else y.to(x.dtype)
 
 
-def _has_kernel(x: Tensor) -> bool:
-    """Whether torch's average can take `x`. ONNX Runtime has none in float64."""
-    is_refused = is_for_onnx() and x.dtype == torch.float64
-    return x.is_quantized or (x.is_floating_point() and not is_refused)
-
-
 def _torch_averages_padded(x: Tensor, w: Windows) -> bool:
-    return _has_kernel(x) and aten.takes_padded(w) and all([a.dilation == 1 for a in w.axes])  # noqa: C419
+    fits = aten.has_kernel(x, torch.float64) and aten.takes_padded(w)
+    return fits and all([a.dilation == 1 for a in w.axes])  # noqa: C419
 
 
 def _torch_averages(x: Tensor, w: Windows, counts_padding: bool) -> bool:
@@ -103,7 +98,7 @@ def average(x: Tensor, w: Windows, mask: Tensor | None, counts_padding: bool) ->
             return narrowed(aten.average(u, w, False, counts_padding), x)
         if w.kind == "global" and (u.is_floating_point() or u.is_quantized):
             return narrowed(u.mean(list(range(x.dim() - rank, x.dim())), keepdim=True), x)
-        if _has_kernel(u) and aten.takes_adaptive(w):
+        if aten.has_kernel(u, torch.float64) and aten.takes_adaptive(w):
             return narrowed(aten.adaptive_average(u, w), x)
     # Each cell that a divisor counts has been made, so there are fewer than 2**31.
     divisors = counts(u, w, mask, counts_padding)

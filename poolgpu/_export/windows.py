@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from poolgpu._checks.limits import product
 from poolgpu._ops.geometry.sliding import same_padding
 from poolgpu._ops.geometry.window import Axis, span
 from poolgpu._platform.recorders import is_fixed, is_for_program
@@ -32,10 +33,7 @@ class Windows(NamedTuple):
 
 
 def kernel_cells(w: Windows) -> int:
-    cells = 1
-    for a in w.axes:
-        cells = cells * a.kernel
-    return cells
+    return product([a.kernel for a in w.axes])
 
 
 def slides(w: Windows) -> bool:

@@ -9,23 +9,14 @@ from torch import Tensor
 from poolgpu._arguments.options import DEFAULTS, Option
 from poolgpu._arguments.request import Windowed
 from poolgpu._arguments.sliding import sliding_window
-from poolgpu._checks.limits import check_axis_count
-from poolgpu._checks.operands import check_filled, shape_of
-from poolgpu._checks.padding import OddCellFirst
-from poolgpu._checks.values import (
-    Names,
-    Sizes,
-    as_choice,
-    as_int,
-    bad_value,
-    check_length,
-    ints_per_axis,
-)
+from poolgpu._checks.operands import check_filled, last_dims, shape_of
+from poolgpu._checks.values import Sizes, as_choice, as_int, bad_value, check_length, ints_per_axis
+from poolgpu._ops.geometry.window import Sizing
 
 AutoPad = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 _AUTO_PADS = get_args(AutoPad)
-_PADDINGS = {"VALID": 0, "SAME_UPPER": "same", "SAME_LOWER": OddCellFirst}
-_NAMES = Names("kernel_shape", "strides", "pads", "dilations", "x")
+_SIZINGS: dict[str, Sizing] = {"VALID": "floor", "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
+_NAMES = "kernel_shape", "strides", "pads", "dilations"
 
 
 class WindowAttributes(TypedDict):
@@ -73,17 +64,14 @@ def onnx_windows(x: Tensor, given: WindowAttributes) -> Windowed:
     """The windows over every axis of `x` after the first two."""
     shape, pads = shape_of("x", x), given["pads"]
     rank = len(shape) - 2
-    check_axis_count("x", x, rank)
-    check_filled("x", x, shape[2:], "a pooled axis cannot be empty")
+    check_filled("x", x, shape[2:])
     kernel = axis_values("kernel_shape", given["kernel_shape"], rank, 1)
     strides = axis_values("strides", given["strides"], rank, 1, default=1)
     dilations = axis_values("dilations", given["dilations"], rank, 1, default=1)
     pairs, ceil_mode = pad_pairs(pads, rank), as_switch("ceil_mode", given["ceil_mode"])
     auto_pad = as_word("auto_pad", given["auto_pad"], _AUTO_PADS)
-    if auto_pad == "NOTSET":
-        sizes = Sizes(kernel, strides, pads, dilations, ceil_mode, _NAMES, pairs)
-    elif any(begin != 0 or end != 0 for begin, end in pairs):
+    if auto_pad != "NOTSET" and any(begin != 0 or end != 0 for begin, end in pairs):
         raise bad_value("pads", pads, f"must be absent or all 0 with auto_pad={auto_pad!r}")
-    else:
-        sizes = Sizes(kernel, strides, _PADDINGS[auto_pad], dilations, False, _NAMES)
-    return Windowed(x, sliding_window(x, shape, rank, sizes, DEFAULTS))
+    sizing = _SIZINGS.get(auto_pad)
+    sizes = Sizes(kernel, strides, pads, dilations, ceil_mode, _NAMES, pairs, sizing)
+    return Windowed(x, sliding_window("x", x, shape, last_dims(x, rank), sizes, DEFAULTS))

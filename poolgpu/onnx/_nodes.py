@@ -4,40 +4,25 @@ import copy
 import inspect
 from collections.abc import Sequence
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from poolgpu._checks.values import SEQUENCES, bad_type, bad_value
 from poolgpu._errors import ArgumentError
-from poolgpu._publish.functions import Function
 from poolgpu.onnx import _operators, _regions
 from poolgpu.onnx._arrays import Data
 
-
-class _Operator(NamedTuple):
-    function: Function
-    inputs: tuple[int, ...] = (1,)
-    outputs: tuple[int, ...] = (1,)
-
-    @property
-    def attributes(self) -> dict[str, inspect.Parameter]:
-        return {
-            name: parameter
-            for name, parameter in inspect.signature(self.function).parameters.items()
-            if parameter.kind is parameter.KEYWORD_ONLY and name != "return_indices"
-        }
-
-
 _OPERATORS = {
-    "AveragePool": _Operator(_operators.average_pool),
-    "MaxPool": _Operator(_operators.max_pool, outputs=(1, 2)),
-    "LpPool": _Operator(_operators.lp_pool),
-    "GlobalAveragePool": _Operator(_operators.global_average_pool),
-    "GlobalMaxPool": _Operator(_operators.global_max_pool),
-    "GlobalLpPool": _Operator(_operators.global_lp_pool),
-    "MaxUnpool": _Operator(_operators.max_unpool, inputs=(2, 3)),
-    "RoiAlign": _Operator(_regions.roi_align, inputs=(3,)),
-    "MaxRoiPool": _Operator(_regions.max_roi_pool, inputs=(2,)),
+    "AveragePool": _operators.average_pool,
+    "MaxPool": _operators.max_pool,
+    "LpPool": _operators.lp_pool,
+    "GlobalAveragePool": _operators.global_average_pool,
+    "GlobalMaxPool": _operators.global_max_pool,
+    "GlobalLpPool": _operators.global_lp_pool,
+    "MaxUnpool": _operators.max_unpool,
+    "RoiAlign": _regions.roi_align,
+    "MaxRoiPool": _regions.max_roi_pool,
 }
+"""A function's positional parameters are the node's inputs, and its keywords the attributes."""
 
 
 def _onnx() -> ModuleType:
@@ -48,8 +33,7 @@ def _onnx() -> ModuleType:
     return onnx
 
 
-def _attributes(node: Any, operator: _Operator) -> dict[str, Any]:
-    known = operator.attributes
+def _attributes(node: Any, known: dict[str, inspect.Parameter]) -> dict[str, Any]:
     given = {each.name: _onnx().helper.get_attribute_value(each) for each in node.attribute}
     for name, value in given.items():
         if name not in known:
@@ -83,22 +67,24 @@ def run_node(node: Any, inputs: Sequence[Data]) -> list[Data]:
         raise bad_value("domain", node.domain, f"only ONNX's own {node.op_type} is supported")
     if node.op_type not in _OPERATORS:
         raise bad_value("op_type", node.op_type, f"expected one of {', '.join(_OPERATORS)}")
-    operator = _OPERATORS[node.op_type]
     if not isinstance(inputs, SEQUENCES):
         raise bad_type("inputs", inputs, "expected a list of tensors or arrays")
     # An empty name marks an optional output that is not wanted.
     wanted = [name for index, name in enumerate(node.output) if name or index == 0]
-    for name, count, allowed in (
-        ("inputs", len(inputs), operator.inputs),
-        ("output", len(wanted), operator.outputs),
-    ):
+    function = _OPERATORS[node.op_type]
+    parameters = inspect.signature(function).parameters
+    keywords = {name: each for name, each in parameters.items() if each.kind is each.KEYWORD_ONLY}
+    outputs = (1, 2) if keywords.pop("return_indices", None) else (1,)
+    operands = [each for each in parameters.values() if each.kind is not each.KEYWORD_ONLY]
+    counts = range(sum(each.default is each.empty for each in operands), len(operands) + 1)
+    for name, count, allowed in ("inputs", len(inputs), counts), ("output", len(wanted), outputs):
         if count not in allowed:
             expected = " or ".join(map(str, allowed))
             raise ArgumentError(f"{name}: {node.op_type} has {expected}, not {count}")
-    attributes = _attributes(node, operator)
+    attributes = _attributes(node, keywords)
     if len(wanted) == 2:
-        return list(operator.function(*inputs, **attributes, return_indices=True))
-    return [operator.function(*inputs, **attributes)]
+        return list(function(*inputs, **attributes, return_indices=True))
+    return [function(*inputs, **attributes)]
 
 
 def reference_ops() -> list[type]:

@@ -1,6 +1,5 @@
 """ONNX's pooling operators as functions."""
 
-import math
 from collections.abc import Sequence
 from typing import Unpack
 
@@ -11,14 +10,10 @@ from poolgpu._arguments import reducers
 from poolgpu._arguments.axes import GlobalOptions, whole_axes
 from poolgpu._arguments.options import defaults
 from poolgpu._arguments.request import Request, as_channels_last, reshaped
-from poolgpu._arguments.unpooling import (
-    INDEX_DTYPES,
-    check_indices,
-    with_traced_shape,
-)
+from poolgpu._arguments.unpooling import INDEX_DTYPES, check_indices, with_traced_shape
 from poolgpu._checks.bounds import CELL_LIMIT
-from poolgpu._checks.limits import check_axis_count, check_below
-from poolgpu._checks.operands import check_dtype, is_channels_last, shape_of, spatial_rank
+from poolgpu._checks.limits import check_below, product
+from poolgpu._checks.operands import check_dtype, is_channels_last, shape_of, spatial_dims
 from poolgpu._checks.values import bad_value, listed
 from poolgpu._checks.windows import unpooled_length
 from poolgpu._dispatch.sharded import flattened
@@ -63,7 +58,7 @@ _EVERY_AXIS: GlobalOptions = defaults(GlobalOptions)
 def _input(x: Data, dtypes: Sequence[torch.dtype]) -> Tensor:
     """`x` as a tensor, checked here so that an error calls it by ONNX's name."""
     tensor = as_tensor("x", x)
-    spatial_rank("x", tensor, shape_of("x", tensor))
+    spatial_dims("x", tensor)
     check_dtype("x", tensor, dtypes)
     return tensor
 
@@ -173,7 +168,6 @@ def max_unpool(
     tensor, places = _input(x, ORDERED), as_tensor("indices", indices)
     shape = shape_of("x", tensor)
     rank = len(shape) - 2
-    check_axis_count("x", tensor, rank)
     check_indices(places, tensor, shape, INDEX_DTYPES)
     kernel = axis_values("kernel_shape", kernel_shape, rank, 1)
     steps = axis_values("strides", strides, rank, 1, default=1)
@@ -201,6 +195,6 @@ def max_unpool(
 
 
 def _check_flat(name: str, argument: object, shape: Sequence[int]) -> int:
-    cells = math.prod(list(shape))
+    cells = product(shape)
     check_below(name, argument, "the size of a tensor with flat indices", cells, CELL_LIMIT)
     return cells

@@ -7,15 +7,10 @@ import torch
 from torch import Tensor
 
 from poolgpu._checks import limits, operands, reducers, windows
-from poolgpu._checks.values import (
-    as_int,
-    entries,
-    is_given,
-    refuse,
-)
+from poolgpu._checks.values import GivenSizes, as_int, entries, is_given, refuse
 from poolgpu._export import empties, norms, order, rules, sums, unpooling
 from poolgpu._export.torchscript.arguments import as_value, opaque
-from poolgpu._export.torchscript.windows import Placed, enforce, given_or, given_sizes
+from poolgpu._export.torchscript.windows import Placed, enforce
 from poolgpu._export.windows import number
 from poolgpu._ops import reducer
 
@@ -62,20 +57,12 @@ def gem(at: Placed, p: Any, eps: Any) -> Tensor:
 
 
 def unpool(
-    x: Tensor,
-    indices: Tensor,
-    rank: int,
-    kernel: Any,
-    stride: Any,
-    padding: Any,
-    output_size: Any,
-    is_furnaces: bool,
+    x: Tensor, indices: Tensor, rank: int, given: GivenSizes, output_size: Any, is_furnaces: bool
 ) -> Tensor:
     planes = list(operands.batch_shape(x, rank)[:-rank])
     is_index = indices.dtype == torch.int64 or (is_furnaces and indices.dtype == torch.int32)
     if not is_index or indices.shape != x.shape:
         refuse("indices", indices, "must have the input's shape, and the dtype that pooling gave")
-    given = given_sizes(kernel, stride, given_or(padding, 0) if is_furnaces else padding, 1)
     outs = windows.unpooled_sizes(x.shape, rank, given, "output_size", opaque(output_size))[0]
     leading = [as_int("output_size", size) for size in entries(output_size)[:-rank]]
     if is_furnaces and len(leading) > 0 and leading != planes:

@@ -40,8 +40,8 @@ class _Family(NamedTuple):
 
 
 _SLIDING = (
-    "place.sliding(input, {rank}, {is_furnaces}, {kernel}, {stride}, {padding}, {dilation}, {dim},"
-    " ceil_mode, padding_mode, padding_value, exact_fit, footprint, mask)"
+    "place.sliding(input, {rank}, {is_furnaces}, {sizes}, {dim}, ceil_mode, padding_mode,"
+    " padding_value, exact_fit, footprint, mask)"
 )
 _BLUR = "place.blur(input, kernel_size, stride, padding, dim, padding_mode)"
 _ADAPTIVE = "place.adaptive(input, {rank}, output_size, mask, %s)"
@@ -55,10 +55,7 @@ _EXTREME = "order.extreme({cells}, %s, {with_indices})"
 _SORTED = "sorting.median_or_mode({cells}, %s, {with_indices})"
 _VARIANCE = "[smooth.variance({cells}, values.as_finite('correction', correction), %s)]"
 _QUANTILE = "[sorting.quantile({cells}, as_quantile(q, interpolation, input), interpolation)]"
-_UNPOOL = (
-    "[run.unpool(input, indices, {rank}, {kernel}, {stride}, {padding}, {output_size},"
-    " {is_furnaces})]"
-)
+_UNPOOL = "[run.unpool(input, indices, {rank}, {sizes}, {output_size}, {is_furnaces})]"
 
 _FAMILIES = {
     "avg": _Family(_SLIDING, _AVERAGE, "SUMMABLE"),
@@ -88,7 +85,7 @@ _FAMILIES = {
 _ABSENT = {
     "cells": "at.x, at.w, at.mask",
     **dict.fromkeys(("dim", "divisor_override", "fill_value"), "None"),
-    **{"keepdim": "True", "min_count": "1"},
+    **{"keepdim": "True", "min_count": "1", "dilation": "1"},
 }
 _SPELLINGS = {
     "kernel": ("kernelSize", "kernelSizes", "kernel_size"),
@@ -135,9 +132,10 @@ def _source(name: str, signature: inspect.Signature, with_indices: bool) -> str:
             words[meaning] = functools.reduce("place.either({}, {})".format, given)
     rank = re.search(r"(\d)d", name)
     words["rank"] = rank[1] if rank else "0"
-    words["with_indices"] = str(with_indices)
     is_furnaces = "kernelSize" in signature.parameters
-    words["is_furnaces"] = str(is_furnaces)
+    words |= {"with_indices": str(with_indices), "is_furnaces": str(is_furnaces)}
+    padding = "place.given_or({padding}, 0)" if is_furnaces else "{padding}"
+    sizes = f"place.given_sizes({{kernel}}, {{stride}}, {padding}, {{dilation}})"
 
     lines = [f"def {name}({', '.join(heads)}):"]
     # A bare op, as in `scripted_method`. In 3d, torch would sum half types in their own precision.
@@ -165,7 +163,7 @@ def _source(name: str, signature: inspect.Signature, with_indices: bool) -> str:
         lines.append(f"if values.is_given({each}): values.check_length({each!r}, {each}, {axes})")
     indices = ", found[1].to(torch.int32)" if is_furnaces else ", found[1]"
     lines += [f"found = {found}", f"return found[0]{indices * with_indices}\n"]
-    return "\n    ".join(lines).format_map(words)
+    return "\n    ".join(lines).replace("{sizes}", sizes).format_map(words)
 
 
 def _defined(name: str, title: str, source: str, torchs: Function | None) -> Function:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from poolgpu._checks import limits, operands, values, windows
 from poolgpu._checks.axes import global_dims, sliding_dims
+from poolgpu._checks.operands import last_dims
 from poolgpu._checks.padding import as_mode, sizing_of
 from poolgpu._checks.values import as_int, entries, is_given, per_axis
 from poolgpu._export import fractional, rules
@@ -46,7 +47,7 @@ def either(first: Any, second: Any) -> Any:
 
 def _placed(x: Tensor, w: Windows, mask: Tensor | None, dims: list[int], output: str) -> Placed:
     """`output` names the argument that sets the output's size."""
-    operands.check_filled("input", x, [a.size for a in w.axes], "a pooled axis cannot be empty")
+    operands.check_filled("input", x, [a.size for a in w.axes])
     operands.check_mask(mask, x)
     order = list(range(x.dim()))
     for each in dims:
@@ -60,10 +61,6 @@ def _placed(x: Tensor, w: Windows, mask: Tensor | None, dims: list[int], output:
         mask = mask.to(torch.bool).reshape([1] * (x.dim() - mask.dim()) + list(mask.shape))
         mask = mask.permute(order)
     return Placed(x if order == list(range(x.dim())) else x.permute(order), w, mask, order)
-
-
-def _last(x: Tensor, rank: int) -> list[int]:
-    return list(range(x.dim() - rank, x.dim()))
 
 
 def check_bare_average(x: Tensor, rank: int, most_outs: int) -> None:
@@ -100,10 +97,7 @@ def sliding(
     x: Tensor,
     rank: int,
     is_furnaces: bool,
-    kernel: Any,
-    stride: Any,
-    padding: Any,
-    dilation: Any,
+    given: values.GivenSizes,
     dim: Any,
     ceil_mode: bool,
     padding_mode: str | None,
@@ -113,16 +107,16 @@ def sliding(
     mask: Tensor | None,
 ) -> Placed:
     """A `rank` of 0 leaves the pooled axes to the other arguments."""
+    (_, kernel), (_, stride), (_, padding), (_, dilation) = given
     if rank > 0:
         operands.batch_shape(x, rank)
-        dims = _last(x, rank)
+        dims = last_dims(x, rank)
     elif footprint is None:
         dims = sliding_dims(x, dim, "kernel_size", kernel)
     else:
         dims = sliding_dims(x, dim, "footprint.shape", footprint.shape)
     mode = as_mode(padding_mode, padding_value)
     value = as_value("padding_value", padding_value, x) if mode == "constant" else None
-    padding = given_or(padding, 0) if is_furnaces else padding
     if footprint is not None and (rank == 0 or is_furnaces):
         kernel = given_or(kernel, footprint.shape)
     if rank == 0 and not is_furnaces and not is_given(kernel):
@@ -165,7 +159,7 @@ def adaptive(
     x: Tensor, rank: int, output_size: Any, mask: Tensor | None, is_average: bool
 ) -> Placed:
     w = Windows(windows.adaptive_axes(x, rank, output_size, is_average), "adaptive", "", None, None)
-    return _placed(x, w, mask, _last(x, rank), "output_size")
+    return _placed(x, w, mask, last_dims(x, rank), "output_size")
 
 
 def fractional_max(
@@ -185,9 +179,7 @@ def fractional_max(
         samples = torch.rand(wanted, dtype=dtype, device=x.device)
     is_autocast = torch.is_autocast_enabled() or torch.is_autocast_cpu_enabled()
     windows.check_samples(samples, x, wanted, is_autocast)
-    drawn = (samples[: shape[0]] if x.dim() == rank + 2 else samples[0]).detach()
-    drawn = drawn if drawn.dtype == torch.float64 else drawn.float()
-    columns = fractional.columns(rank)
-    starts = [fractional.starts(drawn[..., columns[i], None], axes[i]) for i in range(rank)]
+    drawn = fractional.of_planes(samples, x, rank)
+    starts = [fractional.starts(fractional.of_axis(drawn, i, rank), axes[i]) for i in range(rank)]
     w = Windows(axes, "listed", "", None, torch.cat(starts, -1))
-    return _placed(x, w, None, _last(x, rank), name)
+    return _placed(x, w, None, last_dims(x, rank), name)
