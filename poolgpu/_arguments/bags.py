@@ -36,7 +36,7 @@ def memory_order(x: Tensor, shape: Sequence[int], dims: Sequence[int]) -> tuple[
 
 
 def pool_bags(op: BagOp, x: Tensor, places: Tensor, dims: Sequence[int], name: str) -> Request:
-    """Asks for `op` on `x.permute(dims)`, permuted back. `name` is the caller's for `places`."""
+    """Asks for `op` on `x.permute(dims)`, permuted back. Errors call `places` by `name`."""
     if (mesh := sharded.mesh_of((x, places))) is not None:
         from torch.distributed.tensor import DTensor
 

@@ -82,7 +82,7 @@ def as_samples(value: object) -> int:
 def pool_bins(
     x: Tensor, boxes: Tensor, bins: Bins, name: str, size: Sequence[int], is_max: bool
 ) -> Request:
-    """The average or the maximum of the `size` bins of each box. `name` is the caller's for it."""
+    """The average or the maximum of each box's `size` bins. The caller calls that size `name`."""
     shape = shape_of("input", x)
     outs = (shape_of("boxes", boxes)[0], *size)
     axes = [Axis(shape[dim], out, 1) for dim, out in zip((0, 2, 3), outs, strict=True)]

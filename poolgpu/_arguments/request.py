@@ -34,7 +34,7 @@ class Windowed(NamedTuple):
     x: Tensor
     window: Window
     mask: Tensor | None = None
-    """It has the order of axes that `x` has, which the mask in `options` may not."""
+    """The mask of `options`, with its axes moved as those of `x` were."""
     options: Options = DEFAULTS
     restore: Finisher | None = None
     """Puts the results' axes back in the order of the caller's input."""

@@ -56,7 +56,7 @@ def unpool(
     name: str,
     output_size: object,
 ) -> Request:
-    """Unpools each plane by its own indices. `name` is the caller's for `output_size`."""
+    """Unpools each plane by its own indices. `name` is the caller's name for `output_size`."""
     shape = batch_shape(x, rank)
     check_dtype("input", x, ORDERED)
     check_indices(indices, x, shape, index_dtypes)

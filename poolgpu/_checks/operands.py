@@ -53,7 +53,7 @@ def shape_of(name: str, x: Any) -> Sequence[int]:
 
 
 def check_filled(name: str, x: Tensor, sizes: ListLike[int], rule: str = "") -> None:
-    """Refuse `x` if one of these `sizes` is 0. They are its pooled axes, or the `rule` says."""
+    """Refuse `x` if one of these `sizes` is 0. Without a `rule`, they are its pooled axes."""
     for size in sizes:
         if size == 0:
             refuse(name, x, rule if rule != "" else "a pooled axis cannot be empty")

@@ -59,26 +59,23 @@ class Sizes(NamedTuple):
         return *steps, (padding, self.padding), (dilation, self.dilation)
 
 
-def _message(name: str, value: Any, rule: str) -> str:
+def bad_value(name: str, value: Any, rule: str, is_type: bool = False) -> ArgumentError:
     is_array = isinstance(value, np.ndarray) or (isinstance(value, Tensor) and not value.is_nested)
     if is_array and value.ndim > 0:
         text = f"<{value.dtype} {type(value).__name__} of shape {tuple(value.shape)}>"
     else:
         text = repr(value)
-    return f"{name}={text if len(text) <= 120 else text[:117] + '...'}: {rule}"
-
-
-def bad_value(name: str, value: object, rule: str) -> ArgumentError:
-    return ArgumentError(_message(name, value, rule))
+    error = ArgumentTypeError if is_type else ArgumentError
+    return error(f"{name}={text if len(text) <= 120 else text[:117] + '...'}: {rule}")
 
 
 def bad_type(name: str, value: object, rule: str) -> ArgumentError:
-    return ArgumentTypeError(_message(name, value, rule))
+    return bad_value(name, value, rule, is_type=True)
 
 
 def refuse(name: str, value: object, rule: str, is_type: bool = False) -> NoReturn:
-    """Raises `bad_value` or `bad_type`, for the checks that TorchScript compiles."""
-    raise (bad_type if is_type else bad_value)(name, value, rule)
+    """Raises `bad_value`, for the checks that TorchScript compiles."""
+    raise bad_value(name, value, rule, is_type)
 
 
 def shown(values: Sequence[object]) -> str:

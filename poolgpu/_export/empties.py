@@ -8,7 +8,7 @@ from poolgpu._export.sums import totals
 from poolgpu._export.windows import Windows, counted, presence
 
 
-def enough(like: Tensor, w: Windows, mask: Tensor | None, least: int) -> Tensor:
+def has_min_count(like: Tensor, w: Windows, mask: Tensor | None, least: int) -> Tensor:
     """Whether `least` or more of each window's cells are real."""
     return totals(presence(counted(0, like), w, mask, False), w) >= counted(least, like)
 

@@ -184,7 +184,7 @@ def _variance(op: Variance, x: Tensor, mask: Tensor | None) -> Tensor:
 
 
 def _min_count_mask(op: MinCountMask, kept: Tensor) -> Tensor:
-    return empties.enough(kept, _windows(op.window, kept), kept.bool(), live(op.least))
+    return empties.has_min_count(kept, _windows(op.window, kept), kept.bool(), live(op.least))
 
 
 def _order_statistic(

@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from poolgpu._export.empties import enough
+from poolgpu._export.empties import has_min_count
 from poolgpu._export.order import unless_empty
 from poolgpu._export.sums import counts, narrowed, widened
 from poolgpu._export.traversal import State, traversal
@@ -116,5 +116,5 @@ def norm(
             count = counts(u, w, None, True)
         factors = factors / (count / cells if divisor == "overhang" else count)
     if has_minimum:
-        factors = torch.where(enough(x, w, mask, min_count), factors, one)
+        factors = torch.where(has_min_count(x, w, mask, min_count), factors, one)
     return narrowed(unless_empty(_root(factors, _base(ranks), exponent), zero, w, mask), x)

@@ -1,6 +1,5 @@
 """Run the pooling nodes of an ONNX graph. Only this needs the `onnx` package."""
 
-import copy
 import inspect
 from collections.abc import Sequence
 from types import ModuleType
@@ -101,14 +100,13 @@ def reference_ops() -> list[type]:
 
     def run(self: Any, *inputs: Data, **resolved: Any) -> tuple[Data, ...]:
         node = self.onnx_node
-        if any(each.ref_attr_name for each in node.attribute):
-            # The node is in an ONNX function, whose caller gives these attributes their values.
-            values = {each.name: resolved.get(each.name) for each in node.attribute}
+        values = {each.name: resolved.get(each.name) for each in node.attribute}
+        # Before opset 16, RoiAlign did not move its boxes.
+        if is_old := node.op_type == "RoiAlign" and self.run_params["opsets"].get("", 16) < 16:
+            values["coordinate_transformation_mode"] = "output_half_pixel"
+        # In an ONNX function, a node's attributes may refer to those of the function's caller.
+        if is_old or any(each.ref_attr_name for each in node.attribute):
             node = onnx.helper.make_node(node.op_type, node.input, node.output, **values)
-        if node.op_type == "RoiAlign" and self.run_params["opsets"].get("", 16) < 16:
-            node = copy.deepcopy(node)  # Until then, the operator did not move its boxes.
-            shift = "coordinate_transformation_mode", "output_half_pixel"
-            node.attribute.append(onnx.helper.make_attribute(*shift))
         return tuple(run_node(node, inputs))
 
     return [type(name, (OpRun,), {"op_domain": "", "_run": run}) for name in _OPERATORS]

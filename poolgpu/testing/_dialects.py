@@ -115,8 +115,9 @@ def _sliding(
     strides, dilations = _per_axis(stride or kernel, rank), _per_axis(dilation, rank)
     geometry = list(zip(sizes, kernel, strides, dilations, strict=True))
     pads: list[Any]
-    if padding == "same":
-        pads, ceil_mode = [_windows.same_padding(*axis) for axis in geometry], False
+    if padding in ("same", "SAME_UPPER", "SAME_LOWER"):
+        order = -1 if padding == "SAME_LOWER" else 1
+        pads, ceil_mode = [_windows.same_padding(*axis)[::order] for axis in geometry], False
     elif padding == "causal":
         pads = [((k - 1) * d, 0) for k, d in zip(kernel, dilations, strict=True)]
     else:
@@ -270,13 +271,8 @@ def _onnx(family: str, shape: Ints, arguments: dict[str, Any]) -> Problem:
     kernel = arguments["kernel_shape"]
     strides, dilations = get("strides") or [1] * rank, get("dilations") or [1] * rank
     flat = get("pads") or [0] * 2 * rank
-    pads = list(zip(flat[:rank], flat[rank:], strict=True))
     auto_pad = get("auto_pad", "NOTSET")
-    if auto_pad.startswith("SAME"):
-        geometry = zip(shape[2:], kernel, strides, dilations, strict=True)
-        pads = [_windows.same_padding(*axis) for axis in geometry]
-        if auto_pad == "SAME_LOWER":
-            pads = [pad[::-1] for pad in pads]
+    pads = auto_pad if "SAME" in auto_pad else list(zip(flat[:rank], flat[rank:], strict=True))
     if family == "unpool":
         problem = _unpool(shape, axes, kernel, strides, pads)
     else:

@@ -79,7 +79,15 @@ class Problem:
 
     @functools.cached_property
     def padded_taps(self) -> Array:
-        return _windows.padded_taps(self.lines, self.footprint)
+        """For each window in row-major order, its taps that do not overhang the padding."""
+        if self.footprint is None:
+            return functools.reduce(np.multiply.outer, [line.padded for line in self.lines]).ravel()
+        counts = self.footprint.astype(np.int64)
+        for line in self.lines:
+            # This sums over the kernel's first axis that is left, and appends an axis of windows.
+            inside = np.arange(len(counts))[:, None] < line.padded
+            counts = np.tensordot(counts, inside, (0, 0))
+        return counts.ravel()
 
     @property
     def taps(self) -> int:

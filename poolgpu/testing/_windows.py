@@ -1,6 +1,5 @@
 """Every window written out as the list of its cells. A *tap* is one place in a window."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -118,15 +117,3 @@ def table(lines: Sequence[Line], sizes: Sequence[int]) -> Array:
 def by_tap(lines: Sequence[Line], array: Array) -> Array:
     """An array of the kernel's shape, as one value for each tap of the `table`."""
     return array[np.ix_(*[line.kept for line in lines])].ravel()
-
-
-def padded_taps(lines: Sequence[Line], footprint: Array | None) -> Array:
-    """For each window in row-major order, its taps that do not overhang the padding."""
-    if footprint is None:
-        return functools.reduce(np.multiply.outer, [line.padded for line in lines]).ravel()
-    counts = footprint.astype(np.int64)
-    for line in lines:
-        # This sums over the first axis of the kernel that is left, and appends an axis of windows.
-        inside = np.arange(len(counts))[:, None] < line.padded
-        counts = np.tensordot(counts, inside, (0, 0))
-    return counts.ravel()

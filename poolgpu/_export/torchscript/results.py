@@ -57,15 +57,15 @@ def gem(at: Placed, p: Any, eps: Any) -> Tensor:
 
 
 def unpool(
-    x: Tensor, indices: Tensor, rank: int, given: GivenSizes, output_size: Any, is_furnaces: bool
+    x: Tensor, indices: Tensor, rank: int, given: GivenSizes, output_size: Any, is_furnace: bool
 ) -> Tensor:
     planes = list(operands.batch_shape(x, rank)[:-rank])
-    is_index = indices.dtype == torch.int64 or (is_furnaces and indices.dtype == torch.int32)
+    is_index = indices.dtype == torch.int64 or (is_furnace and indices.dtype == torch.int32)
     if not is_index or indices.shape != x.shape:
         refuse("indices", indices, "must have the input's shape, and the dtype that pooling gave")
     outs = windows.unpooled_sizes(x.shape, rank, given, "output_size", opaque(output_size))[0]
     leading = [as_int("output_size", size) for size in entries(output_size)[:-rank]]
-    if is_furnaces and len(leading) > 0 and leading != planes:
+    if is_furnace and len(leading) > 0 and leading != planes:
         refuse("outputSize", output_size, "must start with the input's batch and channels")
     cells = limits.product(outs)
     enforce(*rules.of_indices(indices, cells))
@@ -96,7 +96,7 @@ def finished(
             value = order.empty_extreme(y, empty > 0)
         else:
             value = number(empty if y.is_floating_point() else 0.0, y)
-        is_full = empties.enough(at.x, at.w, at.mask, least)
+        is_full = empties.has_min_count(at.x, at.w, at.mask, least)
         found = [torch.where(is_full, indices, -1) for indices in found[1:]]
         found.insert(0, empties.filled(y, is_full, value))
     return [_in_inputs_order(each, at, keepdim) for each in found]

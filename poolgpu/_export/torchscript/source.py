@@ -40,7 +40,7 @@ class _Family(NamedTuple):
 
 
 _SLIDING = (
-    "place.sliding(input, {rank}, {is_furnaces}, {sizes}, {dim}, ceil_mode, padding_mode,"
+    "place.sliding(input, {rank}, {is_furnace}, {sizes}, {dim}, ceil_mode, padding_mode,"
     " padding_value, exact_fit, footprint, mask)"
 )
 _BLUR = "place.blur(input, kernel_size, stride, padding, dim, padding_mode)"
@@ -55,7 +55,7 @@ _EXTREME = "order.extreme({cells}, %s, {with_indices})"
 _SORTED = "sorting.median_or_mode({cells}, %s, {with_indices})"
 _VARIANCE = "[smooth.variance({cells}, values.as_finite('correction', correction), %s)]"
 _QUANTILE = "[sorting.quantile({cells}, as_quantile(q, interpolation, input), interpolation)]"
-_UNPOOL = "[run.unpool(input, indices, {rank}, {sizes}, {output_size}, {is_furnaces})]"
+_UNPOOL = "[run.unpool(input, indices, {rank}, {sizes}, {output_size}, {is_furnace})]"
 
 _FAMILIES = {
     "avg": _Family(_SLIDING, _AVERAGE, "SUMMABLE"),
@@ -132,13 +132,13 @@ def _source(name: str, signature: inspect.Signature, with_indices: bool) -> str:
             words[meaning] = functools.reduce("place.either({}, {})".format, given)
     rank = re.search(r"(\d)d", name)
     words["rank"] = rank[1] if rank else "0"
-    is_furnaces = "kernelSize" in signature.parameters
-    words |= {"with_indices": str(with_indices), "is_furnaces": str(is_furnaces)}
-    padding = "place.given_or({padding}, 0)" if is_furnaces else "{padding}"
+    is_furnace = "kernelSize" in signature.parameters
+    words |= {"with_indices": str(with_indices), "is_furnace": str(is_furnace)}
+    padding = "place.given_or({padding}, 0)" if is_furnace else "{padding}"
     sizes = f"place.given_sizes({{kernel}}, {{stride}}, {padding}, {{dilation}})"
 
     lines = [f"def {name}({', '.join(heads)}):"]
-    # A bare op, as in `scripted_method`. In 3d, torch would sum half types in their own precision.
+    # Call torch's own op where `scripted_method` would. Its 3d op sums half types too coarsely.
     if name in ("adaptive_avg_pool1d", "adaptive_avg_pool2d"):
         as_tuple = f"tuple[{', '.join(['int'] * int(words['rank']))}]"
         for kind, most in (
@@ -158,10 +158,10 @@ def _source(name: str, signature: inspect.Signature, with_indices: bool) -> str:
         lines.append(f"at = {family.placing}")
         rest = f"at, {{min_count}}, {{fill_value}}, float({family.empty!r}), {{keepdim}}"
         found = f"run.finished({found}, {rest})"
-    for each in ("kernelSizes", "strides", "paddings") if is_furnaces else ():
+    for each in ("kernelSizes", "strides", "paddings") if is_furnace else ():
         axes = "{rank}" if rank else "len(at.w.axes)"
         lines.append(f"if values.is_given({each}): values.check_length({each!r}, {each}, {axes})")
-    indices = ", found[1].to(torch.int32)" if is_furnaces else ", found[1]"
+    indices = ", found[1].to(torch.int32)" if is_furnace else ", found[1]"
     lines += [f"found = {found}", f"return found[0]{indices * with_indices}\n"]
     return "\n    ".join(lines).replace("{sizes}", sizes).format_map(words)
 

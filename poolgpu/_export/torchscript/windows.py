@@ -50,7 +50,7 @@ def _placed(x: Tensor, w: Windows, mask: Tensor | None, dims: list[int], output:
     operands.check_filled("input", x, [a.size for a in w.axes])
     operands.check_mask(mask, x)
     order = list(range(x.dim()))
-    for each in dims:
+    for each in dims:  # TorchScript has no `if` in a comprehension.
         order.remove(each)
     planes, has_mode = [x.size(each) for each in order], w.mode != ""
     limits.check_axes(("input", x), planes, w.axes, has_mode, ("kernel_size", x), (output, x))
@@ -96,7 +96,7 @@ def _is_only(name: str, value: Any, default: int) -> bool:
 def sliding(
     x: Tensor,
     rank: int,
-    is_furnaces: bool,
+    is_furnace: bool,
     given: values.GivenSizes,
     dim: Any,
     ceil_mode: bool,
@@ -117,9 +117,9 @@ def sliding(
         dims = sliding_dims(x, dim, "footprint.shape", footprint.shape)
     mode = as_mode(padding_mode, padding_value)
     value = as_value("padding_value", padding_value, x) if mode == "constant" else None
-    if footprint is not None and (rank == 0 or is_furnaces):
+    if footprint is not None and (rank == 0 or is_furnace):
         kernel = given_or(kernel, footprint.shape)
-    if rank == 0 and not is_furnaces and not is_given(kernel):
+    if rank == 0 and not is_furnace and not is_given(kernel):
         is_plain = _is_only("dilation", dilation, 1) and _is_only("padding", padding, 0)
         if is_given(stride) or not is_plain:
             raise RuntimeError("stride, padding and dilation need a kernel_size or a footprint")
