@@ -103,9 +103,8 @@ class _Work(NamedTuple):
     def total(self, op: Op) -> tuple[float, float]:
         """The passes over one plane, in cells, and the ops."""
         passes, ops = _sweep(op.window, op.reducer.picks_cell) if self.sweeps else (0, 0)
-        ends = self.per_cell * math.prod(op.window.sizes) + self.per_window * math.prod(
-            op.window.outs
-        )
+        cells, windows = math.prod(op.window.sizes), math.prod(op.window.outs)
+        ends = self.per_cell * cells + self.per_window * windows
         return self.sweeps * passes + ends, self.ops_per_sweep * ops + self.ops
 
 

@@ -12,17 +12,16 @@ from poolgpu._engines.tensor.tensors import (
     keep,
     new_results,
     part,
-    store,
     within,
 )
 from poolgpu._engines.tensor.traversal.chunks import Chunk
-from poolgpu._engines.tensor.traversal.folds import Fold, State, plain_fold
+from poolgpu._engines.tensor.traversal.folds import SUMS, Fold, State, plain_fold
 from poolgpu._engines.tensor.traversal.patches import Patch, spread_mask
 from poolgpu._engines.tensor.traversal.sweep import sweep_for
 from poolgpu._ops.divisor import Divisor, divisors
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.reducer import Reducer
-from poolgpu._ops.sums import SUM, Reduce
+from poolgpu._ops.sums import Reduce
 from poolgpu._ops.tensors import working_dtype
 
 
@@ -32,7 +31,7 @@ def reduce(op: Reduce, x: Tensor, mask: Tensor | None) -> list[Tensor]:
     # Where windows tile cells that need no copy, the first pass at least halves them.
     cell_bytes = dtype.itemsize // 2 if _tiles(window) and not is_copied else dtype.itemsize
     sweep = sweep_for(window, x, cell_bytes, op.transposed)
-    fold = fold_of(op.reducer, dtype)
+    fold = _fold_of(op.reducer, dtype)
     (identity,), (result,) = fold.identity, new_results(op, x)
 
     def load_cells(patch: Patch) -> State:
@@ -51,9 +50,9 @@ def reduce(op: Reduce, x: Tensor, mask: Tensor | None) -> list[Tensor]:
         target = chunk.of(result)
         (totals,) = sweep.reduce(chunk, load_windows if op.transposed else load_cells, fold, target)
         if op.transposed:
-            store(target, keep(totals, Patch(window, *chunk, chunk.outs).kept(mask)))
+            target.copy_(keep(totals, Patch(window, *chunk, chunk.outs).kept(mask)))
         elif op.divisor == 1:
-            store(target, totals)
+            target.copy_(totals)
         else:
             _divide(totals, divisor_of(op.divisor, window, mask, chunk, totals), target)
     return [result]
@@ -67,7 +66,7 @@ def _tiles(window: Window) -> bool:
 
 
 @functools.cache
-def fold_of(reducer: Reducer, dtype: torch.dtype) -> Fold:
+def _fold_of(reducer: Reducer, dtype: torch.dtype) -> Fold:
     assert reducer.combine and reducer.fold, f"the reducer {reducer.name} has no tensor ops"
     return plain_fold(reducer.combine, reducer.fold, reducer.empty(dtype))
 
@@ -113,6 +112,6 @@ def count(
         return (patch.padded(kept, 0, dtype),)
 
     for tile in sweep.tiles(outs):
-        (found,) = sweep.reduce(Chunk(planes, tile), load, fold_of(SUM, dtype))
+        (found,) = sweep.reduce(Chunk(planes, tile), load, SUMS[1])
         within(counts, outs, tile).copy_(found)
     return counts

@@ -19,6 +19,8 @@ F = TypeVar("F", bound=Callable[..., Tensor])
 
 Ranges = tuple[range, ...]
 """A box: one range for each of some dimensions."""
+Pitches = tuple[int, ...]
+"""The strides of the pooled axes."""
 
 _TABLES, _TABLE_BYTES = 64, 128 << 10
 """How many tables are cached, and the size of the largest."""
@@ -78,11 +80,6 @@ def within(x: Tensor, ranges: Ranges, wanted: Ranges) -> Tensor:
     )
 
 
-def store(target: Tensor, values: Tensor) -> None:
-    if values is not target:
-        target.copy_(values)
-
-
 def is_in_order(x: Tensor, window: Window) -> bool:
     """Whether `x`, or a larger tensor of which it is a slice, lies in memory as a result does."""
     steps = list(zip(x.shape, x.stride(), strict=True))
@@ -133,8 +130,9 @@ def without_missing(index: Tensor) -> tuple[Tensor, Tensor | None]:
     return index.clamp(min=0), index >= 0
 
 
-def planes_as_rows(x: Tensor, rank: int) -> tuple[Tensor, tuple[int, ...]]:
-    """A view of each plane's memory as one row, and the strides of the pooled axes in that."""
-    sizes, pitches = x.shape[-rank:], x.stride()[-rank:]
+def planes_as_rows(x: Tensor, planes: Ranges, sizes: Sequence[int]) -> tuple[Tensor, Pitches]:
+    """A view of the bits of some planes, each as one row, and their pitches in that."""
+    x, rank = bits(part(x, *planes, *map(range, sizes))), len(sizes)
+    pitches = x.stride()[-rank:]
     length = 1 + sum((size - 1) * pitch for size, pitch in zip(sizes, pitches, strict=True))
     return x.as_strided((*x.shape[:-rank], length), (*x.stride()[:-rank], 1)), pitches

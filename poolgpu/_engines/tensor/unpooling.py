@@ -101,6 +101,6 @@ def _by_planes(op: Op, *tensors: Tensor) -> Iterator[Sequence[Tensor]]:
     if math.prod(first.shape[:-1]) * nbytes <= strategy.thread_bytes:
         yield tensors
         return
-    # Threads share the planes, so a chunk needs several however large they are.
+    # Threads divide a chunk by planes, so it needs several, however large they are.
     for some in chunks.groups(strategy, planes, min(nbytes, strategy.thread_bytes // 2)):
         yield [part(each, *some, range(each.shape[-1])) for each in tensors]

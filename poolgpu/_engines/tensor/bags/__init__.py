@@ -10,7 +10,7 @@ from torch import Tensor
 
 from poolgpu._engines.tensor.bags.batches import gathered_sums
 from poolgpu._engines.tensor.bags.extremes import Extremes
-from poolgpu._engines.tensor.bags.rows import blocks, store, table_of
+from poolgpu._engines.tensor.bags.rows import blocks, filled, store, table_of
 from poolgpu._engines.tensor.scatters import add_at
 from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.tensors import keep, new_results, without_missing
@@ -19,7 +19,7 @@ from poolgpu._ops.bags.lists import Bags, as_rows, rows_at
 from poolgpu._ops.bags.ops import BagExtreme, BagGather, BagOp, BagScatterAdd, BagSum
 from poolgpu._ops.bags.parts import in_tiles, without_empty_segments
 from poolgpu._ops.bags.segments import Index, Lengths, Segments
-from poolgpu._ops.tensors import bits, constant, working_dtype
+from poolgpu._ops.tensors import bits, working_dtype
 from poolgpu._platform.devices import has_float64, trusts
 from poolgpu._platform.pages import on_huge_pages, reuse_freed_blocks
 
@@ -67,7 +67,7 @@ def _reduced(
     held, others = _held(op.bags(places, x.dtype))
     is_laid_out = cells.dtype == dtype and cells.is_contiguous()
     planes = blocks(cells, rank, is_whole=is_laid_out or others is not None)
-    width = planes[0].of(cells).numel() // rows
+    width = cells[planes[0]].numel() // rows
     most = max(nbytes // (4 * width), 1)
     unit = math.prod(op.sizes[1:])
     stream = _pieces(itertools.chain(held, others or ()), most, unit)
@@ -76,14 +76,14 @@ def _reduced(
     is_sparse = not (is_laid_out or others) and 8 * sum(len(each.rows) for each in held) < rows
 
     for block in planes:
-        table = cells if is_sparse else table_of(block.of(cells), rank, dtype)
+        table = cells if is_sparse else table_of(cells[block], rank, dtype)
         for start, levels in pieces:
             if is_sparse:
-                made = _from_few_rows(block.of(cells), rank, dtype, levels, reduce)
+                made = _from_few_rows(cells[block], rank, dtype, levels, reduce)
             else:
                 made = reduce(table, levels)
             for target, part in zip(targets, made, strict=True):
-                store(block.of(target), rank, start, part)
+                store(target[block], rank, start, part)
         del table
     return results
 
@@ -92,17 +92,11 @@ def _from_few_rows(
     cells: Tensor, rank: int, dtype: torch.dtype, levels: Sequence[Bags], reduce: Reduce
 ) -> list[Tensor]:
     first, *later = levels
-    rows = torch.cat([first.rows, first.rows.new_zeros(1)])  # One more, so that there is a table.
+    rows = torch.cat([first.rows, first.rows.new_zeros(1)])  # The table must not be empty.
     table = table_of(rows_at(bits(cells), rank, rows).view(cells.dtype), 1, dtype)
     numbers = torch.arange(len(first.rows), dtype=torch.int32, device=rows.device)
     values, *winners = reduce(table, [first._replace(rows=numbers), *later])
     return [values, *[torch.where(each < 0, each, rows[each]) for each in winners]]
-
-
-def _filled(values: Tensor, bags: Bags, fill: float) -> Tensor:
-    is_empty = bags.offsets.diff() == 0
-    bits(values).masked_fill_(is_empty[:, None], constant(fill, values))
-    return values
 
 
 def _sums(fill: float, table: Tensor, levels: Sequence[Bags]) -> list[Tensor]:
@@ -114,7 +108,8 @@ def _sums(fill: float, table: Tensor, levels: Sequence[Bags]) -> list[Tensor]:
     if bags.divisors is not None:
         rounding = None if table.is_floating_point() else "trunc"
         table.div_(bags.divisors[:, None], rounding_mode=rounding)
-    return [_filled(table, bags, fill) if fill or math.copysign(1, fill) < 0 else table]
+    is_zero = fill == 0 and math.copysign(1, fill) > 0
+    return [table if is_zero else filled(table, bags.offsets.diff(), fill)]
 
 
 def _embedded_sums(table: Tensor, bags: Bags) -> Tensor:
@@ -141,7 +136,7 @@ def _binned(op: BagSum, x: Tensor, index: Tensor) -> Tensor:
         sums.scatter_add_(0, some, own.double())
     lengths = index.bincount(minlength=size)
     result.view(-1).copy_(sums.div_(lengths.clamp(min=1)) if op.is_mean else sums)
-    bits(result).view(-1).masked_fill_(lengths == 0, constant(op.fill, result))
+    filled(result.view(-1), lengths, op.fill)
     return result
 
 
@@ -165,10 +160,8 @@ def bag_sum(op: BagSum, x: Tensor, places: Tensor) -> list[Tensor]:
             return [_binned(op, x, places)]
 
     def compute(op: BagSum, x: Tensor) -> Tensor:
-        reduce = partial(_sums, op.fill)
-        return _reduced(op, x, places, working_dtype(x.dtype), reduce, strategy_of(x).thread_bytes)[
-            0
-        ]
+        dtype, nbytes = working_dtype(x.dtype), strategy_of(x).thread_bytes
+        return _reduced(op, x, places, dtype, partial(_sums, op.fill), nbytes)[0]
 
     return [op.without_overflow(compute, x, places, strategy_of(x).reads_values)]
 
@@ -215,13 +208,12 @@ def bag_scatter_add(op: BagScatterAdd, y: Tensor, places: Tensor, winners: Tenso
     target, rows = as_rows(result, rank), math.prod(op.sizes)
     is_direct = dtype == y.dtype and target.is_contiguous()
     for block in blocks(target, rank, is_whole=is_direct):
-        own, values = block.of(target), block.of(as_rows(y, rank))
-        sums = (
-            own.view(rows, -1) if is_direct else y.new_empty(rows, own.numel() // rows, dtype=dtype)
-        )
+        own, values = target[block], as_rows(y, rank)[block]
+        shape = rows, own.numel() // rows
+        sums = own.view(shape) if is_direct else y.new_empty(shape, dtype=dtype)
         flat = on_huge_pages(sums).zero_().view(1, -1)
         columns = torch.arange(sums.shape[1], device=sums.device)
-        for place, index, found in _at_winners(block.of(as_rows(winners, rank)), rank):
+        for place, index, found in _at_winners(as_rows(winners, rank)[block], rank):
             terms = table_of(values[place], rank, dtype).view(1, -1)
             cells = torch.add(columns, index, alpha=len(columns)).view(1, -1)
             most = 1 if isinstance(op.placement, Segments) else len(index)

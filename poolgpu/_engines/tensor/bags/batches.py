@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.tensors import keep
 from poolgpu._ops.bags.lists import Bags
@@ -28,13 +29,24 @@ class Batches:
         self._taps = torch.arange(len(counts), dtype=torch.int32, device=table.device)
         row_bytes = table.shape[1] * table.itemsize
         most = strategy_of(table).tile_bytes // row_bytes
-        self.empty = counts[0]
-        self.runs = list(_runs(counts, most, _WASTED_BYTES // row_bytes))
+        self.empty, self._table, self._bags = counts[0], table, bags
+        self._runs = list(_runs(counts, most, _WASTED_BYTES // row_bytes))
 
-    def __iter__(self) -> Iterator[tuple[slice, Tensor]]:
-        """Each batch's place among the results, and its entries, with a row for each bag."""
-        for own, length in self.runs:
-            yield own, torch.minimum(self._taps[:length], self._lasts[own]).add_(self._starts[own])
+    def __iter__(self) -> Iterator[tuple[slice, Tensor, Tensor, Tensor | None]]:
+        """Each batch's place among the results, and its entries' row numbers, cells and weights.
+
+        Those have the shape `(bags, entries, ...)`. The next batch overwrites the cells.
+        """
+        table, bags = self._table, self._bags
+        most = max([(own.stop - own.start) * length for own, length in self._runs], default=0)
+        room = bits(scratch.dense(table, (most, table.shape[1]), table.dtype))
+        for own, length in self._runs:
+            entries = torch.minimum(self._taps[:length], self._lasts[own]).add_(self._starts[own])
+            rows = bags.rows.index_select(0, entries.view(-1))
+            cells = torch.index_select(bits(table), 0, rows, out=room[: len(rows)])
+            cells = cells.view(table.dtype).view(*entries.shape, -1)
+            weights = None if bags.weights is None else bags.weights[entries][:, :, None]
+            yield own, rows.view_as(entries), cells, weights
 
     def is_own(self, batch: slice, length: int) -> Tensor:
         """Which of a batch's entries are not there only to fill a short bag."""
@@ -68,10 +80,7 @@ def gathered_sums(table: Tensor, bags: Bags) -> Tensor:
     """The weighted sum of each bag's rows. Integers give int64."""
     dtype = table.dtype if table.is_floating_point() else torch.int64
     batches, sums = Batches(table, bags), table.new_zeros(bags.size, table.shape[1], dtype=dtype)
-    for own, entries in batches:
-        rows = bits(table).index_select(0, bags.rows.index_select(0, entries.view(-1)))
-        terms = rows.view(table.dtype).view(*entries.shape, -1).to(dtype)
-        if bags.weights is not None:
-            terms *= bags.weights[entries][:, :, None]
-        sums[own] = keep(terms, batches.is_own(own, entries.shape[1])[:, :, None]).sum(1)
+    for own, rows, cells, weights in batches:
+        terms = cells.to(dtype) if weights is None else cells.to(dtype).mul_(weights)
+        sums[own] = keep(terms, batches.is_own(own, rows.shape[1])[:, :, None]).sum(1)
     return batches.unsorted(sums)

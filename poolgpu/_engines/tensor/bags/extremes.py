@@ -11,6 +11,7 @@ from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.bags.batches import Batches
+from poolgpu._engines.tensor.bags.rows import filled
 from poolgpu._engines.tensor.strategy import HOST
 from poolgpu._engines.tensor.winners.keys import keys_of
 from poolgpu._ops.bags.lists import Bags
@@ -53,7 +54,7 @@ class Extremes:
         values.fill_(identity).scatter_reduce_(0, rows, table, self._reduce)
         is_exact = self._is_exact(values.abs(), table)
         if is_exact and op.fill != identity:
-            self._fill(values, _zeros_in(index.bincount(minlength=len(values))))
+            filled(values, index.bincount(minlength=len(values)), op.fill)
         return is_exact
 
     def _in_any_order(self, table: Tensor, bags: Bags) -> Tensor | None:
@@ -64,13 +65,9 @@ class Extremes:
         ones, shape = table.new_ones(len(bags.rows)), (bags.size, len(table))
         matrix = torch.sparse_csr_tensor(*bags[:2], ones, shape, check_invariants=False)
         values = torch.sparse.mm(matrix, table.detach(), self._reduce)
-        empty = _zeros_in(bags.offsets.diff())
-        is_exact = self._is_exact(values.abs().index_fill_(0, empty, 1), table)
-        return self._fill(values, empty) if is_exact else None
-
-    def _fill(self, values: Tensor, empty: Tensor) -> Tensor:
-        bits(values).index_fill_(0, empty, constant(self._op.fill, values))
-        return values
+        lengths = bags.offsets.diff()
+        is_exact = self._is_exact(filled(values.abs(), lengths, 1), table)
+        return filled(values, lengths, self._op.fill) if is_exact else None
 
     def _is_exact(self, sizes: Tensor, table: Tensor) -> bool:
         """Whether order cannot matter to results of these `sizes`. It does among NaNs and zeros."""
@@ -83,10 +80,6 @@ class Extremes:
         return not self._needs_order
 
 
-def _zeros_in(lengths: Tensor) -> Tensor:
-    return (lengths == 0).nonzero()[:, 0]
-
-
 @functools.cache
 def _silence_sparse_warning() -> None:
     """torch warns once that its sparse tensors are in beta, which is no concern of our users'."""
@@ -95,27 +88,18 @@ def _silence_sparse_warning() -> None:
         torch.zeros(1, 1, device=HOST).to_sparse_csr()
 
 
-def _new(table: Tensor, rows: int, dtype: torch.dtype) -> Tensor:
-    return scratch.dense(table, (rows, table.shape[1]), (table.shape[1], 1), dtype)
-
-
 def _in_order(op: BagExtreme, table: Tensor, bags: Bags) -> tuple[Tensor, Tensor | None]:
     """The values, bit for bit, and any winners."""
-    batches, values = Batches(table, bags), _new(table, bags.size, table.dtype)
+    batches, shape = Batches(table, bags), (bags.size, table.shape[1])
+    values = scratch.dense(table, shape, table.dtype)
     bits(values)[: batches.empty] = constant(op.fill, values)
-    winners = _new(table, bags.size, torch.int32) if op.keeps_winners else None
-    most = max([(own.stop - own.start) * length for own, length in batches.runs], default=0)
-    room = bits(_new(table, most, table.dtype))
-    for own, entries in batches:
-        rows = bags.rows.index_select(0, entries.view(-1))
-        cells = torch.index_select(bits(table), 0, rows, out=room[: len(rows)])
-        cells = cells.view(table.dtype).view(*entries.shape, -1)
-        if bags.weights is not None:
-            weights = bags.weights[entries][:, :, None]
+    winners = scratch.dense(table, shape, torch.int32) if op.keeps_winners else None
+    for own, rows, cells, weights in batches:
+        if weights is not None:
             cells = (cells * weights).to(cells.dtype).masked_fill_(weights == 0, 0)
         values[own], tap = _first_best(cells, op.reducer)
         if winners is not None:
-            torch.gather(rows.view_as(entries), 1, tap, out=winners[own])
+            torch.gather(rows, 1, tap, out=winners[own])
     if winners is None:
         return batches.unsorted(values), None
     winners[: batches.empty] = -1

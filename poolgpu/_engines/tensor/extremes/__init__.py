@@ -4,7 +4,7 @@
 could show is done again by keys, as every chunk is whose winners are wanted.
 """
 
-from collections.abc import Iterable
+import functools
 
 import torch
 from torch import Tensor
@@ -13,13 +13,13 @@ from poolgpu._engines.tensor import winners
 from poolgpu._engines.tensor.extremes import stacked
 from poolgpu._engines.tensor.native import kernels
 from poolgpu._engines.tensor.strategy import strategy_of
-from poolgpu._engines.tensor.tensors import keep, new_results, part, store, within
+from poolgpu._engines.tensor.tensors import keep, new_results, part, within
 from poolgpu._engines.tensor.traversal.chunks import Chunk
 from poolgpu._engines.tensor.traversal.folds import Fold, State, extreme_fold, written
 from poolgpu._engines.tensor.traversal.patches import Patch
 from poolgpu._engines.tensor.traversal.sweep import Sweep, sweep_for
 from poolgpu._engines.tensor.winners.keys import empty_key, keys_of, nan_key, priorities, values_of
-from poolgpu._ops.geometry.window import Axis
+from poolgpu._ops.geometry.window import Axis, Window
 from poolgpu._ops.order import MAX, OrderStatistic, winner_dtype
 from poolgpu._ops.tensors import bits, bits_dtype
 from poolgpu._platform.devices import trusts
@@ -38,28 +38,17 @@ def extreme(
     if starts is not None and is_gathered and trusts("max_pool2d, channels_last indices", x.device):
         stacked.pool_listed(op, x, starts, results)
         return results
-    top = priorities(window.trimmed(), tuple(map(range, window.outs))).top
-    packing = _packing(x.element_size(), top)
+    packing = _packing(window, x.element_size())
     by_keys = sweep_for(window, x, packing.itemsize if packing else 16)
-
-    def use_keys(chunks: Iterable[Chunk]) -> None:
-        for chunk in chunks:
-            _by_keys(
-                op, by_keys.listed(starts, chunk.planes), chunk, packing, x, mask, starts, results
-            )
-
-    if sweep := stacked.sweep_of(op, x):
-        for chunk in sweep.chunks(x):
-            if not stacked.pool(op, sweep, chunk, x, mask, *results):
-                use_keys(by_keys.cut(*chunk))
-        return results
-    if not _values_may_do(op, x, mask):
-        use_keys(by_keys.chunks(x))
-        return results
-    sweep = _after_rows(op, x, mask) or sweep_for(window, x, x.element_size())
-    for chunk in sweep.chunks(x):
-        if not _by_values(op, sweep.listed(starts, chunk.planes), chunk, x, mask, results[0]):
-            use_keys(by_keys.cut(*chunk))
+    sweep, attempt = stacked.sweep_of(op, x), stacked.pool
+    if sweep is None and _values_may_do(op, x, mask):
+        sweep = _after_rows(op, x, mask) or sweep_for(window, x, x.element_size())
+        attempt = _by_values
+    for chunk in (sweep or by_keys).chunks(x):
+        if sweep and attempt(op, sweep.listed(starts, chunk.planes), chunk, x, mask, *results):
+            continue
+        for each in by_keys.cut(*chunk):
+            _by_keys(op, by_keys.listed(starts, each.planes), each, x, mask, *results)
     return results
 
 
@@ -74,14 +63,11 @@ def _after_rows(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> Sweep | N
         op.reducer is not MAX
         or not trusts("max_pool1d", x.device)
         or x.dtype not in _COMPARED
-        or window.placement != "sliding"
         or not 1 < last.stride <= last.kernel <= 2 * last.stride <= 8
         or last.out >= last.size
         or mask is not None
-        or window.padding_mode
-        or not window.is_box
         or not x.is_contiguous()
-        or kernels.ceil_mode([last]) is None
+        or kernels.kernels_for(window._replace(axes=(last,)), (1,)) is None
     ):
         return None
     pooled = window._replace(axes=(*others, Axis(last.out, last.out, 1)))
@@ -97,15 +83,14 @@ def _values_may_do(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> bool:
 
 
 def _by_values(
-    op: OrderStatistic, sweep: Sweep, chunk: Chunk, x: Tensor, mask: Tensor | None, result: Tensor
+    op: OrderStatistic, sweep: Sweep, chunk: Chunk, x: Tensor, mask: Tensor | None, *results: Tensor
 ) -> bool:
     """Writes a chunk's values, and returns whether they are exact."""
     reducer, is_compared = op.reducer, x.dtype in _COMPARED
     has_negative_zero, are_keys_exact = False, True
-    if is_compared:
-        fold = extreme_fold(torch.inf, True) if reducer.prefers_least else extreme_fold(-torch.inf)
-    else:
-        fold = extreme_fold(empty_key(reducer, x.dtype))
+    worst = torch.inf if reducer.prefers_least else -torch.inf
+    identity = worst if is_compared else empty_key(reducer, x.dtype)
+    fold = extreme_fold(identity, is_least=is_compared and reducer.prefers_least)
 
     def load(patch: Patch) -> State:
         nonlocal has_negative_zero, are_keys_exact
@@ -123,19 +108,20 @@ def _by_values(
         elif cells.numel():
             words = bits(cells)
             has_negative_zero |= int(words.amin()) == torch.iinfo(words.dtype).min
-        cells = keep(cells, patch.kept(mask), fold.identity[0])
-        return (patch.padded(cells, fold.identity[0], cells.dtype),)
+        return (patch.padded(keep(cells, patch.kept(mask), identity), identity, cells.dtype),)
 
-    target = chunk.of(result)
+    target = chunk.of(results[0])
     (values,) = sweep.reduce(chunk, load, fold, target if is_compared else None)
-    store(target, values if is_compared else values_of(values, reducer, x.dtype))
+    target.copy_(values if is_compared else values_of(values, reducer, x.dtype))
     if not is_compared:
         return are_keys_exact
     return bool(target.abs().amin() > 0 if has_negative_zero else not target.amax().isnan())
 
 
-def _packing(key_bytes: int, top: int) -> torch.dtype | None:
+@functools.lru_cache(maxsize=512)
+def _packing(window: Window, key_bytes: int) -> torch.dtype | None:
     """The integer that holds a key in its upper half and a priority in its lower, if any does."""
+    top = priorities(window.trimmed(), tuple(map(range, window.outs))).top
     for dtype in torch.int32, torch.int64:
         if 2 * key_bytes <= dtype.itemsize and top + 1 < 1 << 4 * dtype.itemsize:
             return dtype
@@ -155,18 +141,11 @@ def _best(state: State, dim: int) -> State:
 
 
 def _by_keys(
-    op: OrderStatistic,
-    sweep: Sweep,
-    chunk: Chunk,
-    packing: torch.dtype | None,
-    x: Tensor,
-    mask: Tensor | None,
-    starts: Tensor | None,
-    results: list[Tensor],
+    op: OrderStatistic, sweep: Sweep, chunk: Chunk, x: Tensor, mask: Tensor | None, *results: Tensor
 ) -> None:
     """Writes a chunk's values, and its winners if they are wanted."""
-    (planes, outs), reducer, window = chunk, op.reducer, sweep.window
-    order, key_dtype = priorities(window, outs), bits_dtype(x.dtype)
+    reducer, window, packing = op.reducer, sweep.window, _packing(op.window, x.element_size())
+    order, key_dtype = priorities(window, chunk.outs), bits_dtype(x.dtype)
     lowest, shift = torch.iinfo(key_dtype).min, 4 * packing.itemsize if packing else 63
     priority_bits, has_nan, is_exact = (1 << shift) - 1, False, True
 
@@ -176,7 +155,8 @@ def _by_keys(
         is_exact &= exact
         kept = patch.kept(mask)
         keys = patch.padded(keep(keys, kept, lowest), lowest, packing or key_dtype)
-        low = order.of_cells(patch, kept, packing or torch.int64, x.device)
+        low = order.of_cells(patch.ranges, patch.real, packing or torch.int64, x.device)
+        low = low if kept is None else patch.padded(kept, 0, low.dtype) * low
         if packing:
             low = keys.bitwise_left_shift_(shift).bitwise_or_(low)
         else:
@@ -195,18 +175,16 @@ def _by_keys(
     if has_nan:
         low = low ^ (keys == nan_key(x.dtype)) * priority_bits
 
-    starts = winners.starts_of(starts, planes)
     if op.keeps_winners or not is_exact:
         dtype = winner_dtype(op.window)
         target = chunk.of(results[1]) if op.keeps_winners else None
-        taps = torch.sub(
-            order.of_first_taps(outs, starts, dtype, x.device), low.to(dtype), out=target
-        )
+        firsts = order.of_first_taps(sweep.starts, dtype, x.device)
+        taps = torch.sub(firsts, low.to(dtype), out=target)
         if found is not None:
             taps.masked_fill_(~found, winners.none_of(dtype))
     if is_exact:
         cells = values_of(keys.to(key_dtype), reducer, x.dtype)
     else:
-        cells = winners.cells_at(x, taps, window, chunk, starts, op.window.padding_value)
+        cells = winners.cells_at(x, taps, sweep, chunk, op.window.padding_value)
         cells = cells.abs() if reducer.is_absolute else cells
     chunk.of(results[0]).copy_(keep(cells, found, reducer.empty(x.dtype)))

@@ -20,7 +20,7 @@ from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._engines.tensor.traversal.chunks import Chunk
 from poolgpu._engines.tensor.traversal.runs import window_starts
 from poolgpu._engines.tensor.traversal.sweep import Sweep, sweep_for
-from poolgpu._engines.tensor.winners import flat, starts_of
+from poolgpu._engines.tensor.winners import flat
 from poolgpu._ops.geometry.window import Axis, Window, ceil_div
 from poolgpu._ops.order import OrderStatistic
 from poolgpu._ops.tensors import along, result_strides
@@ -82,7 +82,7 @@ def _images(cells: Tensor, axes: Sequence[Axis], outs: Sequence[int], height: in
     taps = cells.as_strided((*outer, *kernel, *outs), (*cells.stride()[: len(outer)], *strides))
     channels = ceil_div(math.prod(outs), costs.LANES) * costs.LANES
     shape = (math.prod(outer) // height, height, math.prod(kernel), channels)
-    images = scratch.dense(cells, shape, result_strides(shape, 1, False), cells.dtype)
+    images = scratch.dense(cells, shape, cells.dtype)
     images[..., : math.prod(outs)].view(taps.shape).copy_(taps)
     return images.permute(0, 3, 1, 2)
 
@@ -96,10 +96,8 @@ def pool_listed(op: OrderStatistic, x: Tensor, starts: Tensor, results: list[Ten
     nbytes = 4 * max(math.prod(window.sizes), math.prod(window.outs) * (window.cells + 4))
     for planes in chunks.groups(strategy_of(x), tuple(map(range, x.shape[:-rank])), nbytes):
         cells = part(x, *planes, *map(range, window.sizes)).reshape(-1, math.prod(window.sizes))
-        listed = starts_of(starts, planes)
-        firsts = [
-            window_starts(window, dim, outs[dim], listed, x.device) for dim in range(-rank, 0)
-        ]
+        own = part(starts, *planes, range(starts.shape[-1]))
+        firsts = [window_starts(window, dim, outs[dim], own, x.device) for dim in range(-rank, 0)]
         index = flat(firsts, pitches).reshape(len(cells), -1)
         pixels = x.new_empty(len(offsets), *index.shape)
         for pixel, offset in zip(pixels, offsets, strict=True):

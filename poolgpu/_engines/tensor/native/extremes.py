@@ -86,10 +86,10 @@ def extreme(op: OrderStatistic | IndexedExtreme, x: Operand, kernels: Kernels) -
 def _as_winners(window: Window) -> Callable[[Tensor], Tensor]:
     """Turns indices into winners, by way of a table of each cell's priority."""
     outs, dtype = tuple(map(range, window.outs)), winner_dtype(window)
-    order = priorities(window.trimmed(), outs)
+    order, plane = priorities(window.trimmed(), outs), tuple(map(range, window.sizes))
 
     def as_winners(indices: Tensor) -> Tensor:
-        cells = look_up(order.of_plane(dtype, indices.device), indices)
-        return torch.sub(order.of_first_taps(outs, None, dtype, indices.device), cells, out=cells)
+        cells = look_up(order.of_cells(plane, plane, dtype, indices.device).flatten(), indices)
+        return torch.sub(order.of_first_taps(None, dtype, indices.device), cells, out=cells)
 
     return functools.partial(Tensor.to, dtype=dtype) if order.window.is_whole() else as_winners

@@ -1,6 +1,5 @@
 """Ops for a max or a min that keeps torch's int64 indices, and so is one kernel each way."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from poolgpu._engines.tensor.winners import plane_offsets
 from poolgpu._ops.op import Op, OpCall, Operands, Results, Run
 from poolgpu._ops.order import Numbering
 from poolgpu._ops.reducer import Reducer
@@ -37,9 +37,7 @@ class IndexedExtreme(Op):
         dtype = torch.int32 if self.numbering.bits == 32 else torch.int64
         indices = indices.to(dtype, copy=self.is_differentiated)  # Backward needs the original.
         if self.numbering.whole_tensor:
-            rank, cells = len(self.window.axes), math.prod(self.window.sizes)
-            planes = torch.arange(math.prod(values.shape[:-rank]), device=values.device)
-            indices += planes.view(*values.shape[:-rank], *[1] * rank) * cells
+            indices += plane_offsets(values, self.window)
         return values, indices
 
     def saves(self, operands: Operands, results: Operands) -> Operands:

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -29,48 +28,48 @@ Division = tuple[bool, int | None] | tuple[()]
 """torch's `count_include_pad` and `divisor_override`. The adaptive kernels have neither."""
 
 
-class Kernels(NamedTuple):
-    """The kernels for one `window` and one shape of planes. A single axis counts as a row."""
+class Kernels:
+    """The kernels for one `window` and one shape of planes. 1d runs as 2d, on one row."""
 
-    window: Window
-    axes: tuple[Axis, ...]
-    sizes: tuple[list[int], list[int], list[int]]
-    dilations: list[int]
-    ceil_mode: bool
-    outs: tuple[int, ...]
-    cells: "_Form"
-    windows: "_Form"
-
-    @property
-    def is_row(self) -> bool:
+    def __init__(self, window: Window, planes: Sequence[int], axes: Sequence[Axis], ceil: bool):
+        self.window, self.axes = window, axes
+        self.cells = Form(window, planes, window.sizes)
+        self.windows = Form(window, planes, window.outs)
+        _, self._outs, kernel, stride, dilation, padding, _ = zip(*axes, strict=True)
+        self._average_options = kernel, stride, padding, ceil
+        self._max_options = kernel, stride, padding, dilation, ceil
+        is_sliding = window.placement == "sliding"
+        self.is_row = len(window.axes) == 1 and is_sliding and not window.channels_last
         """Whether `row_maxima` makes these windows."""
-        window = self.window
-        return len(window.axes) == 1 and window.placement == "sliding" and not window.channels_last
 
     def largest(self, x: Tensor) -> Tensor:
         """The values alone, which torch has a quicker call for."""
         if self.window.placement == "adaptive":
             return self.maximum(x)[0]
         pool = torch.max_pool2d if len(self.axes) == 2 else torch.max_pool3d
-        return self.windows.result(
-            pool(self.cells.images(x), *self.sizes, self.dilations, self.ceil_mode)
-        )
+        return self.windows.result(pool(self.cells.images(x), *self._max_options))
 
     def maximum(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The values, and their indices."""
         x = x if self.window.channels_last else x.contiguous()  # torch goes by the strides.
         images, at = self.cells.images(x), len(self.axes) - 2
         if self.window.placement == "adaptive":
-            values, indices = _ADAPTIVE_MAXIMUM[at](images, self.outs)
+            values, indices = _ADAPTIVE_MAXIMUM[at](images, self._outs)
             return self.windows.result(values), self.windows.result(indices)
-        values, indices = _MAXIMUM[at](images, *self.sizes, self.dilations, self.ceil_mode)
+        values, indices = _MAXIMUM[at](images, *self._max_options)
         is_trusted = not at and trusts("max_pool2d, channels_last indices", x.device)
         if self.window.channels_last and not is_trusted:  # A window of -inf has too low an index.
-            indices.clamp_(min=_first_cells(self.axes, self.ceil_mode, x.device))
+            indices.clamp_(min=self._first_cells(x.device))
         return self.windows.result(values), self.windows.result(indices)
 
+    @cached_table
+    def _first_cells(self, device: torch.device) -> Tensor:
+        """The index of each window's first cell, which is the one that wins on a flat plane."""
+        flat = torch.zeros(1, 1, *[a.size for a in self.axes], dtype=torch.float32, device=device)
+        return _MAXIMUM[len(self.axes) - 2](flat, *self._max_options)[1]
+
     def maximum_backward(self, y: Tensor, indices: Tensor) -> Tensor:
-        out, options = self.cells.new(y), (*self.sizes, self.dilations, self.ceil_mode)
+        out, options = self.cells.new(y), self._max_options
         images, y, indices = self._target(out), *map(self.windows.images, (y, indices))
         _aten.max_pool2d_with_indices_backward.grad_input(
             y, images, *options, indices, grad_input=images
@@ -81,9 +80,9 @@ class Kernels(NamedTuple):
         """Binds every argument but the input ahead of time, so a tiny call spends no time on it."""
         at, cells, windows = len(self.axes) - 2, self.cells, self.windows
         kernel: Callable[..., Tensor] = _AVERAGE[at]
-        options: tuple = (*map(tuple, self.sizes), self.ceil_mode, *division)
+        options: tuple = (*self._average_options, *division)
         if self.window.placement == "adaptive":
-            kernel, options = _ADAPTIVE_AVERAGE[at], (self.outs,)
+            kernel, options = _ADAPTIVE_AVERAGE[at], (self._outs,)
         if cells.is_image and not self.window.channels_last:
             return lambda x: kernel(x, *options)
         return lambda x: windows.result(kernel(cells.images(x), *options))
@@ -93,7 +92,7 @@ class Kernels(NamedTuple):
         windows, images, at = self.windows.images(y), self._target(out), len(self.axes) - 2
         if self.window.placement == "adaptive":
             return self.cells.result(adaptive_average_backward[at](windows, images))
-        options = *self.sizes, self.ceil_mode, *division
+        options = *self._average_options, *division
         if at:  # In 3d, the kernel ignores the strides of a tensor that it is given to write to.
             return self.cells.result(_aten.avg_pool3d_backward.default(windows, images, *options))
         _aten.avg_pool2d_backward.grad_input(windows, images, *options, grad_input=images)
@@ -120,21 +119,16 @@ class Kernels(NamedTuple):
         return (False, None) if divisor == "real" else None
 
 
-@cached_table
-def _first_cells(axes: tuple[Axis, ...], ceil: bool, device: torch.device) -> Tensor:
-    """The index of each window's first cell, which is the one that wins on a flat plane."""
-    flat = torch.zeros(1, 1, *[axis.size for axis in axes], dtype=torch.float32, device=device)
-    dilations = [axis.dilation for axis in axes]
-    return _MAXIMUM[len(axes) - 2](flat, *_sizes(axes), dilations, ceil)[1]
-
-
-class _Form(NamedTuple):
+class Form:
     """The shape and strides of an operand or a result, and its shape as a batch of images."""
 
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    image: tuple[int, ...]
-    is_image: bool
+    def __init__(self, window: Window, planes: Sequence[int], sizes: Sequence[int]) -> None:
+        self.shape = self.image = (*planes, *sizes)
+        if not (len(planes) == 1 and len(sizes) == 2) or window.channels_last:  # 2d needs no batch.
+            batch = math.prod(planes[:-1]), math.prod(planes[-1:])
+            self.image = (*batch, *[1] * (2 - len(sizes)), *sizes)
+        self.strides = tuple(result_strides(self.shape, len(sizes), window.channels_last))
+        self.is_image = self.image == self.shape
 
     def images(self, x: Tensor) -> Tensor:
         return x if self.is_image else x.reshape(self.image)
@@ -145,15 +139,6 @@ class _Form(NamedTuple):
 
     def new(self, like: Tensor) -> Tensor:
         return like.new_empty_strided(self.shape, self.strides)
-
-
-def form_of(window: Window, planes: Sequence[int], sizes: Sequence[int]) -> _Form:
-    shape = (*planes, *sizes)
-    image = (math.prod(planes[:-1]), math.prod(planes[-1:]), *[1] * (2 - len(sizes)), *sizes)
-    if len(planes) == 1 and len(sizes) == 2 and not window.channels_last:
-        image = shape  # The 2d kernels need no batch.
-    strides = result_strides(shape, len(sizes), window.channels_last)
-    return _Form(shape, tuple(strides), image, image == shape)
 
 
 @functools.lru_cache(maxsize=512)
@@ -172,9 +157,7 @@ def kernels_for(window: Window, planes: tuple[int, ...]) -> Kernels | None:
         or window.may_be_empty()
     ):
         return None
-    forms = (form_of(window, planes, sizes) for sizes in (window.sizes, window.outs))
-    dilations, outs = [a.dilation for a in axes], tuple([a.out for a in axes])
-    return Kernels(window, axes, _sizes(axes), dilations, ceil, outs, *forms)
+    return Kernels(window, planes, axes, ceil)
 
 
 def ceil_mode(axes: Sequence[Axis]) -> bool | None:
@@ -185,11 +168,6 @@ def ceil_mode(axes: Sequence[Axis]) -> bool | None:
         if all(axis.out == outputs(axis, ceil) for axis in axes):
             return ceil
     return None
-
-
-def _sizes(axes: Sequence[Axis]) -> tuple[list[int], list[int], list[int]]:
-    """The kernel, the stride and the padding, as torch's kernels take them."""
-    return [a.kernel for a in axes], [a.stride for a in axes], [a.begin for a in axes]
 
 
 def outputs(axis: Axis, ceil: bool) -> int:

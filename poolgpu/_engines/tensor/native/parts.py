@@ -36,9 +36,7 @@ def in_parts(
     if not x.strategy.has_costs:
         cells = math.prod(map(len, channels)) * max(map(math.prod, (window.sizes, window.outs)))
         room = base.LAUNCH_CELLS // cells
-        if (
-            window.channels_last and len(window.axes) > 2
-        ):  # A side of the grid is batch times depth.
+        if window.channels_last and len(window.axes) > 2:  # A grid's side is batch times depth.
             room = min(room, base.GRID // max(first.size, first.out))
     elif whole.spare_bytes > base.MOST_BYTES:
         nbytes = ceil_div(whole.spare_bytes, count)

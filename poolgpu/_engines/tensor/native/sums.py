@@ -8,7 +8,7 @@ from torch import Tensor
 from poolgpu._engines.tensor import costs
 from poolgpu._engines.tensor.native import base
 from poolgpu._engines.tensor.native.base import MOST_CELLS, Native, Operand, terms
-from poolgpu._engines.tensor.native.kernels import Kernels, form_of
+from poolgpu._engines.tensor.native.kernels import Form, Kernels
 from poolgpu._engines.tensor.traversal import folds
 from poolgpu._ops.divisor import common_divisor
 from poolgpu._ops.geometry.window import Window
@@ -24,7 +24,7 @@ def whole_sum(op: Sum, x: Operand) -> Native | None:
     window, divisor = op.window.trimmed(), common_divisor(op.window, op.divisor)
     if divisor is None or not window.is_whole():
         return None
-    form, dtype = form_of(window, x.planes, op.sizes), working_dtype(x.dtype)
+    form, dtype = Form(window, x.planes, op.sizes), working_dtype(x.dtype)
     dims = list(range(-len(window.axes), 0))
 
     def spread(y: Tensor, mask: None) -> Tensor:

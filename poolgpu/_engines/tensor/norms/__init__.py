@@ -13,15 +13,7 @@ from poolgpu._engines.tensor.norms.arithmetic import (
     least_magnitude,
     tries_float32,
 )
-from poolgpu._engines.tensor.norms.powers import (
-    Exponent,
-    Scaled,
-    from_state,
-    product,
-    raised,
-    root,
-    sum_of_powers,
-)
+from poolgpu._engines.tensor.norms.powers import Exponent, Scaled, product, raised, root, summed
 from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.sums import count, divisor_of
 from poolgpu._engines.tensor.tensors import Ranges, both, cached_table, keep, new_results, part
@@ -39,12 +31,12 @@ def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> l
     sweep = sweep_for(window, x, wide.cell_bytes)
 
     def sums(sweep: Sweep, chunk: Chunk, how: Arithmetic) -> Scaled:
-        def load(patch: Patch) -> State:
+        def terms(patch: Patch) -> tuple[Scaled, Tensor | None]:
             u = scratch.converted(patch.cells(x, window.padding_value), how.dtype)
-            return _raised(op.power, u, p, how).where(patch.kept(mask)).state(patch)
+            return _raised(op.power, u, p, how), patch.kept(mask)
 
         p = how.p(chunk.planes)
-        return from_state(sweep.reduce(chunk, load, sum_of_powers(p, how.scaled, how.dtype)), p)
+        return summed(sweep, chunk, terms, p, how.scaled)
 
     def roots(sums: Scaled, chunk: Chunk) -> Tensor:
         p = sums.exponent
@@ -93,12 +85,12 @@ def _with_small_powers(
         return y
     p = p.masked_fill(p.abs() < 1 / MAX_POWER, 1 / MAX_POWER)
 
-    def load(patch: Patch) -> State:
+    def terms(patch: Patch) -> tuple[Scaled, Tensor | None]:
         u = scratch.converted(patch.cells(x), how.dtype).clamp(min=op.floor)
-        return Scaled(u.log_().mul_(p).expm1_(), None, p).where(patch.kept(mask)).state(patch)
+        return Scaled(u.log_().mul_(p).expm1_(), None, p), patch.kept(mask)
 
-    (total,) = sweep.reduce(chunk, load, sum_of_powers(p, False, how.dtype))
-    means = _divided(Scaled(total, None, p), op, mask, chunk).factor.log1p().div_(p).exp_()
+    means = _divided(summed(sweep, chunk, terms, p, False), op, mask, chunk).factor
+    means = means.log1p().div_(p).exp_()
     if mask is not None:
         means = keep(means, count(op.window, mask, chunk, torch.float32, x.device) > 0)
     return torch.where(is_small, means, y)
@@ -146,19 +138,18 @@ def weighted(
         return _divided(value, op, mask, Chunk(patch.planes, patch.real)), counts
 
     inner, outer = (of_windows, of_cells) if op.transposed else (of_cells, of_windows)
-    summed = op.of_output if op.transposed else op.of_input
+    of_terms = op.of_output if op.transposed else op.of_input
 
-    def load(patch: Patch) -> State:
+    def terms(patch: Patch) -> tuple[Scaled, Tensor | None]:
         value, counts = inner(patch)
         if a is not None:
             value = value.times(wide(patch.of(a) if op.transposed else patch.cells(a)))
-        return value.where(counts).state(patch)
+        return value, counts
 
     for chunk in sweep.chunks(x):
         planes, outs = chunk
-        power = summed.slope * how.p(planes) + summed.shift
-        fold = sum_of_powers(power, how.scaled, how.dtype)
-        sums = from_state(sweep.reduce(chunk, load, fold), power)
+        power = of_terms.slope * how.p(planes) + of_terms.shift
+        sums = summed(sweep, chunk, terms, power, how.scaled)
         value, counts = outer(Patch(window, planes, outs, outs))
         if op.transposed and not covers_all(sweep.window):
             counts = both(counts, _covered(sweep, outs, x.device))
@@ -198,7 +189,7 @@ def _raised(power: Power, u: Tensor, exponent: Exponent, how: Arithmetic) -> Sca
 def _apply(
     power: Power, u: Tensor, planes: Ranges, how: Arithmetic
 ) -> tuple[Scaled, Tensor | None]:
-    """The map at `u`, and where it counts: elsewhere it is 0 even against an infinity or a NaN."""
+    """`power` of `u`, and where it counts: elsewhere it is 0 even against an infinity or a NaN."""
     exponent = power.slope * how.p(planes) + power.shift
     value, counts = _raised(power, u, exponent, how), None
     if power.floor is not None:

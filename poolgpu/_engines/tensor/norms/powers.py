@@ -1,6 +1,7 @@
 """Sums of powers that neither overflow nor underflow on the way."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -8,11 +9,11 @@ from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.strategy import strategy_of
-from poolgpu._engines.tensor.sums import fold_of
 from poolgpu._engines.tensor.tensors import FEW_CELLS, keep
-from poolgpu._engines.tensor.traversal.folds import Fold, State, written
+from poolgpu._engines.tensor.traversal.chunks import Chunk
+from poolgpu._engines.tensor.traversal.folds import SUMS, Fold, State, written
 from poolgpu._engines.tensor.traversal.patches import Patch
-from poolgpu._ops.sums import SUM
+from poolgpu._engines.tensor.traversal.sweep import Sweep
 
 Exponent = float | Tensor
 
@@ -57,30 +58,8 @@ class Scaled(NamedTuple):
     base: Tensor | None
     exponent: Exponent
 
-    def times(self, factor: Tensor | None) -> "Scaled":
-        if factor is None:
-            return self
+    def times(self, factor: Tensor) -> "Scaled":
         return self._replace(factor=torch.mul(self.factor, factor, out=scratch.out(self.factor)))
-
-    def where(self, kept: Tensor | None) -> "Scaled":
-        return self._replace(factor=keep(self.factor, kept))
-
-    def state(self, patch: Patch) -> State:
-        """These terms of a `patch`'s real entries, as `sum_of_powers` takes them.
-
-        A rank is a base, negated if smaller bases give larger powers. A term that scaling would
-        not change (0, an infinity, NaN) has the rank -inf.
-        """
-        factor, base, exponent = self
-        if base is None:
-            return (patch.padded(factor, 0, factor.dtype),)
-        rank = torch.where(_ordinary(factor), base * (1 - 2 * (exponent < 0)), -math.inf)
-        return patch.padded(factor, 0, rank.dtype), patch.padded(rank, -math.inf, rank.dtype)
-
-
-def from_state(state: State, exponent: Exponent) -> Scaled:
-    base = None if len(state) == 1 else torch.where(state[1] == -math.inf, 1, state[1].abs())
-    return Scaled(state[0], base, exponent)
 
 
 def raised(u: Tensor, exponent: Exponent, scaled: bool, by_logs: bool) -> Scaled:
@@ -91,10 +70,24 @@ def raised(u: Tensor, exponent: Exponent, scaled: bool, by_logs: bool) -> Scaled
     return Scaled((u / base) ** exponent, base, exponent)
 
 
-def sum_of_powers(exponent: Exponent, scaled: bool, dtype: torch.dtype) -> Fold:
-    """Adds terms up. If they are `scaled`, it is by the base of the largest power."""
-    if not scaled:
-        return fold_of(SUM, dtype)
+Terms = Callable[[Patch], tuple[Scaled, Tensor | None]]
+"""Gives the terms of a patch's real entries, and which of them count, unless all do."""
+
+
+def summed(sweep: Sweep, chunk: Chunk, terms: Terms, exponent: Exponent, scaled: bool) -> Scaled:
+    """The sums of a chunk's terms. If those are `scaled`, so is each sum, by its largest power.
+
+    A state is then a factor and a *rank*: the base, negated if smaller bases give larger powers. A
+    term that scaling would not change (0, an infinity, NaN) has the rank -inf.
+    """
+
+    def load(patch: Patch) -> State:
+        (factor, base, own), counts = terms(patch)
+        factor = keep(factor, counts)
+        if base is None:
+            return (patch.padded(factor, 0, factor.dtype),)
+        rank = torch.where(_ordinary(factor), base * (1 - 2 * (own < 0)), -math.inf)
+        return patch.padded(factor, 0, rank.dtype), patch.padded(rank, -math.inf, rank.dtype)
 
     def shrunk(state: State, top: Tensor) -> Tensor:
         factor, rank = state
@@ -109,7 +102,9 @@ def sum_of_powers(exponent: Exponent, scaled: bool, dtype: torch.dtype) -> Fold:
         top = state[1].amax(dim, keepdim=True)
         return shrunk(state, top).sum(dim), top.squeeze(dim)
 
-    return Fold(pair, collapse, (0, -math.inf))
+    state = sweep.reduce(chunk, load, Fold(pair, collapse, (0, -math.inf)) if scaled else SUMS[1])
+    base = torch.where(state[1] == -math.inf, 1, state[1].abs()) if scaled else None
+    return Scaled(state[0], base, exponent)
 
 
 def root(value: Scaled, by_logs: bool) -> Tensor:

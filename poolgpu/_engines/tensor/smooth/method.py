@@ -6,13 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor.traversal.folds import Fold, State, each_alone, plain_fold
+from poolgpu._engines.tensor.traversal.folds import Fold, State
 
 Counts = Callable[[], Tensor]
 """Gives the number of cells in each window."""
-
-SUMS = {count: each_alone(plain_fold(torch.add, torch.sum, 0), count) for count in range(5)}
-"""Plain sums of so many tensors."""
 
 
 class Windows(NamedTuple):

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.smooth.method import SUMS, Counts, Forward, Method, Windows
-from poolgpu._engines.tensor.traversal.folds import Fold, State, written
+from poolgpu._engines.tensor.smooth.method import Counts, Forward, Method, Windows
+from poolgpu._engines.tensor.traversal.folds import SUMS, Fold, State, written
 from poolgpu._ops.smooth import SOFT, Smooth
 
 

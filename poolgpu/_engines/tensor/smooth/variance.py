@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.smooth.method import SUMS, Counts, Forward, Method, Windows
+from poolgpu._engines.tensor.smooth.method import Counts, Forward, Method, Windows
 from poolgpu._engines.tensor.strategy import strategy_of
-from poolgpu._engines.tensor.traversal.folds import Fold, State, each_alone, extreme_fold, written
+from poolgpu._engines.tensor.traversal.folds import SUMS, Fold, State, extreme_fold, written
 from poolgpu._ops.smooth import STD, Variance
 
 _LEAST_SHARE = 2.0**-29
 """Squared deviations below this share of the squares have lost digits that float32 shows."""
-_EXTREMES = each_alone(extreme_fold(-math.inf), 2)
+_EXTREMES = extreme_fold(-math.inf, -math.inf)
 
 
 def methods(op: Variance, dtype: torch.dtype) -> list[Method]:

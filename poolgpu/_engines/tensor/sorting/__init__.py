@@ -20,11 +20,11 @@ from torch import Tensor
 
 from poolgpu._engines.tensor.sorting import modes, network, plans, whole
 from poolgpu._engines.tensor.sorting.bins import Bins
-from poolgpu._engines.tensor.sorting.picks import Pick, ranks_for, results_of
+from poolgpu._engines.tensor.sorting.picks import ranks_for, results_of
 from poolgpu._engines.tensor.sorting.tiles import Tiles
 from poolgpu._engines.tensor.sorting.wavelet import Wavelet
 from poolgpu._engines.tensor.strategy import strategy_of
-from poolgpu._engines.tensor.tensors import Ranges, new_results, part
+from poolgpu._engines.tensor.tensors import new_results, part
 from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.geometry.tiles import check_footprint
 from poolgpu._ops.networks import selection_network
@@ -34,19 +34,15 @@ from poolgpu._ops.tensors import bits
 
 def statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> list[Tensor]:
     check_footprint(op.window, x.shape)
-    results, rank = new_results(op, x), len(op.window.axes)
-    if network.serves(op, x):
-        network.pool(op, x, mask, results)
-        return results
-    if whole.serves(op, x):
+    results = new_results(op, x)
+    if sweep := network.sweep_of(op, x):
+        for chunk in sweep.chunks(x):
+            for result, found in zip(results, network.pool(op, sweep, chunk, x, mask), strict=True):
+                chunk.of(result).copy_(found)
+    elif strategy_of(x).has_host_memory and op.window.is_whole():
         whole.pool(op, x, mask, results)
-        return results
-    plan = plans.plan_for(op.window, op.reducer is MODE)
-    nbytes = math.prod(line.tiles for line in plan.lines) * plan.nbytes
-    planes = tuple(map(range, x.shape[:-rank]))
-    for some in chunks.cut(planes, _room(x) // nbytes):
-        targets = [part(each, *some, *map(range, op.window.outs)) for each in results]
-        _pool_planes(op, some, x, mask, targets)
+    else:
+        _pool(op, x, mask, results)
     return results
 
 
@@ -65,41 +61,34 @@ def nanoseconds(op: OrderStatistic, planes: int, dtype: torch.dtype) -> float:
     return planes * math.prod(window.outs) * (8 + 0.035 * ops * dtype.itemsize)
 
 
-def _room(x: Tensor) -> int:
-    """The bytes of the tiles that are sorted at a time."""
-    return max(strategy_of(x).table_bytes, strategy_of(x).sort_share * x.nbytes)
+def _pool(op: OrderStatistic, x: Tensor, mask: Tensor | None, results: list[Tensor]) -> None:
+    """Tiles may reach past the last window, so the results of some planes go to a larger tensor."""
+    plan, outs = plans.plan_for(op.window, op.reducer is MODE), tuple(map(range, op.window.outs))
+    room = max(strategy_of(x).table_bytes, strategy_of(x).sort_share * x.nbytes)
+    sizes = [line.tiles * line.windows for line in plan.lines]
+    grid = [range(n) for line in plan.lines for n in (line.rows, line.classes)]
+    nbytes = math.prod(map(len, grid)) * plan.nbytes
+    for planes in chunks.cut(tuple(map(range, x.shape[: -len(outs)])), room // nbytes):
+        count = math.prod(map(len, planes))
+        padded = [bits(each).new_empty(count, *sizes) for each in results]
+        for box in chunks.cut(grid, room // (count * plan.nbytes)):
+            _pool_tiles(op, Tiles(op, planes, box, x, mask), room, padded)
+        for result, each in zip(results, padded, strict=True):
+            target = bits(part(result, *planes, *outs))
+            target.copy_(part(each, *outs).view(target.shape))
 
 
-def _pool_planes(
-    op: OrderStatistic, planes: Ranges, x: Tensor, mask: Tensor | None, targets: list[Tensor]
-) -> None:
-    """Tiles may reach past the last window, so results go to a larger tensor first."""
-    plan, room = plans.plan_for(op.window, op.reducer is MODE), _room(x)
-    lines, count = plan.lines, math.prod(map(len, planes))
-    sizes = [line.tiles * line.windows for line in lines]
-    padded = [bits(each).new_empty(count, *sizes) for each in targets]
-    grid = [range(n) for line in lines for n in (line.rows, line.classes)]
-    for box in chunks.cut(grid, room // (count * plan.nbytes)):
-        tiles = Tiles(op, lines, planes, box, x, mask)
-        for each, found in zip(padded, _pool_tiles(op, tiles, room), strict=True):
-            tiles.store(each, bits(found))
-    for target, each in zip(targets, padded, strict=True):
-        bits(target).copy_(part(each, *map(range, op.window.outs)).view(target.shape))
+def _pool_tiles(op: OrderStatistic, tiles: Tiles, room: int, results: list[Tensor]) -> None:
+    def new_finder() -> Bins | Wavelet:
+        size = plans.bin_size(tiles.window, tiles.lines)
+        return Bins(tiles, size, room) if size else Wavelet(tiles, room)
 
-
-def _finder(tiles: Tiles, room: int) -> Bins | Wavelet:
-    size = plans.bin_size(tiles.window, tiles.lines)
-    return Bins(tiles, size, room) if size else Wavelet(tiles, room)
-
-
-def _pool_tiles(op: OrderStatistic, tiles: Tiles, room: int) -> list[Tensor]:
-    """The results as `(tiles, windows)`."""
     count, weight = tiles.among(tiles.real), None
     finds_first = op.keeps_winners or not tiles.is_exact
     if op.reducer is MODE:
         index, is_first = modes.most_frequent(tiles, finds_first, room)
         if finds_first and not is_first:
-            finder = _finder(tiles, room)
+            finder = new_finder()
             index = finder.select(finder.below(index))
     else:
         has_nan = None if tiles.nans is None else tiles.among(tiles.nans) > 0
@@ -107,11 +96,13 @@ def _pool_tiles(op: OrderStatistic, tiles: Tiles, room: int) -> list[Tensor]:
         if tiles.windows == 1:
             index = tiles.first_equal(ranks) if finds_first else ranks
         else:
-            finder = _finder(tiles, room)
+            finder = new_finder()
             index = finder.select(ranks)
             if finds_first:  # The first of the window's cells that are equal to the one found.
                 first = tiles.first_equal(index)
                 if not (strategy_of(index).reads_values and torch.equal(first, index)):
                     index = finder.select(finder.below(first))
-    picks = [Pick(*tiles.at(each, op.keeps_winners)) for each in index]
-    return results_of(op, picks, weight, count > 0, tiles.is_exact)
+    picks = [tiles.at(each, op.keeps_winners) for each in index]
+    found = results_of(op, picks, weight, count > 0, tiles.is_exact)
+    for result, values in zip(results, found, strict=True):
+        tiles.store(result, bits(values))

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.sorting.plans import STEPS, most_real
-from poolgpu._engines.tensor.sorting.tiles import SUM, Tiles, narrowest
+from poolgpu._engines.tensor.sorting.tiles import Tiles, narrowest
 from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.geometry.tiles import Frame, members, pitches_of
 from poolgpu._ops.geometry.window import ceil_div
@@ -46,7 +46,7 @@ class Bins:
 
         # No search reaches the bins that hold only cells that do not count.
         self._searched = ceil_div(most_real(tiles.window, tiles.size), size)
-        # Counts that would take too much room are made again for each question.
+        # Counts that would take too much room are made again for each search.
         is_small = self._searched * self._origins.numel() * self._dtype.itemsize <= room // 2
         self._kept = list(self._made()) if is_small else None
 
@@ -59,13 +59,7 @@ class Bins:
         bins = tiles.spread(of_places.scatter_(-1, tiles.places, of_indices), self._dtype)
         most = max(self._step_bytes // bins.nbytes, 1)
         for some in chunks.pieces(range(1, self._searched), most) if self._searched > 1 else []:
-            shape, strides = (len(some), *bins.shape), (bins.numel(), *bins.stride())
-            flags = scratch.dense(bins, shape, strides, self._dtype)
-            torch.lt(bins, edges[some.start : some.stop].view(-1, *[1] * bins.dim()), out=flags)
-            yield some, tiles.reduce((flags,), SUM)[0]
-
-    def _groups(self) -> Iterator[tuple[range, Tensor]]:
-        return self._made() if self._kept is None else iter(self._kept)
+            yield some, tiles.reduce(tiles.compared(bins, torch.lt, some))
 
     def _like_counts(self, values: Tensor) -> Tensor:
         """`values` for each window, in the dtype and the memory order of the counts."""
@@ -76,7 +70,7 @@ class Bins:
         """The index of each window's cell that has so many before it."""
         wanted = self._like_counts(ranks)
         bins, before = torch.zeros_like(wanted), torch.zeros_like(wanted)
-        for _, counts in self._groups():
+        for _, counts in self._kept or self._made():
             is_passed = scratch.like(counts)
             for own, passed, most in zip(wanted, bins, before, strict=True):
                 torch.le(counts, own, out=is_passed)
@@ -89,7 +83,7 @@ class Bins:
         """How many of each window's cells have a lower index."""
         bins = self._like_counts(index // self._size)
         before = torch.zeros_like(bins)
-        for some, counts in self._groups():
+        for some, counts in self._kept or self._made():
             at = bins.long() - some.start
             found = counts.gather(0, at.clamp(0, len(some) - 1))
             before += found.mul_((at >= 0) & (at < len(some)))
@@ -98,10 +92,8 @@ class Bins:
     def _within(self, bins: Tensor, given: Tensor, is_rank: bool) -> Tensor:
         """Within each window's bin: the position of a `given` rank, or the rank of a position."""
         size, dtype, device = self._size, narrowest(self._size), bins.device
-        firsts = (
-            torch.arange(self._shape[0], dtype=torch.int32, device=device)[:, None] * self._count
-        )
-        rows = (bins + firsts).reshape(len(bins), -1)
+        firsts = torch.arange(self._shape[0], dtype=torch.int32, device=device) * self._count
+        rows = (bins + firsts[:, None]).reshape(len(bins), -1)
         given = given.to(dtype).reshape(len(bins), -1, 1)
         found, positions = torch.empty_like(rows), torch.arange(size, device=device).to(dtype)
         most = max(self._step_bytes // (4 * size), 1)

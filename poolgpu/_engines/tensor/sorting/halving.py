@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor.sorting.tiles import Tiles
+from poolgpu._engines.tensor.tensors import resized
 from poolgpu._ops.geometry import footprint
 from poolgpu._ops.geometry.tiles import Lines
 from poolgpu._ops.geometry.window import ceil_div
@@ -35,12 +36,9 @@ class _Level(NamedTuple):
     fringe: int
 
 
-class _Halving(NamedTuple):
-    """Its tables have a row for each half, of positions in the fringe of the block to halve."""
-
-    level: _Level
-    to_core: Tensor
-    to_fringe: Tensor
+_Halving = tuple[_Level, Tensor, Tensor]
+"""A level, and a row for each half: the positions in the fringe of the block to halve that go to
+the half's core, and those that go to its fringe."""
 
 
 def _holders(
@@ -89,10 +87,8 @@ def _halvings(tiles: Tiles) -> list[_Halving]:
     lines, text, device = tiles.lines, tiles.window.footprint, tiles.device
     kernel, levels = tuple([line.kernel for line in lines]), _levels(lines, text)
     zeros = functools.partial(torch.zeros, dtype=torch.int32, device=device)
-    if text is None:
-        window = zeros(kernel) + 1
-    else:
-        window = torch.as_tensor(footprint.grid(text, kernel), device=device)
+    grid = None if text is None else footprint.grid(text, kernel)
+    window = zeros(kernel) + 1 if grid is None else torch.as_tensor(grid, device=device)
     holders = [each for _, _, each in _holders(lines, window, zeros)]
 
     # `positions` has each cell's position in the fringe of the block to halve, or else -1.
@@ -112,7 +108,7 @@ def _halvings(tiles: Tiles) -> list[_Halving]:
             own = positions.narrow(dim, shift, held.shape[dim])
             to_core.append(_picked(own, is_core & (own >= 0), level.core - core))
             to_fringe.append(_picked(own, is_fringe, level.fringe))
-        halvings.append(_Halving(level, torch.stack(to_core), torch.stack(to_fringe)))
+        halvings.append((level, torch.stack(to_core), torch.stack(to_fringe)))
         positions = is_fringe.flatten().cumsum(0).view(held.shape).mul_(is_fringe).sub_(1)
         core = level.core
     return halvings
@@ -136,7 +132,7 @@ def best_scores(tiles: Tiles, labels: Tensor, scores: Tensor, unit: int, room: i
         """The tensors have an entry for each block, and those cover so many tiles and windows."""
         if not halvings:
             return best
-        level, blocks = halvings[0].level, best.shape
+        level, blocks = halvings[0][0], best.shape
         if scores.numel() * _ENTRY_BYTES <= room or best.numel() == 1:
             halves = _halved(halvings[0], labels, scores, best, unit)
             dim = level.axis + 1
@@ -146,13 +142,9 @@ def best_scores(tiles: Tiles, labels: Tensor, scores: Tensor, unit: int, room: i
         dim = blocks.index(max(blocks))
         first = blocks[dim] // 2
         covered = first * (1, *level.windows)[dim] * (2 if dim == level.axis + 1 else 1)
-        parts = []
-        for start, count, size in (
-            (0, first, covered),
-            (first, blocks[dim] - first, sizes[dim] - covered),
-        ):
-            state = [x.narrow(dim, start, count) for x in (labels, scores, best)]
-            parts.append(descend(halvings, [*sizes[:dim], size, *sizes[dim + 1 :]], *state))
+        states = zip(*[x.tensor_split([first], dim) for x in (labels, scores, best)], strict=True)
+        pairs = zip((covered, sizes[dim] - covered), states, strict=True)
+        parts = [descend(halvings, resized(sizes, dim, size), *state) for size, state in pairs]
         return torch.cat(parts, dim)
 
     shape = len(labels), *[1] * len(tiles.lines), -1
@@ -167,7 +159,8 @@ def _halved(
 
     A fringe's `labels` are positions in its `scores`. The other scores are too low to matter.
     """
-    dim = halving.level.axis + 2
+    level, to_core, to_fringe = halving
+    dim = level.axis + 2
     labels, scores, best = (x.unsqueeze(dim) for x in (labels, scores, best))
     shape = *best.shape[:dim], 2, *best.shape[dim + 1 :]
 
@@ -176,15 +169,13 @@ def _halved(
         return labels.expand(*shape, -1).gather(-1, table.expand(*shape, -1))
 
     # Integers add up alike in any order. Not every device can do that in 64 bits.
-    added, counts = (
-        at(halving.to_core),
-        labels.new_zeros(*shape, scores.shape[-1], dtype=torch.int32),
-    )
+    added = at(to_core)
+    counts = labels.new_zeros(*shape, scores.shape[-1], dtype=torch.int32)
     counts.scatter_add_(-1, added, counts.new_ones(()).expand(added.shape))
     scores = torch.add(scores, counts, alpha=unit)
     # Each value that stays in the fringe takes the position of one of its cells as its label. Which
     # cell that is changes no result.
-    kept = at(halving.to_fringe)
+    kept = at(to_fringe)
     positions = torch.arange(kept.shape[-1], device=kept.device).expand(kept.shape)
     labels = kept.new_empty(scores.shape).scatter_(-1, kept, positions).gather(-1, kept)
     return labels, scores.gather(-1, kept), torch.maximum(best, scores.amax(-1))

@@ -1,14 +1,11 @@
 """Finds each window's most frequent value among a tile's sorted cells."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.sorting import halving
 from poolgpu._engines.tensor.sorting.plans import STEPS, summing_time
-from poolgpu._engines.tensor.sorting.tiles import SUM, Tiles, narrowest
+from poolgpu._engines.tensor.sorting.tiles import Tiles, narrowest
 from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._engines.tensor.traversal.folds import extreme_fold
@@ -22,8 +19,8 @@ _SCORED_WINDOW = 2.5
 def most_frequent(tiles: Tiles, finds_first: bool, room: int) -> tuple[Tensor, bool]:
     """The index of a cell that holds the mode, as `(1, tiles, windows)`.
 
-    It also tells whether that is sure to be the window's first such cell, as is wanted if it
-    `finds_first`. If not, no cell of the window that holds the mode has a lower index.
+    It also tells whether that is sure to be the window's first such cell, which `finds_first` asks
+    for. If it is not, no cell of the window that holds the mode has a lower index.
     """
     size, firsts, is_first = tiles.size, tiles.firsts(), True
     counting = torch.arange(size, device=tiles.device)
@@ -33,37 +30,16 @@ def most_frequent(tiles: Tiles, finds_first: bool, room: int) -> tuple[Tensor, b
     if tiles.windows == 1:
         least, index = counting[:1], firsts.gather(-1, repeats.argmax(-1, keepdim=True))
     else:
-        # The less an index is, the more it is worth.
+        # A cell's *worth* falls as its index grows, so a maximum finds a window's least cell.
         worth = tiles.spread(size - tiles.indices, narrowest(size))
-        least = size - tiles.reduce((worth,), extreme_fold(0))[0].long()
-        labels = _Labels.of(tiles, repeats)
-        if _is_counting_quicker(tiles, labels.most):
-            best = _by_counting(tiles, labels, worth if finds_first else None, least, room)
-            is_first = finds_first
-        else:
-            best, is_first = _by_halving(tiles, firsts, room), False
+        least = size - tiles.reduce(worth, extreme_fold(0)).long()
+        best = _by_counting(tiles, repeats, worth if finds_first else None, least, room)
+        is_first = finds_first and best is not None
+        best = _by_halving(tiles, firsts, room) if best is None else best
         index = size - best.long() % (size + 1)
     if tiles.nans is not None:
         index = torch.where(least < tiles.nans, least, index)
     return index[None], is_first
-
-
-class _Labels(NamedTuple):
-    """Each value that a tile repeats has a label, from 1 up. Other cells have 0."""
-
-    of_indices: Tensor
-    is_first: Tensor
-    most: int
-    """The most labels that a tile has or, if the host may not look, can have."""
-
-    @classmethod
-    def of(cls, tiles: Tiles, repeats: Tensor) -> "_Labels":
-        is_first = (repeats == 1).roll(-1, -1)
-        labels = is_first.cumsum(-1) * (is_first | (repeats > 0))
-        most = min(tiles.size // 2, 256 ** tiles.keys.element_size())
-        return cls(
-            labels, is_first, int(labels.amax()) if strategy_of(labels).reads_values else most
-        )
 
 
 def _is_counting_quicker(tiles: Tiles, count: int) -> bool:
@@ -90,11 +66,19 @@ def _by_halving(tiles: Tiles, firsts: Tensor, room: int) -> Tensor:
 
 
 def _by_counting(
-    tiles: Tiles, repeated: _Labels, worth: Tensor | None, least: Tensor, room: int
-) -> Tensor:
-    """Counts each value that a tile repeats. Where none repeats, the `least` cell is the mode."""
+    tiles: Tiles, repeats: Tensor, worth: Tensor | None, least: Tensor, room: int
+) -> Tensor | None:
+    """Counts each value that a tile repeats, unless there are too many.
+
+    Those values have labels from 1 up. In a window where none repeats, the `least` cell wins.
+    """
     size, taps, wide = tiles.size, tiles.taps, _score_dtype(tiles)
-    labels, is_first, count = repeated
+    is_first = (repeats == 1).roll(-1, -1)
+    labels = is_first.cumsum(-1) * (is_first | (repeats > 0))
+    most = min(size // 2, 256 ** tiles.keys.element_size())
+    count = int(labels.amax()) if strategy_of(labels).reads_values else most
+    if not _is_counting_quicker(tiles, count):
+        return None
     dtype = narrowest(max(taps, count))
     of_places = tiles.spread(labels.gather(-1, tiles.indices.long()), dtype)
     worths = (size - torch.arange(size, device=tiles.device)).to(wide).expand(labels.shape)
@@ -102,14 +86,11 @@ def _by_counting(
     best = (2 * size + 1 - least).to(wide)
     step = max(room // STEPS // (4 * labels.numel()), 1)
     for some in chunks.pieces(range(1, count + 1), step) if count else []:
-        own = torch.arange(some.start, some.stop, device=tiles.device).to(dtype)
-        shape, strides = (len(some), *of_places.shape), (of_places.numel(), *of_places.stride())
-        flags = scratch.dense(of_places, shape, strides, dtype)
-        torch.eq(of_places, own.view(-1, *[1] * of_places.dim()), out=flags)
-        scores = tiles.reduce((flags,), SUM)[0].to(wide, copy=True).mul_(size + 1)
+        flags = tiles.compared(of_places, torch.eq, some)
+        scores = tiles.reduce(flags).to(wide, copy=True).mul_(size + 1)
         if worth is None:
             scores += of_labels.T[some.start : some.stop, :, None]
         else:
-            scores += tiles.reduce((flags * worth,), extreme_fold(0))[0]
+            scores += tiles.reduce(flags * worth, extreme_fold(0))
         best = torch.maximum(best, scores.mT.amax(0).T)
     return best

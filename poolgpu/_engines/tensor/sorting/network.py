@@ -11,30 +11,24 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch, winners
-from poolgpu._engines.tensor.sorting.picks import Pick, ranks_for, results_of
+from poolgpu._engines.tensor.sorting.picks import Pick, ranks_for, results_of, sort_keys
 from poolgpu._engines.tensor.strategy import HOST, strategy_of
 from poolgpu._engines.tensor.sums import count
 from poolgpu._engines.tensor.tensors import keep, look_up
 from poolgpu._engines.tensor.traversal.chunks import Chunk
 from poolgpu._engines.tensor.traversal.folds import Taps, tap_of
 from poolgpu._engines.tensor.traversal.sweep import Sweep, sweep_for
-from poolgpu._engines.tensor.winners.keys import keys_of, narrowed, values_of
+from poolgpu._engines.tensor.winners.keys import values_of
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.networks import selection_network
 from poolgpu._ops.order import MODE, OrderStatistic, winner_dtype
+from poolgpu._ops.tensors import bits_dtype
 
 _MOST_BYTES = 200
 """Of a window's keys. Beyond this, tiles are quicker."""
 _MOST_TAPS = 81
 _WINDOWS_PER_TAP = 200
 """With fewer windows, the network's many ops take longer than their work."""
-
-
-def _sweep(op: OrderStatistic, x: Tensor) -> Sweep:
-    window = op.window.trimmed()
-    covers = window.taps // math.prod(axis.stride for axis in window.axes)
-    cell_bytes = x.element_size() * (1 + (covers > 1) + covers // 5)
-    return sweep_for(op.window, x, cell_bytes, is_padded=True)
 
 
 def is_small(window: Window, planes: int, dtype: torch.dtype) -> bool:
@@ -44,17 +38,15 @@ def is_small(window: Window, planes: int, dtype: torch.dtype) -> bool:
     return fits and windows >= _WINDOWS_PER_TAP * taps
 
 
-def serves(op: OrderStatistic, x: Tensor) -> bool:
-    planes = math.prod(x.shape[: -len(op.window.axes)])
-    is_quick = strategy_of(x).has_cheap_ops and is_small(op.window, planes, x.dtype)
-    return is_quick and _sweep(op, x).holds_all_taps
-
-
-def pool(op: OrderStatistic, x: Tensor, mask: Tensor | None, results: list[Tensor]) -> None:
-    sweep = _sweep(op, x)
-    for chunk in sweep.chunks(x):
-        for result, found in zip(results, _pool(op, sweep, chunk, x, mask), strict=True):
-            chunk.of(result).copy_(found)
+def sweep_of(op: OrderStatistic, x: Tensor) -> Sweep | None:
+    """The chunks for a call that should take a network."""
+    window, planes = op.window.trimmed(), math.prod(x.shape[: -len(op.window.axes)])
+    if not (strategy_of(x).has_cheap_ops and is_small(op.window, planes, x.dtype)):
+        return None
+    covers = window.taps // math.prod(axis.stride for axis in window.axes)
+    cell_bytes = x.element_size() * (1 + (covers > 1) + covers // 5)
+    sweep = sweep_for(op.window, x, cell_bytes, is_padded=True)
+    return sweep if sweep.holds_all_taps else None
 
 
 class _Program(NamedTuple):
@@ -99,30 +91,24 @@ def _by_tap(padded: Tensor, window: Window, chunk: Chunk) -> dict[int, Tensor]:
     }
 
 
-def _pool(
+def pool(
     op: OrderStatistic, sweep: Sweep, chunk: Chunk, x: Tensor, mask: Tensor | None
 ) -> list[Tensor]:
+    """The results of a chunk."""
     window, patch = sweep.window, sweep.patch(*chunk, sweep.terms)
-    keys, is_nan, is_exact = keys_of(patch.cells(x, window.padding_value), op.reducer)
-    wide = keys.dtype
-    if not x.is_floating_point():
-        keys = narrowed(keys, torch.int8, torch.int16, torch.int32)
-    kept, limits, counts = patch.kept(mask), torch.iinfo(keys.dtype), None
-    if is_nan is not None:
-        keys.masked_fill_(is_nan, limits.min)
-    # Cells that do not count sort last.
-    taps = _by_tap(
-        patch.padded(keep(keys, kept, limits.max), limits.max, keys.dtype), window, chunk
-    )
+    cells, kept = patch.cells(x, window.padding_value), patch.kept(mask)
+    keys, is_nan, is_exact = sort_keys(cells, op, kept, torch.int8, torch.int16, torch.int32)
+    del cells  # With a padding mode, they are a copy.
+    limits, counts = torch.iinfo(keys.dtype), None
+    taps = _by_tap(patch.padded(keys, limits.max, keys.dtype), window, chunk)
     if kept is not None or patch.real != patch.ranges:
         counts = count(op.window, mask, chunk, torch.int32, x.device)
 
     last = int(op.rank.among(np.float64(len(taps)))[0])
     wanted = slice(last if counts is None and is_nan is None else 0, last + 1 + op.rank.blends)
     program = _program(len(taps), range(len(taps))[slice(None) if op.reducer is MODE else wanted])
-    first = scratch.as_result(keys, window, [len(each) for each in chunk.outs], keys.dtype)
-    strides = first.numel(), *first.stride()
-    rows = scratch.dense(first, (program.rows, *first.shape), strides, keys.dtype)
+    outs = [len(each) for each in chunk.outs]
+    rows = scratch.as_result(keys.expand(program.rows, *keys.shape), window, outs, keys.dtype)
     registers = [*taps.values(), *rows]
     for combine, a, b, into in program.steps:
         combine(registers[a], registers[b], out=registers[into])
@@ -132,8 +118,8 @@ def _pool(
         ranks = _most_frequent([rows[row] for row in program.row_of_rank.tolist()], counts)
         ranks, weight = (ranks if has_nan is None else ranks * ~has_nan).long()[None], None
     else:
-        cells = torch.tensor(len(taps), device=HOST) if counts is None else counts
-        ranks, weight = ranks_for(op, cells, len(taps), has_nan, x.dtype)
+        sizes = torch.tensor(len(taps), device=HOST) if counts is None else counts
+        ranks, weight = ranks_for(op, sizes, len(taps), has_nan, x.dtype)
 
     presence = None
     if counts is not None and op.keeps_winners and not x.is_floating_point():
@@ -142,16 +128,14 @@ def _pool(
 
     def picked(rank: Tensor) -> Pick:
         row = look_up(program.row_of_rank, rank.contiguous())
-        key = rows[int(row)] if row.numel() == 1 else rows.gather(0, row.expand(1, *first.shape))[0]
-        if is_exact and not op.keeps_winners:
-            return Pick(values_of(key.to(wide), op.reducer, x.dtype), None)
-        tap = _first_equal(taps, presence, key).to(winner_dtype(op.window))
+        key = rows[int(row)] if row.numel() == 1 else rows.gather(0, row.expand_as(rows[:1]))[0]
         if is_exact:
-            return Pick(values_of(key.to(wide), op.reducer, x.dtype), tap)
-        if counts is not None:
-            tap = keep(tap, counts > 0, winners.none_of(tap.dtype))
-        values = winners.cells_at(x, tap, window, chunk, None, window.padding_value)
-        return Pick(values, tap if op.keeps_winners else None)
+            values = values_of(key.to(bits_dtype(x.dtype)), op.reducer, x.dtype)
+            return values, _first_equal(taps, presence, key) if op.keeps_winners else None
+        tap = _first_equal(taps, presence, key).to(winner_dtype(op.window))
+        tap = keep(tap, found, winners.none_of(tap.dtype))
+        values = winners.cells_at(x, tap, sweep, chunk, window.padding_value)
+        return values, tap if op.keeps_winners else None
 
     found = None if counts is None else counts > 0
     return results_of(op, [picked(rank) for rank in ranks], weight, found, is_exact)

@@ -2,24 +2,38 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.strategy import HOST, strategy_of
-from poolgpu._engines.tensor.tensors import keep, look_up
+from poolgpu._engines.tensor.tensors import both, keep, look_up
 from poolgpu._engines.tensor.winners import none_of
+from poolgpu._engines.tensor.winners.keys import Keys, keys_of
 from poolgpu._ops.order import OrderStatistic, winner_dtype
-from poolgpu._ops.tensors import working_dtype
+from poolgpu._ops.tensors import bounds, working_dtype
 from poolgpu._platform.devices import has_float64
 
+Pick = tuple[Tensor, Tensor | None]
+"""One cell of each window, and its tap if that is wanted."""
 
-class Pick(NamedTuple):
-    """One cell of each window."""
 
-    values: Tensor
-    taps: Tensor | None
+def sort_keys(x: Tensor, op: OrderStatistic, kept: Tensor | None, *dtypes: torch.dtype) -> Keys:
+    """`keys_of`, but a NaN sorts first, and a cell that is not `kept` sorts last and is no NaN.
+
+    If the host may read them, integers are narrowed to the first of `dtypes` that holds them all.
+    """
+    keys, is_nan, is_exact = keys_of(x, op.reducer)
+    dtypes = tuple([each for each in dtypes if each.itemsize < x.itemsize])
+    if dtypes and x.numel() and not x.is_floating_point() and strategy_of(x).reads_values:
+        low, high = bounds(keys)
+        fitting = (each for each in dtypes if max(~low, high) <= torch.iinfo(each).max)
+        keys = scratch.converted(keys, next(fitting, keys.dtype))
+    if is_nan is not None:
+        keys.masked_fill_(is_nan, torch.iinfo(keys.dtype).min)
+        is_nan = both(is_nan, kept)
+    return Keys(keep(keys, kept, torch.iinfo(keys.dtype).max), is_nan, is_exact)
 
 
 def ranks_for(
@@ -57,17 +71,16 @@ def results_of(
     is_exact: bool,
 ) -> list[Tensor]:
     """`found` are the windows that have a cell. If `is_exact`, no cell is NaN or -0."""
-    lower, upper = picks[0], picks[-1]
-    values, dtype = lower.values, winner_dtype(op.window)
+    (values, taps), (upper, upper_taps), dtype = picks[0], picks[-1], winner_dtype(op.window)
     if found is not None and strategy_of(found).reads_values and found.all():
         found = None
     if weight is not None:
-        values = _blended(lower.values, upper.values, weight, is_exact)
+        values = _blended(values, upper, weight, is_exact)
     results = [keep(values, found, op.reducer.empty(values.dtype))]
-    if lower.taps is not None and upper.taps is not None:
-        results.append(keep(lower.taps.to(dtype), found, none_of(dtype)))
+    if taps is not None and upper_taps is not None:
+        results.append(keep(taps.to(dtype), found, none_of(dtype)))
         if weight is not None:
-            results += [keep(upper.taps.to(dtype), weight > 0, none_of(dtype)), weight]
+            results += [keep(upper_taps.to(dtype), weight > 0, none_of(dtype)), weight]
     return results
 
 

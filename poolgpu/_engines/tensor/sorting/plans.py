@@ -18,7 +18,7 @@ _TESTED_CELL = 1.8
 _CELL_BYTES = 48
 _MOST_BYTES = 24 << 20
 _MOST_WINDOWS = 2.5
-"""A tile is larger than both those bytes and so many windows only if it has no choice."""
+"""A tile exceeds both `_MOST_BYTES` and so many windows' bytes only if none is smaller."""
 
 
 class Plan(NamedTuple):
@@ -42,7 +42,7 @@ def plan_for(window: Window, is_mode: bool) -> Plan:
     window = window.trimmed()
     alone = tuple(map(partial(_clipped, window), window.axes, lines_of(window.axes)))
     plans = [_priced(window, alone, is_mode)]
-    roomy = _MOST_WINDOWS * _CELL_BYTES * _sizes(alone)[0]
+    roomy = _MOST_WINDOWS * _CELL_BYTES * sizes_of(alone)[0]
     for share in 0.125, 0.25, 0.5, 1, 1.5, 2, 4:
         pairs = zip(alone, window.kernel, strict=True)
         lines = tuple([_widened(line, share) if line.kernel == k else line for line, k in pairs])
@@ -72,12 +72,12 @@ def _widened(line: Line, share: float) -> Line:
 
 
 def _priced(window: Window, lines: Lines, is_mode: bool) -> Plan:
-    cells, windows = _sizes(lines)
+    cells, windows = sizes_of(lines)
     tiles, sort = math.prod(line.tiles for line in lines), _SORTED_CELL * cells + 15 * windows
     if windows == 1:
         return Plan(tiles * sort, lines)
     summing = summing_time(window, lines)
-    if is_mode:  # Labels repeat a few values, and other data hardly any.
+    if is_mode:  # Class labels repeat a few values, and other data hardly any.
         return Plan(tiles * (sort + 10 * cells + min(cells / 2, 32) * summing), lines)
     if not (size := bin_size(window, lines)):
         return Plan(tiles * (sort + math.log2(cells) * 3 * (cells + windows)), lines)
@@ -88,7 +88,7 @@ def _priced(window: Window, lines: Lines, is_mode: bool) -> Plan:
     )
 
 
-def _sizes(lines: Lines) -> tuple[int, int]:
+def sizes_of(lines: Lines) -> tuple[int, int]:
     """The cells and the windows of a tile."""
     return math.prod(line.extent for line in lines), math.prod(line.windows for line in lines)
 
@@ -100,7 +100,7 @@ def most_real(window: Window, cells: int) -> int:
 
 def summing_time(window: Window, lines: Lines) -> float:
     """One window sum over a tile, on integers of one byte or two."""
-    cells, windows = _sizes(lines)
+    cells, windows = sizes_of(lines)
     runs = 0 if window.is_box else run_count(window.footprint, window.kernel)
     passes = 2 + max(math.log2(window.cells), 3 * runs)
     return 0.035 * (1 + (window.taps > 255)) * (passes * (cells + windows) / 2 + 2 * windows)
@@ -110,7 +110,7 @@ def bin_size(window: Window, lines: Lines) -> int:
     """The sorted cells in each of a tile's `Bins`, or 0 if a `Wavelet` can search it."""
     if window.is_box and sum(line.kernel > 1 for line in lines) == 1:
         return 0
-    cells, windows = _sizes(lines)
+    cells, windows = sizes_of(lines)
     size = math.sqrt(
         most_real(window, cells) * summing_time(window, lines) / (_TESTED_CELL * windows)
     )

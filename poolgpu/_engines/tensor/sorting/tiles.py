@@ -12,23 +12,22 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
+from poolgpu._engines.tensor.sorting.picks import Pick, sort_keys
+from poolgpu._engines.tensor.sorting.plans import plan_for, sizes_of
 from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.tensors import Ranges, both, keep, part, planes_as_rows
 from poolgpu._engines.tensor.traversal import footprints
-from poolgpu._engines.tensor.traversal.folds import Fold, State, Taps, plain_fold, slide
+from poolgpu._engines.tensor.traversal.folds import SUMS, Fold, State, Taps, slide
 from poolgpu._engines.tensor.traversal.patches import spread_mask
 from poolgpu._engines.tensor.traversal.runs import numbers
-from poolgpu._engines.tensor.winners.keys import keys_of, narrowed
 from poolgpu._ops import padding
 from poolgpu._ops.geometry import footprint
-from poolgpu._ops.geometry.tiles import Lines, pitches_of
-from poolgpu._ops.order import OrderStatistic
-from poolgpu._ops.tensors import bits
+from poolgpu._ops.geometry.tiles import pitches_of
+from poolgpu._ops.order import MODE, OrderStatistic
+from poolgpu._ops.tensors import along, bits
 
 _ABSENT = 1 << 31
 """Beside a place, it sends a cell that does not count behind those that have the highest key."""
-
-SUM = plain_fold(torch.add, lambda x, dim: x.sum(dim, dtype=x.dtype), 0)
 
 
 def narrowest(most: int) -> torch.dtype:
@@ -49,36 +48,22 @@ class Tiles:
     """The tiles of some planes in a `box`: a range of rows and one of classes for each axis."""
 
     def __init__(
-        self,
-        op: OrderStatistic,
-        lines: Lines,
-        planes: Ranges,
-        box: Ranges,
-        x: Tensor,
-        mask: Tensor | None,
+        self, op: OrderStatistic, planes: Ranges, box: Ranges, x: Tensor, mask: Tensor | None
     ) -> None:
+        lines = plan_for(op.window, op.reducer is MODE).lines
         self.window, self.lines, self.device = op.window.trimmed(), lines, x.device
         self._planes, self._box = planes, box
-        self.size = math.prod(line.extent for line in lines)
-        self.windows = math.prod(line.windows for line in lines)
+        self.size, self.windows = sizes_of(lines)
         self.taps = math.prod(n.kernel for n in lines) if self.window.is_box else self.window.taps
         self._skipped: list[Tensor] = []
         """For each axis and tile: the taps before its first cell, if the kernel is clipped."""
         self.cells, kept = self._load(x, mask)
-        keys, is_nan, self.is_exact = keys_of(self.cells, op.reducer)
-        keys = keys if x.is_floating_point() else narrowed(keys, torch.int32)
-
-        def counted(flags: Tensor) -> Tensor:
-            return flags.sum(-1, keepdim=True, dtype=torch.int32)
-
-        self.real = None if kept is None else counted(kept)
+        keys, is_nan, self.is_exact = sort_keys(self.cells, op, kept, torch.int32)
+        self.real = None if kept is None else kept.sum(-1, keepdim=True, dtype=torch.int32)
         """How many cells of each tile count. None if all do."""
-        self.nans = None
+        self.nans = None if is_nan is None else is_nan.sum(-1, keepdim=True, dtype=torch.int32)
         """How many of those are NaN. None if there is sure to be none."""
-        if is_nan is not None:
-            keys = keys.masked_fill_(is_nan, torch.iinfo(keys.dtype).min)
-            self.nans = counted(is_nan if kept is None else is_nan & kept)
-        self.keys, self.places = _sorted(keep(keys, kept, torch.iinfo(keys.dtype).max), kept)
+        self.keys, self.places = _sorted(keys, kept)
 
     def _load(self, x: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """The cells, as `(tiles, places)`, and which of them count."""
@@ -94,9 +79,8 @@ class Tiles:
             self._skipped.append(skipped)
             are_real.append((at >= low) & (at < high))
             are_own.append((at >= 0) & (at < axis.size))
-            sources.append(
-                padding.source(at, axis.size, window.padding_mode).clamp_(0, axis.size - 1)
-            )
+            cells = padding.source(at, axis.size, window.padding_mode)
+            sources.append(cells.clamp_(0, axis.size - 1))
 
         is_own = _crossed(are_own, torch.logical_and) if window.padding_mode == "constant" else None
         cells = keep(self._gathered(x, sources), is_own, window.padding_value)
@@ -115,8 +99,7 @@ class Tiles:
 
     def _gathered(self, x: Tensor, sources: list[Tensor]) -> Tensor:
         """The cells of `x` at a table for each axis, as `(*planes, tiles, places)`."""
-        words = bits(part(x, *self._planes, *map(range, self.window.sizes)))
-        rows, pitches = planes_as_rows(words, len(sources))
+        rows, pitches = planes_as_rows(x, self._planes, self.window.sizes)
         index, planes = _crossed(list(map(torch.mul, sources, pitches)), torch.add), rows.shape[:-1]
         rows = rows.unsqueeze(-2).expand(*planes, len(index), -1)
         return rows.gather(-1, index.expand(*planes, -1, -1)).view(x.dtype)
@@ -152,18 +135,23 @@ class Tiles:
         across = of_places.new_empty(self.size, len(of_places), dtype=dtype).copy_(of_places.T)
         return across.view(*[line.extent for line in self.lines], -1).movedim(-1, 0)
 
-    def reduce(self, state: State, fold: Fold) -> State:
-        """Reduces each window of a `spread` state, to `(..., tiles, windows)`."""
+    def compared(self, x: Tensor, compare: Callable[..., Tensor], values: range) -> Tensor:
+        """Flags in the dtype of a `spread` `x`, with a first dimension for the `values`."""
+        flags = scratch.dense(x, (len(values), *x.shape), x.dtype, (x.numel(), *x.stride()))
+        return compare(x, along(numbers(values, x.device).to(x.dtype), -flags.dim()), out=flags)
+
+    def reduce(self, x: Tensor, fold: Fold = SUMS[1]) -> Tensor:
+        """Reduces each window of a `spread` `x`, to `(..., tiles, windows)`."""
         window, rank = self.window, len(self.lines)
+        state: State = (x,)
         taps = [Taps(line.windows, line.kernel, line.step) for line in self.lines]
         if window.footprint is None:
             for dim in range(-rank, 0):
                 state = slide(state, fold, dim, taps[dim])
         else:
             terms = tuple(map(range, window.kernel))
-            boxes = footprints.boxes_of(window.footprint, window.kernel, terms, False)
-            state = footprints.reduce(state, fold, boxes, taps)
-        return tuple([x.flatten(-rank) for x in state])
+            state = footprints.reduce(state, fold, window, taps, terms, is_mirrored=False)
+        return state[0].flatten(-rank)
 
     def among(self, limit: Tensor | None) -> Tensor:
         """How many cells of each window have an index below its tile's `limit`, if there is one."""
@@ -171,10 +159,9 @@ class Tiles:
             return torch.full((len(self.places), 1), self.taps, device=self.device)
         if self.windows == 1:
             return limit
-        flags = self.spread(self.indices < limit, narrowest(self.taps))
-        return self.reduce((flags,), SUM)[0]
+        return self.reduce(self.spread(self.indices < limit, narrowest(self.taps)))
 
-    def at(self, index: Tensor, finds_taps: bool) -> tuple[Tensor, Tensor | None]:
+    def at(self, index: Tensor, finds_taps: bool) -> Pick:
         """Each window's cell of that `index`, and which of its taps that is."""
         places = self.places.gather(-1, index.expand(len(self.places), self.windows))
         values = bits(self.cells).gather(-1, places).view(self.cells.dtype)
@@ -188,17 +175,11 @@ class Tiles:
 
     def store(self, whole: Tensor, found: Tensor) -> None:
         """Writes `(tiles, windows)` into `(planes, *outs)`, which has room for whole tiles."""
-        strides, shape, steps, windows = whole.stride(), [len(whole)], [whole.stride(0)], []
-        offset = 0
-        for at, line in enumerate(self.lines):
-            (rows, classes), pitch = self._box[2 * at : 2 * at + 2], strides[at + 1]
-            shape += [len(rows), len(classes)]
-            steps += [line.windows * line.classes * pitch, pitch]
-            offset += rows.start * steps[-2] + classes.start * pitch
-            windows.append(line.classes * pitch)
-        shape += [line.windows for line in self.lines]
-        found = found.expand(len(self.places), self.windows).reshape(shape)
-        whole.as_strided(shape, steps + windows, offset).copy_(found)
+        sizes = [n for line in self.lines for n in (line.rows, line.windows, line.classes)]
+        dims = range(2, len(sizes) + 1, 3)
+        grid = whole.view(-1, *sizes).movedim(tuple(dims), tuple(range(-len(dims), 0)))
+        target = part(grid, *self._box, *[range(line.windows) for line in self.lines])
+        target.copy_(found.expand(len(self.places), self.windows).reshape(target.shape))
 
 
 def _sorted(keys: Tensor, kept: Tensor | None) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,7 @@ window that agree in the bits so far then lie side by side, and two counts say h
 next.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ class Wavelet:
         self._tiles, self._bits = tiles, range((tiles.size - 1).bit_length())[::-1]
         starts = tiles.numbered([1] * len(tiles.lines))[1]
         self._ends = torch.stack([starts, starts + tiles.taps])[:, None, None]
-        # Levels that would take too much room are made again for each question.
+        # Levels that would take too much room are made again for each search.
         is_small = 4 * tiles.places.numel() * len(self._bits) <= room
         self._kept = list(self._made()) if is_small else None
 
@@ -37,41 +37,31 @@ class Wavelet:
                 moved = _moved(positions - ones[:, :-1], ones[:, :-1], is_set, ones)
                 indices = torch.empty_like(indices).scatter_(-1, moved.long(), indices)
 
-    def _levels(self) -> Iterable[tuple[int, Tensor]]:
-        return zip(self._bits, self._kept or self._made(), strict=True)
-
     def select(self, ranks: Tensor) -> Tensor:
         """The index of each window's cell that has so many before it."""
-        left = self._for_each_window(ranks)
-        ends, index = self._ends.expand(2, *left.shape), torch.zeros_like(left)
-        for bit, level in self._levels():
-            zeros, ones = _counts(level, ends)
-            lower = zeros[1] - zeros[0]
-            is_set = torch.ge(left, lower, out=torch.empty_like(left))
-            left -= lower.mul_(is_set)
-            index.add_(is_set, alpha=1 << bit)
-            ends = _moved(zeros, ones, is_set, level)
-        return index.long()
+        return self._walk(ranks, is_rank=True)
 
     def below(self, index: Tensor) -> Tensor:
         """How many of each window's cells have a lower index."""
-        index = self._for_each_window(index)
-        ends, count = self._ends.expand(2, *index.shape), torch.zeros_like(index)
-        for bit, level in self._levels():
-            (zeros, ones), is_set = _counts(level, ends), (index >> bit).bitwise_and_(1)
-            count += (zeros[1] - zeros[0]).mul_(is_set)
+        return self._walk(index, is_rank=False)
+
+    def _walk(self, given: Tensor, is_rank: bool) -> Tensor:
+        shape = len(given), len(self._tiles.places), self._tiles.windows
+        given = given.new_empty(shape, dtype=torch.int32).copy_(given)
+        ends, found = self._ends.expand(2, *shape), torch.zeros_like(given)
+        for bit, level in zip(self._bits, self._kept or self._made(), strict=True):
+            ones = level.expand(*ends.shape[:-1], -1).gather(-1, ends.long())
+            zeros = ends - ones
+            lower = zeros[1] - zeros[0]
+            if is_rank:
+                is_set = torch.ge(given, lower, out=torch.empty_like(given))
+                given -= lower.mul_(is_set)
+                found.add_(is_set, alpha=1 << bit)
+            else:
+                is_set = (given >> bit).bitwise_and_(1)
+                found += lower.mul_(is_set)
             ends = _moved(zeros, ones, is_set, level)
-        return count.long()
-
-    def _for_each_window(self, values: Tensor) -> Tensor:
-        shape = len(values), len(self._tiles.places), self._tiles.windows
-        return values.new_empty(shape, dtype=torch.int32).copy_(values)
-
-
-def _counts(level: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
-    """How many cells before these positions have a 0, and how many a 1."""
-    ones = level.expand(*positions.shape[:-1], -1).gather(-1, positions.long())
-    return positions - ones, ones
+        return found.long()
 
 
 def _moved(zeros: Tensor, ones: Tensor, is_set: Tensor, level: Tensor) -> Tensor:

@@ -5,18 +5,14 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.sorting.picks import Pick, ranks_for, results_of
+from poolgpu._engines.tensor.sorting.picks import Pick, ranks_for, results_of, sort_keys
 from poolgpu._engines.tensor.strategy import HOST, strategy_of
-from poolgpu._engines.tensor.tensors import keep, part
+from poolgpu._engines.tensor.tensors import part
 from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._engines.tensor.traversal.patches import Patch
-from poolgpu._engines.tensor.winners.keys import keys_of, values_of
+from poolgpu._engines.tensor.winners.keys import values_of
 from poolgpu._ops.order import MODE, OrderStatistic
 from poolgpu._ops.tensors import bits
-
-
-def serves(op: OrderStatistic, x: Tensor) -> bool:
-    return strategy_of(x).has_host_memory and op.window.is_whole()
 
 
 def pool(op: OrderStatistic, x: Tensor, mask: Tensor | None, results: list[Tensor]) -> None:
@@ -34,17 +30,13 @@ def pool(op: OrderStatistic, x: Tensor, mask: Tensor | None, results: list[Tenso
 
 
 def _of_rows(op: OrderStatistic, rows: Tensor, kept: Tensor | None) -> list[Tensor]:
-    keys, is_nan, is_exact = keys_of(rows, op.reducer)
-    limits, has_nan, size = torch.iinfo(keys.dtype), None, rows.shape[1]
-    if is_nan is not None:
-        keys.masked_fill_(is_nan, limits.min)
-        has_nan = (is_nan if kept is None else is_nan & kept).any(-1, keepdim=True)
-    keys = keep(keys, kept, limits.max)
+    (keys, is_nan, is_exact), size = sort_keys(rows, op, kept), rows.shape[1]
+    has_nan = None if is_nan is None else is_nan.any(-1, keepdim=True)
     count = torch.tensor([[size]], device=HOST) if kept is None else kept.sum(-1, keepdim=True)
 
     # numpy's vector instructions take 32 bits or more, and select only one rank.
     wide = torch.promote_types(keys.dtype, torch.int32)
-    ordered = scratch.dense(keys, keys.shape, (size, 1), wide).copy_(keys)
+    ordered = scratch.dense(keys, keys.shape, wide).copy_(keys)
     if op.reducer is MODE:
         ordered.numpy().sort()
         ranks, weight = _longest_runs(ordered.numpy(), count.expand(len(rows), 1).numpy()), None
@@ -59,11 +51,11 @@ def _of_rows(op: OrderStatistic, rows: Tensor, kept: Tensor | None) -> list[Tens
     def picked(rank: Tensor) -> Pick:
         key = ordered.gather(-1, rank.expand(len(rows), 1)).to(keys.dtype)
         if is_exact and not op.keeps_winners:
-            return Pick(values_of(key, op.reducer, rows.dtype), None)
+            return values_of(key, op.reducer, rows.dtype), None
         holds = keys.numpy() == key.numpy()
         holds = holds if kept is None else holds & kept.numpy()
         tap = torch.from_numpy(holds.argmax(-1)[:, None])
-        return Pick(bits(rows).gather(-1, tap).view(rows.dtype), tap if op.keeps_winners else None)
+        return bits(rows).gather(-1, tap).view(rows.dtype), tap if op.keeps_winners else None
 
     return results_of(op, [picked(rank) for rank in ranks], weight, count > 0, is_exact)
 

@@ -40,35 +40,31 @@ class Fold(NamedTuple):
     identity: tuple[float, ...]
     is_idempotent: bool = False
     """Whether a term may count twice. Then the order of the terms changes no bit either."""
-    of_each: "Fold | None" = None
-    """If a state's tensors do not affect each other: the fold of any one of them."""
+    is_plain: bool = False
+    """Whether the tensors of a state do not affect each other, so that each can go alone."""
 
 
 def plain_fold(
-    combine: Callable[..., Tensor], fold: Callable[[Tensor, int], Tensor], identity: float
+    combine: Callable[..., Tensor], fold: Callable[[Tensor, int], Tensor], *identity: float
 ) -> Fold:
-    """The `Fold` of a state of one tensor."""
-    return Fold(
-        lambda a, b, out: (combine(a[0], b[0], out=out[0] if out else scratch.out(a[0])),),
-        lambda state, dim: (fold(state[0], dim),),
-        (identity,),
-    )
+    """The `Fold` that reduces each tensor of a state by itself."""
+
+    def pair(a: State, b: State, out: State | None) -> State:
+        first = combine(a[0], b[0], out=out[0] if out else scratch.out(a[0]))
+        return (first,) if len(a) == 1 else (first, *pair(a[1:], b[1:], out and out[1:]))
+
+    return Fold(pair, lambda state, dim: (fold(state[0], dim),), identity, is_plain=True)
 
 
 @functools.cache
-def extreme_fold(identity: float, is_least: bool = False) -> Fold:
+def extreme_fold(*identity: float, is_least: bool = False) -> Fold:
     """The `Fold` of the greatest value, or of the least."""
     combine, fold = (torch.minimum, torch.amin) if is_least else (torch.maximum, torch.amax)
-    return plain_fold(combine, fold, identity)._replace(is_idempotent=True)
+    return plain_fold(combine, fold, *identity)._replace(is_idempotent=True)
 
 
-def each_alone(fold: Fold, count: int) -> Fold:
-    """The `Fold` of `count` tensors, each of which is a state of `fold`."""
-
-    def pair(a: State, b: State, out: State | None) -> State:
-        return tuple([fold.pair((a[at],), (b[at],), out and (out[at],))[0] for at in range(count)])
-
-    return Fold(pair, None, fold.identity * count, fold.is_idempotent, fold)
+SUMS = [plain_fold(torch.add, lambda x, dim: x.sum(dim, dtype=x.dtype), *[0] * n) for n in range(5)]
+"""The `Fold`s that add up states of so many tensors, each in its own dtype."""
 
 
 def _in_pairs(x: Tensor, fold: Fold) -> bool:
@@ -229,8 +225,8 @@ def collapse(state: State, fold: Fold, dim: int) -> State:
     size = x.shape[dim]
     if size == 1:
         return tuple([x.squeeze(dim) for x in state])
-    if fold.of_each:
-        return tuple([collapse((x,), fold.of_each, dim)[0] for x in state])
+    if fold.is_plain and len(state) > 1:
+        return tuple([collapse((x,), fold, dim)[0] for x in state])
     if fold.collapse and not _in_pairs(x, fold):
         may_err = fold.is_idempotent and x.dtype == torch.int64 and size > _SIMD_TERMS
         if not may_err or trusts("amax, int64", x.device):

@@ -8,52 +8,48 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from poolgpu._engines.tensor.tensors import Ranges
 from poolgpu._engines.tensor.traversal.folds import Fold, State, Taps, slide
 from poolgpu._ops.geometry import footprint
+from poolgpu._ops.geometry.window import Window
 
 _CHAIN = 32
 """The most states that are combined one after another, which bounds a sum's error."""
 
 
 class Box(NamedTuple):
-    """Equal runs in `height` neighbouring rows."""
+    """Equal runs in `height` neighbouring rows, counted along the axis before the runs'."""
 
     length: int
     height: int
     first: tuple[int, ...]
 
 
-class Boxes(NamedTuple):
-    along: int
-    """The axis of the runs. Rows are counted along the axis before it."""
-    boxes: list[Box]
-    """Shortest first."""
-
-
 @functools.lru_cache(maxsize=64)
-def boxes_of(text: str, kernel: tuple[int, ...], terms: Ranges, is_mirrored: bool) -> Boxes:
-    """The boxes that make up these `terms` of a footprint, or of its mirror image."""
-    taps = footprint.grid(text, kernel)[
-        (slice(None, None, -1 if is_mirrored else 1),) * len(kernel)
-    ]
+def _boxes(window: Window, terms: Ranges, is_mirrored: bool) -> tuple[int, list[Box]]:
+    """The axis of the runs, and the boxes that make up these `terms`, shortest first."""
+    taps = footprint.grid(window.footprint, window.kernel)
+    taps = np.flip(taps) if is_mirrored else taps
     along, runs = footprint.runs(taps[tuple([slice(each.start, each.stop) for each in terms])])
     boxes: dict[footprint.Run, Box] = {}  # by their last runs
     for run in runs:
         above = tuple([place - (at == along - 1) for at, place in enumerate(run.first)])
         box = boxes.pop(run._replace(first=above), Box(run.length, 0, run.first))
         boxes[run] = box._replace(height=box.height + 1)
-    return Boxes(along, sorted(boxes.values()))
+    return along, sorted(boxes.values())
 
 
-def reduce(state: State, fold: Fold, shape: Boxes, taps: Sequence[Taps]) -> State:
-    """The state of each window. `state` holds all that `taps`, one for each last axis, reach."""
-    if not shape.boxes:
-        sizes = (*state[0].shape[: -len(taps)], *[each.out for each in taps])
-        return tuple(
-            [x.new_full(sizes, value) for x, value in zip(state, fold.identity, strict=True)]
-        )
-    return _combined(_box_states(state, fold, shape, taps), len(shape.boxes), fold)
+def reduce(
+    state: State, fold: Fold, window: Window, taps: Sequence[Taps], terms: Ranges, is_mirrored: bool
+) -> State:
+    """The state of these `terms` of each window. `state` holds all that the axes' `taps` reach."""
+    along, boxes = _boxes(window, terms, is_mirrored)
+    if boxes:
+        return _combined(_box_states(state, fold, along - len(taps), boxes, taps), len(boxes), fold)
+    sizes = (*state[0].shape[: -len(taps)], *[each.out for each in taps])
+    return tuple([x.new_full(sizes, value) for x, value in zip(state, fold.identity, strict=True)])
 
 
 def _combined(states: Iterator[State], count: int, fold: Fold) -> State:
@@ -67,8 +63,9 @@ def _combined(states: Iterator[State], count: int, fold: Fold) -> State:
     return total
 
 
-def _box_states(state: State, fold: Fold, shape: Boxes, taps: Sequence[Taps]) -> Iterator[State]:
-    rank, dim = len(taps), shape.along - len(taps)
+def _box_states(
+    state: State, fold: Fold, dim: int, boxes: list[Box], taps: Sequence[Taps]
+) -> Iterator[State]:
     size, step = state[0].shape[dim], taps[dim].dilation
     # Entry `i` of a table is the run that starts at cell `i`.
     table, length, short = state, 1, {1: state}
@@ -77,7 +74,7 @@ def _box_states(state: State, fold: Fold, shape: Boxes, taps: Sequence[Taps]) ->
         """The entries of a table that lie `first` taps into each run of `length`."""
         return tuple([x.narrow(dim, first * step, size - (length - 1) * step) for x in of])
 
-    for wanted, height, corner in shape.boxes:
+    for wanted, height, corner in boxes:
         while length < wanted:
             more = min(length, wanted - length)
             if fold.is_idempotent or more == length:
@@ -89,7 +86,7 @@ def _box_states(state: State, fold: Fold, shape: Boxes, taps: Sequence[Taps]) ->
                 rest = cut(short[more], length, length + more)
             table, length = fold.pair(cut(table, 0, length + more), rest, None), length + more
         found = table
-        for at in range(-1, -rank - 1, -1):
+        for at in range(-1, -len(taps) - 1, -1):
             line = taps[at]._replace(first=taps[at].first + corner[at] * taps[at].dilation)
             if at != dim - 1 or height == 1:
                 found = tuple([line.tap(x, at, 0) for x in found])

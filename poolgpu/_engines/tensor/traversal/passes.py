@@ -54,15 +54,9 @@ class Pass(ABC):
     def reads(self, outs: range, terms: range) -> range:
         """The entries that `reduce` must be given. Those off the axis hold the identity."""
 
+    @abstractmethod
     def reduce(self, state: State, fold: Fold, outs: range, terms: range, out: Out) -> State:
         """The state of these results, which `out` may hold."""
-        pairs = zip(state, fold.identity, strict=True)
-        unfolded = tuple([self.unfolded(*pair, outs, terms) for pair in pairs])
-        return collapse(unfolded, fold, -unfolded[0].dim())
-
-    def unfolded(self, x: Tensor, identity: float, outs: range, terms: range) -> Tensor:
-        """The terms of each result, in one more dimension, the first."""
-        raise NotImplementedError
 
     def extent(self, outs: int, terms: int) -> int:
         """About how long the axis gets on the way to so many results."""
@@ -71,6 +65,13 @@ class Pass(ABC):
     def _new(self, like: Tensor, size: int) -> Tensor:
         sizes = resized(like.shape[-len(self.window.axes) :], self.dim, size)
         return scratch.as_result(like, self.window, sizes, like.dtype)
+
+    def _spread(self, state: State, fold: Fold, size: int, first: int, stride: int = 1) -> State:
+        """`size` identities, over which the state's entries lie `stride` apart from `first` on."""
+        spread = [self._new(x, size).fill_(i) for x, i in zip(state, fold.identity, strict=True)]
+        if (places := Taps(state[0].shape[self.dim], 1, stride, first=first)).out:
+            written(state, tuple([places.tap(x, self.dim, 0) for x in spread]))
+        return tuple(spread)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,18 +92,12 @@ class Sliding(Pass):
     def reduce(self, state: State, fold: Fold, outs: range, terms: range, out: Out) -> State:
         reads, taps, is_clipped = _geometry(self, outs, terms)
         if not is_clipped and (reach := taps.reach()) != range(len(reads)):
-            pairs = zip(state, fold.identity, strict=True)
-            state = tuple([self._padded(x, identity, reach) for x, identity in pairs])
+            state = self._spread(state, fold, len(reach), -reach.start)
             taps = taps._replace(first=0)
         return (slide_clipped if is_clipped else slide)(state, fold, self.dim, taps, out)
 
     def extent(self, outs: int, terms: int) -> int:
         return max(outs, (outs - 1) * self.stride + (terms - 1) * self.dilation + 1)
-
-    def _padded(self, x: Tensor, identity: float, reach: range) -> Tensor:
-        padded = self._new(x, len(reach)).fill_(identity)
-        padded.narrow(self.dim, -reach.start, x.shape[self.dim]).copy_(x)
-        return padded
 
 
 @lru_cache(maxsize=1024)
@@ -200,13 +195,7 @@ class Stuffed(Pass):
     def stuffed(self, state: State, fold: Fold, outs: range, terms: range) -> State:
         """What `unstrided` reads."""
         stride, places = self.window.axes[self.dim].stride, self.unstrided.reads(outs, terms)
-        stuffed = []
-        for x, identity in zip(state, fold.identity, strict=True):
-            stuffed.append(self._new(x, len(places)).fill_(identity))
-            if count := x.shape[self.dim]:
-                windows = Taps(count, 1, stride, first=-places.start % stride)
-                windows.tap(stuffed[-1], self.dim, 0).copy_(x)
-        return tuple(stuffed)
+        return self._spread(state, fold, len(places), -places.start % stride, stride)
 
     def extent(self, outs: int, terms: int) -> int:
         return self.unstrided.extent(outs, terms)
@@ -224,19 +213,18 @@ class Tabled(Pass):
     def reads(self, outs: range, terms: range) -> range:
         if outs == self.results and len(terms) == self.width:
             return self.entries
-        first = self.find(runs.numbers(outs, HOST)).first
+        first, _ = self.find(runs.numbers(outs, HOST))
         low, high = int(first.min()), int(first.max()) + 1
         wanted = range(low + terms[0] * self.step, high + terms[-1] * self.step)
         return overlap(wanted, self.entries) or self.entries[:1]
 
-    def unfolded(self, x: Tensor, identity: float, outs: range, terms: range) -> Tensor:
-        index, is_term = _table(self, outs, terms, x.device)
-        shape = (len(terms), *[1] * (x.dim() + self.dim), len(outs), *[1] * (-self.dim - 1))
-        if strategy_of(x).has_scalar_ops and x.stride(self.dim) != 1:
-            found = self._rows(x, index)
-        else:
-            found = _gathered(x, self.dim, index.view(shape))
-        return keep(found, is_term.bool().view(shape), identity)
+    def reduce(self, state: State, fold: Fold, outs: range, terms: range, out: Out) -> State:
+        index, is_term = _table(self, outs, terms, state[0].device)
+        shape = (len(terms), *[1] * (state[0].dim() + self.dim), len(outs), *[1] * (-self.dim - 1))
+        index, is_term = index.view(shape), is_term.bool().view(shape)
+        pairs = zip(state, fold.identity, strict=True)
+        found = tuple([keep(self._at(x, index), is_term, identity) for x, identity in pairs])
+        return collapse(found, fold, -len(shape))
 
     def extent(self, outs: int, terms: int) -> int:
         return max(outs * terms, self._reach(outs, terms))
@@ -246,12 +234,15 @@ class Tabled(Pass):
         apart = ceil_div(len(self.entries) * (outs - 1), max(len(self.results) - 1, 1))
         return min(len(self.entries), apart + terms * self.step)
 
-    def _rows(self, x: Tensor, index: Tensor) -> Tensor:
-        """`index_select` copies whole rows, but only of a tensor in the order of its memory."""
+    def _at(self, x: Tensor, index: Tensor) -> Tensor:
+        """`_gathered`, or else by whole rows, which `index_select` wants in the order of memory."""
+        if not strategy_of(x).has_scalar_ops or x.stride(self.dim) == 1:
+            return _gathered(x, self.dim, index)
         dim, channels = self.dim, -len(self.window.axes) - 1
         if self.window.channels_last:
             x, dim = x.movedim(channels, -1), dim - 1
-        rows = x.index_select(dim, index.flatten()).unflatten(dim, index.shape).movedim(dim - 1, 0)
+        rows = x.index_select(dim, index.flatten()).unflatten(dim, (len(index), -1))
+        rows = rows.movedim(dim - 1, 0)
         return rows.movedim(-1, channels) if self.window.channels_last else rows
 
 
@@ -327,15 +318,14 @@ class Listed(Pass):
         if self._overlaps():  # Then it is quicker to reduce a window at every cell, and pick some.
             everywhere = Taps(state[0].shape[self.dim] - self.width + 1, self.width)
             state, terms = slide(state, fold, self.dim, everywhere), range(1)
-        return super().reduce(state, fold, outs, terms, out)
+        rank, device = state[0].dim() + 1, state[0].device
+        firsts = runs.window_starts(self.window, self.dim, outs, self.starts, device)
+        index = firsts + along(runs.numbers(terms, device), -rank)
+        return collapse(tuple([_gathered(x, self.dim, index) for x in state]), fold, -rank)
 
     def _overlaps(self) -> bool:
         axis = self.window.axes[self.dim]
         return axis.out * axis.kernel > _MANY_READS * axis.size
-
-    def unfolded(self, x: Tensor, identity: float, outs: range, terms: range) -> Tensor:
-        firsts = runs.window_starts(self.window, self.dim, outs, self.starts, x.device)
-        return _gathered(x, self.dim, firsts + along(runs.numbers(terms, x.device), -x.dim() - 1))
 
     def extent(self, outs: int, terms: int) -> int:
         return max(0 if self._overlaps() else outs * terms, self.window.axes[self.dim].size)

@@ -1,7 +1,6 @@
 """Which cells each window holds, and which windows hold each cell, an axis at a time."""
 
 import math
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,12 +8,8 @@ from torch import Tensor
 from poolgpu._ops.geometry.window import Axis, Window
 from poolgpu._ops.tensors import along
 
-
-class Runs(NamedTuple):
-    """For each place along an axis, the `length` entries from `first` on."""
-
-    first: Tensor
-    length: Tensor
+Runs = tuple[Tensor, Tensor]
+"""For each place along an axis: the first of its entries, and how many it has."""
 
 
 def numbers(places: range, device: torch.device) -> Tensor:
@@ -43,7 +38,7 @@ def shares(place: Tensor, parts: int, whole: int) -> Runs:
     These are the cells of adaptive windows or, with the sizes swapped, the windows of cells.
     """
     first = place * whole // parts
-    return Runs(first, ((place + 1) * whole + (parts - 1)) // parts - first)
+    return first, ((place + 1) * whole + (parts - 1)) // parts - first
 
 
 def cells_of_windows(out: Tensor, axis: Axis, low: int, high: int) -> Runs:
@@ -51,7 +46,7 @@ def cells_of_windows(out: Tensor, axis: Axis, low: int, high: int) -> Runs:
     first, step = out * axis.stride - axis.begin, axis.dilation
     end = (first + axis.span).clamp(max=high)
     first = torch.where(first < low, (first - low) % step + low, first)
-    return Runs(first, (-((first - end) // step)).clamp(min=0))
+    return first, (-((first - end) // step)).clamp(min=0)
 
 
 def window_step(axis: Axis) -> int:
@@ -67,7 +62,7 @@ def windows_of_cells(cell: Tensor, axis: Axis) -> Runs:
     low = ((place - axis.span) // axis.stride + 1).clamp(min=0)
     high = (place // axis.stride).clamp(max=axis.out - 1)
     first = low + (residue - low) % step
-    return Runs(first, ((high - first) // step + 1).clamp(min=0) * (place % shared == 0))
+    return first, ((high - first) // step + 1).clamp(min=0) * (place % shared == 0)
 
 
 def covers_all(window: Window) -> bool:

@@ -29,6 +29,9 @@ Load = Callable[[Patch], State]
 class Sweep:
     """The passes over one window, and the tiles in which a device takes them."""
 
+    starts: Tensor | None = None
+    """Where listed windows start, in the planes that `listed` was given."""
+
     def __init__(
         self,
         window: Window,
@@ -104,16 +107,17 @@ class Sweep:
         """This sweep for some planes of listed windows."""
         if starts is None:
             return self
-        bound, starts = copy.copy(self), part(starts, *planes, range(starts.shape[-1]))
+        bound = copy.copy(self)
+        bound.starts = starts = part(starts, *planes, range(starts.shape[-1]))
         bound.passes = [replace(p, starts=starts) for p in self.passes if isinstance(p, Listed)]
         return bound
 
     def reduce(self, chunk: Chunk, load: Load, fold: Fold, out: Tensor | None = None) -> State:
         """The state of each result of a chunk. It may be `out`, or a view of the loaded state."""
-        blocks = functools.partial(self._blocks, load, fold, chunk.planes, self.terms)
+        blocks = functools.partial(self._blocks, load, fold, self.terms)
         if self.transposed and self.window.padding_mode:
-            return self.folded(chunk.outs, blocks, fold)
-        return blocks(chunk.outs, out)
+            return self.folded(chunk.outs, lambda box: blocks(Chunk(chunk.planes, box)), fold)
+        return blocks(chunk, out)
 
     def folded(
         self, cells: Ranges, at: Callable[[Ranges], State], fold: Fold, dim: int = -1
@@ -151,22 +155,16 @@ class Sweep:
         return total
 
     def _blocks(
-        self,
-        load: Load,
-        fold: Fold,
-        planes: Ranges,
-        terms: Ranges,
-        outs: Ranges,
-        out: Tensor | None = None,
+        self, load: Load, fold: Fold, terms: Ranges, chunk: Chunk, out: Tensor | None = None
     ) -> State:
         """Reduces the `terms` of each result, in halves if they do not fit in a tile."""
         for at, (each, most) in enumerate(zip(terms, self.tiling.terms, strict=True)):
             if len(each) > most:
                 halves = each[: len(each) // 2], each[len(each) // 2 :]
                 blocks = [(*terms[:at], half, *terms[at + 1 :]) for half in halves]
-                first, second = (self._blocks(load, fold, planes, each, outs) for each in blocks)
+                first, second = (self._blocks(load, fold, each, chunk) for each in blocks)
                 return fold.pair(first, second, None)
-        state = load(self.patch(planes, outs, terms))
+        state, outs = load(self.patch(*chunk, terms)), chunk.outs
         if self.window.footprint is not None:
             return self._in_footprint(state, fold, outs, terms)
         if self._is_global:
@@ -187,8 +185,7 @@ class Sweep:
                 state = each.stuffed(state, fold, *ranges)
             stride = 1 if self.transposed else axis.stride
             taps.append(Taps(len(ranges[0]), len(ranges[1]), stride, axis.dilation))
-        boxes = footprints.boxes_of(window.footprint, window.kernel, terms, self.transposed)
-        return footprints.reduce(state, fold, boxes, taps)
+        return footprints.reduce(state, fold, window, taps, terms, self.transposed)
 
 
 @functools.lru_cache(maxsize=512)

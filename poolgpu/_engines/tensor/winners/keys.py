@@ -19,7 +19,7 @@ from poolgpu._engines.tensor.traversal.patches import Patch
 from poolgpu._engines.tensor.traversal.runs import numbers, window_starts
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.reducer import Reducer
-from poolgpu._ops.tensors import along, bits, bits_of, bounds, result_strides
+from poolgpu._ops.tensors import along, bits, bits_of, result_strides
 
 
 class Keys(NamedTuple):
@@ -56,15 +56,6 @@ def keys_of(x: Tensor, reducer: Reducer) -> Keys:
     return Keys(keys.masked_fill_(is_nan, nan_key(x.dtype)), is_nan, False)
 
 
-def narrowed(keys: Tensor, *dtypes: torch.dtype) -> Tensor:
-    """`keys` in the first of `dtypes` that holds them, if the host may look. Labels are small."""
-    if not (dtypes[0].itemsize < keys.itemsize and keys.numel() and strategy_of(keys).reads_values):
-        return keys
-    low, high = bounds(keys)
-    fitting = (each for each in dtypes if max(~low, high) <= torch.iinfo(each).max)
-    return scratch.converted(keys, next(fitting, keys.dtype))
-
-
 def values_of(keys: Tensor, reducer: Reducer, dtype: torch.dtype) -> Tensor:
     """The inverse of `keys_of`, where that is exact."""
     if not dtype.is_floating_point:
@@ -87,72 +78,50 @@ def _flips(dtype: torch.dtype, reducer: Reducer) -> int:
     return ~sign if reducer.prefers_least else sign
 
 
-class Priorities(NamedTuple):
-    """The priorities of the cells that some windows read. The first of those is at `origins`."""
+class Priorities:
+    """The priorities of the cells that the windows `outs` of a trimmed `window` read."""
 
-    window: Window
-    origins: tuple[int, ...]
-    top: int
-    """The priority at the origin, and the highest."""
+    def __init__(self, window: Window, outs: Ranges) -> None:
+        self.window, self._outs, self._origins, top = window, outs, [], 0
+        for axis, each in zip(window.axes, outs, strict=True):
+            origin, last = 0, axis.size - 1
+            if window.placement == "sliding":
+                origin = each.start * axis.stride - axis.begin
+                last = (len(each) - 1) * axis.stride // axis.dilation + axis.kernel - 1
+            self._origins.append(origin)
+            top = top * axis.kernel + last
+        self.top = top + 1
+        """The highest priority, which is that of the first cell read, at `_origins`."""
 
+    @cached_table
     def of_cells(
-        self, patch: Patch, kept: Tensor | None, dtype: torch.dtype, device: torch.device
+        self, box: Ranges, real: Ranges, dtype: torch.dtype, device: torch.device
     ) -> Tensor:
-        """For all of a patch's entries, to which they broadcast."""
-        if kept is None:
-            return self._of_all(patch._replace(planes=()), dtype, device)
-        real = self._at([numbers(each, device) for each in patch.real]).to(dtype)
-        return patch.padded(real * kept, 0, dtype)
+        """For a `box` of one plane, modulo the range of `dtype`. Off its `real` part they are 0."""
+        patch = Patch(self.window._replace(channels_last=False), (), box, real)
+        places = [along(numbers(each, device), dim) for dim, each in enumerate(real, -len(real))]
+        return patch.padded(self._at(places), 0, dtype)
 
     @cached_table
     def of_first_taps(
-        self, outs: Ranges, starts: Tensor | None, dtype: torch.dtype, device: torch.device
+        self, starts: Tensor | None, dtype: torch.dtype, device: torch.device
     ) -> Tensor:
-        """For some windows, modulo the range of `dtype`. They broadcast to the windows."""
-        firsts = [
-            window_starts(self.window, d, outs[d], starts, device) for d in range(-len(outs), 0)
-        ]
+        """For the windows, to which they broadcast, modulo the range of `dtype`."""
+        axes = enumerate(self._outs, -len(self._outs))
+        firsts = [window_starts(self.window, dim, outs, starts, device) for dim, outs in axes]
         return self._at(firsts).to(dtype)
-
-    @cached_table
-    def of_plane(self, dtype: torch.dtype, device: torch.device) -> Tensor:
-        """For each cell of a plane, in a row, modulo the range of `dtype`."""
-        return self._at([numbers(range(n), device) for n in self.window.sizes]).to(dtype).flatten()
-
-    @cached_table
-    def _of_all(self, patch: Patch, dtype: torch.dtype, device: torch.device) -> Tensor:
-        real = self._at([numbers(each, device) for each in patch.real])
-        return patch._replace(window=self.window._replace(channels_last=False)).padded(
-            real, 0, dtype
-        )
 
     def _at(self, places: list[Tensor]) -> Tensor:
         """`top` less each place's row-major number, in rows as long as the kernel's."""
         axes = self.window.axes
         radixes = result_strides([axis.kernel for axis in axes], 1, False)
-        shifts = zip(axes, self.origins, radixes, strict=True)
-        total: Any = self.top + sum(
-            origin * radix for a, origin, radix in shifts if a.dilation == 1
-        )
+        shifts = zip(axes, self._origins, radixes, strict=True)
+        total: Any = self.top + sum(first * radix for a, first, radix in shifts if a.dilation == 1)
         for dim in range(-1, -len(axes) - 1, -1):
             steps, dilation = places[dim], axes[dim].dilation
-            steps = steps if dilation == 1 else (steps - self.origins[dim]) // dilation
-            total = torch.rsub(
-                along(steps, dim) if steps.dim() == 1 else steps, total, alpha=radixes[dim]
-            )
+            steps = steps if dilation == 1 else (steps - self._origins[dim]) // dilation
+            total = torch.rsub(steps, total, alpha=radixes[dim])
         return total
 
 
-@functools.lru_cache(maxsize=512)
-def priorities(window: Window, outs: Ranges) -> Priorities:
-    """For some windows of a trimmed `window`."""
-    origins, top = [], 0
-    for axis, each in zip(window.axes, outs, strict=True):
-        if window.placement == "sliding":
-            origins.append(each.start * axis.stride - axis.begin)
-            last = (len(each) - 1) * axis.stride // axis.dilation + axis.kernel - 1
-        else:
-            origins.append(0)
-            last = axis.size - 1
-        top = top * axis.kernel + last
-    return Priorities(window, tuple(origins), top + 1)
+priorities = functools.lru_cache(maxsize=512)(Priorities)

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -11,16 +10,14 @@ from torch import Tensor
 from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.scatters import add_at, must_sort
 from poolgpu._engines.tensor.strategy import strategy_of
-from poolgpu._engines.tensor.sums import fold_of
 from poolgpu._engines.tensor.tensors import Ranges, both, keep, new_results, part, within
 from poolgpu._engines.tensor.traversal import chunks
-from poolgpu._engines.tensor.traversal.folds import State, Taps, tap_of
+from poolgpu._engines.tensor.traversal.folds import SUMS, State, Taps, tap_of
 from poolgpu._engines.tensor.traversal.runs import numbers
 from poolgpu._engines.tensor.traversal.sweep import Sweep, sweep_for
-from poolgpu._engines.tensor.winners import flat, offsets, places, starts_of
+from poolgpu._engines.tensor.winners import flat, offsets, places
 from poolgpu._ops.geometry.window import Window, ceil_div
 from poolgpu._ops.order import WinnerScatterAdd
-from poolgpu._ops.sums import SUM
 from poolgpu._ops.tensors import along, result_strides, working_dtype
 from poolgpu._platform.devices import has_float64
 
@@ -51,13 +48,11 @@ def scatter_add(
     for planes, cells in sweep.chunks(y):
         target = part(result, *planes, *cells)
         own = [part(each, *planes, *sweep.entries) for each in (y, winners)]
-        windows = _Windows(sweep, planes, starts_of(starts, planes), dtype, *own)
+        windows = _Windows(sweep.listed(starts, planes), planes, dtype, *own)
         if is_direct and sweep.is_whole:
-            target.zero_()
-            for some in windows.parts(sweep.entries):
-                windows.add(target, cells, some)
+            windows.add(target.zero_(), cells, sweep.entries)
         else:
-            target.copy_(sweep.folded(cells, windows.sums, fold_of(SUM, dtype))[0])
+            target.copy_(sweep.folded(cells, windows.sums, SUMS[1])[0])
     return [result]
 
 
@@ -66,15 +61,9 @@ class _Windows(NamedTuple):
 
     sweep: Sweep
     planes: Ranges
-    starts: Tensor | None
     dtype: torch.dtype
     y: Tensor
     winners: Tensor
-
-    def parts(self, outs: Ranges) -> Iterable[Ranges]:
-        """The windows `outs` in order, as many at a time as a chunk has indices for."""
-        room = strategy_of(self.y).chunk_bytes // (8 * math.prod(map(len, self.planes)))
-        return chunks.cut(outs, room)
 
     def sums(self, box: Ranges) -> State:
         """The sum at each place in a box of cells and padding."""
@@ -84,8 +73,7 @@ class _Windows(NamedTuple):
         held = frame or box
         sums = scratch.as_result(self.y, sweep.window, list(map(len, held)), self.dtype).zero_()
         if all(outs):
-            for some in self.parts(outs):
-                self.add(sums, held, some, may_miss=frame is None)
+            self.add(sums, held, outs, may_miss=frame is None)
         return (within(sums, held, box),)
 
     def _frame(self, box: Ranges, outs: Ranges) -> Ranges | None:
@@ -98,6 +86,11 @@ class _Windows(NamedTuple):
 
     def add(self, sums: Tensor, frame: Ranges, outs: Ranges, may_miss: bool = False) -> None:
         """Adds the windows `outs` to the dense `sums` of a box. Their winners `may_miss` it."""
+        room = strategy_of(self.y).chunk_bytes // (8 * math.prod(map(len, self.planes)))
+        for some in chunks.cut(outs, room):  # In order, as many as a chunk has indices for.
+            self._add(sums, frame, some, may_miss)
+
+    def _add(self, sums: Tensor, frame: Ranges, outs: Ranges, may_miss: bool) -> None:
         window, rank = self.sweep.window, len(outs)
         winners, values = part(self.winners, *outs), part(self.y, *outs).to(self.dtype)
         is_small = window.placement == "sliding" and window.cells <= _FEW_TAPS
@@ -107,12 +100,12 @@ class _Windows(NamedTuple):
         pitches = tuple(result_strides(sums.shape, rank, window.channels_last)[-rank:])
         origin = sum([each.start * pitch for each, pitch in zip(frame, pitches, strict=True)])
         if may_miss:
-            coordinates, found = places(winners, window, outs, self.starts)
+            coordinates, found = places(winners, self.sweep, outs)
             for place, each in zip(coordinates, frame, strict=True):
                 found = both(found, (place >= each.start) & (place < each.stop))
             index = flat(coordinates, pitches) - origin
         else:
-            index, found = offsets(winners, window, outs, self.starts, pitches, origin)
+            index, found = offsets(winners, self.sweep, outs, pitches, origin)
         if window.channels_last:
             index += along(numbers(range(sums.shape[-rank - 1]), index.device), -rank - 1)
         found = None if found is None else _rows(found, window)
