@@ -2,16 +2,15 @@
 
 import math
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._limits import Limits
-from poolgpu.shaders._problem import FORMATS, Array, Format, Operand, PassAxis, Problem
+from poolgpu.shaders._problem import FORMATS, Format, Operand, PassAxis
 from poolgpu.shaders._render import AXIS_FIELDS, PADDING_MODES, ROLES, Shader
-from poolgpu.shaders._tuning import Tuning
 from poolgpu.shaders._unroll.words import View
-from poolgpu.shaders._variant import Launch
+from poolgpu.shaders._variant import Context, Launch
 
 _FAR_BITS = 256
 """On a GPU, threads that read so far apart touch fewer cache lines with fewer, wider loads."""
@@ -80,22 +79,16 @@ def _slices(launch: Launch, workgroup: int, most_work: int) -> list[range]:
     return [range(launch.threads)[at : at + length] for at in range(0, launch.threads, length)]
 
 
-def describe(
-    variant: str,
-    problem: Problem,
-    launch: Launch,
-    arrays: Mapping[str, Array],
-    limits: Limits,
-    tuning: Tuning,
-) -> Iterator[Pass]:
+def describe(variant: str, launch: Launch, context: Context) -> Iterator[Pass]:
     """The passes that run `launch`. Uniforms are laid out as `parts/pass.wgsl` declares them."""
+    problem, arrays, limits = launch.problem, context.arrays, context.limits
     operands = problem.sources, problem.sides, problem.targets, problem.tables, launch.extras
     roles = {
         role: [(_view(o, role, launch, limits), o) for o in own]
         for role, own in zip(ROLES, operands, strict=True)
     }
     bound = [pair for pairs in roles.values() for pair in pairs]
-    workgroup = tuning.workgroup
+    workgroup = context.tuning.workgroup
     fields = {
         **dict.fromkeys(("first_thread", "threads", "grid_width", "zero"), 0),
         "width": problem.target_shape[-1],
@@ -145,7 +138,7 @@ def describe(
         "doubles": limits.has_cheap_f64 and problem.arithmetic.fits_double,
         "copies_uniforms": launch.is_general and limits.software and not has_barriers,
         "workgroup": workgroup,
-        "lockstep": tuning.lockstep if launch.streams else 0,
+        "lockstep": context.tuning.lockstep if launch.streams else 0,
         "group": launch.group,
         "stores_singly": launch.stores_singly,
         "atomics": (),

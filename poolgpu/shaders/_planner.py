@@ -11,10 +11,10 @@ from poolgpu._errors import DeviceError
 from poolgpu.shaders import VARIANTS
 from poolgpu.shaders._limits import Limits
 from poolgpu.shaders._passes import Pass, describe
-from poolgpu.shaders._problem import Array, Operand, Problem
+from poolgpu.shaders._problem import Array, Problem
 from poolgpu.shaders._render import render
 from poolgpu.shaders._tuning import table_for
-from poolgpu.shaders._variant import Launch, Variant
+from poolgpu.shaders._variant import Context, Launch, Variant
 from poolgpu.shaders.indexed import bags
 
 WORKSPACE_BINDINGS = 4
@@ -42,14 +42,12 @@ class Plan(NamedTuple):
     passes: tuple[Pass, ...]
     arrays: dict[str, Array]
     """Every buffer: the problem's operands, and workspace."""
-    nbytes: dict[str, int]
-    """The size of each."""
     choices: tuple[Choice, ...]
     fits: bool
     """Whether it stays within the limits. If not, `chunking` must cut the problem into pieces."""
-    constants: tuple[tuple[str, Callable[[], np.ndarray]], ...] = ()
+    constants: dict[str, Callable[[], np.ndarray]]
     """The buffers that the host fills, each with what makes its contents."""
-    is_lean: bool = True
+    is_lean: bool
     """If not, `chunking` cuts the problem into pieces to save memory. See `LEAN_BYTES`."""
 
 
@@ -61,28 +59,14 @@ class _Planner:
     def __init__(
         self, problem: Problem, limits: Limits, forced: tuple[str, ...], refused: Refused
     ) -> None:
-        self.limits = limits
-        self.tuning = table_for(limits)
-        self.arrays = problem.arrays
+        self.context = Context(limits, table_for(limits), problem.arrays)
         self.passes: list[Pass] = []
         self.choices: list[Choice] = []
-        self.constants: dict[str, Callable[[], np.ndarray]] = {}
         self._forced = forced
         self._refused = dict(refused)
         self._is_tiny = not forced and math.prod(problem.target_shape) * problem.terms <= _TINY_WORK
-        self._building: list[str] = []
 
-    def scratch(self, name: str, array: Array) -> Operand:
-        buffer = f"scratch{len(self.arrays)}"
-        self.arrays[buffer] = array
-        return Operand(name, array.format, buffer)
-
-    def constant(self, name: str, array: Array, make: Callable[[], np.ndarray]) -> Operand:
-        operand = self.scratch(name, array)
-        self.constants[operand.buffer] = make
-        return operand
-
-    def solve(self, problem: Problem) -> None:
+    def solve(self, problem: Problem, depth: int = 0) -> None:
         problem, candidates = problem.folded(), self._candidates(problem)
         refusals: dict[str, str] = {}
         failures: list[DeviceError] = []
@@ -93,39 +77,37 @@ class _Planner:
                     refusals.setdefault(variant.name, reason)
                     continue
                 others = tuple(pair for pair in refusals.items() if pair[0] != variant.name)
+                choice = Choice(depth, problem, others, variant.name, self._reason(variant))
                 try:
-                    return self._build(variant, problem, others)
+                    return self._build(variant, choice)
                 except DeviceError as error:
                     failures.append(error)
                     refusals[variant.name] = "the driver does not compile it"
         raise failures[0] if failures else AssertionError(f"no variant takes {problem}: {refusals}")
 
-    def dispatch(self, problem: Problem, launch: Launch) -> None:
-        variant = self._building[-1]
-        self.passes += describe(variant, problem, launch, self.arrays, self.limits, self.tuning)
+    def _build(self, variant: Variant, choice: Choice) -> None:
+        """Add the variant's passes, or else raise and leave the plan as it was."""
+        context, passes, choices = self.context, len(self.passes), len(self.choices)
+        buffers = dict(context.arrays), dict(context.constants)
+        self.choices.append(choice)
+        try:
+            for work in variant.build(choice.problem, context):
+                if isinstance(work, Launch):
+                    self._add(variant.name, work)
+                else:
+                    self.solve(work, choice.depth + 1)
+        except DeviceError:
+            del self.passes[passes:], self.choices[choices:]
+            context.arrays, context.constants = buffers
+            raise
+
+    def _add(self, variant: str, launch: Launch) -> None:
+        self.passes += describe(variant, launch, self.context)
         if self._refused and (source := render(self.passes[-1].shader)) in self._refused:
             raise DeviceError(
                 f"the driver compiles no variant for this call; of {variant} it says: "
                 f"{self._refused[source]}"
             )
-
-    def _build(
-        self, variant: Variant, problem: Problem, refusals: tuple[tuple[str, str], ...]
-    ) -> None:
-        """Add the variant's passes, or else raise and leave the plan as it was."""
-        passes, choices, arrays = len(self.passes), len(self.choices), dict(self.arrays)
-        depth, reason = len(self._building), self._reason(variant)
-        self.choices.append(Choice(depth, problem, refusals, variant.name, reason))
-        self._building.append(variant.name)
-        try:
-            variant.build(problem, self)
-        except DeviceError:
-            del self.passes[passes:], self.choices[choices:]
-            self.arrays = arrays
-            self.constants = {name: make for name, make in self.constants.items() if name in arrays}
-            raise
-        finally:
-            self._building.pop()
 
     def _candidates(self, problem: Problem) -> list[Variant]:
         if bags.is_over_bags(problem):
@@ -147,9 +129,9 @@ class _Planner:
             return reason
         if self._is_tiny and variant.is_baked:
             return _TOO_LITTLE
-        if variant.is_for_gpus and self.limits.software:
+        if variant.is_for_gpus and self.context.limits.software:
             return "it gains nothing on a software adapter"
-        return variant.loses(problem, self.tuning)
+        return variant.loses(problem, self.context.tuning)
 
 
 @functools.lru_cache(maxsize=512)
@@ -157,20 +139,19 @@ def plan(
     problem: Problem, limits: Limits, forced: tuple[str, ...] = (), refused: Refused = frozenset()
 ) -> Plan:
     """The passes for `problem`. Tests name `forced` variants, which go first wherever they can."""
-    nbytes = {name: array.nbytes for name, array in problem.arrays.items()}
-    if max(nbytes.values()) > limits.binding_bytes:
-        return Plan((), problem.arrays, nbytes, (), fits=False)
+    if max(array.nbytes for array in problem.arrays.values()) > limits.binding_bytes:
+        return Plan((), problem.arrays, (), fits=False, constants={}, is_lean=True)
     planner = _Planner(problem, limits, forced, refused)
     planner.solve(problem)
-    nbytes = {name: array.nbytes for name, array in planner.arrays.items()}
+    context, passes, choices = planner.context, tuple(planner.passes), tuple(planner.choices)
+    sizes = [array.nbytes for array in context.arrays.values()]
     fits = (
-        max(nbytes.values()) <= limits.binding_bytes
-        and sum(nbytes.values()) <= WORKSPACE_BINDINGS * limits.binding_bytes
-        and all(p.work <= limits.work and p.groups[1] <= limits.workgroups for p in planner.passes)
+        max(sizes) <= limits.binding_bytes
+        and sum(sizes) <= WORKSPACE_BINDINGS * limits.binding_bytes
+        and all(each.work <= limits.work and each.groups[1] <= limits.workgroups for each in passes)
     )
-    passes, choices = tuple(planner.passes), tuple(planner.choices)
-    constants, is_lean = tuple(planner.constants.items()), _is_lean(problem, sum(nbytes.values()))
-    return Plan(passes, planner.arrays, nbytes, choices, fits, constants, is_lean)
+    is_lean = _is_lean(problem, sum(sizes))
+    return Plan(passes, context.arrays, choices, fits, context.constants, is_lean)
 
 
 def _is_lean(problem: Problem, nbytes: int) -> bool:

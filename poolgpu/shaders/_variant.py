@@ -1,34 +1,24 @@
-"""What a shader variant is, and what it may ask of the planner."""
+"""What a shader variant is, and what it gives the planner."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from poolgpu._ops.geometry.window import ceil_div
 from poolgpu._ops.reducer import Reducer
 from poolgpu.shaders._limits import Limits
 from poolgpu.shaders._problem import Array, Operand, Problem
+from poolgpu.shaders._threads import least_group, row_threads
 from poolgpu.shaders._tuning import Tuning
-
-MAX_TURNS = 16_384
-"""The most *turns*, or loop iterations, of one thread. llvmpipe silently ends loops at 65,535."""
-
-MAX_CHAIN = 256
-"""The most terms that a sum may add one after another, which keeps its error near 1e-6."""
-
-CHUNK = 16
-"""The neighbours in memory that a thread adds in one turn, as a tree."""
-
-MAX_STREAM = CHUNK * MAX_CHAIN
-"""The most neighbours in memory that a sum may add in one loop."""
 
 
 class Launch(NamedTuple):
     """How a variant runs one of its templates."""
 
+    problem: Problem
+    """Its operands are bound, and its axes become uniforms."""
     template: str
     threads: int
     """How many run. Workgroups must be independent, since they may go in separate dispatches."""
@@ -56,25 +46,31 @@ class Launch(NamedTuple):
     """Further variables of the template. Each new value costs a compile."""
 
 
-class Planner(Protocol):
-    """Collects the passes of one plan."""
+Recipe = Iterator[Launch | Problem]
+"""A variant's work, in order. The planner picks a variant for each problem in it, a *stage*."""
+
+
+@dataclass
+class Context:
+    """What variants know of the adapter, and the buffers of the plan that they build."""
 
     limits: Limits
     tuning: Tuning
     arrays: dict[str, Array]
     """The layout of each buffer."""
+    constants: dict[str, Callable[[], np.ndarray]] = field(default_factory=dict)
 
     def scratch(self, name: str, array: Array) -> Operand:
         """A new array of workspace."""
+        buffer = f"scratch{len(self.arrays)}"
+        self.arrays[buffer] = array
+        return Operand(name, array.format, buffer)
 
     def constant(self, name: str, array: Array, make: Callable[[], np.ndarray]) -> Operand:
         """A new array of one row, which holds the bytes that `make` gives when the plan runs."""
-
-    def solve(self, problem: Problem) -> None:
-        """Add the passes of whichever variant suits `problem`."""
-
-    def dispatch(self, problem: Problem, launch: Launch) -> None:
-        """Add a pass, with the problem's operands bound."""
+        operand = self.scratch(name, array)
+        self.constants[operand.buffer] = make
+        return operand
 
 
 def _never(*_: object) -> str | None:
@@ -85,12 +81,12 @@ class Variant(NamedTuple):
     """One way to compute some problems. `cannot` and `loses` give a reason to refuse, or None."""
 
     name: str
-    serves: Callable[[Reducer], bool]
-    build: Callable[[Problem, Planner], None]
+    build: Callable[[Problem, Context], Recipe]
     cannot: Callable[[Problem], str | None] = _never
     """Why it would be wrong, or too large to compile."""
     loses: Callable[[Problem, Tuning], str | None] = _never
     """Why a later variant is faster."""
+    serves: Callable[[Reducer], bool] = lambda reducer: reducer.is_associative
     is_baked: bool = False
     """Whether it is compiled for particular windows, which tiny problems do not repay."""
     is_general: bool = False
@@ -108,10 +104,6 @@ class Variant(NamedTuple):
         return self.cannot(problem)
 
 
-def associative(reducer: Reducer) -> bool:
-    return reducer.is_associative
-
-
 def sorts(reducer: Reducer) -> bool:
     return reducer.sorts
 
@@ -121,40 +113,11 @@ def named(name: str) -> Callable[[Reducer], bool]:
     return lambda reducer: reducer.name == name
 
 
-def least_group(problem: Problem) -> int:
-    """The fewest neighbouring results that fill 32 bits of every target."""
-    return max(1, *(32 // target.format.bits for target in problem.targets))
-
-
-def row_threads(problem: Problem, group: int) -> int:
-    """The threads that cover the targets, each with `group` neighbours in a row."""
-    *rows, width = problem.target_shape
-    return math.prod(rows) * ceil_div(width, group)
-
-
 def launch_each(problem: Problem, template: str, reads: int) -> Launch:
     """For a template built on `parts/each.wgsl`, which makes a result from up to `reads` cells."""
     group = least_group(problem)
-    return Launch(template, row_threads(problem, group), group * (reads + 1), group, load_bits=32)
-
-
-def word_group(operands: tuple[Operand, ...]) -> int:
-    """The fewest neighbouring elements that fill a whole word of every operand."""
-    return max((operand.format.per_word for operand in operands), default=1)
-
-
-def columns_across(problem: Problem, wanted: int) -> int:
-    """The columns that a thread takes of each row: a power of two, and few for few channels."""
-    if problem.channels > 1:
-        wanted = min(wanted, 1 << (problem.axes[-1].size - 1).bit_length())
-    return max(wanted, least_group(problem))
-
-
-def reads_in_order(problem: Problem) -> bool:
-    """Whether a window's sources are neighbours in memory, and need no padding or divisor."""
-    axis = problem.axes[0]
-    is_plain = not problem.is_padded and not (axis.divisor_axis and axis.divides_source)
-    return len(problem.axes) == axis.step == 1 and is_plain
+    threads, work = row_threads(problem, group), group * (reads + 1)
+    return Launch(problem, template, threads, work, group, load_bits=32)
 
 
 def needs_one_axis(problem: Problem) -> str | None:

@@ -28,7 +28,7 @@ from poolgpu._ops.tensors import bits, bounds
 from poolgpu._ops.unpooling import Gather
 from poolgpu._platform.pages import on_huge_pages
 from poolgpu.shaders._problem import Arithmetic, Operand, PassAxis, Problem, plain_axis
-from poolgpu.shaders._variant import MAX_CHAIN
+from poolgpu.shaders._threads import MAX_CHAIN
 
 PIECE_BYTES = 16 << 20
 """The most of a source that the host gathers for one piece, which bounds the memory."""

@@ -83,19 +83,19 @@ def upload_operands(
     tables, buffers = [table.buffer for table in problem.tables], {}
     for name, tensor in operands.items():
         form = layout(tensor.shape, FLAT if name in tables else order, plan.arrays[name])
-        buffers[name] = job.upload(plan.nbytes[name], form.copier(tensor, is_upload=True))
+        buffers[name] = job.upload(plan.arrays[name].nbytes, form.copier(tensor, is_upload=True))
     return buffers
 
 
 def record(job: Job, problem: Problem, plan: Plan, buffers: dict[str, Buffer]) -> list[Buffer]:
     """Adds the plan's passes to `job`, given its operands' buffers. Returns its targets' ones."""
     for target in problem.targets:
-        buffers[target.buffer] = job.result(plan.nbytes[target.buffer])
-    for name, make in plan.constants:
-        buffers[name] = job.upload(plan.nbytes[name], functools.partial(_write, make()))
-    for name, nbytes in plan.nbytes.items():
+        buffers[target.buffer] = job.result(plan.arrays[target.buffer].nbytes)
+    for name, make in plan.constants.items():
+        buffers[name] = job.upload(plan.arrays[name].nbytes, functools.partial(_write, make()))
+    for name, array in plan.arrays.items():
         if name not in buffers:
-            buffers[name] = job.scratch(nbytes)
+            buffers[name] = job.scratch(array.nbytes)
     for each in plan.passes:
         for name in each.clears:
             job.clear(buffers[name])

@@ -147,6 +147,20 @@ class PassAxis(NamedTuple):
             min(kernel, ceil_div(self.high - start, self.dilation)),
         )
 
+    def over_sources(self, out: int, kernel: int, stride: int, first: int) -> "PassAxis":
+        """Other windows over this axis's sources, from number `first` on, with taps `step` apart.
+
+        They slide within each residue class of `step`, and divide the sources as this axis does.
+        """
+        step = self.step
+        axis = PassAxis(self.reads, out * step, kernel, stride, step, -first, *self.bounds)
+        return axis._replace(
+            kind="sliding" if step == 1 else "classes",
+            index_stride=self.index_stride,
+            divisor_axis=self.divisor_axis if self.divides_source else None,
+            divides_source=True,
+        )
+
     def shifted(self, windows: int, cells: int) -> "PassAxis":
         """The same windows, counted from window number `windows` and from cell number `cells`."""
         slid = windows * self.stride if self.kind == "sliding" else 0

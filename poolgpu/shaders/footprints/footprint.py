@@ -14,8 +14,9 @@ from poolgpu._ops.geometry.tiles import pitches_of
 from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._problem import FORMATS, Array, Operand, Problem
 from poolgpu.shaders._stages import first_stage
+from poolgpu.shaders._threads import MAX_TURNS, row_threads
 from poolgpu.shaders._tuning import Tuning
-from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant, associative, row_threads
+from poolgpu.shaders._variant import Context, Launch, Recipe, Variant
 
 _GROUP = 4
 """The neighbouring entries, or results, that a thread makes."""
@@ -65,50 +66,46 @@ def _top_level(problem: Problem, found: list[Run]) -> int:
     return min(range(max(run.length for run in found).bit_length()), key=loads)
 
 
-def _build(problem: Problem, planner: Planner) -> None:
+def _build(problem: Problem, context: Context) -> Recipe:
     assert problem.footprint is not None
     axes, extents, entries = problem.axes, _extents(problem), _entries(problem)
     is_transposed = problem.is_transposed
     text = problem.footprint[::-1] if is_transposed else problem.footprint
     along, found = runs(grid(text, tuple(axis.kernel for axis in axes)))
     top, pitches = _top_level(problem, found), pitches_of(extents)
-    table = planner.scratch("table", Array(problem.arithmetic.carry, top + 1, entries))
+    table = context.scratch("table", Array(problem.arithmetic.carry, top + 1, entries))
     uniforms: dict[str, int] = {}
     for at, (stride, _, begin) in enumerate(axis.forward for axis in axes):
         uniforms |= {f"stride{at}": stride, f"begin{at}": begin, f"extent{at}": extents[at]}
 
     threads = entries // extents[-1] * ceil_div(extents[-1], _GROUP)
-    planner.dispatch(
+    yield Launch(
         problem._replace(targets=(), sides=()),
-        Launch(
-            "footprints/footprint_load.wgsl",
-            threads,
-            thread_work=2 * _GROUP,
-            group=_GROUP,
-            load_bits=32,
-            extras=(table,),
-            uniforms=uniforms,
-            baked={"transposed": is_transposed},
-        ),
+        "footprints/footprint_load.wgsl",
+        threads,
+        thread_work=2 * _GROUP,
+        group=_GROUP,
+        load_bits=32,
+        extras=(table,),
+        uniforms=uniforms,
+        baked={"transposed": is_transposed},
     )
     unloaded = problem._replace(sources=(), padding_mode=None)
     for level in range(top):
         apart = (1 << level) * axes[along].dilation * pitches[along]
-        planner.dispatch(
+        yield Launch(
             unloaded._replace(targets=(), sides=()),
-            Launch(
-                "footprints/footprint_double.wgsl",
-                ceil_div(entries - apart, _GROUP),
-                thread_work=3 * _GROUP,
-                group=_GROUP,
-                extras=(table,),
-                uniforms={
-                    "level": level,
-                    "apart": apart,
-                    "entries": entries - apart,
-                    "taps": (1 << level) * axes[along].index_stride,
-                },
-            ),
+            "footprints/footprint_double.wgsl",
+            ceil_div(entries - apart, _GROUP),
+            thread_work=3 * _GROUP,
+            group=_GROUP,
+            extras=(table,),
+            uniforms={
+                "level": level,
+                "apart": apart,
+                "entries": entries - apart,
+                "taps": (1 << level) * axes[along].index_stride,
+            },
         )
 
     pieces = [
@@ -117,31 +114,29 @@ def _build(problem: Problem, planner: Planner) -> None:
         for level, first in _pieces(run.length, top, problem.reducer.picks_cell)
     ]
     # For each piece: its place in the table from the window's first entry, and its first tap.
-    strides = [(planner.arrays[table.buffer].pitch, 0)]
+    strides = [(context.arrays[table.buffer].pitch, 0)]
     strides += [
         (a.dilation * pitch, a.index_stride) for a, pitch in zip(axes, pitches, strict=True)
     ]
     listed = (np.array(pieces) @ np.array(strides)).astype(np.int32)
-    constant = planner.constant("pieces", Array(FORMATS["int32"], 1, listed.size), lambda: listed)
+    constant = context.constant("pieces", Array(FORMATS["int32"], 1, listed.size), lambda: listed)
 
     # A window of very many pieces takes several passes. Each adds to the last one's `core`.
     core: tuple[Operand, ...] = ()
     for first in range(0, len(pieces), _MOST_PIECES):
         end, stage, before = min(first + _MOST_PIECES, len(pieces)), unloaded, core
         if end < len(pieces):
-            stage, carry = first_stage(unloaded, planner)
-            core = (carry._replace(name="core"),)
-        planner.dispatch(
+            stage, carry = first_stage(unloaded, context, "core")
+            core = (carry,)
+        yield Launch(
             stage._replace(sides=stage.sides + before),
-            Launch(
-                "footprints/footprint.wgsl",
-                row_threads(problem, _GROUP),
-                thread_work=_GROUP * (end - first + 2),
-                group=_GROUP,
-                extras=(table, constant),
-                uniforms={**uniforms, "first": first, "end": end},
-            ),
+            "footprints/footprint.wgsl",
+            row_threads(problem, _GROUP),
+            thread_work=_GROUP * (end - first + 2),
+            group=_GROUP,
+            extras=(table, constant),
+            uniforms={**uniforms, "first": first, "end": end},
         )
 
 
-VARIANT = Variant("footprint", associative, _build, _cannot, _loses, takes_footprints=True)
+VARIANT = Variant("footprint", _build, _cannot, _loses, takes_footprints=True)

@@ -11,16 +11,9 @@ from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._code_size import is_heavy
 from poolgpu.shaders._problem import PassAxis, Problem, plain_axis
 from poolgpu.shaders._stages import first_stage
+from poolgpu.shaders._threads import CHUNK, MAX_CHAIN, word_group
 from poolgpu.shaders._tuning import Tuning
-from poolgpu.shaders._variant import (
-    CHUNK,
-    MAX_CHAIN,
-    Launch,
-    Planner,
-    Variant,
-    associative,
-    word_group,
-)
+from poolgpu.shaders._variant import Context, Launch, Recipe, Variant
 from poolgpu.shaders.general.common import RANK, cannot_generalize, generalized, reason_to_unroll
 
 _LONG_ROW = 2 * CHUNK
@@ -55,13 +48,13 @@ def _numbered(problem: Problem) -> Problem:
     return problem._replace(axes=tuple(axes))
 
 
-def _in_parts(problem: Problem, planner: Planner, parts: int) -> tuple[Problem, Problem]:
+def _in_parts(problem: Problem, context: Context, parts: int) -> tuple[Problem, Problem]:
     """A stage that leaves each window's parts side by side, and one that combines them."""
     windows, channels = problem.axes[:RANK], problem.axes[RANK:]
     last = windows[-1].out * parts
     axes = tuple(axis._replace(divisor_axis=None) for axis in problem.axes)
     widened = problem.with_axis(RANK - 1, windows[-1]._replace(out=last))
-    stage, carry = first_stage(widened, planner)
+    stage, carry = first_stage(widened, context)
     later = [plain_axis(axis.out) for axis in windows[:-1]]
     later.append(PassAxis(last, windows[-1].out, parts, parts, 1, 0, 0, last))
     pairs = zip(later, windows, strict=True)
@@ -69,12 +62,12 @@ def _in_parts(problem: Problem, planner: Planner, parts: int) -> tuple[Problem, 
     return stage._replace(axes=axes), problem._replace(axes=(*later, *channels), sources=(carry,))
 
 
-def _build(problem: Problem, planner: Planner, has_teams: bool = False) -> None:
+def _build(problem: Problem, context: Context, has_teams: bool = False) -> Recipe:
     """`general/box.wgsl` explains slots, items and teams."""
-    problem, tuning = _numbered(generalized(problem)), planner.tuning
+    problem, tuning = _numbered(generalized(problem)), context.tuning
     *upper, last = windows = problem.axes[:RANK]
     is_across = len(problem.axes) > RANK
-    is_light = not is_heavy(problem, planner.limits.has_cheap_f64)
+    is_light = not is_heavy(problem, context.limits.has_cheap_f64)
     words = 1 if is_across else word_group(problem.sources)
     if is_across:
         slots = min(tuning.across if is_light else 2, 1 << (problem.axes[-1].size - 1).bit_length())
@@ -98,47 +91,43 @@ def _build(problem: Problem, planner: Planner, has_teams: bool = False) -> None:
         ceil_div(items, turn * tuning.box_turns),
         ceil_div(min(rows, ceil_div(items, team)), MAX_CHAIN),
     )
-    stage, rest = _in_parts(problem, planner, parts) if parts > 1 else (problem, None)
+    stage, rest = _in_parts(problem, context, parts) if parts > 1 else (problem, None)
     blocks = ceil_div(columns, spread)
     threads = ceil_div(problem.outer, planes) * math.prod(axis.out for axis in windows)
     # The last turn of each row of a stream may take in cells beyond it.
     cells = ceil_div(items, parts * team) * words + streams * 2 * (ceil_div(rows, parts) + 1)
-    planner.dispatch(
+    yield Launch(
         stage,
-        Launch(
-            "general/box.wgsl",
-            threads * parts * blocks * team * spread,
-            thread_work=(1 if streams else slots) * (cells + team.bit_length() + 1),
-            streams=may_stream,
-            is_general=True,
-            stores_singly=True,
-            uniforms={
-                "outer": problem.outer,
-                "planes": planes,
-                "plane_rows": math.prod(axis.reads for axis in upper),
-                "longest": turn * MAX_CHAIN,
-                "streams": streams,
-                "parts": parts,
-                "part_items": ceil_div(items, parts),
-                "team": team,
-                "spread": spread,
-                "blocks": blocks,
-            },
-            baked={
-                "slots": slots,
-                "words": words,
-                "chunk": CHUNK if may_stream else 0,
-                "has_barriers": has_teams,
-            },
-        ),
+        "general/box.wgsl",
+        threads * parts * blocks * team * spread,
+        thread_work=(1 if streams else slots) * (cells + team.bit_length() + 1),
+        streams=may_stream,
+        is_general=True,
+        stores_singly=True,
+        uniforms={
+            "outer": problem.outer,
+            "planes": planes,
+            "plane_rows": math.prod(axis.reads for axis in upper),
+            "longest": turn * MAX_CHAIN,
+            "streams": streams,
+            "parts": parts,
+            "part_items": ceil_div(items, parts),
+            "team": team,
+            "spread": spread,
+            "blocks": blocks,
+        },
+        baked={
+            "slots": slots,
+            "words": words,
+            "chunk": CHUNK if may_stream else 0,
+            "has_barriers": has_teams,
+        },
     )
     if rest:
-        _build(rest, planner, has_teams)
+        yield from _build(rest, context, has_teams)
 
 
-VARIANT = Variant(
-    "box", associative, _build, _cannot, lambda p, _: reason_to_unroll(p), is_general=True
-)
+VARIANT = Variant("box", _build, _cannot, lambda p, _: reason_to_unroll(p), is_general=True)
 COOPERATIVE = VARIANT._replace(
     name="cooperative",
     build=functools.partial(_build, has_teams=True),

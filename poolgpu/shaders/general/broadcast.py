@@ -6,15 +6,9 @@ from poolgpu._ops.geometry.window import ceil_div
 from poolgpu._ops.reducer import Reducer
 from poolgpu.shaders._code_size import is_heavy
 from poolgpu.shaders._problem import Problem, plain_axis
+from poolgpu.shaders._threads import MAX_TURNS, columns_across
 from poolgpu.shaders._tuning import Tuning
-from poolgpu.shaders._variant import (
-    MAX_TURNS,
-    Launch,
-    Planner,
-    Variant,
-    columns_across,
-    needs_one_axis,
-)
+from poolgpu.shaders._variant import Context, Launch, Recipe, Variant, needs_one_axis
 from poolgpu.shaders.general.common import (
     cannot_generalize,
     generalized,
@@ -50,18 +44,18 @@ def _loses(problem: Problem, tuning: Tuning) -> str | None:
     return None if is_far else reason_to_unroll(problem)
 
 
-def _group(problem: Problem, planner: Planner) -> int:
+def _group(problem: Problem, context: Context) -> int:
     """The neighbouring cells that a thread fills at a time."""
-    tuning = planner.tuning
-    if is_heavy(problem, planner.limits.has_cheap_f64):
+    tuning = context.tuning
+    if is_heavy(problem, context.limits.has_cheap_f64):
         return 4
     if has_channels(problem):
         return columns_across(problem, tuning.across * (1 if problem.sides else 2))
     return max(4, tuning.broadcast // 2)
 
 
-def _build(problem: Problem, planner: Planner) -> None:
-    tuning, group = planner.tuning, _group(problem, planner)
+def _build(problem: Problem, context: Context) -> Recipe:
+    tuning, group = context.tuning, _group(problem, context)
     is_global = len(problem.axes) == 1 and problem.axes[0].is_whole
     if is_global:  # A thread then walks down the planes.
         problem = problem._replace(outer=1, axes=(plain_axis(problem.outer), *problem.axes))
@@ -78,23 +72,21 @@ def _build(problem: Problem, planner: Planner) -> None:
     segments = min(ceil_div(tuning.min_threads, across), ceil_div(walked.size, shortest))
     turns = min(ceil_div(walked.size, segments), longest)
     segments = ceil_div(walked.size, turns)
-    planner.dispatch(
+    yield Launch(
         problem,
-        Launch(
-            "general/broadcast.wgsl",
-            across * segments,
-            thread_work=turns * turn_work,
-            group=group,
-            is_general=True,
-            uniforms={
-                "is_global": is_global,
-                "blocks": blocks,
-                "repeats": repeats,
-                "segments": segments,
-                "turns": turns,
-            },
-        ),
+        "general/broadcast.wgsl",
+        across * segments,
+        thread_work=turns * turn_work,
+        group=group,
+        is_general=True,
+        uniforms={
+            "is_global": is_global,
+            "blocks": blocks,
+            "repeats": repeats,
+            "segments": segments,
+            "turns": turns,
+        },
     )
 
 
-VARIANT = Variant("broadcast", _serves, _build, _cannot, _loses, is_general=True)
+VARIANT = Variant("broadcast", _build, _cannot, _loses, _serves, is_general=True)

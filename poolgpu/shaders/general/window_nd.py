@@ -9,7 +9,8 @@ from poolgpu._ops.geometry.footprint import grid
 from poolgpu._ops.geometry.window import binomial_weights
 from poolgpu._ops.reducer import Reducer
 from poolgpu.shaders._problem import FORMATS, Array, Problem
-from poolgpu.shaders._variant import MAX_CHAIN, MAX_TURNS, Planner, Variant, launch_each
+from poolgpu.shaders._threads import MAX_CHAIN, MAX_TURNS
+from poolgpu.shaders._variant import Context, Recipe, Variant, launch_each
 
 _MAX_AXES = 6
 """More axes, with their divisor axes, would not fit the uniforms."""
@@ -36,19 +37,19 @@ def _weights(problem: Problem, taps: int) -> np.ndarray:
     return weights
 
 
-def _build(problem: Problem, planner: Planner) -> None:
+def _build(problem: Problem, context: Context) -> Recipe:
     extras = []
     if problem.footprint is not None:
         taps = partial(grid, problem.footprint, (problem.cells,))
-        extras.append(planner.constant("taps", Array(FORMATS["bool"], 1, problem.cells), taps))
+        extras.append(context.constant("taps", Array(FORMATS["bool"], 1, problem.cells), taps))
     if any(axis.is_binomial for axis in problem.axes):
         most = max(axis.kernel for axis in problem.axes)
         array = Array(problem.arithmetic.real, 1, most * len(problem.axes))
-        extras.append(planner.constant("weights", array, partial(_weights, problem, most)))
+        extras.append(context.constant("weights", array, partial(_weights, problem, most)))
     # The axes' own kinds, and never `dense`, so that one shader serves any dilation.
     baked = {"transposed": problem.is_transposed, "kinds": tuple(a.kind for a in problem.axes)}
     launch = launch_each(problem, "general/window_nd.wgsl", problem.terms)
-    planner.dispatch(problem, launch._replace(extras=tuple(extras), baked=baked))
+    yield launch._replace(extras=tuple(extras), baked=baked)
 
 
 def _serves(reducer: Reducer) -> bool:
@@ -57,9 +58,9 @@ def _serves(reducer: Reducer) -> bool:
 
 VARIANT = Variant(
     "window-nd",
-    _serves,
     _build,
     _cannot,
+    serves=_serves,
     is_general=True,
     takes_footprints=True,
     takes_weights=True,

@@ -1,22 +1,15 @@
 """Large overlapping windows along one axis, at a cost that does not grow with the window."""
 
 import math
+from collections.abc import Generator
 
 from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._code_size import code_weight
 from poolgpu.shaders._problem import Operand, Problem
 from poolgpu.shaders._stages import first_stage
+from poolgpu.shaders._threads import MAX_TURNS, least_group, word_group
 from poolgpu.shaders._tuning import Tuning
-from poolgpu.shaders._variant import (
-    MAX_TURNS,
-    Launch,
-    Planner,
-    Variant,
-    associative,
-    least_group,
-    needs_one_axis,
-    word_group,
-)
+from poolgpu.shaders._variant import Context, Launch, Recipe, Variant, needs_one_axis
 
 _TURN_CELLS = 16
 """The results of a turn, in all columns. A longer loop body falls out of a CPU's caches."""
@@ -42,12 +35,12 @@ def _most_to_compile(problem: Problem, has_cheap_f64: bool) -> int:
     return min(_MAX_BLOCK, _MAX_CODE // code_weight(problem, has_cheap_f64)) // cells
 
 
-def _most_results(problem: Problem, planner: Planner) -> int:
+def _most_results(problem: Problem, context: Context) -> int:
     """The most results of one turn that compile quickly, and whose states fit in registers."""
     is_wide = problem.arithmetic.winners or problem.reducer.state_values > 2
     cells = _slots(problem) * (1 if _is_along(problem) else problem.axes[0].forward.stride)
-    states = max(2, planner.tuning.step_states // cells // (1 + is_wide))
-    return min(states, _most_to_compile(problem, planner.limits.has_cheap_f64))
+    states = max(2, context.tuning.step_states // cells // (1 + is_wide))
+    return min(states, _most_to_compile(problem, context.limits.has_cheap_f64))
 
 
 def _results(problem: Problem, most: int = _MAX_BLOCK) -> int:
@@ -95,36 +88,27 @@ def _sources(gap: int, start: int, count: int) -> tuple[tuple[int, ...], int]:
     return tuple(range(-start % gap, count, gap)), ceil_div(start, gap)
 
 
-def plan_cores(problem: Problem, planner: Planner, block: int, turns: int) -> Operand:
+def plan_cores(
+    problem: Problem, context: Context, block: int, turns: int
+) -> Generator[Problem, None, tuple[Operand]]:
     """Reduce what lies between each turn's head and tail, as a pooling of its own."""
     axis, form = problem.axes[0], problem.axes[0].forward
     start = block * axis.dilation - form.begin
     cells, first = _sources(form.gap, start, axis.kernel - block)
-    low, high = axis.bounds
-    cores = axis._replace(
-        size=axis.reads,
-        out=turns * axis.dilation,
-        kernel=len(cells),
-        stride=block // form.gap,
-        begin=-first,
-        low=low,
-        high=high,
-        kind="sliding" if axis.dilation == 1 else "classes",
-        transposed=False,
-        divisor_axis=axis.divisor_axis if axis.divides_source else None,
-    )
-    stage, carry = first_stage(problem.with_axis(0, cores), planner)
-    planner.solve(stage)
-    return carry._replace(name="core")
+    cores = axis.over_sources(turns, len(cells), block // form.gap, first)
+    stage, core = first_stage(problem.with_axis(0, cores), context, "core")
+    yield stage
+    return (core,)
 
 
-def _build(problem: Problem, planner: Planner) -> None:
+def _build(problem: Problem, context: Context) -> Recipe:
     axis, form = problem.axes[0], problem.axes[0].forward
-    results = _results(problem, _most_results(problem, planner))
+    results = _results(problem, _most_results(problem, context))
     block, is_along = results * form.stride, _is_along(problem)
     turns = ceil_div(ceil_div(axis.writes, axis.dilation), results)
     cores_kept = ceil_div(axis.kernel - block, block)
-    extras = (plan_cores(problem, planner, block, turns),) if cores_kept > _MAX_CORES else ()
+    has_many_cores = cores_kept > _MAX_CORES
+    extras = (yield from plan_cores(problem, context, block, turns)) if has_many_cores else ()
     cores_kept = 0 if extras else max(cores_kept, 1)
 
     words = word_group(problem.sources) if is_along else 1
@@ -152,33 +136,31 @@ def _build(problem: Problem, planner: Planner) -> None:
         across *= math.prod(middles) * ceil_div(width, group)
     # Each segment first reads a window's length to start its cores.
     segments = min(
-        ceil_div(planner.tuning.min_threads, across), ceil_div(turns, 4 * cores_kept + 1)
+        ceil_div(context.tuning.min_threads, across), ceil_div(turns, 4 * cores_kept + 1)
     )
     segments = max(segments, ceil_div(turns, MAX_TURNS // 4))
     own_turns = ceil_div(turns, segments)
     slot_work = cores_kept * len(tail) + own_turns * (len(head) + len(tail) + results + len(extras))
-    planner.dispatch(
+    yield Launch(
         problem,
-        Launch(
-            "one_axis/scan.wgsl",
-            across * segments,
-            thread_work=slot_work * (1 if is_along else group),
-            group=group,
-            streams=is_along,
-            apart=group if len(problem.axes) > 1 else 0,
-            extras=extras,
-            uniforms={
-                "head_origin": head_origin,  # The first source of the axis's first head.
-                "tail_origin": tail_origin,  # The same for its first tail.
-                "kernel": axis.kernel,
-                "segments": segments,  # The threads that share the axis.
-                "turns": own_turns,  # The blocks in a segment.
-                "warm_up": cores_kept,  # The turns before those, which only build cores.
-                "core_count": turns * axis.dilation,  # The cores that an earlier pass made.
-            },
-            baked=constants,
-        ),
+        "one_axis/scan.wgsl",
+        across * segments,
+        thread_work=slot_work * (1 if is_along else group),
+        group=group,
+        streams=is_along,
+        apart=group if len(problem.axes) > 1 else 0,
+        extras=extras,
+        uniforms={
+            "head_origin": head_origin,  # The first source of the axis's first head.
+            "tail_origin": tail_origin,  # The same for its first tail.
+            "kernel": axis.kernel,
+            "segments": segments,  # The threads that share the axis.
+            "turns": own_turns,  # The blocks in a segment.
+            "warm_up": cores_kept,  # The turns before those, which only build cores.
+            "core_count": turns * axis.dilation,  # The cores that an earlier pass made.
+        },
+        baked=constants,
     )
 
 
-VARIANT = Variant("scan", associative, _build, _cannot, _loses, is_baked=True)
+VARIANT = Variant("scan", _build, _cannot, _loses, is_baked=True)

@@ -3,7 +3,7 @@
 from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._stages import split_axes
 from poolgpu.shaders._tuning import Tuning
-from poolgpu.shaders._variant import Planner, Variant, associative
+from poolgpu.shaders._variant import Context, Recipe, Variant
 
 
 def _cannot(problem: Problem) -> str | None:
@@ -20,10 +20,9 @@ def _starts_across(problem: Problem, tuning: Tuning) -> bool:
     return commutes and not first.transposed and shrink > 1 and is_loop
 
 
-def _build(problem: Problem, planner: Planner) -> None:
-    early = problem.pooled[:1] if _starts_across(problem, planner.tuning) else problem.pooled[1:]
-    for stage in split_axes(problem, planner, early):
-        planner.solve(stage)
+def _build(problem: Problem, context: Context) -> Recipe:
+    early = problem.pooled[:1] if _starts_across(problem, context.tuning) else problem.pooled[1:]
+    yield from split_axes(problem, context, early)
 
 
-VARIANT = Variant("separable", associative, _build, _cannot, takes_weights=True)
+VARIANT = Variant("separable", _build, _cannot, takes_weights=True)

@@ -3,7 +3,8 @@
 import math
 
 from poolgpu.shaders._problem import Problem
-from poolgpu.shaders._variant import MAX_CHAIN, Launch, Planner, Variant, named
+from poolgpu.shaders._threads import MAX_CHAIN
+from poolgpu.shaders._variant import Context, Launch, Recipe, Variant, named
 from poolgpu.shaders.general.common import cannot_generalize, generalized, reason_to_unroll
 
 
@@ -13,21 +14,19 @@ def _cannot(problem: Problem) -> str | None:
     return cannot_generalize(problem)
 
 
-def _build(problem: Problem, planner: Planner) -> None:
-    planner.dispatch(
+def _build(problem: Problem, context: Context) -> Recipe:
+    yield Launch(
         generalized(problem),
-        Launch(
-            "scatter/put_sparse.wgsl",
-            math.prod(problem.source_shape),
-            thread_work=problem.terms + 2,
-            load_bits=32,
-            is_general=True,
-            stores_singly=True,
-            clears=problem.targets,
-        ),
+        "scatter/put_sparse.wgsl",
+        math.prod(problem.source_shape),
+        thread_work=problem.terms + 2,
+        load_bits=32,
+        is_general=True,
+        stores_singly=True,
+        clears=problem.targets,
     )
 
 
 VARIANT = Variant(
-    "put-sparse", named("put"), _build, _cannot, lambda p, _: reason_to_unroll(p), is_general=True
+    "put-sparse", _build, _cannot, lambda p, _: reason_to_unroll(p), named("put"), is_general=True
 )

@@ -1,8 +1,9 @@
 """The backward of max, min and median in small windows: each cell checks those that cover it."""
 
 from poolgpu.shaders._problem import Problem
+from poolgpu.shaders._threads import columns_across
 from poolgpu.shaders._tuning import Tuning
-from poolgpu.shaders._variant import Planner, Variant, columns_across, named
+from poolgpu.shaders._variant import Context, Recipe, Variant, named
 from poolgpu.shaders.tiles.blocks import cannot_tile, tile_columns, tile_launch
 
 _MAX_TERMS = 49
@@ -19,14 +20,14 @@ def _loses(problem: Problem, tuning: Tuning) -> str | None:
     return "there is one window" if is_one else None
 
 
-def _build(problem: Problem, planner: Planner) -> None:
-    tuning = planner.tuning
+def _build(problem: Problem, context: Context) -> Recipe:
+    tuning = context.tuning
     if problem.channels > 1:
         columns = columns_across(problem, tuning.tile_channels)
     else:
         # With many terms, a full block would overfill a GPU's registers.
-        columns = tile_columns(problem, planner, is_heavy=problem.terms >= 16)
-    planner.dispatch(*tile_launch(problem, planner, columns, tuning.tile_middle, problem.terms))
+        columns = tile_columns(problem, context, is_heavy=problem.terms >= 16)
+    yield tile_launch(problem, context, columns, tuning.tile_middle, problem.terms)
 
 
-VARIANT = Variant("put-tile", named("put"), _build, _cannot, _loses, is_baked=True)
+VARIANT = Variant("put-tile", _build, _cannot, _loses, named("put"), is_baked=True)

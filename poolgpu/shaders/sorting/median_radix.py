@@ -7,7 +7,7 @@ from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._problem import FORMATS, Array, Problem
 from poolgpu.shaders._stages import without_operands
 from poolgpu.shaders._tuning import Tuning
-from poolgpu.shaders._variant import Launch, Planner, Variant, launch_each, sorts
+from poolgpu.shaders._variant import Context, Launch, Recipe, Variant, launch_each, sorts
 from poolgpu.shaders.sorting import sorted_tiles
 from poolgpu.shaders.sorting.rank_table import ranks_for
 
@@ -32,48 +32,44 @@ def _loses(problem: Problem, tuning: Tuning) -> str | None:
     return "a sort takes fewer loads" if sorting < loads else None
 
 
-def _build(problem: Problem, planner: Planner) -> None:
+def _build(problem: Problem, context: Context) -> Recipe:
     windows, bits = _tallies(problem), problem.arithmetic.values.bits
-    ranks = ranks_for(problem, planner)
-    tally = planner.scratch("tally", Array(FORMATS["int32"], windows, _TALLY_FIELDS))
+    ranks = ranks_for(problem, context)
+    tally = context.scratch("tally", Array(FORMATS["int32"], windows, _TALLY_FIELDS))
     shared = {"tally_fields": _TALLY_FIELDS, "atomics": ("tally",)}
     general = {**shared, "kinds": tuple(axis.kind for axis in problem.axes)}
     for shift in range(bits - 4, -8, -4):
         known, is_first = -1 << (shift + 4), shift == bits - 4
-        planner.dispatch(
+        yield Launch(
             problem,
-            Launch(
-                "sorting/median_radix.wgsl",
-                windows * ceil_div(problem.terms, _SLICE),
-                thread_work=min(problem.terms, _SLICE) + _TALLY_FIELDS,
-                load_bits=32,
-                extras=(tally,),
-                clears=(tally,) if is_first else (),
-                uniforms={
-                    "windows": windows,
-                    "slice": _SLICE,
-                    "shift": shift,
-                    "known_low": known,
-                    "known_high": known >> 32,
-                },
-                baked=general,
-            ),
+            "sorting/median_radix.wgsl",
+            windows * ceil_div(problem.terms, _SLICE),
+            thread_work=min(problem.terms, _SLICE) + _TALLY_FIELDS,
+            load_bits=32,
+            extras=(tally,),
+            clears=(tally,) if is_first else (),
+            uniforms={
+                "windows": windows,
+                "slice": _SLICE,
+                "shift": shift,
+                "known_low": known,
+                "known_high": known >> 32,
+            },
+            baked=general,
         )
         if shift >= 0:
-            planner.dispatch(
+            yield Launch(
                 without_operands(problem),
-                Launch(
-                    "sorting/median_radix_digit.wgsl",
-                    windows,
-                    thread_work=3 * _TALLY_FIELDS,
-                    extras=(tally, *ranks.extras),
-                    uniforms={"shift": shift, "is_first": is_first, **ranks.uniforms},
-                    baked=shared,
-                ),
+                "sorting/median_radix_digit.wgsl",
+                windows,
+                thread_work=3 * _TALLY_FIELDS,
+                extras=(tally, *ranks.extras),
+                uniforms={"shift": shift, "is_first": is_first, **ranks.uniforms},
+                baked=shared,
             )
     last = launch_each(problem, "sorting/picked.wgsl", reads=6)
     extras, baked = (tally, *ranks.extras), {**general, "descends": False}
-    planner.dispatch(problem, last._replace(extras=extras, uniforms=ranks.uniforms, baked=baked))
+    yield last._replace(extras=extras, uniforms=ranks.uniforms, baked=baked)
 
 
-VARIANT = Variant("median-radix", sorts, _build, _cannot, _loses)
+VARIANT = Variant("median-radix", _build, _cannot, _loses, sorts)

@@ -4,7 +4,7 @@ import numpy as np
 
 from poolgpu._ops.networks import MAX_TAPS, selection_network
 from poolgpu.shaders._problem import Problem
-from poolgpu.shaders._variant import Planner, Variant, sorts
+from poolgpu.shaders._variant import Context, Recipe, Variant, sorts
 from poolgpu.shaders.sorting.rank_table import ranks_for
 from poolgpu.shaders.tiles.blocks import cannot_tile, tile_launch
 
@@ -19,7 +19,7 @@ def _cannot(problem: Problem) -> str | None:
     return cannot_tile(problem)
 
 
-def _build(problem: Problem, planner: Planner) -> None:
+def _build(problem: Problem, context: Context) -> Recipe:
     rank, taps = problem.arithmetic.rank, problem.taps
     wanted = range(taps)
     if rank is not None:
@@ -27,18 +27,19 @@ def _build(problem: Problem, planner: Planner) -> None:
         wanted = wanted[first : first + 1 + rank.blends]
     # Beside the network, the shader counts the cells and finds those that hold the picked keys.
     compares = len(selection_network(taps, wanted)) + 3 * taps
-    columns = max(1, planner.tuning.tile_columns // (4 if taps <= _FEW_TAPS else 8))
-    ranks = ranks_for(problem, planner)
+    columns = max(1, context.tuning.tile_columns // (4 if taps <= _FEW_TAPS else 8))
+    ranks = ranks_for(problem, context)
     # A GPU's registers do not hold the large windows of all the results that share a word.
     stores_singly = columns == 1 and taps > _FEW_TAPS
-    problem, tile = tile_launch(problem, planner, columns, 1, compares, stores_singly)
-    launch = tile._replace(
+    tile = tile_launch(problem, context, columns, 1, compares, stores_singly)
+    yield tile._replace(
         template="sorting/median_tile.wgsl",
         extras=ranks.extras,
         uniforms={**ranks.uniforms, **tile.uniforms},
         baked={**tile.baked, "taps": taps, "wanted": wanted},
     )
-    planner.dispatch(problem, launch)
 
 
-VARIANT = Variant("median-tile", sorts, _build, _cannot, is_baked=True, takes_footprints=True)
+VARIANT = Variant(
+    "median-tile", _build, _cannot, serves=sorts, is_baked=True, takes_footprints=True
+)

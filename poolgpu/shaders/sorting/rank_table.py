@@ -9,7 +9,7 @@ import numpy as np
 
 from poolgpu._ops.ranks import MIDDLE, Rank
 from poolgpu.shaders._problem import FORMATS, Array, Operand, Problem
-from poolgpu.shaders._variant import Planner
+from poolgpu.shaders._variant import Context
 
 
 class Ranks(NamedTuple):
@@ -30,7 +30,7 @@ def common_count(problem: Problem) -> int | None:
     return math.prod(first for first, _ in counts) if is_one else None
 
 
-def ranks_for(problem: Problem, planner: Planner) -> Ranks:
+def ranks_for(problem: Problem, context: Context) -> Ranks:
     """Adds the table to the plan. A median needs none, and nor does a mode."""
     rank, real = problem.arithmetic.rank, problem.arithmetic.real
     if rank is None or rank == MIDDLE:
@@ -38,7 +38,7 @@ def ranks_for(problem: Problem, planner: Planner) -> Ranks:
     common = common_count(problem)
     counts = range(problem.taps + 1) if common is None else range(common, common + 1)
     array = Array(FORMATS["int32"], 1, len(counts) * (1 + rank.blends * real.bits // 32))
-    table = planner.constant("ranks", array, functools.partial(_table, rank, counts, real.name))
+    table = context.constant("ranks", array, functools.partial(_table, rank, counts, real.name))
     return Ranks((table,), {"fewest": counts.start})
 
 

@@ -6,6 +6,7 @@ is one bit of its words.
 
 import functools
 import math
+from collections.abc import Generator
 
 from poolgpu._ops.geometry.tiles import Frame, Lines, lines_of, members, pitches_of
 from poolgpu._ops.geometry.window import ceil_div
@@ -13,7 +14,8 @@ from poolgpu._ops.ranks import Rank
 from poolgpu._ops.sums import COUNT
 from poolgpu.shaders._problem import FORMATS, Arithmetic, Array, Operand, Problem
 from poolgpu.shaders._stages import without_operands
-from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, Variant, launch_each, sorts
+from poolgpu.shaders._threads import MAX_TURNS
+from poolgpu.shaders._variant import Context, Launch, Recipe, Variant, launch_each, sorts
 from poolgpu.shaders.sorting.rank_table import common_count, ranks_for
 
 _RUN = 16
@@ -74,58 +76,54 @@ def loads(lines: Lines, rank: Rank | None) -> float:
     return _loads(_frame(lines, rank), rank)
 
 
-def _sort(problem: Problem, planner: Planner, frame: Frame, uniforms: dict[str, int]) -> Operand:
+def _sort(
+    problem: Problem, context: Context, frame: Frame, uniforms: dict[str, int]
+) -> Generator[Launch, None, Operand]:
     """A merge sort, which goes back and forth between two arrays. Returns the last."""
     tiles, length = problem.outer * math.prod(line.tiles for line in frame.lines), _length(frame)
     array = Array(
         FORMATS["carry128" if problem.arithmetic.values.bits > 32 else "carry64"], tiles, length
     )
-    done = planner.scratch("sorted", array)
-    planner.dispatch(
+    done = context.scratch("sorted", array)
+    yield Launch(
         problem._replace(targets=()),
-        Launch(
-            "sorting/sorted_runs.wgsl",
-            tiles * length // _RUN,
-            thread_work=_RUN * (_RUN + 2),
-            load_bits=32,
-            extras=(done,),
-            uniforms=uniforms,
-            baked={"run": _RUN, "descends": _descends(problem.arithmetic.rank)},
-        ),
+        "sorting/sorted_runs.wgsl",
+        tiles * length // _RUN,
+        thread_work=_RUN * (_RUN + 2),
+        load_bits=32,
+        extras=(done,),
+        uniforms=uniforms,
+        baked={"run": _RUN, "descends": _descends(problem.arithmetic.rank)},
     )
-    spare = planner.scratch("sorted", array) if length > _RUN else done
+    spare = context.scratch("sorted", array) if length > _RUN else done
     for level in range((length // _RUN - 1).bit_length()):
         run = _RUN << level
         merged = min(2 * run, _MERGED)
-        planner.dispatch(
+        yield Launch(
             without_operands(problem),
-            Launch(
-                "sorting/sorted_merge.wgsl",
-                tiles * ceil_div(length, merged),
-                thread_work=3 * merged + 2 * (run.bit_length() + 1),
-                extras=(spare._replace(name="merged"), done),
-                uniforms={"length": length, "run": run, "merged": merged},
-            ),
+            "sorting/sorted_merge.wgsl",
+            tiles * ceil_div(length, merged),
+            thread_work=3 * merged + 2 * (run.bit_length() + 1),
+            extras=(spare._replace(name="merged"), done),
+            uniforms={"length": length, "run": run, "merged": merged},
         )
         done, spare = spare, done
     return done
 
 
-def _counts(problem: Problem, planner: Planner) -> tuple[Operand, ...]:
+def _counts(problem: Problem, context: Context) -> Generator[Problem, None, tuple[Operand, ...]]:
     """Each window's number of cells, where a rank needs it and its bounds do not give it."""
     masks = tuple(source for source in problem.sources if source.name == "mask")
     is_partial = problem.footprint is not None and common_count(problem) is None
     if problem.arithmetic.rank is None or not (masks or is_partial):
         return ()
     array = problem.arrays[problem.targets[0].buffer]._replace(format=FORMATS["int32"])
-    counts, arithmetic = planner.scratch("y", array), Arithmetic(COUNT, array.format)
-    planner.solve(
-        problem._replace(arithmetic=arithmetic, sources=masks, targets=(counts,), numbers=())
-    )
+    counts, arithmetic = context.scratch("y", array), Arithmetic(COUNT, array.format)
+    yield problem._replace(arithmetic=arithmetic, sources=masks, targets=(counts,), numbers=())
     return (counts._replace(name="counts"),)
 
 
-def _build(problem: Problem, planner: Planner) -> None:
+def _build(problem: Problem, context: Context) -> Recipe:
     frame, arithmetic = _frame(lines_of(problem.axes), problem.arithmetic.rank), problem.arithmetic
     length, blocks, is_mode = _length(frame), _blocks(frame), arithmetic.rank is None
     uniforms = {"length": length}
@@ -133,43 +131,40 @@ def _build(problem: Problem, planner: Planner) -> None:
         uniforms |= {f"block{at}": frame.block[at], f"pitch{at}": pitch}
         for field in ("windows", "classes", "step", "rows", "extent"):
             uniforms[f"{field}{at}"] = getattr(line, field)
-    done, ranks = _sort(problem, planner, frame, uniforms), ranks_for(problem, planner)
+    done = yield from _sort(problem, context, frame, uniforms)
+    ranks = ranks_for(problem, context)
 
     offsets, results = math.prod(frame.sizes), problem.arrays[problem.targets[0].buffer]
     bits = FORMATS["int32" if math.prod(frame.block) > 1 else "uint8"]
     table = functools.partial(members, frame, problem.footprint)
     taps = Array(FORMATS["int32"], results.rows, results.width * (1 + arithmetic.blends))
-    shared = planner.scratch("found", taps), *_counts(problem, planner), *ranks.extras
-    extras = [done, planner.constant("members", Array(bits, 1, offsets), table), *shared]
+    shared = context.scratch("found", taps), *(yield from _counts(problem, context)), *ranks.extras
+    extras = [done, context.constant("members", Array(bits, 1, offsets), table), *shared]
     counting = {**ranks.uniforms, "taps": problem.taps if problem.footprint else 0}
 
     order = {"descends": _descends(arithmetic.rank)}
 
     # A thread that cannot finish in one dispatch leaves its state for the next.
-    threads = planner.arrays[done.buffer].rows * blocks
+    threads = context.arrays[done.buffer].rows * blocks
     index_bits = max(8, ceil_div(length.bit_length(), 4) * 4)
-    state_words, most_work = (
-        4 * index_bits + 8,
-        planner.limits.work // planner.tuning.workgroup // 4,
-    )
+    state_words = 4 * index_bits + 8
+    most_work = context.limits.work // context.tuning.workgroup // 4
     most = max(min(MAX_TURNS // 2 * (1 if is_mode else 8), most_work) // _RUN, 1) * _RUN
     if length > most:
-        extras.append(planner.scratch("paused", Array(FORMATS["int32"], threads, state_words)))
+        extras.append(context.scratch("paused", Array(FORMATS["int32"], threads, state_words)))
     uniforms |= {**counting, "offsets": offsets, "zero_offset": frame.zero, "blocks": blocks}
     for first in range(0, length, most):
-        planner.dispatch(
+        yield Launch(
             problem._replace(sources=(), targets=(), numbers=(), padding_mode=None),
-            Launch(
-                "sorting/sorted_mode.wgsl" if is_mode else "sorting/sorted_rank.wgsl",
-                threads,
-                thread_work=2 * min(length, most) + 6 * _BLOCK + 2 * state_words,
-                extras=tuple(extras),
-                uniforms={**uniforms, "first": first, "end": min(first + most, length)},
-                baked={"index_bits": index_bits, "state_words": state_words, **order},
-            ),
+            "sorting/sorted_mode.wgsl" if is_mode else "sorting/sorted_rank.wgsl",
+            threads,
+            thread_work=2 * min(length, most) + 6 * _BLOCK + 2 * state_words,
+            extras=tuple(extras),
+            uniforms={**uniforms, "first": first, "end": min(first + most, length)},
+            baked={"index_bits": index_bits, "state_words": state_words, **order},
         )
     last = launch_each(problem, "sorting/picked.wgsl", reads=8)
-    planner.dispatch(problem, last._replace(extras=shared, uniforms=counting, baked=order))
+    yield last._replace(extras=shared, uniforms=counting, baked=order)
 
 
-VARIANT = Variant("sorted-tiles", sorts, _build, takes_footprints=True)
+VARIANT = Variant("sorted-tiles", _build, serves=sorts, takes_footprints=True)

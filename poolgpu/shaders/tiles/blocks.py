@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._code_size import code_weight, state_weight
 from poolgpu.shaders._problem import FORMATS, PassAxis, Problem, plain_axis
+from poolgpu.shaders._threads import MAX_TURNS, least_group, word_group
 from poolgpu.shaders._unroll.tiles import Pattern, pattern
-from poolgpu.shaders._variant import MAX_TURNS, Launch, Planner, least_group, word_group
+from poolgpu.shaders._variant import Context, Launch
 
 _MAX_KERNEL = 64
 _MAX_TAPS = 25
@@ -120,22 +121,22 @@ def _work(patterns: Sequence[Pattern], compares: int) -> tuple[int, int]:
 
 def tile_launch(
     problem: Problem,
-    planner: Planner,
+    context: Context,
     columns: int,
     middle: int,
     compares: int = 0,
     stores_singly: bool = False,
-) -> tuple[Problem, Launch]:
-    """The problem as the shader sees it, and its launch.
+) -> Launch:
+    """The launch of `tile.wgsl`, which sees the problem with two axes or more.
 
     A block aims for so many source `columns`, and for `middle` results along each axis between the
     first and the last. One result takes `compares` comparisons beside its loads. With
     `stores_singly`, a block need not fill a word.
     """
-    tuning, walks = planner.tuning, len(problem.axes) > 1
+    tuning, walks = context.tuning, len(problem.axes) > 1
     whole_words = tuple(target._replace(format=FORMATS["uint32"]) for target in problem.targets)
     laid = problem._replace(targets=whole_words) if stores_singly else problem
-    found = _layout(laid, columns, middle, planner.limits.has_cheap_f64) or _layout(laid, 1, 1)
+    found = _layout(laid, columns, middle, context.limits.has_cheap_f64) or _layout(laid, 1, 1)
     assert found is not None
     problem = _tiled(problem)
     patterns, origins = zip(*found, strict=True)
@@ -149,13 +150,14 @@ def tile_launch(
         shortest = tuning.min_steps * ceil_div(patterns[0].reach, 4 * patterns[0].advance)
         segments = min(ceil_div(blocks[0], shortest), ceil_div(tuning.min_threads, across))
         # A submission's work is limited, and must still be shared by enough threads.
-        thread_work = max(planner.limits.work // tuning.min_threads, 8 * opening, 1)
+        thread_work = max(context.limits.work // tuning.min_threads, 8 * opening, 1)
         longest = min(MAX_TURNS, ceil_div(thread_work, turn_work))
         segments = max(segments, ceil_div(blocks[0], longest))
     else:
         segments = blocks[0]
     turns = ceil_div(blocks[0], segments)
-    return problem, Launch(
+    return Launch(
+        problem,
         "tiles/tile.wgsl",
         across * segments,
         thread_work=opening + turns * turn_work,
@@ -178,7 +180,7 @@ def tile_launch(
     )
 
 
-def tile_columns(problem: Problem, planner: Planner, is_heavy: bool = False) -> int:
+def tile_columns(problem: Problem, context: Context, is_heavy: bool = False) -> int:
     """The table's columns, or half as many if each takes much work or the rows are that short."""
-    half = planner.tuning.tile_columns // 2
+    half = context.tuning.tile_columns // 2
     return half if is_heavy or problem.axes[-1].size <= half else 2 * half

@@ -5,8 +5,9 @@ The four variants share `tile.wgsl`. `k2s2-vec4` loads 128 bits at a time for th
 """
 
 from poolgpu.shaders._problem import Problem
+from poolgpu.shaders._threads import columns_across, word_group
 from poolgpu.shaders._tuning import Tuning
-from poolgpu.shaders._variant import Planner, Variant, associative, columns_across, word_group
+from poolgpu.shaders._variant import Context, Recipe, Variant
 from poolgpu.shaders.general.broadcast import lie_far_apart
 from poolgpu.shaders.tiles.blocks import cannot_tile, tile_columns, tile_launch
 
@@ -35,9 +36,9 @@ def _loses(problem: Problem, tuning: Tuning) -> str | None:
     return None
 
 
-def _build(problem: Problem, planner: Planner) -> None:
-    columns = tile_columns(problem, planner)
-    planner.dispatch(*tile_launch(problem, planner, columns, planner.tuning.tile_middle))
+def _build(problem: Problem, context: Context) -> Recipe:
+    columns = tile_columns(problem, context)
+    yield tile_launch(problem, context, columns, context.tuning.tile_middle)
 
 
 def _cannot_channels_last(problem: Problem) -> str | None:
@@ -46,9 +47,9 @@ def _cannot_channels_last(problem: Problem) -> str | None:
     return cannot_tile(problem)
 
 
-def _build_channels_last(problem: Problem, planner: Planner) -> None:
-    columns = columns_across(problem, planner.tuning.tile_channels)
-    planner.dispatch(*tile_launch(problem, planner, columns, planner.tuning.tile_middle))
+def _build_channels_last(problem: Problem, context: Context) -> Recipe:
+    columns = columns_across(problem, context.tuning.tile_channels)
+    yield tile_launch(problem, context, columns, context.tuning.tile_middle)
 
 
 def _cannot_k2s2(problem: Problem) -> str | None:
@@ -62,10 +63,9 @@ def _cannot_k2s2(problem: Problem) -> str | None:
     return cannot_tile(problem)
 
 
-def _build_k2s2(problem: Problem, planner: Planner) -> None:
-    columns = max(tile_columns(problem, planner), 2 * word_group(problem.sources))
-    problem, launch = tile_launch(problem, planner, columns, 1)
-    planner.dispatch(problem, launch._replace(load_bits=128))
+def _build_k2s2(problem: Problem, context: Context) -> Recipe:
+    columns = max(tile_columns(problem, context), 2 * word_group(problem.sources))
+    yield tile_launch(problem, context, columns, 1)._replace(load_bits=128)
 
 
 def _cannot_line(problem: Problem) -> str | None:
@@ -81,14 +81,13 @@ def _line_loses(problem: Problem, tuning: Tuning) -> str | None:
     return None
 
 
-def _build_line(problem: Problem, planner: Planner) -> None:
-    columns = planner.tuning.line_results * min(problem.axes[0].forward.stride, 2)
-    planner.dispatch(*tile_launch(problem, planner, columns, 1))
+def _build_line(problem: Problem, context: Context) -> Recipe:
+    columns = context.tuning.line_results * min(problem.axes[0].forward.stride, 2)
+    yield tile_launch(problem, context, columns, 1)
 
 
 VARIANT = Variant(
     "tile",
-    associative,
     _build,
     _cannot,
     _loses,
@@ -99,5 +98,5 @@ VARIANT = Variant(
 CHANNELS_LAST = VARIANT._replace(
     name="channels-last", build=_build_channels_last, cannot=_cannot_channels_last
 )
-K2S2 = Variant("k2s2-vec4", associative, _build_k2s2, _cannot_k2s2, is_baked=True)
+K2S2 = Variant("k2s2-vec4", _build_k2s2, _cannot_k2s2, is_baked=True)
 LINE = VARIANT._replace(name="line-x4", build=_build_line, cannot=_cannot_line, loses=_line_loses)

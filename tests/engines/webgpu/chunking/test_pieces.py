@@ -96,7 +96,8 @@ def test_a_large_workspace_is_cut_even_where_it_fits(kind, window):
     whole = problem(kind, window, (1, 1))
     for part in cut(whole, SOFTWARE._replace(binding_bytes=1 << 31)):
         cells = np.prod(part.problem.source_shape)
-        assert sum(plan(part.problem, SOFTWARE).nbytes.values()) <= LEAN_BYTES + 3 * 4 * cells
+        arrays = plan(part.problem, SOFTWARE).arrays.values()
+        assert sum(array.nbytes for array in arrays) <= LEAN_BYTES + 3 * 4 * cells
 
 
 def test_a_plane_that_would_fall_into_a_piece_for_each_result_is_refused():
