@@ -34,24 +34,21 @@ class Shader(NamedTuple):
     parameters: tuple[tuple[str, object], ...]
 
 
-@functools.cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("poolgpu", "shaders"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        auto_reload=False,
-    )
-    environment.globals.update(
-        hex=lambda value: f"{value:#x}u",
-        axis_fields=AXIS_FIELDS,
-        general_rank=RANK,
-        modes=PADDING_MODES,
-        **{function.__name__: function for function in _HELPERS},
-    )
-    return environment
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.PackageLoader("poolgpu", "shaders"),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+    auto_reload=False,
+)
+_ENVIRONMENT.globals.update(
+    hex=lambda value: f"{value:#x}u",
+    axis_fields=AXIS_FIELDS,
+    general_rank=RANK,
+    modes=PADDING_MODES,
+    **{function.__name__: function for function in _HELPERS},
+)
 
 
 def expand(shader: Shader) -> str:
@@ -63,7 +60,8 @@ def expand(shader: Shader) -> str:
     )
     rank, is_double = len(variables["kinds"]), variables["arithmetic"].real.bits == 64
     variables |= {"rank": rank, "last": rank - 1, "is_double": is_double}
-    return indented(_environment().get_template(shader.template).render(variables))
+    variables["cells"] = _ENVIRONMENT.get_template("parts/cells.wgsl").make_module(variables)
+    return indented(_ENVIRONMENT.get_template(shader.template).render(variables))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -10,27 +10,30 @@ class Tuning(NamedTuple):
 
     They ascend and include those of both tables. Any mix of them must give right results.
     Users' profiles name the knobs, so one whose meaning changes must get a new name.
+
+    The defaults suit llvmpipe, which runs eight threads in lockstep but loads for one at a time.
+    Starting a thread costs two loads, so threads are few and long, and share loads among results.
     """
 
-    workgroup: Annotated[int, (16, 32, 64, 128, 256)]
+    workgroup: Annotated[int, (16, 32, 64, 128, 256)] = 32
     """Threads in a workgroup."""
-    min_threads: Annotated[int, (64, 256, 2048, 16_384, 65_536, 131_072, 524_288)]
+    min_threads: Annotated[int, (64, 256, 2048, 16_384, 65_536, 131_072, 524_288)] = 256
     """Threads that keep the adapter busy. Axes are cut into segments until there are as many."""
-    min_steps: Annotated[int, (1, 2, 4, 8, 16, 32, 64)]
+    min_steps: Annotated[int, (1, 2, 4, 8, 16, 32, 64)] = 32
     """The shortest segment that a tile's thread walks, in rows."""
-    line_results: Annotated[int, (2, 4, 8, 16, 32)]
+    line_results: Annotated[int, (2, 4, 8, 16, 32)] = 16
     """Results of a thread along the one pooled axis."""
-    tile_columns: Annotated[int, (2, 4, 8, 16, 32)]
+    tile_columns: Annotated[int, (2, 4, 8, 16, 32)] = 16
     """Source columns that a tile's thread aims to read in each row."""
-    tile_channels: Annotated[int, (2, 4, 8, 16)]
+    tile_channels: Annotated[int, (2, 4, 8, 16)] = 8
     """The same where the columns are channels."""
-    across: Annotated[int, (1, 2, 4, 8, 16)]
+    across: Annotated[int, (1, 2, 4, 8, 16)] = 8
     """Results in neighbouring columns or rows that a thread makes with one set of bounds."""
-    broadcast: Annotated[int, (4, 8, 16, 32, 64)]
+    broadcast: Annotated[int, (4, 8, 16, 32, 64)] = 32
     """Neighbouring cells that a thread fills from one value."""
-    run_windows: Annotated[int, (4, 16, 64, 256, 1024)]
+    run_windows: Annotated[int, (4, 16, 64, 256, 1024)] = 256
     """The fewest windows that one thread of `put-runs` reads."""
-    lockstep: Annotated[int, (0, 4, 8, 16)]
+    lockstep: Annotated[int, (0, 4, 8, 16)] = 8
     """The threads that a CPU runs together, as the lanes of one vector, or 0 for a GPU."""
     tile_middle: Annotated[int, (1, 2, 4)] = 2
     """Results of a tile's thread along an axis that is neither the first nor the last."""
@@ -56,7 +59,7 @@ class Tuning(NamedTuple):
     """Where no more windows than this hold a cell, a plain loop across rows beats sharing loads."""
     tile_terms: Annotated[int, (16, 32, 64, 128)] = 64
     """Above this many sources for one result, a pass for each axis beats a tile."""
-    long_stride: Annotated[int, (3, 5, 9, 17)] = 5
+    long_stride: Annotated[int, (3, 5, 9, 17)] = 9
     """From this stride on, a tile's turn loads so many rows that a loop over them is faster."""
     far_rows: Annotated[int, (3, 6, 12, 24)] = 12
     """A broadcast beats a tile where the stride is so many times the windows that cover a cell."""
@@ -67,21 +70,7 @@ CHOICES: dict[str, tuple[int, ...]] = {
 }
 
 
-# llvmpipe runs eight threads in lockstep, and loads or stores for one of them at a time. Starting a
-# thread costs as much as two loads, so threads are few and long, and share loads among results.
-SOFTWARE = Tuning(
-    workgroup=32,
-    min_threads=256,
-    min_steps=32,
-    line_results=16,
-    tile_columns=16,
-    tile_channels=8,
-    across=8,
-    broadcast=32,
-    run_windows=256,
-    lockstep=8,
-    long_stride=9,
-)
+SOFTWARE = Tuning()
 
 # A GPU wants many short threads, with neighbours on neighbouring addresses, and states that fit its
 # registers. This table is fitted to the figures of docs/gpu-proxies.md, and has not been timed.
@@ -99,6 +88,7 @@ HARDWARE = Tuning(
     box_slots=1,
     box_turns=128,
     step_states=32,
+    long_stride=5,
 )
 
 

@@ -43,19 +43,19 @@ def run(minutes: float) -> None:
     earlier, cells = profile_store.lookup(device.info), _CELLS[device.limits.software]
     speed = None if isinstance(earlier, str) else earlier.speed
 
-    with Budget(minutes) as budget:
-        budget.stage(_SEARCH_ENDS)
+    with contextlib.closing(Budget(minutes)) as budget:
+        budget.share = _SEARCH_ENDS
         search = Search(
             start, probes.cases(cells, "search"), probes.cases(cells, "confirm"), budget
         )
         search.run()
-        budget.stage(_GAINS_END)
+        budget.share = _GAINS_END
         table, cases = search.table, probes.cases(cells, "report")
         ratios = _ratios(cases, start, table, budget)
         if ratios and geometric_mean(ratios.values()) > 1:
             budget.say("The changes are dropped: together they are slower on fresh shapes.")
             table, ratios = start, dict.fromkeys(cases, 1.0)
-        budget.stage(1)
+        budget.share = 1
         routing = "There was no time to measure the routing between the engines."
         with stopwatch.using(table), contextlib.suppress(OutOfTimeError):
             fitted, gain = rates.measured(profile_store.speed_of(device.info), cells, budget)

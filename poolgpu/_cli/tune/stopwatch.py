@@ -4,7 +4,8 @@ import contextlib
 import functools
 import math
 import statistics
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
+from unittest import mock
 
 from torch import Tensor
 
@@ -18,10 +19,9 @@ from poolgpu._engines.webgpu.device import Buffer, Job, get_device
 from poolgpu._engines.webgpu.dry_run import DryRun
 from poolgpu._engines.webgpu.profile import Table
 from poolgpu._engines.webgpu.runner import Runner
-from poolgpu._engines.webgpu.tensors import Order, Tensors
+from poolgpu._engines.webgpu.tensors import Lowered, Tensors
 from poolgpu._ops.op import unpacked
 from poolgpu.shaders._planner import Plan
-from poolgpu.shaders._problem import Problem
 
 _SAMPLE_SECONDS = 0.003
 """Passes are repeated to fill this, since a GPU ends most of them sooner than a submission."""
@@ -31,20 +31,9 @@ _PRECISION = 0.015
 """Rounds go on until the ratio's standard error is below this, or far below its distance from 1."""
 
 
-@contextlib.contextmanager
-def _device_with(**settings: object) -> Iterator[None]:
-    device = get_device()
-    before = {name: getattr(device, name) for name in settings}
-    try:
-        vars(device).update(settings)
-        yield
-    finally:
-        vars(device).update(before)
-
-
-def using(table: Table) -> contextlib.AbstractContextManager[None]:
+def using(table: Table) -> contextlib.AbstractContextManager[object]:
     """A context in which the planner has that table."""
-    return _device_with(limits=get_device().limits._replace(tuned=table))
+    return mock.patch.object(get_device(), "limits", get_device().limits._replace(tuned=table))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -54,7 +43,7 @@ def passes(case: Case, table: Table) -> Hashable:
     engine = DryRun()
     with using(table):
         engine.run(op, *operands)
-    return tuple(job.plan.passes for job in engine.steps)
+    return tuple(job.plan.passes for job in engine.jobs)
 
 
 def ratio(case: Case, old: Table, new: Table) -> float:
@@ -83,9 +72,9 @@ class _Replay(Runner):
     def __init__(self) -> None:
         self._jobs: list[Callable[[int, Job], object]] = []
 
-    def execute(
-        self, problem: Problem, plan: Plan, operands: Tensors, shape: tuple[int, ...], order: Order
-    ) -> list[Tensor]:
+    def execute(self, lowered: Lowered, plan: Plan, operands: Tensors) -> list[Tensor]:
+        problem, _, order = lowered
+
         def upload(job: Job) -> dict[str, Buffer]:
             sent = transfer.upload_operands(job, problem, plan, operands, order)
             return {name: job.keep(buffer) for name, buffer in sent.items()}
@@ -95,7 +84,7 @@ class _Replay(Runner):
 
         kept = get_device().run(upload)
         self._jobs.append(again)
-        return super().execute(problem, plan, operands, shape, order)
+        return super().execute(lowered, plan, operands)
 
     def seconds(self, repeats: int) -> float:
         works = [functools.partial(job, repeats) for job in self._jobs]
@@ -105,7 +94,7 @@ class _Replay(Runner):
 def _checked(case: Case, wanted: RecordedOp, table: Table) -> _Replay:
     replay = _Replay()
     # Without poison, a reused buffer might still hold the other table's right result.
-    with using(table), _device_with(poison=True):
+    with using(table), mock.patch.object(get_device(), "poison", True):
         results = unpacked(replay.run(wanted.op, *wanted.operands))
     try:
         verify(results, wanted.results)

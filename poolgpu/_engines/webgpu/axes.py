@@ -2,17 +2,10 @@
 
 import math
 from fractions import Fraction
-from typing import NamedTuple
 
 from poolgpu._ops.divisor import Divisor, counted_cells
 from poolgpu._ops.geometry.window import Axis, Window
 from poolgpu.shaders._problem import PassAxis, plain_axis
-
-
-class LoweredAxes(NamedTuple):
-    axes: tuple[PassAxis, ...]
-    divisor: Fraction
-    """The factor of the divisor that all windows share. Each `divisor_axis` gives another."""
 
 
 def _pass_axis(axis: Axis, window: Window, cells: tuple[int, int], skip: int = 0) -> PassAxis:
@@ -74,19 +67,8 @@ def reads_padding_cells(window: Window) -> bool:
     )
 
 
-def lower_axes(
-    window: Window,
-    channels: int,
-    *,
-    divisor: Divisor = 1,
-    has_indices: bool = False,
-    is_transposed: bool = False,
-    keeps_axes: bool = False,
-) -> LoweredAxes:
-    """The axes that shaders see for `window`, and then the channels if they are innermost.
-
-    `has_indices` sets the index strides that winners need. `keeps_axes` merges and drops no axis.
-    """
+def tap_axes(window: Window, has_indices: bool) -> list[PassAxis]:
+    """One for each of the window's axes. `has_indices` sets the index strides that winners need."""
     trimmed, pass_axes = window.trimmed(), []
     for at, axis in enumerate(trimmed.axes):
         pass_axis = _pass_axis(axis, trimmed, trimmed.real_cells(axis), sum(window.outs[:at]))
@@ -94,7 +76,14 @@ def lower_axes(
         pass_axes.append(
             pass_axis._replace(index_stride=index_stride) if has_indices else _as_sliding(pass_axis)
         )
+    return pass_axes
 
+
+def lower_axes(
+    window: Window, has_indices: bool, divisor: Divisor, is_transposed: bool
+) -> tuple[tuple[PassAxis, ...], Fraction]:
+    """The fewest axes for `window`, and the factor of the divisor that all windows share."""
+    pass_axes = tap_axes(window, has_indices)
     common = Fraction(divisor if isinstance(divisor, int) else 1, 1)
     if isinstance(divisor, str):
         common /= window.taps if divisor == "overhang" else 1
@@ -105,7 +94,7 @@ def lower_axes(
             common *= count or 1
             pass_axes[at] = pass_axes[at]._replace(divisor_axis=None if count else counted)
 
-    pass_axes = pass_axes if keeps_axes else _merged(pass_axes)
+    pass_axes = _merged(pass_axes)
     if is_transposed:
         pass_axes = [_transposed(pass_axis, reads_padding_cells(window)) for pass_axis in pass_axes]
-    return LoweredAxes((*pass_axes, *[plain_axis(channels)] * (channels > 1)), common)
+    return tuple(pass_axes), common

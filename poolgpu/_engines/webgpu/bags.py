@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.webgpu.device import get_device
-from poolgpu._engines.webgpu.lowering import Solver, gather, reduce
+from poolgpu._engines.webgpu.lowering import Solver, gather, reduce, roles_of
 from poolgpu._engines.webgpu.planning import plan_for
-from poolgpu._engines.webgpu.problems import Lowered, arithmetic_of, unsigned_bits
-from poolgpu._engines.webgpu.tensors import DTYPES, FLAT, Tensors, format_of
+from poolgpu._engines.webgpu.problems import arithmetic_of, unsigned_bits
+from poolgpu._engines.webgpu.tensors import DTYPES, FLAT, Lowered, Tensors
 from poolgpu._errors import TooLargeError
 from poolgpu._ops.bags.boxes import SampledBins
 from poolgpu._ops.bags.lists import Bags, as_rows, row_views, rows_at
@@ -27,7 +27,7 @@ from poolgpu._ops.sums import Sum
 from poolgpu._ops.tensors import bits, bounds
 from poolgpu._ops.unpooling import Gather
 from poolgpu._platform.pages import on_huge_pages
-from poolgpu.shaders._problem import Arithmetic, Operand, PassAxis, Problem, plain_axis
+from poolgpu.shaders._problem import Arithmetic, PassAxis, Problem, plain_axis
 from poolgpu.shaders._threads import MAX_CHAIN
 
 PIECE_BYTES = 16 << 20
@@ -54,37 +54,6 @@ def _tables(bags: Bags) -> dict[str, Tensor]:
     return {name: pad(each, (0, width - len(each)))[None] for name, each in given.items()}
 
 
-def _problem(
-    level: _Level,
-    sources: Tensors,
-    tables: Tensors,
-    axes: tuple[PassAxis, ...],
-    first_row: int | None,
-) -> Problem:
-    """The sources hold the rows from `first_row` on. If that is None, one row for each entry."""
-
-    def operand(name: str, dtype: torch.dtype) -> Operand:
-        is_partial = name in ("carry", "partial")
-        return Operand(name, level.arithmetic.carry if is_partial else format_of(dtype), name)
-
-    numbers = {
-        "divisor": 1.0 if level.arithmetic.values.kind == "float" else 1,
-        "fill": level.fill,
-        "first_row": first_row or 0,
-        "is_gathered": int(first_row is None),
-    }
-    return Problem(
-        level.arithmetic,
-        1,
-        axes,
-        tuple(operand(name, each.dtype) for name, each in sources.items()),
-        tuple(operand(name, dtype) for name, dtype in level.targets.items()),
-        tables=tuple(operand(name, each.dtype) for name, each in tables.items()),
-        table_width=tables["rows"].numel(),
-        numbers=tuple(numbers.items()),
-    )
-
-
 def _solve(level: _Level, sources: Tensors, rank: int, bags: Bags) -> list[Tensor]:
     """The rows of each target, of shape `(bags, *planes)`. `sources` are as `as_rows` gives."""
     solver, like, tables = level.solver, next(iter(sources.values())), _tables(bags)
@@ -92,10 +61,19 @@ def _solve(level: _Level, sources: Tensors, rank: int, bags: Bags) -> list[Tenso
     width, step = math.prod(planes), math.prod(like.shape[1:rank])
     row_bytes = width * max(each.itemsize for each in sources.values())
     longest = max(int(bags.offsets.diff().max()), 1)
+    roles, arithmetic = roles_of(level.targets, sources, tables=tables)[0], level.arithmetic
 
     def fitting(rows: int, first_row: int | None) -> Lowered | None:
+        """For sources that hold the rows from `first_row` on, or else one row for each entry."""
         axes = PassAxis(rows, bags.size, longest, 1, 1, 0, 0, rows, "indexed"), plain_axis(width)
-        problem = _problem(level, sources, tables, axes, first_row)
+        numbers = (
+            ("divisor", 1.0 if arithmetic.values.kind == "float" else 1),
+            ("fill", level.fill),
+            ("first_row", first_row or 0),
+            ("is_gathered", int(first_row is None)),
+        )
+        fields = roles.fields() | {"table_width": tables["rows"].numel(), "numbers": numbers}
+        problem = Problem(arithmetic, 1, axes, **fields)
         return Lowered(problem, (bags.size, *planes), FLAT) if plan_for(problem).fits else None
 
     # Send the range of the first axis that the bags read. If they read little of it, or it does

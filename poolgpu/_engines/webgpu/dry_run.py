@@ -11,9 +11,8 @@ from poolgpu._engines.base import Report
 from poolgpu._engines.webgpu import transfer
 from poolgpu._engines.webgpu.device import allocation_bytes, get_device
 from poolgpu._engines.webgpu.planning import plan_for
-from poolgpu._engines.webgpu.problems import Lowered
 from poolgpu._engines.webgpu.runner import Runner
-from poolgpu._engines.webgpu.tensors import Order, Tensors, new_results
+from poolgpu._engines.webgpu.tensors import Lowered, Tensors, new_results
 from poolgpu._ops.op import Op, OpCall, Results
 from poolgpu.shaders._planner import Choice, Plan
 from poolgpu.shaders._problem import Array, Problem
@@ -27,10 +26,10 @@ class PlannedJob(NamedTuple):
 
 
 class DryRun(Runner):
-    """Lists the jobs of one call in `steps`. Its results are meta tensors."""
+    """Lists the jobs of one call in `jobs`. Its results are meta tensors."""
 
     def __init__(self) -> None:
-        self.steps: list[PlannedJob] = []
+        self.jobs: list[PlannedJob] = []
         self._earlier_results_bytes = 0
 
     def run(self, op: Op, *operands: Any) -> Results:
@@ -54,16 +53,14 @@ class DryRun(Runner):
             self._earlier_results_bytes += _results_bytes(problem)
         return results
 
-    def execute(
-        self, problem: Problem, plan: Plan, operands: Tensors, shape: tuple[int, ...], order: Order
-    ) -> list[Tensor]:
+    def execute(self, lowered: Lowered, plan: Plan, operands: Tensors) -> list[Tensor]:
         peak = self._earlier_results_bytes
-        for part in transfer.parts(problem, plan, shape, order):
+        for part in transfer.parts(lowered, plan):
             peak += _allocated(part.plan.arrays.values())
             if not get_device().shares_memory:
                 peak += _allocated(part.problem.arrays.values())  # their staging buffers
-        self.steps.append(PlannedJob(problem, plan, peak))
-        return new_results(problem, shape, order, "meta")
+        self.jobs.append(PlannedJob(lowered.problem, plan, peak))
+        return new_results(lowered, "meta")
 
 
 def report(
@@ -72,7 +69,7 @@ def report(
     dry_run = DryRun()
     for op, operands in ops:
         dry_run.run(op, *operands)
-    jobs, sizes = dry_run.steps, [y.nbytes for y in outputs]
+    jobs, sizes = dry_run.jobs, [y.nbytes for y in outputs]
     lines: list[str] = []
     for choices, count in collections.Counter(job.plan.choices for job in jobs).items():
         lines += [f"{count} times:"] * (count > 1)

@@ -13,14 +13,8 @@ from torch import Tensor
 
 from poolgpu._engines.webgpu import problems
 from poolgpu._engines.webgpu.axes import reads_padding_cells
-from poolgpu._engines.webgpu.problems import (
-    Lowered,
-    OperandTypes,
-    ReducerArgs,
-    Typed,
-    unsigned_bits,
-)
-from poolgpu._engines.webgpu.tensors import DTYPES, Order, Tensors, dense_strides, halves_of
+from poolgpu._engines.webgpu.problems import OperandTypes, ReducerArgs, Typed, unsigned_bits
+from poolgpu._engines.webgpu.tensors import DTYPES, Lowered, Tensors, halves_of
 from poolgpu._ops import padding
 from poolgpu._ops.divisor import Divisor, common_divisor, divisors
 from poolgpu._ops.empties import FillEmpty, MinCountMask
@@ -39,7 +33,7 @@ from poolgpu._ops.order import (
 from poolgpu._ops.reducer import Reducer
 from poolgpu._ops.smooth import Gradient, Smooth, Tangent, Variance
 from poolgpu._ops.sums import COUNT, Reduce, Sum
-from poolgpu._ops.tensors import new_result, rounded, working_dtype
+from poolgpu._ops.tensors import new_result, result_strides, rounded, working_dtype
 from poolgpu._ops.unpooling import Gather, Invert
 from poolgpu._platform.pages import on_huge_pages
 
@@ -164,7 +158,7 @@ def winner_gather(
     (index,) = indices(Indices(window, Numbering(32)), solver, winners, starts)
     flat = indexed_window(math.prod(window.sizes), math.prod(window.outs), window.channels_last)
     (cells,) = gather(Gather(flat), solver, x.flatten(-rank), index.flatten(-rank))
-    strides = dense_strides(winners.shape, Order.of(window))
+    strides = result_strides(winners.shape, rank, window.channels_last)
     return [cells.set_(cells.untyped_storage(), 0, winners.shape, strides)]
 
 
@@ -181,7 +175,7 @@ def indices(op: Indices, solver: Solver, winners: Tensor, starts: Tensor | None)
     if op.numbering.whole_tensor:
         numbers = torch.arange(math.prod(planes), dtype=torch.int32, device="cpu")
         tables["offsets"] = numbers[:, None] * math.prod(op.window.sizes)
-    roles, given = _roles({"y": op.dtypes(winners.dtype)[0]}, _NONE, {"winners": winners}, tables)
+    roles, given = roles_of({"y": op.dtypes(winners.dtype)[0]}, _NONE, {"winners": winners}, tables)
     return solver.solve(problems.numbering(op, planes, roles), given)
 
 
@@ -218,12 +212,12 @@ def weighted(
 
 
 def invert(op: Invert, solver: Solver, index: Tensor) -> list[Tensor]:
-    roles, given = _roles({"y": torch.int32}, {"index": index})
+    roles, given = roles_of({"y": torch.int32}, {"index": index})
     return solver.solve(problems.indexing(op, _planes(index, op.window), roles), given)
 
 
 def gather(op: Gather, solver: Solver, x: Tensor, index: Tensor) -> list[Tensor]:
-    roles, given = _roles({"y": x.dtype}, {"x": x}, {"index": index})
+    roles, given = roles_of({"y": x.dtype}, {"x": x}, {"index": index})
     return solver.solve(problems.indexing(op, _planes(x, op.window), roles), given)
 
 
@@ -238,7 +232,7 @@ def _pool(
     is_transposed: bool = False,
 ) -> list[Tensor]:
     """Solves one problem over `window`."""
-    roles, given = _roles(targets, sources, sides, tables)
+    roles, given = roles_of(targets, sources, sides, tables)
     planes = _planes(next(iter(given.values())), window)
     return solver.solve(problems.pooling(args, window, planes, roles, is_transposed), given)
 
@@ -268,7 +262,7 @@ def _sum_of_rows(solver: Solver, rows: Tensor) -> Tensor:
     return reduce(Sum(window), solver, flat, None)[0].view(rows.shape[1:])
 
 
-def _roles(
+def roles_of(
     targets: Mapping[str, torch.dtype], sources: Named, sides: Named = _NONE, tables: Named = _NONE
 ) -> tuple[OperandTypes, dict[str, Tensor]]:
     """The dtypes of the tensors that are not None, and those tensors by name."""

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._engines.webgpu.axes import lower_axes, reads_padding_cells
-from poolgpu._engines.webgpu.tensors import Order, format_of
+from poolgpu._engines.webgpu.axes import lower_axes, reads_padding_cells, tap_axes
+from poolgpu._engines.webgpu.tensors import Lowered, Order, format_of
 from poolgpu._ops.divisor import Divisor
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.norms import MAX_POWER, Power
@@ -26,14 +26,6 @@ _MULTIPLIED_POWERS = (1, 2, 3, 4)
 """These are compiled into the shader as products. Any other `p` is a uniform."""
 
 
-class Lowered(NamedTuple):
-    """A problem, with the shape and the memory order of the tensors that it gives."""
-
-    problem: Problem
-    shape: tuple[int, ...]
-    order: Order
-
-
 class OperandTypes(NamedTuple):
     """The operands in each of a `Problem`'s roles."""
 
@@ -41,6 +33,13 @@ class OperandTypes(NamedTuple):
     sources: Typed
     sides: Typed = ()
     tables: Typed = ()
+
+    def fields(self) -> dict[str, Any]:
+        """The `Problem`'s fields of the same names."""
+        return {
+            role: tuple(Operand(name, format_of(dtype), name) for name, dtype in typed)
+            for role, typed in self._asdict().items()
+        }
 
 
 class ReducerArgs(NamedTuple):
@@ -81,13 +80,8 @@ def pooling(
     """For an op that reduces each window, or for its transpose."""
     reducer = args.reducer
     has_winners = reducer.is_associative and "winners" in dict(roles.targets)
-    pass_axes, divisor = lower_axes(
-        window,
-        planes[-1] if window.channels_last else 1,
-        divisor=args.divisor or 1,
-        has_indices=has_winners or not reducer.is_associative or window.footprint is not None,
-        is_transposed=is_transposed,
-    )
+    has_indices = has_winners or not reducer.is_associative or window.footprint is not None
+    pass_axes, divisor = lower_axes(window, has_indices, args.divisor or 1, is_transposed)
     numbers: dict[str, int | float] = {"padding": args.padding, **dict(args.numbers)}
     if args.divisor is not None:
         numbers["divisor"] = float(divisor) if args.values.is_floating_point else int(divisor)
@@ -125,14 +119,13 @@ def pooling(
 def numbering(op: Indices, planes: tuple[int, ...], roles: OperandTypes) -> Lowered:
     """For turning winners into indices."""
     window, sizes = op.window, op.window.sizes
-    channels = planes[-1] if window.channels_last else 1
-    pass_axes = lower_axes(window, channels, has_indices=True, keeps_axes=True).axes
+    axes = tuple(axis._replace(holds_indices=True) for axis in tap_axes(window, has_indices=True))
     strides = [
         math.prod(sizes[:at] if op.numbering.column_major else sizes[at + 1 :])
         for at in range(len(sizes))
     ]
-    axes = tuple(axis._replace(holds_indices=at < len(sizes)) for at, axis in enumerate(pass_axes))
-    numbers = tuple((f"stride{at}", n) for at, n in enumerate([*strides, 0][: len(axes)]))
+    strides += [0] * (window.channels_last and planes[-1] > 1)
+    numbers = tuple((f"stride{at}", stride) for at, stride in enumerate(strides))
     shape, mode = (*planes, *window.outs), window.padding_mode
     arithmetic = Arithmetic(op.reducer, format_of(torch.int32))
     return _lowered(arithmetic, window, axes, shape, roles, padding_mode=mode, numbers=numbers)
@@ -145,9 +138,8 @@ def indexing(op: Op, planes: tuple[int, ...], roles: OperandTypes) -> Lowered:
     pass_axis = PassAxis(
         axis.size, axis.out, 1, 1, 1, 0, 0, axis.size, "indexed", transposed=op.transposed
     )
-    channels = [plain_axis(planes[-1])] if op.window.channels_last and planes[-1] > 1 else []
     arithmetic = Arithmetic(op.reducer, format_of(torch.int32))
-    return _lowered(arithmetic, op.window, (pass_axis, *channels), (*planes, *op.sizes), roles)
+    return _lowered(arithmetic, op.window, (pass_axis,), (*planes, *op.sizes), roles)
 
 
 def copying(view: Tensor, cells: int, target: Array) -> Problem:
@@ -181,14 +173,13 @@ def _lowered(
     roles: OperandTypes,
     **fields: Any,
 ) -> Lowered:
-    """`shape` is that of the results, and `fields` are further ones of the problem."""
+    """Adds an axis for innermost channels. `shape` is the results', and `fields` the problem's."""
     planes = shape[: -len(window.axes)]
     channels = planes[-1] if window.channels_last else 1
     outer = math.prod(planes) // channels
-    for role, typed in roles._asdict().items():
-        fields[role] = tuple(Operand(name, format_of(dtype), name) for name, dtype in typed)
+    fields |= roles.fields() | {"is_adaptive": window.placement == "adaptive"}
     if window.placement == "listed":
         fields["table_width"] = sum(window.outs)
-    fields["is_adaptive"] = window.placement == "adaptive"
-    problem = Problem(arithmetic, outer, pass_axes, planes=outer, channels=channels, **fields)
-    return Lowered(problem, shape, Order.of(window))
+    axes = (*pass_axes, plain_axis(channels)) if channels > 1 else pass_axes
+    problem = Problem(arithmetic, outer, axes, planes=outer, channels=channels, **fields)
+    return Lowered(problem, shape, Order(len(window.axes), window.channels_last))

@@ -13,7 +13,7 @@ from poolgpu._engines.webgpu import chunking, problems, tensors, transfer
 from poolgpu._engines.webgpu.device import Buffer, Job, get_device, openmp
 from poolgpu._engines.webgpu.planning import plan_for
 from poolgpu._engines.webgpu.runner import Runner
-from poolgpu._engines.webgpu.tensors import DTYPES, Layout, Order, Tensors, format_of
+from poolgpu._engines.webgpu.tensors import DTYPES, Layout, Lowered, Order, Tensors, format_of
 from poolgpu._ops import overflow
 from poolgpu._ops.geometry.window import Window, whole_axis
 from poolgpu._ops.op import Op, Results
@@ -93,7 +93,7 @@ class ResidentRunner(Runner):
         low, high = (int(self.find(end).download()) for end in ends)
         return low, high
 
-    def attempt(self, lowered: problems.Lowered, operands: Tensors) -> list[Tensor]:
+    def attempt(self, lowered: Lowered, operands: Tensors) -> list[Tensor]:
         problem, _, order = lowered
         plan = plan_for(problem)
         if not plan.fits or chunking.needs_padded_copy(problem):
@@ -104,12 +104,11 @@ class ResidentRunner(Runner):
             buffers = transfer.upload_operands(job, problem, plan, on_host, order)
             for name in operands.keys() - on_host.keys():
                 buffers[name] = self._as_array(job, operands[name], order, plan.arrays[name])
-            results = zip(
-                transfer.record(job, problem, plan, buffers), problem.targets, strict=True
-            )
-            return [job.keep(_without_gaps(job, y, plan.arrays[t.buffer])) for y, t in results]
+            made = transfer.record(job, problem, plan, buffers)
+            arrays = (plan.arrays[target.buffer] for target in problem.targets)
+            return [job.keep(_without_gaps(job, *pair)) for pair in zip(made, arrays, strict=True)]
 
-        results = zip(tensors.new_results(*lowered, "meta"), get_device().run(work), strict=True)
+        results = zip(tensors.new_results(lowered, "meta"), get_device().run(work), strict=True)
         return [self.add(Resident(view, buffer, self._magnitude)) for view, buffer in results]
 
     def contiguous(self, view: Tensor) -> Tensor:

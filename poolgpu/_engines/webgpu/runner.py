@@ -9,8 +9,7 @@ from torch import Tensor
 from poolgpu._engines.webgpu import bags, chunking, lowering, transfer
 from poolgpu._engines.webgpu.device import CompileError, openmp
 from poolgpu._engines.webgpu.planning import plan_for
-from poolgpu._engines.webgpu.problems import Lowered
-from poolgpu._engines.webgpu.tensors import Order, Tensors, new_results, on_device_of
+from poolgpu._engines.webgpu.tensors import Lowered, Tensors
 from poolgpu._ops import overflow
 from poolgpu._ops.bags.ops import BagOp
 from poolgpu._ops.empties import FillEmpty, MinCountMask
@@ -23,7 +22,6 @@ from poolgpu._ops.tensors import bounds
 from poolgpu._ops.unpooling import Gather, Invert
 from poolgpu._platform.pages import on_huge_pages
 from poolgpu.shaders._planner import Plan
-from poolgpu.shaders._problem import Problem
 
 TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     Reduce: lowering.reduce,
@@ -75,20 +73,16 @@ class Runner:
 
     def attempt(self, lowered: Lowered, operands: Tensors) -> list[Tensor]:
         """Plans the problem, and executes it whole or in pieces."""
-        problem, shape, order = lowered
-        first, plan = next(iter(operands.values())), plan_for(problem)
-        if plan.fits and plan.is_lean and not chunking.needs_padded_copy(problem):
-            results = self.execute(problem, plan, operands, shape, order)
+        device, plan = next(iter(operands.values())).device, plan_for(lowered.problem)
+        if plan.fits and plan.is_lean and not chunking.needs_padded_copy(lowered.problem):
+            results = self.execute(lowered, plan, operands)
         else:
-            results = new_results(*lowered, "meta" if first.is_meta else "cpu")
-            chunking.run(self.execute, problem, operands, results, order)
-        return on_device_of(first, results)
+            results = chunking.run(self.execute, lowered, operands)
+        return [result.to(device) for result in results]
 
-    def execute(
-        self, problem: Problem, plan: Plan, operands: Tensors, shape: tuple[int, ...], order: Order
-    ) -> list[Tensor]:
+    def execute(self, lowered: Lowered, plan: Plan, operands: Tensors) -> list[Tensor]:
         """Runs a plan that fits the adapter's limits."""
-        return transfer.round_trip(problem, plan, operands, shape, order)
+        return transfer.round_trip(lowered, plan, operands)
 
     def contiguous(self, view: Tensor) -> Tensor:
         """A contiguous copy of a view of one of this runner's results."""

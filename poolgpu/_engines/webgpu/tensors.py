@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.webgpu.device import host
-from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.tensors import result_strides
 from poolgpu.shaders._problem import FORMATS, Array, Format, Problem
 
@@ -41,10 +40,6 @@ class Order(NamedTuple):
     rank: int
     channels_last: bool = False
 
-    @classmethod
-    def of(cls, window: Window) -> "Order":
-        return cls(len(window.axes), window.channels_last)
-
     def physical(self, tensor: Tensor) -> Tensor:
         """A view whose dimensions are in the order of this format, outermost first."""
         return tensor.movedim(-self.rank - 1, -1) if self.channels_last else tensor
@@ -53,21 +48,24 @@ class Order(NamedTuple):
 FLAT = Order(0)
 
 
+class Lowered(NamedTuple):
+    """A problem, with the shape and the memory order of the tensors that it gives."""
+
+    problem: Problem
+    shape: tuple[int, ...]
+    order: Order
+
+
 @functools.lru_cache(maxsize=1024)
 def dense_strides(shape: tuple[int, ...], order: Order) -> tuple[int, ...]:
     return tuple(result_strides(shape, *order))
 
 
-def new_results(
-    problem: Problem, shape: tuple[int, ...], order: Order, device: str = "cpu"
-) -> list[Tensor]:
+def new_results(lowered: Lowered, device: str = "cpu") -> list[Tensor]:
     """A dense tensor without values for each of the problem's targets."""
+    problem, shape, order = lowered
     strides = dense_strides(shape, order)
     return [host.empty(shape, strides, DTYPES[t.format.name], device) for t in problem.targets]
-
-
-def on_device_of(like: Tensor, results: list[Tensor]) -> list[Tensor]:
-    return results if like.is_cpu else [result.to(like.device) for result in results]
 
 
 class Layout(NamedTuple):

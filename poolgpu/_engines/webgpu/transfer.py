@@ -13,7 +13,7 @@ from torch import Tensor
 
 from poolgpu._engines.webgpu.device import Buffer, Job, get_device, host
 from poolgpu._engines.webgpu.planning import plan_for
-from poolgpu._engines.webgpu.tensors import FLAT, Order, Tensors, layout, new_results
+from poolgpu._engines.webgpu.tensors import FLAT, Lowered, Order, Tensors, layout, new_results
 from poolgpu.shaders._planner import Plan
 from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._render import render
@@ -32,8 +32,8 @@ class Part(NamedTuple):
         return tensor[self.planes] if self.planes else tensor
 
 
-def parts(problem: Problem, plan: Plan, shape: tuple[int, ...], order: Order) -> list[Part]:
-    """The parts in which to send a problem whose results have that `shape`."""
+def parts(lowered: Lowered, plan: Plan) -> list[Part]:
+    problem, shape, order = lowered
     is_batch = problem.outer > 1 and order.rank and not problem.tables
     count = 0
     if is_batch and not get_device().shares_memory:
@@ -50,15 +50,14 @@ def parts(problem: Problem, plan: Plan, shape: tuple[int, ...], order: Order) ->
     return found
 
 
-def round_trip(
-    problem: Problem, plan: Plan, operands: Tensors, shape: tuple[int, ...], order: Order
-) -> list[Tensor]:
-    """The problem's targets, as new tensors of that `shape` and `order` on the CPU."""
+def round_trip(lowered: Lowered, plan: Plan, operands: Tensors) -> list[Tensor]:
+    """The problem's targets, as new tensors on the CPU."""
+    problem, _, order = lowered
 
     def work(job: Job) -> list[Tensor]:
-        results = new_results(problem, shape, order)
+        results = new_results(lowered)
         arriving: list[tuple[Buffer, host.Copier]] = []
-        for part in parts(problem, plan, shape, order):
+        for part in parts(lowered, plan):
             own = {name: part.of(tensor) for name, tensor in operands.items()}
             uploaded = upload_operands(job, part.problem, part.plan, own, order)
             buffers = record(job, part.problem, part.plan, uploaded)

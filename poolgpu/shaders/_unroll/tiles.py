@@ -71,15 +71,6 @@ def pattern(axis: PassAxis, count: int) -> tuple[Pattern, int]:
     return Pattern(offsets, advance, axis.step, axis.index_stride, weights), origin + first
 
 
-class Slab(NamedTuple):
-    """What a tile's thread reads at one position of the first axis, and keeps of it."""
-
-    statements: str
-    """The body of `load_slab`."""
-    length: int
-    """The states that it returns."""
-
-
 def _array(elements: Iterable[object]) -> str:
     return f"array({', '.join(map(str, elements))})"
 
@@ -93,8 +84,11 @@ def _reduce(program: Program, axis: Pattern, target: int, states: dict[int, str]
     return program.window(moved, taps[0][0] // axis.step if taps else 0)
 
 
-def slab_of(patterns: Sequence[Pattern], is_separable: bool) -> Slab:
-    """A separable window keeps a state for each target, and any other one for each source."""
+def slab_of(patterns: Sequence[Pattern], is_separable: bool) -> tuple[str, int]:
+    """The body of `load_slab` in `tiles/tile.wgsl`, and how many states it returns.
+
+    A separable window keeps a state for each target, and any other one for each source.
+    """
     *middles, last = patterns[1:]
     program = Program()
     states: dict[tuple[int, ...], str] = {}
@@ -117,7 +111,7 @@ def slab_of(patterns: Sequence[Pattern], is_separable: bool) -> Slab:
             for target in range(len(axis.taps))
         }
     program.add(f"return {_array(states[key] for key in sorted(states))};")
-    return Slab(str(program), len(states))
+    return str(program), len(states)
 
 
 def store_block(patterns: Sequence[Pattern], reducer: Reducer, footprint: str | None) -> str:

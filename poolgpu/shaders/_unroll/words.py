@@ -53,13 +53,6 @@ class View(NamedTuple):
         return f"vec4({', '.join(lanes)})"
 
 
-class Loads(NamedTuple):
-    statements: str
-    """They load each word once."""
-    records: list[str]
-    """The expression for the record at each offset."""
-
-
 def _from_pairs(view: View, row: str, word: int, first: int, statements: dict[str, str]) -> str:
     """WGSL for a `word`, given the `first` that is read. It adds the loads to `statements`."""
     start = f"{view.name}_start"
@@ -75,11 +68,12 @@ def _from_pairs(view: View, row: str, word: int, first: int, statements: dict[st
 
 def load_records(
     record: str, views: Sequence[View], row: str, offsets: Sequence[int], align: int, phase: int = 0
-) -> Loads:
-    """WGSL that reads a `record`, with one element of each view, at each offset from `column`.
+) -> tuple[str, list[str]]:
+    """WGSL that loads each word once, and the expression of a `record` at each of the `offsets`.
 
-    `column` must be `phase` past a multiple of `align`. If a view's words do not divide `align`,
-    an element's place in its word is unknown, and each is loaded on its own.
+    A record has one element of each view. Offsets count from `column`, which must be `phase` past a
+    multiple of `align`. If a view's words do not divide `align`, an element's place in its word is
+    unknown, and each is loaded on its own.
     """
     statements: dict[str, str] = {}
 
@@ -99,7 +93,7 @@ def load_records(
 
     fields = [[element(view, offset) for offset in offsets] for view in views]
     records = [f"{record}({', '.join(own[at] for own in fields)})" for at in range(len(offsets))]
-    return Loads("\n".join(statements.values()), records)
+    return "\n".join(statements.values()), records
 
 
 def result_words(view: View, count: int) -> list[str]:

@@ -4,7 +4,6 @@
 // On a GPU, a *team* of neighbouring threads takes a window's items in turns, so that its loads
 // coalesce. A huge window is cut into `u.parts`, each a run of items, which a second pass combines.
 // It assumes that no axis is dilated, and that padding holds no cells.
-{% import "parts/cells.wgsl" as cells with context %}
 {% include "parts/reducer.wgsl" %}
 {% include "parts/odometer.wgsl" %}
 {% set is_across = rank > general_rank %}

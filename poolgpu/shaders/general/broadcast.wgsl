@@ -1,7 +1,6 @@
 // broadcast: a thread walks down GROUP neighbouring columns of the cells, which under channels_last are
 // channels. It adds up the windows that cover them, and stores that sum in each row until they change.
 // It assumes a transpose without dilation, and a reducer that does not look at taps.
-{% import "parts/cells.wgsl" as cells with context %}
 {% include "parts/reducer.wgsl" %}
 {% include "parts/odometer.wgsl" %}
 {% set is_across = rank > general_rank %}

@@ -1,7 +1,6 @@
 // bags: a thread reduces GROUP neighbouring columns of the rows that one bag lists, in their order.
 // The tables `offsets`, `rows`, `weights` and `divisors` are the fields of `Bags` in Python. It
 // assumes that no bag is longer than a sum's chain may be.
-{% import "parts/cells.wgsl" as cells with context %}
 {% include "parts/reducer.wgsl" %}
 
 const SLOTS = GROUP;

@@ -4,7 +4,6 @@
 // For a window longer than half a span, the span is a head and a tail as in `scan.wgsl`. The core, which
 // an earlier pass made, joins the head's last cell, since that is in every window.
 // It assumes one axis, with a stride and a dilation of 1.
-{% import "parts/cells.wgsl" as cells with context %}
 {% include "parts/reducer.wgsl" %}
 
 // The cells of the span that one thread holds, WORKGROUP apart.

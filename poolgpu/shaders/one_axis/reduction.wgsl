@@ -3,7 +3,6 @@
 // Long windows go in levels. Earlier passes reduce the cells in blocks, and those in longer blocks. A
 // level reads only the two ends of a window that the next longer blocks do not cover, and finds the
 // rest in `core`, which the level of those blocks made.
-{% import "parts/cells.wgsl" as cells with context %}
 {% include "parts/reducer.wgsl" %}
 {% include "parts/one_axis.wgsl" %}
 

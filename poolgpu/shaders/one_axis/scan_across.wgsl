@@ -1,6 +1,5 @@
 // A scan's loads and stores where a block's cells lie apart: in different rows, or a dilation apart
 // in one row. In one row, GROUP is 1.
-{% import "parts/cells.wgsl" as cells with context %}
 {% set is_one_row = rank == 1 %}
 const SLOTS = GROUP;
 

@@ -1,5 +1,4 @@
 // A scan's loads and stores where a block's cells are neighbours in a row, and move as whole words.
-{% import "parts/cells.wgsl" as cells with context %}
 const SLOTS = 1;
 
 {# A block's first source lies `phase` past the start of a word. #}

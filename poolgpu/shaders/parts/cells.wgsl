@@ -1,16 +1,16 @@
-{# Macros that define functions to load several cells at once. Import it with context. #}
+{# Macros that define functions to load several cells at once. Every template has them as `cells`. #}
 
 {# Defines `name(row, column, divisor)`, which gives the states at `offsets` from `column`. That must be
    `phase` past a multiple of `align`. Without `checked`, the caller knows that the columns exist, or
    that no stored result depends on them. `divisor` is the other axes' part of the divisor. #}
 {% macro loader(name, offsets, align, phase=0, checked=false) %}
-{% set loads = load_records("Cell", sources, "row.at", offsets, align, phase) %}
+{% set statements, records = load_records("Cell", sources, "row.at", offsets, align, phase) %}
 {# A padding mode may send a column anywhere, so then each cell is loaded on its own. #}
 {% set is_mapped = checked and maps_columns %}
 fn {{ name }}(row: Coord, column: i32, divisor: Real) -> array<State, {{ offsets | length }}> {
-    {{ loads.statements if not is_mapped }}
+    {{ statements if not is_mapped }}
 {% for c in offsets %}
-{% set cell = "load_cell(row.at, at%d.at)" % c if is_mapped else loads.records[loop.index0] %}
+{% set cell = "load_cell(row.at, at%d.at)" % c if is_mapped else records[loop.index0] %}
 {% set factor = " * source_divisor%d(column + %d)" % (last, c) if divisor_axes[last] else "" %}
 {% if checked %}
     let at{{ c }} = locate(u.axes[RANK - 1], column + {{ c }});

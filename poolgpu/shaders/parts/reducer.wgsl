@@ -121,12 +121,12 @@ fn finalize(whole: State, side: SideInputs, row: i32, column: i32, divisor: Real
 // Finalizes and stores GROUP neighbours from `column`, which is a multiple of GROUP. `divisor` is the
 // other axes' part of the divisor.
 fn store_group(states: array<State, GROUP>, row: i32, column: i32, divisor: Real) {
-{% set loads = load_records("SideInputs", sides, "row", range(group), group) %}
-    {{ loads.statements }}
+{% set statements, records = load_records("SideInputs", sides, "row", range(group), group) %}
+    {{ statements }}
     let results = array(
 {% for c in range(group) %}
 {% set factor = " * target_divisor%d(column + %d)" % (last, c) if divisor_axes[-1] else "" %}
-        finalize(states[{{ c }}], {{ loads.records[c] }}, row, column + {{ c }}, divisor{{ factor }}),
+        finalize(states[{{ c }}], {{ records[c] }}, row, column + {{ c }}, divisor{{ factor }}),
 {% endfor %}
     );
     store_results(results, row, column);

@@ -1,5 +1,4 @@
 // Reads a long run of neighbours in a row as whole words, and checks only those at its two ends.
-{% import "parts/cells.wgsl" as cells with context %}
 const CHUNK = {{ chunk }};
 const LAST_CHUNK = max(PER_WORD, 4);
 

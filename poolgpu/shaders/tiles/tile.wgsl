@@ -2,13 +2,12 @@
 // is what it reads at one position of that axis, already reduced along the others if the window is
 // separable. It keeps in registers the slabs that the next turn needs too, so it reads each row once.
 // It assumes that every axis slides. Kernel, stride and dilation are compiled in.
-{% import "parts/cells.wgsl" as cells with context %}
 {% include "parts/reducer.wgsl" %}
 {% set first, columns = patterns[0], patterns[-1] %}
-{% set slab = slab_of(patterns, reducer.is_associative and not footprint) %}
+{% set slab_body, slab_length = slab_of(patterns, reducer.is_associative and not footprint) %}
 
 // No alias for a slab's type: for Direct3D, wgpu would define the array's constructor twice.
-const SLAB = {{ slab.length }};
+const SLAB = {{ slab_length }};
 // How far a turn moves along the sources of axis 0.
 const ADVANCE = {{ first.advance }};
 
@@ -31,7 +30,7 @@ fn load_row(offsets: array<i32, RANK - 1>) -> array<State, {{ columns.offsets | 
 
 // Calls `load_row` for each row at `offset` along axis 0, and combines what the windows share.
 fn load_slab(offset: i32) -> array<State, SLAB> {
-    {{ slab.statements }}
+    {{ slab_body }}
 }
 
 // Stores the block's results in the row that lies at `offsets` from its first, if that row exists.

@@ -14,12 +14,12 @@ from poolgpu._engines.webgpu.chunking.one_window import fill_one_window
 from poolgpu._engines.webgpu.chunking.pieces import Piece, cut_up
 from poolgpu._engines.webgpu.device import get_device
 from poolgpu._engines.webgpu.planning import plan_for
-from poolgpu._engines.webgpu.tensors import FLAT, Order, Tensors
+from poolgpu._engines.webgpu.tensors import FLAT, Lowered, Tensors, new_results
 from poolgpu._ops import padding
 from poolgpu.shaders._planner import Plan
 from poolgpu.shaders._problem import Problem
 
-Execute = Callable[[Problem, Plan, Tensors, tuple[int, ...], Order], list[Tensor]]
+Execute = Callable[[Lowered, Plan, Tensors], list[Tensor]]
 """`Runner.execute`."""
 
 
@@ -44,10 +44,10 @@ def needs_padded_copy(problem: Problem) -> bool:
     return any(axis.start(axis.out - 1) + axis.span > axis.high for axis in problem.axes[1:])
 
 
-def run(
-    execute: Execute, problem: Problem, operands: Tensors, results: list[Tensor], order: Order
-) -> None:
-    """Fills `results`, which lie densely in `order`."""
+def run(execute: Execute, lowered: Lowered, operands: Tensors) -> list[Tensor]:
+    """The problem's targets. They are meta tensors if the first operand is one."""
+    problem, _, order = lowered
+    results = new_results(lowered, "meta" if next(iter(operands.values())).is_meta else "cpu")
     shapes = {o.buffer: problem.source_shape for o in problem.sources}
     shapes |= {o.buffer: problem.target_shape for o in problem.sides}
     shaped = {name: order.physical(operands[name]).reshape(shape) for name, shape in shapes.items()}
@@ -62,6 +62,7 @@ def run(
         fill_indexed(functools.partial(_fill, execute), problem, shaped, views)
     else:
         _fill(execute, problem, shaped, views)
+    return results
 
 
 def _fill(execute: Execute, problem: Problem, operands: Tensors, results: list[Tensor]) -> None:
@@ -72,16 +73,16 @@ def _fill(execute: Execute, problem: Problem, operands: Tensors, results: list[T
             starts[at] = (own.amin(0).tolist(), own.amax(0).tolist())
     for piece in cut_up(problem, starts, get_device().limits.binding_bytes, plan_for):
         box = tuple(slice(extent.start, extent.stop) for extent in piece.targets)
-        own_operands = _cut(problem, piece, operands, box)
+        own = _cut(problem, piece, operands, box)
         places = [result[box] for result in results]
         plan = plan_for(piece.problem)
         if plan.fits:
-            made = execute(piece.problem, plan, own_operands, piece.problem.target_shape, FLAT)
+            made = execute(Lowered(piece.problem, piece.problem.target_shape, FLAT), plan, own)
             # Popped, so that each is freed before the next piece is made.
             for place in reversed(places):
                 place.copy_(made.pop())
         else:
-            fill_one_window(functools.partial(_fill, execute), piece.problem, own_operands, places)
+            fill_one_window(functools.partial(_fill, execute), piece.problem, own, places)
 
 
 def _cut(

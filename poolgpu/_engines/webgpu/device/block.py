@@ -1,6 +1,7 @@
 """A *block* is one of the driver's buffers. The pool keeps them, and a `Buffer` lies in one."""
 
 import enum
+from dataclasses import dataclass
 from typing import NewType, Protocol
 
 Handle = NewType("Handle", object)
@@ -36,17 +37,15 @@ class Allocator(Protocol):
     def free(self, block: "Block") -> None: ...
 
 
+@dataclass(eq=False, slots=True)
 class Block:
     """Only an explicit call frees it, so a forked child never does."""
 
-    __slots__ = ("address", "capacity", "gpu", "handle", "kind", "mapped")
-
-    def __init__(self, gpu: Allocator, handle: Handle, kind: Kind, capacity: int) -> None:
-        self.gpu = gpu
-        self.handle: Handle | None = handle
-        self.kind = kind
-        self.capacity = capacity
-        self.address: int | None = None
-        """Its host address, if the driver does not give a freed buffer's pages back by itself."""
-        self.mapped = False
-        """Whether a map has been asked for. A submission that uses the block then would abort."""
+    gpu: Allocator
+    handle: Handle | None
+    kind: Kind
+    capacity: int
+    mapped: bool
+    """Whether a map has been asked for. A submission that uses the block then would abort."""
+    address: int | None = None
+    """Its host address, if the driver does not give a freed buffer's pages back by itself."""

@@ -182,8 +182,7 @@ class Gpu:
         in_file = self.limits.software and self.shares_memory and software.uses_file()
         # Freeing a block in Mesa's file needs its address, which only a map tells.
         usage = _USAGES[Kind.RESULT if in_file and kind is Kind.PRIVATE else kind]
-        block = Block(self, self.create_buffer(capacity, usage, mapped), kind, capacity)
-        block.mapped = mapped
+        block = Block(self, self.create_buffer(capacity, usage, mapped), kind, capacity, mapped)
         if in_file and capacity >= _DISCARD_BYTES:
             if not mapped:
                 self.map(block)
