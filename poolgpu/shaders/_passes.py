@@ -5,6 +5,8 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from poolgpu._ops.geometry.window import ceil_div
 from poolgpu.shaders._limits import Limits
 from poolgpu.shaders._problem import FORMATS, Format, Operand, PassAxis
@@ -48,11 +50,8 @@ def _axis_values(axis: PassAxis | None) -> list[int]:
 def _bits(value: int | float, real: Format) -> int:
     if isinstance(value, int):
         return value
-    if real.bits == 64:
-        return int.from_bytes(struct.pack("<d", value), "little")
-    # `struct` refuses what float32 would round to infinity.
-    value = math.copysign(math.inf, value) if abs(value) >= 2.0**128 - 2.0**103 else value
-    return int.from_bytes(struct.pack("<f", value), "little")
+    with np.errstate(over="ignore"):  # Too large a value becomes infinity.
+        return int(np.array(value, real.name).view(f"uint{real.bits}"))
 
 
 def _view(operand: Operand, role: str, launch: Launch, limits: Limits) -> View:

@@ -37,20 +37,15 @@ def indented(source: str) -> str:
 def preprocess(source: str) -> str:
     """Plain WGSL from `source`, which must be `indented`."""
     constants = dict(_CONSTANT.findall(source))
-    return _unrolled(_without_unreached(_with_defaults(source)), constants)
+    return _unrolled(_without_unused(source), constants)
 
 
-def _with_defaults(source: str) -> str:
+def _without_unused(source: str) -> str:
+    """Drops the defaults that the shader replaces, and then the functions that nothing calls."""
     declared = set(_DECLARED.findall(source))
-
-    def resolved(found: re.Match[str]) -> str:
-        is_replaced = found["default"] and (found["alias"] or found["function"]) in declared
-        return "" if is_replaced else found[0].replace("@default ", "")
-
-    return _DEFINITION.sub(resolved, source)
-
-
-def _without_unreached(source: str) -> str:
+    source = _DEFINITION.sub(
+        lambda d: "" if d["default"] and (d["alias"] or d["function"]) in declared else d[0], source
+    ).replace("@default ", "")
     bodies = {found["function"]: found[0] for found in _DEFINITION.finditer(source)}
     reached, pending = set(), {"main"}
     while pending:

@@ -1,5 +1,6 @@
 """Cuts a problem into stages that hand each other partial results."""
 
+import math
 from collections.abc import Collection
 
 from poolgpu._ops.sums import SUM
@@ -23,9 +24,7 @@ def split_axes(
     before = (axis if at in early else plain_axis(axis.reads) for at, axis in numbered)
     after = (plain_axis(axis.writes) if at in early else axis for at, axis in numbered)
     stage, carry = first_stage(problem._replace(axes=tuple(before)), context)
-    padding_cells = problem.padding_cells
-    for at in early:
-        padding_cells *= problem.axes[at].kernel
+    padding_cells = problem.padding_cells * math.prod(problem.axes[at].kernel for at in early)
     return stage, problem._replace(axes=tuple(after), sources=(carry,), padding_cells=padding_cells)
 
 

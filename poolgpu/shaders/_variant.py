@@ -60,21 +60,15 @@ class Context:
     """The layout of each buffer."""
     constants: dict[str, Callable[[], np.ndarray]] = field(default_factory=dict)
 
-    def scratch(self, name: str, array: Array) -> Operand:
-        """A new array of workspace."""
+    def scratch(
+        self, name: str, array: Array, make: Callable[[], np.ndarray] | None = None
+    ) -> Operand:
+        """A new array of workspace. With `make`, it has one row, which the host fills."""
         buffer = f"scratch{len(self.arrays)}"
         self.arrays[buffer] = array
+        if make:
+            self.constants[buffer] = make
         return Operand(name, array.format, buffer)
-
-    def constant(self, name: str, array: Array, make: Callable[[], np.ndarray]) -> Operand:
-        """A new array of one row, which holds the bytes that `make` gives when the plan runs."""
-        operand = self.scratch(name, array)
-        self.constants[operand.buffer] = make
-        return operand
-
-
-def _never(*_: object) -> str | None:
-    return None
 
 
 class Variant(NamedTuple):
@@ -82,9 +76,9 @@ class Variant(NamedTuple):
 
     name: str
     build: Callable[[Problem, Context], Recipe]
-    cannot: Callable[[Problem], str | None] = _never
+    cannot: Callable[[Problem], str | None] = lambda problem: None
     """Why it would be wrong, or too large to compile."""
-    loses: Callable[[Problem, Tuning], str | None] = _never
+    loses: Callable[[Problem, Tuning], str | None] = lambda problem, tuning: None
     """Why a later variant is faster."""
     serves: Callable[[Reducer], bool] = lambda reducer: reducer.is_associative
     is_baked: bool = False

@@ -80,7 +80,7 @@ def test_a_generous_limit_leaves_the_shaders_running():
 
 @pytest.mark.parametrize("megabytes", [1, 100])
 def test_a_limit_on_file_sizes(megabytes):
-    keeps_a_file = get_device().limits.software and software.uses_file()
+    keeps_a_file = get_device().limits.software and software.FILES
     assert engine_under("FSIZE", "-f", megabytes) == ("torch" if keeps_a_file else "shaders")
 
 

@@ -60,10 +60,6 @@ class Case(NamedTuple):
         """The op, with its operands and its results as `run` computes them."""
         return _record_all(self, run, "cpu")[self.place]
 
-    def record_on_meta(self) -> RecordedOp:
-        """The op on meta tensors, with nothing computed."""
-        return _record_all_on_meta(self._replace(place=0))[self.place]
-
 
 def _probe(group: str, name: str, *args: int, on: tuple[int, ...]) -> Probe:
     function = getattr(P, name)
@@ -130,7 +126,7 @@ def cases(cells: int, purpose: str) -> list[Case]:
         by_op: dict[Op, Case] = {}
         for trains in (False, True):
             first = Case(probe, probe.shape(cells, purpose), trains)
-            for place, recorded in enumerate(_record_all_on_meta(first)):
+            for place, recorded in enumerate(record_on_meta(first)):
                 by_op.setdefault(recorded.op, first._replace(place=place))
         found.append(list(by_op.values()))
     # A short run should not spend itself on the ops of a few probes, nor on forwards alone.
@@ -139,7 +135,8 @@ def cases(cells: int, purpose: str) -> list[Case]:
 
 
 @functools.cache
-def _record_all_on_meta(case: Case) -> list[RecordedOp]:
+def record_on_meta(case: Case) -> list[RecordedOp]:
+    """All the ops of the case's call, on meta tensors, with nothing computed."""
     return _record_all(case, lambda op, *given: packed(op.new_results(given[0])), "meta")
 
 

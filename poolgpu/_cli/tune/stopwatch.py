@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 import statistics
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from unittest import mock
 
 from torch import Tensor
@@ -12,7 +12,7 @@ from torch import Tensor
 from poolgpu._cli import timing
 from poolgpu._cli.bench.measuring.check import WrongResultError, verify
 from poolgpu._cli.bench.measuring.floors import kernel_seconds
-from poolgpu._cli.tune.probes import Case, RecordedOp
+from poolgpu._cli.tune.probes import Case, RecordedOp, record_on_meta
 from poolgpu._engines.registry import TENSOR_OPS
 from poolgpu._engines.webgpu import transfer
 from poolgpu._engines.webgpu.device import Buffer, Job, get_device
@@ -22,6 +22,7 @@ from poolgpu._engines.webgpu.runner import Runner
 from poolgpu._engines.webgpu.tensors import Lowered, Tensors
 from poolgpu._ops.op import unpacked
 from poolgpu.shaders._planner import Plan
+from poolgpu.shaders._problem import Problem
 
 _SAMPLE_SECONDS = 0.003
 """Passes are repeated to fill this, since a GPU ends most of them sooner than a submission."""
@@ -39,7 +40,7 @@ def using(table: Table) -> contextlib.AbstractContextManager[object]:
 @functools.lru_cache(maxsize=4096)
 def passes(case: Case, table: Table) -> Hashable:
     """What the adapter would be sent. Tables that agree in this need no timing."""
-    op, operands, _ = case.record_on_meta()
+    op, operands, _ = record_on_meta(case._replace(place=0))[case.place]
     engine = DryRun()
     with using(table):
         engine.run(op, *operands)
@@ -70,25 +71,22 @@ class _Replay(Runner):
     """Runs an op and keeps its operands on the device, so that its passes can run again alone."""
 
     def __init__(self) -> None:
-        self._jobs: list[Callable[[int, Job], object]] = []
+        self._kept: list[tuple[Problem, Plan, dict[str, Buffer]]] = []
 
     def execute(self, lowered: Lowered, plan: Plan, operands: Tensors) -> list[Tensor]:
-        problem, _, order = lowered
-
         def upload(job: Job) -> dict[str, Buffer]:
-            sent = transfer.upload_operands(job, problem, plan, operands, order)
+            sent = transfer.upload_operands(job, lowered, plan, operands)
             return {name: job.keep(buffer) for name, buffer in sent.items()}
 
-        def again(repeats: int, job: Job) -> None:
-            transfer.record(job, problem, plan._replace(passes=plan.passes * repeats), dict(kept))
-
-        kept = get_device().run(upload)
-        self._jobs.append(again)
+        self._kept.append((lowered.problem, plan, get_device().run(upload)))
         return super().execute(lowered, plan, operands)
 
     def seconds(self, repeats: int) -> float:
-        works = [functools.partial(job, repeats) for job in self._jobs]
-        return kernel_seconds(lambda: [get_device().run(work) for work in works])
+        def again(problem: Problem, plan: Plan, buffers: dict[str, Buffer]) -> object:
+            long = plan._replace(passes=plan.passes * repeats)
+            return get_device().run(lambda job: transfer.record(job, problem, long, dict(buffers)))
+
+        return kernel_seconds(lambda: [again(*kept) for kept in self._kept])
 
 
 def _checked(case: Case, wanted: RecordedOp, table: Table) -> _Replay:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.webgpu.device import get_device
-from poolgpu._engines.webgpu.lowering import Solver, gather, reduce, roles_of
+from poolgpu._engines.webgpu.lowering import Solver, indexed, reduce, roles_of
 from poolgpu._engines.webgpu.planning import plan_for
 from poolgpu._engines.webgpu.problems import arithmetic_of, unsigned_bits
 from poolgpu._engines.webgpu.tensors import DTYPES, FLAT, Lowered, Tensors
@@ -61,7 +61,8 @@ def _solve(level: _Level, sources: Tensors, rank: int, bags: Bags) -> list[Tenso
     width, step = math.prod(planes), math.prod(like.shape[1:rank])
     row_bytes = width * max(each.itemsize for each in sources.values())
     longest = max(int(bags.offsets.diff().max()), 1)
-    roles, arithmetic = roles_of(level.targets, sources, tables=tables)[0], level.arithmetic
+    fields = roles_of(level.targets, sources, tables=tables)[0].fields()
+    arithmetic, listed = level.arithmetic, tables["rows"].numel()
 
     def fitting(rows: int, first_row: int | None) -> Lowered | None:
         """For sources that hold the rows from `first_row` on, or else one row for each entry."""
@@ -72,8 +73,7 @@ def _solve(level: _Level, sources: Tensors, rank: int, bags: Bags) -> list[Tenso
             ("first_row", first_row or 0),
             ("is_gathered", int(first_row is None)),
         )
-        fields = roles.fields() | {"table_width": tables["rows"].numel(), "numbers": numbers}
-        problem = Problem(arithmetic, 1, axes, **fields)
+        problem = Problem(arithmetic, 1, axes, table_width=listed, numbers=numbers, **fields)
         return Lowered(problem, (bags.size, *planes), FLAT) if plan_for(problem).fits else None
 
     # Send the range of the first axis that the bags read. If they read little of it, or it does
@@ -182,7 +182,7 @@ def _at_winners(
 ) -> list[Tensor]:
     rank, (result,) = len(op.sizes), op.new_results(x)
     flat = indexed_window(math.prod(op.window.sizes), math.prod(op.sizes), False)
-    (cells,) = gather(Gather(flat), solver, x.flatten(-rank), winners.flatten(-rank))
+    (cells,) = indexed(Gather(flat), solver, x.flatten(-rank), winners.flatten(-rank))
     return [result.copy_(cells.view(result.shape))]
 
 

@@ -57,11 +57,12 @@ def reduce(op: Reduce, solver: Solver, x: Tensor, mask: Tensor | None) -> list[T
     window, (dtype,) = op.window, op.dtypes(x.dtype)
     mask = _for_each_cell(mask, x, window)
     divisor, counts = _divisor(solver, op.divisor, window, x, mask)
+    sources, sides = {"x": x, "mask": mask}, {"counts": counts}
     if op.transposed:
-        args = ReducerArgs(op.reducer, dtype, divisor, 0.0)
-        return _transpose(solver, args, window, dtype, {"x": x, "counts": counts}, {"mask": mask})
-    args = ReducerArgs(op.reducer, dtype, divisor, _padding_number(window, dtype))
-    return _pool(solver, args, window, {"y": dtype}, {"x": x, "mask": mask}, {"counts": counts})
+        sources, sides = {"x": x, "counts": counts}, {"mask": mask}
+    value = 0.0 if op.transposed else _padding_number(window, dtype)
+    args = ReducerArgs(op.reducer, dtype, divisor, value)
+    return _pool(solver, args, window, {"y": dtype}, sources, sides, transposed=op.transposed)
 
 
 def _divisor(
@@ -138,8 +139,9 @@ def gradient(
     """Each cell combines the seeds of its windows, which it reads as partial results."""
     window, cells = op.window, {"x": x, "mask": _for_each_cell(mask, x, op.window)}
     reducer = VARIANCE_GRADIENT if isinstance(op.of, Variance) else op.of.reducer
+    args = ReducerArgs(reducer, x.dtype)
     seeds = _seeds(solver, op.of, "carry", x.dtype, cells, grad)
-    return _transpose(solver, ReducerArgs(reducer, x.dtype), window, x.dtype, seeds, cells)
+    return _pool(solver, args, window, {"y": x.dtype}, seeds, cells, transposed=True)
 
 
 def tangent(op: Tangent, solver: Solver, a: Tensor, x: Tensor, mask: Tensor | None) -> list[Tensor]:
@@ -157,7 +159,7 @@ def winner_gather(
     window, rank = op.window, len(op.window.axes)
     (index,) = indices(Indices(window, Numbering(32)), solver, winners, starts)
     flat = indexed_window(math.prod(window.sizes), math.prod(window.outs), window.channels_last)
-    (cells,) = gather(Gather(flat), solver, x.flatten(-rank), index.flatten(-rank))
+    (cells,) = indexed(Gather(flat), solver, x.flatten(-rank), index.flatten(-rank))
     strides = result_strides(winners.shape, rank, window.channels_last)
     return [cells.set_(cells.untyped_storage(), 0, winners.shape, strides)]
 
@@ -166,8 +168,8 @@ def winner_scatter_add(
     op: WinnerScatterAdd, solver: Solver, y: Tensor, winners: Tensor, starts: Tensor | None
 ) -> list[Tensor]:
     args = ReducerArgs(op.reducer, y.dtype, winners_advance=op.winners_advance)
-    sources = {"x": y, "winners": winners}
-    return _transpose(solver, args, op.window, y.dtype, sources, tables=_starts(starts))
+    sources, tables = {"x": y, "winners": winners}, _starts(starts)
+    return _pool(solver, args, op.window, {"y": y.dtype}, sources, tables=tables, transposed=True)
 
 
 def indices(op: Indices, solver: Solver, winners: Tensor, starts: Tensor | None) -> list[Tensor]:
@@ -204,21 +206,18 @@ def weighted(
     inner, outer = (op.of_output, op.of_input) if op.transposed else (op.of_input, op.of_output)
     divisor, counts = _divisor(solver, op.divisor, window, x, mask)
     args = ReducerArgs(op.reducer, x.dtype, divisor, 0.0, p, inner, outer)
+    sources, sides = {"base": x, "x": a, "mask": mask}, {"factor": y, "counts": counts}
     if op.transposed:
         sources, sides = {"base": y, "x": a, "counts": counts}, {"factor": x, "mask": mask}
-        return _transpose(solver, args, window, op.dtype, sources, sides, tables)
-    sources, sides = {"base": x, "x": a, "mask": mask}, {"factor": y, "counts": counts}
-    return _pool(solver, args, window, {"y": op.dtype}, sources, sides, tables)
+    return _pool(solver, args, window, {"y": op.dtype}, sources, sides, tables, op.transposed)
 
 
-def invert(op: Invert, solver: Solver, index: Tensor) -> list[Tensor]:
-    roles, given = roles_of({"y": torch.int32}, {"index": index})
-    return solver.solve(problems.indexing(op, _planes(index, op.window), roles), given)
-
-
-def gather(op: Gather, solver: Solver, x: Tensor, index: Tensor) -> list[Tensor]:
-    roles, given = roles_of({"y": x.dtype}, {"x": x}, {"index": index})
-    return solver.solve(problems.indexing(op, _planes(x, op.window), roles), given)
+def indexed(op: Invert | Gather, solver: Solver, *operands: Tensor) -> list[Tensor]:
+    """The first operand is the source. A gather's index is a side, read once for each result."""
+    (dtype,), planes = op.dtypes(operands[0].dtype), _planes(operands[0], op.window)
+    named = ({name: operand} for name, operand in zip(op.operands, operands, strict=True))
+    roles, given = roles_of({"y": dtype}, *named)
+    return solver.solve(problems.indexing(op, planes, roles), given)
 
 
 def _pool(
@@ -229,30 +228,20 @@ def _pool(
     sources: Named,
     sides: Named = _NONE,
     tables: Named = _NONE,
-    is_transposed: bool = False,
+    transposed: bool = False,
 ) -> list[Tensor]:
-    """Solves one problem over `window`."""
+    """Solves one problem over `window`. A transpose goes from the windows to the cells."""
+    # Where padding repeats cells, a transpose fills the padded shape, and then folds it in.
+    dtype = targets["y"] if transposed and reads_padding_cells(window) else None
+    if dtype is not None:
+        targets = {"y": working_dtype(dtype)}
+        sides = {name: padding.pad(x, window) for name, x in sides.items() if x is not None}
     roles, given = roles_of(targets, sources, sides, tables)
     planes = _planes(next(iter(given.values())), window)
-    return solver.solve(problems.pooling(args, window, planes, roles, is_transposed), given)
-
-
-def _transpose(
-    solver: Solver,
-    args: ReducerArgs,
-    window: Window,
-    dtype: torch.dtype,
-    sources: Named,
-    sides: Named = _NONE,
-    tables: Named = _NONE,
-) -> list[Tensor]:
-    """`_pool` from the windows to the cells. Padding's share goes to the cells it repeats."""
-    if not reads_padding_cells(window):
-        return _pool(solver, args, window, {"y": dtype}, sources, sides, tables, True)
-    targets = {"y": working_dtype(dtype)}
-    sides = {name: padding.pad(side, window) for name, side in sides.items() if side is not None}
-    (padded,) = _pool(solver, args, window, targets, sources, sides, tables, True)
-    cells = padding.fold(padded, window, partial(_sum_of_rows, solver))
+    results = solver.solve(problems.pooling(args, window, planes, roles, transposed), given)
+    if dtype is None:
+        return results
+    cells = padding.fold(results[0], window, partial(_sum_of_rows, solver))
     return [on_huge_pages(new_result(cells, window, window.sizes, dtype)).copy_(cells)]
 
 

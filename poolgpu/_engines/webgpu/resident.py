@@ -101,7 +101,7 @@ class ResidentRunner(Runner):
         on_host = {name: tensor for name, tensor in operands.items() if not tensor.is_meta}
 
         def work(job: Job) -> list[Buffer]:
-            buffers = transfer.upload_operands(job, problem, plan, on_host, order)
+            buffers = transfer.upload_operands(job, lowered, plan, on_host)
             for name in operands.keys() - on_host.keys():
                 buffers[name] = self._as_array(job, operands[name], order, plan.arrays[name])
             made = transfer.record(job, problem, plan, buffers)

@@ -36,8 +36,8 @@ TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     Indices: lowering.indices,
     Norm: lowering.norm,
     Weighted: lowering.weighted,
-    Invert: lowering.invert,
-    Gather: lowering.gather,
+    Invert: lowering.indexed,
+    Gather: lowering.indexed,
     BagOp: bags.over_bags,
 }
 """Each is called as `lower(op, runner, *operands)`, for an op that has cells and windows."""

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from poolgpu._engines.webgpu.device import Buffer, Job, get_device, host
 from poolgpu._engines.webgpu.planning import plan_for
-from poolgpu._engines.webgpu.tensors import FLAT, Lowered, Order, Tensors, layout, new_results
+from poolgpu._engines.webgpu.tensors import FLAT, Lowered, Tensors, layout, new_results
 from poolgpu.shaders._planner import Plan
 from poolgpu.shaders._problem import Problem
 from poolgpu.shaders._render import render
@@ -59,7 +59,7 @@ def round_trip(lowered: Lowered, plan: Plan, operands: Tensors) -> list[Tensor]:
         arriving: list[tuple[Buffer, host.Copier]] = []
         for part in parts(lowered, plan):
             own = {name: part.of(tensor) for name, tensor in operands.items()}
-            uploaded = upload_operands(job, part.problem, part.plan, own, order)
+            uploaded = upload_operands(job, lowered, part.plan, own)
             buffers = record(job, part.problem, part.plan, uploaded)
             job.submit(*buffers, is_last=True)
             while arriving:  # the part before this one
@@ -75,13 +75,11 @@ def round_trip(lowered: Lowered, plan: Plan, operands: Tensors) -> list[Tensor]:
     return get_device().run(work)
 
 
-def upload_operands(
-    job: Job, problem: Problem, plan: Plan, operands: Tensors, order: Order
-) -> dict[str, Buffer]:
+def upload_operands(job: Job, lowered: Lowered, plan: Plan, operands: Tensors) -> dict[str, Buffer]:
     """One copy of each, which also resolves any strides, broadcasting and mask dtype."""
-    tables, buffers = [table.buffer for table in problem.tables], {}
+    tables, buffers = [table.buffer for table in lowered.problem.tables], {}
     for name, tensor in operands.items():
-        form = layout(tensor.shape, FLAT if name in tables else order, plan.arrays[name])
+        form = layout(tensor.shape, FLAT if name in tables else lowered.order, plan.arrays[name])
         buffers[name] = job.upload(plan.arrays[name].nbytes, form.copier(tensor, is_upload=True))
     return buffers
 

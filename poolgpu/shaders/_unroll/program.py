@@ -37,8 +37,6 @@ class Program:
 
     def suffix(self, states: Sequence[str]) -> str:
         """Combines from the right, so that longer suffixes reuse this one."""
-        if not states:
-            return self.call("identity")
         return functools.reduce(lambda b, a: self.call("combine", a, b), reversed(states))
 
     def window(self, states: Sequence[str], first: int) -> str:
@@ -49,7 +47,7 @@ class Program:
         """
         cut = -first % len(states) if states else 0
         if cut == 0:
-            return self.suffix(states)
+            return self.suffix(states) if states else self.call("identity")
         return self.call("combine", self.suffix(states[:cut]), self.prefix(states[cut:]))
 
 

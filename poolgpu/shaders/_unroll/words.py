@@ -84,12 +84,10 @@ def load_records(
         name = f"{view.name}{word}"
         load = f"{view.name}_word({row}, (column >> {view.shift}u) + {word})"
         if view.is_paired:
-            load = _from_pairs(view, row, word, first_word(view), statements)
+            first = (min(offsets) + phase % view.per_word) // view.per_word
+            load = _from_pairs(view, row, word, first, statements)
         statements[name] = f"let {name} = {load};"
         return view.element(name, at)
-
-    def first_word(view: View) -> int:
-        return (min(offsets) + phase % view.per_word) // view.per_word
 
     fields = [[element(view, offset) for offset in offsets] for view in views]
     records = [f"{record}({', '.join(own[at] for own in fields)})" for at in range(len(offsets))]

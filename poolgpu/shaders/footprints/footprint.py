@@ -41,9 +41,8 @@ def _cannot(problem: Problem) -> str | None:
 
 def _loses(problem: Problem, tuning: Tuning) -> str | None:
     cells = math.prod(problem.source_shape) + math.prod(problem.target_shape)
-    return (
-        "the table would be mostly padding" if _entries(problem) > _MOST_PADDING * cells else None
-    )
+    is_sparse = _entries(problem) > _MOST_PADDING * cells
+    return "the table would be mostly padding" if is_sparse else None
 
 
 def _pieces(length: int, top: int, may_overlap: bool) -> Iterator[tuple[int, int]]:
@@ -119,7 +118,7 @@ def _build(problem: Problem, context: Context) -> Recipe:
         (a.dilation * pitch, a.index_stride) for a, pitch in zip(axes, pitches, strict=True)
     ]
     listed = (np.array(pieces) @ np.array(strides)).astype(np.int32)
-    constant = context.constant("pieces", Array(FORMATS["int32"], 1, listed.size), lambda: listed)
+    constant = context.scratch("pieces", Array(FORMATS["int32"], 1, listed.size), lambda: listed)
 
     # A window of very many pieces takes several passes. Each adds to the last one's `core`.
     core: tuple[Operand, ...] = ()

@@ -9,7 +9,7 @@ earlier calls.
 
 import math
 
-from poolgpu.shaders._problem import PassAxis, Problem, plain_axis
+from poolgpu.shaders._problem import Problem, plain_axis
 
 RANK = 3
 """The axes of a window in a general shader. One with fewer gets more, each of one cell."""
@@ -28,8 +28,8 @@ def has_channels(problem: Problem) -> bool:
     return problem.channels > 1 or (last.is_plain and last.size > _FEW_WINDOWS)
 
 
-def window_axes(problem: Problem) -> tuple[PassAxis, ...]:
-    return problem.axes[:-1] if has_channels(problem) else problem.axes
+def _window_rank(problem: Problem) -> int:
+    return len(problem.axes) - has_channels(problem)
 
 
 def is_placed_simply(problem: Problem) -> bool:
@@ -43,7 +43,7 @@ def cannot_generalize(problem: Problem) -> str | None:
         return "the windows are dilated, or neither sliding nor adaptive"
     if problem.is_padded:
         return "the padding has a mode"
-    return f"the window has more than {RANK} axes" if len(window_axes(problem)) > RANK else None
+    return f"the window has more than {RANK} axes" if _window_rank(problem) > RANK else None
 
 
 def reason_to_unroll(problem: Problem) -> str | None:
@@ -69,7 +69,7 @@ def reason_to_unroll(problem: Problem) -> str | None:
 
 def generalized(problem: Problem) -> Problem:
     """The problem with `RANK` axes before any channels. Those of an average all have a divisor."""
-    axes = (plain_axis(1),) * (RANK - len(window_axes(problem))) + problem.axes
+    axes = (plain_axis(1),) * (RANK - _window_rank(problem)) + problem.axes
     arithmetic = problem.arithmetic
     if arithmetic.values.kind == "float" and (problem.reducer.is_linear or arithmetic.inner):
         divided = (

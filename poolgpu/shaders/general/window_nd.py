@@ -41,11 +41,11 @@ def _build(problem: Problem, context: Context) -> Recipe:
     extras = []
     if problem.footprint is not None:
         taps = partial(grid, problem.footprint, (problem.cells,))
-        extras.append(context.constant("taps", Array(FORMATS["bool"], 1, problem.cells), taps))
+        extras.append(context.scratch("taps", Array(FORMATS["bool"], 1, problem.cells), taps))
     if any(axis.is_binomial for axis in problem.axes):
         most = max(axis.kernel for axis in problem.axes)
         array = Array(problem.arithmetic.real, 1, most * len(problem.axes))
-        extras.append(context.constant("weights", array, partial(_weights, problem, most)))
+        extras.append(context.scratch("weights", array, partial(_weights, problem, most)))
     # The axes' own kinds, and never `dense`, so that one shader serves any dilation.
     baked = {"transposed": problem.is_transposed, "kinds": tuple(a.kind for a in problem.axes)}
     launch = launch_each(problem, "general/window_nd.wgsl", problem.terms)

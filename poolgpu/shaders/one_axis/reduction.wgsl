@@ -13,13 +13,7 @@ const SLOTS = {{ group if is_across else rows }};
 const PER_WORD = {{ words }};
 
 {% include "parts/stream.wgsl" %}
-
-// Combines the sources of `run` into `before`.
-fn accumulate(before: array<State, SLOTS>, run: Run) -> array<State, SLOTS> {
-    return array(streamed(before[0], unchecked(outer), run, u.block, u.axes[0].index_stride));
-}
-{% else %}
-{% if is_across %}
+{% elif is_across %}
 {{ cells.loader("load_slots", range(group), group) }}
 {% else %}
 // The slots are one column of neighbouring rows.
@@ -31,10 +25,13 @@ fn load_slots(first_row: Coord, at: Coord, divisor: Real) -> array<State, SLOTS>
     }
     return states;
 }
-
 {% endif %}
+
 // Combines the sources of `run` into `before`.
 fn accumulate(before: array<State, SLOTS>, run: Run) -> array<State, SLOTS> {
+{% if words %}
+    return array(streamed(before[0], unchecked(outer), run, u.block, u.axes[0].index_stride));
+{% else %}
     var states = before;
     let index_stride = u.axes[0].index_stride;
     for (var n = 0; n < run.count; n++) {
@@ -47,8 +44,8 @@ fn accumulate(before: array<State, SLOTS>, run: Run) -> array<State, SLOTS> {
         }
     }
     return states;
-}
 {% endif %}
+}
 
 // Combines this level's part of `run` into `before`. A source stands for a block of `u.block` cells,
 // and `u.fan` blocks make one of the next level. `core` is read at `row`, from column `start`.

@@ -34,7 +34,7 @@ def _loses(problem: Problem, tuning: Tuning) -> str | None:
 
 def _build(problem: Problem, context: Context) -> Recipe:
     windows, bits = _tallies(problem), problem.arithmetic.values.bits
-    ranks = ranks_for(problem, context)
+    ranks, fewest = ranks_for(problem, context)
     tally = context.scratch("tally", Array(FORMATS["int32"], windows, _TALLY_FIELDS))
     shared = {"tally_fields": _TALLY_FIELDS, "atomics": ("tally",)}
     general = {**shared, "kinds": tuple(axis.kind for axis in problem.axes)}
@@ -63,13 +63,13 @@ def _build(problem: Problem, context: Context) -> Recipe:
                 "sorting/median_radix_digit.wgsl",
                 windows,
                 thread_work=3 * _TALLY_FIELDS,
-                extras=(tally, *ranks.extras),
-                uniforms={"shift": shift, "is_first": is_first, **ranks.uniforms},
+                extras=(tally, *ranks),
+                uniforms={"shift": shift, "is_first": is_first, **fewest},
                 baked=shared,
             )
     last = launch_each(problem, "sorting/picked.wgsl", reads=6)
-    extras, baked = (tally, *ranks.extras), {**general, "descends": False}
-    yield last._replace(extras=extras, uniforms=ranks.uniforms, baked=baked)
+    extras, baked = (tally, *ranks), {**general, "descends": False}
+    yield last._replace(extras=extras, uniforms=fewest, baked=baked)
 
 
 VARIANT = Variant("median-radix", _build, _cannot, _loses, sorts)

@@ -28,14 +28,14 @@ def _build(problem: Problem, context: Context) -> Recipe:
     # Beside the network, the shader counts the cells and finds those that hold the picked keys.
     compares = len(selection_network(taps, wanted)) + 3 * taps
     columns = max(1, context.tuning.tile_columns // (4 if taps <= _FEW_TAPS else 8))
-    ranks = ranks_for(problem, context)
+    ranks, fewest = ranks_for(problem, context)
     # A GPU's registers do not hold the large windows of all the results that share a word.
     stores_singly = columns == 1 and taps > _FEW_TAPS
     tile = tile_launch(problem, context, columns, 1, compares, stores_singly)
     yield tile._replace(
         template="sorting/median_tile.wgsl",
-        extras=ranks.extras,
-        uniforms={**ranks.uniforms, **tile.uniforms},
+        extras=ranks,
+        uniforms={**fewest, **tile.uniforms},
         baked={**tile.baked, "taps": taps, "wanted": wanted},
     )
 

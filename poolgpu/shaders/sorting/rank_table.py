@@ -2,21 +2,12 @@
 
 import functools
 import math
-from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
 from poolgpu._ops.ranks import MIDDLE, Rank
 from poolgpu.shaders._problem import FORMATS, Array, Operand, Problem
 from poolgpu.shaders._variant import Context
-
-
-class Ranks(NamedTuple):
-    """What a launch needs for `rank_of` and `weight_of` in `reducers/sorted.wgsl`."""
-
-    extras: tuple[Operand, ...]
-    uniforms: Mapping[str, int]
 
 
 def common_count(problem: Problem) -> int | None:
@@ -30,16 +21,16 @@ def common_count(problem: Problem) -> int | None:
     return math.prod(first for first, _ in counts) if is_one else None
 
 
-def ranks_for(problem: Problem, context: Context) -> Ranks:
-    """Adds the table to the plan. A median needs none, and nor does a mode."""
+def ranks_for(problem: Problem, context: Context) -> tuple[tuple[Operand, ...], dict[str, int]]:
+    """The extras and the uniforms that `rank_of` in `reducers/sorted.wgsl` reads, if any."""
     rank, real = problem.arithmetic.rank, problem.arithmetic.real
     if rank is None or rank == MIDDLE:
-        return Ranks((), {})
+        return (), {}  # A mode has no rank, and shaders compute a median's.
     common = common_count(problem)
     counts = range(problem.taps + 1) if common is None else range(common, common + 1)
     array = Array(FORMATS["int32"], 1, len(counts) * (1 + rank.blends * real.bits // 32))
-    table = context.constant("ranks", array, functools.partial(_table, rank, counts, real.name))
-    return Ranks((table,), {"fewest": counts.start})
+    table = context.scratch("ranks", array, functools.partial(_table, rank, counts, real.name))
+    return (table,), {"fewest": counts.start}
 
 
 @functools.lru_cache(maxsize=8)

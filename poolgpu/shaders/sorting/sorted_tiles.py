@@ -132,15 +132,15 @@ def _build(problem: Problem, context: Context) -> Recipe:
         for field in ("windows", "classes", "step", "rows", "extent"):
             uniforms[f"{field}{at}"] = getattr(line, field)
     done = yield from _sort(problem, context, frame, uniforms)
-    ranks = ranks_for(problem, context)
+    ranks, fewest = ranks_for(problem, context)
 
     offsets, results = math.prod(frame.sizes), problem.arrays[problem.targets[0].buffer]
     bits = FORMATS["int32" if math.prod(frame.block) > 1 else "uint8"]
     table = functools.partial(members, frame, problem.footprint)
     taps = Array(FORMATS["int32"], results.rows, results.width * (1 + arithmetic.blends))
-    shared = context.scratch("found", taps), *(yield from _counts(problem, context)), *ranks.extras
-    extras = [done, context.constant("members", Array(bits, 1, offsets), table), *shared]
-    counting = {**ranks.uniforms, "taps": problem.taps if problem.footprint else 0}
+    shared = context.scratch("found", taps), *(yield from _counts(problem, context)), *ranks
+    extras = [done, context.scratch("members", Array(bits, 1, offsets), table), *shared]
+    counting = {**fewest, "taps": problem.taps if problem.footprint else 0}
 
     order = {"descends": _descends(arithmetic.rank)}
 

@@ -69,8 +69,8 @@ def _fill(execute: Execute, problem: Problem, operands: Tensors, results: list[T
     starts = {}
     for at, axis in enumerate(problem.axes):
         if axis.kind == "listed":
-            own = operands["starts"].flatten(0, 1).narrow(1, axis.skip, axis.out)
-            starts[at] = (own.amin(0).tolist(), own.amax(0).tolist())
+            listed = operands["starts"].flatten(0, 1).narrow(1, axis.skip, axis.out)
+            starts[at] = (listed.amin(0).tolist(), listed.amax(0).tolist())
     for piece in cut_up(problem, starts, get_device().limits.binding_bytes, plan_for):
         box = tuple(slice(extent.start, extent.stop) for extent in piece.targets)
         own = _cut(problem, piece, operands, box)

@@ -4,7 +4,7 @@ Importing this package loads no driver, and not even wgpu: `get_device` and `lis
 """
 
 from poolgpu._engines.webgpu.device.adapters import AdapterInfo, list_adapters, planned_adapter
-from poolgpu._engines.webgpu.device.device import Device, adapter_info, get_device
+from poolgpu._engines.webgpu.device.device import adapter_info, get_device
 from poolgpu._engines.webgpu.device.drivers import install_command
 from poolgpu._engines.webgpu.device.faults import CompileError
 from poolgpu._engines.webgpu.device.job import Buffer, Job
@@ -14,7 +14,6 @@ __all__ = [
     "AdapterInfo",
     "Buffer",
     "CompileError",
-    "Device",
     "Job",
     "adapter_info",
     "allocation_bytes",

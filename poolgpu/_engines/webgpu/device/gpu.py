@@ -179,7 +179,7 @@ class Gpu:
                 f"a buffer of {capacity:,} bytes is past the adapter's {self.buffer_bytes:,}"
             )
         mapped = kind in HOST_WRITES
-        in_file = self.limits.software and self.shares_memory and software.uses_file()
+        in_file = self.limits.software and self.shares_memory and software.FILES
         # Freeing a block in Mesa's file needs its address, which only a map tells.
         usage = _USAGES[Kind.RESULT if in_file and kind is Kind.PRIVATE else kind]
         block = Block(self, self.create_buffer(capacity, usage, mapped), kind, capacity, mapped)

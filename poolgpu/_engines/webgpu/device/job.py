@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import torch
@@ -24,16 +25,14 @@ POISON = 0x7B
 """A byte that, repeated, is a huge finite number in every dtype: no tolerance hides it."""
 
 
+@dataclass(eq=False)
 class Buffer:
     """`nbytes` of device memory, valid until it is read or its job ends. See also `Job.keep`."""
 
-    __slots__ = ("__weakref__", "_block", "_fetch", "nbytes")
-
-    def __init__(self, block: Block, nbytes: int) -> None:
-        self.nbytes = nbytes
-        self._block: Block | None = block
-        # Once it is on its way to the host: the block to read, and the submission to wait for.
-        self._fetch: tuple[Block, int] | None = None
+    _block: Block | None
+    nbytes: int
+    _fetch: tuple[Block, int] | None = None
+    """Once it is on its way to the host: the block to read, and the submission to wait for."""
 
 
 class Job:

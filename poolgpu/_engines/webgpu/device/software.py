@@ -21,7 +21,8 @@ from poolgpu._platform import pages
 
 _RAM_DISK = "/dev/shm"
 _HEADROOM = 256 << 20  # wgpu takes memory from the driver in slabs of up to this size.
-_files: list[int] = []
+FILES: list[int] = []
+"""A descriptor of each such file. Older drivers have none."""
 
 
 @contextlib.contextmanager
@@ -35,12 +36,8 @@ def runtime_folder() -> Iterator[dict[str, str]]:
         for link in list(Path("/proc/self/fd").glob("*")):
             with contextlib.suppress(OSError):
                 if os.readlink(link).startswith(folder + os.sep):
-                    _files.append(os.dup(int(link.name)))
+                    FILES.append(os.dup(int(link.name)))
                     break
-
-
-def uses_file() -> bool:
-    return bool(_files)
 
 
 def discard(address: int, nbytes: int) -> None:
@@ -52,7 +49,7 @@ def discard(address: int, nbytes: int) -> None:
 def require_room(nbytes: int) -> None:
     """Raise `OutOfMemoryError` where the driver, asked for `nbytes`, would crash."""
     room.require_memory(nbytes + _HEADROOM, f"a buffer of {nbytes:,} bytes")
-    for file in _files:
+    for file in FILES:
         most, needed = room.limit("FSIZE"), os.fstat(file).st_size + nbytes + _HEADROOM
         if most is not None and needed > most:
             raise OutOfMemoryError(

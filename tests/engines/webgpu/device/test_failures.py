@@ -103,7 +103,7 @@ def test_the_second_try_finds_the_pool_empty():
 @linux_only
 def test_a_full_file_system_under_the_driver_is_out_of_memory(monkeypatch):
     full = os.open("/proc/self/status", os.O_RDONLY)  # /proc has no free space
-    monkeypatch.setattr(software, "_files", [full])
+    monkeypatch.setattr(software, "FILES", [full])
     with pytest.raises(OutOfMemoryError, match="nearly full"):
         software.require_room(1)
     os.close(full)

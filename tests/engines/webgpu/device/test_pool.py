@@ -47,7 +47,7 @@ def test_a_steady_workload_allocates_nothing(pool):
 
 def test_freed_buffers_go_back_to_the_system(pool):
     def taken():
-        files = [os.fstat(file).st_blocks * 512 for file in software._files]
+        files = [os.fstat(file).st_blocks * 512 for file in software.FILES]
         return sum(files) or psutil.Process().memory_info().rss
 
     device = get_device()
