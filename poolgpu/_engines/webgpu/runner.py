@@ -9,7 +9,7 @@ from torch import Tensor
 from poolgpu._engines.webgpu import bags, chunking, lowering, transfer
 from poolgpu._engines.webgpu.device import CompileError, openmp
 from poolgpu._engines.webgpu.planning import plan_for
-from poolgpu._engines.webgpu.tensors import Lowered, Tensors
+from poolgpu._engines.webgpu.tensors import Lowered, Tensors, on_device_of
 from poolgpu._ops import overflow
 from poolgpu._ops.bags.ops import BagOp
 from poolgpu._ops.empties import FillEmpty, MinCountMask
@@ -73,12 +73,12 @@ class Runner:
 
     def attempt(self, lowered: Lowered, operands: Tensors) -> list[Tensor]:
         """Plans the problem, and executes it whole or in pieces."""
-        device, plan = next(iter(operands.values())).device, plan_for(lowered.problem)
+        plan = plan_for(lowered.problem)
         if plan.fits and plan.is_lean and not chunking.needs_padded_copy(lowered.problem):
             results = self.execute(lowered, plan, operands)
         else:
             results = chunking.run(self.execute, lowered, operands)
-        return [result.to(device) for result in results]
+        return on_device_of(next(iter(operands.values())), results)
 
     def execute(self, lowered: Lowered, plan: Plan, operands: Tensors) -> list[Tensor]:
         """Runs a plan that fits the adapter's limits."""

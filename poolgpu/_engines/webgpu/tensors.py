@@ -68,6 +68,10 @@ def new_results(lowered: Lowered, device: str = "cpu") -> list[Tensor]:
     return [host.empty(shape, strides, DTYPES[t.format.name], device) for t in problem.targets]
 
 
+def on_device_of(like: Tensor, results: list[Tensor]) -> list[Tensor]:
+    return results if like.is_cpu else [result.to(like.device) for result in results]
+
+
 class Layout(NamedTuple):
     """Where a tensor's cells lie in an array, whose rows may end in gaps."""
 

@@ -4,8 +4,6 @@ from typing import Literal, NamedTuple
 
 from poolgpu._ops.geometry.window import ceil_div
 
-ROW_ALIGNMENT_BITS = 64
-
 
 class Format(NamedTuple):
     """An element type, named as in torch."""
@@ -24,7 +22,7 @@ class Format(NamedTuple):
     @property
     def per_word(self) -> int:
         """The elements in 64 bits, the unit of loads and stores."""
-        return max(1, ROW_ALIGNMENT_BITS // self.bits)
+        return max(1, 64 // self.bits)
 
 
 FORMATS = {
@@ -56,4 +54,4 @@ class Array(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return self.rows * self.pitch * self.format.bits // 8
+        return self.rows * ceil_div(self.width * self.format.bits, 64) * 8

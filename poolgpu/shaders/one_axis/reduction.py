@@ -1,7 +1,7 @@
 """Any windows along one axis: dilated, padded, fractional or huge. Long ones go in levels."""
 
 from poolgpu._ops.geometry.window import ceil_div
-from poolgpu.shaders._problem import Operand, PassAxis, Problem, plain_axis
+from poolgpu.shaders._problem import Operand, Problem, plain_axis
 from poolgpu.shaders._stages import first_stage
 from poolgpu.shaders._threads import (
     CHUNK,
@@ -74,23 +74,18 @@ def _launch(
     )
 
 
-def _blocks(axis: PassAxis, fan: int) -> PassAxis:
-    """The axis that reduces the sources of `axis` in blocks of `fan`."""
-    low, high = axis.bounds
-    return axis.over_sources(ceil_div(high - low, axis.step * fan), fan, fan, low)
-
-
 def _build_levels(problem: Problem, context: Context, fan: int) -> Recipe:
     axis = problem.axes[0]
     levels: list[tuple[tuple[Operand, ...], int]] = [(problem.sources, axis.reads)]
-    blocks, source = _blocks(axis, fan), problem
+    above, source = axis, problem
     while axis.terms > 2 * fan ** len(levels):
+        low, high = above.bounds
+        blocks = above.over_sources(ceil_div(high - low, axis.step * fan), fan, fan, low)
         stage, carry = first_stage(source.with_axis(0, blocks), context)
         yield stage
         levels.append(((carry,), blocks.out))
-        source = problem._replace(sources=(carry,))
-        above = plain_axis(blocks.out)._replace(index_stride=blocks.index_stride * fan)
-        blocks = _blocks(above._replace(dilation=axis.step), fan)
+        source, stride = problem._replace(sources=(carry,)), blocks.index_stride * fan
+        above = plain_axis(blocks.out)._replace(dilation=axis.step, index_stride=stride)
 
     core: tuple[Operand, ...] = ()
     undivided = problem.with_axis(0, axis._replace(divisor_axis=None))._replace(padding_mode=None)

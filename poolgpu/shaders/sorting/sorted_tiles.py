@@ -141,7 +141,6 @@ def _build(problem: Problem, context: Context) -> Recipe:
     shared = context.scratch("found", taps), *(yield from _counts(problem, context)), *ranks
     extras = [done, context.scratch("members", Array(bits, 1, offsets), table), *shared]
     counting = {**fewest, "taps": problem.taps if problem.footprint else 0}
-
     order = {"descends": _descends(arithmetic.rank)}
 
     # A thread that cannot finish in one dispatch leaves its state for the next.

@@ -25,7 +25,7 @@ POISON = 0x7B
 """A byte that, repeated, is a huge finite number in every dtype: no tolerance hides it."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Buffer:
     """`nbytes` of device memory, valid until it is read or its job ends. See also `Job.keep`."""
 
@@ -132,23 +132,16 @@ class Job:
                 self._gpu.map(block)
 
     def read(self, *buffers: Buffer) -> list[torch.UntypedStorage]:
-        """Drain each buffer into a new storage."""
+        """Wait for the buffers, and copy their bytes. That ends a buffer, unless it is kept."""
         copies = [host.empty((buffer.nbytes,), (1,), torch.uint8, "cpu") for buffer in buffers]
         for buffer, copy in zip(buffers, copies, strict=True):
-            self.drain(buffer, copy if buffer.nbytes <= host.MEMMOVE_BYTES else copy.copy_)
+            target = copy if buffer.nbytes <= host.MEMMOVE_BYTES else copy.copy_
+            self._copy(self._arrived(buffer), buffer.nbytes, target)
         return [copy.untyped_storage() for copy in copies]
 
     def drain(self, buffer: Buffer, target: Copier) -> None:
-        """Wait for the buffer, and copy its bytes to `target`. That ends it, unless it is kept."""
-        if buffer._fetch is None:
-            self.submit(buffer)
-        assert buffer._fetch is not None
-        block, submission = buffer._fetch
-        self._wait(submission)
-        buffer._fetch = None
-        if buffer in self._owned:
-            buffer._block = None
-        self._copy(block, buffer.nbytes, target)
+        """Like `read`, but the bytes are copied to `target`."""
+        self._copy(self._arrived(buffer), buffer.nbytes, target)
 
     def keep(self, buffer: Buffer) -> Buffer:
         """Let the buffer outlive the job. It goes back to the pool when it dies."""
@@ -252,6 +245,18 @@ class Job:
         if submission == self._running:
             self._running = None
             self.seconds += time.perf_counter() - self._started
+
+    def _arrived(self, buffer: Buffer) -> Block:
+        """Wait for the buffer, and give the mapped block that holds its bytes."""
+        if buffer._fetch is None:
+            self.submit(buffer)
+        assert buffer._fetch is not None
+        block, submission = buffer._fetch
+        self._wait(submission)
+        buffer._fetch = None
+        if buffer in self._owned:
+            buffer._block = None
+        return block
 
 
 def _words(nbytes: int) -> int:
