@@ -19,8 +19,8 @@ from poolgpu._platform.recorders import exporting, with_fixed_rank
 def whole_window(x: Tensor, dims: list[int]) -> Window:
     """One window over all of each axis in `dims`."""
     shape = shape_of("input", x)
-    check_filled("input", x, [shape[dim] for dim in dims])
-    window = Window(tuple([whole_axis(shape[dim]) for dim in dims]), sizing="global")
+    check_filled("input", x, sizes := [shape[dim] for dim in dims])
+    window = Window(tuple([whole_axis(size) for size in sizes]), sizing="global")
     planes = [shape[dim] for dim in range(len(shape)) if dim not in dims]
     check_window(("input", x), planes, window, ("input", x), ("input", x))
     return window
@@ -31,9 +31,9 @@ def moved(at: Windowed, dims: list[int], keepdim: bool = True, may_merge: bool =
 
     `may_merge` lets the axes that follow the pooled ones become a single axis.
     """
-    x, window, mask = at.x, at.window, at.mask
-    shape, ndim = shape_of("input", x), x.dim()
-    kept, merged = [each for each in range(ndim) if each not in dims], shape[:0]
+    x, window, mask, shape, ndim = at.x, at.window, at.mask, at.x.shape, at.x.dim()
+    kept = [each for each in range(ndim) if each not in dims]
+    merged: tuple[int, ...] = ()  # The sizes of the axes that become one.
     has_strides = not (exporting() or is_distributed(x))
     was_channels_last = has_strides and ndim > 2 and is_channels_last(x, shape, ndim - 2)
     is_moved = dims != list(range(len(kept), ndim))

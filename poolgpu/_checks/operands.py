@@ -76,10 +76,11 @@ def last_dims(x: Tensor, rank: int) -> list[int]:
 
 def spatial_dims(name: str, x: Tensor) -> list[int]:
     """The axes that follow the batch and the channels."""
-    if len(shape_of(name, x)) < 3:
+    ndim = len(shape_of(name, x))
+    if ndim < 3:
         refuse(name, x, "needs at least 3 dimensions: batch, channels and pooled axes")
-    check_axis_count(name, x, x.dim() - 2)
-    return list(range(2, x.dim()))
+    check_axis_count(name, x, ndim - 2)
+    return list(range(2, ndim))
 
 
 def check_mask(mask: Tensor | None, x: Tensor) -> None:
