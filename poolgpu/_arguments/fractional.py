@@ -46,7 +46,9 @@ def _samples(x: Tensor, planes: Sequence[int], rank: int, given: Tensor | None) 
         dtype = x.dtype if x.is_floating_point() else torch.float32
         given = torch.rand(live(batch), live(channels), rank, dtype=dtype, device=device_beside(x))
     else:
-        windows.check_samples(given, x, [batch, channels, rank], autocast.is_enabled(x))
+        # Autocast is asked only where it matters, since torch 2.11 cannot compile the question.
+        is_cast = isinstance(given, Tensor) and given.dtype != x.dtype and autocast.is_enabled(x)
+        windows.check_samples(given, x, [batch, channels, rank], is_cast)
     return fractional.of_planes(sharded.whole(given), x, rank)
 
 
