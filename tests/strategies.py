@@ -3,18 +3,18 @@
 from hypothesis import settings
 from hypothesis import strategies as st
 
-from poolgpu.testing._strategies import HypothesisChooser
 from tests.oracle import Knobs, check, random_call, spoiled
 from tests.watch import FULL
 
 seeds = st.integers(0, 2**32 - 1)
 """For `check`, which makes the tensors from one."""
+_randoms = st.randoms(use_true_random=False)
 
 
 @st.composite
 def calls(draw, **knobs):
     """Valid calls; the keywords are those of `Knobs`."""
-    return random_call(HypothesisChooser(draw), Knobs(**knobs))
+    return random_call(draw(_randoms), Knobs(**knobs))
 
 
 def torch_calls(*families, **knobs):
@@ -25,7 +25,7 @@ def torch_calls(*families, **knobs):
 @st.composite
 def bad_calls(draw, **knobs):
     """Calls that break one rule."""
-    return spoiled(draw(calls(**knobs)), HypothesisChooser(draw))
+    return spoiled(draw(calls(**knobs)), draw(_randoms))
 
 
 fewer = settings(max_examples=round(settings().max_examples * (1 if FULL else 0.4)))

@@ -14,8 +14,8 @@ from poolgpu._arguments.options import (
     Positional,
     is_default,
 )
-from poolgpu._arguments.request import Windowed, with_options
-from poolgpu._arguments.sliding import sliding_window
+from poolgpu._arguments.request import Windowed
+from poolgpu._arguments.sliding import sliding_windows
 from poolgpu._checks.axes import sliding_dims
 from poolgpu._checks.operands import check_filled, shape_of
 from poolgpu._checks.padding import mode_and_value
@@ -57,13 +57,11 @@ def pooled_dims(x: Tensor, dim: object, sizes: Sizes, footprint: Footprint | Non
 def windows_along(x: Tensor, dims: list[int], sizes: Sizes, options: Options) -> Windowed:
     """The windows along `dims`. With no kernel, each of them is pooled whole."""
     if sizes.kernel is None:
-        window = whole_window(x, dims)
         _check_whole(x, sizes, options)
-    else:
-        shape = shape_of("input", x)
-        check_filled("input", x, [shape[dim] for dim in dims])
-        window = sliding_window("input", x, shape, dims, sizes, options)
-    return moved(with_options(x, window, options), dims)
+        return moved(Windowed(x, whole_window(x, dims), options["mask"], options), dims)
+    shape = shape_of("input", x)
+    check_filled("input", x, [shape[dim] for dim in dims])
+    return moved(sliding_windows("input", x, shape, dims, sizes, options), dims)
 
 
 def _check_whole(x: Tensor, sizes: Sizes, options: Options) -> None:

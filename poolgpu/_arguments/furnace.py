@@ -7,8 +7,8 @@ from torch import Tensor
 
 from poolgpu._arguments.any_rank import pooled_dims, windows_along, with_kernel
 from poolgpu._arguments.options import DilatedOptions, Option, Positional
-from poolgpu._arguments.request import Windowed, with_options
-from poolgpu._arguments.sliding import torch_window
+from poolgpu._arguments.request import Windowed
+from poolgpu._arguments.sliding import torch_windows
 from poolgpu._checks.values import Ints, Padding, Sizes, check_length
 from poolgpu._errors import ArgumentError, ArgumentTypeError
 
@@ -63,7 +63,7 @@ def furnace_windows(x: Tensor, rank: int | None, options: FurnaceOptions) -> Win
     sizes = with_kernel(sizes, options["footprint"])
     if rank is not None:
         check_plurals(options, rank)
-        return with_options(x, torch_window(x, rank, sizes, options), options)
+        return torch_windows(x, rank, sizes, options)
     dims = pooled_dims(x, options["dim"], sizes, options["footprint"])
     check_plurals(options, len(dims))
     return windows_along(x, dims, sizes, options)

@@ -40,10 +40,6 @@ class Windowed(NamedTuple):
     """Puts the results' axes back in the order of the caller's input."""
 
 
-def with_options(x: Tensor, window: Window, options: Options) -> Windowed:
-    return Windowed(x, window, options["mask"], options)
-
-
 def unviewed(result: Tensor) -> Tensor:
     """`result`, which autograd no longer sees as a view, since views refuse some in-place ops."""
     return result if exporting() else unsafe_view(result, result.shape)

@@ -8,6 +8,7 @@ from torch.compiler import is_dynamo_compiling
 
 from poolgpu._arguments.footprint import footprint_for
 from poolgpu._arguments.options import Options
+from poolgpu._arguments.request import Windowed
 from poolgpu._checks.limits import check_window
 from poolgpu._checks.operands import batch_shape, is_channels_last, last_dims
 from poolgpu._checks.padding import mode_and_value, sizing_of
@@ -17,15 +18,14 @@ from poolgpu._ops.geometry.window import Sizing, Window
 from poolgpu._platform.recorders import exporting
 
 
-def torch_window(x: Tensor, rank: int, sizes: Sizes, options: Options) -> Window:
+def torch_windows(x: Tensor, rank: int, sizes: Sizes, options: Options) -> Windowed:
     """The windows over a batch, or one sample, with `rank` pooled axes."""
-    shape = batch_shape(x, rank)
-    return sliding_window("input", x, shape, last_dims(x, rank), sizes, options)
+    return sliding_windows("input", x, batch_shape(x, rank), last_dims(x, rank), sizes, options)
 
 
-def sliding_window(
+def sliding_windows(
     name: str, x: Tensor, shape: Sequence[int], dims: Sequence[int], sizes: Sizes, options: Options
-) -> Window:
+) -> Windowed:
     """The windows along `dims` of `x`, whose `shape` is checked. The caller calls it `name`."""
     mode, fill = mode_and_value(options["padding_mode"], options["padding_value"], x.dtype)
     exact_fit = as_flag("exact_fit", options["exact_fit"])
@@ -47,4 +47,4 @@ def sliding_window(
     window = Window(axes, "sliding", mode, fill, channels_last, cast(Sizing, sizing), footprint)
     planes = [shape[dim] for dim in range(len(shape)) if dim not in dims]
     check_window((name, x), planes, window, kernel, padding)
-    return window
+    return Windowed(x, window, options["mask"], options)

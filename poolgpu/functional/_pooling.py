@@ -6,8 +6,8 @@ from torch import Tensor
 
 from poolgpu._arguments import reducers
 from poolgpu._arguments.options import DilatedOptions, Options
-from poolgpu._arguments.request import Request, Windowed, with_options
-from poolgpu._arguments.sliding import torch_window
+from poolgpu._arguments.request import Request
+from poolgpu._arguments.sliding import torch_windows
 from poolgpu._checks.values import Ints, Padding, Sizes
 from poolgpu._ops.order import MAX, MEDIAN, MIN
 from poolgpu._publish.functions import at_each_rank, publish
@@ -17,10 +17,6 @@ _WITH_INDICES = """Max pooling over {axes}, with indices whatever `return_indice
 >>> {name}(x, {kernel})[1].flatten()
 tensor([1, 4])
 """
-
-
-def _windows(x: Tensor, rank: int, sizes: Sizes, options: Options) -> Windowed:
-    return with_options(x, torch_window(x, rank, sizes, options), options)
 
 
 def _avg_pool(
@@ -40,9 +36,8 @@ def _avg_pool(
     tensor([2.5000, 6.5000])
     """
     sizes = Sizes(kernel_size, stride, padding, options["dilation"], ceil_mode)
-    return reducers.average(
-        _windows(input, rank, sizes, options), count_include_pad, divisor_override
-    )
+    at = torch_windows(input, rank, sizes, options)
+    return reducers.average(at, count_include_pad, divisor_override)
 
 
 avg_pool1d = publish(_avg_pool, "avg_pool1d", without=["divisor_override"])  # As in torch.
@@ -64,7 +59,7 @@ def _sum_pool(
     tensor([10., 26.])
     """
     sizes = Sizes(kernel_size, stride, padding, options["dilation"], ceil_mode)
-    return reducers.total(_windows(input, rank, sizes, options))
+    return reducers.total(torch_windows(input, rank, sizes, options))
 
 
 sum_pool1d, sum_pool2d, sum_pool3d = at_each_rank(_sum_pool, "sum_pool{}d")
@@ -88,7 +83,8 @@ def _lp_pool(
     tensor([ 5.4772, 13.1909])
     """
     sizes = Sizes(kernel_size, stride, padding, options["dilation"], ceil_mode)
-    return reducers.norm(_windows(input, rank, sizes, options), "norm_type", norm_type, absolute)
+    at = torch_windows(input, rank, sizes, options)
+    return reducers.norm(at, "norm_type", norm_type, absolute)
 
 
 lp_pool1d, lp_pool2d, lp_pool3d = at_each_rank(_lp_pool, "lp_pool{}d")
@@ -111,7 +107,7 @@ def _max_pool(
     tensor([4., 8.])
     """
     sizes = Sizes(kernel_size, stride, padding, dilation, ceil_mode)
-    return reducers.order_statistic(_windows(input, rank, sizes, options), MAX, return_indices)
+    return reducers.order_statistic(torch_windows(input, rank, sizes, options), MAX, return_indices)
 
 
 max_pool1d, max_pool2d, max_pool3d = at_each_rank(_max_pool, "max_pool{}d")
@@ -137,7 +133,7 @@ def _min_pool(
     tensor([1., 5.])
     """
     sizes = Sizes(kernel_size, stride, padding, dilation, ceil_mode)
-    return reducers.order_statistic(_windows(input, rank, sizes, options), MIN, return_indices)
+    return reducers.order_statistic(torch_windows(input, rank, sizes, options), MIN, return_indices)
 
 
 min_pool1d, min_pool2d, min_pool3d = at_each_rank(_min_pool, "min_pool{}d")
@@ -158,7 +154,7 @@ def _median_pool(
     tensor([2., 6.])
     """
     sizes = Sizes(kernel_size, stride, padding, options["dilation"], ceil_mode)
-    return reducers.order_statistic(_windows(input, rank, sizes, options), MEDIAN)
+    return reducers.order_statistic(torch_windows(input, rank, sizes, options), MEDIAN)
 
 
 median_pool1d, median_pool2d, median_pool3d = at_each_rank(_median_pool, "median_pool{}d")

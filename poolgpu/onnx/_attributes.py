@@ -8,7 +8,7 @@ from torch import Tensor
 
 from poolgpu._arguments.options import DEFAULTS, Option
 from poolgpu._arguments.request import Windowed
-from poolgpu._arguments.sliding import sliding_window
+from poolgpu._arguments.sliding import sliding_windows
 from poolgpu._checks.operands import check_filled, last_dims, shape_of
 from poolgpu._checks.values import Sizes, as_choice, as_int, bad_value, check_length, ints_per_axis
 from poolgpu._ops.geometry.window import Sizing
@@ -74,4 +74,4 @@ def onnx_windows(x: Tensor, given: WindowAttributes) -> Windowed:
         raise bad_value("pads", pads, f"must be absent or all 0 with auto_pad={auto_pad!r}")
     sizing = _SIZINGS.get(auto_pad)
     sizes = Sizes(kernel, strides, pads, dilations, ceil_mode, _NAMES, pairs, sizing)
-    return Windowed(x, sliding_window("x", x, shape, last_dims(x, rank), sizes, DEFAULTS))
+    return sliding_windows("x", x, shape, last_dims(x, rank), sizes, DEFAULTS)

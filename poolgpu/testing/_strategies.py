@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from random import Random
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from poolgpu.testing._arrays import FLOATS, INTEGERS, copied, plainly_strided
 from poolgpu.testing._call import Call
 from poolgpu.testing._dialects import understand
 from poolgpu.testing._draw import dtypes_of, random_recipe
-from poolgpu.testing._draw.base import Chooser, Knobs
+from poolgpu.testing._draw.base import Knobs
 from poolgpu.testing._functions import FUNCTIONS, IN_TORCH, SLIDING, STATISTICS, public_function
 from poolgpu.testing._inputs import make_operands
 from poolgpu.testing._problem import Problem
@@ -22,7 +23,6 @@ from poolgpu.testing._reducers import reducer_of
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
-_T = TypeVar("_T")
 _LAYOUTS: tuple[Layout, ...] = ("contiguous",) * 3 + ("channels_last", "sliced", "permuted")
 
 
@@ -67,7 +67,7 @@ def calls(
 
     @strategies.composite
     def pooling_calls(draw: Callable[[Any], Any]) -> Call:
-        rng = HypothesisChooser(draw)
+        rng = draw(strategies.randoms(use_true_random=False))
         knobs = rng.choice(each_function)
         # One call in four is large enough to pass the end of a vector or of a tile. Adaptive and
         # global windows stay small, since a plain sum of many cells would miss the error bound.
@@ -79,21 +79,6 @@ def calls(
     return pooling_calls()
 
 
-class HypothesisChooser:
-    """A `Chooser` that takes each choice from hypothesis, which can then shrink it."""
-
-    def __init__(self, draw: Callable[[Any], Any]) -> None:
-        from hypothesis.strategies import integers
-
-        self._draw, self._integers = draw, integers
-
-    def randint(self, a: int, b: int) -> int:
-        return self._draw(self._integers(a, b))
-
-    def choice(self, seq: Sequence[_T]) -> _T:
-        return seq[self.randint(0, len(seq) - 1)]
-
-
 def _holds_float64(device: torch.device) -> bool:
     torch.zeros((), device=device)  # A device that is missing fails here, with torch's message.
     try:
@@ -103,7 +88,7 @@ def _holds_float64(device: torch.device) -> bool:
     return True
 
 
-def _random_call(rng: Chooser, knobs: Knobs, device: torch.device, lacking: Sequence[str]) -> Call:
+def _random_call(rng: Random, knobs: Knobs, device: torch.device, lacking: Sequence[str]) -> Call:
     for_torch = not knobs.options
     while True:
         recipe = random_recipe(rng, knobs)

@@ -1,19 +1,19 @@
 """Random valid calls.
 
-Only `randint` and `choice` are asked of the generator, so that hypothesis can stand in for
-`random.Random`. It shrinks towards fewer draws and draws nearer to 0, so those must give the
-simplest call.
+The generator may be hypothesis's, which shrinks towards fewer draws and draws nearer to 0. So those
+must give the simplest call.
 """
 
 import functools
 import itertools
 import math
 from collections.abc import Callable
+from random import Random
 
 from poolgpu.testing._arrays import FLOATS, INTEGERS, Ints
 from poolgpu.testing._dialects import understand
 from poolgpu.testing._draw import non_sliding, sliding
-from poolgpu.testing._draw.base import Chooser, Draw, Knobs
+from poolgpu.testing._draw.base import Draw, Knobs
 from poolgpu.testing._functions import FUNCTIONS, GLOBAL
 from poolgpu.testing._recipe import Recipe
 from poolgpu.testing._reducers import REDUCERS
@@ -38,7 +38,7 @@ _TAKE_INTEGERS = (
 )
 
 
-def random_recipe(rng: Chooser, knobs: Knobs) -> Recipe:
+def random_recipe(rng: Random, knobs: Knobs) -> Recipe:
     """A valid call within `knobs`."""
     kinds = _kinds(knobs)
     if not kinds:

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeVar, get_args
+from random import Random
+from typing import Any, Literal, TypeVar, get_args
 
 from poolgpu.testing._arrays import FLOATS, Ints
 from poolgpu.testing._functions import FAMILIES, FUNCTIONS, SPELLINGS, Spelling
@@ -30,14 +31,6 @@ Option = Literal[
 ]
 OPTIONS: tuple[Option, ...] = get_args(Option)
 POWERS = (2, 1, 3, 2.0, 4, 1.5, 0.5, 8, -1, -2, -0.5, math.inf, -math.inf)
-
-
-class Chooser(Protocol):
-    """The part of `random.Random` that a draw uses."""
-
-    def randint(self, a: int, b: int) -> int: ...
-
-    def choice(self, seq: Sequence[_T]) -> _T: ...
 
 
 @dataclass(frozen=True)
@@ -70,7 +63,7 @@ class Knobs:
     """The least, for calls that are to be too large for the general shader."""
 
 
-def random_mask(rng: Chooser, shape: Sequence[int]) -> Mask:
+def random_mask(rng: Random, shape: Sequence[int]) -> Mask:
     shape = [1 if rng.randint(0, 3) == 3 else size for size in shape]
     dropped = rng.choice((0, 0, 1, 2))
     dtype = rng.choice(("bool", "bool", "float32", "uint8", "int64", "float16", "float64"))
@@ -81,7 +74,7 @@ class Draw:
     """One attempt at a call. A family's function fills `arguments`, and gives the input's shape."""
 
     def __init__(
-        self, rng: Chooser, knobs: Knobs, name: str, rank: int, dtype: str, shrink: int
+        self, rng: Random, knobs: Knobs, name: str, rank: int, dtype: str, shrink: int
     ) -> None:
         """The ranges of `knobs` are divided by `shrink`."""
         self.rng, self.knobs, self.shrink = rng, knobs, shrink
