@@ -7,7 +7,7 @@ from types import ModuleType
 _MOVED = {
     "_backends.choice": "poolgpu",
     "_convert": "poolgpu",
-    "_patch": "poolgpu",
+    "_patch": "poolgpu._compat.patch",
     "_device.device": "poolgpu",
     "_device.adapters": "poolgpu._engines.webgpu.device",
     "_webgpu.device.adapters": "poolgpu._engines.webgpu.device",

@@ -8,7 +8,12 @@ from poolgpu._engines.webgpu.profile import Identity, Profile
 
 def as_a_new_process():
     """Forgets all that was read from files."""
-    for cached in profile_store._places, profile_store._stored, profile_store.tuned, routing.route:
+    for cached in (
+        profile_store._places,
+        profile_store._stored,
+        profile_store.tuned,
+        routing._fastest,
+    ):
         cached.cache_clear()
     profile_store._warned.clear()
 

@@ -19,7 +19,7 @@ def shaders_winning():
     with (
         mock.patch.dict(SPEEDS, dict.fromkeys(SPEEDS, Speed(-1, 0, 0))),
         mock.patch.object(routing, "FEW_CELLS", 0),
-        mock.patch.object(routing, "route", routing.route.__wrapped__),
+        mock.patch.object(routing, "_fastest", routing._fastest.__wrapped__),
         mock.patch.object(tiny, "MOST_CELLS", 0),
     ):
         yield

@@ -21,8 +21,8 @@ def blur(
 ) -> Request:
     dims = pooled_dims(x, dim, sizes, None)
     check_dtype("input", x, FLOATS)
+    kernels = per_axis("kernel_size", sizes.kernel, len(dims), 1)
     if sizes.padding is None:
-        kernels = per_axis("kernel_size", sizes.kernel, len(dims), 1)
         steps = zip(kernels, strides_or_kernel("stride", sizes.stride, kernels), strict=True)
         # With `live`, a trace follows a kernel or a stride that was taken from a shape.
         pads = [as_int("padding", live(kernel + stride - 2) // 2) for kernel, stride in steps]

@@ -15,7 +15,7 @@ def call(backend: str, op: Op, operands: Operands) -> Results:
         operands = (x := x.float(), *operands[1:])
     if exporting():
         return lower(op, *operands)
-    engine = routing.first_engine(backend, op, x)
+    engine = routing.first_engine(backend, op, operands)
     if backend == "auto" and (pool := engine.shortcut(op, operands, is_differentiated)):
         return profiler.shortcut(engine.name, pool, op, x) if is_profiling() else pool(x)
     if (mesh := sharded.mesh_of(operands)) is not None:

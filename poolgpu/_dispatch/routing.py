@@ -44,8 +44,7 @@ def run(backend: str, op: Op, operands: Operands) -> Results:
     if backend != "auto":
         return _run_on(registry.by_name()[backend], op, operands)
     try:
-        x = operands[0]
-        engine = route(engines_of(x), op, x.shape, x.dtype).engine
+        engine = route(engines_of(operands[0]), op, operands).engine
         if engine is not registry.FALLBACK:
             return _run_on(engine, op, operands)
     except (DeviceError, TooLargeError) as error:
@@ -60,12 +59,12 @@ def _run_on(engine: Engine, op: Op, operands: Operands) -> Results:
         return engine.run(op, *operands)
 
 
-def first_engine(backend: str, op: Op, x: Tensor) -> Engine:
+def first_engine(backend: str, op: Op, operands: Operands) -> Engine:
     """The forced engine, or else the first that can take `op`. Sizes may be symbolic."""
     if backend != "auto":
         return registry.by_name()[backend]
-    for engine in engines_of(x):
-        if engine.refusal(op, x.dtype) is None:
+    for engine in engines_of(operands[0]):
+        if engine.refusal(op, operands) is None:
             return engine
     return registry.FALLBACK
 
@@ -76,14 +75,24 @@ def engines_of(x: Tensor) -> tuple[Engine, ...]:
     return registry.ENGINES.get(device_type) or (registry.FALLBACK,)
 
 
+def route(engines: tuple[Engine, ...], op: Op, operands: Operands) -> Route:
+    """Which of a device's `engines` `auto` gives `op`."""
+    refusals = tuple([engine.refusal(op, operands) for engine in engines])
+    return _fastest(engines, refusals, op, operands[0].shape, operands[0].dtype)
+
+
 @functools.lru_cache(maxsize=512)
-def route(engines: tuple[Engine, ...], op: Op, shape: torch.Size, dtype: torch.dtype) -> Route:
-    """Which of a device's `engines` `auto` gives `op`, whose first operand has that `shape`."""
-    refusals = {engine: engine.refusal(op, dtype) for engine in engines}
-    able = [engine for engine in engines if refusals[engine] is None] or [registry.FALLBACK]
-    notes = [refusal for refusal in refusals.values() if refusal]
-    best, planes = able[0], tuple(shape[: -len(op.window.axes)])
-    if len(able) == 1:
+def _fastest(
+    engines: tuple[Engine, ...],
+    refusals: tuple[str | None, ...],
+    op: Op,
+    shape: torch.Size,
+    dtype: torch.dtype,
+) -> Route:
+    able = [engine for engine, refusal in zip(engines, refusals, strict=True) if refusal is None]
+    notes, planes = [each for each in refusals if each], tuple(shape[: -len(op.window.axes)])
+    best = able[0] if able else registry.FALLBACK
+    if len(able) < 2:
         return Route(best, "; ".join(notes) or "the tensor stays on its device")
     counts = [math.prod((*planes, *sizes)) for sizes in (op.window.sizes, op.window.outs)]
     if max(counts) <= FEW_CELLS or not all(counts):

@@ -34,8 +34,11 @@ class Engine:
     table: Mapping[type[Op], Callable[..., list[Tensor]]]
     """The code for each class of op and its subclasses, called as `code(op, *operands)`."""
 
-    def refusal(self, op: Op, dtype: torch.dtype) -> str | None:
-        """Why `auto` must not give it `op`, whose sizes may be symbolic. None if it may."""
+    def refusal(self, op: Op, operands: Operands) -> str | None:
+        """Why `auto` must not give it this call, or None if it may.
+
+        It may look at which operands there are, and at their dtypes. Sizes may be symbolic.
+        """
         if entry_for(op, self.table) is None:
             return f"{self.name} has no code for {type(op).__name__}"
         return None

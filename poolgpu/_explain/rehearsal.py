@@ -64,9 +64,8 @@ def _route(first: OpCall, input: Tensor, is_resident: bool) -> Route:
         return Route(registry.RESIDENT, "a DeviceTensor stays on the adapter")
     if (name := backend.current()) != "auto":
         return Route(registry.by_name()[name], "that is the backend in force")
-    op, (x, *_) = first
     try:
-        return routing.route(routing.engines_of(input), op, x.shape, x.dtype)
+        return routing.route(routing.engines_of(input), *first)
     except DeviceError as error:
         return Route(registry.FALLBACK, str(error))
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -12,7 +12,6 @@ from poolgpu._ops.reducer import Reducer
 from poolgpu._ops.sums import COUNT
 
 
-@dataclass(frozen=True)
 class MinCountMask(Op):
     """Whether `least` or more of each window's cells are real. `kept` is an input-shaped mask."""
 
@@ -28,7 +27,6 @@ class MinCountMask(Op):
         return ()
 
 
-@dataclass(frozen=True)
 class FillEmpty(Op):
     """`x`, bit for bit, where `mask` is nonzero, and `value` elsewhere. Its window is one cell."""
 

@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -103,7 +103,6 @@ def _times(a: Tensor | None, b: Tensor) -> Tensor:
     return b if a is None else a * b
 
 
-@dataclass(frozen=True)
 class Norm(Op):
     """`(sum(x ** p) / divisor) ** (1 / p)` for a finite `p` other than 0.
 
@@ -217,7 +216,6 @@ class Norm(Op):
         return share * ratio**p * (math.log(abs(value)) - y.abs().log())
 
 
-@dataclass(frozen=True)
 class Weighted(Op):
     """The linear map `a -> of_output(y) * sum(a * of_input(x)) / divisor`, or its transpose.
 

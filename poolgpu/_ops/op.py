@@ -1,14 +1,13 @@
 """An `Op` is one call as a value: all its arguments but the tensors."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import torch
 from torch import Tensor
 
 from poolgpu._ops.geometry.window import Window
-from poolgpu._ops.records import record
+from poolgpu._ops.records import Record
 from poolgpu._ops.reducer import Reducer
 from poolgpu._ops.tensors import new_result
 
@@ -33,8 +32,7 @@ MAX_RESULTS = 4
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Op:
+class Op(Record):
     """A subclass is a frozen dataclass, and states each derivative as other ops.
 
     The *planes* are the dimensions before the pooled axes, such as the batch and the channels.
@@ -52,9 +50,6 @@ class Op:
     """Whether it goes from the windows to the cells, so that its result is input-shaped."""
     initial = 0
     """What a result holds if there is nothing to compute it from."""
-
-    def __init_subclass__(cls) -> None:
-        record(cls)
 
     def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
         """The dtype of each result, given that of the first operand."""

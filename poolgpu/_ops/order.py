@@ -7,7 +7,7 @@ all that backward needs, and they take an eighth of the room of torch's indices.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -60,7 +60,6 @@ class Numbering(NamedTuple):
     whole_tensor: bool = False
 
 
-@dataclass(frozen=True)
 class OrderStatistic(Op):
     """The cell that `reducer` picks in each window. `starts` places listed windows."""
 
@@ -122,7 +121,6 @@ class OrderStatistic(Op):
         return y * run(WinnerGather(self.window), x.detach(), winners, starts).sign()
 
 
-@dataclass(frozen=True)
 class Blend(OrderStatistic):
     """A quantile whose `rank` may lie between two cells.
 
@@ -148,7 +146,6 @@ class Blend(OrderStatistic):
         return (lower * (1 - weight) + upper * weight).to(lower.dtype)
 
 
-@dataclass(frozen=True)
 class WinnerGather(Op):
     """The cell of `x` at each winner; 0 for none and for constant padding."""
 
@@ -166,7 +163,6 @@ class WinnerGather(Op):
         return run(self, tangents[0], *saved)
 
 
-@dataclass(frozen=True)
 class WinnerScatterAdd(WinnerGather):
     """The transpose of `WinnerGather`: adds each window's value to its winner's cell."""
 
@@ -174,7 +170,6 @@ class WinnerScatterAdd(WinnerGather):
     transposed = True
 
 
-@dataclass(frozen=True)
 class Indices(Op):
     """Each winner's cell as an index; -1 for none and for constant padding."""
 

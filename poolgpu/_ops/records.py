@@ -1,6 +1,7 @@
 """An `Op` as nested plain tuples, which is the only form that a compiled graph can hold."""
 
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar, dataclass_transform
 
 import torch
 
@@ -13,9 +14,17 @@ BY_NAME: dict[str, Any] = {}
 
 
 def record(cls: T) -> T:
-    """Lets a dataclass or a named tuple be part of an `Op`."""
+    """Lets a named tuple be part of an `Op`."""
     BY_NAME[cls.__name__] = cls
     return cls
+
+
+@dataclass_transform(frozen_default=True)
+class Record:
+    """Each subclass is a frozen dataclass and a `record`."""
+
+    def __init_subclass__(cls) -> None:
+        record(dataclass(frozen=True)(cls))
 
 
 def flatten(value: Any) -> Any:

@@ -8,7 +8,7 @@ that grows with the cells' distance from 0, since the differences of such terms 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import torch
 from torch import Tensor
@@ -26,7 +26,6 @@ def _widened(*tensors: Tensor) -> list[Tensor]:
     return [x.to(working_dtype(x.dtype)) for x in tensors]
 
 
-@dataclass(frozen=True)
 class Smooth(Op):
     """A subclass gives its second derivative in two forms, on tensors that are float32 or wider.
 
@@ -76,7 +75,6 @@ def _as_gradient(cells: Tensor, op: Op, dtype: torch.dtype) -> Tensor:
     return new_result(cells, op.window, op.window.sizes, dtype).copy_(cells)
 
 
-@dataclass(frozen=True)
 class Gradient(Op):
     """The gradient `of` a statistic. It finds each window's state again, so none need be saved.
 
@@ -106,7 +104,6 @@ class Gradient(Op):
         return _as_gradient(sum(terms[1:], terms[0]), self, saved[1].dtype)
 
 
-@dataclass(frozen=True)
 class Tangent(Op):
     """The derivative `of` a statistic along `a`: the transpose of `Gradient`.
 
@@ -140,7 +137,6 @@ def _times(gradient: Tensor, factor: Tensor) -> Tensor:
     return gradient * torch.where((gradient != 0) | factor.isfinite(), factor, 0)
 
 
-@dataclass(frozen=True)
 class Variance(Smooth):
     """The squared deviations over `n - correction`, or for `STD` the root of that.
 
@@ -184,7 +180,6 @@ def _inverse(y: Tensor) -> Tensor:
     return (y > 0) / torch.where(y > 0, y, 1)
 
 
-@dataclass(frozen=True)
 class _Exponential(Smooth):
     """A statistic whose second derivative comes from `_pairs` of first ones.
 
@@ -216,7 +211,6 @@ class _Exponential(Smooth):
         return sum(terms[1:], terms[0])
 
 
-@dataclass(frozen=True)
 class LogSumExp(_Exponential):
     """Its slope is each window's softmax."""
 
@@ -226,7 +220,6 @@ class LogSumExp(_Exponential):
         return [(self, self)]
 
 
-@dataclass(frozen=True)
 class Soft(_Exponential):
     """The mean `y` under the softmax `p`. Its slope is `p * (1 + x - y)`."""
 

@@ -1,7 +1,6 @@
 """Reducers that combine a window's cells into a number: the general case, and the sum."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -16,7 +15,6 @@ COUNT = Reducer("count")
 """How many cells a mask keeps, which is the divisor of a masked average."""
 
 
-@dataclass(frozen=True)
 class Reduce(Op):
     """Combines the cells of each window that `mask` keeps. Each engine runs any subclass.
 
@@ -31,7 +29,6 @@ class Reduce(Op):
         return magnitude if is_mean else magnitude * self.window.cells
 
 
-@dataclass(frozen=True)
 class Sum(Reduce):
     """Each window's sum over its divisor, or the transpose of that.
 

@@ -4,7 +4,6 @@ Threads would race to write a cell that several indices name, so it runs as a ga
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -15,7 +14,6 @@ from poolgpu._ops.op import Bounds, Op, OpCall, Operands, Run
 from poolgpu._ops.reducer import Reducer
 
 
-@dataclass(frozen=True)
 class Unpool(Op):
     """Zeros, with each value of `x` written at its index. The last writer of a cell wins."""
 
@@ -30,7 +28,6 @@ class Unpool(Op):
         return ("max_unpool2d",)
 
 
-@dataclass(frozen=True)
 class Invert(Op):
     """For each cell, the last place in `index` that names it, or -1. `index` may hold -1 too."""
 
@@ -60,7 +57,6 @@ def check_range(indices: Tensor, window: Window, bounds: Bounds) -> None:
             )
 
 
-@dataclass(frozen=True)
 class Gather(Op):
     """`x` at an int32 `index`, bit for bit; 0 where that is -1.
 

@@ -96,7 +96,7 @@ def publish(family: Family, name: str, *texts: str, without: Collection[str] = (
 
     function = renamed(dispatch, name)
     function.__module__ = package  # A pickle names a function by its module.
-    function.__signature__ = signature
+    function.__signature__, function.__wrapped__ = signature, family  # For `inspect`.
     function.__annotations__ = {key: each.annotation for key, each in signature.parameters.items()}
     function.__annotations__["return"] = signature.return_annotation
     if family.__doc__:  # `python -OO` removes docstrings.

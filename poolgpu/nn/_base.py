@@ -115,6 +115,8 @@ def _publish(cls: Any, function: Function) -> None:
 
     itself = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
     cls.__init__ = __init__
+    __init__.__qualname__ = f"{cls.__name__}.__init__"
+    __init__.__annotations__ = {name: p.annotation for name, p in signature.parameters.items()}
     cls.__init__.__signature__ = signature.replace(
         parameters=[itself, *signature.parameters.values()]
     )

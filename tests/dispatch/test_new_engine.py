@@ -20,9 +20,11 @@ class Toy(Engine):
     def __init__(self):
         self.table, self.runs = {OrderStatistic: self.maximum}, 0
 
-    def refusal(self, op, dtype):
-        if refusal := super().refusal(op, dtype):
+    def refusal(self, op, operands):
+        if refusal := super().refusal(op, operands):
             return refusal
+        if op.window.placement != "sliding" or not op.window.is_box or operands[1] is not None:
+            return "the toy takes only plain windows, and no mask"
         axis, *others = op.window.axes
         tiles = axis.kernel == axis.stride == axis.span and not (others or axis.begin or axis.end)
         return None if op.reducer is MAX and tiles else "the toy takes only the max of tiles"
@@ -64,6 +66,7 @@ def test_it_gets_nothing_that_it_refuses(toy):
     x = sample((2, 3, 8000))
     assert_close(P.max_pool1d(x, 4, 1), torch.max_pool1d(x, 4, 1))
     assert_close(P.avg_pool1d(x, 4), torch.avg_pool1d(x, 4))
+    assert_close(P.max_pool1d(x, 4, mask=x < 0), torch.max_pool1d(x.where(x < 0, -torch.inf), 4))
     assert toy.runs == 0
     assert "the toy takes only the max of tiles" in str(poolgpu.explain(P.max_pool1d, x, 4, 1))
 

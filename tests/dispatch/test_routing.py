@@ -20,10 +20,10 @@ from tests.watch import watching
 
 @pytest.fixture(autouse=True)
 def _on_auto():
-    routing.route.cache_clear()
+    routing._fastest.cache_clear()
     with poolgpu.backend("auto"):
         yield
-    routing.route.cache_clear()
+    routing._fastest.cache_clear()
 
 
 def taken(kind, pool, shape, *args, dtype=torch.float32):
@@ -38,13 +38,14 @@ def test_on_every_adapter(kind):
     assert taken(kind, P.max_pool2d, (1, 4, 64, 64), 13, 1) == "torch"
     assert taken(kind, P.adaptive_avg_pool2d, (16, 64, 112, 112), 1) == "torch"
     assert taken(kind, P.median_pool2d, (1, 1, 512, 512), 5, 1) == "webgpu"
+    assert taken(kind, P.sum_pool, (8, 16, 256, 256), 201, 1, 100, dtype=torch.int32) == "webgpu"
     assert taken(kind, P.median_pool2d, (1, 1, 512, 512), 5, 1, dtype=torch.float64) == "torch"
 
 
 @pytest.mark.parametrize("pool", [P.avg_pool2d, P.max_pool2d])
 def test_large_windows_go_to_a_gpu_but_not_to_a_software_adapter(pool):
     for kind, backend in ("discrete", "webgpu"), ("integrated", "webgpu"), ("software", "torch"):
-        routing.route.cache_clear()
+        routing._fastest.cache_clear()
         assert taken(kind, pool, (16, 1, 352, 352), 31, 1, 15) == backend
 
 

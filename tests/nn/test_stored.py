@@ -148,6 +148,12 @@ def test_a_pickle_of_a_function_or_a_class_names_only_its_public_module():
         assert pickle.loads(pickle.dumps(thing)) is thing
 
 
+def test_a_stored_handle_of_override_still_loads():
+    handle = pickle.loads(b"\x80\x02cpoolgpu._patch\nOverride\n)\x81.")
+    with handle:
+        assert torch.nn.functional.max_pool2d.__module__ == "poolgpu"
+
+
 @pytest.mark.parametrize("name", nn.__all__)
 def test_a_pickle_names_only_the_public_module(name):
     module, _ = module_of(name)

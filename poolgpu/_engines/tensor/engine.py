@@ -81,7 +81,7 @@ class TensorEngine(Engine):
     name = "torch"
     table = TABLE
 
-    def refusal(self, op: Op, dtype: torch.dtype) -> str | None:
+    def refusal(self, op: Op, operands: Operands) -> str | None:
         return None
 
     def estimate(

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -16,7 +15,6 @@ from poolgpu._ops.tensors import bits, new_result
 from poolgpu._ops.unpooling import Gather, Invert, check_range
 
 
-@dataclass(frozen=True)
 class Scatter(Op):
     """Zeros, with the values of `x` written in turn at `index`. It stands in for `Unpool`."""
 
@@ -42,7 +40,6 @@ class Scatter(Op):
         return run(self, tangents[0], *saved)
 
 
-@dataclass(frozen=True)
 class LastWriters(Op):
     """`indices` as int32, with -1 for each that a later one repeats."""
 

@@ -11,7 +11,7 @@ from poolgpu._engines.webgpu.device import planned_adapter
 from poolgpu._engines.webgpu.profile_store import possible_speeds, speed_of
 from poolgpu._engines.webgpu.runner import RUNNER, TABLE
 from poolgpu._ops.bags.ops import BagOp
-from poolgpu._ops.op import Op, Results
+from poolgpu._ops.op import Op, Operands, Results
 from poolgpu._ops.order import Indices
 from poolgpu._ops.smooth import Tangent, Variance
 
@@ -24,15 +24,15 @@ class ShaderEngine(EngineWithMemory):
     upload = staticmethod(resident.upload)
     resident_call = resident.ResidentRunner
 
-    def refusal(self, op: Op, dtype: torch.dtype) -> str | None:
+    def refusal(self, op: Op, operands: Operands) -> str | None:
         if isinstance(op, BagOp):
             return "sending the cells to shaders takes as long as pooling them"
-        has_indices = isinstance(op, Indices) or torch.int64 in op.dtypes(dtype)
-        if dtype.itemsize == 8 or op.window.placement == "indexed" or has_indices:
+        has_indices = op.window.placement == "indexed" or isinstance(op, Indices)
+        if has_indices or operands[0].itemsize == 8:
             return "shaders have no quick way with 64-bit values or with indices"
         if isinstance(op, Tangent) and isinstance(op.of, Variance):
             return "shaders lose digits along a tangent that is itself far from 0"
-        return super().refusal(op, dtype)
+        return super().refusal(op, operands)
 
     def estimate(
         self, ops: Sequence[Op], planes: tuple[int, ...], dtype: torch.dtype, to_beat: float

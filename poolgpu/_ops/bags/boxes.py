@@ -13,7 +13,6 @@ tile's axis has `out` bins, and leaves out the box's first `begin` bins and its 
 import bisect
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -31,7 +30,6 @@ Tile = tuple[tuple[slice, ...], Window]
 """A tile's slices of the call's boxes and bins, and its own window."""
 
 
-@dataclass(frozen=True)
 class Bins(BagPlacement):
     """A subclass says which cells a bin has along one side."""
 
@@ -246,7 +244,6 @@ def _all_bins(axis: Axis) -> int:
     return axis.begin + axis.out + axis.end
 
 
-@dataclass(frozen=True)
 class WholeBins(Bins):
     """The bins of `roi_pool`, which hold whole cells."""
 
@@ -266,7 +263,6 @@ def _rounded(x: Tensor) -> Tensor:
     return (size.floor() + (size - size.floor() >= 0.5).to(x.dtype)) * x.sign()
 
 
-@dataclass(frozen=True)
 class SampledBins(Bins):
     """The bins of `roi_align`. Each bilinear sample gives two weighted cells along a side."""
 

@@ -7,14 +7,13 @@ engines lay each cell's planes side by side as one *row*, and reduce whole rows.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from poolgpu._ops.geometry.window import Window
-from poolgpu._ops.records import record
+from poolgpu._ops.records import Record
 
 Ranges = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """The function `ranges` below, or export's version of it."""
@@ -100,12 +99,8 @@ class Bags(NamedTuple):
         return [first, *Bags(offsets_of(parts), rows, None, self.divisors).levels(most)]
 
 
-@dataclass(frozen=True)
-class BagPlacement:
+class BagPlacement(Record):
     """How an operand, called `places`, says where the windows lie."""
-
-    def __init_subclass__(cls) -> None:
-        record(cls)
 
     def check(self, places: Tensor, window: Window) -> None:
         """Refuses `places` with bad values."""

@@ -8,7 +8,7 @@ most segments are empty, `parts.py` keeps the winners of the others only.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import torch
 from torch import Tensor
@@ -24,7 +24,6 @@ from poolgpu._ops.sums import SUM
 from poolgpu._ops.tensors import bits, constant, result_strides, working_dtype
 
 
-@dataclass(frozen=True)
 class BagOp(Op):
     """An op whose windows are bags, which the operand `places` describes: boxes or segments.
 
@@ -84,7 +83,6 @@ class BagOp(Op):
         return max(magnitude * self.window.cells, abs(self.fill) if math.isfinite(self.fill) else 0)
 
 
-@dataclass(frozen=True)
 class BagSum(BagOp):
     """Each bag's weighted sum, or the transpose of that."""
 
@@ -155,7 +153,6 @@ class BagSum(BagOp):
         return run(replace(self, fill=0), tangents[0], *saved)
 
 
-@dataclass(frozen=True)
 class BagExtreme(BagOp):
     """Each bag's greatest or least cell. If entries have weights, it compares the products."""
 
@@ -195,7 +192,6 @@ class BagExtreme(BagOp):
         return y * torch.where(best == 0, 0, best / cell)
 
 
-@dataclass(frozen=True)
 class BagGather(BagOp):
     """The cell of `x` at each winner, and 0 for none."""
 
@@ -212,7 +208,6 @@ class BagGather(BagOp):
         return run(self, tangents[0], *saved)
 
 
-@dataclass(frozen=True)
 class BagScatterAdd(BagGather):
     """The transpose of `BagGather`: adds each bag's value to its winner's cell."""
 

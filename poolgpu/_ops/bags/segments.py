@@ -1,7 +1,6 @@
 """Places windows as segments of one axis."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -12,7 +11,6 @@ from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.tensors import bounds
 
 
-@dataclass(frozen=True)
 class Segments(BagPlacement):
     """A subclass gives the entries."""
 
@@ -44,7 +42,6 @@ def _in_one_each(segments: Tensor) -> Bags:
     return Bags(_numbers(len(segments) + 1, segments), segments)
 
 
-@dataclass(frozen=True)
 class Lengths(Segments):
     """`places` holds the length of each segment. They lie end to end, and fill the axis."""
 
@@ -80,7 +77,6 @@ class Lengths(Segments):
         return places
 
 
-@dataclass(frozen=True)
 class Index(Segments):
     """`places` holds the segment of each cell."""
 
@@ -115,7 +111,6 @@ class Index(Segments):
         return places.bincount(minlength=window.outs[0])
 
 
-@dataclass(frozen=True)
 class Spans(Segments):
     """`places` holds each segment's start and length. A jagged tensor's items may leave gaps."""
 

@@ -1,7 +1,7 @@
 """Ops for a max or a min that keeps torch's int64 indices, and so is one kernel each way."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import torch
@@ -13,7 +13,6 @@ from poolgpu._ops.order import Numbering
 from poolgpu._ops.reducer import Reducer
 
 
-@dataclass(frozen=True)
 class IndexedExtreme(Op):
     """Each window's extreme, and its row-major index in its plane. It has no empty window."""
 
@@ -50,7 +49,6 @@ class IndexedExtreme(Op):
         return run(AtIndices(self.window), tangents[0], *saved)
 
 
-@dataclass(frozen=True)
 class AtIndices(Op):
     """The cell of `x` at each index. The transpose adds each window's value to that cell."""
 
