@@ -19,8 +19,7 @@ def checked(mask: Tensor) -> Tensor:
     mask = mask.detach()
     if mask.is_meta or exporting():  # An export records a guard of its own.
         return mask
-    # torch.compile cannot look up attributes on an intermediate tensor, so this asks its class.
-    is_compiled, is_distributed = is_dynamo_compiling(), sharded.is_distributed(type(mask))
+    is_compiled, is_distributed = is_dynamo_compiling(), sharded.is_distributed(mask)
     if not (is_compiled or is_distributed or needs_dispatcher(mask)):
         _check(mask, is_compiled)
         return mask

@@ -3,6 +3,7 @@
 `torch.distributed.tensor` takes a second to import, so only a call on a `DTensor` imports it.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
 
 
 def is_distributed(x: object) -> bool:
-    return hasattr(x, "full_tensor")
+    dtensor = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", None)
+    return dtensor is not None and isinstance(x, dtensor)
 
 
 def mesh_of(operands: Operands) -> "DeviceMesh | None":

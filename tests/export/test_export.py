@@ -4,7 +4,6 @@ import functools
 import io
 import math
 import warnings
-from dataclasses import dataclass
 
 import onnxruntime
 import pytest
@@ -267,7 +266,7 @@ def test_a_float64_constant_keeps_every_bit(record):
 
 def reduction(reducer):
     """A pooling of windows of 2 by 2 cells, by a reducer that the lowering has never seen."""
-    op_type = dataclass(frozen=True)(type("Novel", (Reduce,), {"reducer": reducer}))
+    op_type = type("Novel", (Reduce,), {"reducer": reducer})
     window = Window((Axis(8, 4, 2, 2),) * 2)
     return Model(lambda x: call(op_type(window), x, None))
 
