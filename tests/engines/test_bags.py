@@ -44,6 +44,19 @@ SMALL_PARTS = (
 )
 
 
+@pytest.mark.parametrize("name", ["roi_align", "roi_pool"])
+@pytest.mark.parametrize("batch", [1, 2])
+def test_large_images_are_transposed_a_block_of_planes_at_a_time(name, batch):
+    x = images(shape=(batch, 40, 35, 31))
+    blocks = (rows, "FEWEST_PLANES", 16), (CPU, "table_bytes", x[:, :24].nbytes)
+    arguments = {"boxes": random_boxes(30, x.shape), "output_size": 3}
+    with poolgpu.backend("torch"), changed(*blocks, (torch, "get_num_threads", lambda: 2)):
+        verify_both_ways(name, x, arguments)
+        with torch.profiler.profile() as profile:
+            getattr(P, name)(x, **arguments)
+    assert "aten::channel_shuffle" in {event.name for event in profile.events()}
+
+
 def test_many_boxes_are_sampled_some_at_a_time():
     many, pool = random_boxes(200, X.shape), lambda b: P.roi_align(X[:, :1], b, 6, 1.0, 16)
     with poolgpu.backend("torch"), changed((boxes, "PART_ENTRIES", 4000)):
