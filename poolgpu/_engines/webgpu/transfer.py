@@ -55,13 +55,14 @@ def round_trip(lowered: Lowered, plan: Plan, operands: Tensors) -> list[Tensor]:
     problem, _, order = lowered
 
     def work(job: Job) -> list[Tensor]:
-        results = new_results(lowered)
+        results: list[Tensor] = []
         arriving: list[tuple[Buffer, host.Copier]] = []
         for part in parts(lowered, plan):
             own = {name: part.of(tensor) for name, tensor in operands.items()}
             uploaded = upload_operands(job, lowered, part.plan, own)
             buffers = record(job, part.problem, part.plan, uploaded)
             job.submit(*buffers, is_last=True)
+            results = results or new_results(lowered)  # While the shaders run.
             while arriving:  # the part before this one
                 job.drain(*arriving.pop())
             for buffer, result, target in zip(buffers, results, problem.targets, strict=True):
