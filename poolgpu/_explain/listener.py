@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import Module
 from torch.overrides import TorchFunctionMode
 
+from poolgpu._arguments.request import as_channels_last
 from poolgpu._checks.operands import is_channels_last
 from poolgpu._dispatch.autograd import differentiated
 from poolgpu._dispatch.backend import backend
@@ -64,7 +65,7 @@ class Listener(TorchFunctionMode):
 def _in_device_format(y: Tensor, operands: list[Tensor]) -> Tensor:
     """On a real device, a convolution takes on the channels_last of its input or its weight."""
     if y.dim() > 3 and any(is_channels_last(x, x.shape, y.dim() - 2) for x in operands):
-        return y.movedim(1, -1).contiguous().movedim(-1, 1)
+        return as_channels_last(y)
     return y
 
 

@@ -26,9 +26,14 @@ _FEW_BYTES = 16 << 10
 _BLOCK_CELLS = 1 << 20
 
 
-def may_overflow(op: Op, dtype: torch.dtype) -> TypeGuard[Sum]:
+def needs_guard(op: Op, dtype: torch.dtype) -> bool:
     """Whether `op` is an average. float16 is safe, as it is added up in float32."""
-    return type(op) is Sum and op.divisor != 1 and dtype != torch.float16
+    return op.is_average and dtype != torch.float16
+
+
+def may_overflow(op: Op, dtype: torch.dtype) -> TypeGuard[Sum]:
+    """Whether `op` is an average of windows that `needs_guard`, and so must be `guarded`."""
+    return type(op) is Sum and needs_guard(op, dtype)
 
 
 def headroom(op: Op) -> float:
@@ -89,7 +94,7 @@ def bound_after(op: Op, magnitude: float, dtype: torch.dtype) -> float | None:
 
     It gives such a bound on the op's results, or None if the op is an average that may overflow.
     """
-    if op.is_average and dtype != torch.float16 and not is_safe(op, magnitude, dtype):
+    if needs_guard(op, dtype) and not is_safe(op, magnitude, dtype):
         return None
     return op.bound(max(magnitude, abs(op.window.padding_value)))
 

@@ -125,7 +125,7 @@ class BagSum(BagOp):
         may_read: bool,
     ) -> Tensor:
         """What `compute` gives for this op, under the guard of `overflow.py` if it is a mean."""
-        if self.transposed or not self.is_mean or x.dtype == torch.float16:
+        if self.transposed or not overflow.needs_guard(self, x.dtype):
             return compute(self, x)
         attempts = overflow.Attempts(
             lambda: compute(self, x),
