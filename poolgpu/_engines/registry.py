@@ -4,12 +4,15 @@ from typing import Literal
 
 from poolgpu._engines.base import Engine, EngineWithMemory
 from poolgpu._engines.tensor.engine import TensorEngine
+from poolgpu._engines.triton.engine import TritonEngine
 from poolgpu._engines.webgpu.engine import ShaderEngine
 
-TENSOR_OPS, SHADERS = TensorEngine(), ShaderEngine()
+TENSOR_OPS, SHADERS, TRITON = TensorEngine(), ShaderEngine(), TritonEngine()
 
 ENGINES: dict[str, tuple[Engine, ...]] = {
     "cpu": (TENSOR_OPS, SHADERS),
+    "cuda": (TRITON, TENSOR_OPS),
+    "xpu": (TRITON, TENSOR_OPS),
 }
 """What `auto` chooses from on each type of device. Of two that are as fast, the earlier wins."""
 
@@ -19,7 +22,7 @@ FALLBACK: Engine = TENSOR_OPS
 RESIDENT: EngineWithMemory = SHADERS
 """Holds each `DeviceTensor`."""
 
-Backend = Literal["auto", "webgpu", "torch"]
+Backend = Literal["auto", "webgpu", "triton", "torch"]
 """The names that a type checker accepts."""
 
 

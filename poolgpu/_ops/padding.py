@@ -19,14 +19,14 @@ def source(place: Tensor, size: int, mode: PaddingMode | None) -> Tensor:
         return place.clamp(0, size - 1)
     if mode in (None, "constant"):
         return place
-    period = _period(size, mode)
+    period = period_of(size, mode)
     place = place % period
     if mode == "circular":
         return place
     return torch.minimum(place, period - (mode == "symmetric") - place)
 
 
-def _period(size: int, mode: PaddingMode) -> int:
+def period_of(size: int, mode: PaddingMode) -> int:
     """The length after which padding that wraps or mirrors an axis starts again."""
     return {"circular": size, "symmetric": 2 * size, "reflect": max(2 * size - 2, 1)}[mode]
 
@@ -93,7 +93,7 @@ def borders(axis: Axis, mode: PaddingMode | None, cells: range) -> list[Border]:
             if side and edge in cells
         ]
     # One period is the axis and then its mirror image, which under "reflect" lacks both ends.
-    period, ends = _period(size, mode), int(mode == "reflect")
+    period, ends = period_of(size, mode), int(mode == "reflect")
     mirrored = overlap(cells, range(ends, ends + period - size))
     runs = Border(cells.start, cells), Border(period + ends - mirrored.stop, mirrored, True)
     return [each for side in sides for run in runs for each in _repeated(run, period, side)]

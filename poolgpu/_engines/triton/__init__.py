@@ -1,0 +1,1 @@
+"""The Triton engine. README.md in this folder follows a call through it."""

@@ -1,0 +1,1 @@
+"""Turns Python functions into the source of Triton kernels. It knows nothing of pooling."""

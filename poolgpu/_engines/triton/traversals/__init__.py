@@ -1,0 +1,1 @@
+"""The kernels that bring the cells of each window to a reducer."""

@@ -1,0 +1,56 @@
+"""Compiles recorded launches for a named chip, with no GPU. `TRITON_INTERPRET` must be unset."""
+
+import os
+import re
+import subprocess
+import tempfile
+import time
+from typing import NamedTuple
+from unittest import mock
+
+from poolgpu._engines.triton import driver
+
+CHIPS = {"sm_80": ("cuda", 80, 32), "sm_90": ("cuda", 90, 32), "gfx942": ("hip", "gfx942", 64)}
+
+
+class Compiled(NamedTuple):
+    seconds: float
+    """Of the processor, so that other work does not count."""
+    registers: int
+    spilled_bytes: int
+    kernel: object
+    """Triton's own, whose `asm` has each stage of the code."""
+
+
+def _processor_time():
+    return time.process_time() + sum(os.times()[2:4])
+
+
+def compiled(launch, chip):
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    active = mock.Mock(get_current_device=lambda: chip, get_current_stream=lambda device: 0)
+    active.get_current_target = lambda: GPUTarget(*CHIPS[chip])
+    triton.runtime.driver.set_active(active)
+    function, start = driver.kernel_of(launch.source).function, _processor_time()
+    kernel = function.run(*launch.arguments, grid=(1,), warmup=True, num_warps=launch.warps)
+    seconds = _processor_time() - start
+    if "amdgcn" in kernel.asm:
+        text, patterns = kernel.asm["amdgcn"], (r"; NumVgprs: (\d+)", r"; ScratchSize: (\d+)")
+    else:
+        text, patterns = cuobjdump(kernel, "--dump-resource-usage"), (r"REG:(\d+)", r"STACK:(\d+)")
+    return Compiled(seconds, *[int(re.search(each, text)[1]) for each in patterns], kernel)
+
+
+def cuobjdump(kernel, option):
+    import triton
+
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(kernel.asm["cubin"])
+        file.flush()
+        return subprocess.check_output(
+            [triton.knobs.nvidia.cuobjdump.path, option, file.name],
+            text=True,
+            stderr=subprocess.DEVNULL,
+        )
