@@ -1,7 +1,7 @@
 """Settings for the whole suite.
 
 - Tests run on the `webgpu` backend unless `POOLGPU_BACKEND` names another. Those that take the
-  `backend` fixture run on `webgpu` and on `torch`.
+  `backend` fixture run on `webgpu`, on `torch`, and in Triton's interpreter on `triton`.
 - `--device cuda` runs some of the tests on that device, and on the default backend alone. See
   `devices/plugin.py`.
 - `--hypothesis-profile=long` runs the properties on 20,000 fresh examples or more.
@@ -20,6 +20,7 @@ from hypothesis import HealthCheck, is_hypothesis_test, settings
 
 # Before poolgpu is imported, and in the environment so that subprocesses inherit it.
 os.environ.setdefault("POOLGPU_BACKEND", "webgpu")
+os.environ["TRITON_INTERPRET"] = "1"
 if os.environ.get("POOLGPU_TEST_FULL") != "1":
     # Mesa then compiles in half the time. A short fuzz in `tools` still runs optimised shaders.
     os.environ.setdefault("GALLIVM_PERF", "nopt")
@@ -40,7 +41,8 @@ settings.register_profile("short", settings.get_profile("ci"), max_examples=6)
 settings.register_profile("long", _common, max_examples=500, derandomize=False, print_blob=True)
 settings.load_profile("ci")
 
-_BACKENDS = {"backend": ["webgpu", "torch"], "any_backend": ["webgpu", "torch", "auto"]}
+_ENGINES = ["webgpu", "torch", "triton"]
+_BACKENDS = {"backend": _ENGINES, "any_backend": [*_ENGINES, "auto"]}
 
 
 def pytest_addoption(parser):
@@ -54,6 +56,7 @@ def pytest_configure(config):
         from tests.devices.plugin import open_device
 
         config.device = open_device(name)
+        del os.environ["TRITON_INTERPRET"]
         os.environ["POOLGPU_BACKEND"] = "auto"
         poolgpu.set_backend("auto")
 
@@ -106,21 +109,24 @@ def device(request):
     request.node.user_properties.append(("moved", mode.calls))
 
 
+def _on_backend(name):
+    import poolgpu
+    from tests.engines.triton.interpreter import on_triton
+
+    return on_triton() if name == "triton" else poolgpu.backend(name)
+
+
 @pytest.fixture
 def backend(request):
     """Run the test once on each backend, and give that backend's name."""
-    import poolgpu
-
-    with poolgpu.backend(request.param):
+    with _on_backend(request.param):
         yield request.param
 
 
 @pytest.fixture
 def any_backend(request):
     """As `backend`, and once more under `auto`."""
-    import poolgpu
-
-    with poolgpu.backend(request.param):
+    with _on_backend(request.param):
         yield request.param
 
 

@@ -14,7 +14,10 @@ import numpy as np
 import torch
 from torch.utils import deterministic
 
+import poolgpu
+from poolgpu._engines.registry import TENSOR_OPS, TRITON
 from poolgpu._engines.triton import driver
+from poolgpu._engines.triton.engine import lack
 
 
 @dataclasses.dataclass
@@ -75,6 +78,21 @@ def watched():
         mock.patch.object(interpreter, "_interpreter", Memory()),
         _new_tensors_full_of_nan(),
     ):
+        yield launches
+
+
+@contextlib.contextmanager
+def on_triton():
+    """The `triton` backend, `watched`, for a test that is written for all of poolgpu's functions.
+
+    Tensor ops run what has no kernel. `test_engine.py` pins what that is.
+    """
+    run = TRITON.run
+
+    def either(op, *operands):
+        return (TENSOR_OPS.run if lack(op, operands[0]) else run)(op, *operands)
+
+    with poolgpu.backend("triton"), mock.patch.object(TRITON, "run", either), watched() as launches:
         yield launches
 
 

@@ -175,5 +175,6 @@ def common_shape(*numbers: Number) -> Shape:
 def applied(template: str, *operands: Number, dtype: torch.dtype | None = None) -> Value:
     """Fills the `template` with operands of one dtype. `dtype` is the result's, if it differs."""
     common = common_dtype(*operands)
-    texts = [cast(each, common) for each in operands]
+    is_plain = common == torch.int32 and isinstance(operands[0], Value)
+    texts = [each if is_plain and type(each) is int else cast(each, common) for each in operands]
     return computed(template.format(*texts), dtype or common, common_shape(*operands))

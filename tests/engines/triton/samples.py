@@ -1,0 +1,40 @@
+"""Calls that between them reach every kernel, with each reducer. `test_compiles.py` compiles them.
+
+Each is run forward and backward with its launches recorded, so its size costs nothing.
+"""
+
+import torch
+
+import poolgpu.functional as P
+
+
+def disk(diameter):
+    steps = torch.arange(diameter) - diameter // 2
+    return steps[:, None] ** 2 + steps**2 <= (diameter // 2) ** 2
+
+
+def kept(x):
+    return torch.ones(x.shape[0], 1, *x.shape[2:], dtype=torch.bool)
+
+
+IMAGES, ROWS, VOLUMES = (2, 16, 64, 72), (2, 16, 9000), (2, 16, 12, 20, 24)
+
+SAMPLES = {
+    "max 3/2": (IMAGES, lambda x: P.max_pool2d(x, 3, 2, 1, return_indices=True)),
+    "min 7": (IMAGES, lambda x: P.min_pool2d(x, 7, 1, 3, mask=kept(x), fill_value=0)),
+    "max 3x3x3": (VOLUMES, lambda x: P.max_pool3d(x, 3, 1, 1)),
+    "max 13": (IMAGES, lambda x: P.max_pool2d(x, 13, 1, 6, padding_mode="reflect")),
+    "max 1921": (ROWS, lambda x: P.max_pool1d(x, 1921, 1, 960)),
+    "max over a disk": (IMAGES, lambda x: P.max_pool(x, None, 1, "same", footprint=disk(31))),
+    "global max": (IMAGES, P.global_max_pool),
+    "adaptive max": (IMAGES, lambda x: P.adaptive_max_pool2d(x, 7)),
+    "average 3": (IMAGES, lambda x: P.avg_pool2d(x, 3, 1, 1, count_include_pad=False)),
+    "average 31": (IMAGES, lambda x: P.avg_pool2d(x, 31, 1, 15, mask=kept(x))),
+    "average 7x7x7": (VOLUMES, lambda x: P.avg_pool3d(x, 7, 1, 3)),
+    "average over a disk": (IMAGES, lambda x: P.avg_pool(x, None, 2, "same", footprint=disk(15))),
+    "global average": ((1, 16, 512, 512), P.global_avg_pool),
+    "adaptive average": (IMAGES, lambda x: P.adaptive_avg_pool2d(x, 6)),
+    "blur": (IMAGES, P.blur_pool),
+    "long blur": (IMAGES, lambda x: P.blur_pool(x, 63, 1)),
+}
+"""The shape of each call's input, and the call."""
