@@ -4,6 +4,7 @@ import json
 import math
 import re
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -13,10 +14,12 @@ from torch.utils._pytree import tree_leaves
 
 import poolgpu
 from poolgpu._cli import demo, devices, machine, timing
+from poolgpu._cli.bench.measuring import accelerator as on_accelerator
 from poolgpu._cli.bench.measuring import check, measure_models
+from poolgpu._cli.bench.peers.table import peers
 from poolgpu._cli.bench.workloads import inputs
 from poolgpu._cli.bench.workloads.table import WORKLOADS, select
-from poolgpu._cli.bench.workloads.workload import Workload
+from poolgpu._cli.bench.workloads.workload import Problem, Workload
 from poolgpu._cli.main import main
 from poolgpu._dispatch import backend
 from tests.cli.conftest import TOY, TOY_MODEL, row
@@ -71,6 +74,11 @@ def accelerator(monkeypatch, no_adapter):
     for module in (check, measure_models):
         monkeypatch.setattr(module, "verify", verify)
     monkeypatch.setattr(inputs, "LEAST_BYTES", 10_000)
+    # Neither the compiler nor the allocator's counts serve the meta device.
+    monkeypatch.setattr(torch, "compile", lambda function, **_: function)
+    monkeypatch.setattr(torch.accelerator, "reset_peak_memory_stats", lambda _: None)
+    monkeypatch.setattr(torch.accelerator, "memory_allocated", lambda _: 1 << 20)
+    monkeypatch.setattr(torch.accelerator, "max_memory_allocated", lambda _: 8 << 20)
     with queue:
         yield
 
@@ -118,16 +126,96 @@ def test_bench_times_a_raised_batch_on_the_device_with_the_peers_that_run_there(
     assert main(["bench", "--device", "meta", "--json", str(figures), "--plot", str(picture)]) == 0
     out = capsys.readouterr().out
     assert "- Device: meta (card)" in out and "adapter" not in out and "missing" not in out
-    assert list(row(out, "toy"))[2:5] == ["auto", "tensor ops", "torch"]
+    assert list(row(out, "toy"))[2:6] == ["auto", "triton", "tensor ops", "torch"]
+    assert row(out, "statistics/toy")["triton"] == "(7) / (7)" and "Share of the floor" in out
     assert "poolgpu on meta" in picture.read_text()
 
     results = json.loads(figures.read_text())
     toy, _, point, tiny = results["workloads"]
-    assert results["device"] == "meta"
+    assert results["device"] == "meta" and results["copy_bytes_per_second"] > 0
     assert toy["shape"] == point["baseline"]["shape"] == results["models"][0]["shape"]
     assert (toy["shape"], tiny["shape"]) == ([10, 3, 10, 10], [1, 1, 8, 8])
     for times in toy["times"].values():
-        assert list(times["peers"]) == ["torch"] and "peak_bytes" not in times["auto"]
+        assert list(times["peers"]) == ["torch"]
+        assert times["auto"]["peak_bytes"] == times["peers"]["torch"]["peak_bytes"] == 7 << 20
+    for times in point["times"].values():
+        assert list(times["peers"]) == ["torch", "torch.compile"]
+
+
+def failing(error, under):
+    def function(x):
+        if backend.current() == under and len(x) > TOY.shape[0]:
+            raise error
+        return TOY.call.theirs(x)
+
+    return function
+
+
+@pytest.mark.usefixtures("accelerator")
+@pytest.mark.parametrize(("name", "status"), [("triton", 0), ("auto", 1)])
+def test_only_triton_may_refuse_a_workload(name, status, only, capsys):
+    only(replace(TOY, call=replace(TOY.call, ours=failing(poolgpu.DeviceError("no way"), name))))
+    assert main(["bench", "--device", "meta"]) == status
+    out = capsys.readouterr().out
+    assert row(out, "toy")[name] == ("failed / failed" if status else "not served")
+    assert "no way" in out
+
+
+@pytest.mark.usefixtures("accelerator")
+def test_a_lack_of_memory_costs_only_that_peer_or_workload(only, capsys):
+    def too_large(*_):
+        raise torch.OutOfMemoryError("Tried to allocate 90.00 GiB")
+
+    only(
+        replace(TOY, name="large", call=replace(TOY.call, repeat=too_large)),
+        replace(TOY, call=replace(TOY.call, other_peers={"greedy": {"its way": too_large}})),
+    )
+    assert main(["bench", "--device", "meta"]) == 0
+    out, err = capsys.readouterr()
+    assert "small/large: left out, as meta has too little memory" in err
+    assert "- greedy, on toy: out of memory" in out and " / " in row(out, "toy")["torch"]
+
+
+def test_the_compiled_peer_compiles_however_many_came_before(monkeypatch):
+    graphs = []
+
+    def compiler(graph, _):
+        graphs.append(graph)
+        return graph
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=compiler))
+    monkeypatch.setattr(torch.accelerator, "synchronize", lambda _: None)
+    monkeypatch.setattr(torch._dynamo.config, "recompile_limit", 1)
+    for workload in select(["small/VGG", "small/DenseNet"]):
+        problem = Problem([torch.empty(workload.shape, device=META)])
+        [prepare] = peers(workload, problem)["torch.compile"].values()
+        prepare()()
+    assert len(graphs) == 2
+
+
+def test_kernels_are_what_the_profiler_sees_on_the_device():
+    """A CPU's events are its ops."""
+    x = torch.ones(3)
+    contender = timing.Contender(lambda: [x.neg_() for _ in range(5)])
+    assert on_accelerator.kernels(contender, devices.CPU) == {"kernels": 5}
+    assert on_accelerator.kernels(contender, torch.device("mps")) == {}
+
+
+@pytest.mark.usefixtures("accelerator")
+def test_the_copy_rate_is_of_bytes_read_and_written(clock, monkeypatch):
+    def copy(target, source):
+        clock.now += source.nbytes / 1e9
+        return target.add_(source)
+
+    monkeypatch.setattr(torch.Tensor, "copy_", copy)
+    assert on_accelerator.copy_bandwidth(META) == pytest.approx(2e9)
+
+
+def test_on_the_cpu_amp_runs_only_if_it_is_named(only, capsys):
+    only(TOY_MODEL, replace(TOY, group="amp", peers="none", backward=False, batch=256))
+    for filters in [], ["amp"]:
+        assert main(["bench", *filters]) == 0
+        assert ("on 2x3x10x10" in capsys.readouterr().out) == bool(filters)
 
 
 @pytest.mark.usefixtures("accelerator")
@@ -142,8 +230,18 @@ def test_a_dtype_that_the_device_lacks_is_left_out(only, monkeypatch, capsys):
 
 
 def test_each_batch_is_raised_just_past_100_mb():
+    fixed = {w.label: w.shape_on(META) for w in WORKLOADS if getattr(w, "batch", None)}
+    assert fixed == {
+        "amp/ResNet stem": [256, 64, 112, 112],
+        "amp/VGG": [256, 64, 112, 112],
+        "amp/DenseNet": [256, 128, 56, 56],
+        "amp/PoolFormer": [256, 64, 56, 56],
+        "amp/YOLO SPPF": [512, 256, 20, 20],
+        "tiny/call overhead": [1, 1, 8, 8],
+        "regions/Fast R-CNN, tenfold": [32, 32, 38, 50],
+    }
     for workload in WORKLOADS:
-        if isinstance(workload, Workload) and workload.group != "tiny":
+        if isinstance(workload, Workload) and workload.label not in fixed:
             nbytes = math.prod(workload.shape) * workload.dtype.itemsize
             assert (workload.copies(META) - 1) * nbytes < 1e8 <= workload.copies(META) * nbytes
 

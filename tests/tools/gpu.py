@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -36,6 +37,16 @@ STAGES = [
         for group in ("large", "small", "reduce", "layout")
     ),
 ]
+DEVICE_GROUPS = ("tiny", "amp", "small", "large", "regions", "reduce", "statistics")
+"""With `--device`. Those that have targets, and the slow one last."""
+
+
+def device_stages(device):
+    bench = "-m poolgpu bench {group} --device {device} --json {{file}}"
+    return [
+        Stage(f"bench {group}", bench.format(group=group, device=device), 1)
+        for group in DEVICE_GROUPS
+    ]
 
 
 def run(stage, seconds, folder, record):
@@ -84,10 +95,16 @@ def main(argv=None):
     parser = argparse.ArgumentParser("scripts/check-gpu", description=__doc__.splitlines()[0])
     parser.add_argument("file", type=Path, metavar="FILE")
     parser.add_argument("--minutes", type=float, default=9.5, metavar="N", help="default: 9.5")
+    parser.add_argument(
+        "--device", metavar="D", help="only run the benchmark, with tensors on D, such as cuda"
+    )
     options, start = parser.parse_args(argv), time.monotonic()
     if not 0 < options.minutes <= 1440:
         parser.error(f"--minutes must be above 0 and at most 1440, got {options.minutes:g}")
-    path, records = options.file.resolve(), {stage.name: {"status": "not run"} for stage in STAGES}
+    if options.device is not None and not re.fullmatch(r"\w+(:\d+)?", options.device):
+        parser.error(f"--device must name a device, such as cuda or cuda:1, got {options.device!r}")
+    stages = device_stages(options.device) if options.device else STAGES
+    path, records = options.file.resolve(), {stage.name: {"status": "not run"} for stage in stages}
     if path.exists() and not path.is_file():
         parser.error(f"FILE must be a regular file, got {options.file}")
     try:
@@ -96,7 +113,7 @@ def main(argv=None):
         parser.error(f"cannot write {options.file}: {error.strerror}")
 
     with tempfile.TemporaryDirectory() as folder:
-        for stage in STAGES:
+        for stage in stages:
             record = records[stage.name]
             seconds = start + 60 * options.minutes * stage.ends - time.monotonic()
             try:

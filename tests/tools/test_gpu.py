@@ -79,6 +79,7 @@ def test_ctrl_c_leaves_the_file(check, monkeypatch):
         (["absent/a.json"], "cannot write absent/a.json"),
         (["."], "regular file"),
         (["a.json", "--minutes", "nan"], "--minutes must be above 0"),
+        (["a.json", "--device", "cuda 1"], "--device must name a device"),
     ],
 )
 def test_bad_arguments_are_refused(arguments, message, tmp_path, monkeypatch, capsys):
@@ -86,6 +87,15 @@ def test_bad_arguments_are_refused(arguments, message, tmp_path, monkeypatch, ca
     with pytest.raises(SystemExit, match="2"):
         gpu.main(arguments)
     assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+def test_with_a_device_each_group_is_timed_there(tmp_path, monkeypatch):
+    monkeypatch.setattr(gpu, "run", lambda stage, *rest: rest[-1].update(status=stage.arguments))
+    gpu.main([str(tmp_path / "a.json"), "--device", "cpu"])
+    stages = json.loads((tmp_path / "a.json").read_text())["stages"]
+    parsed = [_parser().parse_args(each["status"].split()[2:]) for each in stages.values()]
+    assert {"amp", "tiny"} <= {group for each in parsed for group in each.filters} <= set(GROUPS)
+    assert all("--device cpu --json {file}" in each["status"] for each in stages.values())
 
 
 def test_poolgpu_takes_the_stages_commands():

@@ -19,13 +19,17 @@ class Column:
     baseline_key: str = ""
     """With one, it is also timed on each workload's baseline, and appears in the summary."""
     only_on: Literal["cpu", "accelerator"] | None = None
+    may_refuse: bool = False
+    """Whether a `DeviceError` means that it does not serve the workload, which is no failure."""
 
 
 _DOT: Style = {"color": "#0072B2", "marker": "o", "ms": 7, "zorder": 3}
 _SQUARE: Style = {"color": "#E69F00", "marker": "s", "ms": 5, "zorder": 4}
 _BAR: Style = {"color": "#56B4E9", "marker": "|", "ms": 11, "mew": 2}
+_STAR: Style = {"color": "#E69F00", "marker": "*", "ms": 8, "zorder": 4}
 
 AUTO = Column("auto", "auto", "auto", _DOT, "auto_baseline")
 # The shaders would fetch an accelerator's tensors to the host, and their time would be only that.
 SHADERS = Column("shaders", "webgpu", "poolgpu", _SQUARE, "baseline", only_on="cpu")
-COLUMNS = [AUTO, SHADERS, Column("tensor ops", "torch", "tensor_ops", _BAR)]
+TRITON = Column("triton", "triton", "triton", _STAR, "triton_baseline", "accelerator", True)
+COLUMNS = [AUTO, SHADERS, TRITON, Column("tensor ops", "torch", "tensor_ops", _BAR)]

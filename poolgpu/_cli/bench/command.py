@@ -1,5 +1,6 @@
 """`python -m poolgpu bench`."""
 
+import contextlib
 import json
 import os
 import sys
@@ -9,12 +10,12 @@ from pathlib import Path
 import torch
 
 from poolgpu._cli import devices, files, machine
-from poolgpu._cli.bench.measuring import floors, measure, measure_models, memory
+from poolgpu._cli.bench.measuring import accelerator, floors, measure, measure_models, memory
 from poolgpu._cli.bench.reporting import report
 from poolgpu._cli.bench.reporting.figures import Row, failures
-from poolgpu._cli.bench.results import FORMAT, Results
+from poolgpu._cli.bench.results import FORMAT, Entry, Results
 from poolgpu._cli.bench.workloads.models import Model
-from poolgpu._cli.bench.workloads.table import select
+from poolgpu._cli.bench.workloads.table import AMP, select
 from poolgpu._cli.bench.workloads.workload import Workload
 from poolgpu._cli.errors import CommandError
 
@@ -28,6 +29,8 @@ def run(
 ) -> None:
     """Prints the report to stdout and the progress to stderr."""
     chosen = select(filters)
+    if device == devices.CPU and not filters:
+        chosen = [workload for workload in chosen if workload.group != AMP]
     if plot_file:
         try:
             from poolgpu._cli.bench.reporting import plot
@@ -62,19 +65,35 @@ def _measure(chosen: list[Workload | Model], device: torch.device, keep_memory: 
         format=FORMAT,
         **described,
         keeps_freed_memory=keep_memory and memory.keep_freed_memory(),
-        copy_bytes_per_second=floors.copy_bandwidth() if has_adapter else 0.0,
+        copy_bytes_per_second=_copy_bandwidth(device, has_adapter),
         workloads=[],
         models=[],
     )
+    timed: list[tuple[Workload, Entry]] = []
     for number, workload in enumerate(chosen, 1):
         print(f"[{number}/{len(chosen)}] {workload.label}: ", end="", file=sys.stderr, flush=True)
-        if isinstance(workload, Model):
-            results["models"].append(entry := measure_models.measure(workload, device))
-        elif devices.has_dtype(device, workload.dtype):
-            results["workloads"].append(entry := measure.measure(workload, device, has_adapter))
-        else:
-            print(f"left out, as {device} has no {workload.dtype}", file=sys.stderr)
-            continue
-        print(report.one_line(Row(entry)), file=sys.stderr)
+        try:
+            if isinstance(workload, Model):
+                results["models"].append(entry := measure_models.measure(workload, device))
+            elif devices.has_dtype(device, workload.dtype):
+                results["workloads"].append(entry := measure.measure(workload, device, has_adapter))
+                timed.append((workload, entry))
+            else:
+                print(f"left out, as {device} has no {workload.dtype}", file=sys.stderr)
+                continue
+            print(report.one_line(Row(entry)), file=sys.stderr)
+        except torch.OutOfMemoryError:
+            print(f"left out, as {device} has too little memory", file=sys.stderr)
+    if device != devices.CPU:
+        print("Counting each call's kernels and memory.", file=sys.stderr)
+        for workload, entry in timed:
+            with contextlib.suppress(torch.OutOfMemoryError):
+                accelerator.add_usage(workload, entry, device)
     print(file=sys.stderr)
     return results
+
+
+def _copy_bandwidth(device: torch.device, has_adapter: bool) -> float:
+    if device != devices.CPU:
+        return accelerator.copy_bandwidth(device)
+    return floors.copy_bandwidth() if has_adapter else 0.0

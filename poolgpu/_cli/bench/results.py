@@ -20,8 +20,8 @@ TINY = "tiny"
 WITHOUT_TORCH = ("statistics", "regions")
 """The groups of calls that torch lacks. A row of theirs is set against its fastest peer, has fewer
 rounds, and measures its peak memory."""
-NEEDS_ADAPTER = "there is no adapter"
-"""The one reason for a missing time of poolgpu's that is no failure."""
+NEEDS_ADAPTER, NOT_SERVED = "there is no adapter", "not served: "
+"""A reason for a missing time of poolgpu's that starts with one of these is no failure."""
 
 
 class Time(TypedDict, total=False):
@@ -34,7 +34,10 @@ class Time(TypedDict, total=False):
     kernel_seconds: float
     """The part of the shaders' time from submitting them to their end."""
     peak_bytes: int
-    """The most by which one call grew the process, in the workloads that measure it."""
+    """The most by which one call grew the process, in the workloads that measure it. On an
+    accelerator, the most that it added to the bytes of live tensors."""
+    kernels: int
+    """The kernels, copies and fills that one call launched on an accelerator."""
     way: str
     """The fastest of a peer's ways to do the job, which is the one that was timed."""
     ways: dict[str, "Time"]
@@ -91,6 +94,7 @@ class Results(Machine):
     keeps_freed_memory: NotRequired[bool]
     """Whether malloc was set to keep freed memory, so that no time holds page faults."""
     copy_bytes_per_second: float
-    """The bytes that a copy shader reads and writes in a second. 0 with no adapter."""
+    """The bytes that the accelerator's copy, or else a copy shader, reads and writes in a second.
+    0 with neither."""
     workloads: list[Entry]
     models: NotRequired[list[Entry]]

@@ -21,7 +21,7 @@ from poolgpu._cli.main import main
 from poolgpu._dispatch import backend
 from tests.cli.conftest import TOY, row
 
-ENGINES = [column.key for column in COLUMNS]
+ENGINES = [column.key for column in COLUMNS if column.only_on != "accelerator"]
 
 
 def measured(workload):
@@ -52,6 +52,16 @@ def test_a_wrong_result_is_not_timed(spoil):
     for engine in ENGINES:
         assert list(times[engine]) == ["missing"]
         assert times[engine]["missing"].startswith("wrong result")
+
+
+@pytest.mark.parametrize("place", range(5))
+def test_a_large_result_is_checked_in_every_slab(place, monkeypatch):
+    monkeypatch.setattr(check, "_SLAB_CELLS", 4)
+    got, want = torch.ones(5, 2), torch.ones(5, 2, dtype=torch.float64)
+    check.verify([got], [want])
+    got[place, 1] = 2
+    with pytest.raises(check.WrongResultError, match="off by 1,"):
+        check.verify([got], [want])
 
 
 @pytest.mark.parametrize(

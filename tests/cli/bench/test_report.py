@@ -136,6 +136,35 @@ def test_the_figures_follow_from_the_times():
     } <= set(table)
 
 
+def test_an_accelerators_figures_follow_from_its_times_and_its_copy_rate():
+    def entry(name, auto, triton):
+        times = {
+            "auto": {"seconds": auto, "kernels": 2, "peak_bytes": 3 << 20},
+            "triton": triton,
+            "peers": {"torchvision": {"seconds": 0.016, "kernels": 1}},
+            "least_bytes": 2_000_000,
+        }
+        described = {"group": "regions", "name": name, "call": f"{name} to 7", "shape": [1]}
+        return described | {"times": {"forward": times}}
+
+    results = load(WITH_ENGINES) | {"device": "cuda", "device_name": "card", "models": []}
+    results["copy_bytes_per_second"] = 2e9
+    results["workloads"] = [
+        entry("roi_align", 0.002, {"seconds": 0.00125}),
+        entry("roi_pool", 0.008, {"missing": "not served: no kernel"}),
+    ]
+    text = report(results)
+    assert row(text, "roi_align")["of floor"] == "50%" and "2.00 GB/s" in text
+    assert row(text, "roi_pool")["triton"] == "not served" and not failures(results)
+    assert "- triton, on roi_pool: no kernel" in text and "of copy" not in text
+    assert {
+        "regions/roi_align | 2 (3) | 1",
+        "regions | torchvision | 4.00x (2.00x) |  | 12.8x (12.8x, 1 of 2) | ",
+        "roi_align | torchvision | 8.00x (8.00x) |  | 12.8x (12.8x) | ",
+        "regions | 25% (12%) |  | 80% (80%, 1 of 2) | ",
+    } <= {" | ".join(cells) for cells in rows(text)}
+
+
 def test_a_group_that_torch_lacks_is_set_against_its_fastest_peer_and_drawn_as_times():
     def entry(name, **peers):
         times = {

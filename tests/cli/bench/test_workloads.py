@@ -11,7 +11,7 @@ from poolgpu._cli import devices
 from poolgpu._cli.bench.measuring import check
 from poolgpu._cli.bench.peers.table import peers
 from poolgpu._cli.bench.results import WITHOUT_TORCH
-from poolgpu._cli.bench.workloads import inputs
+from poolgpu._cli.bench.workloads import by_hand, inputs
 from poolgpu._cli.bench.workloads.table import GROUPS, WORKLOADS, select
 from poolgpu._cli.bench.workloads.workload import Workload
 from tests.watch import FULL
@@ -98,6 +98,19 @@ def test_every_peer_of_a_call_that_torch_lacks_agrees_with_the_reference(label, 
                 check.verify(prepare()(), results, peer=True, part=workload.call.agreed)
 
 
+@pytest.mark.parametrize(
+    "name", [name for name in STATISTICS if "torch" not in STATISTICS[name][1]]
+)
+def test_each_way_to_write_a_statistic_by_hand_agrees_with_the_reference(name, monkeypatch):
+    monkeypatch.setattr(by_hand, "_SLAB_CELLS", 30_000)
+    shape = (2, *STATISTICS[name][0][1:])
+    workload = replace(select([f"statistics/{name}"])[0], shape=shape)
+    problem, wanted = check.on_device(workload, devices.CPU)["with_backward"]
+    assert list(peers(workload, problem.map(lambda x: x.to("meta")))) == ["torch"]
+    for way in workload.call.by_hand.values():
+        check.verify(problem.step(way)(), wanted)
+
+
 def test_a_skewed_draw_gives_one_segment_half_the_cells_and_leaves_none_empty():
     _, lengths, index = inputs.segments(40, (100, 2), torch.Generator(), True, is_skewed=True)
     assert len(lengths) == 40 and lengths.min() >= 1 and lengths.max() >= 50
@@ -121,6 +134,7 @@ def test_a_groups_name_matches_that_group_alone():
 def test_filters_add_up_in_the_tables_order():
     assert labels("large/yolo", "vgg", "small/VGG") == [
         "small/VGG",
+        "amp/VGG",
         "large/YOLO SPP",
         "cliffs/VGG, one cell more",
     ]

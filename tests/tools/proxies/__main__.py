@@ -13,7 +13,7 @@ import torch
 
 import poolgpu
 from poolgpu._cli.bench.measuring import check
-from poolgpu._cli.bench.workloads.table import Workload, select
+from poolgpu._cli.bench.workloads.table import AMP, Workload, select
 from poolgpu.shaders._render import render
 from tests.tools.proxies import lines, radv, spirv
 from tests.watch import limited, watching
@@ -85,7 +85,7 @@ def main(argv=None):
             return compiler.compile(translate(source, arrays), arrays)
 
         for workload in select(options.filters):
-            if isinstance(workload, Workload):
+            if isinstance(workload, Workload) and workload.group != AMP:
                 codes |= report(workload, code_of, options.lines)
     spoiled = sum(code.spills + code.scratch > 0 for code in codes.values())
     print(

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from torch import OutOfMemoryError, Tensor
 
 from poolgpu._cli.bench.measuring import check
-from poolgpu._cli.bench.results import Time
+from poolgpu._cli.bench.results import NOT_SERVED, Time
 from poolgpu._cli.bench.workloads.calls import Index
 from poolgpu._cli.bench.workloads.workload import Step, Ways
 from poolgpu._cli.timing import Contender, Setting, race
@@ -20,13 +20,15 @@ _ONE_CALL = 1.0
 """A way whose first call takes more seconds is judged by that call alone."""
 
 
-def checked(step: Step, setting: Setting, verify: Callable[[], None]) -> Entrant:
+def checked(
+    step: Step, setting: Setting, verify: Callable[[], None], may_refuse: bool = False
+) -> Entrant:
     """One of poolgpu's steps, unless `verify` fails under the step's setting."""
     try:
         with setting():
             verify()
     except (check.WrongResultError, ArgumentError, DeviceError, OutOfMemoryError) as error:
-        return check.reason(error)
+        return NOT_SERVED * (may_refuse and isinstance(error, DeviceError)) + check.reason(error)
     return Contender(step, setting)
 
 

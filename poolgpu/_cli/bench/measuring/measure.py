@@ -68,7 +68,7 @@ def _enter(
         step()  # Check the second call: like every timed one, it gets buffers that hold old data.
         check.verify(step(), wanted, noise=call.noise)
 
-    return checked(step, partial(poolgpu.backend, column.backend), verify)
+    return checked(step, partial(poolgpu.backend, column.backend), verify, column.may_refuse)
 
 
 def _times(

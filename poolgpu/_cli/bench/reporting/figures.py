@@ -4,7 +4,17 @@ import itertools
 import math
 
 from poolgpu._cli.bench.columns import AUTO, COLUMNS, Column
-from poolgpu._cli.bench.results import ADOPTIONS, MODES, NEEDS_ADAPTER, Entry, Results, Time, ours
+from poolgpu._cli.bench.results import (
+    ADOPTIONS,
+    MODES,
+    NEEDS_ADAPTER,
+    NOT_SERVED,
+    Entry,
+    Results,
+    Time,
+    ours,
+)
+from poolgpu._cli.machine import accelerator
 from poolgpu._cli.markdown import figure
 
 FASTER_ENGINE, FASTEST_PEER = "faster engine", "fastest peer"
@@ -47,6 +57,12 @@ class Row:
             return None
         return cost * math.prod(self.entry["baseline"]["shape"]) / math.prod(self.entry["shape"])
 
+    def floor_share(self, step: str, who: str, bandwidth: float) -> float | None:
+        """The time to copy the inputs and results at that `bandwidth`, over the time of `who`."""
+        if not (bandwidth and (seconds := self.seconds(step, who))):
+            return None
+        return self.entry["times"][step]["least_bytes"] / bandwidth / seconds
+
     def speedup_text(self, step: str, who: str, against: str) -> str:
         """A model's has its noise, since its differences are small."""
         text = ratio(self.speedup(step, who, against))
@@ -58,6 +74,11 @@ class Row:
 def rows_of(results: Results) -> tuple[list[Row], list[Row]]:
     """The workloads, and the models."""
     return list(map(Row, results["workloads"])), list(map(Row, results.get("models", [])))
+
+
+def floor_bandwidth(results: Results) -> float:
+    """The accelerator's copy rate, or 0 if the tensors were on the CPU."""
+    return results["copy_bytes_per_second"] if accelerator(results) else 0.0
 
 
 def groups(rows: list[Row]) -> dict[str, list[Row]]:
@@ -82,9 +103,14 @@ def failures(results: Results) -> list[str]:
         f"{row.label}, {MODES.get(step, step)}, {title}: {reason}"
         for row in itertools.chain(*rows_of(results))
         for step, (who, title) in itertools.product(row.entry["times"], titles.items())
-        if (reason := row.time(step, who).get("missing")) not in (None, NEEDS_ADAPTER)
+        if (reason := row.time(step, who).get("missing"))
+        and not reason.startswith((NEEDS_ADAPTER, NOT_SERVED))
     ]
 
 
 def ratio(value: float | None) -> str:
     return f"{figure(value)}x" if value else ""
+
+
+def share(value: float | None) -> str:
+    return f"{value:.{0 if value >= 0.1 else 1}%}" if value else ""

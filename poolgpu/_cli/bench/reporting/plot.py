@@ -22,7 +22,7 @@ from poolgpu._cli.errors import CommandError
 from poolgpu._cli.machine import NO_ADAPTER, accelerator
 from poolgpu._cli.markdown import shape
 
-_HEADLINE = ("small", "large", "reduce", "layout", "beyond")
+_HEADLINE = ("small", "amp", "large", "reduce", "layout", "beyond")
 """The groups that are drawn against torch, unless the run has none of them."""
 _BLUE, _GREEN, _PINK, _RED = "#0072B2", "#009E73", "#CC79A7", "#D55E00"
 _PEER_COLOURS = (_GREEN, _PINK, _RED, "0.3", "k", "0.6", _GREEN, _PINK, _RED, "k")

@@ -55,6 +55,8 @@ class Call:
     """What a user of torch would write first."""
     rewrites: dict[str, Function] = field(default_factory=dict)
     """Other ways to write it in torch, by name."""
+    by_hand: dict[str, Function] = field(default_factory=dict)
+    """Ways to write it in torch, by name, that are timed only on an accelerator."""
     other_peers: dict[str, dict[str, Function]] = field(default_factory=dict)
     """More peers that take tensors and have a backward: for each, its ways by name."""
     graphs: tuple[Graph, ...] = ()

@@ -5,12 +5,13 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache, reduce
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from poolgpu._cli.bench.workloads import by_hand
 
 _SLAB_CELLS = 1 << 22
 """About how many cells of unfolded windows are sorted at once."""
@@ -30,20 +31,16 @@ def axis_by_axis(x: Tensor, name: str, window: Sequence[int], **options: int) ->
     return x
 
 
-def disk_max(x: Tensor, disk: Tensor) -> Tensor:
-    """The maximum over a footprint whose rows are centred runs, with `"same"` padding."""
+def disk_max(x: Tensor, widths: list[int]) -> Tensor:
+    """It pools the ranks, so that autograd keeps none of the rows."""
     values, ranks = _ranked(x)
-    radius, height = len(disk) // 2, x.shape[2]
-    padded = F.pad(ranks.double(), [0, 0, radius, radius], value=-1)
-    runs = cache(lambda width: F.max_pool2d(padded, (1, width), 1, (0, width // 2)))
-    rows = (runs(width).narrow(2, row, height) for row, width in enumerate(disk.sum(1).tolist()))
-    return values[reduce(torch.maximum, rows).long()]
+    return values[by_hand.disk_max(ranks.double(), widths).long()]
 
 
 def quantile(
     x: Tensor,
     q: float,
-    padding: Sequence[tuple[int, int]],
+    padding: by_hand.Padding,
     mask: Tensor | None = None,
     lower: bool = False,
 ) -> Tensor:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from poolgpu import functional as P
-from poolgpu._cli.bench.workloads import references
+from poolgpu._cli.bench.workloads import by_hand, references
 from poolgpu._cli.bench.workloads.calls import Call, Filter, Function, sliding
 
 
@@ -104,13 +104,15 @@ def same_max() -> Call:
 
 
 def disk_max(diameter: int) -> Call:
-    """A dilation, against those of scipy and OpenCV."""
+    """A dilation, against those of scipy and OpenCV, or a row of the disk at a time."""
     steps = torch.arange(diameter) - diameter // 2
     disk = steps[:, None] ** 2 + steps**2 <= (diameter // 2) ** 2
+    widths = disk.sum(1).tolist()
     return Call(
         f"max 2d over a disk of {diameter}",
         lambda x: P.max_pool(x, None, 1, "same", footprint=disk),
-        reference=lambda x: references.disk_max(x, disk),
+        reference=lambda x: references.disk_max(x, widths),
+        by_hand={"max_pool2d, a row at a time": lambda x: by_hand.disk_max(x, widths)},
         filter=Filter("max", 2, diameter, diameter // 2, footprint=disk),
     )
 
@@ -129,22 +131,33 @@ def deviation(kernel: int, with_two_averages: bool = True) -> Call:
     return replace(call, other_peers=peers)
 
 
+def _from_averages(op: str, kernel: int, formula: Function) -> Call:
+    """A statistic that is `formula(mean, x)`, where `mean` averages each window."""
+    by_axis = partial(formula, _average(kernel).reference)
+    at_once = partial(formula, lambda x: F.avg_pool2d(x, kernel, 1, kernel // 2))
+    ways: dict[str, Function] = {"avg_pool2d": at_once, "avg_pool2d, an axis at a time": by_axis}
+    return replace(_same(op, 2, kernel, by_axis), by_hand=ways)
+
+
 def logsumexp(kernel: int) -> Call:
-    mean = _average(kernel).reference
-    return _same("logsumexp", 2, kernel, lambda x: (kernel**2 * mean(x.exp())).log())
+    return _from_averages("logsumexp", kernel, lambda mean, x: (kernel**2 * mean(x.exp())).log())
 
 
 def soft(kernel: int) -> Call:
-    mean = _average(kernel).reference
-    return _same("soft", 2, kernel, lambda x: mean(x * x.exp()) / mean(x.exp()))
+    return _from_averages("soft", kernel, lambda mean, x: mean(x * (e := x.exp())) / mean(e))
 
 
 def median(kernel: int, rank: int = 2) -> Call:
     """Image libraries cannot leave out what is past the edge, so they agree only away from it."""
     radius = kernel // 2
-    reference = partial(references.quantile, q=0.5, padding=[(radius, radius)] * rank, lower=True)
-    call, inside = _same("median", rank, kernel, reference), [slice(radius, -radius)] * rank
-    return replace(call, filter=Filter("median", rank, kernel, radius), agreed=(..., *inside))
+    padding = [(radius, radius)] * rank
+    reference = partial(references.quantile, q=0.5, padding=padding, lower=True)
+    return replace(
+        _same("median", rank, kernel, reference),
+        by_hand=by_hand.median(padding),
+        filter=Filter("median", rank, kernel, radius),
+        agreed=(..., *[slice(radius, -radius)] * rank),
+    )
 
 
 def quartile(kernel: int) -> Call:
@@ -155,6 +168,7 @@ def quartile(kernel: int) -> Call:
         text=f"quantile 2d {kernel}/1/same, q=0.25",
         ours=lambda x: P.quantile_pool(x, 0.25, kernel, 1, "same"),
         reference=lambda x: references.quantile(x, 0.25, [(radius, radius)] * 2),
+        by_hand=by_hand.quantile(0.25, [(radius, radius)] * 2),
         filter=Filter("quantile", 2, kernel, radius, q=0.25),
     )
 
@@ -164,6 +178,7 @@ def rolling_quantile(kernel: int, q: float) -> Call:
         f"masked quantile 1d {kernel}/1/causal, q={q}",
         lambda x, mask: P.quantile_pool(x, q, kernel, 1, "causal", mask=mask),
         reference=lambda x, mask: references.quantile(x, q, [(kernel - 1, 0)], mask),
+        by_hand=by_hand.quantile(q, [(kernel - 1, 0)]),
         filter=Filter("rolling quantile", 1, kernel, kernel // 2, q=q),
     )
 

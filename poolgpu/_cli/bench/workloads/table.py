@@ -17,6 +17,8 @@ from poolgpu._cli.bench.workloads.statistic_calls import erosion, masked_average
 from poolgpu._cli.bench.workloads.workload import Workload
 from poolgpu._cli.errors import CommandError
 
+AMP = "amp"
+"""The group for accelerators. On a CPU it runs only if a filter names it."""
 ROUND_TRIP: Final = "empty round trip"
 SWEEP_KERNELS = (3, 5, 7, 9, 13, 17, 25, 33, 49, 65, 95, 127, 191, 255)
 SWEEP_BASE = 9
@@ -53,6 +55,19 @@ _LARGE = _group(
     ("DLinear trend", sliding("avg", 1, 25, 1, 0), (32, 321, 360)),
     ("audio envelope", sliding("max", 1, 1921, 1, 960), (1, 1, 480000)),
 )
+
+
+def _amp() -> Iterator[Workload]:
+    """As mixed-precision training has them."""
+    row = partial(Workload, AMP, dtype=torch.bfloat16, layout=torch.channels_last, peers="no ORT")
+    for name, like in (
+        ("ResNet stem", _SMALL["ResNet stem"]),
+        ("VGG", _SMALL["VGG"]),
+        ("DenseNet", _SMALL["DenseNet"]),
+        ("PoolFormer", _SMALL["Inception"]),
+    ):
+        yield row(name, like.call, like.shape, batch=256)
+    yield row("YOLO SPPF", sliding("max", 2, 5, 1, 2), (16, 256, 20, 20), batch=512)
 
 
 def _variant(original: Workload, group: str, change: str) -> Workload:
@@ -110,7 +125,8 @@ def _regions() -> Iterator[Workload]:
     yield row("mask head", masks, (2, 256, 100, 152), draw=partial(inputs.boxes, 128))
     whole_cells = partial(inputs.boxes, grain=1)
     fast = row("Fast R-CNN", pool, (1, 512, 38, 50), draw=partial(whole_cells, 300))
-    yield from (fast, _tenfold(fast, 32, partial(whole_cells, 3000)))
+    # With 100 MB of such small maps, the result would take 8 GB.
+    yield from (fast, _tenfold(replace(fast, batch=32), 32, partial(whole_cells, 3000)))
 
     for name, call, shape, count, is_sorted in (
         ("graph mean", partial(region_calls.segments, "mean"), (200_000, 128), 4096, True),
@@ -169,9 +185,11 @@ def _cliffs() -> Iterator[Workload]:
 
 _STEM, _LOSS = _SMALL["ResNet stem"], _LARGE["PraNet loss"]
 _reduce, _beyond = partial(Workload, "reduce"), partial(Workload, "beyond", backward=False)
+_tiny = partial(Workload, TINY, baseline=ROUND_TRIP, batch=1)
 
 WORKLOADS: list[Workload | Model] = [
     *_SMALL.values(),
+    *_amp(),
     *_LARGE.values(),
     _reduce("classifier head", adaptive("avg", 1, 7), (64, 2048, 7, 7)),
     _reduce("squeeze-excite", adaptive("avg", 1, 112), (16, 64, 112, 112)),
@@ -181,7 +199,7 @@ WORKLOADS: list[Workload | Model] = [
     replace(_variant(_STEM, "layout", "channels_last"), layout=torch.channels_last),
     replace(_variant(_STEM, "layout", "bfloat16"), dtype=torch.bfloat16),
     replace(_variant(_LOSS, "layout", "float16"), dtype=torch.float16),
-    Workload(TINY, "call overhead", sliding("avg", 2, 2, 2, 0), (1, 1, 8, 8), baseline=ROUND_TRIP),
+    _tiny("call overhead", sliding("avg", 2, 2, 2, 0), (1, 1, 8, 8)),
     _beyond("erosion", erosion(15), (1, 1, 1024, 1024), torch.bool, draw=inputs.few_holes),
     _beyond("median filter", statistic_calls.unpadded_median(5), (4, 3, 256, 256)),
     _beyond("masked mean", masked_average(15), (8, 1, 352, 352), draw=inputs.half_masked),

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from poolgpu._cli import devices
-from poolgpu._cli.bench.results import TINY
 from poolgpu._cli.bench.workloads.calls import Call, Function
 from poolgpu._cli.bench.workloads.inputs import Draw, Shape, copies_to_fill, noise
 
@@ -36,6 +35,8 @@ class Workload:
     """What poolgpu's time is set against, timed in turns with it so that drift cancels."""
     series: tuple[str, int] | None = None
     """The sweep's curve that this is a point of, and its kernel size."""
+    batch: int | None = None
+    """The batch on an accelerator, a multiple of the shape's. With none, the input decides."""
 
     @property
     def label(self) -> str:
@@ -43,7 +44,9 @@ class Workload:
 
     def copies(self, device: torch.device) -> int:
         """How many copies of its inputs make the batch on `device`."""
-        return 1 if self.group == TINY else copies_to_fill(self.shape, self.dtype, device)
+        if self.batch and device != devices.CPU:
+            return self.batch // self.shape[0]
+        return copies_to_fill(self.shape, self.dtype, device)
 
     def shape_on(self, device: torch.device) -> list[int]:
         return [self.copies(device) * self.shape[0], *self.shape[1:]]
