@@ -33,6 +33,11 @@ def chosen(text: str) -> torch.device:
     return torch.device(text)
 
 
+def chosen_or_counted(text: str) -> torch.device:
+    """As `chosen`, but a machine with no accelerator takes `cuda`, whose kernels can be counted."""
+    return torch.device(text) if text in ("cuda", "cuda:0") and not accelerators() else chosen(text)
+
+
 def model(accelerator: torch.device) -> str:
     """Its maker's name for it, or its type where torch has no such name."""
     name_of = getattr(getattr(torch, accelerator.type, None), "get_device_name", None)

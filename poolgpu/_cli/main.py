@@ -74,10 +74,16 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="make glibc keep freed memory, so that no call pays for page faults",
     )
-    for each in training, options:
+    options.add_argument(
+        "--counts",
+        dest="only_counts",
+        action="store_true",
+        help="time nothing, and count the triton backend's kernels and traffic, which needs no GPU",
+    )
+    for each, chosen in (training, devices.chosen), (options, devices.chosen_or_counted):
         each.add_argument(
             "--device",
-            type=devices.chosen,
+            type=chosen,
             default="cpu",
             help="where the tensors live, such as cuda, cuda:1, mps or xpu (default: cpu)",
         )

@@ -186,6 +186,8 @@ profiler_event = _find(
 )
 """Given a name, a context that the profiler shows."""
 
+DispatchMode = _find("torch.utils._python_dispatch:TorchDispatchMode", "no bench --counts", object)
+
 
 # TorchScript
 

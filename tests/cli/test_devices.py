@@ -86,7 +86,11 @@ def accelerator(monkeypatch, no_adapter):
 @pytest.mark.parametrize("command", ["bench", "demo"])
 @pytest.mark.parametrize(
     ("count", "name"),
-    [(0, "cuda"), *[(2, name) for name in ("mps", "cuda:2", "cuda:256", "cuda:-1", "gpu", "")]],
+    [
+        (0, "mps"),
+        (0, "cuda:1"),
+        *[(2, name) for name in ("mps", "cuda:2", "cuda:256", "cuda:-1", "gpu", "")],
+    ],
 )
 def test_a_missing_or_misspelt_device_is_refused_before_any_work(
     command, count, name, monkeypatch, capsys

@@ -10,7 +10,15 @@ from pathlib import Path
 import torch
 
 from poolgpu._cli import devices, files, machine
-from poolgpu._cli.bench.measuring import accelerator, floors, measure, measure_models, memory
+from poolgpu._cli.bench.measuring import (
+    accelerator,
+    counts,
+    floors,
+    measure,
+    measure_models,
+    memory,
+)
+from poolgpu._cli.bench.reporting import counts as counts_report
 from poolgpu._cli.bench.reporting import report
 from poolgpu._cli.bench.reporting.figures import Row, failures
 from poolgpu._cli.bench.results import FORMAT, Entry, Results
@@ -26,9 +34,18 @@ def run(
     json_file: Path | None,
     plot_file: Path | None,
     keep_memory: bool,
+    only_counts: bool,
 ) -> None:
     """Prints the report to stdout and the progress to stderr."""
     chosen = select(filters)
+    is_absent = device != devices.CPU and not devices.accelerators()
+    if only_counts or is_absent:
+        why = (
+            "--counts was given" if only_counts else f"torch {torch.__version__} finds no GPU here"
+        )
+        if plot_file:
+            raise CommandError(f"--plot draws times, and there are none: {why}")
+        return _count(chosen, json_file, why)
     if device == devices.CPU and not filters:
         chosen = [workload for workload in chosen if workload.group != AMP]
     if plot_file:
@@ -47,7 +64,7 @@ def run(
     # The files go first, so that a closed pipe cannot cost the run, nor a full disk the report.
     try:
         if json_file:
-            files.write(json_file, (json.dumps(results, indent=1) + "\n").encode())
+            _store(json_file, results)
         if plot_file:
             files.write(plot_file, plot.plot(results, image_format))
     finally:
@@ -55,6 +72,25 @@ def run(
     if failed := failures(results):
         heading = "poolgpu failed its check, and was not timed, on"
         raise CommandError("\n  ".join([heading, *failed]))
+
+
+def _store(json_file: Path, data: object) -> None:
+    files.write(json_file, (json.dumps(data, indent=1) + "\n").encode())
+
+
+def _count(chosen: list[Workload | Model], json_file: Path | None, why: str) -> None:
+    workloads = [each for each in chosen if isinstance(each, Workload)]
+    if not workloads:
+        raise CommandError(f"whole models can only be timed, and {why}")
+    if json_file:
+        files.check_writable(json_file)
+    print(f"Nothing is timed, since {why}.", end="\n\n", flush=True)
+    counted = [counts.count(workload) for workload in workloads]
+    try:
+        if json_file:
+            _store(json_file, {"format": FORMAT, "counted": counted})
+    finally:
+        print(counts_report.report(counted))
 
 
 def _measure(chosen: list[Workload | Model], device: torch.device, keep_memory: bool) -> Results:

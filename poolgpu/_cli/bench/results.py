@@ -98,3 +98,23 @@ class Results(Machine):
     0 with neither."""
     workloads: list[Entry]
     models: NotRequired[list[Entry]]
+
+
+class Count(TypedDict, total=False):
+    """One step under the `triton` backend, or the reason why that is `missing`."""
+
+    kernels: int
+    traffic_bytes: int
+    """Each tensor once for each kernel that touches it."""
+    least_bytes: int
+    missing: str
+
+
+class Counted(TypedDict):
+    """A workload that was counted, and not timed. Such a run stores only `format` and `counted`."""
+
+    group: str
+    name: str
+    call: str
+    shape: list[int]
+    counts: dict[str, Count]
