@@ -16,7 +16,7 @@ class TooLargeError(ArgumentError):
 
 
 class DeviceError(RuntimeError):
-    """The shaders cannot run: no adapter, a lost device, or no memory."""
+    """An engine cannot run: no adapter, no Triton, a lost device, or no memory."""
 
     __module__ = "poolgpu"
 

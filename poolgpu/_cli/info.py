@@ -4,6 +4,7 @@ import textwrap
 
 from poolgpu._cli import devices, machine
 from poolgpu._cli.markdown import table
+from poolgpu._engines.triton import driver
 from poolgpu._engines.webgpu import profile_store
 from poolgpu._engines.webgpu.device import AdapterInfo, get_device, install_command, list_adapters
 from poolgpu._engines.webgpu.profile import Identity
@@ -17,7 +18,11 @@ def run() -> None:
     for name in torch_private.MISSING:
         print(f"This torch lacks {name}, so: {torch_private.COSTS[name]}.", end="\n\n")
     found = [f"{each} ({devices.model(each)})" for each in devices.accelerators()]
-    print(f"torch's accelerators: {', '.join(found) or 'none'}", end="\n\n", flush=True)
+    print(f"torch's accelerators: {', '.join(found) or 'none'}", flush=True)
+    for each in devices.accelerators():
+        reason = driver.obstacle(each)
+        print(f"- {each} takes tensor ops. {reason}." if reason else f"- Triton can serve {each}.")
+    print(flush=True)
     if adapters := list_adapters():
         rows = [[str(a.number), a.name, a.backend, a.kind, a.driver] for a in adapters]
         print(table(["index", "adapter", "backend", "kind", "driver"], rows, text_columns=5))

@@ -21,14 +21,14 @@ _process_name = os.environ.get("POOLGPU_BACKEND") or "auto"
 
 
 def set_backend(name: Backend) -> None:
-    """Sets the backend for the whole process: `"auto"`, `"webgpu"` or `"torch"`.
+    """Sets the backend for the whole process: `"auto"`, `"webgpu"`, `"triton"` or `"torch"`.
 
     `POOLGPU_BACKEND` gives the first value. A `backend` context wins over this setting.
 
     >>> import poolgpu
     >>> poolgpu.set_backend("vulkan")
     Traceback (most recent call last):
-    poolgpu.ArgumentError: name must be one of 'auto', 'torch', 'webgpu', got 'vulkan'
+    poolgpu.ArgumentError: name must be one of 'auto', 'torch', 'webgpu', 'triton', got 'vulkan'
     """
     global _process_name
     _process_name = _checked(name, "name")

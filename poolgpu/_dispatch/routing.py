@@ -104,6 +104,8 @@ def _fastest(
         notes.append(note)
         if nanoseconds < least:
             best, least = engine, nanoseconds
+        if least == 0:
+            break
     return Route(best, "; ".join(notes))
 
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from poolgpu._engines.base import Engine, EngineWithMemory
 from poolgpu._engines.tensor.engine import TensorEngine
+from poolgpu._engines.tensor.small_calls import SmallCalls
 from poolgpu._engines.triton.engine import TritonEngine
 from poolgpu._engines.webgpu.engine import ShaderEngine
 
@@ -11,8 +12,8 @@ TENSOR_OPS, SHADERS, TRITON = TensorEngine(), ShaderEngine(), TritonEngine()
 
 ENGINES: dict[str, tuple[Engine, ...]] = {
     "cpu": (TENSOR_OPS, SHADERS),
-    "cuda": (TRITON, TENSOR_OPS),
-    "xpu": (TRITON, TENSOR_OPS),
+    "cuda": (SmallCalls("cuda"), TRITON, TENSOR_OPS),
+    "xpu": (SmallCalls("xpu"), TRITON, TENSOR_OPS),
 }
 """What `auto` chooses from on each type of device. Of two that are as fast, the earlier wins."""
 
@@ -27,4 +28,5 @@ Backend = Literal["auto", "webgpu", "triton", "torch"]
 
 
 def by_name() -> dict[str, Engine]:
+    """Of those that share a name, the last."""
     return {engine.name: engine for engines in ENGINES.values() for engine in engines}

@@ -41,7 +41,7 @@ def rehearse(
 
     is_forced = is_resident or backend.current() != "auto"
     taken, reports = _route(ops[0], input if isinstance(input, Tensor) else meta, is_resident), {}
-    for engine in registry.by_name().values():
+    for engine in dict.fromkeys([taken.engine, registry.FALLBACK, registry.SHADERS]):
         try:
             reports[engine] = engine.explain(ops, meta, outputs, is_resident)
         except DeviceError as error:

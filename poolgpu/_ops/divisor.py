@@ -10,6 +10,7 @@ from torch import Tensor
 from poolgpu._ops.geometry.footprint import running_totals
 from poolgpu._ops.geometry.window import Axis, Window
 from poolgpu._ops.tensors import along
+from poolgpu._platform.devices import sent
 
 Divisor = Literal["padded", "real", "overhang"] | int
 """
@@ -84,7 +85,7 @@ def _counted_taps(
 def _taps_of_footprint(
     window: Window, divisor: Divisor, device: torch.device, outs: Sequence[range]
 ) -> Tensor:
-    count = torch.as_tensor(running_totals(window.footprint, window.kernel), device=device)
+    count = sent(running_totals(window.footprint, window.kernel), device)
     for dim, axis in enumerate(window.axes):
         some = outs[dim] if outs else range(axis.out)
         first, stop = _counted_taps(window, axis, divisor, some, device)

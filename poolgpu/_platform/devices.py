@@ -15,6 +15,7 @@ has none, for these reasons:
 """
 
 import functools
+from typing import Any
 
 import torch
 
@@ -56,6 +57,16 @@ WITH_FLOAT64 = {"cpu", "cuda", "meta"}
 def trusts(kernel: str, device: torch.device) -> bool:
     first = TRUSTED[kernel].get(device.type)
     return first is not None and torch.__version__ >= first
+
+
+def sent(table: Any, device: torch.device) -> torch.Tensor:
+    """An array of the host's on `device`. From pinned memory, CUDA copies it without a wait, and a
+    CUDA graph can hold the copy.
+    """
+    tensor = torch.as_tensor(table, device="cpu")
+    if device.type != "cuda":
+        return tensor.to(device)
+    return tensor.pin_memory().to(device, non_blocking=True)
 
 
 def has_float64(device: torch.device) -> bool:

@@ -56,10 +56,13 @@ def divisor_for(
         return Divisor(dtype)
     if divisor == "real" and is_masked:
         return Divisor(dtype, is_counted=True)
+    if is_whole(window):
+        only = rules.divisors(window, divisor, torch.float64, torch.device("cpu"))
+        return Divisor(dtype, Given(float(only), dtype))
     common = rules.common_divisor(window, divisor)
     # Where the windows have a common divisor only at some sizes, all sizes share one kernel.
     is_steady = window.sizing == "floor" and window.placement == "sliding"
-    if common is not None and (is_steady or is_whole(window) or common == divisor):
+    if common is not None and (is_steady or common == divisor):
         return Divisor(dtype, Given(float(common), dtype))
     factor = Given(1 / window.taps, dtype) if divisor == "overhang" else 1
     if window.footprint is not None:

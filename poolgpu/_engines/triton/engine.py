@@ -1,16 +1,20 @@
 """The Triton engine, as dispatch sees it."""
 
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from poolgpu._engines.base import Engine
-from poolgpu._engines.triton import sums, winners
+from poolgpu._engines.base import Engine, Estimate, Report
+from poolgpu._engines.triton import driver, sums, winners
+from poolgpu._engines.triton.launch import recording
 from poolgpu._engines.triton.traversals import plan
-from poolgpu._errors import DeviceError
+from poolgpu._errors import DeviceError, UnavailableError
 from poolgpu._ops.empties import FillEmpty, MinCountMask
-from poolgpu._ops.op import Op, Operands, Results, entry_for
+from poolgpu._ops.geometry.window import Window
+from poolgpu._ops.op import Op, OpCall, Operands, Results, entry_for
 from poolgpu._ops.order import MODE, Indices, OrderStatistic, WinnerGather, WinnerScatterAdd
 from poolgpu._ops.sums import Sum
 
@@ -38,16 +42,52 @@ def lack(op: Op, x: Tensor) -> str | None:
     return None
 
 
+@functools.lru_cache(maxsize=512)
+def _misfit(window: Window) -> str | None:
+    """Why the traversals cannot take these windows. Few of any real use are so."""
+    reason = None if window.placement == "indexed" else plan.refusal(window)
+    return reason and f"Triton has no kernel where {reason}"
+
+
 class TritonEngine(Engine):
     name = "triton"
     table = TABLE
 
     def refusal(self, op: Op, operands: Operands) -> str | None:
-        if lacked := lack(op, operands[0]):
-            return f"Triton has no kernel for {lacked}"
-        return None
+        if not driver.is_installed():
+            return driver.NOT_INSTALLED
+        if reason := lack(op, operands[0]):
+            return f"Triton has no kernel for {reason}"
+        return _misfit(op.window) if op.window.is_static() else None
+
+    def estimate(
+        self, ops: Sequence[Op], planes: tuple[int, ...], dtype: torch.dtype, to_beat: float
+    ) -> Estimate:
+        return Estimate(0, "Triton has one")
 
     def run(self, op: Op, *operands: Any) -> Results:
-        if reason := self.refusal(op, operands) or plan.refusal(op.window):
-            raise DeviceError(reason)
+        _check(op, operands[0])
         return super().run(op, *operands)
+
+    def explain(
+        self, ops: Sequence[OpCall], input: Tensor, outputs: Sequence[Tensor], is_resident: bool
+    ) -> Report:
+        """With no accelerator it still gives the plan."""
+        accelerator = torch.accelerator.current_accelerator(check_available=True)
+        if accelerator and (reason := driver.obstacle(accelerator)):
+            raise UnavailableError(reason)
+        with recording() as launches:
+            for op, operands in ops:
+                _check(op, operands[0])
+                planned = [x if x is None else x.to("meta") for x in operands]
+                op.trivial_results(planned[0]) or self.code_for(op)(op, *planned)
+        return Report(
+            lines=tuple([f"  {each.name}, {each.programs:,} programs" for each in launches])
+        )
+
+
+def _check(op: Op, x: Tensor) -> None:
+    if reason := lack(op, x):
+        raise DeviceError(f"Triton has no kernel for {reason}. The default backend runs it")
+    if reason := _misfit(op.window):
+        raise DeviceError(reason)

@@ -106,6 +106,11 @@ class Window(NamedTuple):
         """Whether all the taps count, and count alike."""
         return self.footprint is None and not self.is_binomial
 
+    def is_static(self) -> bool:
+        """Whether it is all known: while a graph is traced, a size or the footprint may not be."""
+        numbers = [number for axis in self.axes for number in axis]
+        return all(type(n) is int for n in numbers) and isinstance(self.footprint, str | None)
+
     def is_whole(self) -> bool:
         """Whether one window holds each cell of a plane, and nothing else."""
         is_plain = self.placement == "sliding" and self.padding_mode is None and self.is_box

@@ -26,7 +26,7 @@ def has_backward_kernel(op: OrderStatistic, x: Tensor) -> bool:
     Sizes may be symbolic here, so this asks as little of them as it can.
     """
     window = op.window
-    if window.placement == "adaptive" and _is_static(window):
+    if window.placement == "adaptive" and window.is_static():
         window = window.trimmed()
     return bool(
         trusts("max_pool2d_backward", x.device)
@@ -47,15 +47,11 @@ def has_backward_kernel(op: OrderStatistic, x: Tensor) -> bool:
         )
         and (
             all(a.begin == a.end for a in window.axes)
-            or (_is_static(window) and kernels_for(window, (1,)))
+            or (window.is_static() and kernels_for(window, (1,)))
         )
         and base.fits_launch(window, math.prod(x.shape[: -len(window.axes)][-1:]))
         and x.numel() < 8 * base.LAUNCH_CELLS  # Past that, int64 indices take too much memory.
     )
-
-
-def _is_static(window: Window) -> bool:
-    return all(type(each) is int for axis in window.axes for each in axis)
 
 
 def extreme(op: OrderStatistic | IndexedExtreme, x: Operand, kernels: Kernels) -> Native:

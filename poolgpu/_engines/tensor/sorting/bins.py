@@ -15,12 +15,13 @@ from poolgpu._engines.tensor.sorting.tiles import Tiles, narrowest
 from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.geometry.tiles import Frame, members, pitches_of
 from poolgpu._ops.geometry.window import ceil_div
+from poolgpu._platform.devices import sent
 
 
 def _members(frame: Frame, footprint: str | None, device: torch.device) -> Tensor:
     """1 at each offset that lies in the window. That of a box takes no copy from the host."""
     if footprint is not None:
-        return torch.as_tensor(members(frame, footprint), device=device)
+        return sent(members(frame, footprint), device)
     table = torch.zeros(frame.sizes, dtype=torch.uint8, device=device)
     pairs = zip(frame.margins, frame.lines, strict=True)
     table[tuple([slice(margin, margin + line.kernel) for margin, line in pairs])].fill_(1)

@@ -22,6 +22,7 @@ from poolgpu._engines.tensor.tensors import resized
 from poolgpu._ops.geometry import footprint
 from poolgpu._ops.geometry.tiles import Lines
 from poolgpu._ops.geometry.window import ceil_div
+from poolgpu._platform.devices import sent
 
 _ENTRY_BYTES = 128
 """For each cell of the fringes that are halved at a time, with those of the larger blocks."""
@@ -88,7 +89,7 @@ def _halvings(tiles: Tiles) -> list[_Halving]:
     kernel, levels = tuple([line.kernel for line in lines]), _levels(lines, text)
     zeros = functools.partial(torch.zeros, dtype=torch.int32, device=device)
     grid = None if text is None else footprint.grid(text, kernel)
-    window = zeros(kernel) + 1 if grid is None else torch.as_tensor(grid, device=device)
+    window = zeros(kernel) + 1 if grid is None else sent(grid, device)
     holders = [each for _, _, each in _holders(lines, window, zeros)]
 
     # `positions` has each cell's position in the fringe of the block to halve, or else -1.

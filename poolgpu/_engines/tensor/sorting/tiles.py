@@ -25,6 +25,7 @@ from poolgpu._ops.geometry import footprint
 from poolgpu._ops.geometry.tiles import pitches_of
 from poolgpu._ops.order import MODE, OrderStatistic
 from poolgpu._ops.tensors import along, bits
+from poolgpu._platform.devices import sent
 
 _ABSENT = 1 << 31
 """Beside a place, it sends a cell that does not count behind those that have the highest key."""
@@ -92,7 +93,7 @@ class Tiles:
             kept = both(kept, is_kept if is_own is None else is_kept | ~is_own)
         if window.footprint is not None and self.windows == 1:
             taps = footprint.grid(window.footprint, window.kernel).ravel()
-            kept = both(kept, torch.as_tensor(taps, device=x.device))
+            kept = both(kept, sent(taps, x.device))
         if kept is not None:
             kept = kept.expand(cells.shape).reshape(-1, self.size)
         return cells.reshape(-1, self.size), kept
