@@ -146,7 +146,9 @@ class Tiles(NamedTuple):
     def site(self) -> Site:
         """The program's items."""
         first = tl.program_id().to(self.count.dtype) * self.shape[self.axis]
-        item = first + tl.arange(self.shape, self.axis)
+        return self.site_of(first + tl.arange(self.shape, self.axis))
+
+    def site_of(self, item: Number) -> Site:
         at = unravel(item, self.dividers)
         channels = [at.pop()] if self.has_channels else []
         lane = tl.arange(self.shape, len(self.shape) - 1) if self.vector > 1 else 0
@@ -226,7 +228,12 @@ class Frame:
         axis: int = 0,
         warps: int = 4,
     ) -> None:
-        """Runs `kernel(tiles, *arguments)` on so many items along each pooled axis.
+        """Runs `kernel(tiles, *arguments)` on all the items of `self.tiles`."""
+        tiles = self.tiles(extents, shape, axis)
+        launch(kernel, ceil_div(tiles.count.value, shape[axis]), warps, tiles, *arguments)
+
+    def tiles(self, extents: Sequence[int | None], shape: Shape, axis: int = 0) -> Tiles:
+        """For so many items along each pooled axis.
 
         An extent of None is 1, whatever the input's size. A tile has that `shape`, and then the
         vector if there is one.
@@ -239,7 +246,7 @@ class Frame:
         count = math.prod([size or 1 for size in sizes])
         largest = max(count, self.reach, *map(_last_offset, self.tensors.values()))
         index = torch.int64 if largest >= WIDE else torch.int32
-        tiles = Tiles(
+        return Tiles(
             {name: self._view(name, index) for name in self.tensors},
             tuple(dividers),
             Given(count, index),
@@ -249,7 +256,6 @@ class Frame:
             self.rank,
             self.has_channels,
         )
-        launch(kernel, ceil_div(count, shape[axis]), warps, tiles, *arguments)
 
 
 def _last_offset(x: Tensor) -> int:
