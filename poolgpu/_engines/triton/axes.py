@@ -105,10 +105,17 @@ class Sliding(Line):
     period: Number
     is_padding_long: bool
     """Whether the padding holds more than one period."""
+    inner_taps: range
+    """Those that land on a cell in every window, at any size."""
 
     def walk(self, target: Number) -> Walk:
-        first = target * self.stride
-        return lambda step: self.source(first + step * self.dilation)._replace(tap=step)
+        def reach(step: Number) -> Reach:
+            position = target * self.stride + step * self.dilation
+            if isinstance(step, int) and step in self.inner_taps:
+                return Reach(position - self.begin, step)
+            return self.source(position)._replace(tap=step)
+
+        return reach
 
     def source(self, position: Number) -> Reach:
         """What lies so far from the first window's first tap."""
@@ -212,10 +219,14 @@ def line_of(window: Window, axis: Axis, transposed: bool = False) -> Line:
 def sliding_line(window: Window, axis: Axis, transposed: bool = False) -> Sliding:
     mode, follows_size = window.padding_mode, window.sizing.startswith("same") and axis.stride > 1
     period = period_of(axis.size, mode) if mode in REPEATING and mode != "replicate" else 0
+    # How far the last window may reach past the last cell. With `floor`, that follows no size.
+    last = (axis.out - 1) * axis.stride - axis.begin + axis.span - axis.size
+    past = max(axis.end, last) if window.sizing == "floor" else axis.span
     fields = (
         *(Given(axis.size), Given(axis.out), axis.kernel, axis.stride, axis.dilation),
         *(Given(axis.begin) if follows_size else axis.begin, Given(axis.end), mode, Given(period)),
         max(axis.begin, axis.end) > period > 0,
+        range(ceil_div(axis.begin, axis.dilation), axis.kernel - ceil_div(past, axis.dilation)),
     )
     return Covering(*fields, steps_by_tap(window, axis)) if transposed else Sliding(*fields)
 

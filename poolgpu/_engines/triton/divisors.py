@@ -1,5 +1,6 @@
 """What a kernel divides a window's sum by. `_ops/divisor.py` has the rules."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -37,16 +38,16 @@ class Divisor(NamedTuple):
     """Whether the count comes with the window's state, or else from the tensor `counts`."""
 
     def at(self, window: Site) -> Number:
+        return math.prod(self.factors(window))
+
+    def factors(self, window: Site) -> list[Number]:
         counts = []
         if self.is_counted:
             counts.append(window.read("counts") if window.count is None else window.count)
         for axis, at in zip(self.axes, window.cells, strict=False):
             start, stop = axis.bounds(at)
             counts.append(stop - start)
-        product = self.factor
-        for count in counts:
-            product = product * cast(tl.maximum(count, 1), self.dtype)
-        return product
+        return [self.factor, *[cast(tl.maximum(count, 1), self.dtype) for count in counts]]
 
 
 def divisor_for(

@@ -105,14 +105,14 @@ class Site(NamedTuple):
         pairs = *zip(self.planes, view.planes, strict=True), *zip(self.cells, view.axes)  # noqa: B905
         return sum(at * stride for at, stride in pairs) * view.unit + self.lane * view.lane
 
-    def read(self, name: str, as_bits: bool = False) -> Value:
-        """Half types come as float32. Where the site is not real, it gives 0."""
+    def read(self, name: str, as_bits: bool = False, other: float = 0) -> Value:
+        """Half types come as float32. Where the site is not real, it gives `other`."""
         view = self.views[name]
         if not view.axes:
             return tl.load(view.pointer, self.offset(name), self.is_item)
         is_stored = self.is_item & self.is_real & tl.not_(self.is_padding)
-        value = tl.load(self._pointer(name, as_bits), self.offset(name), is_stored)
-        return tl.where(self.is_padding, cast(view.padding, value.dtype), value)
+        value = tl.load(self._pointer(name, as_bits), self.offset(name), is_stored, other)
+        return tl.where(self.is_padding & self.is_real, cast(view.padding, value.dtype), value)
 
     def write(self, name: str, value: Number, as_bits: bool = False) -> None:
         pointer = self._pointer(name, as_bits)

@@ -20,8 +20,10 @@ from poolgpu._engines.triton.codegen.values import (
     common_dtype,
     common_shape,
     computed,
+    literal,
     spelled,
 )
+from poolgpu._ops.tensors import bits_of
 
 State = tuple[Number, ...]
 Combine = Callable[[State, State], State]
@@ -127,7 +129,7 @@ def quotient(a: Number, b: Number) -> Value:
     return call("div_rn", a, b) if common_dtype(a, b) == torch.float32 else a / b
 
 
-# Memory. bfloat16 is converted by its bits, since the interpreter's conversions are wrong.
+# Memory. The interpreter's conversions of bfloat16 are wrong, so there it goes by its bits.
 
 
 def _address(pointer: Pointer, offset: Number, shape: Shape) -> str:
@@ -140,18 +142,18 @@ def _address(pointer: Pointer, offset: Number, shape: Shape) -> str:
     return address if is_spread else name_of(f"tl.broadcast_to({address}, {shape})")
 
 
-def load(pointer: Pointer, offset: Number, mask: Number = True) -> Value:
-    """0 where `mask` is false. Half types come as float32.
+def load(pointer: Pointer, offset: Number, mask: Number = True, other: float = 0) -> Value:
+    """`other` where `mask` is false. Half types come as float32.
 
     Equal loads are made once, so a kernel must not read what it writes.
     """
     if pointer.dtype == torch.bfloat16:
-        halves = load(pointer.view(torch.int16), offset, mask)
+        halves = load(pointer.view(torch.int16), offset, mask, bits_of(other, torch.bfloat16))
         return (halves.to(torch.int32) << 16).view(torch.float32)
     if pointer.dtype == torch.bool:
         return load(pointer.view(torch.int8), offset, mask) != 0
     shape = common_shape(offset, mask)
-    guard = "" if mask is True else f", {cast(mask, torch.bool)}, 0"
+    guard = "" if mask is True else f", {cast(mask, torch.bool)}, {literal(other)}"
     value = computed(f"tl.load({_address(pointer, offset, shape)}{guard})", pointer.dtype, shape)
     return value.to(torch.float32) if pointer.dtype == torch.float16 else value
 
@@ -162,6 +164,8 @@ def store(pointer: Pointer, offset: Number, value: Number, mask: Number = True) 
         value = cast(value, torch.float32)
         bits = value.view(torch.int32)
         halves = where(value != value, 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
+        own = value.to(torch.bfloat16).view(torch.int16)
+        halves = applied("{} if INTERPRETED else {}", halves.to(torch.int16), own)
         return store(pointer.view(torch.int16), offset, halves, mask)
     if pointer.dtype == torch.bool:
         return store(pointer.view(torch.int8), offset, value, mask)

@@ -19,6 +19,11 @@ from poolgpu._engines.triton.codegen.listing import new_listing
 from poolgpu._engines.triton.codegen.values import Value, computed, spelled
 
 _PARAMETER = re.compile(r"\bp(\d+)\b")
+_HEAD = """import triton
+import triton.language as tl
+
+INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+"""
 
 
 class Given(NamedTuple):
@@ -92,5 +97,4 @@ def _source(function: Callable[..., None], outline: tuple) -> Source:
     parameters = [f"{p}: {spelled(numbers[p])}" if p in numbers else p for p in parameters]
     # Triton would compile another kernel for a number that is 1, or a multiple of 16.
     head = f"@triton.jit(do_not_specialize={list(numbers)})\ndef {name}({', '.join(parameters)}):"
-    imports = "import triton\nimport triton.language as tl\n"
-    return Source(name, "\n".join([imports, *listing.functions, head, body, ""]), used)
+    return Source(name, "\n".join([_HEAD, *listing.functions, head, body, ""]), used)

@@ -148,10 +148,14 @@ def computed(expression: str, dtype: torch.dtype, shape: Shape) -> Value:
     return Value(current().name_of(expression), dtype, shape)
 
 
+def literal(number: float) -> str:
+    return repr(number) if math.isfinite(number) else f'float("{number}")'
+
+
 def constant(number: float, dtype: torch.dtype) -> Value:
     """Triton would round a bare literal to float32."""
     if dtype.is_floating_point:
-        text = repr(float(number)) if math.isfinite(number) else f'float("{number}")'
+        text = literal(float(number))
     else:
         assert number == int(number), f"{number} is no {dtype}"
         text = str(int(number) if dtype.is_signed else int(number) % (1 << 8 * dtype.itemsize))
@@ -177,4 +181,7 @@ def applied(template: str, *operands: Number, dtype: torch.dtype | None = None) 
     common = common_dtype(*operands)
     is_plain = common == torch.int32 and isinstance(operands[0], Value)
     texts = [each if is_plain and type(each) is int else cast(each, common) for each in operands]
-    return computed(template.format(*texts), dtype or common, common_shape(*operands))
+    text, shape = template.format(*texts), common_shape(*operands)
+    if dtype == torch.bool and not shape:  # The interpreter would spread it in the operands' dtype.
+        text = f"tl.where({text}, True, False)"
+    return computed(text, dtype or common, shape)

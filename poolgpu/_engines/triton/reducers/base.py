@@ -29,6 +29,8 @@ class Reducer:
     """About the instructions that a source takes, which limits how many a kernel unrolls."""
     is_idempotent: ClassVar[bool] = False
     """Whether a source may come twice."""
+    enters_empty: ClassVar[bool] = False
+    """Whether the first field of what `enter` gives is `empty` already where a site is not real."""
 
     @property
     def empty(self) -> tuple[float, ...]:
@@ -80,15 +82,16 @@ class Reducer:
         """A source's state: from the tensors `state0`, `state1` and so on, or else by `enter`."""
         identity = self.identity()
         if "state0" in source.views:
-            state = [source.read(f"state{at}") for at in range(len(identity))]
-            is_kept = source.is_real
+            state = [source.read(f"state{at}", other=each) for at, each in enumerate(self.empty)]
+            is_kept, ready = True, 0
         else:
             state, is_kept = (
                 [*self.enter(source)],
                 source.is_kept() if is_masked else source.is_real,
             )
+            ready = int(self.enters_empty and is_kept is source.is_real)
         typed = [cast(field, like.dtype) for field, like in zip(state, identity, strict=True)]
-        return tl.either(is_kept, typed, identity)
+        return *typed[:ready], *tl.either(is_kept, typed[ready:], identity[ready:])
 
     def emit(self, state: State, target: Site, is_masked: bool) -> None:
         """Writes a state to `next0`, `next1` and so on, or else its results to `result0`..."""

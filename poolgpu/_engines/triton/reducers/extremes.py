@@ -23,7 +23,7 @@ class Extreme(Reducer):
     is_absolute: bool
     keeps_taps: bool
 
-    is_idempotent = True
+    is_idempotent = enters_empty = True
 
     @property
     def cost(self) -> int:  # type: ignore[override]
@@ -35,14 +35,15 @@ class Extreme(Reducer):
 
     @property
     def empty(self) -> tuple[float, ...]:
-        return (math.inf if self.prefers_least else -math.inf, -1)[: 1 + self.has_taps]
+        least = 0 if self.is_absolute else -math.inf
+        return (math.inf if self.prefers_least else least, -1)[: 1 + self.has_taps]
 
     @property
     def stored(self) -> tuple[torch.dtype, ...]:
         return (self.cells, self.taps)[: 1 + self.has_taps]
 
     def enter(self, source: Site) -> State:
-        x = source.read("x")
+        x = source.read("x", other=self.empty[0])
         return (abs(x) if self.is_absolute else x, 0)[: 1 + self.has_taps]
 
     def _beats(self, b: Number, a: Number) -> Number:

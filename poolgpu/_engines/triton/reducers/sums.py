@@ -1,5 +1,6 @@
 """Sums, counts, and the sum of the windows that a cell has won."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -14,6 +15,8 @@ from poolgpu._engines.triton.reducers.base import Reducer
 
 @dataclass(frozen=True)
 class _Adding(Reducer):
+    enters_empty = True
+
     @property
     def empty(self) -> tuple[float, ...]:
         return (0,)
@@ -36,7 +39,11 @@ class WindowSum(_Adding):
 
     def finish(self, state: State, target: Site) -> State:
         divisor = self.divisor.at(target) * self.scale
-        return state if is_number(divisor, 1) else (tl.quotient(state[0], divisor),)
+        if is_number(divisor, 1):
+            return state
+        # A half type has too few digits to show that a product is less exact.
+        is_half = target.views["result0"].pointer.dtype.itemsize == 2
+        return (state[0] * (1 / divisor) if is_half else tl.quotient(state[0], divisor),)
 
 
 @dataclass(frozen=True)
@@ -46,14 +53,15 @@ class CellSum(_Adding):
     divisor: Divisor
 
     def enter(self, source: Site) -> State:
-        divisor, x = self.divisor.at(source), source.read("x")
-        return (x if is_number(divisor, 1) else x * tl.quotient(1, divisor),)
+        return (source.read("x") * math.prod([1 / each for each in self.divisor.factors(source)]),)
 
 
 @dataclass(frozen=True)
 class Count(_Adding):
     least: Number = None
     """If given, the result says whether there are so many cells."""
+
+    enters_empty = False
 
     def enter(self, source: Site) -> State:
         return (1,)

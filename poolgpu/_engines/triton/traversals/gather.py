@@ -9,6 +9,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -243,6 +244,9 @@ def _launch_unrolled(each: Pass, how: _Gathering, extents: list) -> None:
             4 if frame.vector <= 2 or is_overlapping else 2, 1 << max(room, 1).bit_length() - 1
         )
     extents[axis] = ceil_div(extents[axis], rows)
+    if rows > 1:  # The last rows may lie past the last window.
+        own = replace(how.lines[axis], inner_taps=range(0))  # type: ignore[call-arg]
+        how = how._replace(lines=(*how.lines[:axis], own, *how.lines[axis + 1 :]))
     # A thread that has little to do takes several items.
     items = 4 if rows * frame.vector == 1 and room >= 16 else 1
     row_count = given(each.targets[axis])

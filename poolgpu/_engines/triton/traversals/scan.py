@@ -5,6 +5,7 @@ prefix of the next, so two scans give all of a block's windows, and nothing is s
 """
 
 import math
+from itertools import accumulate
 
 from poolgpu._engines.triton.axes import Reach, Sliding, reached, sliding_line
 from poolgpu._engines.triton.codegen import language as tl
@@ -17,6 +18,8 @@ from poolgpu._ops.geometry.window import ceil_div
 
 LONGEST = 2**22
 """A block goes in chunks of one tile, and their totals must fit in a tile too."""
+_REGISTERS = 40
+"""The most that one block may take, if a thread is to hold it."""
 
 
 def scanned(
@@ -60,6 +63,17 @@ def scanned(
     def scan(state: State, reverse: bool = False) -> State:
         return tl.scan(state, shape, along, reducer.combine, reverse)
 
+    if length == 1:  # A thread has its block to itself.
+        suffixes = list(
+            accumulate(map(own, reversed(range(kernel))), lambda b, a: reducer.combine(a, b))
+        )
+        prefixes = [
+            reducer.identity(),
+            *accumulate(map(following, range(1, kernel)), reducer.combine),
+        ]
+        for at, pair in enumerate(zip(reversed(suffixes), prefixes, strict=True)):
+            emit(at, *pair)
+        return
     if kernel <= length:
         before, after = own(row), following(row)
         emit(row, scan(before, reverse=True), scan(after))
@@ -89,6 +103,8 @@ def _tile(each: Pass, axis: int) -> tuple[int, int, int, bool]:
     words = len(each.reducer.empty) * each.reducer.dtype.itemsize // 4
     held = max((16 if is_across else 8) // power_of_two(words), 2)
     fewest, kernel = 8 if is_across else 1, each.window.kernel[axis]
+    if is_across and kernel * words <= _REGISTERS:
+        return 1, THREADS, 4, True
     length = power_of_two(kernel)
     if length * fewest > 2 * THREADS * held:
         held, fewest = max(held // 2, 1), 1
@@ -98,7 +114,7 @@ def _tile(each: Pass, axis: int) -> tuple[int, int, int, bool]:
 
 
 def is_in_chunks(each: Pass, axis: int) -> bool:
-    return _tile(each, axis)[0] < each.window.kernel[axis]
+    return 1 < _tile(each, axis)[0] < each.window.kernel[axis]
 
 
 def scan(each: Pass, axis: int) -> None:
