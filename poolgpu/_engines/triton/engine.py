@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.base import Engine, Estimate, Report
-from poolgpu._engines.triton import driver, sums, winners
+from poolgpu._engines.triton import driver, sorting, sums, winners
 from poolgpu._engines.triton.launch import recording
 from poolgpu._engines.triton.traversals import plan
 from poolgpu._errors import DeviceError, UnavailableError
@@ -18,11 +18,16 @@ from poolgpu._ops.op import Op, OpCall, Operands, Results, entry_for
 from poolgpu._ops.order import MODE, Indices, OrderStatistic, WinnerGather, WinnerScatterAdd
 from poolgpu._ops.sums import Sum
 
+
+def _order_statistic(op: OrderStatistic, *operands: Any) -> list[Tensor]:
+    return (sorting.statistic if op.reducer.sorts else winners.extreme)(op, *operands)
+
+
 TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     Sum: sums.window_sum,
     MinCountMask: sums.min_count_mask,
     FillEmpty: sums.fill_empty,
-    OrderStatistic: winners.extreme,
+    OrderStatistic: _order_statistic,
     WinnerGather: winners.gather,
     WinnerScatterAdd: winners.scatter_add,
     Indices: winners.indices,
@@ -33,7 +38,7 @@ def lack(op: Op, x: Tensor) -> str | None:
     """What the kernels lack for `op` on `x`, or None if they can run it."""
     if op.window.placement == "listed":
         return "fractional pooling"
-    if op.reducer is MODE or op.reducer.sorts:
+    if op.reducer is MODE:
         return "the mode"
     if entry_for(op, TABLE) is None:
         return "unpooling" if op.window.placement == "indexed" else type(op).__name__
@@ -43,9 +48,10 @@ def lack(op: Op, x: Tensor) -> str | None:
 
 
 @functools.lru_cache(maxsize=512)
-def _misfit(window: Window) -> str | None:
+def _misfit(window: Window, sorts: bool) -> str | None:
     """Why the traversals cannot take these windows. Few of any real use are so."""
-    reason = None if window.placement == "indexed" else plan.refusal(window)
+    refusal = sorting.refusal if sorts else plan.refusal
+    reason = None if window.placement == "indexed" else refusal(window)
     return reason and f"Triton has no kernel where {reason}"
 
 
@@ -58,7 +64,7 @@ class TritonEngine(Engine):
             return driver.NOT_INSTALLED
         if reason := lack(op, operands[0]):
             return f"Triton has no kernel for {reason}"
-        return _misfit(op.window) if op.window.is_static() else None
+        return _misfit(op.window, op.reducer.sorts) if op.window.is_static() else None
 
     def estimate(
         self, ops: Sequence[Op], planes: tuple[int, ...], dtype: torch.dtype, to_beat: float
@@ -89,5 +95,5 @@ class TritonEngine(Engine):
 def _check(op: Op, x: Tensor) -> None:
     if reason := lack(op, x):
         raise DeviceError(f"Triton has no kernel for {reason}. The default backend runs it")
-    if reason := _misfit(op.window):
+    if reason := _misfit(op.window, op.reducer.sorts):
         raise DeviceError(reason)
