@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.base import Engine, Estimate, Report
-from poolgpu._engines.triton import driver, sorting, sums, winners
+from poolgpu._engines.triton import driver, smooth, sorting, sums, winners
 from poolgpu._engines.triton.launch import recording
 from poolgpu._engines.triton.traversals import plan
 from poolgpu._errors import DeviceError, UnavailableError
@@ -16,6 +16,7 @@ from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.op import Op, OpCall, Operands, Results, entry_for
 from poolgpu._ops.order import MODE, Indices, OrderStatistic, WinnerGather, WinnerScatterAdd
+from poolgpu._ops.smooth import Gradient, Smooth, Tangent
 from poolgpu._ops.sums import Sum
 
 
@@ -31,6 +32,9 @@ TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     WinnerGather: winners.gather,
     WinnerScatterAdd: winners.scatter_add,
     Indices: winners.indices,
+    Smooth: smooth.statistic,
+    Gradient: smooth.gradient,
+    Tangent: smooth.tangent,
 }
 
 

@@ -34,6 +34,10 @@ SAMPLES = {
     "average over a disk": (IMAGES, lambda x: P.avg_pool(x, None, 2, "same", footprint=disk(15))),
     "global average": ((1, 16, 512, 512), P.global_avg_pool),
     "adaptive average": (IMAGES, lambda x: P.adaptive_avg_pool2d(x, 6)),
+    "variance 3": (IMAGES, lambda x: P.var_pool(x, (3, 3), 1, 1, mask=kept(x))),
+    "deviation 31": (IMAGES, lambda x: P.std_pool(x, (31, 31), 1, 15)),
+    "logsumexp 31": (IMAGES, lambda x: P.logsumexp_pool(x, (31, 31), 1, 15)),
+    "soft 2": (IMAGES, lambda x: P.soft_pool(x, (2, 2))),
     "blur": (IMAGES, P.blur_pool),
     "long blur": (IMAGES, lambda x: P.blur_pool(x, 63, 1)),
 }

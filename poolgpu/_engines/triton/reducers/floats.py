@@ -1,0 +1,42 @@
+"""Powers of two, made from a float's bits. A product with one is exact, and needs no division."""
+
+from typing import NamedTuple
+
+import torch
+
+from poolgpu._engines.triton.codegen.values import Value
+
+
+class Format(NamedTuple):
+    word: torch.dtype
+    """The integer dtype of the same size."""
+    digits: int
+    """The bits below the exponent."""
+    bias: int
+
+
+FORMATS = {
+    torch.float32: Format(torch.int32, 23, 127),
+    torch.float64: Format(torch.int64, 52, 1023),
+}
+
+
+def unit_of(x: Value) -> Value:
+    """A power of two within a factor of 2 of `abs(x)`, or the least normal float if that is more.
+
+    `abs(x)` must be well below half of the largest float.
+    """
+    word, digits, bias = FORMATS[x.dtype]
+    return (x.view(word) & (2 * bias + 1 << digits) | 1 << digits).view(x.dtype)
+
+
+def inverse(unit: Value) -> Value:
+    """`1 / unit`, for a `unit_of` something or its inverse. 0 gives a finite number."""
+    word, digits, bias = FORMATS[unit.dtype]
+    return ((2 * bias << digits) - unit.view(word)).view(unit.dtype)
+
+
+def two_to(exponent: Value) -> Value:
+    """For a whole float from `-bias`, which gives 0, to `bias`."""
+    word, digits, bias = FORMATS[exponent.dtype]
+    return ((exponent + (2.0**digits + bias)).view(word) << digits).view(exponent.dtype)
