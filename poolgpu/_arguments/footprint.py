@@ -51,7 +51,8 @@ def footprint_for(
             from poolgpu._export import arrays  # It imports the compiler.
 
             return arrays.footprint_text(footprint)
-        return torch.as_tensor(footprint)
+        # The custom op reads it, which it could not do on a device inside a CUDA graph.
+        return torch.as_tensor(footprint) if exporting() else torch.as_tensor(footprint).cpu()
     if isinstance(footprint, Tensor):
         if exporting() or type(footprint) not in (Tensor, torch.nn.Parameter):
             return footprint

@@ -146,7 +146,7 @@ def test_only_webgpu_takes_a_tensor_off_its_accelerator(device, shaders, monkeyp
 @pytest.mark.parametrize("function", [poolgpu.set_backend, poolgpu.backend])
 @pytest.mark.parametrize("name", ["cuda", "", None, ["torch"]])
 def test_a_wrong_name_lists_the_choices(name, function, shaders):
-    with pytest.raises(poolgpu.ArgumentError, match="'auto', 'torch', 'webgpu', got") as caught:
+    with pytest.raises(poolgpu.ArgumentError, match="'auto', 'torch', 'webgpu', 'triton', got") as caught:
         function(name)
     assert isinstance(caught.value, TypeError) != isinstance(name, str)
     assert choice.current() == "auto"
@@ -164,7 +164,7 @@ def test_a_mistyped_environment_variable_lists_the_choices():
         print(poolgpu.functional.max_pool1d(x, 2).item(), "torch._dynamo" in sys.modules)
     """
     assert python(script, POOLGPU_BACKEND="wgpu").stdout.splitlines() == [
-        "POOLGPU_BACKEND must be one of 'auto', 'torch', 'webgpu', got 'wgpu'",
+        "POOLGPU_BACKEND must be one of 'auto', 'torch', 'webgpu', 'triton', got 'wgpu'",
         "1.0 False",
     ]
 

@@ -98,7 +98,7 @@ def run(
                 return launch(*arguments, num_warps=warps)
         except Exception as error:
             message = f"Triton cannot compile or launch the kernel {source.name}: {_cause(error)}"
-            if not any(compiled for compiled, *_ in kernel.function.device_caches.values()):
+            if "Triton Error [" not in str(error):  # The device's own errors may pass.
                 kernel.failures[device] = message
             raise DeviceError(message) from error
     raise DeviceError(kernel.failures[device])

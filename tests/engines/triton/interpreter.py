@@ -8,6 +8,7 @@ New tensors are full of NaN, and a reduction takes its states in a shuffled orde
 import contextlib
 import dataclasses
 import functools
+import math
 from unittest import mock
 
 import numpy as np
@@ -18,6 +19,7 @@ import poolgpu
 from poolgpu._engines.registry import TENSOR_OPS, TRITON
 from poolgpu._engines.triton import driver
 from poolgpu._engines.triton.engine import lack
+from poolgpu._engines.triton.frame import Frame
 
 
 @dataclasses.dataclass
@@ -74,11 +76,21 @@ def watched():
 
     _speed_up(interpreter)
     with (
+        mock.patch.object(Frame, "launch", _in_few_programs),
         mock.patch.object(driver, "run", checked),
         mock.patch.object(interpreter, "_interpreter", Memory()),
         _new_tensors_full_of_nan(),
     ):
         yield launches
+
+
+def _in_few_programs(frame, kernel, extents, *arguments, launch=Frame.launch, **tile):
+    """A program takes as long whatever its tile. Items are independent, so it can take more."""
+    tile = launch.__kwdefaults__ | tile
+    shape, count = list(tile["shape"]), frame.tiles(extents, tile["shape"]).count.value
+    while count > 3 * shape[tile["axis"]] and math.prod(shape) * frame.vector < 2**17:
+        shape[tile["axis"]] *= 2
+    launch(frame, kernel, extents, *arguments, **tile | {"shape": tuple(shape)})
 
 
 @contextlib.contextmanager
@@ -147,3 +159,8 @@ def _speed_up(interpreter):
     # A compiled kernel does not check its integers for overflow either.
     builder = interpreter.interpreter_builder
     builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
+    # It rewrites assignments of bare numbers, of which a traced kernel has none.
+    rewrite = interpreter.FunctionRewriter.rewrite_ast
+    interpreter.FunctionRewriter.rewrite_ast = lambda own: (
+        own.fn if own.fn.__module__ == driver.__name__ else rewrite(own)
+    )
