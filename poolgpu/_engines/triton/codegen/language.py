@@ -205,11 +205,14 @@ def loop(
     stop: Number, state: State, body: Callable[[Value, State], State], start: Number = 0
 ) -> State:
     """`for i in range(start, stop): state = body(i, state)`. The fields of `state` are `Value`s."""
-    dtype, name = common_dtype(start, stop), current().new_name()
-    header = f"for {name} in range({start}, {stop}):"
-    # The interpreter counts in Python's integers.
-    counter = f"tl.cast({name}, {spelled(dtype)})"
-    return _repeated(lambda _: header, state, lambda now: body(computed(counter, dtype, ()), now))
+    # Not by `range`, on which the interpreter of Triton 3.6 fails with numpy 2.4.
+    first = cast(start, common_dtype(start, stop))
+    end = cast(stop, first.dtype)
+    return _repeated(
+        lambda now: f"while {now[0].base} < {end}:",
+        (first, *state),
+        lambda now: (now[0] + 1, *body(now[0], now[1:])),
+    )[1:]
 
 
 def loop_while(state: State, body: Callable[[State], State]) -> State:
