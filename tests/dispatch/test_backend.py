@@ -146,7 +146,9 @@ def test_only_webgpu_takes_a_tensor_off_its_accelerator(device, shaders, monkeyp
 @pytest.mark.parametrize("function", [poolgpu.set_backend, poolgpu.backend])
 @pytest.mark.parametrize("name", ["cuda", "", None, ["torch"]])
 def test_a_wrong_name_lists_the_choices(name, function, shaders):
-    with pytest.raises(poolgpu.ArgumentError, match="'auto', 'torch', 'webgpu', 'triton', got") as caught:
+    with pytest.raises(
+        poolgpu.ArgumentError, match="'auto', 'torch', 'webgpu', 'triton', got"
+    ) as caught:
         function(name)
     assert isinstance(caught.value, TypeError) != isinstance(name, str)
     assert choice.current() == "auto"

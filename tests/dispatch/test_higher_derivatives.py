@@ -69,7 +69,7 @@ def test_third_derivatives_of_gem():
     assert_close(derivatives(lambda x, p: P.gem_pool(x, p, 0.1)), derivatives(formula))
 
 
-@pytest.mark.parametrize("engine", ["torch", "webgpu"])
+@pytest.mark.parametrize("engine", ["torch", "webgpu", "triton"])
 def test_the_second_derivative_of_a_norm_at_a_zero_cell():
     x = torch.tensor([[0.0, 3.0, 4.0]], dtype=torch.float64)
     ours = torch.func.hessian(lambda x: P.lp_pool1d(x, 2, 3, absolute=True).sum())(x)

@@ -182,7 +182,7 @@ def main(argv=None):
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument(
         "--backend",
-        choices=("webgpu", "torch"),
+        choices=("webgpu", "triton", "torch"),
         default=os.environ.get("POOLGPU_BACKEND", "webgpu"),
     )
     options = parser.parse_args(argv)

@@ -132,7 +132,11 @@ class Site(NamedTuple):
 
 
 class Tiles(NamedTuple):
-    """A kernel's first argument. A tile has items along `axis`, and an item's channels last."""
+    """A kernel's first argument. A tile has items along `axis`.
+
+    An item's `vector` of channels lies along the tile's last side if they are innermost in memory,
+    and otherwise along its first.
+    """
 
     views: dict[str, View]
     dividers: tuple[Divider, ...]
@@ -151,7 +155,8 @@ class Tiles(NamedTuple):
     def site_of(self, item: Number) -> Site:
         at = unravel(item, self.dividers)
         channels = [at.pop()] if self.has_channels else []
-        lane = tl.arange(self.shape, len(self.shape) - 1) if self.vector > 1 else 0
+        side = len(self.shape) - 1 if self.has_channels else 0
+        lane = tl.arange(self.shape, side) if self.vector > 1 else 0
         planes, cells = (*at[: -self.rank], *channels), tuple(at[-self.rank :])
         return Site(self.views, planes, cells, lane, item < self.count)
 
@@ -159,8 +164,9 @@ class Tiles(NamedTuple):
 class Frame:
     """The tensors of a launch, by name. All have the same planes, and then `rank` axes or none.
 
-    An item is `vector` neighbouring channels, which one instruction loads. That is at most
-    `most_vector`. `reach` is the greatest number, other than an offset, that the kernel computes.
+    An item is `vector` neighbouring channels, which share the work of finding their cells. If they
+    are innermost, one instruction loads them, and there are at most `most_vector`. Otherwise there
+    are at most `most_planes`. `reach` is the greatest number, other than an offset, that the kernel computes.
     """
 
     def __init__(
@@ -171,13 +177,15 @@ class Frame:
         most_vector: int = 1,
         reach: int = 0,
         paddings: Mapping[str, Number] | None = None,
+        most_planes: int = 1,
     ) -> None:
         self.tensors, self.rank, self.reach = tensors, rank, reach
         self.paddings = {"mask": 1, **(paddings or {})}
         self.planes = max((x.shape for x in tensors.values()), key=len)[:-rank]
         self.has_channels = channels_last and bool(self.planes)
         self.channels = self.planes[-1] if self.has_channels else 1
-        self.vector = math.gcd(self.channels, most_vector)
+        most = most_vector if self.has_channels else most_planes
+        self.vector = math.gcd(math.prod(self.planes[-1:]), most)
         self._groups = self._merged_planes()
 
     @property
@@ -217,6 +225,8 @@ class Frame:
         elif axes and axes[-1] <= 1:
             steps[-1] = 1 if x.shape[-1] == 1 else axes[-1]
         within = lane if lane <= 1 else passed(lane)
+        if self.vector > 1 and not self.has_channels:
+            within, planes[-1] = planes[-1], passed(outer[-1] * self.vector)
         return View(x, tuple(planes), tuple(steps), unit, within, self.paddings.get(name, 0))
 
     def launch(
@@ -239,6 +249,8 @@ class Frame:
         vector if there is one.
         """
         sizes = [size for size, _ in self._groups] + list(extents)
+        if not self.has_channels:
+            sizes[len(self._groups) - 1] //= self.vector
         dividers = [Divider(1) if size is None else divider(size) for size in sizes[1:]]
         if self.has_channels:
             sizes.append(self.channels // self.vector)
@@ -246,11 +258,15 @@ class Frame:
         count = math.prod([size or 1 for size in sizes])
         largest = max(count, self.reach, *map(_last_offset, self.tensors.values()))
         index = torch.int64 if largest >= WIDE else torch.int32
+        if self.vector > 1 and self.has_channels:
+            shape = *shape, self.vector
+        elif self.vector > 1:
+            shape, axis = (self.vector, *shape), axis + 1
         return Tiles(
             {name: self._view(name, index) for name in self.tensors},
             tuple(dividers),
             Given(count, index),
-            shape if self.vector == 1 else (*shape, self.vector),
+            shape,
             axis,
             self.vector,
             self.rank,

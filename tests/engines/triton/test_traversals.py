@@ -65,7 +65,9 @@ def test_three_axes_are_taken_in_turn():
 
 def test_a_run_may_cross_the_parts_of_a_line():
     for shape, kernel in ((1, 1, 900), 40), ((1, 1, 150, 2), (20, 1)):
-        assert "runs_along" in kernels_of(Call("max_pool", shape, window(kernel)), values="plateaus")
+        assert "runs_along" in kernels_of(
+            Call("max_pool", shape, window(kernel)), values="plateaus"
+        )
 
 
 @pytest.mark.parametrize(
@@ -128,7 +130,11 @@ def test_cells_that_lie_over_2_to_the_31_apart(stride):
     """Memory that is never touched costs nothing."""
     x = torch.empty_strided((3, 12, 12), stride, dtype=torch.float16)
     x.copy_(torch.randn(x.shape))
-    pools = [P.global_max_pool, lambda x: P.max_pool2d(x, 9, 1, 4), lambda x: P.min_pool2d(x, 3, 1, 1)]
+    pools = [
+        P.global_max_pool,
+        lambda x: P.max_pool2d(x, 9, 1, 4),
+        lambda x: P.min_pool2d(x, 3, 1, 1),
+    ]
     for pool in pools:
         with poolgpu.backend("torch"):
             expected = pool(x.contiguous())

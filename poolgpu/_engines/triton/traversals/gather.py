@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poolgpu._engines.triton import axes
-from poolgpu._engines.triton.axes import Covering, Line, Reach, Walk, reached
+from poolgpu._engines.triton.axes import Covering, Line, Reach, Sliding, Walk, reached
 from poolgpu._engines.triton.codegen import language as tl
 from poolgpu._engines.triton.codegen.language import State
 from poolgpu._engines.triton.codegen.values import Number, Value, cast
@@ -26,6 +26,7 @@ from poolgpu._engines.triton.frame import (
     Tiles,
     divider,
     given,
+    power_of_two,
     unravel,
     vector_for,
 )
@@ -131,9 +132,13 @@ def looped(
     count: Number,
     parts: Divider,
     share: Number,
+    team_side: int,
 ) -> None:
-    """A target's `count` steps may go in `parts`, which lie side by side along the first axis."""
-    reducer, team_axis, site = how.reducer, 1 - tiles.axis, tiles.site()
+    """A target's `count` steps may go in `parts`, which lie side by side along the first axis.
+
+    In a tile, the team lies on the side before the items (-1) or on the one after them (1).
+    """
+    reducer, team_axis, site = how.reducer, tiles.axis + team_side, tiles.site()
     team = tiles.shape[team_axis]
     first, part = parts.split(site.cells[0])
     start = part * share + tl.arange(tiles.shape, team_axis)
@@ -169,7 +174,7 @@ def is_unrolled(each: Pass) -> bool:
     if window.footprint is not None:
         return window.taps <= MOST_UNROLLED
     if follows_size(window):
-        return each.transposed and axes.is_whole(window)
+        return each.transposed and max(steps_of(each)) <= 2 and len(window.axes) <= 5
     return math.prod(steps_of(each)) <= MOST_UNROLLED
 
 
@@ -196,7 +201,8 @@ def gather(each: Pass, parts: int = 1) -> None:
         _launch_unrolled(each, how, extents)
         return
     steps, team = steps_of(each), team_of(each)
-    frame = each.frame(_most_vector(each, 2))
+    most = _most_vector(each, 2)
+    frame = each.frame(most, min(most, 4) if team <= 16 else 1)
     count = math.prod(steps)
     frame.reach = max(frame.reach, count + parts + team * _AHEAD)
     extents[0] = extents[0] if parts == 1 else each.targets[0] * parts
@@ -211,6 +217,7 @@ def gather(each: Pass, parts: int = 1) -> None:
         given(count),
         Divider(1) if parts == 1 else divider(parts),
         given(ceil_div(count, parts)),
+        -1 if frame.is_across else 1,
         shape=(team, items) if frame.is_across else (items, team),
         axis=int(frame.is_across),
         warps=threads // 32,
@@ -230,24 +237,26 @@ def _launch_unrolled(each: Pass, how: _Gathering, extents: list) -> None:
         steps = tuple(itertools.product(*map(range, counts)))
     else:
         steps = tuple(map(tuple, np.argwhere(grid(window.footprint, window.kernel)).tolist()))
-    frame = each.frame(_most_vector(each, len(steps)))
-    # Targets go down the first pooled axis, unless neighbouring threads lie along that.
-    axis = next((at for at, line in enumerate(how.lines) if type(line) is not Line), 0)
-    is_strided = type(how.lines[axis]) is not Line and (axis < len(counts) - 1 or frame.is_across)
-    shares_rows = window.footprint is None and window.axes[axis].dilation == 1
+    most = _most_vector(each, len(steps))
+    frame, lines = each.frame(most), list(how.lines)
     room = _CODE // (len(steps) * each.reducer.cost * frame.vector)
-    rows = 1
-    if is_strided and not (axes.is_whole(window) or any(map(has_images, how.lines))):
-        is_overlapping = shares_rows and window.axes[axis].kernel > 2 * window.axes[axis].stride
-        room *= 1 + is_overlapping
-        rows = min(
-            4 if frame.vector <= 2 or is_overlapping else 2, 1 << max(room, 1).bit_length() - 1
+    axis = next((at for at, line in enumerate(lines) if type(line) is not Line), 0)
+    line, rows = lines[axis], 1
+    # Targets go down the first pooled axis, unless neighbouring threads lie along that.
+    is_strided = axis < len(lines) - 1 or frame.is_across
+    if isinstance(line, Sliding) and is_strided and not any(map(has_images, lines)):
+        shares_rows = (
+            window.footprint is None and line.dilation == 1 < line.kernel / 2 / line.stride
         )
-    extents[axis] = ceil_div(extents[axis], rows)
-    if rows > 1:  # The last rows may lie past the last window.
-        own = replace(how.lines[axis], inner_taps=range(0))  # type: ignore[call-arg]
-        how = how._replace(lines=(*how.lines[:axis], own, *how.lines[axis + 1 :]))
+        wanted = 4 if frame.vector <= 2 or shares_rows else 2
+        rows = min(wanted, power_of_two(max(room * (1 + shares_rows), 1) + 1) // 2)
+    if rows > 1:
+        # The last rows may lie past the last window, where no tap is sure to land on a cell.
+        lines[axis] = replace(line, inner_taps=range(0))  # type: ignore[call-arg]
+        extents[axis] = ceil_div(extents[axis], rows)
+    else:
+        frame = each.frame(most, min(most, 4))
     # A thread that has little to do takes several items.
     items = 4 if rows * frame.vector == 1 and room >= 16 else 1
-    row_count = given(each.targets[axis])
-    frame.launch(unrolled, extents, how, steps, axis, rows, row_count, shape=(THREADS * items,))
+    arguments = how._replace(lines=tuple(lines)), steps, axis, rows, given(each.targets[axis])
+    frame.launch(unrolled, extents, *arguments, shape=(THREADS * items,))

@@ -35,10 +35,10 @@ class Pass(NamedTuple):
         """The first tensor that it writes."""
         return self.tensors["next0" if "next0" in self.tensors else "result0"]
 
-    def frame(self, most_vector: int = 1) -> Frame:
+    def frame(self, most_vector: int = 1, most_planes: int = 1) -> Frame:
         window, reach = self.window, axes.reach_of(self.window)
-        rank = len(window.axes)
-        return Frame(self.tensors, rank, window.channels_last, most_vector, reach, self.paddings)
+        layout = len(window.axes), window.channels_last
+        return Frame(self.tensors, *layout, most_vector, reach, self.paddings, most_planes)
 
     def is_left_alone(self, axis: Axis) -> bool:
         return self.window.placement == "sliding" and axis == same_axis(axis.size)
