@@ -1,10 +1,15 @@
-"""Powers of two, made from a float's bits. A product with one is exact, and needs no division."""
+"""What the reducers that scale their states share: chiefly powers of two, made from bits.
 
+A product with one is exact, and its inverse needs no division.
+"""
+
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 
 from poolgpu._engines.triton.codegen.values import Value
+from poolgpu._engines.triton.reducers.base import Reducer
 
 
 class Format(NamedTuple):
@@ -19,6 +24,20 @@ FORMATS = {
     torch.float32: Format(torch.int32, 23, 127),
     torch.float64: Format(torch.int64, 52, 1023),
 }
+
+
+@dataclass(frozen=True)
+class Scaling(Reducer):
+    """In float64, divisions and exponentials are long routines, and a select is two."""
+
+    @property
+    def float32_cost(self) -> int:
+        """A load beyond the first counts as 8, for the time that it takes to compile."""
+        raise NotImplementedError
+
+    @property
+    def cost(self) -> int:  # type: ignore[override]
+        return self.float32_cost * (3 if self.dtype == torch.float64 else 1)
 
 
 def unit_of(x: Value) -> Value:

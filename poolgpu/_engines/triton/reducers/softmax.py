@@ -7,14 +7,14 @@ from poolgpu._engines.triton.codegen import language as tl
 from poolgpu._engines.triton.codegen.language import State
 from poolgpu._engines.triton.codegen.values import Number
 from poolgpu._engines.triton.frame import Site
-from poolgpu._engines.triton.reducers.base import Reducer
+from poolgpu._engines.triton.reducers.floats import Scaling
 
 _FARTHEST = -1e4
 """A gap whose exponential is 0. Unlike `-inf`, its product with 0 is 0 too."""
 
 
 @dataclass(frozen=True)
-class Exponentials(Reducer):
+class Exponentials(Scaling):
     """The state is the largest cell, and the *total* of `exp(gap)`, where `gap = x - largest`.
 
     For soft pooling a total is followed by its *moment*, in which each term is multiplied by `gap`.
@@ -23,8 +23,8 @@ class Exponentials(Reducer):
     is_soft: bool
 
     @property
-    def cost(self) -> int:  # type: ignore[override]
-        return 6 + 4 * len(self.empty)
+    def float32_cost(self) -> int:
+        return 4 + 8 * len(self.empty)
 
     @property
     def empty(self) -> tuple[float, ...]:
@@ -90,6 +90,10 @@ class SoftmaxSeeds(Exponentials):
 @dataclass(frozen=True)
 class SoftmaxGradient(Exponentials):
     """Adds the slopes of a cell's windows. Their largest cells are negated, so the least leads."""
+
+    @property
+    def float32_cost(self) -> int:
+        return super().float32_cost + 8 * (len(self.empty) - 1)
 
     def enter(self, source: Site) -> State:
         return tuple([source.read(f"seed{at}") for at in range(len(self.empty))])

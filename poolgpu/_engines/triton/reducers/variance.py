@@ -13,8 +13,7 @@ from poolgpu._engines.triton.codegen import language as tl
 from poolgpu._engines.triton.codegen.language import State
 from poolgpu._engines.triton.codegen.values import Number
 from poolgpu._engines.triton.frame import Site
-from poolgpu._engines.triton.reducers.base import Reducer
-from poolgpu._engines.triton.reducers.floats import inverse, unit_of
+from poolgpu._engines.triton.reducers.floats import Scaling, inverse, unit_of
 
 
 def _joined_means(a: State, b: State, shares: State) -> State:
@@ -25,13 +24,13 @@ def _joined_means(a: State, b: State, shares: State) -> State:
 
 
 @dataclass(frozen=True)
-class Moments(Reducer):
+class Moments(Scaling):
     """The state is the count, the anchor, the offset and the squares."""
 
     is_root: bool
     correction: Number
 
-    cost = 34
+    float32_cost = 40
 
     @property
     def empty(self) -> tuple[float, ...]:
@@ -83,7 +82,7 @@ class VarianceTangent(Moments):
     Last comes the sum of the products of a cell's two deviations.
     """
 
-    cost = 50
+    float32_cost = 66
 
     @property
     def empty(self) -> tuple[float, ...]:
@@ -114,14 +113,14 @@ class VarianceSeeds(Moments):
 
 
 @dataclass(frozen=True)
-class Lines(Reducer):
+class Lines(Scaling):
     """Adds lines `(cell / 4 - anchor) * steepness * slope + height`, and reads off a cell's sum.
 
     The steepness is the inverse of a power of two near the window's deviations. A sum takes the
     anchor of the steeper line, which would magnify any rounding.
     """
 
-    cost = 20
+    float32_cost = 48
 
     @property
     def empty(self) -> tuple[float, ...]:

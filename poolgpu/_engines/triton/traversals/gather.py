@@ -175,7 +175,7 @@ def is_unrolled(each: Pass) -> bool:
         return window.taps <= MOST_UNROLLED
     if follows_size(window):
         return each.transposed and max(steps_of(each)) <= 2 and len(window.axes) <= 5
-    return math.prod(steps_of(each)) <= MOST_UNROLLED
+    return math.prod(steps_of(each)) <= each.most_unrolled
 
 
 def team_of(each: Pass) -> int:

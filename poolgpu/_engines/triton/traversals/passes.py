@@ -35,6 +35,11 @@ class Pass(NamedTuple):
         """The first tensor that it writes."""
         return self.tensors["next0" if "next0" in self.tensors else "result0"]
 
+    @property
+    def most_unrolled(self) -> int:
+        """Fewer for a costly reducer, but always 3x3."""
+        return min(max(600 // self.reducer.cost, 9), MOST_UNROLLED)
+
     def frame(self, most_vector: int = 1, most_planes: int = 1) -> Frame:
         window, reach = self.window, axes.reach_of(self.window)
         layout = len(window.axes), window.channels_last

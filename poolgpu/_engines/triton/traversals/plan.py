@@ -42,13 +42,13 @@ def _is_long(window: Window, axis: Axis, transposed: bool) -> bool:
     return is_many and axis.kernel > 8 and window.is_box
 
 
-def is_one_gather(window: Window, transposed: bool) -> bool:
-    """For a window with trimmed axes."""
+def is_one_gather(window: Window, transposed: bool, most: int = MOST_UNROLLED) -> bool:
+    """For a window with trimmed axes, and a reducer of which so many sources may be unrolled."""
     if window.footprint is not None:
-        return window.taps <= MOST_UNROLLED
+        return window.taps <= (MOST_UNROLLED if footprints.refusal(window) else most)
     if any(_is_long(window, axis, transposed) for axis in window.axes):
         return False
-    return math.prod([overlap(window, axis) for axis in window.axes]) <= MOST_UNROLLED
+    return math.prod([overlap(window, axis) for axis in window.axes]) <= most
 
 
 def with_trimmed_axes(window: Window) -> Window:
@@ -98,7 +98,7 @@ def reduce(
     is_padded = window.padding_mode == "constant" and "x" in tensors and not transposed
     paddings = paddings_for(window, tensors["x"]) if is_padded else {}
     whole = Pass(reducer, window, transposed, tensors, paddings, tap_strides(window))
-    if in_one_pass or is_one_gather(window, transposed):
+    if in_one_pass or is_one_gather(window, transposed, whole.most_unrolled):
         steps = _gathers(whole)
     elif window.footprint is not None:
         padded = window.over_padded() if _has_images(whole) else window
