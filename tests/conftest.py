@@ -2,8 +2,8 @@
 
 - Tests run on the `webgpu` backend unless `POOLGPU_BACKEND` names another. Those that take the
   `backend` fixture run on `webgpu`, on `torch`, and in Triton's interpreter on `triton`.
-- `--device cuda` runs some of the tests on that device, and on the default backend alone. See
-  `devices/plugin.py`.
+- `--device cuda` runs some of the tests on that device: on the default backend, and on `triton` if
+  that serves it. See `devices/plugin.py`.
 - `--hypothesis-profile=long` runs the properties on 20,000 fresh examples or more.
 - `POOLGPU_TEST_FULL=1` runs whole the tests that by default run a part, or at a shrunken size.
 """
@@ -68,11 +68,13 @@ def pytest_ignore_collect(collection_path, config):
 
 
 def pytest_generate_tests(metafunc):
+    from tests.devices.plugin import has_triton
+
     for fixture, names in _BACKENDS.items():
         if fixture in metafunc.fixturenames:
-            metafunc.parametrize(
-                fixture, ["auto"] if metafunc.config.device else names, indirect=True
-            )
+            if device := metafunc.config.device:
+                names = ["auto", "triton"] if has_triton(device) else ["auto"]
+            metafunc.parametrize(fixture, names, indirect=True)
 
 
 def pytest_collection_finish():

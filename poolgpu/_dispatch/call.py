@@ -9,30 +9,32 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from poolgpu._dispatch import autograd, backend, eager
-from poolgpu._ops.op import Op, Run
+from poolgpu._ops.op import Op, OpCall, Run
 from poolgpu._ops.records import flatten
 
 
 class _Diversion(threading.local):
     run: Run | None = None
     trains = False
+    asked: list[OpCall] = []  # noqa: RUF012
 
 
 _diversion = _Diversion()
 
 
 @contextlib.contextmanager
-def diverted(run: Run, trains: bool = False) -> Iterator[None]:
+def diverted(run: Run, trains: bool = False) -> Iterator[list[OpCall]]:
     """Sends this thread's calls straight to `run`, as `explain` and `DeviceTensor` need.
 
-    They record no derivative. With `trains`, they still compute what a backward would use.
+    They record no derivative. With `trains`, they still compute what a backward would use. It gives
+    a list that gets each call's op as it was asked for.
     """
-    before = _diversion.run, _diversion.trains
-    _diversion.run, _diversion.trains = run, trains
+    before = _diversion.run, _diversion.trains, _diversion.asked
+    _diversion.run, _diversion.trains, _diversion.asked = run, trains, []
     try:
-        yield
+        yield _diversion.asked
     finally:
-        _diversion.run, _diversion.trains = before
+        _diversion.run, _diversion.trains, _diversion.asked = before
 
 
 def call(op: Op, *operands: Tensor | None) -> Any:
@@ -43,5 +45,6 @@ def call(op: Op, *operands: Tensor | None) -> Any:
         return in_graph.call(backend.current(), flatten(op), *operands)
     if (run := _diversion.run) is not None:
         trains = _diversion.trains or autograd.differentiated(*operands)
+        _diversion.asked.append((op, operands))
         return eager.carry_out(run, op, operands, trains)
     return eager.call(backend.current(), op, operands)

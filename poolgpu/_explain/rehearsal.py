@@ -33,14 +33,15 @@ def rehearse(
     meta = _without_data(input)
     args, kwargs = nested.mapped(type(input), lambda x: meta if x is input else x, (args, kwargs))
     trains = isinstance(input, Tensor) and differentiated(input)
-    with diverted(note, trains), torch.random.fork_rng([]):
+    with diverted(note, trains) as asked, torch.random.fork_rng([]):
         results = fn(*args, **kwargs)
     outputs = list(nested.each(Tensor, results))
     if not (outputs and ops):
         return None, results
 
     is_forced = is_resident or backend.current() != "auto"
-    taken, reports = _route(ops[0], input if isinstance(input, Tensor) else meta, is_resident), {}
+    x, reports = input if isinstance(input, Tensor) else meta, {}
+    taken = _route(asked[0], ops[0], x, is_resident)
     for engine in dict.fromkeys([taken.engine, registry.FALLBACK, registry.SHADERS]):
         try:
             reports[engine] = engine.explain(ops, meta, outputs, is_resident)
@@ -58,12 +59,20 @@ def rehearse(
     return Explanation(outputs[0].shape, name, shaders, workspace, tuple(lines), kept), results
 
 
-def _route(first: OpCall, input: Tensor, is_resident: bool) -> Route:
-    """A call's route is that of its `first` op."""
+def _route(asked: OpCall, first: OpCall, input: Tensor, is_resident: bool) -> Route:
+    """A call's route is that of its `first` op, unless tensor ops adapt what was `asked`."""
     if is_resident:
         return Route(registry.RESIDENT, "a DeviceTensor stays on the adapter")
     if (name := backend.current()) != "auto":
         return Route(registry.by_name()[name], "that is the backend in force")
+    op, (x, *others) = asked
+    operands = input.new_empty((), dtype=x.dtype).expand(x.shape), *others
+    engine = routing.first_engine("auto", op, operands)
+    if (
+        engine.name == registry.FALLBACK.name
+        and engine.adapt(op, operands, differentiated(input)) is not op
+    ):
+        return Route(engine, "torch's own kernels suit it")
     try:
         return routing.route(routing.engines_of(input), *first)
     except DeviceError as error:

@@ -12,6 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from poolgpu._engines.triton import driver
 from poolgpu._ops.tensors import bits
 from poolgpu._platform import devices
 from poolgpu.testing._arrays import copied
@@ -22,7 +23,7 @@ STAND_INS = {"cuda-stand-in": faults.Cuda, "mps-stand-in": faults.Mps}
 _TESTS = Path(__file__).parents[1]
 ONLY_THERE = _TESTS / "devices" / "there"
 """Tests that make their own tensors on the `device`."""
-_ONLY_STAND_INS = ONLY_THERE / "test_stand_in.py"
+_TRITON = _TESTS / "engines" / "triton" / "test_traversals.py"
 SUITES = [
     ONLY_THERE,
     _TESTS / "properties",
@@ -50,9 +51,19 @@ def open_device(name):
 def is_left_out(path, device):
     if device is None:
         return path == ONLY_THERE
-    if path == _ONLY_STAND_INS:
-        return device.type != stand_in.NAME
-    return not any(path.is_relative_to(each) or each.is_relative_to(path) for each in SUITES)
+    is_stand_in = device.type == stand_in.NAME
+    is_run = {
+        ONLY_THERE / "test_stand_in.py": is_stand_in,
+        ONLY_THERE / "test_routing.py": is_stand_in and isinstance(stand_in.playing, faults.Cuda),
+        ONLY_THERE / "test_cuda.py": device.type == "cuda",
+    }
+    suites = [*SUITES, _TRITON] if has_triton(device) else SUITES
+    is_near = any(path.is_relative_to(each) or each.is_relative_to(path) for each in suites)
+    return not is_run.get(path, is_near)
+
+
+def has_triton(device):
+    return device.type in driver.DEVICE_TYPES and driver.is_installed()
 
 
 class _Moved(torch.autograd.Function):

@@ -26,6 +26,7 @@ import torch
 import poolgpu
 from poolgpu._engines.webgpu.device import get_device
 from poolgpu._errors import UnavailableError
+from tests.engines.triton.interpreter import on_triton
 from tests.oracle import FLOATS, INTEGERS, Knobs, check, random_call, reshaped, spoiled
 from tests.oracle.generate import REGIONS, SLIDING, STATISTICS
 from tests.shaders import forced
@@ -124,7 +125,7 @@ def run(calls, seed, reuse, backend, seconds=float("inf")):
     has_f64 = not has_shaders or get_device().limits.f64
     report, seen = Report(), Counter()
     start = reported = time.monotonic()
-    with poolgpu.backend(backend):
+    with on_triton() if backend == "triton" else poolgpu.backend(backend):
         for step, call, case, call_seed, backward in stream(seed, reuse, has_shaders):
             now = time.monotonic()
             if report.outcomes.total() >= calls or now - start > seconds:
@@ -188,6 +189,7 @@ def main(argv=None):
     options = parser.parse_args(argv)
     if options.calls < 1 or options.reuse < 1:
         parser.error("--calls and --reuse must be at least 1")
+    os.environ["TRITON_INTERPRET"] = "1"
     if options.backend == "webgpu":
         print(poolgpu.adapter_info())
     return 1 if run(**vars(options)).outcomes["failed"] else 0

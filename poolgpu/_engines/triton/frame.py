@@ -166,7 +166,8 @@ class Frame:
 
     An item is `vector` neighbouring channels, which share the work of finding their cells. If they
     are innermost, one instruction loads them, and there are at most `most_vector`. Otherwise there
-    are at most `most_planes`. `reach` is the greatest number, other than an offset, that the kernel computes.
+    are at most `most_planes`. `reach` is the greatest number, other than an offset, that the
+    kernel computes.
     """
 
     def __init__(

@@ -10,8 +10,6 @@ from unittest import mock
 
 from poolgpu._engines.triton import driver
 
-CHIPS = {"sm_80": ("cuda", 80, 32), "sm_90": ("cuda", 90, 32), "gfx942": ("hip", "gfx942", 64)}
-
 
 class Compiled(NamedTuple):
     seconds: float
@@ -26,13 +24,20 @@ def _processor_time():
     return time.process_time() + sum(os.times()[2:4])
 
 
-def compiled(launch, chip):
+def play(chip):
+    """Gives Triton a mock driver, whose device is that chip."""
     import triton
     from triton.backends.compiler import GPUTarget
 
+    target = ("cuda", int(chip[3:]), 32) if chip.startswith("sm_") else ("hip", chip, 64)
     active = mock.Mock(get_current_device=lambda: chip, get_current_stream=lambda device: 0)
-    active.get_current_target = lambda: GPUTarget(*CHIPS[chip])
+    active.get_current_target = lambda: GPUTarget(*target)
     triton.runtime.driver.set_active(active)
+    return active
+
+
+def compiled(launch, chip):
+    play(chip)
     function, start = driver.kernel_of(launch.source).function, _processor_time()
     kernel = function.run(*launch.arguments, grid=(1,), warmup=True, num_warps=launch.warps)
     seconds = _processor_time() - start

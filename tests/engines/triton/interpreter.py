@@ -37,6 +37,7 @@ def _bytes_of(x):
 @contextlib.contextmanager
 def watched():
     """Gives a list that gets a `Launched` for each kernel."""
+    from triton import knobs
     from triton.runtime import interpreter
 
     launches, run, memory = [], driver.run, interpreter._interpreter
@@ -74,6 +75,14 @@ def watched():
         assert len(np.unique(stores)) == len(stores), f"{source.name} stores a cell twice"
         assert not np.isin(loads, stores).any(), f"{source.name} reads what it stores"
 
+    def listed(source, *rest):
+        launches.append(Launched(source.name))
+        run(source, *rest)
+
+    if not knobs.runtime.interpret:  # Under `--device`, the kernels run there.
+        with mock.patch.object(driver, "run", listed), _new_tensors_full_of_nan():
+            yield launches
+        return
     _speed_up(interpreter)
     with (
         mock.patch.object(Frame, "launch", _in_few_programs),

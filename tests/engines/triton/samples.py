@@ -1,11 +1,27 @@
-"""Calls that between them reach every kernel, with each reducer. `test_compiles.py` compiles them.
+"""Calls that reach every kernel, with each reducer. `tools/triton_chips.py` compiles them.
 
 Each is run forward and backward with its launches recorded, so its size costs nothing.
 """
 
 import torch
 
+import poolgpu
 import poolgpu.functional as P
+from poolgpu._engines.triton.launch import recording
+
+
+def launches_of(pool, shape, dtype, layout):
+    """`layout` is "contiguous", "channels_last", or that from an "unaligned" address."""
+    order = [0, *range(2, len(shape)), 1] if layout != "contiguous" else range(len(shape))
+    cells = torch.empty(1 + torch.Size(shape).numel(), dtype=dtype)
+    cells = cells[1:] if layout == "unaligned" else cells[:-1]
+    x = cells.view([shape[dim] for dim in order]).movedim(list(range(len(shape))), list(order))
+    with poolgpu.backend("triton"), recording() as launches:
+        pool(x)
+        y = pool(x.requires_grad_())
+        y = y[0] if isinstance(y, tuple) else y
+        y.backward(torch.empty_like(y))
+    return launches
 
 
 def disk(diameter):
@@ -21,7 +37,7 @@ IMAGES, ROWS, VOLUMES = (2, 16, 64, 72), (2, 16, 9000), (2, 16, 12, 20, 24)
 
 SAMPLES = {
     "max 3/2": (IMAGES, lambda x: P.max_pool2d(x, 3, 2, 1, return_indices=True)),
-    "min 7": (IMAGES, lambda x: P.min_pool2d(x, 7, 1, 3, mask=kept(x), fill_value=0)),
+    "masked min 7": (IMAGES, lambda x: P.min_pool2d(x, 7, 1, 3, mask=kept(x), fill_value=0)),
     "max 3x3x3": (VOLUMES, lambda x: P.max_pool3d(x, 3, 1, 1)),
     "max 13": (IMAGES, lambda x: P.max_pool2d(x, 13, 1, 6, padding_mode="reflect")),
     "max 1921": (ROWS, lambda x: P.max_pool1d(x, 1921, 1, 960)),
@@ -29,12 +45,12 @@ SAMPLES = {
     "global max": (IMAGES, P.global_max_pool),
     "adaptive max": (IMAGES, lambda x: P.adaptive_max_pool2d(x, 7)),
     "average 3": (IMAGES, lambda x: P.avg_pool2d(x, 3, 1, 1, count_include_pad=False)),
-    "average 31": (IMAGES, lambda x: P.avg_pool2d(x, 31, 1, 15, mask=kept(x))),
+    "masked average 31": (IMAGES, lambda x: P.avg_pool2d(x, 31, 1, 15, mask=kept(x))),
     "average 7x7x7": (VOLUMES, lambda x: P.avg_pool3d(x, 7, 1, 3)),
     "average over a disk": (IMAGES, lambda x: P.avg_pool(x, None, 2, "same", footprint=disk(15))),
     "global average": ((1, 16, 512, 512), P.global_avg_pool),
     "adaptive average": (IMAGES, lambda x: P.adaptive_avg_pool2d(x, 6)),
-    "variance 3": (IMAGES, lambda x: P.var_pool(x, (3, 3), 1, 1, mask=kept(x))),
+    "masked variance 3": (IMAGES, lambda x: P.var_pool(x, (3, 3), 1, 1, mask=kept(x))),
     "deviation 31": (IMAGES, lambda x: P.std_pool(x, (31, 31), 1, 15)),
     "logsumexp 31": (IMAGES, lambda x: P.logsumexp_pool(x, (31, 31), 1, 15)),
     "soft 2": (IMAGES, lambda x: P.soft_pool(x, (2, 2))),

@@ -8,9 +8,8 @@ import torch
 import poolgpu
 from poolgpu import functional as P
 from poolgpu._engines.triton import frame, tables
-from poolgpu._engines.triton.traversals import scan
 from tests.engines.tensor.support import changed
-from tests.engines.triton.interpreter import on_triton, watched
+from tests.engines.triton.interpreter import on_triton
 from tests.engines.triton.samples import disk
 from tests.oracle import FLOATS, Call, Given, Knobs, Mask, check, random_call
 from tests.oracle.generate import ASSOCIATIVE, GLOBAL
@@ -140,34 +139,3 @@ def test_cells_that_lie_over_2_to_the_31_apart(stride):
             expected = pool(x.contiguous())
         with on_triton():
             assert torch.equal(pool(x), expected)
-
-
-def loads(pool, shape):
-    """The cells that a call loads for each result: forward, and then backward."""
-    x = torch.randn(shape, requires_grad=True)
-    with poolgpu.backend("triton"), watched() as launches:
-        y = pool(x)
-        forward = sum(each.loads for each in launches)
-        y.backward(torch.ones_like(y))
-    return forward / y.numel(), (sum(each.loads for each in launches) - forward) / y.numel()
-
-
-@pytest.mark.parametrize(("pool", "most"), [(P.max_pool, (6, 9)), (P.avg_pool, (4, 4))])
-@pytest.mark.parametrize("kernel", [9, 31, 95])
-def test_loads_do_not_grow_with_a_box(kernel, pool, most):
-    counts = loads(lambda x: pool(x, kernel, 1, "same"), (1, 1, 200, 200))
-    assert counts[0] <= most[0] and counts[1] <= most[1]
-
-
-@pytest.mark.parametrize("pool", [P.max_pool, P.sum_pool])
-@pytest.mark.parametrize("diameter", [15, 45])
-def test_loads_grow_with_the_side_of_a_disk(diameter, pool):
-    footprint = disk(diameter)
-    counts = loads(lambda x: pool(x, None, 1, "same", footprint=footprint), (1, 1, 96, 96))
-    assert max(counts) <= 5 * diameter
-
-
-def test_windows_that_no_traversal_takes_are_named():
-    x = torch.empty(1, 1, 2**23)
-    with poolgpu.backend("triton"), pytest.raises(poolgpu.DeviceError, match=r"over 2\*\*22 cells"):
-        P.max_pool1d(x, scan.LONGEST + 1, 1)

@@ -186,7 +186,7 @@ def team_of(each: Pass) -> int:
     return 16 if steps <= 255 else 64 if each.frame().is_across else THREADS
 
 
-def gather(each: Pass, parts: int = 1) -> None:
+def gather(each: Pass, parts: int = 1, team: int | None = None) -> None:
     window, like = each.window, each.written
     weights: list = []
     for kernel in window.kernel if window.is_binomial else ():
@@ -197,10 +197,10 @@ def gather(each: Pass, parts: int = 1) -> None:
     extents: list = list(each.targets)
     if axes.is_whole(window) and not each.transposed:
         extents = [None] * len(extents)
-    if is_unrolled(each):
+    if is_unrolled(each) and not team:
         _launch_unrolled(each, how, extents)
         return
-    steps, team = steps_of(each), team_of(each)
+    steps, team = steps_of(each), team or team_of(each)
     most = _most_vector(each, 2)
     frame = each.frame(most, min(most, 4) if team <= 16 else 1)
     count = math.prod(steps)

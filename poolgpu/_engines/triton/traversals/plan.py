@@ -160,7 +160,7 @@ def _gathers(each: Pass) -> list[_Step]:
         joining = joining._replace(axes=(Axis(first, first * parts, 1), *joined[1:]))
     return [
         _Step(window, partial(gather.gather, parts=parts), False, parts),
-        _Step(joining, is_ordered=False, is_numbered=False),
+        _Step(joining, partial(gather.gather, team=16), False, is_numbered=False),
     ]
 
 
