@@ -73,7 +73,7 @@ def _compute(backend: str, op: Op, operands: Operands) -> Results:
 def _save(ctx: Any, backend: str, op: Op, operands: Operands, results: Operands) -> None:
     ctx.backend, ctx.op, ctx.result_count = backend, op, len(results)
     ctx.function = profiler.thread.function
-    if len(results) > 2:  # Only the first has a derivative, but later ones may be floats.
+    if len(results) > 1:  # Only the first has a derivative, but later ones may be floats.
         ctx.mark_non_differentiable(*results[1:])
     saved = op.saves(operands, results)
     ctx.save_for_backward(*saved)

@@ -58,27 +58,33 @@ def per_cell(exponent: Tensor, window: Window, like: Tensor) -> Tensor:
     return along(exponent.to(like.device, like.dtype), -len(window.axes) - 1)
 
 
+def power_limits(op: "Norm | Weighted", dtype: torch.dtype) -> tuple[float, float, str]:
+    """The least and the greatest size of `p` at which `op` is right, and `op` in words."""
+    least, most = _POWER_LIMITS[working_dtype(dtype)]
+    if isinstance(op, Norm):  # A mean is right at any power.
+        return least if op.floor is None else 0, math.inf, "an Lp norm"
+    if op.is_by_exponent:
+        return least, most, "the derivative in p"
+    return 0, most, "the derivative of a norm"
+
+
 def checked_exponent(
-    op: "Norm | Weighted", exponent: Tensor | None, dtype: torch.dtype
+    op: "Norm | Weighted", exponent: Tensor | None, dtype: torch.dtype, marks: bool = True
 ) -> Tensor | None:
     """Refuses a power with which `op` would give a wrong result in `dtype`. Engines call it.
 
     Reading an `exponent` on an accelerator would make the host wait, so there a bad power becomes
-    NaN in the tensor that is returned.
+    NaN in the tensor that is returned. Without `marks`, that is left to the engine.
     """
-    least, most = _POWER_LIMITS[working_dtype(dtype)]
-    if isinstance(op, Norm):
-        if op.floor is not None:  # A mean is right at any power.
-            return exponent
-        what, most = "an Lp norm", math.inf
-    elif op.is_by_exponent:
-        what = "the derivative in p"
-    else:
-        what, least = "the derivative of a norm", 0
+    least, most, what = power_limits(op, dtype)
+    if (least, most) == (0, math.inf):
+        return exponent
     if exponent is None:
         powers = [op.p]
     elif exponent.is_cpu:
         powers = exponent.flatten().tolist()
+    elif not marks:
+        return exponent
     else:
         return exponent.masked_fill((exponent.abs() < least) | (exponent.abs() > most), math.nan)
     for p in powers:
@@ -93,6 +99,14 @@ def _per_plane(cells: Tensor, window: Window, exponent: Tensor) -> Tensor:
     """The transpose of `per_cell`."""
     planes = cells.sum(list(range(-len(window.axes), 0)))
     return planes.sum_to_size(exponent.shape).to(exponent.device, exponent.dtype)
+
+
+def log_ratios(x: Tensor, y: Tensor, mask: Tensor | None, floor: float | None) -> Tensor:
+    """`log(abs(x / y))`, kept finite, so that a cell whose power is 0 adds nothing."""
+    x = x if mask is None else torch.where(mask.bool(), x, 1)
+    ratios = (x / y).abs_() if floor is None else x / y
+    least = ((floor or 0) / y).clamp(min=torch.finfo(y.dtype).tiny)
+    return ratios.clamp_min_(least).log_().nan_to_num_(0, 0)
 
 
 def _sum(terms: Iterable[Tensor]) -> Tensor:
@@ -191,20 +205,13 @@ class Norm(Op):
         p, nonzero = per_cell(exponent, self.window, y), torch.where(y == 0, 1, y)
         terms = replace(self._weighted(self.power, False, y.dtype), is_by_exponent=True)
         if self.window.is_whole():  # Each cell has one `y`, so a single sum will do.
-            return run(terms, *saved, self._log_ratios(x, nonzero, mask)) / p
+            return run(terms, *saved, log_ratios(x, nonzero, mask, self.floor)) / p
         # The sum without logarithms is `y` too, but has the same rounding errors as the other.
         logs = run(replace(terms, of_input=self.power._replace(logs=1)), *saved, None)
         logs = logs - run(terms, *saved, None) * nonzero.abs().log()
         if self.window.padding_mode == "constant" and self.window.padding_value != 0:
             logs = logs + y * self._padding_logs(run, saved, nonzero, p)
         return logs / p
-
-    def _log_ratios(self, x: Tensor, y: Tensor, mask: Tensor | None) -> Tensor:
-        """`log(abs(x / y))`, kept finite, so that a cell whose power is 0 adds nothing."""
-        x = x if mask is None else torch.where(mask.bool(), x, 1)
-        ratios = (x / y).abs_() if self.floor is None else x / y
-        least = ((self.floor or 0) / y).clamp(min=torch.finfo(y.dtype).tiny)
-        return ratios.clamp_min_(least).log_().nan_to_num_(0, 0)
 
     def _padding_logs(self, run: Run, saved: Operands, y: Tensor, p: Tensor) -> Tensor:
         """`sum((c / y) ** p * log(c / y)) / divisor` over constant padding. `Weighted` skips it."""

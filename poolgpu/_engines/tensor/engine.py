@@ -32,6 +32,7 @@ from poolgpu._engines.tensor.winners import scatter_add
 from poolgpu._ops import overflow
 from poolgpu._ops.bags.ops import BagExtreme, BagGather, BagScatterAdd, BagSum
 from poolgpu._ops.empties import FillEmpty, MinCountMask
+from poolgpu._ops.fused_norms import KeptNorm, WeightedLogs
 from poolgpu._ops.norms import Norm, Weighted
 from poolgpu._ops.op import Op, Operands, Results
 from poolgpu._ops.order import Indices, Numbering, OrderStatistic, WinnerGather, WinnerScatterAdd
@@ -57,7 +58,9 @@ TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     WinnerScatterAdd: scatter_add.scatter_add,
     Indices: winners.indices,
     Norm: norms.norm,
+    KeptNorm: norms.kept_norm,
     Weighted: norms.weighted,
+    WeightedLogs: norms.weighted_logs,
     Smooth: smooth.statistic,
     Gradient: smooth.gradient,
     Tangent: smooth.tangent,

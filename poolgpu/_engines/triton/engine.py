@@ -8,16 +8,19 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.base import Engine, Estimate, Report
-from poolgpu._engines.triton import driver, smooth, sorting, sums, winners
+from poolgpu._engines.triton import driver, norms, smooth, sorting, sums, winners
 from poolgpu._engines.triton.launch import recording
 from poolgpu._engines.triton.traversals import plan
 from poolgpu._errors import DeviceError, UnavailableError
 from poolgpu._ops.empties import FillEmpty, MinCountMask
+from poolgpu._ops.fused_norms import KeptNorm
 from poolgpu._ops.geometry.window import Window
+from poolgpu._ops.norms import Norm, Weighted
 from poolgpu._ops.op import Op, OpCall, Operands, Results, entry_for
 from poolgpu._ops.order import MODE, Indices, OrderStatistic, WinnerGather, WinnerScatterAdd
 from poolgpu._ops.smooth import Gradient, Smooth, Tangent
 from poolgpu._ops.sums import Sum
+from poolgpu._platform.torch_private import is_transforming, may_have_tangents
 
 
 def _order_statistic(op: OrderStatistic, *operands: Any) -> list[Tensor]:
@@ -32,6 +35,8 @@ TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     WinnerGather: winners.gather,
     WinnerScatterAdd: winners.scatter_add,
     Indices: winners.indices,
+    Norm: norms.norm,
+    Weighted: norms.weighted,
     Smooth: smooth.statistic,
     Gradient: smooth.gradient,
     Tangent: smooth.tangent,
@@ -78,6 +83,12 @@ class TritonEngine(Engine):
     def run(self, op: Op, *operands: Any) -> Results:
         _check(op, operands[0])
         return super().run(op, *operands)
+
+    def adapt(self, op: Op, operands: Operands, is_differentiated: bool) -> Op:
+        if type(op) is not Norm or not is_differentiated:
+            return op
+        # Forward mode and `torch.func` differentiate what is kept, and would compute it twice.
+        return op if may_have_tangents() or is_transforming() else KeptNorm.of(op)
 
     def explain(
         self, ops: Sequence[OpCall], input: Tensor, outputs: Sequence[Tensor], is_resident: bool

@@ -22,7 +22,8 @@ from poolgpu._engines.tensor.traversal.folds import State, extreme_fold
 from poolgpu._engines.tensor.traversal.patches import Patch
 from poolgpu._engines.tensor.traversal.runs import covers_all
 from poolgpu._engines.tensor.traversal.sweep import Sweep, sweep_for
-from poolgpu._ops.norms import MAX_POWER, Norm, Power, Weighted
+from poolgpu._ops.fused_norms import KeptNorm, WeightedLogs
+from poolgpu._ops.norms import MAX_POWER, Norm, Power, Weighted, log_ratios
 
 
 def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> list[Tensor]:
@@ -66,6 +67,11 @@ def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> l
                 exact, held = roots(sums(sweep, each, wide), each), each.of(result)
                 held.copy_(torch.where(each.inside(chunk, is_lost), exact, held))
     return [result]
+
+
+def kept_norm(op: KeptNorm, x: Tensor, *others: Tensor | None) -> list[Tensor]:
+    (y,) = norm(op.precise, x, *others)
+    return [y.to(x.dtype, copy=True), y]
 
 
 def _with_small_powers(
@@ -156,6 +162,13 @@ def weighted(
         values = product(value, sums) if op.transposed else product(sums, value)
         chunk.of(result).copy_(keep(values, counts))
     return [result]
+
+
+def weighted_logs(
+    op: WeightedLogs, x: Tensor, y: Tensor, mask: Tensor | None, exponent: Tensor, a: None
+) -> list[Tensor]:
+    logs = log_ratios(x, torch.where(y == 0, 1, y), mask, op.of_input.floor)
+    return weighted(op, x, y, mask, exponent, logs)
 
 
 @cached_table
