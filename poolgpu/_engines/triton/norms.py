@@ -8,6 +8,7 @@ from poolgpu._engines.triton.divisors import divisor_for
 from poolgpu._engines.triton.launch import planned
 from poolgpu._engines.triton.reducers import norms
 from poolgpu._engines.triton.reducers.base import Reducer
+from poolgpu._engines.triton.reducers.whole_norms import WholeNorm, WholeNormGradient
 from poolgpu._engines.triton.sums import reduce_divided
 from poolgpu._engines.triton.traversals.plan import named
 from poolgpu._ops.fused_norms import WeightedLogs
@@ -56,7 +57,7 @@ def _norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> 
     p, power = _exponent(op, exponent, dtype), _with_given_floor(op.power, dtype)
     divisor = divisor_for(op.window, op.divisor, mask is not None, dtype)
     if isinstance(p.number, int):
-        reducer: Reducer = norms.WholeNorm(dtype, p.number, divisor, power)
+        reducer: Reducer = WholeNorm(dtype, p.number, divisor, power)
     else:
         may_be_near_0 = exponent is not None or abs(op.p) < norms.near_0(dtype)
         reducer = norms.AnyNorm(dtype, p, divisor, power, op.floor is not None and may_be_near_0)
@@ -64,6 +65,12 @@ def _norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> 
         op, reducer, divisor, named(op.window, x=x, mask=mask, exponent=exponent), results
     )
     return results
+
+
+def _is_gradient(op: Weighted) -> bool:
+    """Whether it adds `a * (x / y) ** (p - 1)` over each cell's windows."""
+    powers = [(each.slope, each.shift, each.logs) for each in (op.of_input, op.of_output)]
+    return op.transposed and powers == [(1, -1, 0), (-1, 1, 0)]
 
 
 @planned
@@ -77,9 +84,12 @@ def _weighted(
 ) -> list[Tensor]:
     dtype, results = working_dtype(x.dtype), op.new_results(x)
     divisor = divisor_for(op.window, op.divisor, mask is not None, dtype)
-    powers = [_with_given_floor(power, dtype) for power in (op.of_input, op.of_output)]
-    kind = norms.LogSum if isinstance(op, WeightedLogs) else norms.WeightedSum
-    reducer = kind(dtype, _exponent(op, exponent, dtype), divisor, *powers, op.transposed)
+    p, of_input = _exponent(op, exponent, dtype), _with_given_floor(op.of_input, dtype)
+    if isinstance(p.number, int) and a is not None and _is_gradient(op):
+        reducer: Reducer = WholeNormGradient(dtype, p.number, divisor, of_input)
+    else:
+        kind = norms.LogSum if isinstance(op, WeightedLogs) else norms.WeightedSum
+        reducer = kind(dtype, p, divisor, of_input, op.of_output, op.transposed)
     operands = named(op.window, x=x, y=y, mask=mask, exponent=exponent, a=a)
     reduce_divided(op, reducer, divisor, operands, results)
     return results

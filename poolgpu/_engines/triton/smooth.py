@@ -45,7 +45,7 @@ def tangent(op: Tangent, a: Tensor, x: Tensor, mask: Tensor | None) -> list[Tens
 def gradient(op: Gradient, grad: Tensor, x: Tensor, mask: Tensor | None) -> list[Tensor]:
     """Finds each window's *seed*, the few numbers from which its gradient at any cell follows.
 
-    Each cell then joins the seeds of its windows.
+    Each cell then joins the seeds of its windows, which are the states of a second reducer.
     """
     window, results = op.window, op.new_results(grad)
     seeding = _reducer(op.of, x.dtype, variance.VarianceSeeds, softmax.SoftmaxSeeds)
@@ -55,5 +55,5 @@ def gradient(op: Gradient, grad: Tensor, x: Tensor, mask: Tensor | None) -> list
     seeds = [new_result(x, window, window.outs, dtype) for dtype in joining.stored]
     cells = named(window, x=x, mask=mask)
     reduce(seeding, window, cells | {"grad": grad}, seeds)
-    reduce(joining, window, cells | {f"seed{at}": s for at, s in enumerate(seeds)}, results, True)
+    reduce(joining, window, cells | {f"state{at}": s for at, s in enumerate(seeds)}, results, True)
     return results

@@ -1,4 +1,4 @@
-"""Lp norms and generalized means, and the weighted sums that are their derivatives."""
+"""Lp norms and generalized means of any power, and the sums that are their derivatives."""
 
 import math
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Exponent(NamedTuple):
         return tl.where(is_taken, tl.clamp(p, -MAX_POWER, MAX_POWER), math.nan)
 
 
-def _base(power: Power, u: Value) -> Value:
+def base_of(power: Power, u: Value) -> Value:
     """What is raised: never negative, unless the sign is `plain` and there is no floor."""
     if power.floor is not None:
         return tl.maximum(u, power.floor)
@@ -43,7 +43,7 @@ def _base(power: Power, u: Value) -> Value:
 
 
 def _raised(power: Power, u: Value, q: Number) -> Wide:
-    base = _base(power, u)
+    base = base_of(power, u)
     if isinstance(q, int) and abs(q) <= MOST_PRODUCTS:
         return wide.whole_power(widened(base), q)
     q = cast(q, u.dtype)
@@ -55,19 +55,22 @@ def _raised(power: Power, u: Value, q: Number) -> Wide:
     return Wide(fraction, scale)
 
 
-def _applied(power: Power, u: Value, p: Number) -> tuple[Wide, Number]:
-    """The map that `power` describes, and where it is 0 even against an infinity or a NaN."""
-    q, base = power.slope * p + power.shift, _base(power, u)
-    fraction, scale = _raised(power, u, q)
+def vanishes(power: Power, u: Value, p: Number) -> Number:
+    """Where the map that `power` describes is 0, even against an infinity or a NaN."""
+    is_gated = power.gated or power.logs > 0 or power.sign == "odd"
+    is_zero = (base_of(power, u) == 0) & (is_gated or power.slope * p + power.shift != 0)
+    return is_zero | (u < power.floor) if power.gated and power.floor is not None else is_zero
+
+
+def _applied(power: Power, u: Value, p: Number) -> Wide:
+    """That map elsewhere."""
+    fraction, scale = _raised(power, u, power.slope * p + power.shift)
     fraction = cast(fraction, u.dtype)
     if power.sign == "odd":
         fraction = tl.where(u < 0, -fraction, fraction)
     for _ in range(power.logs):
-        fraction = fraction * (sum(wide.logarithm(widened(base))) * _LN2)
-    is_zero = (base == 0) & (power.gated or power.logs > 0 or power.sign == "odd" or q != 0)
-    if power.gated and power.floor is not None:
-        is_zero = is_zero | (u < power.floor)
-    return Wide(fraction, scale), is_zero
+        fraction = fraction * (sum(wide.logarithm(widened(base_of(power, u)))) * _LN2)
+    return Wide(fraction, scale)
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ class AnyNorm(_Powers):
         term = _raised(self.of_input, x, p)
         if not self.may_be_near_0:
             return term
-        t, series = p * _LN2 * sum(wide.logarithm(widened(_base(self.of_input, x)))), 0
+        t, series = p * _LN2 * sum(wide.logarithm(widened(base_of(self.of_input, x)))), 0
         for n in range(11 if self.dtype.itemsize == 4 else 19, 0, -1):
             series = (series + 1 / math.factorial(n)) * t
         return tl.either(is_near_0, (tl.where(t == -math.inf, -1, series), 0), term)
@@ -142,53 +145,6 @@ def near_0(dtype: torch.dtype) -> float:
 
 
 @dataclass(frozen=True)
-class WholeNorm(Scaling):
-    """The quick way for a `p` of 1, 2 or 3, which also gives its result twice.
-
-    As in Blue's algorithm, the state has plain sums of the powers at `p + 1` fixed scales, which
-    between them span all floats. The result comes from the greatest sum that has not overflowed.
-    """
-
-    p: int
-    divisor: Divisor
-    of_input: Power
-
-    @property
-    def float32_cost(self) -> int:
-        return 4 * self.p + 1
-
-    @property
-    def empty(self) -> tuple[float, ...]:
-        return (0,) * (self.p + 1)
-
-    def _scales(self) -> list[int]:
-        """At the last, the least denormal has a normal power. At the first, no sum overflows."""
-        _, digits, bias = FORMATS[self.dtype]
-        most = max(digits + bias - 1 - (bias - 1) // self.p, 32)
-        return [round(most * (2 * at / self.p - 1)) for at in range(self.p + 1)]
-
-    def enter(self, source: Site) -> State:
-        base = _base(self.of_input, source.read("x"))
-        return tuple([math.prod([base * 2.0**scale] * self.p) for scale in self._scales()])
-
-    def combine(self, a: State, b: State) -> State:
-        return tuple([x + y for x, y in zip(a, b, strict=True)])
-
-    def finish(self, state: State, target: Site) -> State:
-        per_cell = 1 / self.divisor.at(target)
-        (mean, unit), *others = [
-            (total * per_cell, cast(2.0**-scale, self.dtype))
-            for total, scale in zip(state, self._scales(), strict=True)
-        ]
-        for other in others:
-            mean, unit = tl.either(tl.is_finite(other[0]), other, (mean, unit))
-        if self.p == 3:
-            root = wide.root(*wide.logarithm(widened(mean)), cast(3, self.dtype))
-            return (tl.where(mean < 0, math.nan, root * unit),) * 2
-        return ((mean if self.p == 1 else tl.call("sqrt", mean)) * unit,) * 2
-
-
-@dataclass(frozen=True)
 class WeightedSum(_Powers):
     """`Weighted`, which has the formula. A term of 0 is no term."""
 
@@ -202,8 +158,8 @@ class WeightedSum(_Powers):
     def _factor(self, site: Site, is_window: bool) -> tuple[Wide, Number]:
         u = site.read("y" if is_window else "x")
         power = self.of_output if is_window else self.of_input
-        (fraction, scale), is_zero = _applied(power, u, self.p.at(site, u))
-        return Wide(fraction * (1 / self.divisor.at(site) if is_window else 1), scale), is_zero
+        p, share = self.p.at(site, u), 1 / self.divisor.at(site) if is_window else 1
+        return _applied(power, u, p).times(Wide(share, 0)), vanishes(power, u, p)
 
     def _weight(self, source: Site) -> Wide:
         return widened(source.read("a")) if "a" in source.views else Wide(1, 0)
@@ -224,7 +180,7 @@ class LogSum(WeightedSum):
 
     def _weight(self, source: Site) -> Wide:
         window = source._replace(cells=(0,) * len(source.cells), is_real=True)
-        cells = _base(self.of_input, source.read("x")), window.read("y")
+        cells = base_of(self.of_input, source.read("x")), window.read("y")
         of_x, of_y = (wide.logarithm(widened(each)) for each in cells)
         log = ((of_x[0] - of_y[0]) + (of_x[1] - of_y[1])) * _LN2
         return Wide(tl.where(tl.is_finite(log), log, 0), 0)

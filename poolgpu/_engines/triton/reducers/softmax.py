@@ -95,9 +95,6 @@ class SoftmaxGradient(Exponentials):
     def float32_cost(self) -> int:
         return super().float32_cost + 8 * (len(self.empty) - 1)
 
-    def enter(self, source: Site) -> State:
-        return tuple([source.read(f"seed{at}") for at in range(len(self.empty))])
-
     def finish(self, state: State, target: Site) -> State:
         gap = target.read("x") + state[0]
         sums, factor = self._shifted(state[1:], tl.where(gap < 0, gap, 0))

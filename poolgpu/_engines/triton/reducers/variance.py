@@ -126,9 +126,6 @@ class Lines(Scaling):
     def empty(self) -> tuple[float, ...]:
         return (0,) * 4
 
-    def enter(self, source: Site) -> State:
-        return tuple([source.read(f"seed{at}") for at in range(4)])
-
     def combine(self, a: State, b: State) -> State:
         steepness, anchor = tl.either(a[0] >= b[0], a[:2], b[:2])
         width = inverse(steepness)
