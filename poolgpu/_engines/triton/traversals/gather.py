@@ -26,13 +26,12 @@ from poolgpu._engines.triton.frame import (
     Tiles,
     divider,
     given,
-    power_of_two,
     unravel,
     vector_for,
 )
 from poolgpu._engines.triton.reducers.base import Reducer
 from poolgpu._engines.triton.tables import table
-from poolgpu._engines.triton.traversals.passes import MOST_UNROLLED, Pass, follows_size
+from poolgpu._engines.triton.traversals.passes import MOST_LOADS, MOST_UNROLLED, Pass, follows_size
 from poolgpu._ops.geometry.footprint import grid
 from poolgpu._ops.geometry.window import binomial_weights, ceil_div
 
@@ -101,20 +100,30 @@ def unrolled(
     row_axis: int,
     rows: int,
     row_count: Number,
+    is_looped: bool,
 ) -> None:
+    """A target has a source at each of the `steps`. If they are many, it loops along `row_axis`."""
+
     def gather(
         target: Site, walks: list[Walk], steps: Any = steps, reaches: tuple[Reach, ...] = ()
     ) -> State:
-        axis, states = len(reaches), []
+        axis = len(reaches)
         if axis == len(walks):
             return how.fetch(target, list(reaches))
-        for step, group in itertools.groupby(steps, lambda each: each[axis]):
-            if (reach := walks[axis](step)).is_real is not False:
-                state = gather(target, walks, list(group), (*reaches, reach))
-                states.append(how.weighed(state, axis, reach.tap))
-        return functools.reduce(how.reducer.combine, states or [how.reducer.identity()])
+        groups = {at: [*some] for at, some in itertools.groupby(steps, lambda each: each[axis])}
+
+        def row(step: Number, some: list) -> State:
+            if (reach := walks[axis](step)).is_real is False:
+                return identity
+            return how.weighed(gather(target, walks, some, (*reaches, reach)), axis, reach.tap)
+
+        if is_looped and axis == row_axis:
+            return tl.loop(len(groups), identity, lambda at, old: combine(old, row(at, groups[0])))
+        states = [state for each in groups.items() if (state := row(*each)) is not identity]
+        return functools.reduce(combine, states or [identity])
 
     first, made = tiles.site(), []
+    identity, combine = how.reducer.identity(), how.reducer.combine
     for row in range(rows):
         cells = list(first.cells)
         cells[row_axis] = cells[row_axis] * rows + row
@@ -237,19 +246,22 @@ def _launch_unrolled(each: Pass, how: _Gathering, extents: list) -> None:
         steps = tuple(itertools.product(*map(range, counts)))
     else:
         steps = tuple(map(tuple, np.argwhere(grid(window.footprint, window.kernel)).tolist()))
-    most = _most_vector(each, len(steps))
-    frame, lines = each.frame(most), list(how.lines)
-    room = _CODE // (len(steps) * each.reducer.cost * frame.vector)
+    lines = list(how.lines)
     axis = next((at for at, line in enumerate(lines) if type(line) is not Line), 0)
-    line, rows = lines[axis], 1
+    is_looped = window.footprint is None and len(steps) * each.loads > MOST_LOADS
+    sources = len(steps) // counts[axis] if is_looped else len(steps)
+    most = _most_vector(each, sources)
+    frame, line, rows = each.frame(most), lines[axis], 1
+    room = _CODE // (sources * each.reducer.cost * frame.vector)
     # Targets go down the first pooled axis, unless neighbouring threads lie along that.
     is_strided = axis < len(lines) - 1 or frame.is_across
-    if isinstance(line, Sliding) and is_strided and not any(map(has_images, lines)):
-        shares_rows = (
-            window.footprint is None and line.dilation == 1 < line.kernel / 2 / line.stride
-        )
-        wanted = 4 if frame.vector <= 2 or shares_rows else 2
-        rows = min(wanted, power_of_two(max(room * (1 + shares_rows), 1) + 1) // 2)
+    if isinstance(line, Sliding) and is_strided and not (is_looped or any(map(has_images, lines))):
+        # The part of a target's sources that the one before it lacks.
+        is_sharing = window.footprint is None and line.dilation == 1
+        fresh = min((1 if each.transposed else line.stride) / counts[axis], 1) if is_sharing else 1
+        for more in (2, 4) if frame.vector <= 2 or fresh < 0.5 else (2,):
+            share = 1 + (more - 1) * fresh
+            rows = more if share <= room and share * sources * each.loads <= MOST_LOADS else rows
     if rows > 1:
         # The last rows may lie past the last window, where no tap is sure to land on a cell.
         lines[axis] = replace(line, inner_taps=range(0))  # type: ignore[call-arg]
@@ -258,5 +270,12 @@ def _launch_unrolled(each: Pass, how: _Gathering, extents: list) -> None:
         frame = each.frame(most, min(most, 4))
     # A thread that has little to do takes several items.
     items = 4 if rows * frame.vector == 1 and room >= 16 else 1
-    arguments = how._replace(lines=tuple(lines)), steps, axis, rows, given(each.targets[axis])
+    arguments = (
+        how._replace(lines=tuple(lines)),
+        steps,
+        axis,
+        rows,
+        given(each.targets[axis]),
+        is_looped,
+    )
     frame.launch(unrolled, extents, *arguments, shape=(THREADS * items,))

@@ -14,6 +14,8 @@ from poolgpu._ops.geometry.window import Axis, Window
 
 MOST_UNROLLED = 49
 """The most sources that a kernel takes in straight code. More take too long to compile."""
+MOST_LOADS = 56
+"""The same for loads, with whose square the time of Triton's compiler grows."""
 
 
 class Pass(NamedTuple):
@@ -38,7 +40,16 @@ class Pass(NamedTuple):
     @property
     def most_unrolled(self) -> int:
         """Fewer for a costly reducer, but always 3x3."""
-        return min(max(600 // self.reducer.cost, 9), MOST_UNROLLED)
+        loads = MOST_UNROLLED if self.window.footprint is None else MOST_LOADS // self.loads
+        return min(max(600 // self.reducer.cost, 9), loads, MOST_UNROLLED)
+
+    @property
+    def loads(self) -> int:
+        """At most so many tensors are read at each source."""
+        if "state0" in self.tensors:
+            return len(self.reducer.empty)
+        others = "result", "next", "exponent", *["mask"] * self.transposed
+        return max(sum(not name.startswith(others) for name in self.tensors), 1)
 
     def frame(self, most_vector: int = 1, most_planes: int = 1) -> Frame:
         window, reach = self.window, axes.reach_of(self.window)
