@@ -32,14 +32,23 @@ def _no_gpu(monkeypatch):
             [48, 36, 96, 48],
         ),
         (lambda x: x[:1].expand(100, 3).sum(0), [24]),
+        (lambda x: (torch.full((), 2.0).half(), x.sum().neg(), x.new_ones(())), [28, 8, 4]),
     ],
-    ids=["views", "no cells", "each tensor once", "fills", "copies and sorts", "expanded"],
+    ids=["views", "no cells", "each tensor once", "fills", "copies and sorts", "expanded", "0d"],
 )
-def test_torchs_ops_count_if_they_write_cells(function, traffic):
+@pytest.mark.parametrize("is_written", [True, False])
+def test_torchs_ops_count_if_they_write_cells(function, traffic, is_written):
     x = torch.ones(2, 3)
-    with torch.inference_mode(), counts.TorchKernels() as seen:
+    with torch.inference_mode(), counts.TorchKernels(None if is_written else x) as seen:
         function(x)
     assert seen.traffic == traffic
+
+
+def test_only_ops_on_written_tensors_run():
+    unwritten, index = torch.ones(3), torch.tensor([2, 0, 1])
+    with counts.TorchKernels(unwritten):
+        assert unwritten.add_(index) is unwritten and index.sort().values.max().item() == 2
+    assert unwritten.tolist() == [1, 1, 1]
 
 
 def test_a_small_max_moves_its_floor_and_for_backward_a_byte_for_each_winner():

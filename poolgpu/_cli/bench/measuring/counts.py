@@ -1,6 +1,7 @@
 """Counts the kernels of the `triton` backend and their traffic, on CPU tensors and with no GPU."""
 
 import math
+import weakref
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,8 @@ from poolgpu._platform.torch_private import DispatchMode
 _META = torch.device("meta")
 """Like any accelerator, it gets the raised batch."""
 _ALLOCATIONS = ("empty", "new_empty")
+_OTHER_VIEWS = ("_unsafe_view", "unsafe_split")
+_NEEDS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 _CPU_KERNELS = torch.DispatchKeySet(torch.DispatchKey.CPU)
 
 
@@ -59,7 +62,8 @@ def _inputs(workload: Workload) -> list[Tensor]:
 
 def _count(workload: Workload, problem: Problem) -> tuple[Count, list[Tensor]]:
     step = problem.step(workload.call.ours)
-    with poolgpu.backend("triton"), recording() as launches, TorchKernels() as of_torch:
+    of_torch = TorchKernels(problem.inputs[0], problem.gradient)
+    with poolgpu.backend("triton"), recording() as launches, of_torch:
         results = list(step())
     traffic = of_torch.traffic + [traffic_of(launch.tensors) for launch in launches]
     least = traffic_of([*problem.inputs, problem.gradient, *results])
@@ -87,11 +91,16 @@ def _tensors(values: Iterable[object]) -> list[Tensor]:
 
 
 class TorchKernels(DispatchMode):
-    """Notes the traffic of each of torch's ops that writes cells, as if it were one kernel."""
+    """Notes the traffic of each of torch's ops that writes cells, as if it were one kernel.
 
-    def __init__(self) -> None:
+    An op on `unwritten` tensors is not run, since a sort of those would take seconds for nothing.
+    """
+
+    def __init__(self, *unwritten: Tensor | None) -> None:
         super().__init__()
         self.traffic: list[int] = []
+        self._unwritten = weakref.WeakSet(x.untyped_storage() for x in _tensors(unwritten))
+        self._written: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, op.overloadpacket.__name__
@@ -100,14 +109,48 @@ class TorchKernels(DispatchMode):
                 return op.redispatch(_CPU_KERNELS, *args, **kwargs)
             if (results := op.decompose(*args, **kwargs)) is not NotImplemented:
                 return results
-        results = op(*args, **kwargs)
-        given, made = _tensors([args, *kwargs.values()]), _tensors([results])
-        memory = {x.untyped_storage().data_ptr() for x in given}
-        is_new = any(y.untyped_storage().data_ptr() not in memory for y in made)
-        is_in_place = "out" in kwargs or (
-            name.endswith("_") and torch.Tag.inplace_view not in op.tags
-        )
-        if made and (is_new or is_in_place) and not name.startswith(_ALLOCATIONS):
-            is_only_a_model = name.startswith("new_") or name.endswith("_like")
-            self.traffic.append(traffic_of(made if is_only_a_model else given + made))
+        is_view = op.is_view or torch.Tag.inplace_view in op.tags or name in _OTHER_VIEWS
+        if is_view or kwargs.get("device") == _META:
+            return op(*args, **kwargs)
+        given, is_allocation = _tensors([args, *kwargs.values()]), name.startswith(_ALLOCATIONS)
+        read = [] if name.startswith("new_") or name.endswith("_like") else given
+        is_idle = any(x.untyped_storage() in self._unwritten for x in read)
+        if is_idle and _NEEDS_VALUES.isdisjoint(op.tags):
+            results = _unwritten_results(op, args, kwargs)
+        else:
+            results = op(*args, **kwargs)
+        made = _tensors([results])
+        if is_idle or is_allocation:
+            self._unwritten.update(y.untyped_storage() for y in made)
+        if made and not is_allocation and any(map(self._is_on_device, given + made)):
+            self._written.update(y.untyped_storage() for y in made)
+            self.traffic.append(traffic_of(read + made))
         return results
+
+    def _is_on_device(self, x: Tensor) -> bool:
+        """A lone number that came from no tensor is the host's, such as a rounded constant."""
+        return x.dim() > 0 or any(
+            x.untyped_storage() in s for s in (self._written, self._unwritten)
+        )
+
+
+def _unwritten_results(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """The op runs on meta tensors. Its results are the arguments that it would write, or new."""
+    originals = {}
+
+    def to_meta(value: Any) -> Any:
+        if isinstance(value, Tensor):
+            meta = value.new_empty_strided(value.shape, value.stride(), device=_META)
+            originals[meta] = value
+            return meta
+        if isinstance(value, list | tuple):
+            return [to_meta(each) for each in value]
+        return _META if isinstance(value, torch.device) else value
+
+    def to_cpu(y: Tensor) -> Tensor:
+        if y in originals:
+            return originals[y]
+        return y.new_empty_strided(y.shape, y.stride(), device=devices.CPU)
+
+    results = op(*to_meta(args), **{key: to_meta(value) for key, value in kwargs.items()})
+    return to_cpu(results) if isinstance(results, Tensor) else results and (*map(to_cpu, results),)
