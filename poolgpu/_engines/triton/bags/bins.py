@@ -1,0 +1,154 @@
+"""Reduces the bins of boxes. A thread takes several channels of one bin, in either layout."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from poolgpu._engines.triton.bags.reducers import Total, extreme_for
+from poolgpu._engines.triton.bags.replay import Tensors, replay
+from poolgpu._engines.triton.bags.sides import Bin, Boxes, Rule, placed
+from poolgpu._engines.triton.codegen import language as tl
+from poolgpu._engines.triton.codegen.language import State
+from poolgpu._engines.triton.codegen.values import Number, cast
+from poolgpu._engines.triton.frame import Frame, Tiles, vector_for
+from poolgpu._engines.triton.reducers.base import Reducer
+from poolgpu._ops.bags.boxes import Bins
+from poolgpu._ops.bags.ops import BagOp, BagSum
+from poolgpu._ops.tensors import working_dtype
+
+_ITEMS = 64
+"""A program runs for as long as its largest bin takes, so it has few."""
+_PLANES = 8
+"""Where the channels are not innermost, a thread takes up to so many, which share its weights."""
+
+
+class _Entry(NamedTuple):
+    """A cell, along the axes so far."""
+
+    cells: tuple[Number, ...]
+    weight: Number
+    is_real: Number
+
+    def then(self, other: "_Entry") -> "_Entry":
+        cells, weight = self.cells + other.cells, self.weight * other.weight
+        return _Entry(cells, weight, self.is_real & other.is_real)
+
+
+def _steps(rule: Rule, bin: Bin) -> Number:
+    return (bin.runs() * (2 - rule.is_average) if rule.has_runs else bin.count).to(torch.int32)
+
+
+def _entries(rule: Rule, bin: Bin, step: Number, dtype: torch.dtype) -> list[_Entry]:
+    """A run's mean is that of its middle, and its greatest term is at one of its two ends."""
+    is_real = step < _steps(rule, bin)
+    if not rule.is_sampled:
+        return [_Entry((bin.first.to(torch.int32) + step,), 1, is_real)]
+    sample, share = step.to(torch.float64), bin.side.share.to(dtype) if rule.is_average else 1
+    if rule.has_runs and rule.is_average:
+        start, stop = bin.run(sample)
+        sample, share = (start + stop - 1) * 0.5, (stop - start).to(dtype) * share
+    elif rule.has_runs:
+        start, stop = bin.run((step >> 1).to(torch.float64))
+        sample, is_real = tl.where(step & 1 == 0, start, stop - 1), is_real & (stop > start)
+    position = bin.position(sample)
+    below = position.to(torch.int32)
+    above, rest = tl.minimum(below + 1, bin.last_cell.to(torch.int32)), position - below
+    pairs = (below, 1 - rest), (above, rest)
+    return [_Entry((cell,), weight.to(dtype) * share, is_real) for cell, weight in pairs]
+
+
+@dataclass(frozen=True)
+class _Several(Reducer):
+    """So many states of another reducer, end to end."""
+
+    inner: Reducer
+    count: int
+
+    def identity(self) -> State:
+        return self.inner.identity() * self.count
+
+    def combine(self, a: State, b: State) -> State:
+        return _joined(list(map(self.inner.combine, _split(a, self.count), _split(b, self.count))))
+
+    def total(self, count: Number, term: Callable[[Number], State]) -> State:
+        if not self.inner.has_taps:
+            return super().total(count, term)
+        return tl.loop(count, self.identity(), lambda at, state: self.combine(state, term(at)))
+
+
+def _split(state: State, count: int) -> list[State]:
+    size = len(state) // count
+    return [state[at : at + size] for at in range(0, len(state), size)]
+
+
+def _joined(states: Sequence[State]) -> State:
+    return sum(states, ())
+
+
+def reduce_bins(tiles: Tiles, boxes: Boxes, reducer: Reducer, planes: int) -> None:
+    """Its tensors have the axes: a thread's `planes`, the images or boxes, and then the others."""
+    site, rule = tiles.site(), boxes.rule
+    _, box, *numbers = site.cells
+    site = site._replace(is_item=(is_live := site.is_item & (box < boxes.count)))
+    image, own = boxes.extent(box, 0, is_live), _Several(reducer.dtype, reducer, planes)
+    bins = [boxes.bin(box, axis, number, is_live) for axis, number in enumerate(numbers)]
+    counts = [tl.over_tile("max", _steps(rule, bin)) for bin in bins]
+
+    def term(entry: _Entry, plane: int) -> State:
+        # A weight of 0 would turn an infinity into NaN.
+        is_read = entry.is_real & (entry.weight > 0)
+        source = site._replace(cells=(plane, *entry.cells), is_real=is_read)
+        value = source.read("x") * entry.weight
+        if not reducer.has_taps:
+            return (value,)
+        pairs = zip(entry.cells[1:], boxes.sizes, strict=True)
+        cell = functools.reduce(lambda at, pair: at * pair[1] + pair[0], pairs, image)
+        return tl.either(entry.is_real, (value, cell), reducer.identity())
+
+    def over(axis: int, entries: list[_Entry]) -> State:
+        """For each of the `entries` so far and each plane, a state over the remaining axes."""
+        if axis == len(bins):
+            return _joined([term(entry, plane) for entry in entries for plane in range(planes)])
+
+        def step(number: Number) -> State:
+            later = _entries(rule, bins[axis], number, reducer.dtype)
+            states = over(axis + 1, [entry.then(each) for entry in entries for each in later])
+            groups = [_split(group, len(later)) for group in _split(states, len(entries))]
+            return _joined([functools.reduce(own.combine, group) for group in groups])
+
+        return _Several(reducer.dtype, reducer, planes * len(entries)).total(counts[axis], step)
+
+    for plane, state in enumerate(_split(over(0, [_Entry((image,), 1, True)]), planes)):
+        if reducer.has_taps:
+            # An empty bin gives 0. So does a sample that is too far from the image to be listed.
+            is_zero = state[1] < 0
+            for bin in bins if rule.is_sampled else ():
+                is_zero = is_zero | ((bin.count + 0.5) * bin.side.share < 1) & (state[0] < 0)
+            state = tl.either(is_zero, (cast(0, reducer.dtype), -1), state)
+        reducer.emit(state, site._replace(cells=(plane, *site.cells[1:])), False)
+
+
+def _reduce(tensors: Tensors, bins: Bins, rank: int, is_sum: bool) -> None:
+    x, outs = tensors["x"], tensors["result0"].shape[-rank:]
+    boxes = placed(bins, tensors.pop("table"), x.shape[1 - rank :], outs[1:])
+    reducer = Total(working_dtype(x.dtype)) if is_sum else extreme_for(x.dtype, False)
+    channels, dim = x.shape[-rank - 1], -rank - 1
+    channels_last = channels > 1 and x.stride(dim) == 1
+    most = _PLANES * 4 // reducer.dtype.itemsize // (1 + (boxes.rule.is_sampled and not is_sum))
+    planes = 1 if channels_last else max(n for n in range(1, most + 1) if channels % n == 0)
+    views = {name: each.unflatten(dim, (-1, planes)) for name, each in tensors.items()}
+    frame = Frame(views, rank + 1, channels_last, vector_for(x.dtype))
+    arguments = boxes, reducer, planes
+    frame.launch(reduce_bins, [None, *outs], *arguments, shape=(_ITEMS,), warps=_ITEMS // 32)
+
+
+def reduce(op: BagOp, x: Tensor, table: Tensor) -> list[Tensor]:
+    (images, count, *_), rank, results = op.window.axes[0], len(op.sizes), op.new_results(x)
+    tensors = {"x": x, "table": table, **{f"result{at}": y for at, y in enumerate(results)}}
+    form = op.placement, rank, isinstance(op, BagSum)
+    replay(_reduce, form, tensors, -rank, images=images, boxes=count)
+    return results

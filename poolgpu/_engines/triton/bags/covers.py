@@ -1,0 +1,188 @@
+"""The transposes of boxes. A program owns a small tile of one image, for many channels.
+
+It looks through all the boxes, and adds the bins that touch its tile in their order. So it needs no
+atomics and no sort. Few tiles would leave the GPU idle, so then the boxes go in *parts*, each with
+a result of its own, and those are added up afterwards.
+"""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from poolgpu._engines.triton.bags.reducers import Total
+from poolgpu._engines.triton.bags.replay import Tensors, late, replay, room_for
+from poolgpu._engines.triton.bags.sides import Boxes, placed
+from poolgpu._engines.triton.codegen import language as tl
+from poolgpu._engines.triton.codegen.language import State
+from poolgpu._engines.triton.codegen.tracing import Given
+from poolgpu._engines.triton.codegen.values import Number, Shape, cast, constant
+from poolgpu._engines.triton.frame import WIDE, Divider, divider, power_of_two, unravel
+from poolgpu._engines.triton.launch import launch
+from poolgpu._ops.bags.boxes import Bins
+from poolgpu._ops.bags.lists import as_rows
+from poolgpu._ops.bags.ops import BagOp
+from poolgpu._ops.geometry.window import ceil_div
+from poolgpu._ops.tensors import working_dtype
+
+_BUSY = 4096
+"""About the programs, of one warp each, that keep a large GPU busy."""
+_LEAST_PART = 16
+"""The fewest boxes that are worth a part."""
+_SCANNED = 128
+"""The boxes that a program looks at in one step."""
+_RUN = 64
+"""About so many bins are added in sequence, and then those sums, which keeps a sum accurate."""
+
+
+class _Rows(NamedTuple):
+    """The bins' values and any winners, with each bin's planes side by side."""
+
+    values: Any
+    winners: Any
+    width: Number
+    unit: int
+    """What `width` counts in, which shows that loads are aligned."""
+
+
+class _Result(NamedTuple):
+    pointer: Any
+    strides: tuple[Number, ...]
+    """Of the parts, the images and each further axis."""
+    planes: tuple[Divider, ...]
+    plane_strides: tuple[Number, ...]
+    unit: int
+
+
+def add_bins(
+    boxes: Boxes,
+    rows: _Rows,
+    result: _Result,
+    programs: tuple[Divider, ...],
+    share: Number,
+    images: Number,
+    shape: Shape,
+    has_many_bins: bool,
+) -> None:
+    """A tile has that `shape`, with the planes last. A part has a `share` of the boxes."""
+    index, dtype, rank = rows.width.dtype, working_dtype(rows.values.dtype), len(boxes.sizes)
+    image, part, *corner, block = unravel(tl.program_id(), programs)
+    corner = [at * side for at, side in zip(corner, shape, strict=False)]
+    cells = [at + tl.arange(shape, axis) for axis, at in enumerate(corner)]
+    plane = block.to(index) * shape[-1] + tl.arange(shape, rank)
+    is_plane = plane < rows.width * rows.unit
+    pairs = list(zip(cells, boxes.sizes, strict=True))
+    number = functools.reduce(lambda at, pair: at * pair[1] + pair[0], pairs, image)
+    zero = constant(0, dtype)
+
+    def over(box: Number, ranges: list[State], row: Number, before: Number) -> Number:
+        """`before`, plus the bins in these `ranges` along the remaining axes."""
+        if not ranges:
+            offset = row * rows.width * rows.unit + plane
+            value = tl.load(rows.values, offset, is_plane)
+            if rows.winners is not None:
+                value = tl.where(tl.load(rows.winners, offset, is_plane) == number, value, 0)
+            return value if before is zero else before + value
+        axis, (start, stop) = rank - len(ranges), ranges[0]
+
+        def add(at: Number, state: State) -> State:
+            own = row * boxes.bins[axis] + at
+            if rows.winners is not None:
+                return (over(box, ranges[1:], own, state[0]),)
+            value = over(box, ranges[1:], own, zero)
+            weight = boxes.bin(box, axis, at).weight(cast(cells[axis], torch.float64), dtype)
+            # A weight of 0 would turn an infinity into NaN.
+            return (tl.where(weight > 0, state[0] + weight * value, state[0]),)
+
+        if has_many_bins:
+            return before + Total(dtype).total(stop - start, lambda at: add(start + at, (zero,)))[0]
+        return tl.loop(stop, (before,), add, start)[0]
+
+    def scan(turn: Number, sums: State) -> State:
+        some = part * share + turn * _SCANNED + tl.arange((_SCANNED,), 0)
+        is_near = (some < part * share + share) & (some < boxes.count)
+        is_near = is_near & (boxes.extent(some, 0, is_near) == image)
+        for axis, at in enumerate(corner):
+            start, stop = [boxes.extent(some, 2 * axis + end, is_near) for end in (1, 2)]
+            is_near = is_near & (start < at + shape[axis]) & (stop > at)
+
+        def after(box: Number) -> State:
+            later = tl.over_tile("min", tl.where(is_near & (some > box), some, boxes.count))
+            return later < boxes.count, later
+
+        def add_box(state: State) -> State:
+            _, box, terms, recent, total = state
+            ranges = [boxes.covering(box, n, at, at + shape[n]) for n, at in enumerate(corner)]
+            recent = over(box, ranges, box.to(index), recent)
+            terms = terms + math.prod([stop - start for start, stop in ranges])
+            sums = tl.when(
+                terms >= _RUN, (terms, recent, total), lambda now: (0, zero, now[1] + now[2])
+            )
+            return *after(box), *sums
+
+        return tl.loop_while((*after(-1), *sums), add_box)[2:]
+
+    turns = (share + _SCANNED - 1) // _SCANNED
+    _, recent, total = tl.loop(turns, (constant(0, torch.int32), zero, zero), scan)
+    places = zip((part, image, *cells), result.strides, strict=True)
+    offset = sum(cast(at, index) * step for at, step in places) * result.unit
+    planes = zip(unravel(plane, result.planes), result.plane_strides, strict=True)
+    offset = offset + sum(at * step for at, step in planes)
+    is_cell = functools.reduce(lambda a, pair: a & (pair[0] < pair[1]), pairs, image < images)
+    tl.store(result.pointer, offset, total + recent, is_cell & is_plane)
+
+
+def _tile(width: int, dtype: torch.dtype, rank: int) -> Shape:
+    """A warp's threads lie along the planes, and along the cells too where those are few."""
+    lanes = min(power_of_two(width), 1024 // working_dtype(dtype).itemsize)
+    return *[1] * (rank - 2), *[2 if lanes >= 32 else 4 if lanes >= 8 else 8] * min(rank, 2), lanes
+
+
+def _add(tensors: Tensors, bins: Bins, outs: tuple[int, ...], shape: Shape) -> None:
+    result, rank = tensors["result"], len(outs) + 1
+    parts, *planes = result.shape[:-rank]
+    room, *sizes = result.shape[-rank:]
+    width, count = math.prod(planes), len(tensors["table"])
+    boxes = placed(bins, tensors["table"], sizes, outs)
+    is_wide = max(result.numel(), count * math.prod(outs) * width + shape[-1]) >= WIDE
+    index = torch.int64 if is_wide else torch.int32
+    unit = math.gcd(width, 8)
+    rows = _Rows(tensors["x"], tensors.get("winners"), Given(width // unit, index), unit)
+
+    first, *steps = result.stride()
+    plane_steps, steps = steps[:-rank], [first, *steps[-rank:]]
+    is_across = plane_steps[-1] == 1
+    unit = math.gcd(8, *steps) if is_across else 1
+    strides: list[Number] = [Given(step // unit, index) for step in steps]
+    plane_strides: list[Number] = [Given(step, index) for step in plane_steps]
+    if is_across or steps[-1] == 1:
+        (plane_strides if is_across else strides)[-1] = 1
+    target = _Result(result, (*strides,), (*map(divider, planes[1:]),), (*plane_strides,), unit)
+
+    extents = parts, *map(ceil_div, (*sizes, width), shape)
+    arguments = (*map(divider, extents),), Given(ceil_div(count, parts)), late("images"), shape
+    has_many_bins = math.prod(outs) > 4 * _RUN
+    launch(add_bins, room * math.prod(extents), 1, boxes, rows, target, *arguments, has_many_bins)
+
+
+def add(op: BagOp, y: Tensor, table: Tensor, winners: Tensor | None = None) -> list[Tensor]:
+    """With `winners`, each bin's value goes to its winner, and otherwise to its weighted cells."""
+    (images, *sizes), (count, *outs) = op.window.sizes, op.window.outs
+    rank, (result,) = len(op.sizes), op.new_results(y)
+    width = math.prod(y.shape[:-rank])
+    shape = _tile(width, y.dtype, rank - 1)
+    tiles = images * math.prod(map(ceil_div, (*sizes, width), shape))
+    parts = min(_BUSY // tiles, room_for(count) // _LEAST_PART)
+    sums = result[None]
+    if parts > 1:
+        layout = (parts, *result.shape), (result.numel(), *result.stride())
+        sums = y.new_empty_strided(*layout, dtype=working_dtype(y.dtype))
+    tensors = {"table": table, "result": sums}
+    for name, x in ("x", y), ("winners", winners):
+        if x is not None:
+            tensors[name] = as_rows(x, rank).contiguous().view(-1)
+    form = op.placement, (*outs,), shape
+    replay(_add, form, tensors, -rank, images=images, boxes=count)
+    return [result.copy_(sums.sum(0)) if parts > 1 else result]
