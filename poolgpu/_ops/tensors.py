@@ -56,6 +56,16 @@ def bounds(x: Tensor) -> tuple[int, int]:
     return low, high
 
 
+def is_outside(index: Tensor, size: int) -> Tensor:
+    return (index < 0) | (index >= size)
+
+
+def assert_on_device(is_wrong: Tensor) -> None:
+    """Checks values in a CUDA graph: if any `is_wrong`, a read out of range fails its assertion."""
+    is_any = is_wrong.any().reshape(1)
+    is_any.index_select(0, is_any.long())
+
+
 def working_dtype(dtype: torch.dtype) -> torch.dtype:
     """What sums of `dtype` accumulate in."""
     return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype

@@ -12,6 +12,8 @@ from poolgpu._errors import ArgumentError
 from poolgpu._ops.geometry.window import Window, indexed_window
 from poolgpu._ops.op import Bounds, Op, OpCall, Operands, Run
 from poolgpu._ops.reducer import Reducer
+from poolgpu._ops.tensors import assert_on_device, is_outside
+from poolgpu._platform.devices import is_captured
 
 
 class Unpool(Op):
@@ -49,6 +51,9 @@ class Invert(Op):
 def check_range(indices: Tensor, window: Window, bounds: Bounds) -> None:
     """Refuses `indices` that name no cell."""
     (size,) = window.sizes
+    if is_captured(indices):
+        assert_on_device(is_outside(indices, size))
+        return
     for index in reversed(bounds(indices)) if indices.numel() else ():
         if not 0 <= index < size:
             raise ArgumentError(

@@ -69,6 +69,11 @@ def sent(table: Any, device: torch.device) -> torch.Tensor:
     return tensor.pin_memory().to(device, non_blocking=True)
 
 
+def is_captured(x: torch.Tensor) -> bool:
+    """Whether ops on `x` now go into a CUDA graph, so that the host cannot read its values."""
+    return x.is_cuda and torch.cuda.is_current_stream_capturing()
+
+
 def has_float64(device: torch.device) -> bool:
     if device.type == "xpu":
         return torch.xpu.get_device_properties(device).has_fp64

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.base import Engine, Estimate, Report
-from poolgpu._engines.triton import driver, norms, smooth, sorting, sums, winners
+from poolgpu._engines.triton import bags, driver, norms, smooth, sorting, sums, winners
 from poolgpu._engines.triton.launch import recording
 from poolgpu._engines.triton.traversals import plan
 from poolgpu._errors import DeviceError, UnavailableError
+from poolgpu._ops.bags.boxes import Bins
+from poolgpu._ops.bags.ops import BagExtreme, BagGather, BagOp, BagScatterAdd, BagSum
 from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.fused_norms import KeptNorm
 from poolgpu._ops.geometry.window import Window
@@ -20,6 +22,7 @@ from poolgpu._ops.op import Op, OpCall, Operands, Results, entry_for
 from poolgpu._ops.order import MODE, Indices, OrderStatistic, WinnerGather, WinnerScatterAdd
 from poolgpu._ops.smooth import Gradient, Smooth, Tangent
 from poolgpu._ops.sums import Sum
+from poolgpu._platform.devices import has_float64
 from poolgpu._platform.torch_private import is_transforming, may_have_tangents
 
 
@@ -40,6 +43,10 @@ TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     Smooth: smooth.statistic,
     Gradient: smooth.gradient,
     Tangent: smooth.tangent,
+    BagSum: bags.bag_sum,
+    BagExtreme: bags.bag_extreme,
+    BagGather: bags.bag_gather,
+    BagScatterAdd: bags.bag_scatter_add,
 }
 
 
@@ -51,6 +58,9 @@ def lack(op: Op, x: Tensor) -> str | None:
         return "the mode"
     if entry_for(op, TABLE) is None:
         return "unpooling" if op.window.placement == "indexed" else type(op).__name__
+    if isinstance(op, BagOp):
+        is_able = not isinstance(op.placement, Bins) or has_float64(x.device)
+        return None if is_able else "boxes on a device without float64"
     if not (x.is_floating_point() or isinstance(op, MinCountMask | FillEmpty | Indices)):
         return str(x.dtype)
     return None

@@ -51,21 +51,29 @@ class Bins(BagPlacement):
 
     def check(self, places: Tensor, window: Window) -> None:
         boxes, count = places.cpu().double(), window.sizes[0]
-        images, corners = boxes[:, 0], boxes[:, 1:] * self.scale
-        is_wrong = ~(corners[:, 2:] - corners[:, :2]).isfinite().all(1)
-        if is_wrong.any():
-            at = int(is_wrong.nonzero()[0])
+        has_sides, has_image = self._rules(boxes, count)
+        if not has_sides.all():
+            at = int((~has_sides).nonzero()[0, 0])
             raise ArgumentError(
                 f"{self.names[0]} holds the corners {boxes[at, 1:].tolist()} in box {at}: each "
                 f"coordinate, and each side at spatial_scale={self.scale}, must be finite"
             )
-        is_wrong = (images != images.floor()) | (images < 0) | (images >= count)
-        if is_wrong.any():
-            at = int(is_wrong.nonzero()[0])
+        if not has_image.all():
+            at = int((~has_image).nonzero()[0, 0])
             raise ArgumentError(
-                f"{self.names[1]} holds the image number {float(images[at]):g} for box {at}: each "
-                f"must be a whole number, at least 0 and less than {count}, the input's batch size"
+                f"{self.names[1]} holds the image number {float(boxes[at, 0]):g} for box {at}: "
+                f"each must be a whole number, at least 0 and less than {count}, the input's batch "
+                "size"
             )
+
+    def faults(self, places: Tensor, window: Window) -> Tensor:
+        return ~torch.logical_and(*self._rules(places.double(), window.sizes[0]))
+
+    def _rules(self, boxes: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """Which sides are finite, and which boxes name one of the `count` images."""
+        images, corners = boxes[:, :1], boxes[:, 1:] * self.scale
+        has_image = images.floor().clamp_(0, count - 1) == images
+        return (corners[:, 2:] - corners[:, :2]).abs_() < math.inf, has_image & (count > 0)
 
     def example(self, places: Tensor, window: Window) -> Tensor:
         """Boxes whose bins are two cells high and wide."""

@@ -103,7 +103,11 @@ class BagPlacement(Record):
     """How an operand, called `places`, says where the windows lie."""
 
     def check(self, places: Tensor, window: Window) -> None:
-        """Refuses `places` with bad values."""
+        """Refuses `places` with bad values. The host waits for them once."""
+        raise NotImplementedError
+
+    def faults(self, places: Tensor, window: Window) -> Tensor:
+        """A mask that is true somewhere if `check` would refuse `places`, made without a wait."""
         raise NotImplementedError
 
     def example(self, places: Tensor, window: Window) -> Tensor:

@@ -1,8 +1,8 @@
 """The ops over bags: sums, extremes, and reading and writing at an extreme's winners.
 
 Here a *winner* is the winning cell's row-major number over the pooled axes, as int32, and -1 for an
-empty bag. Winners always have their planes innermost in memory, as the engines make them. Where
-most segments are empty, `parts.py` keeps the winners of the others only.
+empty bag. Winners always have their planes innermost in memory, as the engines make them. For a
+segment that an index does not name, they may hold anything.
 """
 
 import math
@@ -21,7 +21,8 @@ from poolgpu._ops.op import Bounds, Op, OpCall, Operands, Results, Run, packed, 
 from poolgpu._ops.order import WinnerScatterAdd
 from poolgpu._ops.reducer import Reducer
 from poolgpu._ops.sums import SUM
-from poolgpu._ops.tensors import bits, constant, result_strides, working_dtype
+from poolgpu._ops.tensors import assert_on_device, bits, constant, result_strides, working_dtype
+from poolgpu._platform.devices import is_captured
 
 
 class BagOp(Op):
@@ -43,8 +44,12 @@ class BagOp(Op):
         return self.placement.bags(places, self.window, self.transposed, working_dtype(dtype))
 
     def check(self, operands: Operands, bounds: Bounds) -> None:
-        if not self.transposed:
-            self.placement.check(operands[1], self.window)
+        if self.transposed:
+            return
+        if is_captured(places := operands[1]):
+            assert_on_device(self.placement.faults(places, self.window))
+        else:
+            self.placement.check(places, self.window)
 
     def batched(self, run: Run, operands: Operands) -> Results:
         x, places, *others = operands

@@ -23,15 +23,15 @@ FEW_SEGMENTS = 1 << 14
 """So many empty segments cost too little to be worth leaving out."""
 
 
-def _new_results(op: BagOp, x: Tensor) -> list[Tensor]:
-    return [on_huge_pages(result) for result in op.new_results(x)]
+def _segments_of(y: Tensor, named: Tensor) -> Tensor:
+    """Some of its segments, with the planes innermost in memory."""
+    return y.movedim(-1, 0)[named].movedim(0, -1)
 
 
 def without_empty_segments(compute: Compute) -> Compute:
     """Where most segments of an index must be empty, computes only those that it names.
 
-    Their winners lie at the start of the winners' tensor. The rest of that is never written or
-    read, so on a CPU it takes no memory.
+    The others' winners are never written or read, so on a CPU they take no memory.
     """
 
     @functools.wraps(compute)
@@ -42,16 +42,15 @@ def without_empty_segments(compute: Compute) -> Compute:
         named, places = places.unique(return_inverse=True)
         named = named.to(x.device)
         few = replace(op, window=op.window._replace(axes=(axis._replace(out=len(named)),)))
-        winners = tuple([each[..., : len(named)] for each in winners])
+        winners = tuple([_segments_of(each, named) for each in winners])
         if op.transposed:
-            rows = x.movedim(-1, 0)[named]
-            return compute(few, rows.movedim(0, -1), places, *winners)
-        values, *found = compute(few, x, places, *winners)
-        result, *kept = _new_results(op, x)
-        bits(result).fill_(bits_of(op.fill, result.dtype)).index_copy_(-1, named, bits(values))
-        for whole, some in zip(kept, found, strict=True):
-            whole[..., : len(named)] = some
-        return [result, *kept]
+            return compute(few, _segments_of(x, named), places, *winners)
+        found = compute(few, x, places, *winners)
+        results = op.new_results(x)
+        bits(on_huge_pages(results[0])).fill_(bits_of(op.fill, results[0].dtype))
+        for result, some in zip(results, found, strict=True):
+            bits(result).index_copy_(-1, named, bits(some))
+        return results
 
     return wrapped
 
@@ -65,7 +64,7 @@ def in_tiles(compute: Compute, add: Callable[[Tensor, Tensor], Tensor] = torch.a
         tiles = list(bins.tiles(places, op.window, op.transposed)) if isinstance(bins, Bins) else []
         if len(tiles) < 2:
             return compute(op, x, places, *winners)
-        results, total = _new_results(op, x), None
+        results, total = [on_huge_pages(each) for each in op.new_results(x)], None
         for place, window in tiles:
             tile = replace(op, window=window)
             own: Any = ..., *place

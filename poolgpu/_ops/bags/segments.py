@@ -8,7 +8,7 @@ from torch import Tensor
 from poolgpu._errors import ArgumentError
 from poolgpu._ops.bags.lists import BagPlacement, Bags, Entries, Ranges, offsets_of, ranges
 from poolgpu._ops.geometry.window import Window
-from poolgpu._ops.tensors import bounds
+from poolgpu._ops.tensors import bounds, is_outside
 
 
 class Segments(BagPlacement):
@@ -58,6 +58,10 @@ class Lengths(Segments):
                 f"lengths adds up to {total}: it must add up to {size}, the size of the pooled axis"
             )
 
+    def faults(self, places: Tensor, window: Window) -> Tensor:
+        (size,) = window.sizes
+        return is_outside(places, size + 1).any() | (places.sum() != size)
+
     def example(self, places: Tensor, window: Window) -> Tensor:
         return _even_edges(window).diff()
 
@@ -89,6 +93,9 @@ class Index(Segments):
                     f"size={size}, the number of segments"
                 )
 
+    def faults(self, places: Tensor, window: Window) -> Tensor:
+        return is_outside(places, window.outs[0])
+
     def example(self, places: Tensor, window: Window) -> Tensor:
         (axis,) = window.axes
         return torch.arange(axis.size, device="cpu") * axis.out // max(axis.size, 1)
@@ -115,14 +122,18 @@ class Spans(Segments):
     """`places` holds each segment's start and length. A jagged tensor's items may leave gaps."""
 
     def check(self, places: Tensor, window: Window) -> None:
-        (size,), (starts, lengths) = window.sizes, places.cpu().unbind(1)
-        is_wrong = (starts < 0) | (lengths < 0) | (starts + lengths > size)
-        if is_wrong.any():
+        (size,), spans = window.sizes, places.cpu()
+        if (is_wrong := self.faults(spans, window)).any():
             at = int(is_wrong.nonzero()[0])
+            start, length = spans[at].tolist()
             raise ArgumentError(
-                f"input has {int(lengths[at])} cells from cell {int(starts[at])} as its item {at}: "
+                f"input has {length} cells from cell {start} as its item {at}: "
                 f"each item must lie within the {size} cells of its values"
             )
+
+    def faults(self, places: Tensor, window: Window) -> Tensor:
+        starts, lengths = places.unbind(1)
+        return (starts < 0) | (lengths < 0) | (lengths > window.sizes[0] - starts)
 
     def example(self, places: Tensor, window: Window) -> Tensor:
         edges = _even_edges(window)

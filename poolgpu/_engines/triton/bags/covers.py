@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.triton.bags.reducers import Total
-from poolgpu._engines.triton.bags.replay import Tensors, late, replay, room_for
+from poolgpu._engines.triton.bags.replay import Tensors, replay, room_for
 from poolgpu._engines.triton.bags.sides import Boxes, placed
 from poolgpu._engines.triton.codegen import language as tl
 from poolgpu._engines.triton.codegen.language import State
@@ -62,7 +62,6 @@ def add_bins(
     result: _Result,
     programs: tuple[Divider, ...],
     share: Number,
-    images: Number,
     shape: Shape,
     has_many_bins: bool,
 ) -> None:
@@ -130,8 +129,8 @@ def add_bins(
     offset = sum(cast(at, index) * step for at, step in places) * result.unit
     planes = zip(unravel(plane, result.planes), result.plane_strides, strict=True)
     offset = offset + sum(at * step for at, step in planes)
-    is_cell = functools.reduce(lambda a, pair: a & (pair[0] < pair[1]), pairs, image < images)
-    tl.store(result.pointer, offset, total + recent, is_cell & is_plane)
+    is_cell = functools.reduce(lambda a, pair: a & (pair[0] < pair[1]), pairs, is_plane)
+    tl.store(result.pointer, offset, total + recent, is_cell)
 
 
 def _tile(width: int, dtype: torch.dtype, rank: int) -> Shape:
@@ -140,10 +139,10 @@ def _tile(width: int, dtype: torch.dtype, rank: int) -> Shape:
     return *[1] * (rank - 2), *[2 if lanes >= 32 else 4 if lanes >= 8 else 8] * min(rank, 2), lanes
 
 
-def _add(tensors: Tensors, bins: Bins, outs: tuple[int, ...], shape: Shape) -> None:
+def _add(tensors: Tensors, bins: Bins, images: int, outs: tuple[int, ...], shape: Shape) -> None:
     result, rank = tensors["result"], len(outs) + 1
     parts, *planes = result.shape[:-rank]
-    room, *sizes = result.shape[-rank:]
+    sizes = result.shape[1 - rank :]
     width, count = math.prod(planes), len(tensors["table"])
     boxes = placed(bins, tensors["table"], sizes, outs)
     is_wide = max(result.numel(), count * math.prod(outs) * width + shape[-1]) >= WIDE
@@ -162,9 +161,9 @@ def _add(tensors: Tensors, bins: Bins, outs: tuple[int, ...], shape: Shape) -> N
     target = _Result(result, (*strides,), (*map(divider, planes[1:]),), (*plane_strides,), unit)
 
     extents = parts, *map(ceil_div, (*sizes, width), shape)
-    arguments = (*map(divider, extents),), Given(ceil_div(count, parts)), late("images"), shape
+    arguments = (*map(divider, extents),), Given(ceil_div(count, parts)), shape
     has_many_bins = math.prod(outs) > 4 * _RUN
-    launch(add_bins, room * math.prod(extents), 1, boxes, rows, target, *arguments, has_many_bins)
+    launch(add_bins, images * math.prod(extents), 1, boxes, rows, target, *arguments, has_many_bins)
 
 
 def add(op: BagOp, y: Tensor, table: Tensor, winners: Tensor | None = None) -> list[Tensor]:
@@ -183,6 +182,6 @@ def add(op: BagOp, y: Tensor, table: Tensor, winners: Tensor | None = None) -> l
     for name, x in ("x", y), ("winners", winners):
         if x is not None:
             tensors[name] = as_rows(x, rank).contiguous().view(-1)
-    form = op.placement, (*outs,), shape
+    form = op.placement, images, (*outs,), shape
     replay(_add, form, tensors, -rank, images=images, boxes=count)
     return [result.copy_(sums.sum(0)) if parts > 1 else result]

@@ -26,16 +26,15 @@ Owners = tuple[Number, Callable[[Number], Owner]]
 """How many segments may hold a cell, and a function that gives each."""
 
 
-def _search(table: tl.Pointer, count: Number, is_live: Number, *limits: Number) -> State:
+def _search(table: tl.Pointer, count: Number, *limits: Number) -> State:
     """For each limit, how many of the `count` sorted entries are less."""
 
     def halve(state: State) -> State:
         _, width, *found = state
         half = (width + 1) >> 1
         for at, limit in enumerate(limits):
-            probe = found[at] + half - 1
-            is_less = tl.load(table, probe, is_live & (probe < count)) < limit
-            found[at] = tl.where(is_less & (probe < count), probe + 1, found[at])
+            more = found[at] + half
+            found[at] = tl.where(tl.load(table, more - 1) < limit, more, found[at])
         return width > 1, width >> 1, *found
 
     return tl.loop_while((count > 0, count, *[constant(0, torch.int32)] * len(limits)), halve)[2:]
@@ -72,7 +71,7 @@ class ByLengths(NamedTuple):
         return 1, lambda _: owner
 
     def _owner(self, cell: Number, is_live: Number) -> Owner:
-        (segment,) = _search(self.ends, self.segments, is_live, cell + 1)
+        (segment,) = _search(self.ends, self.segments, cell + 1)
         return Owner(segment, is_live & (segment < self.segments))
 
 
@@ -93,7 +92,7 @@ class ByIndex(NamedTuple):
         return tables
 
     def bounds(self, segment: Number, is_live: Number) -> State:
-        start, stop = _search(self.keys, self.cells, is_live, segment, segment + 1)
+        start, stop = _search(self.keys, self.cells, segment, segment + 1)
         return start, tl.where(is_live, stop, start)
 
     def cell(self, place: Number, is_live: Number) -> Number:
@@ -136,13 +135,13 @@ class BySpans(NamedTuple):
         return place
 
     def holds(self, start: Number, stop: Number, is_live: Number) -> Number:
-        (first,) = _search(self.reaches, self.segments, is_live, stop)
+        (first,) = _search(self.reaches, self.segments, stop)
         exists = is_live & (first < self.segments)
         return exists & (tl.load(self.keys, first, exists) >> 1 <= start)
 
     def owners(self, cell: Number, is_live: Number) -> Owners:
-        (first,) = _search(self.reaches, self.segments, is_live, cell + 1)
-        (after,) = _search(self.keys, self.segments, is_live, cell * 2 + 2)
+        (first,) = _search(self.reaches, self.segments, cell + 1)
+        (after,) = _search(self.keys, self.segments, cell * 2 + 2)
         count = tl.where(is_live, after - first, 0)
 
         def owner(number: Number) -> Owner:

@@ -122,14 +122,18 @@ def reduce_segments(
 
 def _laid_out(tensors: Tensors, leader: Tensor) -> tuple[Tensors, bool]:
     """Views that have last the plane dimension which is innermost in the `leader`, if one is."""
-    steps = {step: dim for dim, step in enumerate(leader.stride()) if step and leader.shape[dim] > 1}
+    steps = {
+        step: dim for dim, step in enumerate(leader.stride()) if step and leader.shape[dim] > 1
+    }
     inner = steps[min(steps)] if steps else leader.dim() - 1
     if inner == leader.dim() - 1:
         return tensors, False
     return {name: x.movedim(inner, -2) for name, x in tensors.items()}, True
 
 
-def _reduce(tensors: Tensors, reducer: Reducer, kind: type[Lookup], is_long: bool, fill: int) -> None:
+def _reduce(
+    tensors: Tensors, reducer: Reducer, kind: type[Lookup], is_long: bool, fill: int
+) -> None:
     lookup = lookup_of(kind, tensors)
     tensors, channels_last = _laid_out(tensors, tensors["x"])
     x, nodes = tensors["x"], tensors["x"].shape[-1] // FAN
@@ -140,7 +144,9 @@ def _reduce(tensors: Tensors, reducer: Reducer, kind: type[Lookup], is_long: boo
         tensors[f"state{at}"] = states.mT if channels_last else states
     nexts = {f"next{at}": tensors[f"state{at}"] for at in range(len(reducer.stored))}
 
-    def launch(kernel: Callable, tensors: Tensors, count: int, is_long: bool, *rest: object) -> None:
+    def launch(
+        kernel: Callable, tensors: Tensors, count: int, is_long: bool, *rest: object
+    ) -> None:
         frame = Frame(tensors, 1, channels_last, vector_for(x.dtype) if x.itemsize > 1 else 4)
         team = _TEAM if is_long and not frame.is_across else 1
         frame.launch(kernel, [count], reducer, lookup, *rest, shape=(THREADS // team, team))
@@ -155,7 +161,11 @@ def _reduce(tensors: Tensors, reducer: Reducer, kind: type[Lookup], is_long: boo
 
 def reduce(op: BagOp, reducer: Reducer, operands: Tensors, places: Tensor) -> list[Tensor]:
     """The op's results. The reducer reads the `operands` by their names, of which one is `x`."""
-    (axis,), kind, results = op.window.axes, KINDS[type(op.placement)], op.new_results(operands["x"])
+    (axis,), kind, results = (
+        op.window.axes,
+        KINDS[type(op.placement)],
+        op.new_results(operands["x"]),
+    )
     tensors = operands | kind.tables(places, True)
     tensors |= {f"result{at}": result for at, result in enumerate(results)}
     is_long, fill = axis.size >= _TEAM * axis.out, bits_of(op.fill, results[0].dtype)
@@ -196,7 +206,11 @@ def spread(
     op: BagOp, reducer: Reducer, operands: Tensors, places: Tensor, is_counted: bool = False
 ) -> list[Tensor]:
     """A transpose. If `is_counted`, each source has the `count` of its segment's cells."""
-    (axis,), kind, results = op.window.axes, KINDS[type(op.placement)], op.new_results(operands["x"])
+    (axis,), kind, results = (
+        op.window.axes,
+        KINDS[type(op.placement)],
+        op.new_results(operands["x"]),
+    )
     tensors = operands | kind.tables(places, is_counted) | {"result0": results[0]}
     replay(_spread, (reducer, kind, is_counted), tensors, -1, cells=axis.size, segments=axis.out)
     return results

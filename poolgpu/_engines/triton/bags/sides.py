@@ -222,7 +222,8 @@ def place_bins(
         for at, value in enumerate((first, tl.where(is_good, count, 0)), len(side)):
             tl.store(boxes.rows, start + number * 2 + at, value, is_box & (number < sizes[1]))
         low, high = tl.either(line.low < line.high, line[:2], line[1::-1])
-        extents += [_clamp(low - 1.5, 0, line.size - 1), _clamp(high + 3, 1, line.size)]
+        slack = (high - low) * 1e-12 + 1
+        extents += [_clamp(low - slack, 0, line.size), _clamp(high + slack + 2, 0, line.size)]
     for column, extent in enumerate(extents):
         tl.store(boxes.extents, boxes.room * column + box, extent, is_box & (number == 0))
 
