@@ -1,7 +1,7 @@
 """Reduces the bins of boxes. A thread takes several channels of one bin, in either layout."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,8 +22,8 @@ from poolgpu._ops.tensors import working_dtype
 
 _ITEMS = 64
 """A program runs for as long as its largest bin takes, so it has few."""
-_PLANES = 8
-"""Where the channels are not innermost, a thread takes up to so many, which share its weights."""
+_BYTES = 32
+"""Of the planes that share a thread's weights, where the channels are not innermost."""
 
 
 class _Entry(NamedTuple):
@@ -72,7 +72,7 @@ class _Several(Reducer):
         return self.inner.identity() * self.count
 
     def combine(self, a: State, b: State) -> State:
-        return _joined(list(map(self.inner.combine, _split(a, self.count), _split(b, self.count))))
+        return sum(map(self.inner.combine, _split(a, self.count), _split(b, self.count)), ())
 
     def total(self, count: Number, term: Callable[[Number], State]) -> State:
         if not self.inner.has_taps:
@@ -85,65 +85,52 @@ def _split(state: State, count: int) -> list[State]:
     return [state[at : at + size] for at in range(0, len(state), size)]
 
 
-def _joined(states: Sequence[State]) -> State:
-    return sum(states, ())
-
-
-def reduce_bins(tiles: Tiles, boxes: Boxes, reducer: Reducer, planes: int) -> None:
-    """Its tensors have the axes: a thread's `planes`, the images or boxes, and then the others."""
+def reduce_bins(tiles: Tiles, boxes: Boxes, reducer: Reducer) -> None:
     site, rule = tiles.site(), boxes.rule
-    _, box, *numbers = site.cells
-    site = site._replace(is_item=(is_live := site.is_item & (box < boxes.count)))
-    image, own = boxes.extent(box, 0, is_live), _Several(reducer.dtype, reducer, planes)
-    bins = [boxes.bin(box, axis, number, is_live) for axis, number in enumerate(numbers)]
+    box, *numbers = site.cells
+    site = site._replace(is_item=site.is_item & (box < boxes.count))
+    bins = [boxes.bin(box, axis, number, site.is_item) for axis, number in enumerate(numbers)]
     counts = [tl.over_tile("max", _steps(rule, bin)) for bin in bins]
 
-    def term(entry: _Entry, plane: int) -> State:
+    def term(entry: _Entry) -> State:
         # A weight of 0 would turn an infinity into NaN.
-        is_read = entry.is_real & (entry.weight > 0)
-        source = site._replace(cells=(plane, *entry.cells), is_real=is_read)
+        source = site._replace(cells=entry.cells, is_real=entry.is_real & (entry.weight > 0))
         value = source.read("x") * entry.weight
         if not reducer.has_taps:
             return (value,)
-        pairs = zip(entry.cells[1:], boxes.sizes, strict=True)
-        cell = functools.reduce(lambda at, pair: at * pair[1] + pair[0], pairs, image)
-        return tl.either(entry.is_real, (value, cell), reducer.identity())
+        return tl.either(entry.is_real, (value, boxes.number(*entry.cells)), reducer.identity())
 
     def over(axis: int, entries: list[_Entry]) -> State:
-        """For each of the `entries` so far and each plane, a state over the remaining axes."""
+        """For each of the `entries` so far, a state over the remaining axes."""
         if axis == len(bins):
-            return _joined([term(entry, plane) for entry in entries for plane in range(planes)])
+            return sum(map(term, entries), ())
 
         def step(number: Number) -> State:
             later = _entries(rule, bins[axis], number, reducer.dtype)
             states = over(axis + 1, [entry.then(each) for entry in entries for each in later])
             groups = [_split(group, len(later)) for group in _split(states, len(entries))]
-            return _joined([functools.reduce(own.combine, group) for group in groups])
+            return sum([functools.reduce(reducer.combine, group) for group in groups], ())
 
-        return _Several(reducer.dtype, reducer, planes * len(entries)).total(counts[axis], step)
+        return _Several(reducer.dtype, reducer, len(entries)).total(counts[axis], step)
 
-    for plane, state in enumerate(_split(over(0, [_Entry((image,), 1, True)]), planes)):
-        if reducer.has_taps:
-            # An empty bin gives 0. So does a sample that is too far from the image to be listed.
-            is_zero = state[1] < 0
-            for bin in bins if rule.is_sampled else ():
-                is_zero = is_zero | ((bin.count + 0.5) * bin.side.share < 1) & (state[0] < 0)
-            state = tl.either(is_zero, (cast(0, reducer.dtype), -1), state)
-        reducer.emit(state, site._replace(cells=(plane, *site.cells[1:])), False)
+    state = over(0, [_Entry((boxes.extent(box, 0, site.is_item),), 1, True)])
+    if reducer.has_taps:
+        # An empty bin gives 0. So does a sample that is too far from the image to be listed.
+        is_zero = state[1] < 0
+        for bin in bins if rule.is_sampled else ():
+            is_zero = is_zero | ((bin.count + 0.5) * bin.side.share < 1) & (state[0] < 0)
+        state = tl.either(is_zero, (cast(0, reducer.dtype), -1), state)
+    reducer.emit(state, site, False)
 
 
 def _reduce(tensors: Tensors, bins: Bins, rank: int, is_sum: bool) -> None:
     x, outs = tensors["x"], tensors["result0"].shape[-rank:]
     boxes = placed(bins, tensors.pop("table"), x.shape[1 - rank :], outs[1:])
     reducer = Total(working_dtype(x.dtype)) if is_sum else extreme_for(x.dtype, False)
-    channels, dim = x.shape[-rank - 1], -rank - 1
-    channels_last = channels > 1 and x.stride(dim) == 1
-    most = _PLANES * 4 // reducer.dtype.itemsize // (1 + (boxes.rule.is_sampled and not is_sum))
-    planes = 1 if channels_last else max(n for n in range(1, most + 1) if channels % n == 0)
-    views = {name: each.unflatten(dim, (-1, planes)) for name, each in tensors.items()}
-    frame = Frame(views, rank + 1, channels_last, vector_for(x.dtype))
-    arguments = boxes, reducer, planes
-    frame.launch(reduce_bins, [None, *outs], *arguments, shape=(_ITEMS,), warps=_ITEMS // 32)
+    channels_last = x.shape[-rank - 1] > 1 and x.stride(-rank - 1) == 1
+    vector = _BYTES // reducer.dtype.itemsize
+    frame = Frame(tensors, rank, channels_last, vector_for(x.dtype), most_planes=vector)
+    frame.launch(reduce_bins, outs, boxes, reducer, shape=(_ITEMS,), warps=_ITEMS // 32)
 
 
 def reduce(op: BagOp, x: Tensor, table: Tensor) -> list[Tensor]:

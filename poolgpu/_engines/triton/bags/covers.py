@@ -7,6 +7,7 @@ a result of its own, and those are added up afterwards.
 
 import functools
 import math
+import operator
 from typing import Any, NamedTuple
 
 import torch
@@ -72,9 +73,7 @@ def add_bins(
     cells = [at + tl.arange(shape, axis) for axis, at in enumerate(corner)]
     plane = block.to(index) * shape[-1] + tl.arange(shape, rank)
     is_plane = plane < rows.width * rows.unit
-    pairs = list(zip(cells, boxes.sizes, strict=True))
-    number = functools.reduce(lambda at, pair: at * pair[1] + pair[0], pairs, image)
-    zero = constant(0, dtype)
+    number, zero = boxes.number(image, *cells), constant(0, dtype)
 
     def over(box: Number, ranges: list[State], row: Number, before: Number) -> Number:
         """`before`, plus the bins in these `ranges` along the remaining axes."""
@@ -107,21 +106,19 @@ def add_bins(
             start, stop = [boxes.extent(some, 2 * axis + end, is_near) for end in (1, 2)]
             is_near = is_near & (start < at + shape[axis]) & (stop > at)
 
-        def after(box: Number) -> State:
-            later = tl.over_tile("min", tl.where(is_near & (some > box), some, boxes.count))
-            return later < boxes.count, later
-
-        def add_box(state: State) -> State:
-            _, box, terms, recent, total = state
+        def add_box(_: Number, state: State) -> State:
+            before, terms, recent, total = state
+            box = tl.over_tile("min", tl.where(is_near & (some > before), some, boxes.count))
             ranges = [boxes.covering(box, n, at, at + shape[n]) for n, at in enumerate(corner)]
             recent = over(box, ranges, box.to(index), recent)
             terms = terms + math.prod([stop - start for start, stop in ranges])
             sums = tl.when(
                 terms >= _RUN, (terms, recent, total), lambda now: (0, zero, now[1] + now[2])
             )
-            return *after(box), *sums
+            return box, *sums
 
-        return tl.loop_while((*after(-1), *sums), add_box)[2:]
+        count = tl.over_tile("sum", is_near.to(torch.int32))
+        return tl.loop(count, (constant(-1, torch.int32), *sums), add_box)[1:]
 
     turns = (share + _SCANNED - 1) // _SCANNED
     _, recent, total = tl.loop(turns, (constant(0, torch.int32), zero, zero), scan)
@@ -129,7 +126,7 @@ def add_bins(
     offset = sum(cast(at, index) * step for at, step in places) * result.unit
     planes = zip(unravel(plane, result.planes), result.plane_strides, strict=True)
     offset = offset + sum(at * step for at, step in planes)
-    is_cell = functools.reduce(lambda a, pair: a & (pair[0] < pair[1]), pairs, is_plane)
+    is_cell = functools.reduce(operator.and_, map(operator.lt, cells, boxes.sizes), is_plane)
     tl.store(result.pointer, offset, total + recent, is_cell)
 
 

@@ -15,6 +15,7 @@ from poolgpu._engines.triton.codegen import language as tl
 from poolgpu._engines.triton.codegen.language import State
 from poolgpu._engines.triton.codegen.values import Number, constant
 from poolgpu._ops.bags.segments import Index, Lengths, Spans
+from poolgpu._ops.geometry.window import Axis
 
 
 class Owner(NamedTuple):
@@ -26,18 +27,22 @@ Owners = tuple[Number, Callable[[Number], Owner]]
 """How many segments may hold a cell, and a function that gives each."""
 
 
-def _search(table: tl.Pointer, count: Number, *limits: Number) -> State:
+class Count(NamedTuple):
+    size: Number
+    bits: Number
+
+
+def _search(table: tl.Pointer, count: Count, *limits: Number) -> State:
     """For each limit, how many of the `count` sorted entries are less."""
 
-    def halve(state: State) -> State:
-        _, width, *found = state
-        half = (width + 1) >> 1
-        for at, limit in enumerate(limits):
-            more = found[at] + half
-            found[at] = tl.where(tl.load(table, more - 1) < limit, more, found[at])
-        return width > 1, width >> 1, *found
+    def halve(step: Number, found: State) -> State:
+        half = (count.size >> step) + 1 >> 1
+        pairs = zip(found, limits, strict=True)
+        return tuple(
+            [tl.where(tl.load(table, n + half - 1) < limit, n + half, n) for n, limit in pairs]
+        )
 
-    return tl.loop_while((count > 0, count, *[constant(0, torch.int32)] * len(limits)), halve)[2:]
+    return tl.loop(count.bits, (constant(0, torch.int32),) * len(limits), halve)
 
 
 def _within(start: Number, stop: Number, cells: Number) -> State:
@@ -46,8 +51,8 @@ def _within(start: Number, stop: Number, cells: Number) -> State:
 
 
 class ByLengths(NamedTuple):
-    cells: Number
-    segments: Number
+    cells: Count
+    segments: Count
     ends: Any
 
     @staticmethod
@@ -57,7 +62,7 @@ class ByLengths(NamedTuple):
     def bounds(self, segment: Number, is_live: Number) -> State:
         """The first place of a segment, and the one after its last."""
         start = tl.load(self.ends, segment - 1, is_live & (segment > 0))
-        return _within(start, tl.load(self.ends, segment, is_live), self.cells)
+        return _within(start, tl.load(self.ends, segment, is_live), self.cells.size)
 
     def cell(self, place: Number, is_live: Number) -> Number:
         return place
@@ -72,12 +77,12 @@ class ByLengths(NamedTuple):
 
     def _owner(self, cell: Number, is_live: Number) -> Owner:
         (segment,) = _search(self.ends, self.segments, cell + 1)
-        return Owner(segment, is_live & (segment < self.segments))
+        return Owner(segment, is_live & (segment < self.segments.size))
 
 
 class ByIndex(NamedTuple):
-    cells: Number
-    segments: Number
+    cells: Count
+    segments: Count
     entries: Any
     keys: Any = None
     """The entries, sorted."""
@@ -103,15 +108,15 @@ class ByIndex(NamedTuple):
 
     def owners(self, cell: Number, is_live: Number) -> Owners:
         entry = tl.load(self.entries, cell, is_live)
-        owner = Owner(entry.to(torch.int32), is_live & tl.is_index(entry, self.segments))
+        owner = Owner(entry.to(torch.int32), is_live & tl.is_index(entry, self.segments.size))
         return 1, lambda _: owner
 
 
 class BySpans(NamedTuple):
     """Spans may overlap, and come in any order."""
 
-    cells: Number
-    segments: Number
+    cells: Count
+    segments: Count
     spans: Any
     keys: Any
     """Twice each start, sorted, plus 1 unless the span is empty. So empty ones are passed over."""
@@ -129,14 +134,14 @@ class BySpans(NamedTuple):
     def bounds(self, segment: Number, is_live: Number) -> State:
         row = segment.to(torch.int64) * 2
         start = tl.load(self.spans, row, is_live)
-        return _within(start, start + tl.load(self.spans, row + 1, is_live), self.cells)
+        return _within(start, start + tl.load(self.spans, row + 1, is_live), self.cells.size)
 
     def cell(self, place: Number, is_live: Number) -> Number:
         return place
 
     def holds(self, start: Number, stop: Number, is_live: Number) -> Number:
         (first,) = _search(self.reaches, self.segments, stop)
-        exists = is_live & (first < self.segments)
+        exists = is_live & (first < self.segments.size)
         return exists & (tl.load(self.keys, first, exists) >> 1 <= start)
 
     def owners(self, cell: Number, is_live: Number) -> Owners:
@@ -158,4 +163,11 @@ KINDS: dict[type, type[Lookup]] = {Lengths: ByLengths, Index: ByIndex, Spans: By
 def lookup_of(kind: type[Lookup], tensors: Tensors) -> Lookup:
     """Takes its tables out of a plan's `tensors`."""
     tables = [tensors.pop(name, None) for name in kind._fields[2:]]
-    return kind(late("cells"), late("segments"), *tables)
+    cells, segments = (Count(late(name), late(f"bits_of_{name}")) for name in kind._fields[:2])
+    return kind(cells, segments, *tables)
+
+
+def counts_of(axis: Axis) -> dict[str, int]:
+    """The numbers that a lookup gets at each call."""
+    counts = {"cells": axis.size, "segments": axis.out}
+    return counts | {f"bits_of_{name}": count.bit_length() for name, count in counts.items()}

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from poolgpu._engines.triton.bags.lookups import KINDS, Lookup, lookup_of
+from poolgpu._engines.triton.bags.lookups import KINDS, Lookup, counts_of, lookup_of
 from poolgpu._engines.triton.bags.replay import Tensors, replay
 from poolgpu._engines.triton.codegen import language as tl
 from poolgpu._engines.triton.codegen.language import State
@@ -77,7 +77,7 @@ def reduce_nodes(
     site = tiles.site()
     (node,) = site.cells
     start, stop = node * width, node * width + width
-    is_whole = site.is_item & (stop <= lookup.cells)
+    is_whole = site.is_item & (stop <= lookup.cells.size)
     is_used = is_whole & lookup.holds(start, stop, is_whole)
     source = _places(reducer, site, lookup) if below is None else _nodes(reducer, site, below)
     state = _reduced(tiles, reducer, source, node * FAN, node * FAN + tl.where(is_used, FAN, 0))
@@ -85,33 +85,28 @@ def reduce_nodes(
     reducer.emit(tl.reduce(state, tiles.shape, 1, reducer.merge), target, False)
 
 
-def _under_parents(start: Number, stop: Number) -> State:
-    """The part of a range that whole nodes of the next level stand for."""
-    low = tl.minimum((start + FAN - 1) & -FAN, stop)
-    return low, tl.maximum(stop & -FAN, low)
-
-
 def reduce_segments(
-    tiles: Tiles, reducer: Reducer, lookup: Lookup, nodes: Number, fill: Number
+    tiles: Tiles, reducer: Reducer, lookup: Lookup, nodes: Number, levels: Number, fill: Number
 ) -> None:
     """The tree's first level has room for so many `nodes`. `fill` is an empty segment's bits."""
     site = tiles.site()
-    site = site._replace(is_item=site.is_item & (site.cells[0] < lookup.segments))
+    site = site._replace(is_item=site.is_item & (site.cells[0] < lookup.segments.size))
     start, stop = lookup.bounds(site.cells[0], site.is_item)
 
     def level(source: Source, start: Number, stop: Number) -> State:
-        """Whether to climb on, the range in the next level, and the state of what that leaves."""
-        low, high = _under_parents(start, stop)
-        state = _reduced(tiles, reducer, source, start, stop, (low, high))
-        return tl.over_tile("max", high - low) > 0, low // FAN, high // FAN, *state
+        """The range of the next level's nodes, and the state of the sources that those leave."""
+        low = tl.minimum((start + FAN - 1) & -FAN, stop)
+        high = tl.maximum(stop & -FAN, low)
+        return low // FAN, high // FAN, *_reduced(tiles, reducer, source, start, stop, (low, high))
 
-    def climb(now: State) -> State:
-        _, start, stop, *state, first, room = now
-        goes_on, start, stop, *own = level(_nodes(reducer, site, first), start, stop)
-        return goes_on, start, stop, *reducer.merge((*state,), (*own,)), first + room, room // FAN
+    def climb(_: Number, now: State) -> State:
+        first, room, start, stop, *state = now
+        start, stop, *own = level(_nodes(reducer, site, first), start, stop)
+        return first + room, room // FAN, start, stop, *reducer.merge((*state,), (*own,))
 
     leaves = level(_places(reducer, site, lookup), start, stop)
-    state = tl.loop_while((*leaves, constant(0, torch.int32), nodes), climb)[3:-2]
+    levels = tl.where(tl.over_tile("max", leaves[1] - leaves[0]) > 0, levels, 0)
+    state = tl.loop(levels, (constant(0, torch.int32), nodes, *leaves), climb)[4:]
     state = tl.reduce(state, tiles.shape, 1, reducer.merge)
     reducer.emit(state, site._replace(is_real=stop > start, count=stop - start), False)
     empty = site._replace(is_real=stop <= start)
@@ -151,12 +146,13 @@ def _reduce(
         team = _TEAM if is_long and not frame.is_across else 1
         frame.launch(kernel, [count], reducer, lookup, *rest, shape=(THREADS // team, team))
 
-    width, first, below = FAN, 0, None
-    while count := x.shape[-1] // width:
+    levels, first, below = 0, 0, None
+    while count := x.shape[-1] // (width := FAN ** (levels + 1)):
         launch(reduce_nodes, tensors | nexts, count, True, Given(width), Given(first), below)
-        width, first, below = width * FAN, first + count, Given(first)
+        levels, first, below = levels + 1, first + count, Given(first)
     count = tensors["result0"].shape[-1]
-    launch(reduce_segments, tensors, count, is_long, Given(nodes), Given(fill, torch.int64))
+    numbers = Given(nodes), Given(levels), Given(fill, torch.int64)
+    launch(reduce_segments, tensors, count, is_long, *numbers)
 
 
 def reduce(op: BagOp, reducer: Reducer, operands: Tensors, places: Tensor) -> list[Tensor]:
@@ -170,14 +166,14 @@ def reduce(op: BagOp, reducer: Reducer, operands: Tensors, places: Tensor) -> li
     tensors |= {f"result{at}": result for at, result in enumerate(results)}
     is_long, fill = axis.size >= _TEAM * axis.out, bits_of(op.fill, results[0].dtype)
     form = reducer.unordered(), kind, is_long, fill
-    replay(_reduce, form, tensors, -1, cells=axis.size, segments=axis.out)
+    replay(_reduce, form, tensors, -1, **counts_of(axis))
     return results
 
 
 def spread_segments(tiles: Tiles, reducer: Reducer, lookup: Lookup, is_counted: bool) -> None:
     site = tiles.site()
     (cell,) = site.cells
-    site = site._replace(is_item=site.is_item & (cell < lookup.cells))
+    site = site._replace(is_item=site.is_item & (cell < lookup.cells.size))
     count, owner = lookup.owners(cell, site.is_item)
 
     def source(number: Number) -> State:
@@ -212,5 +208,5 @@ def spread(
         op.new_results(operands["x"]),
     )
     tensors = operands | kind.tables(places, is_counted) | {"result0": results[0]}
-    replay(_spread, (reducer, kind, is_counted), tensors, -1, cells=axis.size, segments=axis.out)
+    replay(_spread, (reducer, kind, is_counted), tensors, -1, **counts_of(axis))
     return results

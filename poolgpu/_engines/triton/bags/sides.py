@@ -119,6 +119,12 @@ class Boxes(NamedTuple):
         widths = [bins * 2 + len(Side._fields) for bins in self.bins]
         return box.to(self.room.dtype) * sum(widths) + sum(widths[:axis])
 
+    def number(self, image: Number, *cells: Number) -> Number:
+        """A cell's number as a winner."""
+        for cell, size in zip(cells, self.sizes, strict=True):
+            image = image * size + cell
+        return image
+
     def extent(self, box: Number, column: int, is_live: Number) -> Number:
         return tl.load(self.extents, self.room * column + box, is_live)
 
