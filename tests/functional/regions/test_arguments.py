@@ -104,8 +104,11 @@ def test_explain(case, device, any_backend):
     arguments = {k: v.to(device) if torch.is_tensor(v) else v for k, v in arguments.items()}
     plan = poolgpu.explain(getattr(P, name), X.to("meta"), **arguments)
     assert plan.output_shape == pool_of(case)(X).shape
-    assert plan.backend == ("webgpu" if any_backend == "webgpu" else "torch")
-    assert plan.shaders == ("bags",) and plan.workspace_bytes > 0
+    assert plan.backend == ("torch" if any_backend == "auto" else any_backend)
+    if any_backend == "triton":
+        assert "reduce_bins, " in str(plan) or "reduce_segments, " in str(plan)
+    else:
+        assert plan.shaders == ("bags",) and plan.workspace_bytes > 0
 
 
 def test_explain_needs_the_size_of_an_index_without_values():

@@ -16,7 +16,16 @@ from tests.engines.tensor.test_memory import peak_bytes
 from tests.functional.regions.support import BOXES, images, value_and_gradient, verify
 from tests.watch import FULL, limited
 
-pytestmark = pytest.mark.usefixtures("backend")
+on_each_backend = pytest.mark.usefixtures("backend")
+on_lists = pytest.mark.usefixtures("listing_backend")
+
+
+@pytest.fixture(params=["webgpu", "torch"])
+def listing_backend(request):
+    """Those that list each bag's cells. `tests/engines/triton` counts what the kernels load."""
+    with poolgpu.backend(request.param):
+        yield
+
 
 X = images(shape=(2, 2, 7, 9))
 ODD_BOXES = torch.tensor(
@@ -41,6 +50,7 @@ def aligned(x, boxes, size, samples):
 
 
 @pytest.mark.parametrize(("samples", "is_aligned"), [(32, True), (101, False)])
+@on_each_backend
 def test_many_samples_give_the_references_mean(samples, is_aligned):
     arguments = {"output_size": (2, 3), "sampling_ratio": samples, "aligned": is_aligned}
     verify("roi_align", X, boxes=ALL_BOXES, **arguments)
@@ -48,6 +58,7 @@ def test_many_samples_give_the_references_mean(samples, is_aligned):
 
 @pytest.mark.parametrize("pool", [aligned, onnx_max])
 @pytest.mark.parametrize("samples", [32, 37])
+@on_lists
 def test_the_ends_of_runs_give_what_all_the_samples_do(pool, samples):
     x = X.clone()
     x[1, 0, 3, 4], x[0, 1, 2, 2] = math.inf, -math.inf
@@ -61,11 +72,26 @@ def test_the_ends_of_runs_give_what_all_the_samples_do(pool, samples):
 
 
 @pytest.mark.parametrize(("pool", "samples"), [(aligned, 1000), (onnx_max, 100)])
+@on_lists
 def test_many_samples_take_no_more_memory_than_few(pool, samples):
     def peak(samples):
         return peak_bytes(lambda: value_and_gradient(lambda x: pool(x, BOXES, (3, 3), samples), X))
 
     assert peak(samples) < 4 * peak(4)
+
+
+@pytest.mark.parametrize("pool", [P.roi_align, P.roi_pool])
+@on_lists
+def test_a_box_far_larger_than_the_image_makes_short_lists(pool):
+    most, interleave = [0], torch.repeat_interleave
+
+    def counting(counts):
+        most[0] = max(most[0], int(counts.sum()))
+        return interleave(counts)
+
+    with mock.patch.object(torch, "repeat_interleave", counting):
+        y = pool(images(), torch.tensor([[1, -1e30, -1e9, 3e38, 1e9]]), 2)
+    assert y.isfinite().all() and 0 < most[0] < 200
 
 
 POOLS = {
@@ -77,6 +103,7 @@ POOLS = {
 
 
 @pytest.mark.parametrize(("name", "most"), [*zip(POOLS, [120, 120, 250, 170], strict=True)])
+@on_lists
 def test_tiles_give_what_the_whole_call_does(name, most):
     x, tiles = X[:, :, :2, :2], []
 
@@ -96,6 +123,7 @@ def test_tiles_give_what_the_whole_call_does(name, most):
     assert all(0 < tile < whole for tile, whole in zip(min(tiles), (2, 3, 4), strict=True))
 
 
+@on_lists
 def test_a_half_gradient_is_rounded_once_over_all_its_tiles():
     x, box = torch.ones(1, 1, 1, 1, dtype=torch.bfloat16, requires_grad=True), torch.zeros(1, 5)
     with changed((boxes, "TILE_ENTRIES", 100)):
@@ -109,6 +137,7 @@ def test_a_half_gradient_is_rounded_once_over_all_its_tiles():
     [("roi_pool", (1, 20_000)), ("roi_align", (20_000, 1))]
     + [("roi_pool", (20_000, 1)), ("roi_align", (1, 20_000))] * FULL,
 )
+@on_lists
 def test_a_lopsided_result_takes_a_few_times_its_own_memory(name, size):
     def both_ways():
         x = X[:1, :1, :2, :2].clone().requires_grad_()
@@ -119,6 +148,7 @@ def test_a_lopsided_result_takes_a_few_times_its_own_memory(name, size):
         assert peak_bytes(both_ways) < 20 * 4 * math.prod(size)
 
 
+@on_lists
 def test_a_result_past_a_binding_is_made_in_pieces():
     x = images(shape=(1, 64, 3, 3))
     with (
@@ -141,11 +171,13 @@ def test_a_result_past_a_binding_is_made_in_pieces():
         ),
     ],
 )
+@on_each_backend
 def test_far_more_bins_than_cells_along_a_side_are_refused(call, message):
     with pytest.raises(ArgumentError, match=message):
         call()
 
 
+@on_each_backend
 def test_a_long_signal_may_have_a_bin_for_each_cell():
     x = torch.empty(1, 1, 1, 2**21, device="meta")
     assert P.roi_pool(x, BOXES.to("meta"), (1, 2**21)).shape == (4, 1, 1, 2**21)
@@ -167,6 +199,7 @@ FAR = torch.tensor([49, 7, 49, 0, 7, 49])
     ],
     ids=str,
 )
+@on_each_backend
 def test_mostly_empty_segments(reduce, dtype, fill_value):
     x = (images(shape=(2, 6, 3)) * 9).to(dtype)
     arguments = {"index": FAR, "dim": 1, "fill_value": fill_value}
@@ -174,6 +207,7 @@ def test_mostly_empty_segments(reduce, dtype, fill_value):
         verify("segment_pool", x, reduce=reduce, **arguments)
 
 
+@on_each_backend
 def test_mostly_empty_segments_have_tangents_and_second_derivatives():
     def derivatives(index):
         def pool(x):
@@ -187,6 +221,7 @@ def test_mostly_empty_segments_have_tangents_and_second_derivatives():
 
 
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
+@on_lists
 def test_empty_segments_take_no_memory_beside_their_results(reduce):
     x, size = images(shape=(6,)).requires_grad_(), 10**6
     with torch.no_grad():
@@ -201,6 +236,7 @@ SEGMENTS = [[TIME] * 8, [TOP, TOP, TOP - 1], [], [-TOP - 1] * 3, [-TOP, -TOP, 4]
 
 @pytest.mark.parametrize("given", ["lengths", "index"])
 @pytest.mark.parametrize("way", ["Tensor", "DeviceTensor"])
+@on_each_backend
 def test_a_mean_of_integers_does_not_overflow(given, way):
     x = torch.tensor([cell for segment in SEGMENTS for cell in segment])[:, None].repeat(1, 2)
     lengths = torch.tensor([len(segment) for segment in SEGMENTS])

@@ -11,7 +11,6 @@ from torch.testing import assert_close
 import poolgpu
 from poolgpu import functional as P
 from poolgpu import nn
-from poolgpu._ops.bags import lists
 from poolgpu.testing import calls, check, reference
 from tests.functional.regions.support import (
     BOXES,
@@ -167,25 +166,16 @@ def test_roi_pools_edges_are_exact(side):
 @pytest.mark.parametrize("name", ["roi_align", "roi_pool"])
 def test_a_box_far_larger_than_the_image(name):
     verify(name, images(), boxes=torch.tensor([[1.0, -300, -2, 500, 900]]), output_size=2)
-    most, interleave = [0], torch.repeat_interleave
-
-    def counting(counts):
-        most[0] = max(most[0], int(counts.sum()))
-        return interleave(counts)
-
-    with mock.patch.object(lists.torch, "repeat_interleave", counting):
-        y = getattr(P, name)(images(), torch.tensor([[1, -1e30, -1e9, 3e38, 1e9]]), 2)
-    assert y.isfinite().all() and 0 < most[0] < 200
 
 
 @pytest.mark.parametrize("name", ["roi_align", "roi_pool"])
-def test_large_bins_and_cells_under_many_boxes_go_in_levels(name):
+def test_large_bins_and_cells_under_many_boxes_go_in_levels(name, backend):
     x = images(shape=(1, 2, 30, 30))
     verify(name, x, boxes=torch.tensor([[0.0, 0, 0, 29, 29]]), output_size=1)
-    x = images(shape=(1, 2, 3, 3))
-    verify(
-        name, x, boxes=random_boxes(600, x.shape) % 3 * torch.tensor([0, 0, 0, 1, 1]), output_size=2
-    )
+    # Triton's kernels have a level for each 64 bins, and its interpreter is slow.
+    x, count = images(shape=(1, 2, 3, 3)), 20 if backend == "triton" and not FULL else 600
+    boxes = random_boxes(count, x.shape) % 3 * torch.tensor([0, 0, 0, 1, 1])
+    verify(name, x, boxes=boxes, output_size=2)
 
 
 def test_a_long_sum_keeps_its_precision():
