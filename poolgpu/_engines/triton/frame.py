@@ -188,11 +188,21 @@ class Frame:
         most = most_vector if self.has_channels else most_planes
         self.vector = math.gcd(math.prod(self.planes[-1:]), most)
         self._groups = self._merged_planes()
+        # Triton would spread a vector that it cannot load at once over threads, and each of those
+        # would find the cells of several items.
+        while self.has_channels and not all(map(self._holds_vectors, tensors.values())):
+            self.vector //= 2
 
     @property
     def is_across(self) -> bool:
         """Whether enough channels lie side by side to fill a memory transaction."""
         return self.channels >= 8
+
+    def _holds_vectors(self, x: Tensor) -> bool:
+        steps = _strides(x)
+        lane = steps.pop(len(self.planes) - 1)
+        is_aligned = not (x.data_ptr() % 16 or any(step % self.vector for step in steps))
+        return self.vector == 1 or lane == 0 or (lane == 1 and is_aligned)
 
     def _merged_planes(self) -> list[tuple[int, int]]:
         """The size and the last dimension of each run of outer dimensions that acts as one."""
@@ -209,11 +219,10 @@ class Frame:
 
     def _view(self, name: str, index: torch.dtype) -> View:
         x, first = self.tensors[name], len(self.planes)
-        strides = [step if size > 1 else 0 for size, step in zip(x.shape, x.stride(), strict=True)]
+        strides = _strides(x)
         outer = [strides[dim] if size > 1 else 0 for size, dim in self._groups]
         axes, lane = strides[first:], strides[first - 1] if self.has_channels else 0
-        is_aligned = lane == 1 and not any(step % self.vector for step in (*outer, *axes))
-        unit = self.vector if is_aligned else 1
+        unit = self.vector if lane == 1 else 1
 
         def passed(step: int) -> Given:
             return Given(step // unit, index)
@@ -222,10 +231,10 @@ class Frame:
         steps: list[Number] = list(map(passed, axes))
         # Only the innermost stride is compiled in, since it alone follows no size.
         if self.has_channels:
-            planes.append(lane * self.vector // unit if lane <= 1 else passed(lane * self.vector))
+            planes.append(lane if lane <= 1 else passed(lane))
         elif axes and axes[-1] <= 1:
             steps[-1] = 1 if x.shape[-1] == 1 else axes[-1]
-        within = lane if lane <= 1 else passed(lane)
+        within: Number = lane if self.vector > 1 else 0
         if self.vector > 1 and not self.has_channels:
             within, planes[-1] = planes[-1], passed(outer[-1] * self.vector)
         return View(x, tuple(planes), tuple(steps), unit, within, self.paddings.get(name, 0))
@@ -273,6 +282,10 @@ class Frame:
             self.rank,
             self.has_channels,
         )
+
+
+def _strides(x: Tensor) -> list[int]:
+    return [step if size > 1 else 0 for size, step in zip(x.shape, x.stride(), strict=True)]
 
 
 def _last_offset(x: Tensor) -> int:

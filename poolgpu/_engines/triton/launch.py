@@ -70,14 +70,15 @@ def planned(code: Code) -> Code:
 
     @functools.lru_cache(maxsize=512)
     def plan(op: Op, *layouts: tuple | None) -> Callable[..., list[Tensor]]:
-        operands = [layout and _allocated(layout, "meta") for layout in layouts]
+        operands = [each and _stand_in(*each) for each in layouts]
         with recording() as launches:
             results = code(op, *operands)
         return _replay(operands, launches, results)
 
     @functools.wraps(code)
     def run(op: Op, *operands: Tensor | None) -> list[Tensor]:
-        return plan(op, *[None if x is None else _layout(x) for x in operands])(*operands)
+        keys = [None if x is None else (_layout(x), x.data_ptr() % 16 == 0) for x in operands]
+        return plan(op, *keys)(*operands)
 
     return run
 
@@ -86,7 +87,13 @@ def _layout(x: Tensor) -> tuple:
     return x.shape, x.stride(), x.dtype
 
 
-def _allocated(layout: tuple, device: torch.device | str) -> Tensor:
+def _stand_in(layout: tuple, is_aligned: bool) -> Tensor:
+    shape, strides, dtype = layout
+    cells = torch.empty(2**58, dtype=dtype, device="meta")
+    return cells.as_strided(shape, strides, 0 if is_aligned else 1)
+
+
+def _allocated(layout: tuple, device: torch.device) -> Tensor:
     shape, strides, dtype = layout
     return torch.empty_strided(shape, strides, dtype=dtype, device=device)
 
@@ -97,7 +104,6 @@ def _replay(operands: list[Any], launches: list[Launch], results: list[Tensor]) 
     layouts: list[tuple] = [()] * len(operands)
 
     def number(x: Tensor) -> int:
-        assert not x.storage_offset()
         if (key := id(x.untyped_storage())) not in numbers:
             numbers[key] = len(layouts)
             layouts.append(_layout(x))

@@ -18,7 +18,7 @@ from poolgpu._ops.geometry.window import ceil_div
 
 LONGEST = 2**22
 """A block goes in chunks of one tile, and their totals must fit in a tile too."""
-_REGISTERS = 40
+_REGISTERS = 36
 """The most that one block may take, if a thread is to hold it."""
 
 
@@ -103,7 +103,7 @@ def _tile(each: Pass, axis: int) -> tuple[int, int, int, bool]:
     words = len(each.reducer.empty) * each.reducer.dtype.itemsize // 4
     held = max((16 if is_across else 8) // power_of_two(words), 2)
     fewest, kernel = 8 if is_across else 1, each.window.kernel[axis]
-    if is_across and kernel * words <= _REGISTERS:
+    if is_across and kernel * max(words, each.loads) <= _REGISTERS:
         return 1, THREADS, 4, True
     length = power_of_two(kernel)
     if length * fewest > 2 * THREADS * held:
