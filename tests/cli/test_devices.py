@@ -189,11 +189,11 @@ def test_the_compiled_peer_compiles_however_many_came_before(monkeypatch):
 
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=compiler))
     monkeypatch.setattr(torch.accelerator, "synchronize", lambda _: None)
-    monkeypatch.setattr(torch._dynamo.config, "recompile_limit", 1)
     for workload in select(["small/VGG", "small/DenseNet"]):
         problem = Problem([torch.empty(workload.shape, device=META)])
         [prepare] = peers(workload, problem)["torch.compile"].values()
-        prepare()()
+        with torch._dynamo.config.patch(recompile_limit=1):
+            prepare()()
     assert len(graphs) == 2
 
 
