@@ -29,6 +29,11 @@ def disk(diameter):
     return steps[:, None] ** 2 + steps**2 <= (diameter // 2) ** 2
 
 
+def tangent_of(pool):
+    """Its backward takes a second derivative."""
+    return lambda x: torch.func.jvp(pool, (x,), (x,))[1]
+
+
 def kept(x):
     return torch.ones(x.shape[0], 1, *x.shape[2:], dtype=torch.bool)
 
@@ -54,9 +59,11 @@ SAMPLES = {
     "deviation 31": (IMAGES, lambda x: P.std_pool(x, (31, 31), 1, 15)),
     "logsumexp 31": (IMAGES, lambda x: P.logsumexp_pool(x, (31, 31), 1, 15)),
     "soft 2": (IMAGES, lambda x: P.soft_pool(x, (2, 2))),
+    "tangent of a deviation": (IMAGES, tangent_of(lambda x: P.std_pool(x, (13, 3), 1))),
+    "tangent of soft": (IMAGES, tangent_of(lambda x: P.soft_pool(x, (3, 3), 2))),
     "l2 3/2": (IMAGES, lambda x: P.lp_pool(x, 2, (3, 3), 2, 1)),
     "l2.5 13": (IMAGES, lambda x: P.lp_pool2d(x, 2.5, 13, 1)),
-    "gem": (IMAGES, lambda x: P.gem_pool(x, 3, mask=kept(x))),
+    "masked gem": (IMAGES, lambda x: P.gem_pool(x, 3, mask=kept(x))),
     "learnt gem": (IMAGES, lambda x: P.gem_pool(x, torch.tensor([3.0], requires_grad=True))),
     "blur": (IMAGES, P.blur_pool),
     "long blur": (IMAGES, lambda x: P.blur_pool(x, 63, 1)),
