@@ -65,6 +65,13 @@ SAMPLES = {
     "l2.5 13": (IMAGES, lambda x: P.lp_pool2d(x, 2.5, 13, 1)),
     "masked gem": (IMAGES, lambda x: P.gem_pool(x, 3, mask=kept(x))),
     "learnt gem": (IMAGES, lambda x: P.gem_pool(x, torch.tensor([3.0], requires_grad=True))),
+    "median 5": (IMAGES, lambda x: P.median_pool2d(x, 5, 1, 2)),
+    "median 7": (IMAGES, lambda x: P.median_pool2d(x, 7, 1, 3)),
+    "masked quartile 3": (IMAGES, lambda x: P.quantile_pool(x, 0.25, (3, 3), 1, 1, mask=kept(x))),
+    "median 5x5x5": (VOLUMES, lambda x: P.median_pool3d(x, 5, 1, 2)),
+    "median over a disk": (IMAGES, lambda x: P.median_pool(x, None, 1, "same", footprint=disk(15))),
+    "masked quantile 1001": (ROWS, lambda x: P.quantile_pool(x, 0.9, 1001, 1, 500, mask=kept(x))),
+    "global quantile": (IMAGES, lambda x: P.quantile_pool(x, 0.9)),
     "blur": (IMAGES, P.blur_pool),
     "long blur": (IMAGES, lambda x: P.blur_pool(x, 63, 1)),
 }

@@ -2,7 +2,7 @@
 
 | file | for | cost of a window of `n` cells |
 |---|---|---|
-| `network.py` | small windows: one kernel that sorts in registers | `n * log(n)` |
+| `network.py` | small windows: one kernel, with `merges.py` in registers | `n * log(n)` |
 | `tiles.py` | all others: torch sorts the cells that windows share | a few cells of a sort |
 | `bins.py` | then finds each window's cell among them, unless a tile is one window | `sqrt(n)` |
 """
@@ -26,4 +26,5 @@ def refusal(window: Window) -> str | None:
 
 def statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None, starts: None) -> list[Tensor]:
     check_footprint(op.window, x.shape)
-    return (network.pool if op.window.trimmed().taps <= MAX_TAPS else tiles.pool)(op, x, mask)
+    pool = network.pool if network.takes(op.window.trimmed(), x.dtype) else tiles.pool
+    return pool(op, x, mask)

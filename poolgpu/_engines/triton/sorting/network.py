@@ -1,149 +1,152 @@
-"""Small windows, sorted in registers by Batcher's odd-even merges.
-
-A thread makes a few neighbouring results, and sorts the cells that they share once. The code here
-asks for whole merges: tracing drops the comparisons that repeat, and those that no rank needs.
-"""
+"""Small windows. A thread makes a few neighbouring results, and sorts what they share once."""
 
 import functools
-import itertools
-from collections.abc import Iterator, Sequence
+import math
+import operator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from poolgpu._engines.triton.axes import sliding_line
 from poolgpu._engines.triton.codegen import language as tl
-from poolgpu._engines.triton.codegen.values import Number
-from poolgpu._engines.triton.frame import THREADS, Site, Tiles, given
+from poolgpu._engines.triton.codegen.language import State
+from poolgpu._engines.triton.codegen.values import Number, constant
+from poolgpu._engines.triton.frame import THREADS, Site, Tiles, given, unravel
 from poolgpu._engines.triton.launch import planned
-from poolgpu._engines.triton.sorting import picks
-from poolgpu._ops.geometry.window import ceil_div
+from poolgpu._engines.triton.sorting import merges, picks
+from poolgpu._engines.triton.sorting.merges import Keys, Place
+from poolgpu._ops.geometry.footprint import grid
+from poolgpu._ops.geometry.window import Window, ceil_div
+from poolgpu._ops.networks import MAX_TAPS
 from poolgpu._ops.order import OrderStatistic
 
-_REGISTERS = 100
-"""The most that the keys of a thread's windows may fill, if they shared none."""
-
-Keys = list[Number]
-Place = tuple[int, ...]
+_MOST_LOADED = 100
+"""The words that a thread's windows may load, if they shared none. More compile too slowly."""
+_MOST_KEPT = 32
+"""The 64-bit keys that fit in the registers beside their sorted copy."""
 
 
 class _Plan(NamedTuple):
-    taps: tuple[tuple[int, Place], ...]
-    """The number of each tap, and its coordinates."""
+    taps: tuple[Place, ...]
+    numbers: tuple[int, ...]
+    """Each tap as a winner."""
     ranks: range
     """Those that a window may take, which depends on how many cells it holds."""
     is_full: bool
     """Whether every tap holds a cell."""
     axis: int
     """A thread makes `rows` results along it."""
-    rows: int
     stride: int
     dilation: int
+    rows: int = 1
 
-    def place(self, row: int, tap: Place) -> Place:
-        """Names a cell alike for all the windows of a thread."""
-        along = row * self.stride + tap[self.axis] * self.dilation
-        return along, *tap[: self.axis], *tap[self.axis + 1 :]
-
-
-def _merged(a: Keys, b: Keys) -> Keys:
-    if not (a and b):
-        return a or b
-    if len(a) == len(b) == 1:
-        return [tl.minimum(*a, *b), tl.maximum(*a, *b)]
-    (first, *even), odd = _merged(a[::2], b[::2]), _merged(a[1::2], b[1::2])
-    pairs = [_merged(odd[at : at + 1], even[at : at + 1]) for at in range(max(len(odd), len(even)))]
-    return [first, *itertools.chain(*pairs)]
+    def places(self, row: int) -> list[Place]:
+        """Names the cells of a thread's window, alike for all the windows that hold them."""
+        at, start = self.axis, row * self.stride
+        return [(start + tap[at] * self.dilation, *tap[:at], *tap[at + 1 :]) for tap in self.taps]
 
 
-def _sorted(places: Sequence[Place], keys: dict[Place, Number]) -> Keys:
-    """Row by row, since other windows have the same rows."""
-    if len(places) <= 1:
-        return [keys[place] for place in places]
-    rows = [list(row) for _, row in itertools.groupby(places, lambda place: place[0])]
-    half = len(places) // 2 if len(rows) == 1 else sum(map(len, rows[: len(rows) // 2]))
-    return _merged(_sorted(places[:half], keys), _sorted(places[half:], keys))
+def _first_tap(picker: picks.Picker, plan: _Plan, window: Site, keys: Keys, key: Number) -> Number:
+    """The first tap of `window` that holds `key`."""
 
+    def read_again(step: Number, later: State) -> State:
+        tap = len(keys) - 1 - step
+        cell = picker.cell(window, unravel(tap, picker.kernel))
+        return (tl.where(picks.key_of(cell) == key, tap, later[0]),)
 
-def _shared(
-    windows: list[set[Place]], keys: dict[Place, Number], before: Keys
-) -> Iterator[tuple[Keys, Keys]]:
-    """For each window, the sorted keys that it shares with a neighbour, and the rest of them."""
-    common = set.intersection(*windows)
-    own = _sorted(sorted(common), keys)
-    if len(windows) == 1:
-        yield before, own
-        return
-    rests, half = [window - common for window in windows], len(windows) // 2
-    for some in (rests[:half], rests[half:]):
-        yield from _shared(some, keys, _merged(before, own))
-
-
-def _at_rank(a: Keys, b: Keys, rank: Number, ranks: range) -> Keys:
-    """What a merge would put at `rank` and after it. That takes only a short stretch of `a`."""
-    if not a:
-        a, b = b, []
-    first, last = picks.nan_key(a[0].dtype), picks.absent_key(a[0].dtype)
-    stretch = ([first] * len(b) + a + [last] * (len(b) + 1))[ranks.start : ranks.stop + len(b) + 1]
-    for bit in reversed(range((len(ranks) - 1).bit_length())):
-        is_set, moved = (rank - ranks.start) & 1 << bit != 0, stretch[1 << bit :]
-        stretch[: len(moved)] = tl.either(is_set, moved, stretch[: len(moved)])
-    # Of all ways to take so many keys from the fronts of both, the right one ends with the least.
-    return [
-        functools.reduce(tl.minimum, map(tl.maximum, stretch[at:], b[::-1]), stretch[at + len(b)])
-        for at in (0, 1)
-    ]
+    tap = constant(plan.numbers[-1], torch.int32)
+    if key.dtype == torch.int64 and len(keys) > _MOST_KEPT:
+        (tap,) = tl.loop(len(keys), (tap,), read_again)
+    else:
+        for number, other in zip(plan.numbers[-2::-1], keys[-2::-1], strict=True):
+            tap = tl.where(other == key, number, tap)
+    return tl.where(key == picks.absent_key(key.dtype), -1, tap)
 
 
 def sorting_network(tiles: Tiles, picker: picks.Picker, plan: _Plan, row_count: Number) -> None:
-    first, axis, keys, kept = tiles.site(), plan.axis, {}, {}
-    targets: list[Site] = []
-    for row in range(plan.rows):
-        at = first.cells[axis] * plan.rows + row
-        cells = (*first.cells[:axis], at, *first.cells[axis + 1 :])
-        targets.append(first._replace(cells=cells, is_real=row == 0 or at < row_count))
-        for _, tap in plan.taps:
-            cell, place = picker.cell(targets[row], tap), plan.place(row, tap)
-            keys[place], kept[place] = picks.key_of(cell), cell.is_kept()
-    windows = [[plan.place(row, tap) for _, tap in plan.taps] for row in range(plan.rows)]
-    halves, made = _shared(list(map(set, windows)), keys, []), []
-    common = sorted(set.intersection(*map(set, windows)))
-    for target, places, (a, b) in zip(targets, windows, halves, strict=True):
-        in_order = common + [place for place in places if place not in common]
-        count = len(places) if plan.is_full else sum(kept[at].to(torch.int32) for at in in_order)
-        rank, weight = picker.among(count)
-        least, taps = functools.reduce(tl.minimum, a[:1] + b[:1]), []
-        for key in _at_rank(a, b, rank, plan.ranks)[: 1 + picker.blends]:
-            key, tap = tl.where(least == picks.nan_key(key.dtype), least, key), plan.taps[-1][0]
-            for (number, _), place in reversed([*zip(plan.taps, places, strict=True)][:-1]):
-                tap = tl.where(keys[place] == key, number, tap)
-            taps.append(tl.where(count > 0, tap, -1))
-        made.append(picker.results(target, taps, weight))
-    for target, results in zip(targets, made, strict=True):  # No load has to wait behind a store.
-        picker.write(target, results)
+    # Spare threads repeat the last item, which spares each load a test.
+    item = tl.program_id().to(tiles.count.dtype) * tiles.shape[0] + tl.arange(tiles.shape, 0)
+    site = tiles.site_of(tl.minimum(item, tiles.count - 1))._replace(is_item=True)
+    sources: dict[Place, tuple[Site, Place]] = {}
+    targets, each = [], 1 + picker.blends
+    windows = [plan.places(row) for row in range(plan.rows)]
+    for row, places in enumerate(windows):
+        cells = list(site.cells)
+        cells[plan.axis] = at = cells[plan.axis] * plan.rows + row
+        targets.append(site._replace(cells=tuple(cells), is_real=row == 0 or at < row_count))
+        sources |= {at: (targets[row], tap) for at, tap in zip(places, plan.taps, strict=True)}
+    loaded = tl.apart(lambda: [picks.key_of(picker.cell(*source)) for source in sources.values()])
+    keys, absent = dict(zip(sources, loaded, strict=True)), picks.absent_key(loaded[0].dtype)
+
+    ones = {at: 1 if plan.is_full else (key != absent).to(torch.int32) for at, key in keys.items()}
+    counts = map(sum, merges.shared(windows, ones, operator.add, 0))
+    ranks, weights = zip(*map(picker.among, counts), strict=True)
+    halves = merges.shared(windows, {at: [key] for at, key in keys.items()}, merges.merged, [])
+    found = [
+        (row, key)
+        for row, (a, b) in enumerate(halves)
+        for key in tl.apart(functools.partial(merges.at_rank, a, b, ranks[row], plan.ranks))[:each]
+    ]
+
+    def winners() -> State:
+        own = [[keys[at] for at in places] for places in windows]
+        return tuple([_first_tap(picker, plan, targets[row], own[row], key) for row, key in found])
+
+    def read(_: State) -> State:
+        pairs = zip(found, taps or winners(), strict=True)
+        return tuple([picker.read(targets[row], tap) for (row, _), tap in pairs])
+
+    taps = winners() if "lower" in site.views else ()
+    # Only a zero or a NaN has bits that its key does not give.
+    values = tuple([picks.value_of(key) for _, key in found])
+    is_plain = functools.reduce(tl.minimum, map(abs, values)) > 0
+    values = tl.when(picks.in_any(tl.not_(is_plain)), values, read)
+    for row, target in enumerate(targets):
+        own, target = (
+            slice(row * each, (row + 1) * each),
+            target._replace(is_item=item < tiles.count),
+        )
+        picker.write(target, values[own], taps[own], weights[row])
+
+
+def takes(window: Window, dtype: torch.dtype) -> bool:
+    """For a trimmed window. Keys that are not kept are read again in a loop, which needs a box."""
+    return window.taps <= (MAX_TAPS if window.is_box or dtype != torch.float64 else _MOST_KEPT)
+
+
+def _fewest_cells(window: Window) -> int:
+    """A lower bound that hardly ever changes with the input's size."""
+    if window.is_inside():
+        return window.taps
+    is_dense = all(a.stride == a.dilation == 1 and a.size >= a.kernel for a in window.axes)
+    sides = [max(a.kernel - max(a.begin, a.end, 0), 0) for a in window.axes]
+    return math.prod(sides) if is_dense and window.is_box else 0
 
 
 @planned
 def pool(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> list[Tensor]:
     window, results = op.window.trimmed(), op.new_results(x)
-    taps = tuple(enumerate(itertools.product(*map(range, window.kernel))))
-    if window.footprint is not None:
-        taps = tuple([each for each in taps if window.footprint[each[0]] == "1"])
-    is_full = mask is None and window.is_inside()
-    low, high = op.rank.among(np.array([len(taps) * is_full, len(taps)], float))[0].tolist()
-    at, axis = next(
-        (each for each in enumerate(window.axes) if each[1].kernel > 1), (0, window.axes[0])
+    is_tap = np.ones(window.kernel) if window.is_box else grid(window.footprint, window.kernel)
+    fewest, most = _fewest_cells(window) if mask is None else 0, window.taps
+    low, high = map(int, op.rank.among(np.array([fewest, most], float))[0])
+    at = next((at for at, kernel in enumerate(window.kernel) if kernel > 1), 0)
+    axis = window.axes[at]
+    plan = _Plan(
+        tuple(map(tuple, np.argwhere(is_tap).tolist())),
+        tuple(np.flatnonzero(is_tap).tolist()),
+        *(range(low, high + 1), fewest == most, at, axis.stride, axis.dilation),
     )
-    plan = _Plan(taps, range(int(low), int(high) + 1), is_full, at, 1, axis.stride, axis.dilation)
-    own, next_ = ({plan.place(row, tap) for _, tap in taps} for row in (0, 1))
-    if 2 * len(own & next_) > len(taps):
-        registers = len(taps) * picks.key_dtype(x.dtype).itemsize // 4
-        plan = plan._replace(
-            rows=max(n for n in (1, 2, 4) if n == 1 or n * registers <= _REGISTERS)
-        )
+    if 2 * len(set(plan.places(0)) & set(plan.places(1))) > most:
+        room = _MOST_LOADED // (most * (1 + (x.dtype == torch.float64) + (mask is not None)))
+        plan = plan._replace(rows=4 if room >= 4 else 2 if room >= 2 else 1)
     extents = [*window.outs[:at], ceil_div(axis.out, plan.rows), *window.outs[at + 1 :]]
-    arguments = picks.picker_for(op, x.dtype, True), plan, given(axis.out)
+    picker = picks.picker_for(op, x.dtype, True)
+    if plan.rows > 1:  # A thread's last windows may not exist, so no tap is sure to hold a cell.
+        line = replace(sliding_line(window, axis), inner_taps=range(0))
+        picker = picker._replace(lines=(*picker.lines[:at], line, *picker.lines[at + 1 :]))
     frame = picks.frame_for(op, x, mask, results)
-    frame.launch(sorting_network, extents, *arguments, shape=(THREADS,))
+    frame.launch(sorting_network, extents, picker, plan, given(axis.out), shape=(THREADS,))
     return results

@@ -15,8 +15,10 @@ from poolgpu._engines.triton.frame import Divider, Frame, Site, divider, unravel
 from poolgpu._engines.triton.traversals import plan
 from poolgpu._ops.order import OrderStatistic
 from poolgpu._ops.ranks import MIDDLE, Interpolation
-from poolgpu._ops.tensors import bits_of, working_dtype
+from poolgpu._ops.tensors import working_dtype
 
+_QUIET = {torch.int32: 1 << 22, torch.int64: 1 << 51}
+"""The bit that marks a quiet NaN."""
 _RESULTS = ("result", "lower", "upper", "weight")
 
 
@@ -25,20 +27,39 @@ def key_dtype(dtype: torch.dtype) -> torch.dtype:
 
 
 def nan_key(dtype: torch.dtype) -> Value:
-    return constant(torch.iinfo(dtype).min, dtype)
+    """One less than that of -inf."""
+    return constant(torch.iinfo(dtype).min + 3 * _QUIET[dtype] - 2, dtype)
 
 
 def absent_key(dtype: torch.dtype) -> Value:
     return constant(torch.iinfo(dtype).max, dtype)
 
 
+def _flipped(bits: Number) -> Number:
+    """Puts the bits of floats in the order of their values, and back."""
+    return bits ^ (bits >> 8 * bits.dtype.itemsize - 1) & absent_key(bits.dtype)
+
+
 def key_of(cell: Site) -> Number:
-    """An integer in the order of the values, with 0 equal to -0, NaN first and no cell last."""
-    x = cell.read("x")
-    bits = x.view(key_dtype(x.dtype))
-    least = nan_key(bits.dtype)
-    key = tl.where(x != x, least, tl.where(bits < 0, least - bits, bits))
-    return tl.where(cell.is_kept(), key, absent_key(bits.dtype))
+    """An integer in the order of the values, with 0 equal to -0, NaN first and no cell last.
+
+    It compares nothing, since a GPU has only a few registers for the results of comparisons.
+    """
+    x = cell.read("x") + 0.0  # This makes a zero positive, and a NaN quiet.
+    dtype = key_dtype(x.dtype)
+    key = _flipped(x.view(dtype)) + constant(_QUIET[dtype], dtype)  # A positive NaN wraps around.
+    return tl.maximum(key, tl.where(cell.is_kept(), nan_key(dtype), absent_key(dtype)))
+
+
+def value_of(key: Number) -> Number:
+    """The inverse of `key_of`, but for the sign of a zero and the bits of a NaN."""
+    kind = torch.float64 if key.dtype == torch.int64 else torch.float32
+    return _flipped(key - constant(_QUIET[key.dtype], key.dtype)).view(kind)
+
+
+def in_any(condition: Number) -> Number:
+    """1 if it holds in any of the program's threads, and otherwise 0."""
+    return tl.over_tile("max", condition.to(torch.int32))
 
 
 class Picker(NamedTuple):
@@ -79,30 +100,24 @@ class Picker(NamedTuple):
         triples = zip(self.lines, window.cells, taps, strict=True)
         return axes.reached(window, [line.walk(at)(tap) for line, at, tap in triples])
 
-    def results(self, window: Site, taps: Sequence[Number], weight: Number) -> dict[str, Number]:
-        """From the winner, which is -1 for none, and that of a blend's upper cell."""
-        found = window._replace(is_item=window.is_item & window.is_real & (taps[0] >= 0))
-        cells = [self.cell(found, unravel(tl.maximum(tap, 0), self.kernel)) for tap in taps]
-        if not self.blends:
-            nan = bits_of(math.nan, window.views["bits"].pointer.dtype)
-            bits = tl.where(taps[0] < 0, nan, cells[0].read("bits", as_bits=True))
-            return {"result": bits, "lower": taps[0]}
-        low, high = (cell.read("x") for cell in cells)
-        weight = tl.where(low != low, 0, weight)
-        gap = high - low
-        between = tl.where(
-            tl.is_finite(gap), low + gap * weight, low * (1 - weight) + high * weight
-        )
-        value = tl.where(
-            taps[0] < 0, math.nan, tl.where((weight == 0) | (low == high), low, between)
-        )
-        fields = value, taps[0], tl.where(weight > 0, taps[1], -1), weight
-        return dict(zip(_RESULTS, fields, strict=True))
+    def read(self, window: Site, tap: Number) -> Number:
+        """The cell at a winner, or NaN for none."""
+        cell = self.cell(window, unravel(tl.maximum(tap, 0), self.kernel))
+        return tl.where(tap < 0, math.nan, cell.read("x"))
 
-    def write(self, window: Site, results: dict[str, Number]) -> None:
-        for name, value in results.items():
+    def write(self, window: Site, values: Sequence, taps: Sequence, weight: Number) -> None:
+        """From the winner's cell and its tap, and then those of a blend's upper cell."""
+        fields = values[0], *taps
+        if self.blends:
+            low, high = values
+            gap, weight = high - low, tl.where(low != low, 0, weight)
+            huge = low * (1 - weight) + high * weight
+            between = tl.where(tl.is_finite(gap), low + gap * weight, huge)
+            fields = (tl.where((weight == 0) | (low == high), low, between),)
+            fields += (taps[0], tl.where(weight > 0, taps[1], -1), weight) if taps else ()
+        for name, field in zip(_RESULTS, fields, strict=False):
             if name in window.views:
-                window.write(name, value, as_bits=name == "result" and not self.blends)
+                window.write(name, field)
 
 
 def picker_for(op: OrderStatistic, dtype: torch.dtype, is_unrolled: bool) -> Picker:
@@ -124,10 +139,8 @@ def picker_for(op: OrderStatistic, dtype: torch.dtype, is_unrolled: bool) -> Pic
 def frame_for(
     op: OrderStatistic, x: Tensor, mask: Tensor | None, results: Sequence[Tensor], reach: int = 0
 ) -> Frame:
-    """`bits` is `x` again, for copying a cell as it is."""
     window = op.window.trimmed()
-    tensors = plan.named(window, x=x, bits=x, mask=mask) | dict(zip(_RESULTS, results))  # noqa: B905
-    padding = Given(bits_of(window.padding_value, x.dtype), key_dtype(x.dtype))
-    paddings = plan.paddings_for(window, x) | {"bits": padding}
+    tensors = plan.named(window, x=x, mask=mask) | dict(zip(_RESULTS, results, strict=False))
+    paddings = plan.paddings_for(window, x)
     reach += axes.reach_of(window)
     return Frame(tensors, len(window.axes), window.channels_last, 1, reach, paddings)

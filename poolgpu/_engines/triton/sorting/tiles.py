@@ -4,7 +4,8 @@ The sort is stable, so the first of a window's equal keys is that of its first s
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,12 +15,12 @@ from poolgpu._engines.triton.codegen.language import State
 from poolgpu._engines.triton.codegen.tracing import Given
 from poolgpu._engines.triton.codegen.values import Number, cast, constant
 from poolgpu._engines.triton.frame import THREADS, Divider, Site, Tiles, divider, given, unravel
-from poolgpu._engines.triton.launch import launch, planned
+from poolgpu._engines.triton.launch import planned
 from poolgpu._engines.triton.sorting import picks
-from poolgpu._engines.triton.sorting.bins import Bins, Taps, bins_for, taps_for, taps_in
+from poolgpu._engines.triton.sorting.bins import Bins, Order, bins_for, in_rows, is_tap, taps_for
+from poolgpu._engines.triton.sorting.picks import Picker
 from poolgpu._engines.triton.sorting.tiling import Tiling, tiling_for
 from poolgpu._ops.geometry.tiles import pitches_of
-from poolgpu._ops.geometry.window import ceil_div
 from poolgpu._ops.order import OrderStatistic
 
 _WORKSPACE = 1 << 28
@@ -29,119 +30,85 @@ _CELL_BYTES = 40
 
 
 class _Batch(NamedTuple):
-    """The tiles in hand, and some threads for each. The *items* of `tiles` are all the tiles."""
+    """The tiles in hand, each with a grid of threads. The items of `tiles` are all the tiles."""
 
     tiles: Tiles
     first: Number
-    threads: Number
-    each: Divider
-    """The threads of a tile."""
     sides: tuple[Divider, ...]
-    """Theirs along each axis but the first."""
+    """Those of the grid, but the first."""
     classes: tuple[Divider, ...]
     windows: tuple[Number, ...]
 
-    def split(self) -> tuple[Site, Number, Number]:
-        """The tile's first window, the tile's number in the batch, and the thread's in the tile."""
-        shape = self.tiles.shape
-        thread = tl.program_id() * shape[0] + tl.arange(shape, 0)
-        tile, own = self.each.split(tl.minimum(thread, self.threads - 1))
-        site, firsts = self.tiles.site_of(self.first.to(self.tiles.count.dtype) + tile), []
-        for at, classes, windows in zip(site.cells, self.classes, self.windows, strict=True):
+    def window(self, thread: Site, is_its_own: bool) -> Site:
+        """The window of the tile at the thread's point in the grid, or else the first one."""
+        site, cells = (
+            self.tiles.site_of(self.first.to(self.tiles.count.dtype) + thread.planes[0]),
+            [],
+        )
+        within = unravel(thread.cells[0], self.sides)
+        for at, own, classes, windows in zip(
+            site.cells, within, self.classes, self.windows, strict=True
+        ):
             row, rest = classes.split(at)
-            firsts.append(row * windows * classes.size + rest)
-        return site._replace(cells=tuple(firsts), is_item=thread < self.threads), tile, own
+            cells.append((row * windows + own * is_its_own) * classes.size + rest)
+        return site._replace(cells=tuple(cells), is_item=thread.is_item)
 
 
-def tile_keys(batch: _Batch, picker: picks.Picker, keys: tl.Pointer, taps: Taps | None) -> None:
-    window, tile, place = batch.split()
-    steps = [cast(at, batch.tiles.count.dtype) for at in unravel(place, batch.sides)]
-    cell = picker.cell(window, steps)
+def tile_keys(threads: Tiles, batch: _Batch, picker: Picker, taps: tl.Pointer | None) -> None:
+    thread = threads.site()
+    steps = [cast(at, batch.tiles.count.dtype) for at in unravel(thread.cells[0], batch.sides)]
+    cell = picker.cell(batch.window(thread, False), steps)
     if taps is not None:
-        cell = cell._replace(is_real=cell.is_real & taps.has(place, True))
-    tl.store(keys, tile * batch.each.size + place, picks.key_of(cell), window.is_item)
+        cell = cell._replace(is_real=cell.is_real & is_tap(taps, thread.cells[0], thread.is_item))
+    thread.write("rows", picks.key_of(cell))
 
 
-class _Sorted(NamedTuple):
-    """The batch's tiles one after another. An *index* counts from the first one's start."""
-
-    keys: tl.Pointer
-    places: tl.Pointer
-    cells: Number
-    """Of a tile."""
-    levels: Number
-
-    def first_of(self, start: Number, key: Number) -> Number:
-        """The first index in the tile at `start` whose key is not less than `key`."""
-
-        def halve(level: Number, state: State) -> State:
-            count = state[0] + (constant(1, torch.int32) << (self.levels - 1 - level))
-            is_inside = count <= self.cells
-            is_less = is_inside & (tl.load(self.keys, start + count - 1, is_inside) < key)
-            return (tl.where(is_less, count, state[0]),)
-
-        return start + tl.loop(self.levels, (constant(0, torch.int32),), halve)[0]
-
-
-def pick_sorted(batch: _Batch, picker: picks.Picker, order: _Sorted) -> None:
+def pick_sorted(threads: Tiles, batch: _Batch, picker: Picker, order: Order) -> None:
     """Each tile is one window."""
-    window, tile, _ = batch.split()
-    start, dtype = tile * order.cells, order.keys.dtype
+    thread, dtype = threads.site(), order.keys.dtype
+    window, start = batch.window(thread, False), order.start_of(thread)
     count = order.first_of(start, picks.absent_key(dtype)) - start
     rank, weight = picker.among(count)
     rank, taps = tl.where(tl.load(order.keys, start) == picks.nan_key(dtype), 0, rank), []
     for at in range(1 + picker.blends):
         key = tl.load(order.keys, start + tl.minimum(rank + at, order.cells - 1))
-        place = tl.load(order.places, order.first_of(start, key)).to(torch.int32)
-        taps.append(tl.where(count > 0, place, -1))
-    picker.write(window, picker.results(window, taps, weight))
+        taps.append(tl.where(count > 0, order.place(order.first_of(start, key)), -1))
+    picker.write(window, [picker.read(window, tap) for tap in taps], taps, weight)
 
 
 def search_bins(
-    batch: _Batch,
-    picker: picks.Picker,
-    order: _Sorted,
-    bins: Bins,
-    steps: tuple[Number, ...],
-    outs: tuple[Number, ...],
+    threads: Tiles, batch: _Batch, picker: Picker, bins: Bins, steps: State, outs: State
 ) -> None:
     """`steps` are the places from one window of a tile to the next, along each axis."""
-    window, tile, own = batch.split()
-    start, within = tile * order.cells, unravel(own, batch.sides)
-    origin = sum(at * step for at, step in zip(within, steps, strict=True))
-    triples = zip(window.cells, within, batch.classes, strict=True)
-    window = window._replace(cells=tuple([first + at * each.size for first, at, each in triples]))
+    thread, order = threads.site(), bins.order
+    window, within = batch.window(thread, True), unravel(thread.cells[0], batch.sides)
     for at, out in zip(window.cells, outs, strict=True):
         window = window._replace(is_item=window.is_item & (at < out))
-    count = bins.count(start, origin, bins.bins)
-    rank, weight = picker.among(count)
-    rank, is_found = (
-        tl.where(bins.count(start, origin, 0) > 0, 0, rank),
-        window.is_item & (count > 0),
-    )
+    origin = sum(at * step for at, step in zip(within, steps, strict=True))
+    bins = bins._replace(start=order.start_of(thread), origin=origin)
+    count, has_nan = bins.marked(bins.bins), bins.marked(0) > 0
+    rank, weight = picker.among(tl.where(has_nan, 1, count))
+    is_found = window.is_item & (count > 0)
 
-    def tap_of(rank: Number, is_wanted: Number) -> Number:
+    def find(number: Number, taps: State) -> State:
         def first_equal(_: State) -> State:
-            earlier = bins.below(order.places, start, origin, order.first_of(start, key))
-            return (bins.select(order.places, start, origin, earlier),)
+            return (bins.select(bins.below(order.first_of(bins.start, key))),)
 
-        index = bins.select(order.places, start, origin, rank)
-        key = tl.load(order.keys, index)
-        is_tied = (
-            is_wanted & (index > start) & (tl.load(order.keys, index - 1, index > start) == key)
-        )
+        index = bins.select(rank + number)
+        key, has_previous = tl.load(order.keys, index), is_found & (index > bins.start)
+        is_tied = has_previous & (tl.load(order.keys, index - 1, has_previous) == key)
         if "lower" not in window.views:  # Only zeros are equal and yet differ.
-            is_tied = is_tied & (key == 0)
-        (index,) = tl.when(tl.over_tile("max", is_tied.to(torch.int32)), (index,), first_equal)
-        first, *others = bins.taps_at(tl.load(order.places, index).to(torch.int32) - origin)
-        for at, kernel in zip(others, bins.kernel[1:], strict=True):
-            first = first * kernel + at
-        return tl.where(is_wanted, first, -1)
+            is_tied = is_tied & (picks.value_of(key) == 0)
+        (index,) = tl.when(picks.in_any(is_tied), (index,), first_equal)
+        tap = tl.where(is_found & (rank + number < count), bins.tap(index), -1)
+        return tl.where(number == 0, tap, taps[0]), tap
 
-    taps = [tap_of(rank, is_found)]
+    none = constant(-1, torch.int32)
     if picker.blends:
-        taps.append(tap_of(rank + 1, is_found & (weight > 0)))
-    picker.write(window, picker.results(window, taps, weight))
+        taps = tl.loop(1 + picks.in_any(is_found & (weight > 0)), (none, none), find)
+    else:
+        taps = find(0, (none,))[:1]
+    picker.write(window, [picker.read(window, tap) for tap in taps], taps, weight)
 
 
 class _Work(NamedTuple):
@@ -150,74 +117,61 @@ class _Work(NamedTuple):
     tiles: range
 
     def launch(
-        self, kernel: object, sides: tuple[int, ...], tensors: tuple, *arguments: object
+        self, kernel: Callable, rows: Tensor, sides: tuple[int, ...], tensors: tuple, *more: Any
     ) -> None:
-        """Runs a thread for each point of a grid with these `sides` in each tile."""
+        """Runs a grid of threads with these `sides` for each tile, which is one of the `rows`."""
         (x, mask, *results), lines = tensors, self.tiling.lines
-        reach = max(
-            2 * side * line.dilation for side, line in zip(self.tiling.sides, lines, strict=True)
-        )
-        frame = picks.frame_for(self.op, x, mask, results, reach)
-        block = 4 * THREADS if kernel is tile_keys else THREADS
-        threads = len(self.tiles) * math.prod(sides)
+        reach = 2 * max(self.tiling.sides) * max(line.dilation for line in lines)
         batch = _Batch(
-            frame.tiles([line.tiles for line in lines], (block,)),
+            picks.frame_for(self.op, x, mask, results, reach).tiles([a.tiles for a in lines], (1,)),
             given(self.tiles.start),
-            Given(threads),
-            divider(math.prod(sides)),
             tuple(map(divider, sides[1:])),
             tuple([Divider(1) if line.dilation == 1 else divider(line.classes) for line in lines]),
             tuple([Given(line.windows) for line in lines]),
         )
-        picker = picks.picker_for(self.op, x.dtype, False)
-        launch(kernel, ceil_div(threads, block), 4, batch, picker, *arguments)
+        picker, threads = picks.picker_for(self.op, x.dtype, False), THREADS * (1 if results else 4)
+        in_rows(rows).launch(kernel, [math.prod(sides)], batch, picker, *more, shape=(threads,))
 
 
 @planned
-def _keys(work: _Work, x: Tensor, mask: Tensor | None, entries: Tensor | None) -> list[Tensor]:
-    op, tiling, tiles = work
-    keys = x.new_empty(len(tiles), tiling.cells, dtype=picks.key_dtype(x.dtype))
-    taps = None if tiling.bins else taps_in(entries, op.window, tiling)
-    work.launch(tile_keys, tiling.sides, (x, mask), keys, taps)
+def _taps(work: _Work, x: Tensor) -> list[Tensor]:
+    return [taps_for(work.op.window, work.tiling, x)]
+
+
+@planned
+def _keys(work: _Work, x: Tensor, mask: Tensor | None, taps: Tensor | None) -> list[Tensor]:
+    tiling = work.tiling
+    keys = x.new_empty(len(work.tiles), tiling.cells, dtype=picks.key_dtype(x.dtype))
+    work.launch(tile_keys, keys, tiling.sides, (x, mask), None if tiling.bins else taps)
     return [keys]
 
 
 @planned
 def _pick(
-    work: _Work,
-    keys: Tensor,
-    ordered: Tensor,
-    places: Tensor,
-    entries: Tensor | None,
-    *tensors: Tensor,
+    work: _Work, keys: Tensor, ordered: Tensor, places: Tensor, taps: Tensor | None, *tensors: Any
 ) -> list[Tensor]:
     window, tiling = work.op.window.trimmed(), work.tiling
-    order = _Sorted(ordered, places, Given(tiling.cells), Given(tiling.cells.bit_length()))
+    order = Order(ordered, places, Given(tiling.cells), Given(tiling.cells.bit_length()))
     sides = tuple([line.windows for line in tiling.lines])
-    if not tiling.bins:
-        work.launch(pick_sorted, sides, tensors, order)
-        return []
-    bins = bins_for(window, tiling, taps_in(entries, window, tiling), keys, ordered, places)
-    pairs = zip(tiling.lines, pitches_of(tiling.sides), strict=True)
-    steps = tuple([Given(line.step * pitch) for line, pitch in pairs])
-    work.launch(search_bins, sides, tensors, order, bins, steps, tuple(map(given, window.outs)))
+    if tiling.bins:
+        pairs = zip(tiling.lines, pitches_of(tiling.sides), strict=True)
+        steps = tuple([Given(line.step * pitch) for line, pitch in pairs])
+        bins, outs = bins_for(window, tiling, keys, order, taps), tuple(map(given, window.outs))
+        work.launch(search_bins, keys, sides, tensors, bins, steps, outs)
+    else:
+        work.launch(pick_sorted, keys, sides, tensors, order)
     return []
 
 
-@planned
-def _footprint(work: _Work, x: Tensor) -> list[Tensor]:
-    return [taps_for(work.op.window, work.tiling, x)]
-
-
 def pool(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> list[Tensor]:
-    tiling, results = tiling_for(op.window.trimmed()), op.new_results(x)
+    planes, results = math.prod(x.shape[: -len(op.window.axes)]), op.new_results(x)
+    tiling = tiling_for(op.window.trimmed(), planes)
     assert tiling
-    planes = math.prod(x.shape[: -len(tiling.lines)])
     tiles = range(planes * math.prod([line.tiles for line in tiling.lines]))
     most = max(_WORKSPACE // (tiling.cells * (_CELL_BYTES + tiling.bins // 4)), 1)
-    (entries,) = _footprint(_Work(op, tiling, tiles), x) if op.window.footprint else [None]
+    (taps,) = _taps(_Work(op, tiling, tiles), x) if op.window.footprint else [None]
     for first in tiles[::most]:
         work = _Work(op, tiling, tiles[first : first + most])
-        (keys,) = _keys(work, x, mask, entries)
-        _pick(work, keys, *keys.sort(stable=True), entries, x, None, *results)
+        (keys,) = _keys(work, x, mask, taps)
+        _pick(work, keys, *keys.sort(stable=True), taps, x, None, *results)
     return results

@@ -16,7 +16,9 @@ _MOST_BINS, _MOST_SHARED = 256, 1 << 22
 _FEWEST_WINDOWS = 16
 """Fewer threads would take longer to search a tile than a GPU takes to sort each window."""
 # About the instructions to sort a cell, to test it for one bin, to count a run, and to try a cell.
-_SORT, _MARK, _COUNT, _TRY = 400, 5, 14, 8
+_SORT, _MARK, _COUNT, _TRY = 400, 7, 17, 10
+_LAUNCH = 1 << 27
+"""About the instructions that a large GPU runs while the host launches the table's kernel."""
 
 
 class Tiling(NamedTuple):
@@ -40,37 +42,41 @@ def run_axis(window: Window) -> int:
     return max(at for at, kernel in enumerate(window.kernel) if kernel > 1)
 
 
-def _sharing(window: Window, times: int) -> Tiling:
-    """Tiles whose sides are about so many `times` the kernel's."""
+def run_count(window: Window) -> int:
+    if window.footprint is None:
+        return window.cells // window.kernel[run_axis(window)]
+    return footprint.run_count(window.footprint, window.kernel)
+
+
+def _sharing(window: Window, times: int, fewer: int) -> Tiling:
+    """Tiles of about so many `times` the kernel's sides, with `sqrt(cells) / fewer` bins."""
     lines, sides = [], []
     for at, line in enumerate(lines_of(window.axes)):
         least, pair = WORD if at == run_axis(window) else 1, line._replace(windows=2)
-        windows = (max(times * power_of_two(line.kernel), least) - line.kernel) // pair.step + 1
-        windows = min(windows, ceil_div(line.out, pair.classes)) if pair.step < line.kernel else 1
-        lines.append(line._replace(windows=windows))
+        most = (max(times * power_of_two(line.kernel), least) - line.kernel) // pair.step + 1
+        count = ceil_div(line.out, pair.classes) if pair.step < line.kernel else 1
+        lines.append(line._replace(windows=ceil_div(count, ceil_div(count, most))))
         sides.append(max(power_of_two(lines[-1].extent), least))
-    bins = min(1 << (math.prod(sides).bit_length() - 1) // 2, _MOST_BINS)
+    bins = min(1 << (math.prod(sides).bit_length() - 1) // 2, _MOST_BINS) // fewer
     return Tiling(tuple(lines), tuple(sides), bins)
 
 
-def _cost(window: Window, tiling: Tiling) -> float:
+def _cost(window: Window, planes: int, tiling: Tiling) -> float:
     cells, bins = tiling.cells, tiling.bins
     each = cells * (_SORT + bins * _MARK)
     if bins:
-        runs = window.cells // window.kernel[run_axis(window)]
-        if window.footprint is not None:
-            runs = footprint.run_count(window.footprint, window.kernel)
-        each += tiling.windows * (runs * (bins.bit_length() + 1) * _COUNT + cells // bins * _TRY)
-    return each * math.prod([line.tiles for line in tiling.lines])
+        counting = run_count(window) * (bins.bit_length() + 1) * _COUNT
+        each += tiling.windows * (counting + cells // bins * _TRY)
+    return each * planes * math.prod([line.tiles for line in tiling.lines]) + bool(bins) * _LAUNCH
 
 
 @functools.lru_cache(maxsize=512)
-def tiling_for(window: Window) -> Tiling | None:
+def tiling_for(window: Window, planes: int = 1) -> Tiling | None:
     """For a trimmed window. None if it is too large."""
     alone = Tiling(lines_of(window.axes), window.kernel)
-    shared = [_sharing(window, times) for times in (1, 2, 4, 8)]
+    shared = [_sharing(window, times, fewer) for times in (1, 2, 4, 8) for fewer in (1, 2)]
     shared = [each for each in shared if each.windows >= _FEWEST_WINDOWS]
     fitting = [each for each in shared if each.cells <= _MOST_SHARED]
     if window.cells >= WIDE or (shared and not fitting):
         return None
-    return min([alone, *fitting], key=functools.partial(_cost, window))
+    return min([alone, *fitting], key=functools.partial(_cost, window, planes))
