@@ -32,12 +32,12 @@ class AnyRankOptions(DilatedOptions):
     ceil_mode: Annotated[bool, Option(False)]
 
 
-def any_rank_windows(x: Tensor, options: AnyRankOptions) -> Windowed:
+def any_rank_windows(x: Tensor, options: AnyRankOptions, weight: Tensor | None = None) -> Windowed:
     kernel, stride, padding = options["kernel_size"], options["stride"], options["padding"]
     sizes = Sizes(kernel, stride, padding, options["dilation"], options["ceil_mode"])
     sizes = with_kernel(sizes, options["footprint"])
     dims = pooled_dims(x, options["dim"], sizes, options["footprint"])
-    return windows_along(x, dims, sizes, options)
+    return windows_along(x, dims, sizes, options, weight)
 
 
 def with_kernel(sizes: Sizes, footprint: Footprint | None) -> Sizes:
@@ -54,14 +54,18 @@ def pooled_dims(x: Tensor, dim: object, sizes: Sizes, footprint: Footprint | Non
     return sliding_dims(x, dim, sizes.names[0], sizes.kernel)
 
 
-def windows_along(x: Tensor, dims: list[int], sizes: Sizes, options: Options) -> Windowed:
+def windows_along(
+    x: Tensor, dims: list[int], sizes: Sizes, options: Options, weight: Tensor | None = None
+) -> Windowed:
     """The windows along `dims`. With no kernel, each of them is pooled whole."""
     if sizes.kernel is None:
         _check_whole(x, sizes, options)
-        return moved(Windowed(x, whole_window(x, dims), options["mask"], options), dims)
-    shape = shape_of("input", x)
-    check_filled("input", x, [shape[dim] for dim in dims])
-    return moved(sliding_windows("input", x, shape, dims, sizes, options), dims)
+        at = Windowed(x, whole_window(x, dims), options["mask"], options)
+    else:
+        shape = shape_of("input", x)
+        check_filled("input", x, [shape[dim] for dim in dims])
+        at = sliding_windows("input", x, shape, dims, sizes, options)
+    return moved(at._replace(weight=weight), dims)
 
 
 def _check_whole(x: Tensor, sizes: Sizes, options: Options) -> None:

@@ -4,11 +4,17 @@ from typing import Annotated, TypedDict
 
 from torch import Tensor
 
-from poolgpu._arguments.options import Option
+from poolgpu._arguments.options import DEFAULTS, Option, Options
 from poolgpu._arguments.request import Windowed, as_channels_last, unviewed
 from poolgpu._checks.axes import global_dims
 from poolgpu._checks.limits import check_window
-from poolgpu._checks.operands import check_filled, check_mask, is_channels_last, shape_of
+from poolgpu._checks.operands import (
+    check_filled,
+    check_mask,
+    check_weight,
+    is_channels_last,
+    shape_of,
+)
 from poolgpu._checks.values import Ints, as_flag
 from poolgpu._dispatch.sharded import is_distributed
 from poolgpu._ops.geometry.window import Window, whole_axis
@@ -31,24 +37,35 @@ def moved(at: Windowed, dims: list[int], keepdim: bool = True, may_merge: bool =
 
     `may_merge` lets the axes that follow the pooled ones become a single axis.
     """
-    x, window, mask, shape, ndim = at.x, at.window, at.mask, at.x.shape, at.x.dim()
+    x, window, mask, weight = at.x, at.window, at.mask, at.weight
+    shape, ndim = x.shape, x.dim()
     kept = [each for each in range(ndim) if each not in dims]
     merged: tuple[int, ...] = ()  # The sizes of the axes that become one.
     has_strides = not (exporting() or is_distributed(x))
     was_channels_last = has_strides and ndim > 2 and is_channels_last(x, shape, ndim - 2)
     is_moved = dims != list(range(len(kept), ndim))
+    after = max(dims) + 1
+    if is_moved and may_merge and after < ndim - 1 and has_strides and x.is_contiguous():
+        # As one axis they act as the channels of a channels_last tensor, which needs no copy.
+        merged, kept = shape[after:], [dim for dim in kept if dim <= after]
+
+    def arranged(cells: Tensor) -> Tensor:
+        """The input, or a tensor that broadcasts to it, with the pooled axes last."""
+        if cells.dim() < ndim:
+            cells = cells[(None,) * (ndim - cells.dim())]
+        if merged:
+            if any(size != 1 for size in cells.shape[after:]):
+                cells = cells.expand(*cells.shape[:after], *merged)
+            cells = cells.flatten(after)
+        return cells.permute(kept + dims)
+
     if is_moved:
-        check_mask(mask, x)  # Before it is moved, so that an error shows the caller's shapes.
-        mask, after = None if mask is None else mask[(None,) * (ndim - mask.dim())], max(dims) + 1
-        if may_merge and after < ndim - 1 and has_strides and x.is_contiguous():
-            # As one axis they act as the channels of a channels_last tensor, which needs no copy.
-            x, merged, kept = x.flatten(after), shape[after:], [dim for dim in kept if dim <= after]
-            if mask is not None:
-                if any(size != 1 for size in mask.shape[after:]):
-                    mask = mask.expand(*mask.shape[:after], *merged)
-                mask = mask.flatten(after)
-        mask = None if mask is None else mask.permute(kept + dims)
-    x = x.permute(kept + dims) if is_moved else with_fixed_rank(x)
+        # Before they are moved, so that an error shows the caller's shapes.
+        check_mask(mask, x)
+        check_weight(weight, x)
+        mask = None if mask is None else arranged(mask)
+        weight = None if weight is None else arranged(weight)
+    x = arranged(x) if is_moved else with_fixed_rank(x)
     if is_moved or window.sizing == "global":
         # The results lie in memory as the input does, if its last kept axis is within the pooled.
         strides, count = x.stride(), len(kept)
@@ -74,7 +91,8 @@ def moved(at: Windowed, dims: list[int], keepdim: bool = True, may_merge: bool =
     def restore(results: Results) -> Results:
         return packed([restored(y) for y in unpacked(results)])
 
-    return Windowed(x, window, mask, at.options, restore if is_moved or not keepdim else None)
+    finisher = restore if is_moved or not keepdim else None
+    return Windowed(x, window, mask, at.options, finisher, weight)
 
 
 class GlobalOptions(TypedDict):
@@ -83,13 +101,19 @@ class GlobalOptions(TypedDict):
     dim: Annotated[Ints | None, Option(None)]
     keepdim: Annotated[bool, Option(True)]
     mask: Annotated[Tensor | None, Option(None)]
+    fill_value: Annotated[float | None, Option(None)]
 
 
 def whole_axes(
-    x: Tensor, options: GlobalOptions, is_ordered: bool = False, may_merge: bool = True
+    x: Tensor,
+    options: GlobalOptions,
+    is_ordered: bool = False,
+    may_merge: bool = True,
+    weight: Tensor | None = None,
 ) -> Windowed:
     """One window over the axes of `dim`. Their order counts only if the reducer `is_ordered`."""
     dims = global_dims(x, options["dim"])
     dims = dims if is_ordered else sorted(dims)
-    at = Windowed(x, whole_window(x, dims), options["mask"])
+    obeyed: Options = {**DEFAULTS, "fill_value": options["fill_value"]}
+    at = Windowed(x, whole_window(x, dims), options["mask"], obeyed, weight=weight)
     return moved(at, dims, as_flag("keepdim", options["keepdim"]), may_merge)

@@ -57,13 +57,15 @@ def check_plurals(given: Mapping[str, object], rank: int) -> None:
             check_length(name, given[name], rank)
 
 
-def furnace_windows(x: Tensor, rank: int | None, options: FurnaceOptions) -> Windowed:
+def furnace_windows(
+    x: Tensor, rank: int | None, options: FurnaceOptions, weight: Tensor | None = None
+) -> Windowed:
     """The windows over the last `rank` axes, or along any if the function's name has no rank."""
     sizes = furnace_sizes(options, options["dilation"], options["ceil_mode"])
     sizes = with_kernel(sizes, options["footprint"])
     if rank is not None:
         check_plurals(options, rank)
-        return torch_windows(x, rank, sizes, options)
+        return torch_windows(x, rank, sizes, options)._replace(weight=weight)
     dims = pooled_dims(x, options["dim"], sizes, options["footprint"])
     check_plurals(options, len(dims))
-    return windows_along(x, dims, sizes, options)
+    return windows_along(x, dims, sizes, options, weight)

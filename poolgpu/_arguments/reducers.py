@@ -8,6 +8,7 @@ from torch import Tensor
 
 from poolgpu._arguments.min_count import filler, least_cells
 from poolgpu._arguments.request import Request, Windowed
+from poolgpu._arguments.weights import weighted_windows
 from poolgpu._checks.operands import check_dtype, check_mask, shape_of
 from poolgpu._checks.reducers import (
     as_divisor,
@@ -44,7 +45,10 @@ def pool(op: Op, at: Windowed, *operands: Tensor | None) -> Request:
     if mask is not None:
         check_mask(mask, x)
         mask = masks.checked(mask) if mask.is_floating_point() else mask
-    request = Request(op, (x, mask, *operands)).then(filler(op, at, mask))
+    if at.weight is not None and isinstance(op, Sum):
+        request = weighted_windows(op, at, mask, at.weight)
+    else:
+        request = Request(op, (x, mask, *operands)).then(filler(op, at, mask))
     if at.options["exact_fit"] and exporting():
         request = request.then(lambda y: guards.enforced(y, rules.of_exact_fit(op.window, x)))
     return request.then(at.restore)

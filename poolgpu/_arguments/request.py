@@ -38,6 +38,8 @@ class Windowed(NamedTuple):
     options: Options = DEFAULTS
     restore: Finisher | None = None
     """Puts the results' axes back in the order of the caller's input."""
+    weight: Tensor | None = None
+    """The weights of a sum or an average, with their axes moved alike."""
 
 
 def unviewed(result: Tensor) -> Tensor:

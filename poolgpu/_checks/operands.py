@@ -83,15 +83,25 @@ def spatial_dims(name: str, x: Tensor) -> list[int]:
     return list(range(2, ndim))
 
 
-def check_mask(mask: Tensor | None, x: Tensor) -> None:
-    if mask is None:
-        return
-    sizes, shape = shape_of("mask", mask), shape_of("input", x)
-    check_dtype("mask", mask, reducer.ORDERED)
-    check_device("mask", mask, x)
+def _check_by_cell(name: str, value: Tensor, x: Tensor, supported: ListLike[torch.dtype]) -> None:
+    sizes, shape = shape_of(name, value), shape_of("input", x)
+    check_dtype(name, value, supported)
+    check_device(name, value, x)
     for dim in range(-len(sizes), 0):
         if len(sizes) > len(shape) or (sizes[dim] != 1 and sizes[dim] != shape[dim]):
-            refuse("mask", mask, f"must broadcast to the input's shape {shown(shape)}")
+            refuse(name, value, f"must broadcast to the input's shape {shown(shape)}")
+
+
+def check_mask(mask: Tensor | None, x: Tensor) -> None:
+    if mask is not None:
+        _check_by_cell("mask", mask, x, reducer.ORDERED)
+
+
+def check_weight(weight: Tensor | None, x: Tensor) -> None:
+    if weight is not None:
+        _check_by_cell("weight", weight, x, reducer.FLOATS)
+        if not x.is_floating_point():
+            refuse("input", x, "must hold floats if a weight is given. Use .float()", True)
 
 
 def is_channels_last(x: Tensor, shape: Sequence[int], rank: int) -> bool:

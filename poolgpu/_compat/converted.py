@@ -181,6 +181,7 @@ _DECLARATIONS = {
     "indices": "Tensor",
     "rois": "Union[Tensor, list[Tensor]]",
     "mask": "Optional[Tensor] = None",
+    "weight": "Optional[Tensor] = None",
     "output_size": "Optional[list[int]] = None",
 }
 
@@ -193,14 +194,15 @@ def _forward(ours: Any) -> Callable[..., Any]:
     only method that it looks up on the instance. So the script cannot call a helper method.
     """
     name, is_masked = ours._function.__name__, issubclass(ours, Masked)
-    inputs = list(inspect.signature((Masked if is_masked else ours).forward).parameters)[1:]
+    inputs = list(inspect.signature(ours.forward).parameters)[1:]
     lines = [
         f"def forward(self, {', '.join(f'{each}: {_DECLARATIONS[each]}' for each in inputs)}):",
         "    if not is_scripting():",
         f"        return ours.forward(self, {', '.join(inputs)})",
     ]
     if is_masked:
-        lines.insert(2, "        if mask is None: return ours.forward(self, input)")
+        is_bare = " and ".join(f"{each} is None" for each in inputs[1:])
+        lines.insert(2, f"        if {is_bare}: return ours.forward(self, input)")
         # The script is that of poolgpu's class, with the function as a global.
         _, *body = inspect.getsource(ours._scripted).splitlines()
         script = "\n".join(body).replace("self._function", "function")
@@ -213,6 +215,11 @@ def _forward(ours: Any) -> Callable[..., Any]:
     else:
         names = ["rois" if each == "boxes" else each for each in ("input", *ours._positional)]
         arguments = ", ".join(each if each in inputs else f"self.{each}" for each in names)
+        if "weight" in inputs:
+            lines += [
+                "    elif weight is not None:",
+                f"        return function({arguments}, weight=weight)",
+            ]
         lines += ["    elif self._scripts_as_torch:", f"        return torchs({arguments})"]
         lines += ["    else:", f"        return function({arguments})"]
 

@@ -34,6 +34,15 @@ def whole(x: Any) -> Tensor:
     return x.full_tensor() if is_distributed(x) else x
 
 
+def alike(*operands: Any) -> Operands:
+    """The `operands` for an elementwise op: beside a `DTensor`, a plain one is replicated."""
+    if (mesh := mesh_of(operands)) is None:
+        return operands
+    from torch.distributed.tensor import DTensor
+
+    return [x if x is None or is_distributed(x) else DTensor.from_local(x, mesh) for x in operands]
+
+
 def flattened(x: Any, dim: int) -> Tensor:
     """`x.flatten(dim)`, which a `DTensor` may refuse while it is sharded on those dimensions."""
     if is_distributed(x):

@@ -57,7 +57,6 @@ def enforced(tensors: Results, rules: Iterable[Rule]) -> Any:
 def mask_rule(_: int = 0) -> str:
     """A function, since TorchScript can read no global constant."""
     return (
-        "a float mask must hold only 0 and 1. Give `mask == 0` for an additive attention mask, or "
-        "`mask != 0` to keep every nonzero cell. For a weighted mean, divide the sum of "
-        "`weights * input` by the sum of `weights`"
+        "a float mask must hold only 0 and 1. Give `mask == 0` for an additive attention mask, "
+        "`weight=` for the weights of a sum or an average, or `mask != 0` to keep each nonzero cell"
     )

@@ -134,8 +134,12 @@ def of_traced_sizes(w: Windows, x: Tensor, mask: Tensor | None) -> Iterator[Rule
             yield step < 1, "kernel_size, stride and dilation: must be at least 1"
         yield (a.begin < 0) | (a.end < 0), "padding: must be at least 0"
     if mask is not None and is_for_onnx():  # There `expand` would widen the input too.
-        for own, size in zip(mask.shape, x.shape[x.dim() - mask.dim() :], strict=True):
-            yield (own != 1) & (own != size), "mask: must broadcast to the input's shape"
+        yield from of_broadcast("mask", mask, x)
+
+
+def of_broadcast(name: str, value: Tensor, x: Tensor) -> Iterator[Rule]:
+    for own, size in zip(value.shape, x.shape[x.dim() - value.dim() :], strict=True):
+        yield (own != 1) & (own != size), f"{name}: must broadcast to the input's shape"
 
 
 def of_exact_fit(window: Window, x: Tensor) -> Iterator[Rule]:

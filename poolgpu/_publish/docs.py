@@ -31,6 +31,8 @@ Args:
     ceil_mode: Round the output's size up, which keeps a last window that is only partly filled.
     count_include_pad: Count the padding in an average's divisor.
     divisor_override: Divide each sum by this, and not by the number of cells.
+    weight: Floats that broadcast to the input, and get a gradient. Each cell is multiplied by its
+        weight, and an average is divided by the weights' sum. A cell of weight 0 is masked.
     return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
     norm_type: The power `p`. It may be negative or infinite, but not 0.
     p: The power. It may be negative or infinite, but not 0.

@@ -18,7 +18,8 @@ from poolgpu._checks.values import Ints, Padding
 _Tensor = TypeVar("_Tensor", Tensor, DeviceTensor)
 
 def adaptive_avg_pool1d(input: _Tensor, output_size: Sequence[SupportsIndex | None] | SupportsIndex,
-        *, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+        *, mask: Tensor | DeviceTensor | None = None,
+        weight: Tensor | DeviceTensor | None = None) -> _Tensor:
     """The means of `output_size` windows that cover the last axis.
 
     Args:
@@ -27,6 +28,9 @@ def adaptive_avg_pool1d(input: _Tensor, output_size: Sequence[SupportsIndex | No
             to keep the axis's size.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
 
     Shape:
         The input is `(batch, channels, L)` or `(channels, L)`. In the output, the pooled
@@ -40,7 +44,8 @@ def adaptive_avg_pool1d(input: _Tensor, output_size: Sequence[SupportsIndex | No
     """
 
 def adaptive_avg_pool2d(input: _Tensor, output_size: Sequence[SupportsIndex | None] | SupportsIndex,
-        *, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+        *, mask: Tensor | DeviceTensor | None = None,
+        weight: Tensor | DeviceTensor | None = None) -> _Tensor:
     """The means of `output_size` windows that cover the last two axes.
 
     Args:
@@ -49,6 +54,9 @@ def adaptive_avg_pool2d(input: _Tensor, output_size: Sequence[SupportsIndex | No
             to keep the axis's size.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
 
     Shape:
         The input is `(batch, channels, H, W)` or `(channels, H, W)`. In the output, the
@@ -62,7 +70,8 @@ def adaptive_avg_pool2d(input: _Tensor, output_size: Sequence[SupportsIndex | No
     """
 
 def adaptive_avg_pool3d(input: _Tensor, output_size: Sequence[SupportsIndex | None] | SupportsIndex,
-        *, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+        *, mask: Tensor | DeviceTensor | None = None,
+        weight: Tensor | DeviceTensor | None = None) -> _Tensor:
     """The means of `output_size` windows that cover the last three axes.
 
     Args:
@@ -71,6 +80,9 @@ def adaptive_avg_pool3d(input: _Tensor, output_size: Sequence[SupportsIndex | No
             to keep the axis's size.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
 
     Shape:
         The input is `(batch, channels, D, H, W)` or `(channels, D, H, W)`. In the output,
@@ -317,7 +329,7 @@ def adaptive_max_pool3d_with_indices(input: _Tensor,
 def avg_pool(input: _Tensor, kernel_size: Ints | None = None, stride: Ints | None = None,
         padding: Padding = 0, *, dilation: Ints = 1, dim: Ints | None = None,
         ceil_mode: bool = False, count_include_pad: bool = True,
-        divisor_override: int | None = None,
+        divisor_override: int | None = None, weight: Tensor | DeviceTensor | None = None,
         padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
         padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
         exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
@@ -341,6 +353,9 @@ def avg_pool(input: _Tensor, kernel_size: Ints | None = None, stride: Ints | Non
             filled.
         count_include_pad: Count the padding in an average's divisor.
         divisor_override: Divide each sum by this, and not by the number of cells.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
         padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
             "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
             repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
@@ -368,6 +383,7 @@ def avg_pool(input: _Tensor, kernel_size: Ints | None = None, stride: Ints | Non
 
 def avg_pool1d(input: _Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Padding = 0,
         ceil_mode: bool = False, count_include_pad: bool = True, *, dilation: Ints = 1,
+        weight: Tensor | DeviceTensor | None = None,
         padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
         padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
         exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
@@ -387,6 +403,9 @@ def avg_pool1d(input: _Tensor, kernel_size: Ints, stride: Ints | None = None, pa
             filled.
         count_include_pad: Count the padding in an average's divisor.
         dilation: The step between a window's cells.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
         padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
             "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
             repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
@@ -414,6 +433,7 @@ def avg_pool1d(input: _Tensor, kernel_size: Ints, stride: Ints | None = None, pa
 def avg_pool2d(input: _Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Padding = 0,
         ceil_mode: bool = False, count_include_pad: bool = True,
         divisor_override: int | None = None, *, dilation: Ints = 1,
+        weight: Tensor | DeviceTensor | None = None,
         padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
         padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
         exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
@@ -434,6 +454,9 @@ def avg_pool2d(input: _Tensor, kernel_size: Ints, stride: Ints | None = None, pa
         count_include_pad: Count the padding in an average's divisor.
         divisor_override: Divide each sum by this, and not by the number of cells.
         dilation: The step between a window's cells.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
         padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
             "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
             repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
@@ -461,6 +484,7 @@ def avg_pool2d(input: _Tensor, kernel_size: Ints, stride: Ints | None = None, pa
 def avg_pool3d(input: _Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Padding = 0,
         ceil_mode: bool = False, count_include_pad: bool = True,
         divisor_override: int | None = None, *, dilation: Ints = 1,
+        weight: Tensor | DeviceTensor | None = None,
         padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
         padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
         exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
@@ -481,6 +505,9 @@ def avg_pool3d(input: _Tensor, kernel_size: Ints, stride: Ints | None = None, pa
         count_include_pad: Count the padding in an average's divisor.
         divisor_override: Divide each sum by this, and not by the number of cells.
         dilation: The step between a window's cells.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
         padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
             "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
             repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
@@ -510,6 +537,7 @@ def avgpool(input: _Tensor, kernelSize: Ints | None = None, stride: Ints | None 
         strides: Ints | None = None, paddings: Padding | None = None, *, dilation: Ints = 1,
         kernel_size: Ints | None = None, dim: Ints | None = None, ceil_mode: bool = False,
         count_include_pad: bool = True, divisor_override: int | None = None,
+        weight: Tensor | DeviceTensor | None = None,
         padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
         padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
         exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
@@ -536,6 +564,9 @@ def avgpool(input: _Tensor, kernelSize: Ints | None = None, stride: Ints | None 
             filled.
         count_include_pad: Count the padding in an average's divisor.
         divisor_override: Divide each sum by this, and not by the number of cells.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
         padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
             "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
             repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
@@ -565,7 +596,7 @@ def avgpool1d(input: _Tensor, kernelSize: Ints | None = None, stride: Ints | Non
         padding: Padding | None = None, kernelSizes: Ints | None = None,
         strides: Ints | None = None, paddings: Padding | None = None, *, dilation: Ints = 1,
         kernel_size: Ints | None = None, ceil_mode: bool = False, count_include_pad: bool = True,
-        divisor_override: int | None = None,
+        divisor_override: int | None = None, weight: Tensor | DeviceTensor | None = None,
         padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
         padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
         exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
@@ -590,6 +621,9 @@ def avgpool1d(input: _Tensor, kernelSize: Ints | None = None, stride: Ints | Non
             filled.
         count_include_pad: Count the padding in an average's divisor.
         divisor_override: Divide each sum by this, and not by the number of cells.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
         padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
             "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
             repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
@@ -618,7 +652,7 @@ def avgpool2d(input: _Tensor, kernelSize: Ints | None = None, stride: Ints | Non
         padding: Padding | None = None, kernelSizes: Ints | None = None,
         strides: Ints | None = None, paddings: Padding | None = None, *, dilation: Ints = 1,
         kernel_size: Ints | None = None, ceil_mode: bool = False, count_include_pad: bool = True,
-        divisor_override: int | None = None,
+        divisor_override: int | None = None, weight: Tensor | DeviceTensor | None = None,
         padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
         padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
         exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
@@ -643,6 +677,9 @@ def avgpool2d(input: _Tensor, kernelSize: Ints | None = None, stride: Ints | Non
             filled.
         count_include_pad: Count the padding in an average's divisor.
         divisor_override: Divide each sum by this, and not by the number of cells.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
         padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
             "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
             repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
@@ -671,7 +708,7 @@ def avgpool3d(input: _Tensor, kernelSize: Ints | None = None, stride: Ints | Non
         padding: Padding | None = None, kernelSizes: Ints | None = None,
         strides: Ints | None = None, paddings: Padding | None = None, *, dilation: Ints = 1,
         kernel_size: Ints | None = None, ceil_mode: bool = False, count_include_pad: bool = True,
-        divisor_override: int | None = None,
+        divisor_override: int | None = None, weight: Tensor | DeviceTensor | None = None,
         padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
         padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
         exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
@@ -696,6 +733,9 @@ def avgpool3d(input: _Tensor, kernelSize: Ints | None = None, stride: Ints | Non
             filled.
         count_include_pad: Count the padding in an average's divisor.
         divisor_override: Divide each sum by this, and not by the number of cells.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
         padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
             "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
             repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
@@ -920,8 +960,8 @@ def fractional_max_pool3d_with_indices(input: _Tensor, kernel_size: Ints,
     """
 
 def gem_pool(input: _Tensor, p: Tensor | DeviceTensor | float = 3.0, eps: float = 1e-06, *,
-        dim: Ints | None = None, keepdim: bool = True,
-        mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+        dim: Ints | None = None, keepdim: bool = True, mask: Tensor | DeviceTensor | None = None,
+        fill_value: float | None = None) -> _Tensor:
     """The generalized mean, `mean(clamp(x, min=eps) ** p) ** (1 / p)`, over the axes `dim`.
 
     Args:
@@ -933,6 +973,7 @@ def gem_pool(input: _Tensor, p: Tensor | DeviceTensor | float = 3.0, eps: float 
         keepdim: Keep the pooled axes in the output.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        fill_value: What an empty window gives. None is the reducer's own value.
 
     Shape:
         The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
@@ -946,15 +987,20 @@ def gem_pool(input: _Tensor, p: Tensor | DeviceTensor | float = 3.0, eps: float 
     """
 
 def global_avg_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = True,
-        mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+        weight: Tensor | DeviceTensor | None = None, mask: Tensor | DeviceTensor | None = None,
+        fill_value: float | None = None) -> _Tensor:
     """The mean over the axes `dim`, by default all after the first two.
 
     Args:
         input: The tensor to pool.
         dim: The axes to pool: an int or a sequence. None is every axis after the first two.
         keepdim: Keep the pooled axes in the output.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        fill_value: What an empty window gives. None is the reducer's own value.
 
     Shape:
         The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
@@ -968,7 +1014,7 @@ def global_avg_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = 
     """
 
 def global_lp_pool(input: _Tensor, p: float = 2, *, dim: Ints | None = None, keepdim: bool = True,
-        mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+        mask: Tensor | DeviceTensor | None = None, fill_value: float | None = None) -> _Tensor:
     """The `p`-norm over the axes `dim`, by default all after the first two.
 
     Args:
@@ -978,6 +1024,7 @@ def global_lp_pool(input: _Tensor, p: float = 2, *, dim: Ints | None = None, kee
         keepdim: Keep the pooled axes in the output.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        fill_value: What an empty window gives. None is the reducer's own value.
 
     Shape:
         The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
@@ -992,8 +1039,8 @@ def global_lp_pool(input: _Tensor, p: float = 2, *, dim: Ints | None = None, kee
 
 @overload
 def global_max_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = True,
-        return_indices: Literal[False] = False,
-        mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+        return_indices: Literal[False] = False, mask: Tensor | DeviceTensor | None = None,
+        fill_value: float | None = None) -> _Tensor:
     """The largest cell over the axes `dim`, by default all after the first two.
 
     Args:
@@ -1003,6 +1050,7 @@ def global_max_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = 
         return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        fill_value: What an empty window gives. None is the reducer's own value.
 
     Shape:
         The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
@@ -1016,12 +1064,12 @@ def global_max_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = 
     """
 @overload
 def global_max_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = True,
-        return_indices: Literal[True] = ...,
-        mask: Tensor | DeviceTensor | None = None) -> tuple[_Tensor, _Tensor]: ...
+        return_indices: Literal[True] = ..., mask: Tensor | DeviceTensor | None = None,
+        fill_value: float | None = None) -> tuple[_Tensor, _Tensor]: ...
 @overload
 def global_max_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = True,
-        return_indices: bool = False,
-        mask: Tensor | DeviceTensor | None = None) -> _Tensor | tuple[_Tensor, _Tensor]:
+        return_indices: bool = False, mask: Tensor | DeviceTensor | None = None,
+        fill_value: float | None = None) -> _Tensor | tuple[_Tensor, _Tensor]:
     """The largest cell over the axes `dim`, by default all after the first two.
 
     Args:
@@ -1031,6 +1079,7 @@ def global_max_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = 
         return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        fill_value: What an empty window gives. None is the reducer's own value.
 
     Shape:
         The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
@@ -1045,8 +1094,8 @@ def global_max_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = 
 
 @overload
 def global_min_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = True,
-        return_indices: Literal[False] = False,
-        mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+        return_indices: Literal[False] = False, mask: Tensor | DeviceTensor | None = None,
+        fill_value: float | None = None) -> _Tensor:
     """The smallest cell over the axes `dim`, by default all after the first two.
 
     Args:
@@ -1056,6 +1105,7 @@ def global_min_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = 
         return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        fill_value: What an empty window gives. None is the reducer's own value.
 
     Shape:
         The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
@@ -1069,12 +1119,12 @@ def global_min_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = 
     """
 @overload
 def global_min_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = True,
-        return_indices: Literal[True] = ...,
-        mask: Tensor | DeviceTensor | None = None) -> tuple[_Tensor, _Tensor]: ...
+        return_indices: Literal[True] = ..., mask: Tensor | DeviceTensor | None = None,
+        fill_value: float | None = None) -> tuple[_Tensor, _Tensor]: ...
 @overload
 def global_min_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = True,
-        return_indices: bool = False,
-        mask: Tensor | DeviceTensor | None = None) -> _Tensor | tuple[_Tensor, _Tensor]:
+        return_indices: bool = False, mask: Tensor | DeviceTensor | None = None,
+        fill_value: float | None = None) -> _Tensor | tuple[_Tensor, _Tensor]:
     """The smallest cell over the axes `dim`, by default all after the first two.
 
     Args:
@@ -1084,6 +1134,7 @@ def global_min_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = 
         return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        fill_value: What an empty window gives. None is the reducer's own value.
 
     Shape:
         The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
@@ -1097,15 +1148,20 @@ def global_min_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = 
     """
 
 def global_sum_pool(input: _Tensor, *, dim: Ints | None = None, keepdim: bool = True,
-        mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+        weight: Tensor | DeviceTensor | None = None, mask: Tensor | DeviceTensor | None = None,
+        fill_value: float | None = None) -> _Tensor:
     """The sum over the axes `dim`, by default all after the first two. Integers give int64.
 
     Args:
         input: The tensor to pool.
         dim: The axes to pool: an int or a sequence. None is every axis after the first two.
         keepdim: Keep the pooled axes in the output.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        fill_value: What an empty window gives. None is the reducer's own value.
 
     Shape:
         The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
@@ -3897,7 +3953,7 @@ def std_pool(input: _Tensor, kernel_size: Ints | None = None, stride: Ints | Non
 
 def sum_pool(input: _Tensor, kernel_size: Ints | None = None, stride: Ints | None = None,
         padding: Padding = 0, *, dilation: Ints = 1, dim: Ints | None = None,
-        ceil_mode: bool = False,
+        ceil_mode: bool = False, weight: Tensor | DeviceTensor | None = None,
         padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
         padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
         exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
@@ -3919,6 +3975,9 @@ def sum_pool(input: _Tensor, kernel_size: Ints | None = None, stride: Ints | Non
             sequence.
         ceil_mode: Round the output's size up, which keeps a last window that is only partly
             filled.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
         padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
             "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
             repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
@@ -3945,7 +4004,7 @@ def sum_pool(input: _Tensor, kernel_size: Ints | None = None, stride: Ints | Non
     """
 
 def sum_pool1d(input: _Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Padding = 0,
-        ceil_mode: bool = False, *, dilation: Ints = 1,
+        ceil_mode: bool = False, *, dilation: Ints = 1, weight: Tensor | DeviceTensor | None = None,
         padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
         padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
         exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
@@ -3964,6 +4023,9 @@ def sum_pool1d(input: _Tensor, kernel_size: Ints, stride: Ints | None = None, pa
         ceil_mode: Round the output's size up, which keeps a last window that is only partly
             filled.
         dilation: The step between a window's cells.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
         padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
             "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
             repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
@@ -3989,7 +4051,7 @@ def sum_pool1d(input: _Tensor, kernel_size: Ints, stride: Ints | None = None, pa
     """
 
 def sum_pool2d(input: _Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Padding = 0,
-        ceil_mode: bool = False, *, dilation: Ints = 1,
+        ceil_mode: bool = False, *, dilation: Ints = 1, weight: Tensor | DeviceTensor | None = None,
         padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
         padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
         exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
@@ -4008,6 +4070,9 @@ def sum_pool2d(input: _Tensor, kernel_size: Ints, stride: Ints | None = None, pa
         ceil_mode: Round the output's size up, which keeps a last window that is only partly
             filled.
         dilation: The step between a window's cells.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
         padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
             "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
             repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to
@@ -4033,7 +4098,7 @@ def sum_pool2d(input: _Tensor, kernel_size: Ints, stride: Ints | None = None, pa
     """
 
 def sum_pool3d(input: _Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Padding = 0,
-        ceil_mode: bool = False, *, dilation: Ints = 1,
+        ceil_mode: bool = False, *, dilation: Ints = 1, weight: Tensor | DeviceTensor | None = None,
         padding_mode: Literal["circular", "constant", "reflect", "replicate", "symmetric", "zeros"] | None = None,
         padding_value: float = 0, mask: Tensor | DeviceTensor | None = None,
         exact_fit: bool = False, footprint: Tensor | DeviceTensor | ndarray | None = None,
@@ -4052,6 +4117,9 @@ def sum_pool3d(input: _Tensor, kernel_size: Ints, stride: Ints | None = None, pa
         ceil_mode: Round the output's size up, which keeps a last window that is only partly
             filled.
         dilation: The step between a window's cells.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
         padding_mode: How to fill the padding, as `torch.nn.functional.pad` does:
             "constant", "reflect", "replicate" or "circular". "symmetric" reflects and
             repeats the edge, and "zeros" is "constant" with 0. With None it adds no cell to

@@ -29,7 +29,12 @@ OutputSize = SupportsIndex | Sequence[SupportsIndex | None]
 
 
 def _adaptive_avg_pool(
-    rank: int, input: Tensor, output_size: OutputSize, *, mask: Tensor | None = None
+    rank: int,
+    input: Tensor,
+    output_size: OutputSize,
+    *,
+    mask: Tensor | None = None,
+    weight: Tensor | None = None,
 ) -> Request:
     """The means of `output_size` windows that cover {axes}.
 
@@ -38,7 +43,7 @@ def _adaptive_avg_pool(
     """
     window = adaptive_window(input, rank, output_size, is_average=True)
     reducers.check_averaged(input)
-    return reducers.average(Windowed(input, window, mask))
+    return reducers.average(Windowed(input, window, mask, weight=weight))
 
 
 def _adaptive_max_pool(

@@ -27,6 +27,7 @@ def _avgpool(
     *,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
+    weight: Tensor | None = None,
     **options: Unpack[FurnaceOptions],
 ) -> Request:
     """The mean of each window over {axes}.
@@ -34,7 +35,7 @@ def _avgpool(
     >>> {name}(x, kernelSize={kernel}).flatten()
     tensor([2.5000, 6.5000])
     """
-    at = furnace_windows(input, rank, options)
+    at = furnace_windows(input, rank, options, weight)
     return reducers.average(at, count_include_pad, divisor_override)
 
 

@@ -23,27 +23,31 @@ Shape:
 
 
 @public(_DOC)
-def global_avg_pool(input: Tensor, **options: Unpack[GlobalOptions]) -> Request:
+def global_avg_pool(
+    input: Tensor, *, weight: Tensor | None = None, **options: Unpack[GlobalOptions]
+) -> Request:
     """The mean over the axes `dim`, by default all after the first two.
 
     >>> x = torch.tensor([[[1.0, 3.0, 8.0]]])
     >>> {name}(x, mask=torch.tensor([1, 1, 0])).item()
     2.0
     """
-    at = whole_axes(input, options)
+    at = whole_axes(input, options, weight=weight)
     reducers.check_averaged(input)
     return reducers.average(at)
 
 
 @public(_DOC)
-def global_sum_pool(input: Tensor, **options: Unpack[GlobalOptions]) -> Request:
+def global_sum_pool(
+    input: Tensor, *, weight: Tensor | None = None, **options: Unpack[GlobalOptions]
+) -> Request:
     """The sum over the axes `dim`, by default all after the first two. Integers give int64.
 
     >>> x = torch.tensor([[[True, False, True]]])
     >>> {name}(x).item()
     2
     """
-    return reducers.total(whole_axes(input, options))
+    return reducers.total(whole_axes(input, options, weight=weight))
 
 
 @public(_DOC)

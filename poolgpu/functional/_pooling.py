@@ -28,6 +28,8 @@ def _avg_pool(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
+    *,
+    weight: Tensor | None = None,
     **options: Unpack[DilatedOptions],
 ) -> Request:
     """The mean of each window over {axes}.
@@ -36,7 +38,7 @@ def _avg_pool(
     tensor([2.5000, 6.5000])
     """
     sizes = Sizes(kernel_size, stride, padding, options["dilation"], ceil_mode)
-    at = torch_windows(input, rank, sizes, options)
+    at = torch_windows(input, rank, sizes, options)._replace(weight=weight)
     return reducers.average(at, count_include_pad, divisor_override)
 
 
@@ -51,6 +53,8 @@ def _sum_pool(
     stride: Ints | None = None,
     padding: Padding = 0,
     ceil_mode: bool = False,
+    *,
+    weight: Tensor | None = None,
     **options: Unpack[DilatedOptions],
 ) -> Request:
     """The sum of each window over {axes}.
@@ -59,7 +63,7 @@ def _sum_pool(
     tensor([10., 26.])
     """
     sizes = Sizes(kernel_size, stride, padding, options["dilation"], ceil_mode)
-    return reducers.total(torch_windows(input, rank, sizes, options))
+    return reducers.total(torch_windows(input, rank, sizes, options)._replace(weight=weight))
 
 
 sum_pool1d, sum_pool2d, sum_pool3d = at_each_rank(_sum_pool, "sum_pool{}d")

@@ -29,6 +29,7 @@ def avg_pool(
     *,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
+    weight: Tensor | None = None,
     **options: Unpack[AnyRankOptions],
 ) -> Request:
     """The mean of each window.
@@ -36,17 +37,20 @@ def avg_pool(
     >>> {name}(x, {kernel}).flatten()
     tensor([2.5000, 6.5000])
     """
-    return reducers.average(any_rank_windows(input, options), count_include_pad, divisor_override)
+    at = any_rank_windows(input, options, weight)
+    return reducers.average(at, count_include_pad, divisor_override)
 
 
 @public(_DOC)
-def sum_pool(input: Tensor, **options: Unpack[AnyRankOptions]) -> Request:
+def sum_pool(
+    input: Tensor, *, weight: Tensor | None = None, **options: Unpack[AnyRankOptions]
+) -> Request:
     """The sum of each window. Integers and bool give int64.
 
     >>> {name}(x, {kernel}).flatten()
     tensor([10., 26.])
     """
-    return reducers.total(any_rank_windows(input, options))
+    return reducers.total(any_rank_windows(input, options, weight))
 
 
 @public(_DOC)

@@ -33,6 +33,9 @@ class AdaptiveAvgPool1d(Pool, nn.AdaptiveAvgPool1d):
 
     Call:
         input: The tensor to pool.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
 
     Shape:
         The input is `(batch, channels, L)` or `(channels, L)`. In the output, the pooled
@@ -55,6 +58,9 @@ class AdaptiveAvgPool1d(Pool, nn.AdaptiveAvgPool1d):
 
         Call:
             input: The tensor to pool.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
 
         Shape:
             The input is `(batch, channels, L)` or `(channels, L)`. In the output, the pooled
@@ -66,13 +72,16 @@ class AdaptiveAvgPool1d(Pool, nn.AdaptiveAvgPool1d):
             >>> poolgpu.nn.AdaptiveAvgPool1d(2)(x).flatten()
             tensor([2.5000, 6.5000])
         """
-    def forward(self, input: _Tensor) -> _Tensor:
+    def forward(self, input: _Tensor, weight: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The means of `output_size` windows that cover the last axis.
 
         Args:
             input: The tensor to pool.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
         """
-    def __call__(self, input: _Tensor) -> _Tensor: ...
+    def __call__(self, input: _Tensor, weight: Tensor | DeviceTensor | None = None) -> _Tensor: ...
 
 class AdaptiveAvgPool2d(Pool, nn.AdaptiveAvgPool2d):
     """The means of `output_size` windows that cover the last two axes.
@@ -85,6 +94,9 @@ class AdaptiveAvgPool2d(Pool, nn.AdaptiveAvgPool2d):
 
     Call:
         input: The tensor to pool.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
 
     Shape:
         The input is `(batch, channels, H, W)` or `(channels, H, W)`. In the output, the
@@ -107,6 +119,9 @@ class AdaptiveAvgPool2d(Pool, nn.AdaptiveAvgPool2d):
 
         Call:
             input: The tensor to pool.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
 
         Shape:
             The input is `(batch, channels, H, W)` or `(channels, H, W)`. In the output, the
@@ -118,13 +133,16 @@ class AdaptiveAvgPool2d(Pool, nn.AdaptiveAvgPool2d):
             >>> poolgpu.nn.AdaptiveAvgPool2d((2, 1))(x).flatten()
             tensor([2.5000, 6.5000])
         """
-    def forward(self, input: _Tensor) -> _Tensor:
+    def forward(self, input: _Tensor, weight: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The means of `output_size` windows that cover the last two axes.
 
         Args:
             input: The tensor to pool.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
         """
-    def __call__(self, input: _Tensor) -> _Tensor: ...
+    def __call__(self, input: _Tensor, weight: Tensor | DeviceTensor | None = None) -> _Tensor: ...
 
 class AdaptiveAvgPool3d(Pool, nn.AdaptiveAvgPool3d):
     """The means of `output_size` windows that cover the last three axes.
@@ -137,6 +155,9 @@ class AdaptiveAvgPool3d(Pool, nn.AdaptiveAvgPool3d):
 
     Call:
         input: The tensor to pool.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
 
     Shape:
         The input is `(batch, channels, D, H, W)` or `(channels, D, H, W)`. In the output,
@@ -159,6 +180,9 @@ class AdaptiveAvgPool3d(Pool, nn.AdaptiveAvgPool3d):
 
         Call:
             input: The tensor to pool.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
 
         Shape:
             The input is `(batch, channels, D, H, W)` or `(channels, D, H, W)`. In the output,
@@ -170,13 +194,16 @@ class AdaptiveAvgPool3d(Pool, nn.AdaptiveAvgPool3d):
             >>> poolgpu.nn.AdaptiveAvgPool3d((2, 1, 1))(x).flatten()
             tensor([2.5000, 6.5000])
         """
-    def forward(self, input: _Tensor) -> _Tensor:
+    def forward(self, input: _Tensor, weight: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The means of `output_size` windows that cover the last three axes.
 
         Args:
             input: The tensor to pool.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
         """
-    def __call__(self, input: _Tensor) -> _Tensor: ...
+    def __call__(self, input: _Tensor, weight: Tensor | DeviceTensor | None = None) -> _Tensor: ...
 
 class AdaptiveMaxPool1d(Pool, nn.AdaptiveMaxPool1d, Generic[_Indices]):
     """The largest cells of `output_size` windows that cover the last axis.
@@ -467,6 +494,9 @@ class AvgPool(Pool):
         input: The tensor to pool.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
 
     Shape:
         The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
@@ -524,6 +554,9 @@ class AvgPool(Pool):
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
 
         Shape:
             The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
@@ -537,15 +570,20 @@ class AvgPool(Pool):
             >>> poolgpu.nn.AvgPool(2)(x).flatten()
             tensor([2.5000, 6.5000])
         """
-    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The mean of each window.
 
         Args:
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
         """
-    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor: ...
+    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor: ...
 
 class AvgPool1d(Pool, nn.AvgPool1d):
     """The mean of each window over the last axis.
@@ -580,6 +618,9 @@ class AvgPool1d(Pool, nn.AvgPool1d):
         input: The tensor to pool.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
 
     Shape:
         The input is `(batch, channels, L)` or `(channels, L)`. In the output, a pooled axis
@@ -630,6 +671,9 @@ class AvgPool1d(Pool, nn.AvgPool1d):
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
 
         Shape:
             The input is `(batch, channels, L)` or `(channels, L)`. In the output, a pooled axis
@@ -642,15 +686,20 @@ class AvgPool1d(Pool, nn.AvgPool1d):
             >>> poolgpu.nn.AvgPool1d(4)(x).flatten()
             tensor([2.5000, 6.5000])
         """
-    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The mean of each window over the last axis.
 
         Args:
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
         """
-    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor: ...
+    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor: ...
 
 class AvgPool2d(Pool, nn.AvgPool2d):
     """The mean of each window over the last two axes.
@@ -686,6 +735,9 @@ class AvgPool2d(Pool, nn.AvgPool2d):
         input: The tensor to pool.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
 
     Shape:
         The input is `(batch, channels, H, W)` or `(channels, H, W)`. In the output, a
@@ -738,6 +790,9 @@ class AvgPool2d(Pool, nn.AvgPool2d):
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
 
         Shape:
             The input is `(batch, channels, H, W)` or `(channels, H, W)`. In the output, a
@@ -750,15 +805,20 @@ class AvgPool2d(Pool, nn.AvgPool2d):
             >>> poolgpu.nn.AvgPool2d(2)(x).flatten()
             tensor([2.5000, 6.5000])
         """
-    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The mean of each window over the last two axes.
 
         Args:
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
         """
-    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor: ...
+    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor: ...
 
 class AvgPool3d(Pool, nn.AvgPool3d):
     """The mean of each window over the last three axes.
@@ -794,6 +854,9 @@ class AvgPool3d(Pool, nn.AvgPool3d):
         input: The tensor to pool.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
 
     Shape:
         The input is `(batch, channels, D, H, W)` or `(channels, D, H, W)`. In the output, a
@@ -846,6 +909,9 @@ class AvgPool3d(Pool, nn.AvgPool3d):
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
 
         Shape:
             The input is `(batch, channels, D, H, W)` or `(channels, D, H, W)`. In the output, a
@@ -858,15 +924,20 @@ class AvgPool3d(Pool, nn.AvgPool3d):
             >>> poolgpu.nn.AvgPool3d((1, 2, 2))(x).flatten()
             tensor([2.5000, 6.5000])
         """
-    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The mean of each window over the last three axes.
 
         Args:
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
         """
-    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor: ...
+    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor: ...
 
 class BlurPool(Pool):
     """The mean of each window, with tap `i` of `k` weighted by `C(k - 1, i) / 2 ** (k - 1)`.
@@ -1142,9 +1213,12 @@ class GeM(Pool):
             buffer.
         dim: The axes to pool: an int or a sequence. None is every axis after the first two.
         keepdim: Keep the pooled axes in the output.
+        fill_value: What an empty window gives. None is the reducer's own value.
 
     Call:
         input: The tensor to pool.
+        mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+            mask must hold only 0 and 1.
 
     Shape:
         The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
@@ -1158,7 +1232,8 @@ class GeM(Pool):
         torch.Size([1])
     """
     def __init__(self, p: Tensor | DeviceTensor | float = 3.0, eps: float = 1e-06,
-            learnable: bool = True, *, dim: Ints | None = None, keepdim: bool = True) -> None:
+            learnable: bool = True, *, dim: Ints | None = None, keepdim: bool = True,
+            fill_value: float | None = None) -> None:
         """The generalized mean, `mean(clamp(x, min=eps) ** p) ** (1 / p)`, over the axes `dim`.
 
         This is `poolgpu.functional.gem_pool` as a module.
@@ -1172,9 +1247,12 @@ class GeM(Pool):
                 buffer.
             dim: The axes to pool: an int or a sequence. None is every axis after the first two.
             keepdim: Keep the pooled axes in the output.
+            fill_value: What an empty window gives. None is the reducer's own value.
 
         Call:
             input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
 
         Shape:
             The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
@@ -1187,13 +1265,15 @@ class GeM(Pool):
             >>> pool.p.grad.shape
             torch.Size([1])
         """
-    def forward(self, input: _Tensor) -> _Tensor:
+    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The generalized mean, `mean(clamp(x, min=eps) ** p) ** (1 / p)`, over the axes `dim`.
 
         Args:
             input: The tensor to pool.
+            mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
+                mask must hold only 0 and 1.
         """
-    def __call__(self, input: _Tensor) -> _Tensor: ...
+    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor: ...
 
 class GlobalAvgPool(Pool):
     """The mean over the axes `dim`, by default all after the first two.
@@ -1205,11 +1285,15 @@ class GlobalAvgPool(Pool):
         keepdim: Keep the pooled axes in the output.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        fill_value: What an empty window gives. None is the reducer's own value.
 
     Call:
         input: The tensor to pool.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
 
     Shape:
         The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
@@ -1222,7 +1306,7 @@ class GlobalAvgPool(Pool):
         2.0
     """
     def __init__(self, *, dim: Ints | None = None, keepdim: bool = True,
-            mask: Tensor | DeviceTensor | None = None) -> None:
+            mask: Tensor | DeviceTensor | None = None, fill_value: float | None = None) -> None:
         """The mean over the axes `dim`, by default all after the first two.
 
         This is `poolgpu.functional.global_avg_pool` as a module.
@@ -1232,11 +1316,15 @@ class GlobalAvgPool(Pool):
             keepdim: Keep the pooled axes in the output.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            fill_value: What an empty window gives. None is the reducer's own value.
 
         Call:
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
 
         Shape:
             The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
@@ -1248,15 +1336,20 @@ class GlobalAvgPool(Pool):
             >>> poolgpu.nn.GlobalAvgPool(mask=torch.tensor([1, 1, 0]))(x).item()
             2.0
         """
-    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The mean over the axes `dim`, by default all after the first two.
 
         Args:
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
         """
-    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor: ...
+    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor: ...
 
 class GlobalLpPool(Pool):
     """The `p`-norm over the axes `dim`, by default all after the first two.
@@ -1269,6 +1362,7 @@ class GlobalLpPool(Pool):
         keepdim: Keep the pooled axes in the output.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        fill_value: What an empty window gives. None is the reducer's own value.
 
     Call:
         input: The tensor to pool.
@@ -1286,7 +1380,7 @@ class GlobalLpPool(Pool):
         tensor([[[7.]]])
     """
     def __init__(self, p: float = 2, *, dim: Ints | None = None, keepdim: bool = True,
-            mask: Tensor | DeviceTensor | None = None) -> None:
+            mask: Tensor | DeviceTensor | None = None, fill_value: float | None = None) -> None:
         """The `p`-norm over the axes `dim`, by default all after the first two.
 
         This is `poolgpu.functional.global_lp_pool` as a module.
@@ -1297,6 +1391,7 @@ class GlobalLpPool(Pool):
             keepdim: Keep the pooled axes in the output.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            fill_value: What an empty window gives. None is the reducer's own value.
 
         Call:
             input: The tensor to pool.
@@ -1334,6 +1429,7 @@ class GlobalMaxPool(Pool, Generic[_Indices]):
         return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        fill_value: What an empty window gives. None is the reducer's own value.
 
     Call:
         input: The tensor to pool.
@@ -1353,7 +1449,7 @@ class GlobalMaxPool(Pool, Generic[_Indices]):
     @overload
     def __init__(self: GlobalMaxPool[Literal[False]], *, dim: Ints | None = None,
             keepdim: bool = True, return_indices: Literal[False] = False,
-            mask: Tensor | DeviceTensor | None = None) -> None:
+            mask: Tensor | DeviceTensor | None = None, fill_value: float | None = None) -> None:
         """The largest cell over the axes `dim`, by default all after the first two.
 
         This is `poolgpu.functional.global_max_pool` as a module.
@@ -1364,6 +1460,7 @@ class GlobalMaxPool(Pool, Generic[_Indices]):
             return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            fill_value: What an empty window gives. None is the reducer's own value.
 
         Call:
             input: The tensor to pool.
@@ -1383,10 +1480,12 @@ class GlobalMaxPool(Pool, Generic[_Indices]):
     @overload
     def __init__(self: GlobalMaxPool[Literal[True]], *, dim: Ints | None = None,
             keepdim: bool = True, return_indices: Literal[True] = ...,
-            mask: Tensor | DeviceTensor | None = None) -> None: ...
+            mask: Tensor | DeviceTensor | None = None,
+            fill_value: float | None = None) -> None: ...
     @overload
     def __init__(self: GlobalMaxPool[bool], *, dim: Ints | None = None, keepdim: bool = True,
-            return_indices: bool = False, mask: Tensor | DeviceTensor | None = None) -> None: ...
+            return_indices: bool = False, mask: Tensor | DeviceTensor | None = None,
+            fill_value: float | None = None) -> None: ...
     @overload
     def forward(self: GlobalMaxPool[Literal[False]], input: _Tensor,
             mask: Tensor | DeviceTensor | None = None) -> _Tensor:
@@ -1431,6 +1530,7 @@ class GlobalMinPool(Pool, Generic[_Indices]):
         return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        fill_value: What an empty window gives. None is the reducer's own value.
 
     Call:
         input: The tensor to pool.
@@ -1450,7 +1550,7 @@ class GlobalMinPool(Pool, Generic[_Indices]):
     @overload
     def __init__(self: GlobalMinPool[Literal[False]], *, dim: Ints | None = None,
             keepdim: bool = True, return_indices: Literal[False] = False,
-            mask: Tensor | DeviceTensor | None = None) -> None:
+            mask: Tensor | DeviceTensor | None = None, fill_value: float | None = None) -> None:
         """The smallest cell over the axes `dim`, by default all after the first two.
 
         This is `poolgpu.functional.global_min_pool` as a module.
@@ -1461,6 +1561,7 @@ class GlobalMinPool(Pool, Generic[_Indices]):
             return_indices: Return `(values, indices)`. An index is flat over the pooled axes.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            fill_value: What an empty window gives. None is the reducer's own value.
 
         Call:
             input: The tensor to pool.
@@ -1480,10 +1581,12 @@ class GlobalMinPool(Pool, Generic[_Indices]):
     @overload
     def __init__(self: GlobalMinPool[Literal[True]], *, dim: Ints | None = None,
             keepdim: bool = True, return_indices: Literal[True] = ...,
-            mask: Tensor | DeviceTensor | None = None) -> None: ...
+            mask: Tensor | DeviceTensor | None = None,
+            fill_value: float | None = None) -> None: ...
     @overload
     def __init__(self: GlobalMinPool[bool], *, dim: Ints | None = None, keepdim: bool = True,
-            return_indices: bool = False, mask: Tensor | DeviceTensor | None = None) -> None: ...
+            return_indices: bool = False, mask: Tensor | DeviceTensor | None = None,
+            fill_value: float | None = None) -> None: ...
     @overload
     def forward(self: GlobalMinPool[Literal[False]], input: _Tensor,
             mask: Tensor | DeviceTensor | None = None) -> _Tensor:
@@ -1527,11 +1630,15 @@ class GlobalSumPool(Pool):
         keepdim: Keep the pooled axes in the output.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        fill_value: What an empty window gives. None is the reducer's own value.
 
     Call:
         input: The tensor to pool.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
 
     Shape:
         The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
@@ -1544,7 +1651,7 @@ class GlobalSumPool(Pool):
         2
     """
     def __init__(self, *, dim: Ints | None = None, keepdim: bool = True,
-            mask: Tensor | DeviceTensor | None = None) -> None:
+            mask: Tensor | DeviceTensor | None = None, fill_value: float | None = None) -> None:
         """The sum over the axes `dim`, by default all after the first two. Integers give int64.
 
         This is `poolgpu.functional.global_sum_pool` as a module.
@@ -1554,11 +1661,15 @@ class GlobalSumPool(Pool):
             keepdim: Keep the pooled axes in the output.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            fill_value: What an empty window gives. None is the reducer's own value.
 
         Call:
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
 
         Shape:
             The input is `(batch, channels, *axes)`, or has any shape if `dim` is given. In the
@@ -1570,15 +1681,20 @@ class GlobalSumPool(Pool):
             >>> poolgpu.nn.GlobalSumPool()(x).item()
             2
         """
-    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The sum over the axes `dim`, by default all after the first two. Integers give int64.
 
         Args:
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
         """
-    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor: ...
+    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor: ...
 
 class LPPool(Pool):
     """`sum(x ** p) ** (1 / p)` of each window.
@@ -4658,6 +4774,9 @@ class SumPool(Pool):
         input: The tensor to pool.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
 
     Shape:
         The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
@@ -4712,6 +4831,9 @@ class SumPool(Pool):
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
 
         Shape:
             The input is any tensor. Without `dim`, a kernel of n values pools the last n axes,
@@ -4725,15 +4847,20 @@ class SumPool(Pool):
             >>> poolgpu.nn.SumPool(2)(x).flatten()
             tensor([10., 26.])
         """
-    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The sum of each window. Integers and bool give int64.
 
         Args:
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
         """
-    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor: ...
+    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor: ...
 
 class SumPool1d(Pool):
     """The sum of each window over the last axis.
@@ -4767,6 +4894,9 @@ class SumPool1d(Pool):
         input: The tensor to pool.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
 
     Shape:
         The input is `(batch, channels, L)` or `(channels, L)`. In the output, a pooled axis
@@ -4816,6 +4946,9 @@ class SumPool1d(Pool):
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
 
         Shape:
             The input is `(batch, channels, L)` or `(channels, L)`. In the output, a pooled axis
@@ -4828,15 +4961,20 @@ class SumPool1d(Pool):
             >>> poolgpu.nn.SumPool1d(4)(x).flatten()
             tensor([10., 26.])
         """
-    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The sum of each window over the last axis.
 
         Args:
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
         """
-    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor: ...
+    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor: ...
 
 class SumPool2d(Pool):
     """The sum of each window over the last two axes.
@@ -4870,6 +5008,9 @@ class SumPool2d(Pool):
         input: The tensor to pool.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
 
     Shape:
         The input is `(batch, channels, H, W)` or `(channels, H, W)`. In the output, a
@@ -4919,6 +5060,9 @@ class SumPool2d(Pool):
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
 
         Shape:
             The input is `(batch, channels, H, W)` or `(channels, H, W)`. In the output, a
@@ -4931,15 +5075,20 @@ class SumPool2d(Pool):
             >>> poolgpu.nn.SumPool2d(2)(x).flatten()
             tensor([10., 26.])
         """
-    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The sum of each window over the last two axes.
 
         Args:
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
         """
-    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor: ...
+    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor: ...
 
 class SumPool3d(Pool):
     """The sum of each window over the last three axes.
@@ -4973,6 +5122,9 @@ class SumPool3d(Pool):
         input: The tensor to pool.
         mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
             mask must hold only 0 and 1.
+        weight: Floats that broadcast to the input, and get a gradient. Each cell is
+            multiplied by its weight, and an average is divided by the weights' sum. A cell
+            of weight 0 is masked.
 
     Shape:
         The input is `(batch, channels, D, H, W)` or `(channels, D, H, W)`. In the output, a
@@ -5022,6 +5174,9 @@ class SumPool3d(Pool):
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
 
         Shape:
             The input is `(batch, channels, D, H, W)` or `(channels, D, H, W)`. In the output, a
@@ -5034,15 +5189,20 @@ class SumPool3d(Pool):
             >>> poolgpu.nn.SumPool3d((1, 2, 2))(x).flatten()
             tensor([10., 26.])
         """
-    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor:
+    def forward(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor:
         """The sum of each window over the last three axes.
 
         Args:
             input: The tensor to pool.
             mask: Broadcasts to the input. Only the cells where it is nonzero count. A float
                 mask must hold only 0 and 1.
+            weight: Floats that broadcast to the input, and get a gradient. Each cell is
+                multiplied by its weight, and an average is divided by the weights' sum. A cell
+                of weight 0 is masked.
         """
-    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None) -> _Tensor: ...
+    def __call__(self, input: _Tensor, mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor: ...
 
 class VarPool(Pool):
     """The variance of each window, as `torch.var` gives it.

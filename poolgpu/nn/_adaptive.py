@@ -7,8 +7,10 @@ from poolgpu.nn._base import Pool
 
 
 class _AdaptiveAvg(Pool):
-    def forward(self, input: Tensor) -> Tensor:
-        return self._function(input, self.output_size)
+    def forward(self, input: Tensor, weight: Tensor | None = None) -> Tensor:
+        if weight is None:  # A converted module's function may hand this call to torch.
+            return self._function(input, self.output_size)
+        return self._function(input, self.output_size, weight=weight)
 
 
 class AdaptiveAvgPool1d(_AdaptiveAvg, nn.AdaptiveAvgPool1d, function=F.adaptive_avg_pool1d): ...

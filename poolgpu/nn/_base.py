@@ -21,6 +21,7 @@ from poolgpu._publish.functions import Function
 from poolgpu._publish.signature import binder, keyword_defaults, positional_names, public_signature
 
 _OPTIONS = {*DEFAULTS, "padding", "dilation", "absolute"} - {"mask"}
+_GIVEN = ("mask", "weight")  # The keywords that come with a call.
 
 
 class Pool(torch.nn.Module):
@@ -32,7 +33,7 @@ class Pool(torch.nn.Module):
 
     _function: ClassVar[Function]
     _positional: ClassVar[tuple[str, ...]]  # The function's positional arguments after `input`.
-    _keywords: ClassVar[tuple[tuple[str, Any], ...]]  # Its others but `mask`, with their defaults.
+    _keywords: ClassVar[tuple[tuple[str, Any], ...]]  # Its others but `_GIVEN`, with defaults.
     _options: ClassVar[tuple[str, ...]] = ()  # Those of them that are printed only if changed.
     _arguments: ClassVar[tuple[str, ...]]  # The constructor's, less the options and `mask`.
     _is_torchs: ClassVar[bool]  # Whether it is a subclass of torch's module of the same name.
@@ -87,7 +88,7 @@ class Pool(torch.nn.Module):
 def _publish(cls: Any, function: Function) -> None:
     called, inherited = inspect.signature(function), cls.__init__
     inputs = list(inspect.signature(cls.forward).parameters)[1:]
-    keywords = {name: each for name, each in keyword_defaults(called).items() if name != "mask"}
+    keywords = {name: each for name, each in keyword_defaults(called).items() if name not in _GIVEN}
     cls.__module__ = "poolgpu.nn"  # A pickle names a class by its module.
     cls._function, cls._is_torchs = staticmethod(function), hasattr(torch.nn, cls.__name__)
     cls._positional, cls._keywords = positional_names(called)[1:], tuple(keywords.items())
@@ -99,12 +100,12 @@ def _publish(cls: Any, function: Function) -> None:
         # As constants, TorchScript finds them on the class too, and they may decide a return type.
         names = [*cls._positional, *keywords, *cls.__jit_unused_properties__]
         cls.__constants__ = [name for name in names if name != "footprint"]
-        cls._scripted = scripted_method(function.__name__, cls._positional, list(keywords))
+        cls._scripted = scripted_method(function.__name__, cls._positional, list(keywords), inputs)
 
     if inherited is not Pool.__init__:
         signature = public_signature(inherited, without=["self"])
     else:
-        without = ["input"] if issubclass(cls, Masked) else [*inputs, "mask"]
+        without = ["input", "weight"] if issubclass(cls, Masked) else [*inputs, *_GIVEN]
         signature = public_signature(function, without).replace(return_annotation=None)
     cls._arguments = tuple(n for n in signature.parameters if n not in (*cls._options, "mask"))
     bind, positional = binder(cls.__name__, signature), positional_names(signature)
@@ -167,7 +168,18 @@ class Masked(Pool):
         return False
 
 
-def _pool(module: Any, input: Tensor, mask: Tensor | None) -> object:
+class Weighted(Masked):
+    """A sum or an average, which also takes a `weight` with each call."""
+
+    def forward(
+        self, input: Tensor, mask: Tensor | None = None, weight: Tensor | None = None
+    ) -> Tensor:
+        if not is_scripting():
+            return _pool(self, input, mask, weight)
+        return self._scripted(input, mask, weight)
+
+
+def _pool(module: Any, input: Tensor, mask: Tensor | None, weight: Tensor | None = None) -> Any:
     """`Masked.forward` outside TorchScript. It is no method, as converted modules run it too."""
     # Asking the module for a buffer takes a microsecond.
     stored = module._buffers["mask"] if "mask" in module._buffers else module.mask  # noqa: SIM401
@@ -177,6 +189,8 @@ def _pool(module: Any, input: Tensor, mask: Tensor | None) -> object:
     keywords = (
         {} if stored is None and mask is None else {"mask": mask if stored is None else stored}
     )
+    if weight is not None:
+        keywords["weight"] = weight
     # Each keyword that is passed costs a tiny call some time.
     for name, default in module._keywords:
         if (value := getattr(module, name)) is not default:

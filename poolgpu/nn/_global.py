@@ -7,13 +7,13 @@ from poolgpu import functional as F
 from poolgpu._checks.operands import has_values
 from poolgpu._checks.reducers import as_finite_power
 from poolgpu._checks.values import Ints, as_flag
-from poolgpu.nn._base import Masked, Pool
+from poolgpu.nn._base import Masked, Pool, Weighted
 
 
-class GlobalAvgPool(Masked, function=F.global_avg_pool): ...
+class GlobalAvgPool(Weighted, function=F.global_avg_pool): ...
 
 
-class GlobalSumPool(Masked, function=F.global_sum_pool): ...
+class GlobalSumPool(Weighted, function=F.global_sum_pool): ...
 
 
 class GlobalMaxPool(Masked, function=F.global_max_pool): ...
@@ -38,7 +38,7 @@ class GeM(Pool, function=F.gem_pool):
     torch.Size([1])
     """
 
-    __constants__ = ("eps", "dim", "keepdim")
+    __constants__ = ("eps", "dim", "keepdim", "fill_value")
 
     def __init__(
         self,
@@ -48,8 +48,9 @@ class GeM(Pool, function=F.gem_pool):
         *,
         dim: Ints | None = None,
         keepdim: bool = True,
+        fill_value: float | None = None,
     ) -> None:
-        super().__init__(eps=eps, dim=dim, keepdim=keepdim)
+        super().__init__(eps=eps, dim=dim, keepdim=keepdim, fill_value=fill_value)
         is_learned = as_flag("learnable", learnable)
         if not isinstance(p, Tensor):
             power = as_finite_power("p", p)
@@ -62,11 +63,20 @@ class GeM(Pool, function=F.gem_pool):
         else:
             self.register_buffer("p", p.detach().clone())
 
-    def forward(self, input: Tensor) -> Tensor:
-        return F.gem_pool(input, self.p, self.eps, dim=self.dim, keepdim=self.keepdim)
+    def forward(self, input: Tensor, mask: Tensor | None = None) -> Tensor:
+        return F.gem_pool(
+            input,
+            self.p,
+            self.eps,
+            dim=self.dim,
+            keepdim=self.keepdim,
+            mask=mask,
+            fill_value=self.fill_value,
+        )
 
     def extra_repr(self) -> str:
         p = f"<shape {tuple(self.p.shape)}>" if isinstance(self.p, Tensor) else self.p
         learnable = isinstance(self.p, torch.nn.Parameter)
         others = f"dim={self.dim}, keepdim={self.keepdim}"
+        others += "" if self.fill_value is None else f", fill_value={self.fill_value}"
         return f"p={p}, eps={self.eps}, learnable={learnable}, {others}"

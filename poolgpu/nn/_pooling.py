@@ -8,10 +8,10 @@ from poolgpu import functional as F
 from poolgpu._arguments.options import Options, is_default
 from poolgpu._checks.values import Ints, Padding, per_axis
 from poolgpu._publish.functions import rank_in
-from poolgpu.nn._base import Masked
+from poolgpu.nn._base import Masked, Weighted
 
 
-class _Average(Masked):
+class _Average(Weighted):
     @property
     def _scripts_as_torch(self) -> bool:
         # ONNX drops a fixed divisor, and in 3d torch refuses an axis shorter than the kernel.
@@ -91,13 +91,13 @@ class MinPool2d(_Extreme, function=F.min_pool2d): ...
 class MinPool3d(_Extreme, function=F.min_pool3d): ...
 
 
-class SumPool1d(Masked, function=F.sum_pool1d): ...
+class SumPool1d(Weighted, function=F.sum_pool1d): ...
 
 
-class SumPool2d(Masked, function=F.sum_pool2d): ...
+class SumPool2d(Weighted, function=F.sum_pool2d): ...
 
 
-class SumPool3d(Masked, function=F.sum_pool3d): ...
+class SumPool3d(Weighted, function=F.sum_pool3d): ...
 
 
 class MedianPool1d(Masked, function=F.median_pool1d): ...

@@ -3,13 +3,13 @@
 from torch import Tensor
 
 from poolgpu import functional as F
-from poolgpu.nn._base import Masked, Pool
+from poolgpu.nn._base import Masked, Pool, Weighted
 
 
-class AvgPool(Masked, function=F.avg_pool): ...
+class AvgPool(Weighted, function=F.avg_pool): ...
 
 
-class SumPool(Masked, function=F.sum_pool): ...
+class SumPool(Weighted, function=F.sum_pool): ...
 
 
 class LPPool(Masked, function=F.lp_pool): ...

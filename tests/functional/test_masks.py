@@ -17,7 +17,7 @@ from poolgpu.testing import reference
 
 X = torch.tensor([[[1.0, 3, 100]]])
 GOOD, ADDITIVE = torch.tensor([1.0, 1, -0.0]), torch.tensor([0, 0, -math.inf])
-REFUSAL = r"mask holds -inf: .*`mask == 0`.*`mask != 0`.*weighted mean"
+REFUSAL = r"mask holds -inf: .*`mask == 0`.*`weight=`.*`mask != 0`"
 HOOK = np.array([[1, 1, 0], [0, 1, 0]])
 IMAGE = torch.arange(20.0).view(4, 5).sin()
 FLOATS = [torch.float32, torch.float16, torch.bfloat16, torch.float64]

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from poolgpu._checks import limits, operands, reducers, windows
 from poolgpu._checks.values import GivenSizes, as_int, entries, is_given, refuse
-from poolgpu._export import empties, norms, order, rules, sums, unpooling
+from poolgpu._export import empties, norms, order, rules, sums, unpooling, weights
 from poolgpu._export.torchscript.arguments import as_value, opaque
 from poolgpu._export.torchscript.windows import Placed, enforce
-from poolgpu._export.windows import number
+from poolgpu._export.windows import Windows, number
 from poolgpu._ops import reducer
 
 
@@ -100,3 +100,39 @@ def finished(
         found = [torch.where(is_full, indices, -1) for indices in found[1:]]
         found.insert(0, empties.filled(y, is_full, value))
     return [_in_inputs_order(each, at, keepdim) for each in found]
+
+
+def _total(terms: Tensor, padding: float, at: Any) -> Tensor:
+    assert isinstance(at, Placed)
+    w, rank = at.w, len(at.w.axes)
+    value = None if w.value is None else number(1.0, terms) * padding
+    cells = terms.expand(list(terms.shape[:-rank]) + list(at.x.shape[-rank:]))
+    return sums.total(cells, Windows(w.axes, w.kind, w.mode, value, None, w.footprint), None, 1)
+
+
+_weighted = weights.weighing(_total)
+
+
+def weighted(
+    x: Tensor,
+    weight: Tensor,
+    at: Placed,
+    divisor: Any,
+    min_count: Any,
+    fill_value: Any,
+    keepdim: bool,
+) -> list[Tensor]:
+    """The `finished` sums of the caller's input `x` with weights, over `divisor` if it is given."""
+    operands.check_weight(weight, x)
+    mask, value = at.mask, at.w.value
+    weight = weight.reshape([1] * (x.dim() - weight.dim()) + list(weight.shape)).permute(at.order)
+    if mask is not None:
+        weight = torch.where(mask, weight, number(0, weight))
+    cells = sums.widened(at.x.to(torch.promote_types(x.dtype, weight.dtype)))
+    padding, care = 0.0 if value is None else float(value), "never" if x.is_meta else "as needed"
+    fixed = reducers.as_divisor(divisor) if is_given(divisor) else 0
+    y, is_full = _weighted(cells, weight.to(cells.dtype), padding, fixed, at, care)
+    empty = as_value("fill_value", fill_value, x) if is_given(fill_value) else number(0, x)
+    found = [torch.where(is_full, y.to(x.dtype), empty)]
+    at = Placed(at.x, at.w, weight != 0, at.order)
+    return finished(found, at, min_count, fill_value, 0.0, keepdim)

@@ -99,6 +99,7 @@ _TYPES = {
     "input": "Tensor",
     "indices": "Tensor",
     "mask": "Optional[Tensor]",
+    "weight": "Optional[Tensor]",
     "footprint": "Optional[Tensor]",
     "interpolation": "str",
     "_random_samples": "Optional[Tensor]",
@@ -146,7 +147,7 @@ def _source(name: str, signature: inspect.Signature, with_indices: bool) -> str:
             (as_tuple, "max(output_size[0], output_size[-1])"),
         ):
             lines.append(f"if isinstance(output_size, {kind}):")
-            lines.append("    if mask is None:")
+            lines.append("    if mask is None and weight is None:")
             lines.append(f"        place.check_bare_average(input, {words['rank']}, {most})")
             lines.append("        return torchs(input, output_size)")
     family = _FAMILIES[_family(name)]
@@ -158,6 +159,10 @@ def _source(name: str, signature: inspect.Signature, with_indices: bool) -> str:
         lines.append(f"at = {family.placing}")
         rest = f"at, {{min_count}}, {{fill_value}}, float({family.empty!r}), {{keepdim}}"
         found = f"run.finished({found}, {rest})"
+    if "weight" in signature.parameters:
+        divisor = "1" if "sum" in name else "{divisor_override}"
+        rest = f"input, weight, at, {divisor}, {{min_count}}, {{fill_value}}, {{keepdim}}"
+        found = f"{found} if weight is None else run.weighted({rest})"
     for each in ("kernelSizes", "strides", "paddings") if is_furnace else ():
         axes = "{rank}" if rank else "len(at.w.axes)"
         lines.append(f"if values.is_given({each}): values.check_length({each!r}, {each}, {axes})")
@@ -184,7 +189,9 @@ def _script_version(function: Function, with_indices: bool) -> Function:
     return _defined(name, name, source, TORCH_FUNCTIONS.get(name))
 
 
-def scripted_method(name: str, positional: Sequence[str], keywords: Sequence[str]) -> Function:
+def scripted_method(
+    name: str, positional: Sequence[str], keywords: Sequence[str], inputs: Sequence[str]
+) -> Function:
     """A method that passes a module's attributes of these names to the function `name`.
 
     Where torch's function will do, it calls that. The script then has a bare op, as TorchScript's
@@ -193,14 +200,17 @@ def scripted_method(name: str, positional: Sequence[str], keywords: Sequence[str
     plain = ", ".join(f"self.{each}" for each in positional)
     options = [f"{each}=self.{each}" for each in keywords if each != "footprint"]
     call = f"return self._function({', '.join(filter(None, ['x', plain, *options]))}, mask=given"
-    check = "pass"
+    check, weight, is_bare = "pass", "", "mask is None"
+    if "weight" in inputs:
+        call, weight = f"{call}, weight=weight", ", weight: Optional[Tensor]"
+        is_bare += " and weight is None"
     if _family(name) == "avg":  # It only raises: ONNX's exporter cannot take a second result.
         means = f"torchs(x, {plain}), torchs(x.double(), {plain})"
         check = f"if x.dtype == torch.int64: run.check_mean({means})"
     source = (
-        "def _scripted(self, x: Tensor, mask: Optional[Tensor]):\n"
+        f"def _scripted(self, x: Tensor, mask: Optional[Tensor]{weight}):\n"
         "    if self._scripts_as_torch:\n"
-        "        if mask is None:\n"
+        f"        if {is_bare}:\n"
         f"            {check}\n"
         f"            return torchs(x, {plain})\n"
         "    if mask is not None and self.mask is not None:\n"

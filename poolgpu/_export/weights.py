@@ -1,0 +1,154 @@
+"""Weighted sums and averages from plain sums, with no overflow or underflow on the way.
+
+An average is `sum(weight * x) / sum(weight)`. Where the second sum is very large or small, a window
+takes both again from weights times a power of two. Where the first then still is, it takes that
+from cells times a power of two. Each window chooses by its own sums, so no other cell reaches it.
+
+Eager calls run this as scripts do, and autograd derives it. An attempt that a window does not take
+gets a gradient of 0, so its factors must stay finite: 0 times an infinity would be NaN.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from poolgpu._export import windows
+from poolgpu._platform.recorders import is_for_program
+
+Scaling = tuple[float, Tensor, Tensor]
+"""A power of two, the weights times that, and the windows that take them."""
+
+
+def _number(value: float, like: Tensor) -> Tensor:
+    return windows.number(value, like) if is_for_program() else like.new_full([1], value)
+
+
+def _step(x: Tensor) -> float:
+    """The power of two to scale by. Two such steps bring any sum of products into range."""
+    return 2.0**640 if x.dtype == torch.float64 else 2.0**80
+
+
+def _is_below(x: Tensor, bound: float) -> Tensor:
+    return x.abs() < _number(bound, x)
+
+
+def _may_hold(condition: Tensor, care: str) -> bool:
+    return care == "always" or (care == "as needed" and bool(condition.any()))
+
+
+def _may_leave(x: Tensor, low: float, high: float, care: str) -> bool:
+    """False only if all of `x` is finite, and from `low` to `high` in magnitude. It is quick."""
+    if care != "as needed" or x.numel() == 0:
+        return care == "always"
+    if low == 0:
+        return not math.isfinite(float(x.detach().sum()))
+    least, most = torch.aminmax(x.detach().abs())
+    return not (low <= float(least) and float(most) < high)
+
+
+def _scaled(x: Tensor, scale: float) -> tuple[Tensor, Tensor]:
+    """`x * scale` with 0 in place of what scaling up makes infinite, and where that is."""
+    scaled = x * _number(scale, x)
+    is_lost = scaled.abs() == _number(math.inf if scale > 1 else -1.0, x)
+    return torch.where(is_lost, _number(0.0, x), scaled), is_lost
+
+
+def _within_range(y: Tensor) -> Tensor:
+    """`y`, less the rounding errors that would make it infinite once it is a step larger."""
+    top = _number(math.inf, y).nan_to_num() / _number(_step(y), y)
+    excess = (y - torch.maximum(torch.minimum(y, top), -top)).detach()
+    return y - torch.where(excess.abs() < top * 2.0**-18, excess, _number(0.0, y))
+
+
+def weighing(total: Callable[[Tensor, float, Any], Tensor]) -> Callable[..., tuple[Tensor, Tensor]]:
+    """Makes weighted averages from `total(terms, padding, at)`, which sums each window of `at`.
+
+    TorchScript cannot pass a function as an argument, but it compiles a closure.
+    """
+    divisors_of, sums_of = _divisors(total), _sums(total)
+
+    def weighted(
+        x: Tensor, weight: Tensor, padding: float, divisor: int, at: Any, care: str
+    ) -> tuple[Tensor, Tensor]:
+        """The averages, and which are not empty. A `divisor` of 0 stands for the weights' sum.
+
+        `care` says when to scale: "never", "always", or "as needed", which the host finds out.
+        """
+        zero, one, step = _number(0.0, x), _number(1.0, x), _step(x)
+        if care == "never" or _may_leave(x, 0.0, math.inf, care):
+            x = torch.where(_is_below(x, math.inf) | (weight != 0), x, zero)
+        scalings: list[Scaling] = []
+        divisors = _number(float(divisor), x)
+        if divisor == 0:
+            divisors, scalings = divisors_of(weight, at, care)
+        is_full = divisors != 0
+        if divisor == 0:
+            divisors = torch.where(is_full, divisors, one)
+        sums = sums_of(x, 1.0, weight, scalings, padding, at)
+        y = sums / divisors
+
+        attempts: list[tuple[float, Tensor]] = []
+        if _may_leave(y, 0.0, math.inf, care):
+            attempts.append((1 / step, ~_is_below(y, math.inf)))
+        if divisor == 0 and _may_leave(sums, 1 / step, math.inf, care):
+            attempts.append((step, _is_below(sums, 1 / step) & _is_below(divisors, 1.0)))
+        undo, is_scaled = one, False
+        for scale, is_wanted in attempts:
+            if _may_hold(is_wanted, care):
+                again = sums_of(x, scale, weight, scalings, padding, at)
+                # A window of zeros gains nothing, and its gradient would have less room.
+                is_taken = is_wanted & _is_below(again, math.inf) & ((again != 0) | (sums != 0))
+                sums, is_scaled = torch.where(is_taken, again, sums), True
+                undo = torch.where(is_taken, _number(1 / scale, x), undo)
+        if is_scaled:
+            y = sums / divisors
+            y = torch.where(undo > 1, _within_range(y), y) * undo
+        return y, is_full
+
+    return weighted
+
+
+def _divisors(total: Callable[[Tensor, float, Any], Tensor]) -> Callable[..., Any]:
+    def divisors_of(weight: Tensor, at: Any, care: str) -> tuple[Tensor, list[Scaling]]:
+        """Each window's sum of weights, in the scaling that it takes."""
+        sums, step = total(weight, 1.0, at), _step(weight)
+        scalings: list[Scaling] = []
+        if not _may_leave(sums, 1 / step, step, care):
+            return sums, scalings
+        attempts = [(1 / step, ~_is_below(sums, step))]
+        if _may_hold(_is_below(weight, 1 / step) & (weight != 0), care):
+            attempts.append((step, _is_below(sums, 1 / step)))
+        for scale, is_wanted in attempts:
+            if _may_hold(is_wanted, care):
+                again = total(weight * _number(scale, weight), scale, at)
+                is_taken = is_wanted & _is_below(again, math.inf)
+                sums = torch.where(is_taken, again, sums)
+                scalings.append((scale, _scaled(weight, scale)[0], is_taken))
+        return sums, scalings
+
+    return divisors_of
+
+
+def _sums(total: Callable[[Tensor, float, Any], Tensor]) -> Callable[..., Tensor]:
+    def products(x: Tensor, scale: float, weight: Tensor, padding: float, at: Any) -> Tensor:
+        if scale == 1:
+            return total(x * weight, padding, at)
+        cells, is_lost = _scaled(x, scale)
+        terms = torch.where(is_lost & (weight != 0), _number(math.nan, x), cells * weight)
+        return total(terms, padding * scale, at)
+
+    def sums_of(
+        x: Tensor, scale: float, weight: Tensor, scalings: list[Scaling], padding: float, at: Any
+    ) -> Tensor:
+        """Each window's sum of `x * scale` times its weights, in the scaling that it takes."""
+        sums = products(x, scale, weight, padding, at)
+        for factor, scaled, is_taken in scalings:
+            # Weights that were scaled down add up to 1 or more, and those scaled up to less.
+            if scale == 1 or (scale > 1) == (factor > 1):
+                sums = torch.where(is_taken, products(x, scale, scaled, padding * factor, at), sums)
+        return sums
+
+    return sums_of
