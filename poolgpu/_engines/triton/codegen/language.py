@@ -243,7 +243,9 @@ def apart(body: Callable[[], Sequence[Number]]) -> State:
         texts = [str(each) for each in results]
     with listing.block("else:"):
         for text, each in own.items():
-            listing.add(f"{names[text]} = tl.full({each.shape}, 0, {spelled(each.dtype)})", names[text])
+            listing.add(
+                f"{names[text]} = tl.full({each.shape}, 0, {spelled(each.dtype)})", names[text]
+            )
         listing.add("pass")
     return tuple(
         Value(names[text], each.dtype, each.shape) if text in own else each

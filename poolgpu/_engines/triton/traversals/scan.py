@@ -20,6 +20,8 @@ LONGEST = 2**22
 """A block goes in chunks of one tile, and their totals must fit in a tile too."""
 _REGISTERS = 36
 """The most that one block may take, if a thread is to hold it."""
+_CODE = 160
+"""A thread's cells times their reducer's cost, which bounds the time to compile."""
 
 
 def scanned(
@@ -101,9 +103,10 @@ def _tile(each: Pass, axis: int) -> tuple[int, int, int, bool]:
     """Its length, its blocks, its warps, and whether blocks lie side by side in memory."""
     is_across = axis < len(each.window.axes) - 1 or each.frame().is_across
     words = len(each.reducer.empty) * each.reducer.dtype.itemsize // 4
-    held = max((16 if is_across else 8) // power_of_two(words), 2)
+    most = max(_CODE // each.reducer.cost, 1)
+    held = min(max((16 if is_across else 8) // power_of_two(words), 2), power_of_two(most + 1) // 2)
     fewest, kernel = 8 if is_across else 1, each.window.kernel[axis]
-    if is_across and kernel * max(words, each.loads) <= _REGISTERS:
+    if is_across and kernel <= min(_REGISTERS // max(words, each.loads), most):
         return 1, THREADS, 4, True
     length = power_of_two(kernel)
     if length * fewest > 2 * THREADS * held:
