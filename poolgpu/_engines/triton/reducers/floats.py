@@ -37,7 +37,7 @@ class Scaling(Reducer):
 
     @property
     def cost(self) -> int:  # type: ignore[override]
-        return self.float32_cost * (3 if self.dtype == torch.float64 else 1)
+        return self.float32_cost * (4 if self.dtype == torch.float64 else 1)
 
 
 def unit_of(x: Value) -> Value:

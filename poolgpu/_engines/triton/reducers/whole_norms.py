@@ -83,7 +83,7 @@ class WholeNormGradient(_WholePowers):
     far above its windows' norms, so a term that underflows in this unit does so in the result too.
     """
 
-    float32_cost = 24
+    float32_cost = 28
     enters_empty = True
 
     @property
