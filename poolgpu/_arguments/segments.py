@@ -18,6 +18,7 @@ from poolgpu._ops.bags.segments import Index, Lengths, Segments, Spans
 from poolgpu._ops.geometry.window import Axis, Window
 from poolgpu._ops.order import MAX, MIN
 from poolgpu._ops.reducer import ORDERED, SUMMABLE
+from poolgpu._platform.devices import is_captured
 from poolgpu._platform.recorders import exporting
 
 Reduce = Literal["sum", "mean", "max", "min"]
@@ -73,8 +74,11 @@ def _segment_count(index: Tensor, size: object) -> int:
         if is_known(count < 0):
             raise bad_value("size", size, "must be at least 0")
         return count
-    if exporting() or torch.compiler.is_compiling() or not has_values(index):
-        rule = "must be given where index cannot be read: in compile, export, explain and vmap"
+    if exporting() or torch.compiler.is_compiling() or not has_values(index) or is_captured(index):
+        rule = (
+            "must be given where index cannot be read: in compile, export, explain, vmap and a "
+            "CUDA graph"
+        )
         raise bad_value("size", size, rule)
     return max(int(index.max()) + 1, 0) if len(index) else 0
 

@@ -29,8 +29,9 @@ from poolgpu._engines.tensor.native.indexed import AtIndices, IndexedExtreme
 from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.unpooling import LastWriters, Scatter
 from poolgpu._engines.tensor.winners import scatter_add
+from poolgpu._errors import DeviceError
 from poolgpu._ops import overflow
-from poolgpu._ops.bags.ops import BagExtreme, BagGather, BagScatterAdd, BagSum
+from poolgpu._ops.bags.ops import BagExtreme, BagGather, BagOp, BagScatterAdd, BagSum
 from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.fused_norms import KeptNorm, WeightedLogs
 from poolgpu._ops.norms import Norm, Weighted
@@ -39,7 +40,7 @@ from poolgpu._ops.order import Indices, Numbering, OrderStatistic, WinnerGather,
 from poolgpu._ops.smooth import Gradient, Smooth, Tangent
 from poolgpu._ops.sums import Reduce
 from poolgpu._ops.unpooling import Gather, Invert, Unpool
-from poolgpu._platform.devices import trusts
+from poolgpu._platform.devices import is_captured, trusts
 from poolgpu._platform.torch_private import is_transforming, may_have_tangents, needs_dispatcher
 
 
@@ -97,6 +98,11 @@ class TensorEngine(Engine):
         return Estimate(time, f"tensor ops would take about {time / 1e6:.2g} ms")
 
     def run(self, op: Op, *operands: Any) -> Results:
+        if isinstance(op, BagOp) and is_captured(operands[0]):
+            raise DeviceError(
+                "a CUDA graph can hold boxes and segments only in Triton's kernels, since tensor "
+                "ops make the host wait for the lists of cells"
+            )
         x, y = operands[0], self._unguarded(op, *operands)
         # The transpose divides first.
         if op.transposed or not overflow.may_overflow(op, x.dtype):

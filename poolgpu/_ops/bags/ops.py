@@ -38,13 +38,15 @@ class BagOp(Op):
     operands = ("x", "places")  # type: tuple[str, ...]
     fill = 0  # type: float
     """The result of an empty bag."""
+    is_checked = False  # type: bool
+    """Whether an earlier op has checked the places, so that the host need not wait again."""
 
     def bags(self, places: Tensor, dtype: torch.dtype) -> Iterator[Bags]:
         """The bag of each row of the result, for an input of `dtype`."""
         return self.placement.bags(places, self.window, self.transposed, working_dtype(dtype))
 
     def check(self, operands: Operands, bounds: Bounds) -> None:
-        if self.transposed:
+        if self.is_checked:
             return
         if is_captured(places := operands[1]):
             assert_on_device(self.placement.faults(places, self.window))
@@ -97,6 +99,7 @@ class BagSum(BagOp):
     transposed: bool = False
     is_scaled: bool = False
     """Whether a mean's cells and divisor are first scaled down, so that no sum overflows."""
+    is_checked: bool = False
 
     reducer = SUM
 
@@ -152,10 +155,11 @@ class BagSum(BagOp):
         return high.copy_(overflow.quotient(high, low, lengths, self.window.cells))
 
     def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
-        return (run(replace(self, fill=0, transposed=not self.transposed), grad, *saved),)
+        transpose = replace(self, fill=0, transposed=not self.transposed, is_checked=True)
+        return (run(transpose, grad, *saved),)
 
     def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
-        return run(replace(self, fill=0), tangents[0], *saved)
+        return run(replace(self, fill=0, is_checked=True), tangents[0], *saved)
 
 
 class BagExtreme(BagOp):
@@ -164,6 +168,7 @@ class BagExtreme(BagOp):
     reducer: Reducer = field()
     fill: float = 0
     keeps_winners: bool = False
+    is_checked: bool = False
 
     def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
         return (dtype, torch.int32) if self.keeps_winners else (dtype,)
@@ -192,7 +197,7 @@ class BagExtreme(BagOp):
         places, winners, x = saved
         if x is None:
             return y
-        best = run(replace(self, keeps_winners=False), x.detach(), places)
+        best = run(replace(self, keeps_winners=False, is_checked=True), x.detach(), places)
         cell = run(BagGather(self.window, self.placement, self.order), x.detach(), places, winners)
         return y * torch.where(best == 0, 0, best / cell)
 
@@ -201,9 +206,7 @@ class BagGather(BagOp):
     """The cell of `x` at each winner, and 0 for none."""
 
     operands = ("x", "places", "winners")
-
-    def check(self, operands: Operands, bounds: Bounds) -> None:
-        """The op that found the winners has checked the places."""
+    is_checked = True
 
     def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
         transpose = BagGather if self.transposed else BagScatterAdd

@@ -20,7 +20,8 @@ def launches_of(pool, shape, dtype, layout):
         pool(x)
         y = pool(x.requires_grad_())
         y = y[0] if isinstance(y, tuple) else y
-        y.backward(torch.empty_like(y))
+        if y.requires_grad:
+            y.backward(torch.empty_like(y))
     return launches
 
 
@@ -38,6 +39,28 @@ def kept(x):
     return torch.ones(x.shape[0], 1, *x.shape[2:], dtype=torch.bool)
 
 
+def boxes(x):
+    return torch.zeros(50 * len(x), 5)
+
+
+def segments(x, reduce, is_sorted):
+    index = torch.arange(x.shape[2]) % 40
+    places = {"lengths": index.bincount()} if is_sorted else {"index": index}
+    return P.segment_pool(x, reduce, dim=2, **places)
+
+
+def items(x, reduce):
+    values = x[0].T
+    offsets = torch.arange(0, len(values), 5)
+    return P.segment_pool(torch.nested.nested_tensor_from_jagged(values, offsets), reduce)
+
+
+def onnx_max(x, samples):
+    corners, images = boxes(x)[:, 1:], boxes(x)[:, 0].int()
+    return poolgpu.onnx.roi_align(x, corners, images, mode="max", sampling_ratio=samples)
+
+
+FEATURES = 2, 256, 24, 40
 IMAGES, ROWS, VOLUMES = (2, 16, 64, 72), (2, 16, 9000), (2, 16, 12, 20, 24)
 
 SAMPLES = {
@@ -74,5 +97,18 @@ SAMPLES = {
     "global quantile": (IMAGES, lambda x: P.quantile_pool(x, 0.9)),
     "blur": (IMAGES, P.blur_pool),
     "long blur": (IMAGES, lambda x: P.blur_pool(x, 63, 1)),
+    "roi_align": (FEATURES, lambda x: P.roi_align(x, boxes(x), 7)),
+    "roi_align, many samples and bins": (FEATURES, lambda x: P.roi_align(x, boxes(x), 28, 1, 9)),
+    "roi_align, few channels": ((2, 3, 64, 72), lambda x: P.roi_align(x, boxes(x), 7, 1, 2, True)),
+    "roi_pool": (FEATURES, lambda x: P.roi_pool(x, boxes(x), 7)),
+    "roi_pool, many bins": (FEATURES, lambda x: P.roi_pool(x, boxes(x), 28)),
+    "ONNX's max of samples": (IMAGES, lambda x: onnx_max(x, 2)),
+    "ONNX's max of many samples": (IMAGES, lambda x: onnx_max(x, 9)),
+    "mean by index": (ROWS, lambda x: segments(x, "mean", False)),
+    "max by lengths": (ROWS, lambda x: segments(x, "max", True)),
+    "min by index, few channels": ((2, 2, 9000), lambda x: segments(x, "min", False)),
+    "mean of items": (ROWS, lambda x: items(x, "mean")),
+    "mean of integers": (ROWS, lambda x: segments(x.long(), "mean", True)),
+    "max of integers": (ROWS, lambda x: segments(x.to(torch.uint8), "max", False)),
 }
 """The shape of each call's input, and the call."""

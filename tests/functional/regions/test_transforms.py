@@ -1,5 +1,7 @@
 """Derivatives, `vmap`, autocast and the compiler."""
 
+from functools import partial
+
 import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
@@ -22,10 +24,13 @@ each_case = pytest.mark.parametrize("case", CALLS)
 
 @each_case
 def test_first_and_second_derivatives_in_both_modes(case, backend):
-    x = images(torch.float64).requires_grad_()
+    x, pool = images(torch.float64).requires_grad_(), pool_of(case)
+    if backend == "triton" and case.startswith("roi") and not FULL:  # Its interpreter is slow.
+        x = images(torch.float64, (1, 2, 2, 3)).requires_grad_()
+        pool = partial(getattr(P, case), boxes=BOXES[1:2] / 4, output_size=1)
     modes = {"check_batched_grad": True, "fast_mode": True}
-    assert gradcheck(pool_of(case), x, check_forward_ad=True, **modes)
-    assert gradgradcheck(lambda x: pool_of(case)(x).square(), x, check_fwd_over_rev=True, **modes)
+    assert gradcheck(pool, x, check_forward_ad=True, **modes)
+    assert gradgradcheck(lambda x: pool(x).square(), x, check_fwd_over_rev=True, **modes)
 
 
 def test_boxes_get_no_gradient():

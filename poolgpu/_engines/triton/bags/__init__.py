@@ -5,8 +5,8 @@ from typing import Any
 from torch import Tensor
 
 from poolgpu._engines.triton.bags import bins, covers, segments
+from poolgpu._engines.triton.bags.plans import Tensors, late, replay
 from poolgpu._engines.triton.bags.reducers import extreme_for, sum_for
-from poolgpu._engines.triton.bags.replay import Tensors, late, replay
 from poolgpu._engines.triton.codegen import language as tl
 from poolgpu._engines.triton.codegen.values import Number
 from poolgpu._engines.triton.frame import Divider, Frame, Tiles, divider, unravel

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from poolgpu._engines.triton.bags.plans import Tensors, replay
 from poolgpu._engines.triton.bags.reducers import Total, extreme_for
-from poolgpu._engines.triton.bags.replay import Tensors, replay
 from poolgpu._engines.triton.bags.sides import Bin, Boxes, Rule, placed
 from poolgpu._engines.triton.codegen import language as tl
 from poolgpu._engines.triton.codegen.language import State

@@ -8,13 +8,14 @@ a result of its own, and those are added up afterwards.
 import functools
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from poolgpu._engines.triton.bags.plans import Tensors, replay, room_for
 from poolgpu._engines.triton.bags.reducers import Total
-from poolgpu._engines.triton.bags.replay import Tensors, replay, room_for
 from poolgpu._engines.triton.bags.sides import Boxes, placed
 from poolgpu._engines.triton.codegen import language as tl
 from poolgpu._engines.triton.codegen.language import State
@@ -130,9 +131,15 @@ def add_bins(
     tl.store(result.pointer, offset, total + recent, is_cell)
 
 
-def _tile(width: int, dtype: torch.dtype, rank: int) -> Shape:
+def _has_many_bins(outs: Sequence[int]) -> bool:
+    """Whether even one box's bins are added in runs, which takes more registers."""
+    return math.prod(outs) > 4 * _RUN
+
+
+def _tile(width: int, dtype: torch.dtype, outs: Sequence[int]) -> Shape:
     """A warp's threads lie along the planes, and along the cells too where those are few."""
-    lanes = min(power_of_two(width), 1024 // working_dtype(dtype).itemsize)
+    nbytes, rank = 512 if _has_many_bins(outs) else 1024, len(outs)
+    lanes = min(power_of_two(width), nbytes // working_dtype(dtype).itemsize)
     return *[1] * (rank - 2), *[2 if lanes >= 32 else 4 if lanes >= 8 else 8] * min(rank, 2), lanes
 
 
@@ -159,7 +166,7 @@ def _add(tensors: Tensors, bins: Bins, images: int, outs: tuple[int, ...], shape
 
     extents = parts, *map(ceil_div, (*sizes, width), shape)
     arguments = (*map(divider, extents),), Given(ceil_div(count, parts)), shape
-    has_many_bins = math.prod(outs) > 4 * _RUN
+    has_many_bins = _has_many_bins(outs)
     launch(add_bins, images * math.prod(extents), 1, boxes, rows, target, *arguments, has_many_bins)
 
 
@@ -168,7 +175,7 @@ def add(op: BagOp, y: Tensor, table: Tensor, winners: Tensor | None = None) -> l
     (images, *sizes), (count, *outs) = op.window.sizes, op.window.outs
     rank, (result,) = len(op.sizes), op.new_results(y)
     width = math.prod(y.shape[:-rank])
-    shape = _tile(width, y.dtype, rank - 1)
+    shape = _tile(width, y.dtype, outs)
     tiles = images * math.prod(map(ceil_div, (*sizes, width), shape))
     parts = min(_BUSY // tiles, room_for(count) // _LEAST_PART)
     sums = result[None]

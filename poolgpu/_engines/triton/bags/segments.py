@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.triton.bags.lookups import KINDS, Lookup, counts_of, lookup_of
-from poolgpu._engines.triton.bags.replay import Tensors, replay
+from poolgpu._engines.triton.bags.plans import Tensors, replay
 from poolgpu._engines.triton.codegen import language as tl
 from poolgpu._engines.triton.codegen.language import State
 from poolgpu._engines.triton.codegen.tracing import Given

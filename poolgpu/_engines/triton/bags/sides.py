@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from poolgpu._engines.triton.bags.replay import late
+from poolgpu._engines.triton.bags.plans import late
 from poolgpu._engines.triton.codegen import language as tl
 from poolgpu._engines.triton.codegen.language import State
 from poolgpu._engines.triton.codegen.tracing import Given
