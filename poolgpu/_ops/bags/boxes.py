@@ -13,7 +13,9 @@ tile's axis has `out` bins, and leaves out the box's first `begin` bins and its 
 import bisect
 import math
 from collections.abc import Iterator
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -50,16 +52,17 @@ class Bins(BagPlacement):
         return side
 
     def check(self, places: Tensor, window: Window) -> None:
-        boxes, count = places.cpu().double(), window.sizes[0]
-        has_sides, has_image = self._rules(boxes, count)
+        boxes, count = places.cpu().double().numpy(), window.sizes[0]
+        with np.errstate(all="ignore"):
+            has_sides, has_image = self._rules(boxes, count)
         if not has_sides.all():
-            at = int((~has_sides).nonzero()[0, 0])
+            at = has_sides.all(0).argmin()
             raise ArgumentError(
                 f"{self.names[0]} holds the corners {boxes[at, 1:].tolist()} in box {at}: each "
                 f"coordinate, and each side at spatial_scale={self.scale}, must be finite"
             )
         if not has_image.all():
-            at = int((~has_image).nonzero()[0, 0])
+            at = has_image.argmin()
             raise ArgumentError(
                 f"{self.names[1]} holds the image number {float(boxes[at, 0]):g} for box {at}: "
                 f"each must be a whole number, at least 0 and less than {count}, the input's batch "
@@ -69,11 +72,14 @@ class Bins(BagPlacement):
     def faults(self, places: Tensor, window: Window) -> Tensor:
         return ~torch.logical_and(*self._rules(places.double(), window.sizes[0]))
 
-    def _rules(self, boxes: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """Which sides are finite, and which boxes name one of the `count` images."""
-        images, corners = boxes[:, :1], boxes[:, 1:] * self.scale
-        has_image = images.floor().clamp_(0, count - 1) == images
-        return (corners[:, 2:] - corners[:, :2]).abs_() < math.inf, has_image & (count > 0)
+    def _rules(self, boxes: Any, count: int) -> tuple[Any, Any]:
+        """Which sides are finite, and which boxes name one of the `count` images.
+
+        `boxes` is a tensor, or a numpy array, on which each op takes far less time.
+        """
+        images, corners = boxes.T[0], boxes.T[1:] * self.scale
+        has_image = (images == images.round()) & (images >= 0) & (images < count)
+        return abs(corners[2:] - corners[:2]) < math.inf, has_image
 
     def example(self, places: Tensor, window: Window) -> Tensor:
         """Boxes whose bins are two cells high and wide."""

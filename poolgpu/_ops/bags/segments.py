@@ -46,8 +46,8 @@ class Lengths(Segments):
     """`places` holds the length of each segment. They lie end to end, and fill the axis."""
 
     def check(self, places: Tensor, window: Window) -> None:
-        (size,), lengths = window.sizes, places.cpu()
-        for length in bounds(lengths) if len(lengths) else ():
+        (size,), lengths = window.sizes, places.cpu().numpy()
+        for length in (lengths.min(), lengths.max()) if len(lengths) else ():
             if not 0 <= length <= size:
                 raise ArgumentError(
                     f"lengths holds {length}: each must be at least 0, and they must add up to "

@@ -20,8 +20,8 @@ from poolgpu._ops.bags.boxes import Bins
 from poolgpu._ops.bags.ops import BagOp, BagSum
 from poolgpu._ops.tensors import working_dtype
 
-_ITEMS = 64
-"""A program runs for as long as its largest bin takes, so it has few."""
+_ITEMS = 32
+"""A program runs for as long as its largest bin takes, so it is one warp."""
 _BYTES = 32
 """Of the planes that share a thread's weights, where the channels are not innermost."""
 
@@ -130,7 +130,7 @@ def _reduce(tensors: Tensors, bins: Bins, rank: int, is_sum: bool) -> None:
     channels_last = x.shape[-rank - 1] > 1 and x.stride(-rank - 1) == 1
     vector = _BYTES // reducer.dtype.itemsize
     frame = Frame(tensors, rank, channels_last, vector_for(x.dtype), most_planes=vector)
-    frame.launch(reduce_bins, outs, boxes, reducer, shape=(_ITEMS,), warps=_ITEMS // 32)
+    frame.launch(reduce_bins, outs, boxes, reducer, shape=(_ITEMS,), warps=1)
 
 
 def reduce(op: BagOp, x: Tensor, table: Tensor) -> list[Tensor]:
