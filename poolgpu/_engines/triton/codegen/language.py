@@ -226,31 +226,26 @@ def when(condition: Number, state: State, body: Callable[[State], State]) -> Sta
     return _repeated(lambda _: header, state, body)
 
 
-def apart(body: Callable[[], Sequence[Number]]) -> State:
+def apart(body: Callable[[], Sequence[Value]]) -> State:
     """`body()`, as a stage of its own. It runs no slower, and a long kernel compiles much faster.
 
     For each load, Triton lists what each operation feeds and is fed by, but not past a branch's
     results. This branch is always taken, which only the later stages of the compiler can tell.
     """
     listing = current()
+
+    def assign(texts: Sequence[object]) -> None:
+        for result, text in zip(results, texts, strict=True):
+            listing.add(f"{result} = {text}", result.base)
+        listing.add("pass")
+
     with listing.block("if tl.program_id(0) >= 0:"):
-        results = body()
-        own = {str(each): each for each in results if isinstance(each, Value)}
-        names = {text: listing.new_name() for text in own}
-        for text, name in names.items():
-            listing.add(f"{name} = {text}", name)
-        listing.add("pass")
-        texts = [str(each) for each in results]
+        values = body()
+        results = tuple([Value(listing.new_name(), each.dtype, each.shape) for each in values])
+        assign(values)
     with listing.block("else:"):
-        for text, each in own.items():
-            listing.add(
-                f"{names[text]} = tl.full({each.shape}, 0, {spelled(each.dtype)})", names[text]
-            )
-        listing.add("pass")
-    return tuple(
-        Value(names[text], each.dtype, each.shape) if text in own else each
-        for text, each in zip(texts, results, strict=True)
-    )
+        assign([f"tl.full({each.shape}, 0, {spelled(each.dtype)})" for each in results])
+    return results
 
 
 def only_if(condition: Number) -> AbstractContextManager[None]:

@@ -26,5 +26,5 @@ def refusal(window: Window) -> str | None:
 
 def statistic(op: OrderStatistic, x: Tensor, mask: Tensor | None, starts: None) -> list[Tensor]:
     check_footprint(op.window, x.shape)
-    pool = network.pool if network.takes(op.window.trimmed(), x.dtype) else tiles.pool
-    return pool(op, x, mask)
+    is_small = network.takes(op.window.trimmed(), x.dtype, mask is not None)
+    return (network.pool if is_small else tiles.pool)(op, x, mask)

@@ -23,8 +23,8 @@ from poolgpu._ops.geometry.window import Window, ceil_div
 from poolgpu._ops.networks import MAX_TAPS
 from poolgpu._ops.order import OrderStatistic
 
-_MOST_LOADED = 100
-"""The words that a thread's windows may load, if they shared none. More compile too slowly."""
+_MOST_TAPS = 100
+"""In all of a thread's windows, or more would compile too slowly. Costly taps count double."""
 _MOST_KEPT = 32
 """The 64-bit keys that fit in the registers beside their sorted copy."""
 
@@ -112,9 +112,10 @@ def sorting_network(tiles: Tiles, picker: picks.Picker, plan: _Plan, row_count: 
         picker.write(target, values[own], taps[own], weights[row])
 
 
-def takes(window: Window, dtype: torch.dtype) -> bool:
-    """For a trimmed window. Keys that are not kept are read again in a loop, which needs a box."""
-    return window.taps <= (MAX_TAPS if window.is_box or dtype != torch.float64 else _MOST_KEPT)
+def takes(window: Window, dtype: torch.dtype, is_masked: bool) -> bool:
+    """A mask doubles the loads, and only a box can be read again in a loop."""
+    is_heavy = is_masked or (dtype == torch.float64 and not window.is_box)
+    return window.taps <= (_MOST_KEPT if is_heavy else MAX_TAPS)
 
 
 def _fewest_cells(window: Window) -> int:
@@ -140,7 +141,8 @@ def pool(op: OrderStatistic, x: Tensor, mask: Tensor | None) -> list[Tensor]:
         *(range(low, high + 1), fewest == most, at, axis.stride, axis.dilation),
     )
     if 2 * len(set(plan.places(0)) & set(plan.places(1))) > most:
-        room = _MOST_LOADED // (most * (1 + (x.dtype == torch.float64) + (mask is not None)))
+        weight = 1 + (x.dtype == torch.float64) + (mask is not None or op.rank.blends)
+        room = _MOST_TAPS // (most * weight)
         plan = plan._replace(rows=4 if room >= 4 else 2 if room >= 2 else 1)
     extents = [*window.outs[:at], ceil_div(axis.out, plan.rows), *window.outs[at + 1 :]]
     picker = picks.picker_for(op, x.dtype, True)

@@ -8,6 +8,7 @@ from poolgpu._engines.triton.frame import WIDE, power_of_two
 from poolgpu._ops.geometry import footprint
 from poolgpu._ops.geometry.tiles import Lines, lines_of
 from poolgpu._ops.geometry.window import Window, ceil_div
+from poolgpu._ops.networks import MAX_TAPS
 
 WORD = 32
 """The cells that one word of bits stands for."""
@@ -77,6 +78,6 @@ def tiling_for(window: Window, planes: int = 1) -> Tiling | None:
     shared = [_sharing(window, times, fewer) for times in (1, 2, 4, 8) for fewer in (1, 2)]
     shared = [each for each in shared if each.windows >= _FEWEST_WINDOWS]
     fitting = [each for each in shared if each.cells <= _MOST_SHARED]
-    if window.cells >= WIDE or (shared and not fitting):
+    if window.cells >= WIDE or (shared and not fitting and window.taps > MAX_TAPS):
         return None
     return min([alone, *fitting], key=functools.partial(_cost, window, planes))
