@@ -45,7 +45,10 @@ def compiled(launch, chip):
         text, patterns = kernel.asm["amdgcn"], (r"; NumVgprs: (\d+)", r"; ScratchSize: (\d+)")
     else:
         text, patterns = cuobjdump(kernel, "--dump-resource-usage"), (r"REG:(\d+)", r"STACK:(\d+)")
-    return Compiled(seconds, *[int(re.search(each, text)[1]) for each in patterns], kernel)
+    registers, stack = (int(re.search(each, text)[1]) for each in patterns)
+    # LLVM may leave a few bytes of stack to which nothing is ever stored.
+    is_unused = stack and "cubin" in kernel.asm and " STL" not in cuobjdump(kernel, "-sass")
+    return Compiled(seconds, registers, 0 if is_unused else stack, kernel)
 
 
 def cuobjdump(kernel, option):
