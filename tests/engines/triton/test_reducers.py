@@ -104,6 +104,15 @@ def test_a_norm_of_cells_of_every_size(p, dtype):
         check_given("lp_pool", P.lp_pool, x.to(dtype), arguments)
 
 
+@pytest.mark.parametrize("name", ["var", "std"])
+def test_a_tangent_that_is_itself_far_from_0_keeps_its_digits(name):
+    x = 1e5 + torch.randn(48, generator=torch.Generator().manual_seed(0))
+    with on_triton():
+        got = torch.func.jvp(lambda x: getattr(P, f"{name}_pool")(x, 6), (x,), (x,))[1]
+    true = torch.func.jvp(lambda x: getattr(x.view(8, 6), name)(1), *[(x.double(),)] * 2)[1]
+    assert_close(got.double(), true, rtol=1e-5, atol=0)
+
+
 class _TorchKernels(TorchDispatchMode):
     """Lists torch's ops that read or write cells, each with its result's size."""
 
