@@ -69,12 +69,12 @@ def power_limits(op: "Norm | Weighted", dtype: torch.dtype) -> tuple[float, floa
 
 
 def checked_exponent(
-    op: "Norm | Weighted", exponent: Tensor | None, dtype: torch.dtype, marks: bool = True
+    op: "Norm | Weighted", exponent: Tensor | None, dtype: torch.dtype
 ) -> Tensor | None:
     """Refuses a power with which `op` would give a wrong result in `dtype`. Engines call it.
 
     Reading an `exponent` on an accelerator would make the host wait, so there a bad power becomes
-    NaN in the tensor that is returned. Without `marks`, that is left to the engine.
+    NaN in the tensor that is returned.
     """
     least, most, what = power_limits(op, dtype)
     if (least, most) == (0, math.inf):
@@ -83,8 +83,6 @@ def checked_exponent(
         powers = [op.p]
     elif exponent.is_cpu:
         powers = exponent.flatten().tolist()
-    elif not marks:
-        return exponent
     else:
         return exponent.masked_fill((exponent.abs() < least) | (exponent.abs() > most), math.nan)
     for p in powers:
@@ -93,6 +91,13 @@ def checked_exponent(
             hint = "" if dtype == torch.float64 else ". float64 takes a wider range"
             raise ArgumentError(f"p={p:g}: in {dtype}, {what} needs abs(p) of {rule}{hint}")
     return exponent
+
+
+def kernel_exponent(op: "Norm | Weighted", exponent: Tensor | None, x: Tensor) -> Tensor | None:
+    """`checked_exponent` on the device of `x`, for a kernel that makes a bad power NaN itself."""
+    if exponent is None or exponent.is_cpu:
+        checked_exponent(op, exponent, x.dtype)
+    return exponent if exponent is None else exponent.to(x.device)
 
 
 def _per_plane(cells: Tensor, window: Window, exponent: Tensor) -> Tensor:

@@ -12,12 +12,12 @@ from poolgpu._engines.triton.reducers.whole_norms import WholeNorm, WholeNormGra
 from poolgpu._engines.triton.sums import reduce_divided
 from poolgpu._engines.triton.traversals.plan import named
 from poolgpu._ops.fused_norms import WeightedLogs
-from poolgpu._ops.norms import MAX_POWER, Norm, Power, Weighted, checked_exponent, power_limits
+from poolgpu._ops.norms import MAX_POWER, Norm, Power, Weighted, kernel_exponent, power_limits
 from poolgpu._ops.tensors import working_dtype
 
 
 def norm(op: Norm, x: Tensor, mask: Tensor | None, exponent: Tensor | None) -> list[Tensor]:
-    return _norm(op, x, mask, _checked(op, exponent, x))
+    return _norm(op, x, mask, kernel_exponent(op, exponent, x))
 
 
 def weighted(
@@ -28,13 +28,7 @@ def weighted(
     exponent: Tensor | None,
     a: Tensor | None,
 ) -> list[Tensor]:
-    return _weighted(op, x, y, mask, _checked(op, exponent, x), a)
-
-
-def _checked(op: Norm | Weighted, exponent: Tensor | None, x: Tensor) -> Tensor | None:
-    """An `exponent` may lie on the host."""
-    checked_exponent(op, exponent, x.dtype, marks=False)
-    return exponent if exponent is None else exponent.to(x.device)
+    return _weighted(op, x, y, mask, kernel_exponent(op, exponent, x), a)
 
 
 def _exponent(op: Norm | Weighted, exponent: Tensor | None, dtype: torch.dtype) -> norms.Exponent:

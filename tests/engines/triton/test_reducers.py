@@ -13,7 +13,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import poolgpu
 from poolgpu import functional as P
 from poolgpu._engines.registry import TENSOR_OPS, TRITON
-from poolgpu._engines.triton import norms
 from poolgpu._engines.triton.launch import recording
 from tests.engines.triton.interpreter import on_triton
 from tests.engines.triton.test_traversals import kernels_of, over_a_disk, window
@@ -208,7 +207,7 @@ def test_a_kept_norm_on_either_engine_though_its_result_is_overwritten(dtype, or
 
 def test_a_power_that_the_host_cannot_read_gives_nan_past_its_limits():
     x, p = torch.rand(1, 3, 5) + 1, torch.tensor([1e-5, 3, 1e5])
-    with on_triton(), mock.patch.object(norms, "checked_exponent"):
+    with on_triton(), mock.patch("poolgpu._ops.norms.checked_exponent"):
         found = gradients(P.gem_pool, x, p)
     is_nan = [each.isnan().view(3, -1).all(1).tolist() for each in found]
     assert is_nan == [[False] * 3, [False, False, True], [True, False, True]]
