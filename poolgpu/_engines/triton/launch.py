@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -69,7 +70,7 @@ def planned(code: Code) -> Code:
     """
 
     @functools.lru_cache(maxsize=512)
-    def plan(op: Op, *layouts: tuple | None) -> Callable[..., list[Tensor]]:
+    def plan(op: Op, signs: tuple, *layouts: tuple | None) -> Callable[..., list[Tensor]]:
         operands = [each and _stand_in(*each) for each in layouts]
         with recording() as launches:
             results = code(op, *operands)
@@ -78,7 +79,9 @@ def planned(code: Code) -> Code:
     @functools.wraps(code)
     def run(op: Op, *operands: Tensor | None) -> list[Tensor]:
         keys = [None if x is None else (_layout(x), x.data_ptr() % 16 == 0) for x in operands]
-        return plan(op, *keys)(*operands)
+        # Two ops are equal if one pads or fills with 0, and the other with -0.
+        numbers = op.window.padding_value, getattr(op, "value", 0)
+        return plan(op, tuple([math.copysign(1, each) for each in numbers]), *keys)(*operands)
 
     return run
 

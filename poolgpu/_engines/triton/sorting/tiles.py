@@ -21,6 +21,7 @@ from poolgpu._engines.triton.sorting.bins import Bins, Order, bins_for, in_rows,
 from poolgpu._engines.triton.sorting.picks import Picker
 from poolgpu._engines.triton.sorting.tiling import Tiling, tiling_for
 from poolgpu._ops.geometry.tiles import pitches_of
+from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.order import OrderStatistic
 
 _WORKSPACE = 1 << 28
@@ -116,6 +117,10 @@ class _Work(NamedTuple):
     tiling: Tiling
     tiles: range
 
+    @property
+    def window(self) -> Window:
+        return self.op.window.trimmed()
+
     def launch(
         self, kernel: Callable, rows: Tensor, sides: tuple[int, ...], tensors: tuple, *more: Any
     ) -> None:
@@ -135,7 +140,7 @@ class _Work(NamedTuple):
 
 @planned
 def _taps(work: _Work, x: Tensor) -> list[Tensor]:
-    return [taps_for(work.op.window, work.tiling, x)]
+    return [taps_for(work.window, work.tiling, x)]
 
 
 @planned
@@ -150,7 +155,7 @@ def _keys(work: _Work, x: Tensor, mask: Tensor | None, taps: Tensor | None) -> l
 def _pick(
     work: _Work, keys: Tensor, ordered: Tensor, places: Tensor, taps: Tensor | None, *tensors: Any
 ) -> list[Tensor]:
-    window, tiling = work.op.window.trimmed(), work.tiling
+    window, tiling = work.window, work.tiling
     order = Order(ordered, places, Given(tiling.cells), Given(tiling.cells.bit_length()))
     sides = tuple([line.windows for line in tiling.lines])
     if tiling.bins:
