@@ -1,7 +1,7 @@
 """Settings for the whole suite.
 
 - Tests run on the `webgpu` backend unless `POOLGPU_BACKEND` names another. Those that take the
-  `backend` fixture run on `webgpu`, on `torch`, and in Triton's interpreter on `triton`.
+  `backend` fixture run on `webgpu` and on `torch`, and those of `_INTERPRETED` on `triton` too.
 - `--device cuda` runs some of the tests on that device: on the default backend, and on `triton` if
   that serves it. See `devices/plugin.py`.
 - `--hypothesis-profile=long` runs the properties on 20,000 fresh examples or more.
@@ -43,6 +43,12 @@ settings.load_profile("ci")
 
 _ENGINES = ["webgpu", "torch", "triton"]
 _BACKENDS = {"backend": _ENGINES, "any_backend": [*_ENGINES, "auto"]}
+# Triton's interpreter is too slow for the tests of cost, of memory and of large inputs.
+_INTERPRETED = ("properties", "explain", "functional/regions/test_values")
+_INTERPRETED += tuple(f"functional/test_{name}" for name in ("cases", "corners", "overflow"))
+if os.environ.get("POOLGPU_TEST_FULL") == "1":
+    _INTERPRETED += "dispatch", "compat", "onnx", "functional/regions/test_transforms"
+    _INTERPRETED += tuple(f"functional/test_{n}" for n in ("masks", "statistics", "extreme_powers"))
 
 
 def pytest_addoption(parser):
@@ -74,6 +80,8 @@ def pytest_generate_tests(metafunc):
         if fixture in metafunc.fixturenames:
             if device := metafunc.config.device:
                 names = ["auto", "triton"] if has_triton(device) else ["auto"]
+            elif not metafunc.definition.nodeid.removeprefix("tests/").startswith(_INTERPRETED):
+                names = [name for name in names if name != "triton"]
             metafunc.parametrize(fixture, names, indirect=True)
 
 
@@ -167,7 +175,11 @@ def pytest_runtest_call(item):
     test = getattr(item, "obj", None)
     if not is_hypothesis_test(test):
         return (yield)
-    inner, passed = test.hypothesis.inner_test, 0
+    inner, passed, usual = test.hypothesis.inner_test, 0, test._hypothesis_internal_use_settings
+    name = getattr(item, "funcargs", {}).get("backend", os.environ["POOLGPU_BACKEND"])
+    if name == "triton" and not item.config.device:  # The interpreter takes a quarter as many.
+        few = settings(usual, max_examples=-(-usual.max_examples // 4))
+        test._hypothesis_internal_use_settings = few
 
     @functools.wraps(inner)
     def counting(*args, **kwargs):
@@ -179,8 +191,7 @@ def pytest_runtest_call(item):
     try:
         return (yield)
     finally:
-        test.hypothesis.inner_test = inner
-        name = getattr(item, "funcargs", {}).get("backend", os.environ["POOLGPU_BACKEND"])
+        test.hypothesis.inner_test, test._hypothesis_internal_use_settings = inner, usual
         item.user_properties.append(("examples", (name, passed)))
 
 
