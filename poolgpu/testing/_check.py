@@ -62,7 +62,8 @@ def check(fn: Callable[..., Tensor | Sequence[Tensor]], call: CallLike) -> None:
     x, leaves = given["input"], []
     if torch.is_grad_enabled() and x.is_floating_point():
         learns_p = problem.reducer == "gem" and torch.is_tensor(given.get("p"))
-        leaves = [leaf.requires_grad_() for leaf in ([x, given["p"]] if learns_p else [x])]
+        second = given.get("p" if learns_p else "weight")
+        leaves = [leaf.requires_grad_() for leaf in (x, second) if leaf is not None]
 
     def make_gradient(output: Tensor) -> Tensor:
         values = floats(np.random.default_rng(0), "normal", tuple(output.shape), torch.float64)
@@ -93,7 +94,10 @@ def _numbers(value: Any) -> Any:
 
 
 def _solve(name: str, given: dict[str, Any]) -> tuple[Problem, Expected]:
-    given, operands = {key: copied(v, "cpu") for key, v in given.items()}, ("input", "mask", "p")
+    given, operands = (
+        {key: copied(v, "cpu") for key, v in given.items()},
+        ("input", "mask", "weight", "p"),
+    )
     arguments = {key: each if key in operands else _numbers(each) for key, each in given.items()}
     x = arguments.pop("input")
     if x.is_nested and name == "segment_pool":

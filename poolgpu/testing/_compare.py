@@ -22,8 +22,9 @@ def compare(
 ) -> tuple[Tensor, Tensor | None, tuple[Tensor, ...]]:
     """The output, the indices and the gradients of a call's `result`, if they are as `expected`.
 
-    `dtype` is the input's. The `leaves` get gradients: none, the input, or that and GeM's `p`.
-    `make_gradient` makes the output's. With `signed_zeros`, a copied zero must keep its sign.
+    `dtype` is the input's. The `leaves` get gradients: none, the input, or that and its weights
+    or GeM's `p`. `make_gradient` makes the output's. With `signed_zeros`, a copied zero must keep
+    its sign.
     """
     parts: list = list(result) if isinstance(result, tuple | list) else [result]
     if len(parts) != (2 if problem.index_dtype else 1) or not all(map(torch.is_tensor, parts)):
@@ -49,7 +50,11 @@ def compare(
             "gradient: the output has none. To check forward alone, check under torch.no_grad()"
         )
     if gradients:
-        names, answers = ("gradient", "gradient of p"), expected.backward(to_numpy(incoming))
+        second = "p" if problem.reducer == "gem" else "weight"
+        names, answers = (
+            ("gradient", f"gradient of {second}"),
+            expected.backward(to_numpy(incoming)),
+        )
         for name, gradient, answer, leaf in zip(names, gradients, answers, leaves, strict=False):
             _assert_matches(name, gradient, answer, leaf.dtype)
     return output, indices, gradients

@@ -29,7 +29,7 @@ _SYNONYMS = {
 def understand(name: str, shape: Ints, given: dict[str, Any]) -> Problem:
     """The `Problem` of a call whose arguments are well formed. `Refused` if the shape is unfit.
 
-    A tensor argument may be its stand-in from `_recipe.py`. `expect` applies any mask.
+    A tensor argument may be its stand-in from `_recipe.py`. `expect` applies a mask and weights.
     """
     function = FUNCTIONS[name]
     family = function.family
@@ -41,7 +41,8 @@ def understand(name: str, shape: Ints, given: dict[str, Any]) -> Problem:
     arguments = {
         _SYNONYMS.get(key, key): value
         for key, value in given.items()
-        if key != "mask" and (value is not None or key == "output_size" or family == "blur")
+        if key not in ("mask", "weight")
+        and (value is not None or key == "output_size" or family == "blur")
     }
     wants_indices = arguments.pop("return_indices", False) or function.has_indices
     if family in GLOBAL:
@@ -185,10 +186,11 @@ def _global(
     keepdim: bool = True,
     p: Any = None,
     eps: float = 1e-6,
+    fill_value: float | None = None,
 ) -> Problem:
     problem = _adaptive(reducer, shape, _axes(shape, len(shape) - 2, dim, None), 1)
     p = (3.0 if reducer == "gem" else 2) if p is None else p
-    return replace(problem, keepdim=keepdim, p=p, eps=eps)
+    return replace(problem, keepdim=keepdim, p=p, eps=eps, fill_value=fill_value)
 
 
 def _unpool(

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from poolgpu.testing._arrays import Array, rounded, to_numpy
 from poolgpu.testing._problem import Problem
 from poolgpu.testing._reducers import REDUCERS
 from poolgpu.testing._reducers.cells import Answer, Cells, Expected
+from poolgpu.testing._reducers.weights import weighted
 from poolgpu.testing._windows import Refused
 
 
@@ -29,6 +31,9 @@ def expect(problem: Problem, x: torch.Tensor, arguments: dict[str, Any]) -> Expe
     @np.errstate(all="ignore")
     def backward(gradient: Array) -> tuple[Answer, ...]:
         of_input, *of_planes = flat.backward(problem.to_planes(gradient, is_output=True))
+        if (weight := arguments.get("weight")) is not None:
+            of_cells = of_planes[0].map(problem.from_planes)
+            return of_input.map(problem.from_planes), of_cells.map(_summed_to(weight.shape))
         if not torch.is_tensor(p) or not of_planes:
             return (of_input.map(problem.from_planes),)
         owners = _exponent_of_plane(problem, p)
@@ -40,6 +45,11 @@ def expect(problem: Problem, x: torch.Tensor, arguments: dict[str, Any]) -> Expe
     return Expected(flat.output.map(as_output), backward, indices)
 
 
+def _summed_to(shape: torch.Size) -> Callable[[Array], Array]:
+    """The transpose of broadcasting from that `shape`."""
+    return lambda array: torch.from_numpy(array.copy()).sum_to_size(shape).numpy()
+
+
 def _pool(problem: Problem, x: Array, dtype: torch.dtype, arguments: dict[str, Any]) -> Expected:
     mask = arguments.get("mask")
     if mask is not None:
@@ -49,11 +59,17 @@ def _pool(problem: Problem, x: Array, dtype: torch.dtype, arguments: dict[str, A
     if torch.is_tensor(p := arguments.get("p")):
         by_plane = to_numpy(p).ravel()[_exponent_of_plane(problem, p)]
         problem = replace(problem, p=by_plane if problem.reducer == "gem" else p.item())
-    cells = Cells(problem, table, x, mask, dtype)
-    expected = REDUCERS[problem.reducer].compute(problem, cells)
+    if (weight := arguments.get("weight")) is None:
+        cells = Cells(problem, table, x, mask, dtype)
+        expected, empty = REDUCERS[problem.reducer].compute(problem, cells), cells.count == 0
+    else:
+        by_cell = problem.to_planes(np.broadcast_to(to_numpy(weight), problem.shape))
+        by_tap = Cells(replace(problem, padding_value=1), table, by_cell, None, dtype).values
+        cells = Cells(replace(problem, min_count=0), table, x, mask, dtype)
+        expected, empty = weighted(problem, cells, by_tap)
     if problem.fill_value is None:
         return expected
-    (value, error), empty = expected.output, cells.count == 0
+    value, error = expected.output
     value = np.where(empty, rounded(np.array(problem.fill_value, value.dtype), dtype), value)
     error = None if error is None else np.where(empty, 0, error)
     return expected._replace(output=Answer(value, error))

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from poolgpu.testing._arrays import Array, Ints
 from poolgpu.testing._problem import Problem
-from poolgpu.testing._recipe import Exponent, Given, Indices, Layout, Mask, Recipe, Samples
+from poolgpu.testing._recipe import Exponent, Given, Indices, Layout, Mask, Recipe, Samples, Weight
 from poolgpu.testing._reducers import Values, reducer_of
 
 _T = TypeVar("_T")
@@ -128,6 +128,8 @@ def make_argument(rng: Generator, value: Any, recipe: Recipe, problem: Problem) 
         return torch.tensor(value.cells, dtype=getattr(torch, value.dtype)).reshape(value.shape)
     if isinstance(value, Mask):
         return _mask(rng, value)
+    if isinstance(value, Weight):
+        return _weight(rng, value)
     if isinstance(value, Exponent):
         p = torch.from_numpy(np.asarray(rng.uniform(0.5, 6, value.shape)))
         return p if recipe.dtype == "float64" else p.float()
@@ -151,6 +153,14 @@ def _mask(rng: Generator, wanted: Mask) -> Tensor:
         cells.flat[rng.integers(cells.size)] = wanted.stray
     mask = torch.from_numpy(cells).to(getattr(torch, wanted.dtype))
     return _in_any_layout(mask, rng, keeps_values=wanted.stray is not None)
+
+
+def _weight(rng: Generator, wanted: Weight) -> Tensor:
+    """Some are 0. Those of the kind "ties" are whole and of both signs, so they often cancel."""
+    kinds: tuple[Values, ...] = ("positive", "positive", "ties", "ties", "huge", "tiny", "wide")
+    weight = floats(rng, _pick(rng, kinds), wanted.shape, getattr(torch, wanted.dtype))
+    is_kept = np.asarray(rng.random(wanted.shape) < _pick(rng, (0.3, 0.8, 1)))
+    return _in_any_layout(weight * torch.from_numpy(is_kept), rng)
 
 
 def _indices(rng: Generator, wanted: Indices, problem: Problem) -> Tensor:

@@ -14,6 +14,13 @@ class Mask(NamedTuple):
     stray: float | None = None
 
 
+class Weight(NamedTuple):
+    """Stands for a random `weight`, which wants a gradient."""
+
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+
+
 class Exponent(NamedTuple):
     """Stands for GeM's `p` as a tensor that wants a gradient."""
 

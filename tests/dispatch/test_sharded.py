@@ -44,6 +44,7 @@ CALLS = {name: (family.ours,) for name, family in FAMILIES.items()} | {
     "mask": (lambda x, mask: P.avg_pool2d(x, 2, mask=mask), MASK),
     "mask of a plane": (lambda x, mask: P.max_pool2d(x, 2, mask=mask), MASK[0]),
     "global mask": (lambda x, mask: P.global_avg_pool(x, dim=(1, 3), mask=mask), MASK),
+    "weight": (lambda x, weight: P.avg_pool2d(x, 2, weight=weight), MASK * sample().abs()),
     "samples": (lambda x, u: P.fractional_max_pool2d(x, 2, 3, _random_samples=u), SAMPLES),
     "one power": (P.gem_pool, POWERS[:1]),
     "a power for each channel": (P.gem_pool, POWERS),

@@ -11,7 +11,7 @@ import torch
 import poolgpu
 from poolgpu._ops.op import unpacked
 from tests import recorders
-from tests.oracle import Indices, Mask, Refused, Samples, check, operands, understand
+from tests.oracle import Indices, Mask, Refused, Samples, Weight, check, operands, understand
 
 SYMBOLIC = (
     recorders.exported,
@@ -53,9 +53,12 @@ def _resized(call, steps):
     """The call with each dimension in `steps` longer by so much."""
     shape = tuple(size + steps.get(dim, 0) for dim, size in enumerate(call.shape))
     arguments = dict(call.arguments)
-    if mask := arguments.get("mask"):
-        sizes = zip(mask.shape, shape[len(shape) - len(mask.shape) :], strict=True)
-        arguments["mask"] = Mask(tuple(1 if n == 1 else size for n, size in sizes), mask.dtype)
+    for name in {"mask", "weight"} & set(arguments):
+        own = arguments[name].shape
+        sizes = zip(own, shape[len(shape) - len(own) :], strict=True)
+        arguments[name] = arguments[name]._replace(
+            shape=tuple(1 if n == 1 else m for n, m in sizes)
+        )
     return replace(call, shape=shape, arguments=arguments)
 
 
@@ -77,7 +80,7 @@ def _free_dims(call, record):
 
 def _dims_of(value, tensor, call, dims):
     """Those dimensions of a tensor argument that follow the input's `dims`."""
-    if isinstance(value, Mask):
+    if isinstance(value, Mask | Weight):
         shifted = [dim - len(call.shape) + tensor.dim() for dim in dims]
         return [dim for dim in shifted if dim >= 0 and tensor.shape[dim] > 1]
     if isinstance(value, Samples):

@@ -21,7 +21,7 @@ from poolgpu.testing._dialects import understand
 from poolgpu.testing._draw.base import OPTIONS, Knobs
 from poolgpu.testing._functions import FAMILIES, SPELLINGS
 from poolgpu.testing._inputs import LAYOUTS
-from poolgpu.testing._recipe import Exponent, Given, Indices, Mask, Samples
+from poolgpu.testing._recipe import Exponent, Given, Indices, Mask, Samples, Weight
 from poolgpu.testing._windows import Refused
 from tests.oracle.call import Call
 from tests.oracle.generate import random_call, reshaped
@@ -43,6 +43,7 @@ __all__ = [
     "Mask",
     "Refused",
     "Samples",
+    "Weight",
     "check",
     "check_given",
     "operands",

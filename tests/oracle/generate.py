@@ -43,6 +43,8 @@ def reshaped(call, rng, knobs=None):
                 shape[axis] = max(1, rng.randint(*knobs.batch))
         if "mask" in arguments:
             arguments = arguments | {"mask": random_mask(rng, shape)}
+        if weight := arguments.get("weight"):
+            arguments = arguments | {"weight": weight._replace(shape=random_mask(rng, shape).shape)}
         other = replace(call, shape=tuple(shape), arguments=arguments)
         if suits(other, knobs):
             return replace(other, layout=rng.choice(knobs.layouts))

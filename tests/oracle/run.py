@@ -99,7 +99,7 @@ def _verify(name, problem, function, x, arguments, rng, gradient, against):
     leaves = []
     if gradient and x.is_floating_point():
         x = x.detach()
-        leaves = [x, arguments["p"]] if torch.is_tensor(arguments.get("p")) else [x]
+        leaves = [x, *filter(torch.is_tensor, map(arguments.get, ("p", "weight")))]
     leaves = [leaf.requires_grad_() for leaf in leaves]
     output, indices, gradients = compare(
         function(x, **arguments),

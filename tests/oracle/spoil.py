@@ -7,10 +7,11 @@ from poolgpu.testing._arrays import FLOATS
 from poolgpu.testing._dialects import understand
 from poolgpu.testing._draw import dtypes_of
 from poolgpu.testing._functions import FUNCTIONS, GLOBAL
-from poolgpu.testing._recipe import Given, Indices, Mask
+from poolgpu.testing._recipe import Given, Indices, Mask, Weight
 
 _KERNELS = ("kernel_size", "kernelSize", "kernelSizes", "kernel_shape")
 _PADDINGS = ("padding", "paddings", "pads")
+_NEED_FLOATS = ("padding_value", "fill_value", "weight")
 
 
 def spoiled(call, rng):
@@ -32,7 +33,7 @@ def spoiled(call, rng):
     if index == len(flaws):
         takes_integers = "int32" in dtypes_of(FUNCTIONS[call.function].family)
         dtype = "complex64" if takes_integers else rng.choice(("complex64", "int32"))
-        arguments = {k: v for k, v in arguments.items() if k not in ("padding_value", "fill_value")}
+        arguments = {k: v for k, v in arguments.items() if k not in _NEED_FLOATS}
         return replace(call, arguments=arguments, dtype=dtype, flaw=dtype)
     pattern, changes = flaws[index]
     arguments = {k: v for k, v in (arguments | changes).items() if v is not None}
@@ -53,6 +54,11 @@ def _flaws(call, problem):
         for dtype, stray in ("float32", -math.inf), ("float16", 0.5), ("float64", math.nan):
             yield "mask == 0", {"mask": Mask(call.shape[-1:], dtype, stray)}
 
+    if problem.reducer in ("avg", "sum") and family != "segment" and not is_onnx:
+        yield from _weight_flaws(call)
+    if family in GLOBAL and not is_onnx:
+        yield "fill_value", {"fill_value": "zero"}
+
     if family in ("roi_align", "roi_pool"):
         yield from _box_flaws(call)
     elif family == "segment":
@@ -62,6 +68,14 @@ def _flaws(call, problem):
             yield "output_size", {"output_size": value}
     elif family not in GLOBAL:
         yield from _window_flaws(call, problem)
+
+
+def _weight_flaws(call):
+    yield "weight", {"weight": Weight((*call.shape[:-1], call.shape[-1] + 2))}
+    yield "weight", {"weight": Weight((2, *call.shape))}
+    yield "weight", {"weight": Mask(call.shape[-1:], "int64")}
+    if call.dtype not in FLOATS:
+        yield "weight", {"weight": Weight(())}
 
 
 def _reducer_flaws(call, problem):

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, get_args
 from poolgpu.testing._arrays import FLOATS, Ints
 from poolgpu.testing._functions import FAMILIES, FUNCTIONS, SPELLINGS, Spelling
 from poolgpu.testing._inputs import LAYOUTS
-from poolgpu.testing._recipe import Layout, Mask
+from poolgpu.testing._recipe import Layout, Mask, Weight
 
 _T = TypeVar("_T")
 
@@ -21,6 +21,7 @@ Option = Literal[
     "padding_mode",
     "dilation",
     "mask",
+    "weight",
     "footprint",
     "min_count",
     "fill_value",
@@ -136,6 +137,13 @@ class Draw:
         if self.spelling != "onnx" and self.option("mask"):
             self.arguments["mask"] = random_mask(self.rng, shape)
 
+    def add_weight(self, shape: Ints) -> None:
+        """For a sum or an average."""
+        if self.spelling != "onnx" and self.dtype in FLOATS and self.option("weight"):
+            dtype = self.rng.choice(self.knobs.dtypes) if self.chance(20) else self.dtype
+            sizes = random_mask(self.rng, shape).shape
+            self.arguments["weight"] = Weight(sizes, dtype if dtype in FLOATS else self.dtype)
+
     def add_indices(self) -> None:
         if not self.function.has_indices:
             self.maybe("return_indices", (True,))
@@ -146,6 +154,6 @@ class Draw:
         values: Sequence[float] = (0, 1) if self.dtype == "bool" else (0, 100)
         if self.dtype in FLOATS:
             values = (0, -1, 0.1, math.inf, math.nan)
-        elif self.family == "sum":
+        elif self.family in ("sum", "global_sum"):
             values = (0, -1, 2**40)
         self.arguments["fill_value"] = self.rng.choice(values)

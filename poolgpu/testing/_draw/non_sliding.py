@@ -18,6 +18,8 @@ def adaptive(draw: Draw) -> Ints:
         draw.add_indices()
     shape = draw.shape(sizes)
     draw.add_mask(shape)
+    if draw.family == "adaptive_avg":
+        draw.add_weight(shape)
     return shape
 
 
@@ -50,7 +52,10 @@ def global_pooling(draw: Draw) -> Ints:
         draw.name_axes(draw.shuffled(dims) if draw.option("dim") else dims, len(shape))
     draw.maybe("keepdim", (False,))
     draw.add_mask(shape)
-    if draw.family == "gem":
+    draw.add_fill_value()
+    if draw.family in ("global_avg", "global_sum"):
+        draw.add_weight(shape)
+    elif draw.family == "gem":
         shapes: list[Ints] = [(), (1,), *[shape[1:2]] * 2 * (1 not in dims)]
         draw.maybe("p", (1, 2.5, 6.0, *map(Exponent, shapes)), 90)
         draw.maybe("eps", (0.25, 1e-3), 30)

@@ -218,6 +218,8 @@ def _add_padding_mode(draw: Draw) -> None:
 def _add_reducer_arguments(draw: Draw, shape: Ints, taps: int) -> None:
     family, arguments = draw.family, draw.arguments
     draw.add_mask(shape)
+    if family in ("avg", "sum"):
+        draw.add_weight(shape)
     if draw.option("min_count"):
         arguments["min_count"] = draw.rng.randint(1, taps if draw.chance(50) else taps // 2 + 1)
     draw.add_fill_value()

@@ -48,7 +48,7 @@ class Answer(NamedTuple):
 class Expected(NamedTuple):
     output: Answer
     backward: Callable[[Array], tuple[Answer, ...]]
-    """From the output's gradient to the input's, then that of GeM's tensor `p` for each plane."""
+    """From the output's gradient to the input's, then that of any weights or of GeM's `p`."""
     indices: Array | None = None
 
 
