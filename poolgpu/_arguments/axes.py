@@ -6,12 +6,12 @@ from torch import Tensor
 
 from poolgpu._arguments.options import DEFAULTS, Option, Options
 from poolgpu._arguments.request import Windowed, as_channels_last, unviewed
+from poolgpu._arguments.weights import widened
 from poolgpu._checks.axes import global_dims
 from poolgpu._checks.limits import check_window
 from poolgpu._checks.operands import (
     check_filled,
     check_mask,
-    check_weight,
     is_channels_last,
     shape_of,
 )
@@ -60,11 +60,9 @@ def moved(at: Windowed, dims: list[int], keepdim: bool = True, may_merge: bool =
         return cells.permute(kept + dims)
 
     if is_moved:
-        # Before they are moved, so that an error shows the caller's shapes.
-        check_mask(mask, x)
-        check_weight(weight, x)
+        check_mask(mask, x)  # Before it is moved, so that an error shows the caller's shapes.
         mask = None if mask is None else arranged(mask)
-        weight = None if weight is None else arranged(weight)
+        weight = None if weight is None else arranged(widened(weight, x))
     x = arranged(x) if is_moved else with_fixed_rank(x)
     if is_moved or window.sizing == "global":
         # The results lie in memory as the input does, if its last kept axis is within the pooled.

@@ -10,7 +10,7 @@ from poolgpu._checks.reducers import as_min_count
 from poolgpu._checks.values import as_value
 from poolgpu._dispatch.call import call
 from poolgpu._ops.empties import FillEmpty, MinCountMask
-from poolgpu._ops.geometry.window import cell_by_cell
+from poolgpu._ops.geometry.window import Window, cell_by_cell
 from poolgpu._ops.op import Op, Results, packed, unpacked
 from poolgpu._platform.recorders import exporting, is_fixed, live
 
@@ -18,6 +18,13 @@ from poolgpu._platform.recorders import exporting, is_fixed, live
 def least_cells(at: Windowed) -> int:
     least = as_min_count(at.options["min_count"])
     return least if exporting() else min(least, CELL_LIMIT)  # No window has as many.
+
+
+def has_enough(window: Window, kept: Tensor, least: int) -> Tensor:
+    """Which windows have `least` or more real cells that the mask `kept` keeps."""
+    # Planes that share their mask share their counts.
+    kept = kept.expand(*kept.shape[: -len(window.axes)], *map(live, window.sizes))
+    return call(MinCountMask(window._replace(channels_last=False), least), kept)
 
 
 def filler(op: Op, at: Windowed, mask: Tensor | None) -> Finisher | None:
@@ -35,9 +42,7 @@ def filler(op: Op, at: Windowed, mask: Tensor | None) -> Finisher | None:
     def fill(results: Results) -> Results:
         device = device_beside(at.x)
         kept = torch.ones((), dtype=torch.bool, device=device) if mask is None else mask
-        # Planes that share their mask share their counts.
-        kept = kept.expand(*kept.shape[: -len(window.axes)], *map(live, window.sizes))
-        is_full = call(MinCountMask(window._replace(channels_last=False), least), kept)
+        is_full = has_enough(window, kept, least)
         cells = cell_by_cell(window.outs, window.channels_last)
         pairs = zip(unpacked(results), (value, -1), strict=False)
         return packed([call(FillEmpty(cells, empty), y, is_full) for y, empty in pairs])

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from poolgpu._arguments.min_count import filler, least_cells
+from poolgpu._arguments.min_count import has_enough, least_cells
 from poolgpu._arguments.request import Request, Windowed
-from poolgpu._checks.operands import check_weight
+from poolgpu._checks.operands import check_weight, device_beside
 from poolgpu._checks.values import as_value
 from poolgpu._dispatch import autocast, sharded
+from poolgpu._dispatch.autograd import differentiated
 from poolgpu._dispatch.call import call
 from poolgpu._export import guards, rules
 from poolgpu._export.weights import weighing
@@ -37,47 +38,60 @@ def _total(terms: Tensor, padding: float, total: Any) -> Tensor:
 _weighted = weighing(_total)
 
 
+def widened(weight: Tensor, x: Tensor) -> Tensor:
+    """The checked `weight` in the dtype of its sums, so that a broadcast rounds no gradient."""
+    check_weight(weight, x)
+    return weight.to(working_dtype(torch.promote_types(x.dtype, weight.dtype)))
+
+
 def as_weight(weight: Tensor, x: Tensor, mask: Tensor | None = None) -> Tensor:
     """The checked `weight` at the rank of `x`, with 0 where a checked `mask` drops a cell."""
-    check_weight(weight, x)
-    x, weight, mask = sharded.alike(x, weight, mask)
-    if x.is_meta:  # `explain` has replaced the input alone.
-        weight, mask = weight.to("meta"), None if mask is None else mask.to("meta")
-    weight = weight[(None,) * (x.dim() - weight.dim())]
+    weight = widened(weight, x)[(None,) * (x.dim() - weight.dim())]
+    # `explain` replaces only the input with a meta tensor.
+    x, weight = sharded.alike(x, weight.to("meta") if x.is_meta else weight)
     if is_tracing():  # It checks no sizes, and a product would widen the input.
         weight = guards.enforced(weight, rules.of_broadcast("weight", weight, x))
-    return weight if mask is None else torch.where(mask.bool(), weight, torch.zeros_like(weight))
+    if mask is None:
+        return weight
+    weight, mask = sharded.alike(weight, mask.to("meta") if x.is_meta else mask)
+    return torch.where(mask.bool(), weight, torch.zeros_like(weight))
 
 
 def weighted(
-    x: Tensor, weight: Tensor, total: Total, divisor: int | None, padding: float = 0
+    x: Tensor,
+    weight: Tensor,
+    total: Total,
+    divisor: int | None,
+    padding: float = 0,
+    is_full: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`sum(weight * x)` over a `divisor`, or over `sum(weight)` if that is None.
 
     `weight` is from `as_weight`. It gives the values, in any layout, and a mask that broadcasts to
-    them. That is false where the weights add up to 0, and there the caller must fill the values in.
+    them: `is_full`, less the windows whose weights add up to 0. The caller fills in the others.
     """
     x, weight = sharded.alike(x, weight)
     dtype, care = _arithmetic(x, weight)
-    y, is_full = _weighted(x.to(dtype), weight.to(dtype), padding, divisor or 0, total, care)
+    cells, weight = x.to(dtype), weight.to(dtype)
+    y, is_full = _weighted(cells, weight, padding, divisor or 0, is_full, total, care)
     return y.to(x.dtype), is_full
 
 
 def _arithmetic(x: Tensor, weight: Tensor) -> tuple[torch.dtype, str]:
     """The dtype to compute in, and the `care` that it needs.
 
-    Scaling takes ten sums unless the host can see which are needed. So where it cannot, or would
+    Scaling takes twelve sums unless the host can see which are needed. So where it cannot, or would
     have to wait, a dtype that holds every product is quicker.
     """
-    given = torch.promote_types(x.dtype, weight.dtype)
-    if given == torch.float16 or x.is_meta:
-        return working_dtype(given), "never"
+    given = weight.dtype
+    if x.is_meta:
+        return given, "never"
     is_hidden = is_dynamo_compiling() or exporting() or any(map(needs_dispatcher, (x, weight)))
     if x.is_cpu and not is_hidden:
-        return working_dtype(given), "as needed"
+        return given, "as needed"
     if given != torch.float64 and has_float64(x.device):
         return torch.float64, "never"
-    return working_dtype(given), "always"
+    return given, "always"
 
 
 def weighted_windows(op: Sum, at: Windowed, mask: Tensor | None, weight: Tensor) -> Request:
@@ -94,17 +108,19 @@ def weighted_windows(op: Sum, at: Windowed, mask: Tensor | None, weight: Tensor)
     padding = _as_held(window.padding_value, x.dtype)
     if x.dtype.itemsize == 2 and autocast.is_enabled(x):
         x = x.to(call(op, x[None][:0], None).dtype)  # What autocast makes of the plain op.
-    y, is_full = weighted(x, weight, total, divisor, padding)
-
-    given = at.options["fill_value"]
-    value = 0 if given is None else as_value("fill_value", given, at.x.dtype)
-    request = Request(
-        FillEmpty(cell_by_cell(window.outs, window.channels_last), value), (y, is_full)
-    )
-    least = least_cells(at)
-    if is_fixed(least) and least == 1 and (divisor is None or given is None):
-        return request
-    return request.then(filler(op, at, weight != 0))
+    is_recorded = is_dynamo_compiling() or exporting()
+    if x.requires_grad or (not is_recorded and differentiated(x)):
+        # This gives the gradient its layout, and 0 at a masked cell even from a gradient of NaN.
+        # A weight of 0 needs its cell if it has a derivative itself.
+        kept = mask if is_recorded or differentiated(weight) else weight != 0
+        kept = torch.ones((), dtype=torch.bool, device=device_beside(x)) if kept is None else kept
+        x = call(FillEmpty(cell_by_cell(window.sizes, window.channels_last), 0), x, kept)
+    given, least, is_full = at.options["fill_value"], least_cells(at), None
+    if not is_fixed(least) or least > 1 or (divisor is not None and given is not None):
+        is_full = has_enough(window, weight != 0, least)
+    y, is_full = weighted(x, weight, total, divisor, padding, is_full)
+    value = 0 if given is None else as_value("fill_value", given, x.dtype)
+    return Request(FillEmpty(cell_by_cell(window.outs, window.channels_last), value), (y, is_full))
 
 
 def _as_held(value: float, dtype: torch.dtype) -> float:

@@ -49,15 +49,8 @@ def _may_leave(x: Tensor, low: float, high: float, care: str) -> bool:
     return not (low <= float(least) and float(most) < high)
 
 
-def _scaled(x: Tensor, scale: float) -> tuple[Tensor, Tensor]:
-    """`x * scale` with 0 in place of what scaling up makes infinite, and where that is."""
-    scaled = x * _number(scale, x)
-    is_lost = scaled.abs() == _number(math.inf if scale > 1 else -1.0, x)
-    return torch.where(is_lost, _number(0.0, x), scaled), is_lost
-
-
 def _within_range(y: Tensor) -> Tensor:
-    """`y`, less the rounding errors that would make it infinite once it is a step larger."""
+    """`y`, less a rounding error that would make it infinite once it is a step larger."""
     top = _number(math.inf, y).nan_to_num() / _number(_step(y), y)
     excess = (y - torch.maximum(torch.minimum(y, top), -top)).detach()
     return y - torch.where(excess.abs() < top * 2.0**-18, excess, _number(0.0, y))
@@ -71,41 +64,43 @@ def weighing(total: Callable[[Tensor, float, Any], Tensor]) -> Callable[..., tup
     divisors_of, sums_of = _divisors(total), _sums(total)
 
     def weighted(
-        x: Tensor, weight: Tensor, padding: float, divisor: int, at: Any, care: str
+        x: Tensor,
+        weight: Tensor,
+        padding: float,
+        divisor: int,
+        is_full: Tensor | None,
+        at: Any,
+        care: str,
     ) -> tuple[Tensor, Tensor]:
-        """The averages, and which are not empty. A `divisor` of 0 stands for the weights' sum.
+        """The averages, and `is_full` less the windows whose weights add up to 0.
 
-        `care` says when to scale: "never", "always", or "as needed", which the host finds out.
+        A `divisor` of 0 stands for the weights' sum. `care` says when to scale: "never", "always",
+        or "as needed", which the host finds out.
         """
-        zero, one, step = _number(0.0, x), _number(1.0, x), _step(x)
-        if care == "never" or _may_leave(x, 0.0, math.inf, care):
-            x = torch.where(_is_below(x, math.inf) | (weight != 0), x, zero)
+        one, up, step = _number(1.0, x), _number(_step(x), x), _step(x)
         scalings: list[Scaling] = []
         divisors = _number(float(divisor), x)
         if divisor == 0:
             divisors, scalings = divisors_of(weight, at, care)
-        is_full = divisors != 0
-        if divisor == 0:
-            divisors = torch.where(is_full, divisors, one)
-        sums = sums_of(x, 1.0, weight, scalings, padding, at)
+        is_full = divisors != 0 if is_full is None else is_full & (divisors != 0)
+        divisors = torch.where(is_full, divisors, one)
+        sums = sums_of(x, weight, scalings, padding, at, care)
         y = sums / divisors
 
-        attempts: list[tuple[float, Tensor]] = []
         if _may_leave(y, 0.0, math.inf, care):
-            attempts.append((1 / step, ~_is_below(y, math.inf)))
+            again = sums_of(x / up, weight, scalings, padding / step, at, care)
+            fits = _is_below(_within_range(again / divisors) * up, math.inf)
+            is_taken = ~_is_below(y, math.inf) & fits
+            y = torch.where(is_taken, again, sums) / divisors
+            y = torch.where(is_taken, _within_range(y) * up, y)
         if divisor == 0 and _may_leave(sums, 1 / step, math.inf, care):
-            attempts.append((step, _is_below(sums, 1 / step) & _is_below(divisors, 1.0)))
-        undo, is_scaled = one, False
-        for scale, is_wanted in attempts:
+            is_wanted = _is_below(sums, 1 / step) & _is_below(divisors, 1.0)
             if _may_hold(is_wanted, care):
-                again = sums_of(x, scale, weight, scalings, padding, at)
-                # A window of zeros gains nothing, and its gradient would have less room.
-                is_taken = is_wanted & _is_below(again, math.inf) & ((again != 0) | (sums != 0))
-                sums, is_scaled = torch.where(is_taken, again, sums), True
-                undo = torch.where(is_taken, _number(1 / scale, x), undo)
-        if is_scaled:
-            y = sums / divisors
-            y = torch.where(undo > 1, _within_range(y), y) * undo
+                again = sums_of(x * up, weight, scalings, padding * step, at, care)
+                lost = (again / divisors / up - y).detach()
+                lost = torch.where(is_wanted & _is_below(lost, math.inf), lost, _number(0.0, x))
+                # Underflow took a constant from the sum, so only the divisor has a part in this.
+                y = y + lost * (divisors.detach() / divisors)
         return y, is_full
 
     return weighted
@@ -123,32 +118,35 @@ def _divisors(total: Callable[[Tensor, float, Any], Tensor]) -> Callable[..., An
             attempts.append((step, _is_below(sums, 1 / step)))
         for scale, is_wanted in attempts:
             if _may_hold(is_wanted, care):
-                again = total(weight * _number(scale, weight), scale, at)
+                scaled = weight * _number(scale, weight)
+                again = total(scaled, scale, at)
                 is_taken = is_wanted & _is_below(again, math.inf)
                 sums = torch.where(is_taken, again, sums)
-                scalings.append((scale, _scaled(weight, scale)[0], is_taken))
+                finite = torch.where(_is_below(scaled, math.inf), scaled, _number(0.0, weight))
+                scalings.append((scale, finite, is_taken))
         return sums, scalings
 
     return divisors_of
 
 
 def _sums(total: Callable[[Tensor, float, Any], Tensor]) -> Callable[..., Tensor]:
-    def products(x: Tensor, scale: float, weight: Tensor, padding: float, at: Any) -> Tensor:
-        if scale == 1:
-            return total(x * weight, padding, at)
-        cells, is_lost = _scaled(x, scale)
-        terms = torch.where(is_lost & (weight != 0), _number(math.nan, x), cells * weight)
-        return total(terms, padding * scale, at)
-
     def sums_of(
-        x: Tensor, scale: float, weight: Tensor, scalings: list[Scaling], padding: float, at: Any
+        x: Tensor, weight: Tensor, scalings: list[Scaling], padding: float, at: Any, care: str
     ) -> Tensor:
-        """Each window's sum of `x * scale` times its weights, in the scaling that it takes."""
-        sums = products(x, scale, weight, padding, at)
-        for factor, scaled, is_taken in scalings:
-            # Weights that were scaled down add up to 1 or more, and those scaled up to less.
-            if scale == 1 or (scale > 1) == (factor > 1):
-                sums = torch.where(is_taken, products(x, scale, scaled, padding * factor, at), sums)
+        """Each window's sum of `x` times its weights, in the scaling that it takes."""
+        is_finite: Tensor | None = None
+        if care == "never" or _may_leave(x, 0.0, math.inf, care):
+            is_finite = _is_below(x, math.inf)
+            x = torch.where(is_finite | (weight != 0), x, _number(0.0, x))
+        sums = total(_products(x, weight, is_finite), padding, at)
+        for scale, scaled, is_taken in scalings:
+            again = total(_products(x, scaled, is_finite), padding * scale, at)
+            sums = torch.where(is_taken, again, sums)
         return sums
 
     return sums_of
+
+
+def _products(x: Tensor, weight: Tensor, is_finite: Tensor | None) -> Tensor:
+    """A cell that is not finite gives its weight no gradient, as it may be in no window."""
+    return x * (weight if is_finite is None else torch.where(is_finite, weight, weight.detach()))

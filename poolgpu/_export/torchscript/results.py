@@ -124,15 +124,17 @@ def weighted(
 ) -> list[Tensor]:
     """The `finished` sums of the caller's input `x` with weights, over `divisor` if it is given."""
     operands.check_weight(weight, x)
-    mask, value = at.mask, at.w.value
-    weight = weight.reshape([1] * (x.dim() - weight.dim()) + list(weight.shape)).permute(at.order)
-    if mask is not None:
-        weight = torch.where(mask, weight, number(0, weight))
     cells = sums.widened(at.x.to(torch.promote_types(x.dtype, weight.dtype)))
+    shape, mask, value = [1] * (x.dim() - weight.dim()) + list(weight.shape), at.mask, at.w.value
+    weight, zero = weight.to(cells.dtype).reshape(shape).permute(at.order), number(0, cells)
+    if mask is not None:
+        cells, weight = torch.where(mask, cells, zero), torch.where(mask, weight, zero)
+    least, is_counted = reducers.as_min_count(min_count), is_given(divisor) and is_given(fill_value)
+    is_full: Tensor | None = None
+    if least > 1 or is_counted:
+        is_full = empties.has_min_count(cells, at.w, weight != 0, least)
     padding, care = 0.0 if value is None else float(value), "never" if x.is_meta else "as needed"
     fixed = reducers.as_divisor(divisor) if is_given(divisor) else 0
-    y, is_full = _weighted(cells, weight.to(cells.dtype), padding, fixed, at, care)
+    y, is_full = _weighted(cells, weight, padding, fixed, is_full, at, care)
     empty = as_value("fill_value", fill_value, x) if is_given(fill_value) else number(0, x)
-    found = [torch.where(is_full, y.to(x.dtype), empty)]
-    at = Placed(at.x, at.w, weight != 0, at.order)
-    return finished(found, at, min_count, fill_value, 0.0, keepdim)
+    return [_in_inputs_order(torch.where(is_full, y.to(x.dtype), empty), at, keepdim)]

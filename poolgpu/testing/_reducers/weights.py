@@ -46,13 +46,16 @@ def weighted(problem: Problem, cells: Cells, weights: Array) -> tuple[Expected, 
         mean = value if is_mean else 0
         # A gradient is scaled as its window is, which leaves it less room than a value has.
         reach = np.abs(gradient) * np.maximum(np.abs(inverse), 1)
+        reach = reach * np.where(overflows, largest**0.625 * np.maximum(np.abs(shares), 1), 1)
         is_lost = is_unsure | ~(reach < largest / cells.taps)
         slopes = gradient * shares
         errors = np.where(is_lost, np.inf, np.abs(slopes) * unit + np.abs(gradient) * tiny)
         of_input = cells.summed_gradient(slopes, where, errors)
 
         sizes = np.abs(cells.values) + (np.abs(terms).sum(axis=-1, keepdims=True) if is_mean else 0)
-        errors = np.abs(gradient * inverse) * (2 * unit * sizes + cells.taps * tiny)
+        errors = np.abs(gradient) * (
+            np.abs(inverse) * (2 * unit * sizes + cells.taps * tiny) + tiny
+        )
         errors = np.where(is_lost | ~(reach * sizes < largest / cells.taps), np.inf, errors)
         slopes = finite(gradient * inverse * (cells.values - mean))
         return of_input, cells.summed_gradient(slopes, where, errors)
