@@ -19,7 +19,9 @@ from poolgpu._export import windows
 from poolgpu._platform.recorders import is_for_program
 
 Scaling = tuple[float, Tensor, Tensor]
-"""A power of two, the weights times that, and the windows that take them."""
+"""A power of two, the weights times that, and the windows that take them.
+
+The first of a list has the plain weights, which all other windows take. Its mask is not read."""
 
 
 def _number(value: float, like: Tensor) -> Tensor:
@@ -40,13 +42,20 @@ def _may_hold(condition: Tensor, care: str) -> bool:
 
 
 def _may_leave(x: Tensor, low: float, high: float, care: str) -> bool:
-    """False only if all of `x` is finite, and from `low` to `high` in magnitude. It is quick."""
+    """False only if all of `x` is at least `low` and less than `high`. It takes one quick pass."""
     if care != "as needed" or x.numel() == 0:
         return care == "always"
-    if low == 0:
-        return not math.isfinite(float(x.detach().sum()))
-    least, most = torch.aminmax(x.detach().abs())
+    least, most = torch.aminmax(x.detach())
     return not (low <= float(least) and float(most) < high)
+
+
+def _may_be_infinite(x: Tensor, care: str) -> bool:
+    return care == "always" or (care == "as needed" and not math.isfinite(float(x.detach().sum())))
+
+
+def _may_be_tiny(x: Tensor, care: str) -> bool:
+    """Whether a cell other than 0 may be a step below 1, or less."""
+    return care == "always" or not torch.equal(x.detach().hardshrink(1 / _step(x)), x)
 
 
 def _within_range(y: Tensor) -> Tensor:
@@ -78,30 +87,31 @@ def weighing(total: Callable[[Tensor, float, Any], Tensor]) -> Callable[..., tup
         or "as needed", which the host finds out.
         """
         one, up, step = _number(1.0, x), _number(_step(x), x), _step(x)
-        scalings: list[Scaling] = []
+        scalings: list[Scaling] = [(1.0, weight, weight)]
         divisors = _number(float(divisor), x)
         if divisor == 0:
             divisors, scalings = divisors_of(weight, at, care)
-        is_full = divisors != 0 if is_full is None else is_full & (divisors != 0)
-        divisors = torch.where(is_full, divisors, one)
-        sums = sums_of(x, weight, scalings, padding, at, care)
+        if is_full is not None or care == "never" or _may_leave(divisors, 1 / step, math.inf, care):
+            is_full = divisors != 0 if is_full is None else is_full & (divisors != 0)
+            divisors = torch.where(is_full, divisors, one)
+        sums = sums_of(x, scalings, padding, at, care)
         y = sums / divisors
 
-        if _may_leave(y, 0.0, math.inf, care):
-            again = sums_of(x / up, weight, scalings, padding / step, at, care)
+        if _may_be_infinite(y, care):
+            again = sums_of(x / up, scalings, padding / step, at, care)
             fits = _is_below(_within_range(again / divisors) * up, math.inf)
             is_taken = ~_is_below(y, math.inf) & fits
             y = torch.where(is_taken, again, sums) / divisors
             y = torch.where(is_taken, _within_range(y) * up, y)
-        if divisor == 0 and _may_leave(sums, 1 / step, math.inf, care):
+        if divisor == 0 and _may_leave(divisors, 1.0, math.inf, care):
             is_wanted = _is_below(sums, 1 / step) & _is_below(divisors, 1.0)
             if _may_hold(is_wanted, care):
-                again = sums_of(x * up, weight, scalings, padding * step, at, care)
+                again = sums_of(x * up, scalings, padding * step, at, care)
                 lost = (again / divisors / up - y).detach()
                 lost = torch.where(is_wanted & _is_below(lost, math.inf), lost, _number(0.0, x))
                 # Underflow took a constant from the sum, so only the divisor has a part in this.
                 y = y + lost * (divisors.detach() / divisors)
-        return y, is_full
+        return y, one != 0 if is_full is None else is_full
 
     return weighted
 
@@ -110,11 +120,11 @@ def _divisors(total: Callable[[Tensor, float, Any], Tensor]) -> Callable[..., An
     def divisors_of(weight: Tensor, at: Any, care: str) -> tuple[Tensor, list[Scaling]]:
         """Each window's sum of weights, in the scaling that it takes."""
         sums, step = total(weight, 1.0, at), _step(weight)
-        scalings: list[Scaling] = []
-        if not _may_leave(sums, 1 / step, step, care):
-            return sums, scalings
-        attempts = [(1 / step, ~_is_below(sums, step))]
-        if _may_hold(_is_below(weight, 1 / step) & (weight != 0), care):
+        scalings: list[Scaling] = [(1.0, weight, weight)]
+        attempts: list[tuple[float, Tensor]] = []
+        if _may_leave(sums, -step, step, care):
+            attempts.append((1 / step, ~_is_below(sums, step)))
+        if _may_leave(sums, 1 / step, math.inf, care) and _may_be_tiny(weight, care):
             attempts.append((step, _is_below(sums, 1 / step)))
         for scale, is_wanted in attempts:
             if _may_hold(is_wanted, care):
@@ -130,23 +140,18 @@ def _divisors(total: Callable[[Tensor, float, Any], Tensor]) -> Callable[..., An
 
 
 def _sums(total: Callable[[Tensor, float, Any], Tensor]) -> Callable[..., Tensor]:
-    def sums_of(
-        x: Tensor, weight: Tensor, scalings: list[Scaling], padding: float, at: Any, care: str
-    ) -> Tensor:
+    def sums_of(x: Tensor, scalings: list[Scaling], padding: float, at: Any, care: str) -> Tensor:
         """Each window's sum of `x` times its weights, in the scaling that it takes."""
         is_finite: Tensor | None = None
-        if care == "never" or _may_leave(x, 0.0, math.inf, care):
+        if care == "never" or _may_be_infinite(x, care):
             is_finite = _is_below(x, math.inf)
-            x = torch.where(is_finite | (weight != 0), x, _number(0.0, x))
-        sums = total(_products(x, weight, is_finite), padding, at)
-        for scale, scaled, is_taken in scalings:
-            again = total(_products(x, scaled, is_finite), padding * scale, at)
-            sums = torch.where(is_taken, again, sums)
+            x = torch.where(is_finite | (scalings[0][1] != 0), x, _number(0.0, x))
+        sums = x
+        for scale, weight, is_taken in scalings:
+            if is_finite is not None:  # Such a cell may be in no window, and 0 times NaN is NaN.
+                weight = torch.where(is_finite, weight, weight.detach())
+            again = total(x * weight, padding * scale, at)
+            sums = again if scale == 1 else torch.where(is_taken, again, sums)
         return sums
 
     return sums_of
-
-
-def _products(x: Tensor, weight: Tensor, is_finite: Tensor | None) -> Tensor:
-    """A cell that is not finite gives its weight no gradient, as it may be in no window."""
-    return x * (weight if is_finite is None else torch.where(is_finite, weight, weight.detach()))

@@ -11,7 +11,7 @@ from poolgpu._checks.values import GivenSizes, as_int, entries, is_given, refuse
 from poolgpu._export import empties, norms, order, rules, sums, unpooling, weights
 from poolgpu._export.torchscript.arguments import as_value, opaque
 from poolgpu._export.torchscript.windows import Placed, enforce
-from poolgpu._export.windows import Windows, number
+from poolgpu._export.windows import number, padded
 from poolgpu._ops import reducer
 
 
@@ -104,10 +104,10 @@ def finished(
 
 def _total(terms: Tensor, padding: float, at: Any) -> Tensor:
     assert isinstance(at, Placed)
-    w, rank = at.w, len(at.w.axes)
-    value = None if w.value is None else number(1.0, terms) * padding
+    w, rank, zero = at.w, len(at.w.axes), number(0, terms)
     cells = terms.expand(list(terms.shape[:-rank]) + list(at.x.shape[-rank:]))
-    return sums.total(cells, Windows(w.axes, w.kind, w.mode, value, None, w.footprint), None, 1)
+    # A script holds a copy of this for each use, and `sums.total` is five times as long.
+    return sums.totals(padded(cells, w, zero, None if w.value is None else zero + padding), w)
 
 
 _weighted = weights.weighing(_total)

@@ -45,7 +45,7 @@ def weighted(problem: Problem, cells: Cells, weights: Array) -> tuple[Expected, 
         gradient, where = gradient[..., None], cells.live & ~(is_filled & ~is_unsure)
         mean = value if is_mean else 0
         # A gradient is scaled as its window is, which leaves it less room than a value has.
-        reach = np.abs(gradient) * np.maximum(np.abs(inverse), 1)
+        reach = np.maximum(np.abs(gradient), 1) * np.maximum(np.abs(inverse), 1)
         reach = reach * np.where(overflows, largest**0.625 * np.maximum(np.abs(shares), 1), 1)
         is_lost = is_unsure | ~(reach < largest / cells.taps)
         slopes = gradient * shares
