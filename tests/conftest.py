@@ -45,7 +45,9 @@ _ENGINES = ["webgpu", "torch", "triton"]
 _BACKENDS = {"backend": _ENGINES, "any_backend": [*_ENGINES, "auto"]}
 # Triton's interpreter is too slow for the tests of cost, of memory and of large inputs.
 _INTERPRETED = ("properties", "explain", "functional/regions/test_values")
-_INTERPRETED += tuple(f"functional/test_{name}" for name in ("cases", "corners", "overflow"))
+_INTERPRETED += tuple(
+    f"functional/test_{name}" for name in ("cases", "corners", "overflow", "weights")
+)
 if os.environ.get("POOLGPU_TEST_FULL") == "1":
     _INTERPRETED += "dispatch", "compat", "onnx", "functional/regions/test_transforms"
     _INTERPRETED += tuple(f"functional/test_{n}" for n in ("masks", "statistics", "extreme_powers"))

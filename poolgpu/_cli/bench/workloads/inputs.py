@@ -50,6 +50,10 @@ def half_masked(shape: Shape, generator: Generator) -> list[Tensor]:
     return [*noise(shape, generator), torch.rand(shape, generator=generator) > 0.5]
 
 
+def weighted(shape: Shape, generator: Generator) -> list[Tensor]:
+    return [*noise(shape, generator), torch.rand(shape, generator=generator)]
+
+
 def few_holes(shape: Shape, generator: Generator) -> list[Tensor]:
     """A mask with so few holes that about half of a 15x15 erosion is left."""
     return [torch.rand(shape, generator=generator) > 0.003]

@@ -66,8 +66,8 @@ def unpadded_median(kernel: int) -> Call:
     )
 
 
-def masked_average(kernel: int) -> Call:
-    """The mean of the cells under a mask, against two averages and a division."""
+def masked_average(kernel: int, keyword: str = "mask") -> Call:
+    """The mean of the cells under a mask or a weight, against two averages and a division."""
     padding, mean = kernel // 2, _average(kernel)
 
     def quotient(pool: Function) -> Function:
@@ -77,8 +77,8 @@ def masked_average(kernel: int) -> Call:
         return F.pad(x, [padding] * 4).unfold(2, kernel, 1).sum(-1).unfold(3, kernel, 1).sum(-1)
 
     return Call(
-        f"masked {mean.text}",
-        lambda x, mask: P.avg_pool2d(x, kernel, 1, padding, mask=mask),
+        f"{keyword}ed {mean.text}",
+        lambda x, mask: P.avg_pool2d(x, kernel, 1, padding, **{keyword: mask}),
         reference=quotient(mean.reference),
         theirs=quotient(lambda x: F.avg_pool2d(x, kernel, 1, padding)),
         rewrites={

@@ -206,6 +206,13 @@ WORKLOADS: list[Workload | Model] = [
     _beyond("same padding", statistic_calls.same_max(), (16, 64, 112, 112)),
     *_statistics(),
     *_regions(),
+    Workload(
+        "everyday",
+        "normalised convolution",
+        masked_average(15, "weight"),
+        (8, 1, 352, 352),
+        draw=inputs.weighted,
+    ),
     *_chain(),
     *_sweep(),
     *_cliffs(),
