@@ -16,11 +16,11 @@ from poolgpu._dispatch import autocast, sharded
 from poolgpu._dispatch.autograd import differentiated
 from poolgpu._dispatch.call import call
 from poolgpu._export import guards, rules
-from poolgpu._export.weights import weighing
 from poolgpu._ops.empties import FillEmpty
 from poolgpu._ops.geometry.window import cell_by_cell
 from poolgpu._ops.sums import Sum
 from poolgpu._ops.tensors import working_dtype
+from poolgpu._ops.weights import weighing
 from poolgpu._platform.devices import has_float64
 from poolgpu._platform.recorders import exporting, is_fixed, live
 from poolgpu._platform.torch_private import is_tracing, needs_dispatcher

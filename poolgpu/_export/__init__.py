@@ -12,8 +12,6 @@ to `lower` and not to an engine. The tool then records the ordinary torch ops th
 `torch.jit.script` compiles source and runs no call, so it never reaches `lower`. `torchscript/`
 gives it a version of each public function that goes from `_checks` straight to step 2.
 
-`weights.py` is the one file here that eager calls run too.
-
 The files of step 2 serve every tool, which sets their rules:
 
 - They keep to TorchScript's subset of Python, except `bags.py`. Each function takes an argument,

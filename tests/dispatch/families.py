@@ -54,7 +54,7 @@ FAMILIES = TORCH_FAMILIES | {
         "min_reflect": lambda x: P.min_pool2d(x, 3, 1, "same", padding_mode="reflect"),
         "median_masked": lambda x: P.median_pool2d(x, 3, 2, 1, mask=MASK.to(x.device)),
         "avg_masked": lambda x: P.avg_pool2d(x, 2, 1, 1, dilation=2, mask=MASK.to(x.device)),
-        "avg_weighted": lambda x: P.avg_pool2d(x, 3, 2, 1, weight=x**2, mask=MASK.to(x.device)),
+        "avg_weighted": lambda x: P.avg_pool2d(x, 3, 2, 1, weight=x * x, mask=MASK.to(x.device)),
         "sum_constant": lambda x: P.sum_pool2d(
             x, 3, 2, 1, padding_mode="constant", padding_value=2
         ),

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from fractions import Fraction
 
 import pytest
@@ -14,6 +15,7 @@ from poolgpu import functional as P
 from poolgpu import nn
 from tests.dispatch.families import MASK, sample
 from tests.oracle import Call, Mask, Weight, check
+from tests.watch import FULL
 
 X, WEIGHT = sample(), sample(seed=1).relu()
 DECADES = {torch.float32: (-37, -22, 0, 25, 38), torch.float64: (-307, -180, 0, 200, 307.7)}
@@ -120,10 +122,11 @@ def test_one_compiled_graph_serves_every_size():
         return P.avg_pool(x, 3, 2, 1, dim=2, weight=weight, min_count=2, fill_value=1)
 
     compiled = torch.compile(pool, backend="aot_eager", fullgraph=True, dynamic=True)
-    assert_close(step(compiled, X, WEIGHT), step(pool, X, WEIGHT))
+    run = step if FULL else operator.call  # The families' test compiles a backward.
+    assert_close(run(compiled, X, WEIGHT), run(pool, X, WEIGHT))
     x, weight = sample((3, 3, 8, 6)), sample((3, 3, 8, 6), seed=1).relu() * 1e38
     with torch.compiler.set_stance("fail_on_recompile"):
-        assert_close(step(compiled, x, weight), step(pool, x, weight))
+        assert_close(run(compiled, x, weight), run(pool, x, weight))
 
 
 def test_autocast_gives_the_dtype_of_the_plain_call():

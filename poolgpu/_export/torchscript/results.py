@@ -8,11 +8,11 @@ from torch import Tensor
 
 from poolgpu._checks import limits, operands, reducers, windows
 from poolgpu._checks.values import GivenSizes, as_int, entries, is_given, refuse
-from poolgpu._export import empties, norms, order, rules, sums, unpooling, weights
+from poolgpu._export import empties, norms, order, rules, sums, unpooling
 from poolgpu._export.torchscript.arguments import as_value, opaque
 from poolgpu._export.torchscript.windows import Placed, enforce
 from poolgpu._export.windows import number, padded
-from poolgpu._ops import reducer
+from poolgpu._ops import reducer, weights
 
 
 def average(at: Placed, count_include_pad: bool, divisor_override: Any) -> Tensor:

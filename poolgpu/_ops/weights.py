@@ -4,8 +4,8 @@ An average is `sum(weight * x) / sum(weight)`. Where the second sum is very larg
 takes both again from weights times a power of two. Where the first then still is, it takes that
 from cells times a power of two. Each window chooses by its own sums, so no other cell reaches it.
 
-Eager calls run this as scripts do, and autograd derives it. An attempt that a window does not take
-gets a gradient of 0, so its factors must stay finite: 0 times an infinity would be NaN.
+Autograd derives it. An attempt that a window does not take gets a gradient of 0, so its factors
+must stay finite: 0 times an infinity would be NaN. TorchScript compiles this file too.
 """
 
 import math
@@ -15,7 +15,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from poolgpu._export import windows
 from poolgpu._platform.recorders import is_for_program
 
 Scaling = tuple[float, Tensor, Tensor]
@@ -25,7 +24,10 @@ The first of a list has the plain weights, which all other windows take. Its mas
 
 
 def _number(value: float, like: Tensor) -> Tensor:
-    return windows.number(value, like) if is_for_program() else like.new_full([1], value)
+    """`value` beside `like`, in a form that keeps its digits in ONNX and suits a `DTensor`."""
+    if is_for_program() and like.dtype == torch.float64:
+        return torch.tensor([value], dtype=like.dtype, device=like.device)
+    return like.new_full([1], value)
 
 
 def _step(x: Tensor) -> float:
