@@ -17,16 +17,26 @@ from poolgpu._ops.order import MAX
 from poolgpu._ops.reducer import FLOATS
 from poolgpu._platform.recorders import beside, exporting, for_float64
 
-CORNERS = ("x1", "y1", "x2", "y2")
 _SAMPLES_LIMIT = 2**15
 _BINS_LIMIT = 2**20
 """A bin costs far more to place than to pool, so a side may not have many more than its cells."""
 
 
+def corners_of(rank: int) -> list[str]:
+    """The names of a box's coordinates."""
+    return [axis + end for end in "12" for axis in "xyz"[:rank]]
+
+
+def check_2d(name: str, x: Tensor) -> None:
+    """The rule of torchvision and of ONNX."""
+    if len(shape_of(name, x)) != 4:
+        raise bad_value(name, x, "needs 4 dimensions: batch, channels, height and width")
+
+
 def check_images(name: str, x: Tensor) -> None:
     shape = shape_of(name, x)
-    if len(shape) != 4:
-        raise bad_value(name, x, "needs 4 dimensions: batch, channels, height and width")
+    if not 3 <= len(shape) <= 5:
+        raise bad_value(name, x, "needs 3 to 5 dimensions: batch, channels, and 1 to 3 axes")
     check_dtype(name, x, FLOATS)
     check_filled(name, x, shape[2:])
 
@@ -36,7 +46,7 @@ def check_table(name: str, table: Tensor, x: Tensor, columns: Sequence[str]) -> 
     shape = shape_of(name, table)
     if len(shape) != 2 or shape[1] != len(columns):
         rule = f"must have a row of {len(columns)} values for each box: ({', '.join(columns)})"
-        raise bad_value(name, table, rule)
+        raise bad_value(name, table, f"{rule}, as the input has {x.dim()} dimensions")
     check_dtype(name, table, REALS)
     check_device(name, table, x)
 
@@ -48,17 +58,18 @@ def with_images(corners: Tensor, images: Tensor) -> Tensor:
 
 
 def _as_table(boxes: object, x: Tensor) -> Tensor:
+    names = corners_of(x.dim() - 2)
     if isinstance(boxes, Tensor):
-        check_table("boxes", boxes, x, ("image", *CORNERS))
+        check_table("boxes", boxes, x, ("image", *names))
         return boxes
     if not isinstance(boxes, SEQUENCES):
         raise bad_type("boxes", boxes, "expected a tensor, or a list with a tensor for each image")
     tables = []
     for image, corners in enumerate(boxes):
-        check_table(f"boxes[{image}]", corners, x, CORNERS)
+        check_table(f"boxes[{image}]", corners, x, names)
         images = torch.full_like(corners[:, :1], image, dtype=torch.int32)
         tables.append(with_images(corners, images))
-    return torch.cat(tables) if tables else torch.zeros(0, 5, device=x.device)
+    return torch.cat(tables) if tables else torch.zeros(0, 1 + len(names), device=x.device)
 
 
 def torchvision_boxes(x: Tensor, boxes: object, spatial_scale: object) -> tuple[Tensor, float]:
@@ -85,13 +96,13 @@ def pool_bins(
     """The average or the maximum of each box's `size` bins. The caller calls that size `name`."""
     shape = shape_of("input", x)
     outs = (shape_of("boxes", boxes)[0], *size)
-    axes = [Axis(shape[dim], out, 1) for dim, out in zip((0, 2, 3), outs, strict=True)]
+    dims = 1, 0, *range(2, len(shape))
+    axes = [Axis(shape[dim], out, 1) for dim, out in zip(dims[1:], outs, strict=True)]
     for side in axes[1:]:
         if is_known(side.out >= _BINS_LIMIT) and is_known(side.out > 4 * side.size):
             what = f"along an axis of just {side.size} cells, the number of bins"
             check_below(name, size, what, side.out, _BINS_LIMIT)
     check_stretch(name, size, axes[1:], outs[0])
-    window, dims = Window(tuple(axes), "indexed"), (1, 0, 2, 3)
-    order = memory_order(x, shape, dims)
+    window, order = Window(tuple(axes), "indexed"), memory_order(x, shape, dims)
     op = BagExtreme(window, bins, order, MAX) if is_max else BagSum(window, bins, order)
     return pool_bags(op, x, boxes, dims, bins.names[0])

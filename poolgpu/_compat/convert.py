@@ -137,4 +137,7 @@ def _why_it_stays(module: torch.nn.Module, originals: dict[type, type]) -> str |
         return "torchvision is not imported" if needs_import else "torch has no such module"
     if isinstance(module, Masked) and (names := module._beyond_torch()):
         return f"torch's cannot take {', '.join(module._shown(names))}"
+    size = module.output_size if isinstance(module, nn.RoIAlign | nn.RoIPool) else None
+    if isinstance(size, tuple | list) and len(size) != 2:
+        return f"torchvision's is 2d, and cannot take output_size={size}"
     return None

@@ -15,6 +15,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from poolgpu import functional
+from poolgpu._arguments.boxes import check_2d
 from poolgpu._compat import formats
 from poolgpu._dispatch.device_tensor import DeviceTensor
 from poolgpu._errors import ArgumentError, TooLargeError
@@ -55,7 +56,7 @@ class _EqualToOriginal:
 def _drop_in(name: str) -> Function:
     ours = getattr(functional, name)
     options = keyword_defaults(inspect.signature(ours))
-    formatted = formats.formatter(name)
+    formatted, is_2d = formats.formatter(name), name in vision.FUNCTIONS
 
     def call(*args: Any, **kwargs: Any) -> Any:
         x: Any = args[0] if args else kwargs.get("input")
@@ -65,6 +66,8 @@ def _drop_in(name: str) -> Function:
             if has_torch_function_unary(x) and not inside_compiled_subclass():
                 return to_subclass(x, args, kwargs)
         try:
+            if is_2d and isinstance(x, Tensor):
+                check_2d("input", x)
             results = ours(*args, **kwargs)
         except (ArgumentError, TypeError) as refusal:
             return left_to_torch(refusal, args, kwargs)

@@ -108,7 +108,8 @@ def _onnx_roi_align(op: BagSum, bins: SampledBins, x: Tensor, boxes: Tensor) -> 
 def total(op: BagSum, x: Tensor, places: Tensor) -> Tensor:
     if isinstance(op.placement, SampledBins) and is_for_onnx() and is_for_program():
         is_narrow = x.dtype != torch.float64 and places.dtype != torch.float64
-        if is_narrow and x.dim() == 4 and all(type(out) is int for out in op.sizes[1:]):
+        is_2d = x.dim() == 4 and len(op.sizes) == 3
+        if is_narrow and is_2d and all(type(out) is int for out in op.sizes[1:]):
             return _onnx_roi_align(op, op.placement, x, places)
     gathered = _Gathered(op, x, places)
     rows, lengths = gathered.weighted(sums.widened(gathered.rows)), gathered.lengths()

@@ -93,7 +93,8 @@ def of_values(op: Op, operands: Operands) -> Iterator[Rule]:
 
 def _of_places(op: BagOp, x: Tensor, places: Tensor) -> Iterator[Rule]:
     if isinstance(op.placement, Bins):
-        yield from _of_boxes(op.placement, places, x.size(x.dim() - 3))
+        rank = len(op.sizes) - 1
+        yield from _of_boxes(op.placement, places, x.size(x.dim() - rank - 1), rank)
         return
     cells = x.size(x.dim() - 1)
     if isinstance(op.placement, Lengths):
@@ -110,13 +111,14 @@ def _of_places(op: BagOp, x: Tensor, places: Tensor) -> Iterator[Rule]:
         yield _outside(torch.cat([places, places.cumsum(1)], 1), cells + 1), rule
 
 
-def _of_boxes(bins: Bins, boxes: Tensor, batch: int) -> Iterator[Rule]:
-    yield boxes.size(1) != 5, f"{bins.names[0]}: each box must have four coordinates"
+def _of_boxes(bins: Bins, boxes: Tensor, batch: int, rank: int) -> Iterator[Rule]:
+    rule = f"each box must have {2 * rank} coordinates"
+    yield boxes.size(1) != 1 + 2 * rank, f"{bins.names[0]}: {rule}"
     boxes = boxes if boxes.dtype == torch.float64 else boxes.float()
     images, corners = boxes[:, 0], boxes[:, 1:]
     if corners.dtype == torch.float64:  # Only these can overflow when they are scaled in float64.
         corners = corners * number(bins.scale, corners)
-        corners = corners[:, 2:] - corners[:, :2]
+        corners = corners[:, rank:] - corners[:, :rank]
     yield ~(corners.abs() < math.inf), f"{bins.names[0]}: each coordinate must be finite"
     rule = "each image number must be whole, at least 0 and less than the input's batch size"
     yield _outside(images, batch) | (images != images.floor()), f"{bins.names[1]}: {rule}"

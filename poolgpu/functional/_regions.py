@@ -15,8 +15,9 @@ Boxes = Tensor | Sequence[Tensor]
 _DOC = """
 Args:
     boxes: A `(K, 5)` tensor of `(image, x1, y1, x2, y2)`, or a list with an `(L, 4)` tensor of
-        `(x1, y1, x2, y2)` for each image. It gets no gradient.
-    output_size: The bins along a box's height and width: an int, or a pair.
+        `(x1, y1, x2, y2)` for each image. It gets no gradient. The last axis comes first, so a box
+        is `(image, x1, x2)` in a signal, and `(image, x1, y1, z1, x2, y2, z2)` in a volume.
+    output_size: The bins along a box's sides: an int, or one for each axis in the input's order.
     spatial_scale: What the coordinates are multiplied by, to count in the input's cells.
     sampling_ratio: The samples along each side of a bin. If it is not positive, there is about one
         for each cell.
@@ -24,7 +25,8 @@ Args:
         `i + 1`. If false, a side is also at least one cell long.
 
 Shape:
-    The input is `(batch, channels, H, W)`, and the output `(K, channels, *output_size)`.
+    The input is `(batch, channels, *sizes)` with 1, 2 or 3 sizes, and the output
+    `(K, channels, *output_size)`.
 """
 
 
@@ -39,14 +41,15 @@ def roi_align(
 ) -> Request:
     """Cuts each box into bins, and averages bilinear samples in each, as torchvision's does.
 
-    A sample more than a cell outside the image adds 0, but counts.
+    Samples are linear in a signal, and trilinear in a volume. One that is more than a cell outside
+    the image adds 0, but counts.
 
     >>> x = torch.arange(16.0).view(1, 1, 4, 4)
     >>> {name}(x, torch.tensor([[0.0, 0, 0, 4, 4]]), 2, aligned=True).flatten()
     tensor([ 2.5000,  4.5000, 10.5000, 12.5000])
     """
     table, scale = torchvision_boxes(input, boxes, spatial_scale)
-    size = per_axis("output_size", output_size, 2, 1)
+    size = per_axis("output_size", output_size, input.dim() - 2, 1)
     samples, is_aligned = as_samples(sampling_ratio), as_flag("aligned", aligned)
     bins = SampledBins(scale, sampling_ratio=samples, aligned=is_aligned)
     return pool_bins(input, table, bins, "output_size", size, is_max=False)
@@ -63,5 +66,5 @@ def roi_pool(input: Tensor, boxes: Boxes, output_size: Ints, spatial_scale: floa
     tensor([ 5.,  7., 13., 15.])
     """
     table, scale = torchvision_boxes(input, boxes, spatial_scale)
-    size = per_axis("output_size", output_size, 2, 1)
+    size = per_axis("output_size", output_size, input.dim() - 2, 1)
     return pool_bins(input, table, WholeBins(scale), "output_size", size, is_max=True)

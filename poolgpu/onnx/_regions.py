@@ -5,10 +5,11 @@ from typing import Literal, get_args
 
 from poolgpu._arguments.bags import as_integers
 from poolgpu._arguments.boxes import (
-    CORNERS,
     as_samples,
+    check_2d,
     check_images,
     check_table,
+    corners_of,
     pool_bins,
     with_images,
 )
@@ -65,8 +66,9 @@ def roi_align(
     tensor([[[[6.5000, 8.5000]]]])
     """
     tensor, corners = as_tensor("x", x), as_tensor("rois", rois)
+    check_2d("x", tensor)
     check_images("x", tensor)
-    check_table("rois", corners, tensor, CORNERS)
+    check_table("rois", corners, tensor, corners_of(2))
     images = as_integers("batch_indices", as_tensor("batch_indices", batch_indices), tensor)
     if shape_of("batch_indices", images)[0] != (count := shape_of("rois", corners)[0]):
         raise bad_value("batch_indices", batch_indices, f"must have {count} entries, as rois has")
@@ -102,8 +104,9 @@ def max_roi_pool(
     tensor([[[[13., 15.]]]])
     """
     tensor, boxes = as_tensor("x", x), as_tensor("rois", rois)
+    check_2d("x", tensor)
     check_images("x", tensor)
-    check_table("rois", boxes, tensor, ("image", *CORNERS))
+    check_table("rois", boxes, tensor, ("image", *corners_of(2)))
     size = axis_values("pooled_shape", pooled_shape, 2, 1)
     bins = WholeBins(as_finite("spatial_scale", spatial_scale), ("rois", "rois"))
     return like(x, pool_bins(tensor, boxes, bins, "pooled_shape", size, is_max=True))

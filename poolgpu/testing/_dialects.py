@@ -233,13 +233,17 @@ def _boxes(
     sampling_ratio: int = -1,
     aligned: bool = False,
 ) -> Problem:
+    if (rank := len(shape) - 2) not in (1, 2, 3):
+        raise Refused("boxes need 1 to 3 axes after the channels")
     if isinstance(boxes, list | tuple) and not isinstance(boxes, Given):
         rows = [(image, *box) for image, some in enumerate(boxes) for box in _array(some)]
-        boxes = np.reshape(rows, (-1, 5))
-    scaled = _array(boxes) * np.array([1.0, *[spatial_scale] * 4])
+        boxes = np.reshape(rows, (len(rows), -1 if rows else 1 + 2 * rank))
+    if _array(boxes).shape[1:] != (1 + 2 * rank,):
+        raise Refused("each box must have two coordinates for each axis")
+    scaled = _array(boxes) * np.array([1.0, *[spatial_scale] * 2 * rank])
     if not np.isfinite(scaled).all() or not np.isin(scaled[:, 0], np.arange(shape[0])).all():
         raise Refused("each box must be finite, and name an image of the batch")
-    bins = _per_axis(output_size, 2)
+    bins = _per_axis(output_size, rank)
     if family == "roi_pool":
         return _regions.roi_pool(shape, scaled, bins)
     return _regions.roi_align(shape, scaled, bins, sampling_ratio, aligned)

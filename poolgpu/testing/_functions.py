@@ -8,7 +8,8 @@ SLIDING = ("avg", "max", "lp", "min", "sum", "median")
 STATISTICS = ("var", "std", "quantile", "mode", "logsumexp", "soft", "blur")
 """Those that have only the function of any rank."""
 GLOBAL = ("global_avg", "global_max", "global_lp", "global_min", "global_sum", "gem")
-REGIONS = ("roi_align", "roi_pool", "segment")
+BOXES = ("roi_align", "roi_pool")
+REGIONS = (*BOXES, "segment")
 IN_TORCH = ("avg", "max", "lp", "adaptive_avg", "adaptive_max", "fractional", "unpool")
 FAMILIES = tuple(dict.fromkeys((*SLIDING, *IN_TORCH, *GLOBAL, *STATISTICS)))
 """Those whose windows follow from the input's shape, which is all but `REGIONS`."""
@@ -76,8 +77,8 @@ def _entries() -> _Entries:
         positional = {"global_lp": "p", "gem": "p eps"}.get(family, "")
         yield f"{family}_pool", Function(family, "torch", None, positional)
     roi = "boxes output_size spatial_scale"
-    yield "roi_align", Function("roi_align", "torch", 2, f"{roi} sampling_ratio aligned")
-    yield "roi_pool", Function("roi_pool", "torch", 2, roi)
+    yield "roi_align", Function("roi_align", "torch", None, f"{roi} sampling_ratio aligned")
+    yield "roi_pool", Function("roi_pool", "torch", None, roi)
     yield "segment_pool", Function("segment", "torch", 1, "reduce")
     for family in ("avg", "max", "lp", "global_avg", "global_max", "global_lp"):
         yield f"onnx.{family.replace('avg', 'average')}_pool", Function(family, "onnx", None)

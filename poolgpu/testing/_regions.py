@@ -1,9 +1,11 @@
 """The windows that boxes make.
 
-The images, rows and columns of a batch count as one plane for each channel, and each bin of each
-box as a window on it.
+All the images of a batch count as one plane for each channel, and each bin of each box as a window
+on it.
 """
 
+import functools
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -20,13 +22,13 @@ _COORDINATE_ERROR = 5e-7
 
 
 def _sides(box: Array, bins: Sequence[int], shape: Ints) -> Iterator[tuple[Any, Any, int, int]]:
-    """For rows and then columns: the box's two ends, its number of bins, and the image's size."""
-    _, left, top, right, bottom = box
-    return zip((top, left), (bottom, right), bins, shape[2:], strict=True)
+    """For each axis in order: the box's two ends, its number of bins, and the image's size."""
+    lows, highs = box[1:].reshape(2, -1)[:, ::-1]
+    return zip(lows, highs, bins, shape[2:], strict=True)
 
 
 def roi_pool(shape: Ints, boxes: Array, bins: Sequence[int]) -> Problem:
-    """`boxes` is (K, 5), and already scaled."""
+    """`boxes` has a row for each box, and is already scaled."""
     corners = (np.sign(boxes) * np.floor(np.abs(boxes) + 0.5)).astype(np.int64)
     windows: list[Array] = []
     for box in corners:
@@ -36,32 +38,40 @@ def roi_pool(shape: Ints, boxes: Array, bins: Sequence[int]) -> Problem:
             lines.append(_windows.ranges(*(np.clip(first + edge, 0, size) for edge in edges)))
         (cells,) = _windows.table(lines, shape[2:])
         windows += list(np.where(cells < 0, cells, box[0] * math.prod(shape[2:]) + cells))
-    outs = (len(boxes), *bins)
-    return Problem("max", shape, (0, 2, 3), outs, listed=stacked(windows, ABSENT), fill_value=0)
+    axes, outs = (0, *range(2, len(shape))), (len(boxes), *bins)
+    return Problem("max", shape, axes, outs, listed=stacked(windows, ABSENT), fill_value=0)
 
 
 def roi_align(
     shape: Ints, boxes: Array, bins: Sequence[int], sampling_ratio: int, aligned: bool
 ) -> Problem:
-    """`boxes` is (K, 5), and already scaled."""
+    """`boxes` has a row for each box, and is already scaled."""
     windows, weights, errors = [], [], []
     for box in boxes:
-        (rows, row_errors), (columns, column_errors) = (
-            _bilinear(*side, sampling_ratio, aligned) for side in _sides(box, bins, shape)
-        )
-        largest = np.kron(rows + row_errors, columns + column_errors)
-        for weight, most in zip(np.kron(rows, columns), largest, strict=True):
-            cells = np.flatnonzero(most)
+        sides = [_linear(*side, sampling_ratio, aligned) for side in _sides(box, bins, shape)]
+        for lines in itertools.product(*itertools.starmap(_near, sides)):
+            near, shares, largest = zip(*lines, strict=True)
+            cells = np.ravel_multi_index(np.ix_(*near), shape[2:]).ravel()
+            weight, most = (
+                functools.reduce(np.multiply.outer, x).ravel() for x in (shares, largest)
+            )
             windows.append(int(box[0]) * math.prod(shape[2:]) + cells)
-            weights.append(weight[cells])
-            errors.append((most - weight)[cells])
+            weights.append(weight)
+            errors.append(most - weight)
     outs, table = (len(boxes), *bins), stacked(windows, ABSENT)
-    problem = Problem("roi_align", shape, (0, 2, 3), outs, listed=table)
+    problem = Problem("roi_align", shape, (0, *range(2, len(shape))), outs, listed=table)
     problem.weights, problem.weight_errors = stacked(weights, 0.0), stacked(errors, 0.0)
     return problem
 
 
-def _bilinear(
+def _near(weights: Array, errors: Array) -> Iterator[tuple[Array, Array, Array]]:
+    """For each bin along one axis: the cells that may count, their weights, and bounds on those."""
+    for weight, most in zip(weights, weights + errors, strict=True):
+        cells = np.flatnonzero(most)
+        yield cells, weight[cells], most[cells]
+
+
+def _linear(
     first: float, last: float, bins: int, size: int, sampling_ratio: int, aligned: bool
 ) -> tuple[Array, Array]:
     """Along one axis, as (bins, size): each cell's weight in each bin, and its error."""

@@ -9,7 +9,7 @@ from poolgpu import functional as P
 from poolgpu._engines.tensor import bags
 from poolgpu._engines.tensor.bags import batches, rows
 from poolgpu._engines.tensor.strategy import CPU
-from poolgpu._ops.bags import boxes
+from poolgpu._ops.bags import sides
 from tests.engines.tensor.support import changed
 from tests.engines.tensor.test_memory import peak_bytes
 from tests.functional.regions.support import CALLS, images, random_boxes, value_and_gradient, verify
@@ -34,7 +34,7 @@ LARGER = {
 each_call = pytest.mark.parametrize(("name", "x", "arguments"), LARGER.values(), ids=LARGER)
 
 SMALL_PARTS = (
-    (boxes, "PART_ENTRIES", 500),
+    (sides, "PART_ENTRIES", 500),
     (CPU, "thread_bytes", 3000),
     (CPU, "chunk_bytes", 12_000),
     (CPU, "table_bytes", 0),
@@ -59,7 +59,7 @@ def test_large_images_are_transposed_a_block_of_planes_at_a_time(name, batch):
 
 def test_many_boxes_are_sampled_some_at_a_time():
     many, pool = random_boxes(200, X.shape), lambda b: P.roi_align(X[:, :1], b, 6, 1.0, 16)
-    with poolgpu.backend("torch"), changed((boxes, "PART_ENTRIES", 4000)):
+    with poolgpu.backend("torch"), changed((sides, "PART_ENTRIES", 4000)):
         assert peak_bytes(lambda: pool(many)) < 3 * peak_bytes(lambda: pool(many[:20]))
 
 
@@ -114,7 +114,7 @@ def test_shaders_past_a_binding(name, x, arguments, binding_bytes):
 
 @pytest.mark.parametrize("name", ["roi_align", "roi_pool"])
 def test_shaders_take_boxes_in_parts(name):
-    with poolgpu.backend("webgpu"), changed((boxes, "PART_ENTRIES", 2000)), watching() as runs:
+    with poolgpu.backend("webgpu"), changed((sides, "PART_ENTRIES", 2000)), watching() as runs:
         verify(name, X, boxes=BOXES, output_size=(4, 5))
         on_device = getattr(P, name)(poolgpu.to_device(X), BOXES, (4, 5))
         assert torch.equal(on_device.to_torch(), getattr(P, name)(X, BOXES, (4, 5)))

@@ -45,7 +45,7 @@ def _flaws(call, problem):
     function = FUNCTIONS[call.function]
     family, is_onnx = function.family, function.spelling == "onnx"
     yield from _reducer_flaws(call, problem)
-    if function.rank is None and not is_onnx:
+    if function.rank is None and not (is_onnx or family.startswith("roi_")):
         for value in (len(call.shape), (0, 0), 1.0):
             yield "dim", {"dim": value}
     if family not in ("fractional", "blur", "roi_align", "roi_pool", "segment") and not is_onnx:
@@ -160,14 +160,17 @@ def _option_flaws(call, kernel):
 
 
 def _box_flaws(call):
+    rank = len(call.shape) - 2
+    corners = (0,) * rank + (1,) * rank
     for box in (
-        (call.shape[0], 0, 0, 1, 1),
-        (-1, 0, 0, 1, 1),
-        (0, 0, math.nan, 1, 1),
-        (0, 0, 1, 1),
+        (call.shape[0], *corners),
+        (-1, *corners),
+        (0, *corners[1:], math.nan),
+        corners,
+        (0, *corners, 1, 1),
     ):
         yield "boxes", {"boxes": Given((1, len(box)), box, "float32")}
-    for value in (-1, (2, 2, 2), 2.0):
+    for value in (-1, (2,) * (rank + 1), 2.0):
         yield "output_size", {"output_size": value}
 
 

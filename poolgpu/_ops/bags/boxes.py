@@ -1,18 +1,15 @@
-"""Places windows as the bins of boxes, which are `(image, x1, y1, x2, y2)`.
+"""Places windows as the bins of boxes, such as `(image, x1, y1, x2, y2)`: the last axis is first.
 
-The window has three axes: from images to boxes, from rows to bins, and from columns to bins.
-
-A bin is separable: its cells are all pairs of some rows and some columns. A *side* holds those
-lists for one direction, as `Entries` whose bags are the boxes' bins in that direction. `down` is
-the side of the rows, and `across` that of the columns. Sides are computed in float64.
+The window's first axis goes from images to boxes, and each of 1 to 3 others from cells to bins. The
+rules here give each axis its *side*, in float64, and `sides.py` joins those into lists of cells.
 
 A call whose lists would be too long runs in *tiles*: some of its boxes, or some bins of one box. A
 tile's axis has `out` bins, and leaves out the box's first `begin` bins and its last `end`.
 """
 
-import bisect
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,11 +17,10 @@ import torch
 from torch import Tensor
 
 from poolgpu._errors import ArgumentError
-from poolgpu._ops.bags.lists import BagPlacement, Bags, Entries, Ranges, offsets_of, ranges
+from poolgpu._ops.bags import sides
+from poolgpu._ops.bags.lists import BagPlacement, Bags, Entries, Ranges, ranges
 from poolgpu._ops.geometry.window import Axis, Window
 
-PART_ENTRIES = 1 << 19
-"""About how many entries and bags are made at a time, which bounds the memory."""
 TILE_ENTRIES = 1 << 22
 """About the most entries that may be held at once. A call that would hold more runs in tiles."""
 
@@ -43,12 +39,12 @@ class Bins(BagPlacement):
         """The entries of each bin between these scaled corners, in the order of the bins."""
         raise NotImplementedError
 
-    def most_entries(self, spans: Tensor, axis: Axis) -> Tensor:
-        """About how many entries `side` makes for boxes that span so many cells."""
+    def most_entries(self, spans: Tensor, axis: Axis, is_merged: bool = False) -> Tensor:
+        """About how many entries a side has in boxes that span so many cells."""
         return 2 * ((spans * (axis.out / _all_bins(axis))).clamp(max=axis.size) + axis.out)
 
-    def merged(self, side: Entries, cells: int, transposed: bool) -> Entries:
-        """`side`, with a bin's entries for the same cell added up. Its axis has so many `cells`."""
+    def merged(self, side: Entries, axis: Axis, transposed: bool) -> Entries:
+        """`side`, with a bin's entries for the same cell added up."""
         return side
 
     def check(self, places: Tensor, window: Window) -> None:
@@ -79,20 +75,19 @@ class Bins(BagPlacement):
         """
         images, corners = boxes.T[0], boxes.T[1:] * self.scale
         has_image = (images == images.round()) & (images >= 0) & (images < count)
-        return abs(corners[2:] - corners[:2]) < math.inf, has_image
+        rank = len(corners) // 2
+        return abs(corners[rank:] - corners[:rank]) < math.inf, has_image
 
     def example(self, places: Tensor, window: Window) -> Tensor:
-        """Boxes whose bins are two cells high and wide."""
-        _, y, x = window.axes
-        box = [0, 0, 0, 2 * x.out / (self.scale or 1), 2 * y.out / (self.scale or 1)]
+        """Boxes whose bins are two cells long on each axis."""
+        highs = [2 * out / (self.scale or 1) for out in window.outs[:0:-1]]
+        box = [0] * len(window.axes) + highs
         return torch.tensor(box, dtype=torch.float64, device="cpu").expand(places.shape)
 
     def entries(self, places: Tensor, window: Window, ranges: Ranges) -> Entries:
-        down, across = self._sides(places.double(), window, ranges)
-        widths = torch.zeros_like(places[:, 0], dtype=torch.int64)
-        owners = across.bags // window.outs[2]
-        widths = widths.scatter_add(0, owners, torch.ones_like(owners))
-        return _product(down, across, widths, window, ranges)
+        down, across = self._sides(places.double(), window, ranges, lambda side, _: side)
+        y, x = sides.axes_of(window)
+        return sides.product(down, across, sides.widths_of(across, x, places), y, x, ranges)
 
     def tiles(self, places: Tensor, window: Window, transposed: bool) -> Iterator[Tile]:
         """Halves the list of boxes, and then a single box's bins, until each part is small."""
@@ -111,145 +106,69 @@ class Bins(BagPlacement):
 
     def _holds_too_much(self, places: Tensor, window: Window, transposed: bool) -> bool:
         """Whether `bags` would hold too much: all the sides, and one whole row's entries."""
-        (_, count, *_), y, x = window.axes
-        is_small = 16 * count * (y.size + 4 * y.out) * (x.size + 4 * x.out) <= TILE_ENTRIES
+        (_, count, *_), *axes = window.axes
+        is_small = count * math.prod([4 * (a.size + 4 * a.out) for a in axes]) <= TILE_ENTRIES
         if is_small or max(window.outs) == 1:
             return False
-        heights, widths = self._spans(places.cpu().double())
-        down, across = self.most_entries(heights, y), self.most_entries(widths, x)
-        entries, sides = down * across, down + across
+        spans = self._spans(places.cpu().double())
+        down, across, made = self._counts(spans, axes)
+        entries = down * across
         if transposed:  # At worst, all the boxes lie on one row of cells.
-            rows = (heights * (y.out / _all_bins(y))).clamp(1, y.size)
-            line = (entries / rows).sum()
+            pairs = zip(spans, axes[:-1], strict=False)
+            rows = [(span * (a.out / _all_bins(a))).clamp(1, a.size) for span, a in pairs]
+            line = (entries / math.prod(rows)).sum()
         else:
-            line = entries.max() / y.out
+            line = entries.max() / math.prod(window.outs[1:-1])
         # While a box's sides are made, each of their entries takes the room of eight.
-        held = line + sides.sum() + 8 * sides.max()
+        held = line + (down + across).sum() + 8 * made.max()
         # Each tile costs a pass over the whole input, which its entries must outweigh.
         return bool(held > TILE_ENTRIES and entries.sum() > 4 * math.prod(window.sizes))
 
-    def _spans(self, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """The height and the width of each box, in cells."""
-        widths, heights = ((boxes[:, 3:] - boxes[:, 1:3]) * self.scale).abs().unbind(1)
-        return heights, widths
+    def _spans(self, boxes: Tensor) -> Sequence[Tensor]:
+        """For each axis, how many cells each box spans."""
+        lows, highs = (boxes[:, 1:] * self.scale).chunk(2, 1)
+        return (highs - lows).abs_().unbind(1)[::-1]
+
+    def _counts(self, spans: Sequence[Tensor], axes: Sequence[Axis]) -> tuple[Tensor, ...]:
+        """For each box, about its entries `down` and `across`, and all that are made for those."""
+        *others, across = map(partial(self.most_entries, is_merged=True), spans, axes)
+        down = math.prod(others, start=torch.ones_like(across))
+        return down, across, sum(map(self.most_entries, spans, axes), down * (len(others) > 1))
 
     def bags(
         self, places: Tensor, window: Window, transposed: bool, dtype: torch.dtype
     ) -> Iterator[Bags]:
-        (images, count, *_), y, x = window.axes
-        down, across = self._merged_sides(places.cpu().double(), window, transposed, dtype)
-        widths = (across.bags // x.out).bincount(minlength=count)
-
-        # A part is some whole lines: rows of a box's bins, or else rows of an image's cells.
-        if transposed:
-            down = down.at(down.rows.sort(stable=True).indices)
-        lines, length = (images * y.size, x.size) if transposed else (count * y.out, x.out)
-        firsts = offsets_of((down.rows if transposed else down.bags).bincount(minlength=lines))
-        costs = offsets_of(widths[down.bags // y.out])[firsts]
-        costs += torch.arange(lines + 1, device="cpu") * length
-
-        down, across = (_moved(each, places.device) for each in (down, across))
-        widths = widths.to(places.device, torch.int32)
-        columns = offsets_of(across.bags.bincount(minlength=count * x.out).int())
-        start, totals = 0, costs.numpy()
-        while start < lines:
-            stop = max(bisect.bisect_right(totals, totals[start] + PART_ENTRIES) - 1, start + 1)
-            if transposed:
-                some = down.at(slice(int(firsts[start]), int(firsts[stop])))
-                entries = _product(some, across, widths, window, ranges).transposed()
-                entries.bags.sub_(start * length)
-                yield entries.grouped((stop - start) * length)
-            else:
-                own = firsts[start : stop + 1].to(places.device, torch.int32)
-                yield _bins(down, across, start, own, columns, window)
-            start = stop
-
-    def _merged_sides(
-        self, boxes: Tensor, window: Window, transposed: bool, dtype: torch.dtype
-    ) -> tuple[Entries, Entries]:
-        """`_sides`, merged and in narrow dtypes. They are made in parts, to bound the memory."""
-        (images, *_), y, x = window.axes
-        heights, widths = self._spans(boxes)
-        costs = self.most_entries(heights, y) + self.most_entries(widths, x)
-        counts = (costs.cumsum(0) // PART_ENTRIES).unique_consecutive(return_counts=True)[1]
-        downs, acrosses, first = [], [], 0
+        """The sides are made for some boxes at a time, to bound the memory."""
+        boxes, parts = places.cpu().double(), []
+        *_, made = self._counts(self._spans(boxes), window.axes[1:])
+        counts = (made.cumsum(0) // sides.PART_ENTRIES).unique_consecutive(return_counts=True)[1]
+        merged, first = partial(self.merged, transposed=transposed), 0
         for some in boxes.split(counts.tolist()):
-            down, across = self._sides(some, window, ranges)
-            down = self.merged(down, images * y.size, transposed)
-            downs.append(_narrowed(down, first * y.out, dtype))
-            acrosses.append(
-                _narrowed(self.merged(across, x.size, transposed), first * x.out, dtype)
+            pairs = zip(
+                self._sides(some, window, ranges, merged), sides.axes_of(window), strict=True
             )
+            parts.append([sides.narrowed(side, first * axis.out, dtype) for side, axis in pairs])
             first += len(some)
-        return _joined(downs), _joined(acrosses)
+        down, across = map(sides.joined, zip(*parts, strict=True))
+        return sides.bags(down, across, window, transposed, places.device)
 
-    def _sides(self, boxes: Tensor, window: Window, ranges: Ranges) -> tuple[Entries, Entries]:
-        """The sides `down` and `across`. Rows are numbered on from one image to the next."""
-        _, y, x = window.axes
-        corners = boxes[:, 1:] * boxes.new_tensor([self.scale])
-        down = self.side(corners[:, 1], corners[:, 3], y, ranges)
-        images = boxes[:, 0].long().index_select(0, down.bags // y.out)
-        down = down._replace(rows=down.rows + images * y.size)
-        return down, self.side(corners[:, 0], corners[:, 2], x, ranges)
-
-
-def _narrowed(side: Entries, first: int, dtype: torch.dtype) -> Entries:
-    """`side` in int32 and `dtype`, with its bags counted from `first`."""
-    weights = None if side.weights is None else side.weights.to(dtype)
-    return Entries(side.bags.int() + first, side.rows.int(), weights)
-
-
-def _joined(parts: list[Entries]) -> Entries:
-    if len(parts) == 1:
-        return parts[0]
-    return Entries(*[torch.cat(each) for each in zip(*parts, strict=True) if each[0] is not None])
+    def _sides(
+        self,
+        boxes: Tensor,
+        window: Window,
+        ranges: Ranges,
+        merged: Callable[[Entries, Axis], Entries],
+    ) -> tuple[Entries, Entries]:
+        """The sides `down` and `across`."""
+        corners, axes = boxes[:, 1:] * boxes.new_tensor([self.scale]), window.axes[1:]
+        rank, each = len(axes), []
+        for at, axis in enumerate(axes, 1):
+            side = self.side(corners[:, rank - at], corners[:, 2 * rank - at], axis, ranges)
+            each.append(merged(side, axis))
+        return sides.down_of(each, axes, boxes, ranges), each[-1]
 
 
-def _moved(side: Entries, device: torch.device) -> Entries:
-    return Entries(*[each.to(device) for each in side if each is not None])
-
-
-def _product(
-    down: Entries, across: Entries, widths: Tensor, window: Window, ranges: Ranges
-) -> Entries:
-    """Pairs each entry `down` a box with each one `across` it. `widths` counts the latter."""
-    _, y, x = window.axes
-    boxes, firsts = down.bags // y.out, widths.cumsum(0, dtype=widths.dtype) - widths
-    left, right = ranges(firsts.index_select(0, boxes), widths.index_select(0, boxes))
-    bags = (down.bags * x.out).index_select(0, left) + across.bags.index_select(0, right) % x.out
-    rows = (down.rows * x.size).index_select(0, left) + across.rows.index_select(0, right)
-    if down.weights is None or across.weights is None:
-        return Entries(bags, rows)
-    weights = down.weights.index_select(0, left) * across.weights.index_select(0, right)
-    return Entries(bags, rows, weights)
-
-
-def _bins(
-    down: Entries, across: Entries, line: int, firsts: Tensor, columns: Tensor, window: Window
-) -> Bags:
-    """What `_product` gives for some lines of bins from `line` on, but already in order.
-
-    `firsts` has the offsets in `down` of those lines, and `columns` those in `across` of all bins.
-    """
-    _, y, x = window.axes
-    boxes = (_numbers(len(firsts) - 1, firsts) + line) // y.out
-    own = (boxes[:, None] * x.out + _numbers(x.out, boxes)).flatten()
-    starts, widths = columns[own], columns[own + 1] - columns[own]
-    heights = firsts.diff().repeat_interleave(x.out)
-    # Each bin is cut into its rows, and then each of those into its cells.
-    bins, left = ranges(firsts[:-1].repeat_interleave(x.out), heights)
-    strips, right = ranges(starts.index_select(0, bins), widths.index_select(0, bins))
-    rows = down.rows.index_select(0, left).mul_(x.size).index_select(0, strips)
-    rows += across.rows.index_select(0, right)
-    if down.weights is None or across.weights is None:
-        return Bags(offsets_of(heights * widths), rows)
-    weights = down.weights.index_select(0, left).index_select(0, strips)
-    return Bags(
-        offsets_of(heights * widths), rows, weights.mul_(across.weights.index_select(0, right))
-    )
-
-
-def _numbers(count: int, like: Tensor, first: int = 0) -> Tensor:
+def _numbers(count: int, like: Tensor, first: int) -> Tensor:
     return torch.arange(first, first + count, device=like.device).to(like.dtype)
 
 
@@ -278,7 +197,7 @@ def _rounded(x: Tensor) -> Tensor:
 
 
 class SampledBins(Bins):
-    """The bins of `roi_align`. Each bilinear sample gives two weighted cells along a side."""
+    """The bins of `roi_align`. Each sample gives two weighted cells along a side."""
 
     sampling_ratio: int = 0
     aligned: bool = False
@@ -294,7 +213,7 @@ class SampledBins(Bins):
         starts = starts.flatten()
         if self._has_many_samples():
             bins, at, shares = _run_ends(starts, length, self.sampling_ratio, axis.size, ranges)
-            return self._bilinear(bins, at, shares, axis.size)
+            return self._linear(bins, at, shares, axis.size)
         if self.sampling_ratio > 0:
             grid = torch.zeros_like(length) + self.sampling_ratio
             first, count = torch.zeros_like(length), grid
@@ -311,14 +230,14 @@ class SampledBins(Bins):
             each.index_select(0, bins) for each in (starts, length, grid, first)
         )
         at = start + (skipped + numbers.to(low.dtype) + 0.5) * span / samples
-        side = self._bilinear(bins, at, samples.reciprocal(), axis.size)
+        side = self._linear(bins, at, samples.reciprocal(), axis.size)
         return side if self.is_average else _with_zeros(side, (count < grid).nonzero()[:, 0])
 
     def _has_many_samples(self) -> bool:
         """Whether `_run_ends` pays. That comes sooner for a maximum, which merges no entries."""
         return self.sampling_ratio > (16 if self.is_average else 4)
 
-    def _bilinear(self, bins: Tensor, at: Tensor, shares: Tensor, size: int) -> Entries:
+    def _linear(self, bins: Tensor, at: Tensor, shares: Tensor, size: int) -> Entries:
         """Two entries for each sample, which lies `at` a position and has a share in the mean."""
         inside = ((at >= -1) & (at <= size)).to(at.dtype)
         at = at.clamp(0, size - 1)
@@ -330,21 +249,23 @@ class SampledBins(Bins):
         # A weight of 0 would turn an infinity beside the sample into NaN.
         return side.at((weights > 0).nonzero()[:, 0]) if self.is_average else side
 
-    def most_entries(self, spans: Tensor, axis: Axis) -> Tensor:
+    def most_entries(self, spans: Tensor, axis: Axis, is_merged: bool = False) -> Tensor:
         if self.sampling_ratio <= 0:
             return super().most_entries(spans, axis)
         each = 2 * self.sampling_ratio * axis.out
+        if is_merged and self.is_average:
+            return super().most_entries(spans, axis).clamp(max=each)
         if self._has_many_samples():
             return (2 * super().most_entries(spans, axis)).clamp(max=each)
         return torch.full_like(spans, each)
 
-    def merged(self, side: Entries, cells: int, transposed: bool) -> Entries:
+    def merged(self, side: Entries, axis: Axis, transposed: bool) -> Entries:
         if not (self.is_average or transposed) or side.weights is None or not len(side.bags):
             return side
-        keys, order = (side.bags * cells + side.rows).sort(stable=True)
+        keys, order = (side.bags * axis.size + side.rows).sort(stable=True)
         keys, counts = keys.unique_consecutive(return_counts=True)
         weights = torch.segment_reduce(side.weights[order], "sum", lengths=counts, unsafe=True)
-        return Entries(keys // cells, keys % cells, weights)
+        return Entries(keys // axis.size, keys % axis.size, weights)
 
 
 def _run_ends(

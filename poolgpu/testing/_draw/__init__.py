@@ -14,7 +14,7 @@ from poolgpu.testing._arrays import FLOATS, INTEGERS, Ints
 from poolgpu.testing._dialects import understand
 from poolgpu.testing._draw import non_sliding, sliding
 from poolgpu.testing._draw.base import Draw, Knobs
-from poolgpu.testing._functions import FUNCTIONS, GLOBAL
+from poolgpu.testing._functions import BOXES, FUNCTIONS, GLOBAL
 from poolgpu.testing._recipe import Recipe
 from poolgpu.testing._reducers import REDUCERS
 from poolgpu.testing._windows import Refused
@@ -26,8 +26,7 @@ _DRAWS: dict[str, Callable[[Draw], Ints]] = {
     "adaptive_max": non_sliding.adaptive,
     "fractional": non_sliding.fractional,
     **dict.fromkeys(GLOBAL, non_sliding.global_pooling),
-    "roi_align": non_sliding.boxes,
-    "roi_pool": non_sliding.boxes,
+    **dict.fromkeys(BOXES, non_sliding.boxes),
     "segment": non_sliding.segments,
 }
 """The families that `sliding.sliding` does not draw."""
@@ -84,6 +83,7 @@ def _kinds(knobs: Knobs) -> list[tuple[int, list[str]]]:
     for family, spelling in itertools.product(knobs.families, knobs.spellings):
         names = [name for name in knobs.functions if FUNCTIONS[name][:2] == (family, spelling)]
         for rank in knobs.ranks if set(knobs.dtypes) & set(dtypes_of(family)) else ():
-            if of_rank := [name for name in names if FUNCTIONS[name].rank in (rank, None)]:
+            of_rank = [name for name in names if FUNCTIONS[name].rank in (rank, None)]
+            if of_rank and (rank <= 3 or family not in BOXES):
                 kinds.append((rank, of_rank))
     return kinds

@@ -74,8 +74,8 @@ def boxes(draw: Draw) -> Ints:
     images = [draw.rng.randint(0, shape[0] - 1) for _ in range(count)]
     corners = []
     for _ in images:
-        (top, bottom), (left, right) = (_side(draw, size) for size in shape[2:])
-        corners.append([corner / scale for corner in (left, top, right, bottom)])
+        sides = [_side(draw, size) for size in shape[2:]][::-1]
+        corners.append([side[end] / scale for end in (0, 1) for side in sides])
     dtype = draw.dtype if draw.dtype == "float64" or draw.chance(20) else "float32"
 
     def given(rows: list[list[float]], width: int) -> Given:
@@ -84,9 +84,9 @@ def boxes(draw: Draw) -> Ints:
     pairs = list(zip(images, corners, strict=True))
     if shape[0] and draw.chance(30):
         by_image = [[box for at, box in pairs if at == image] for image in range(shape[0])]
-        draw.arguments["boxes"] = [given(rows, 4) for rows in by_image]
+        draw.arguments["boxes"] = [given(rows, 2 * draw.rank) for rows in by_image]
     else:
-        draw.arguments["boxes"] = given([[image, *box] for image, box in pairs], 5)
+        draw.arguments["boxes"] = given([[at, *box] for at, box in pairs], 1 + 2 * draw.rank)
     draw.arguments["output_size"] = draw.spell(draw.each((1, 7)))
     if scale != 1:
         draw.arguments["spatial_scale"] = scale
