@@ -69,6 +69,18 @@ def test_under_override_a_result_is_laid_out_as_torchvisions(name, backend):
         assert_close(getattr(ops, name)(x, BOXES, 2), expected, check_stride=True)
 
 
+def test_converted_and_overridden_calls_take_only_images():
+    x, boxes = images(shape=(1, 1, 2, 2, 2)), torch.zeros(1, 7)
+    with pytest.raises(poolgpu.ArgumentError, match=r"input=.*4 dimensions"):
+        poolgpu.convert(ops.RoIPool(2, 1.0))(x, boxes)
+    with poolgpu.override():
+        with pytest.raises(poolgpu.ArgumentError, match=r"input=.*4 dimensions"):
+            ops.roi_align(x, boxes, 2)
+        assert nn.RoIPool(2, 1.0)(x, boxes).shape == (1, 1, 2, 2, 2)
+    with pytest.raises(poolgpu.ArgumentError, match=r"2d, and cannot take output_size=\(1, 2, 3"):
+        poolgpu.revert(nn.RoIPool((1, 2, 3), 1.0))
+
+
 def test_several_scales_script_under_override():
     pool, arguments = ops.MultiScaleRoIAlign(["0"], 2, 2), ({"0": X}, [BOXES[:, 1:].double()] * 2)
     with poolgpu.override():

@@ -36,6 +36,10 @@ def with_ties(x):
 OTHER = images(shape=(3, 3, 12, 6))
 OVER_BOXES = [(images(), BOXES), (OTHER, random_boxes(9, OTHER.shape)), (OTHER, BOXES[:0])]
 BACKWARDS = OTHER, torch.tensor([[0, 5.0, 9, 1, 1], [1, 1, 9, 5, 2]])
+SIGNALS, VOLUMES = (
+    [(images(shape=shape), random_boxes(count, shape)) for count, shape in each]
+    for each in ([(4, (2, 3, 9)), (6, (3, 3, 14))], [(4, (2, 3, 4, 5, 6)), (9, (3, 3, 7, 3, 6))])
+)
 ROWS = [with_ties(images(shape=(cells, 3))) for cells in (9, 14)]
 OVER_LENGTHS = [(ROWS[0], LENGTHS), (ROWS[1], torch.tensor([0, 6, 8, 0, 0]))]
 OVER_INDEX = [(ROWS[0], INDEX), (ROWS[1], torch.arange(14) % 3)]
@@ -43,11 +47,15 @@ INTEGERS = [((x.nan_to_num() * 7).long(), places) for x, places in OVER_LENGTHS]
 CASES = {
     "roi_align": (lambda x, b: P.roi_align(x, b, (2, 3), 0.75, -1, True), [*OVER_BOXES, BACKWARDS]),
     "roi_pool": (nn.RoIPool((2, 3), 0.75), OVER_BOXES),
+    "volumes": (lambda x, b: P.roi_align(x, b, (2, 1, 3), 0.75, 2), VOLUMES),
+    "signals": (nn.RoIPool(3, 0.75), SIGNALS),
     "mean": (lambda x, n: P.segment_pool(x, "mean", lengths=n, fill_value=3), OVER_LENGTHS),
     "min": (lambda x, i: P.segment_pool(x, "min", index=i, size=5), OVER_INDEX),
 }
 if FULL:
     CASES |= {
+        "max in volumes": (nn.RoIPool((2, 1, 3), 0.75), VOLUMES),
+        "sampled signals": (nn.RoIAlign(3, 0.75, -1, True), SIGNALS),
         "sampled": (nn.RoIAlign(2, 1.0, 2), OVER_BOXES),
         "listed": (lambda x, b: P.roi_align(x, [b[:, 1:], b[:, 1:] + 1], 2), OVER_BOXES),
         "integer mean": (lambda x, n: P.segment_pool(x, "mean", lengths=n), INTEGERS),
@@ -76,7 +84,7 @@ def assert_agrees(run, pool, inputs):
     ("case", "strict"),
     [*itertools.product(CASES, [False, True])]
     if FULL
-    else [("roi_align", False), ("mean", True), ("min", False)],
+    else [("roi_align", False), ("volumes", False), ("mean", True), ("min", False)],
 )
 def test_export(case, strict):
     pool, inputs = CASES[case]

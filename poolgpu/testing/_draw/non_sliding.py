@@ -87,7 +87,7 @@ def boxes(draw: Draw) -> Ints:
         draw.arguments["boxes"] = [given(rows, 2 * draw.rank) for rows in by_image]
     else:
         draw.arguments["boxes"] = given([[at, *box] for at, box in pairs], 1 + 2 * draw.rank)
-    draw.arguments["output_size"] = draw.spell(draw.each((1, 7)))
+    draw.arguments["output_size"] = draw.spell(draw.each((1, 7 if draw.rank < 3 else 3)))
     if scale != 1:
         draw.arguments["spatial_scale"] = scale
     if draw.family == "roi_align":

@@ -38,7 +38,8 @@ def random_boxes(count, shape):
     """Corners are quarters, which float32 holds exactly."""
     generator = torch.Generator().manual_seed(1)
     numbers = torch.randint(0, shape[0], (count, 1), generator=generator)
-    starts, sides = torch.randint(0, 4 * max(shape[2:]), (2, count, 2), generator=generator) / 4
+    both = 2, count, len(shape) - 2
+    starts, sides = torch.randint(0, 4 * max(shape[2:]), both, generator=generator) / 4
     return torch.cat([numbers, starts - 2, starts - 2 + sides], 1)
 
 

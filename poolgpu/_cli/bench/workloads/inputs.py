@@ -28,7 +28,7 @@ def repeated(tensors: list[Tensor], copies: int) -> list[Tensor]:
 
 def repeated_boxes(tensors: list[Tensor], copies: int) -> list[Tensor]:
     x, table = tensors
-    step = table.new_tensor([len(x), 0, 0, 0, 0])
+    step = table.new_tensor([len(x)] + [0] * (table.shape[1] - 1))
     return [*repeated([x], copies), torch.cat([table + copy * step for copy in range(copies)])]
 
 
@@ -85,15 +85,15 @@ def boxes(count: int, shape: Shape, generator: Generator, grain: float = 1 / 16)
 
     Corners are multiples of `grain`, which float32 holds exactly.
     """
-    room = torch.tensor([shape[3] - 1, shape[2] - 1])
-    sides, places = torch.rand(2, count, 2, generator=generator)
+    room = torch.tensor(shape[:1:-1]) - 1
+    sides, places = torch.rand(2, count, len(room), generator=generator)
     sides = (4 * 12**sides / grain).floor().mul(grain).minimum(room)
     if grain == 1:
         # Both corners count. torchvision's float32 moves a bin's edge in a box of 31 cells.
         sides = sides.where(sides != 31, 32) - 1
     starts = (places * (room - sides) / grain).floor() * grain
     images = torch.arange(count) * shape[0] // count
-    x = _distinct_rows(shape[0] * shape[1], shape[2] * shape[3], generator).view(shape)
+    x = _distinct_rows(shape[0] * shape[1], math.prod(shape[2:]), generator).view(shape)
     return [x, torch.cat([images[:, None], starts, starts + sides], 1)]
 
 

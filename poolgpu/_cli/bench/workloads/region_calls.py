@@ -1,8 +1,11 @@
-"""The calls of the `regions` group, each as poolgpu and its peers spell it."""
+"""The calls over boxes and segments, each as poolgpu and its peers spell it."""
 
+import math
+from functools import partial
 from typing import Literal
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from poolgpu import functional as P
@@ -33,6 +36,35 @@ def roi_align(size: int, samples: int = -1, aligned: bool = False) -> Call:
     text = f"roi_align to {size}, {sampling}" + ", aligned" * aligned
     # A sample's place, some hundred cells from the origin, is rounded to float32.
     return _on_boxes(text, "roi_align", size, 1.0, samples, aligned, noise=3e-4)
+
+
+def roi_align_3d(size: int, samples: int) -> Call:
+    """The boxes must lie inside their volumes, in order, and each volume must have as many."""
+    side = size * samples
+
+    def sampled(x: Tensor, boxes: Tensor, groups: int = 1) -> Tensor:
+        """A CPU gives each volume one thread, so `groups` of channels may count as volumes."""
+        lows, highs = boxes[:, None, 1:].chunk(2, 2)
+        steps = (torch.arange(side, dtype=x.dtype, device=x.device)[:, None] + 0.5) / side
+        places = (lows + steps * (highs - lows)) * 2 / (x.new_tensor(x.shape[:1:-1]) - 1) - 1
+        xs, ys, zs = places.unbind(2)
+        axes = torch.broadcast_tensors(xs[:, None, None], ys[:, None, :, None], zs[..., None, None])
+        groups = math.gcd(groups, x.shape[1])
+        grid = torch.stack(axes, 4).view(len(x), 1, -1, side, side, 3)
+        grid = grid.expand(-1, groups, -1, -1, -1, -1).flatten(0, 1)
+        y = F.grid_sample(x.unflatten(1, (groups, -1)).flatten(0, 1), grid, align_corners=True)
+        y = F.avg_pool3d(y, samples).reshape(*x.shape[:2], -1, size, size, size)
+        return y.transpose(1, 2).flatten(0, 1)
+
+    ways = {f"channels in {n}": partial(sampled, groups=n) for n in (2, 8)}
+    return Call(
+        f"roi_align in 3d to {size}, {samples} samples a side",
+        lambda x, boxes: P.roi_align(x, boxes, size, 1.0, samples),
+        sampled,
+        other_peers={"grid_sample": {"all channels": sampled, **ways}},
+        noise=3e-4,
+        repeat=inputs.repeated_boxes,
+    )
 
 
 def roi_pool(size: int) -> Call:

@@ -140,6 +140,12 @@ def _regions() -> Iterator[Workload]:
         yield _tenfold(even, 16, partial(draw, 10 * count))
 
 
+def _volumes() -> Iterator[Workload]:
+    call, draw = region_calls.roi_align_3d(7, samples=2), partial(inputs.boxes, 128)
+    detector = Workload("everyday", "3d detector", call, (1, 64, 48, 64, 64), draw=draw)
+    yield from (detector, _tenfold(detector, 8, partial(inputs.boxes, 1280)))
+
+
 def _chain() -> Iterator[Workload]:
     for name, call, shape in (
         ("SPPF", calls.chain(sliding("max", 2, 5, 1, 2), 3), (16, 256, 20, 20)),
@@ -213,6 +219,7 @@ WORKLOADS: list[Workload | Model] = [
         (8, 1, 352, 352),
         draw=inputs.weighted,
     ),
+    *_volumes(),
     *_chain(),
     *_sweep(),
     *_cliffs(),

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.strategy import strategy_of
+from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.bags.lists import row_views
 from poolgpu._ops.tensors import bits, constant
 from poolgpu._platform.pages import on_huge_pages
@@ -72,13 +73,14 @@ def table_of(cells: Tensor, rank: int, dtype: torch.dtype) -> Tensor:
         return _transposed(cells.flatten(1, 2).mT.contiguous()).view(rows, -1)
     table = on_huge_pages(scratch.dense(cells, cells.shape, dtype)).view(rows, -1)
     matrices = _as_matrices(cells, rank)
-    if matrices is None or matrices.dim() != 3:
+    # Large images gain nothing from small matrices, but a volume's planes lie much further apart.
+    if matrices is None or (matrices.dim() != 3 and rank < 4):
         table.view(cells.shape).copy_(cells)
         return table
-    step = max(_STEP_BYTES // matrices[0].nbytes, 1)
-    pairs = zip(table.view(matrices.mT.shape).split(step), matrices.split(step), strict=True)
-    for target, some in pairs:
-        target.copy_(_transposed(some.contiguous()))
+    *outer, height, width = matrices.shape
+    for some in chunks.cut([*map(range, outer)], _STEP_BYTES // (4 * height * width)):
+        place = tuple([slice(each.start, each.stop) for each in some])
+        table.view(matrices.mT.shape)[place].copy_(_transposed(matrices[place].contiguous()))
     return table
 
 
