@@ -42,7 +42,7 @@ def _steps(rule: Rule, bin: Bin) -> Number:
     return (bin.runs() * (2 - rule.is_average) if rule.has_runs else bin.count).to(torch.int32)
 
 
-def _entries(rule: Rule, bin: Bin, step: Number, dtype: torch.dtype) -> list[_Entry]:
+def _entries(rule: Rule, dtype: torch.dtype, bin: Bin, step: Number) -> list[_Entry]:
     """A run's mean is that of its middle, and its greatest term is at one of its two ends."""
     is_real = step < _steps(rule, bin)
     if not rule.is_sampled:
@@ -59,6 +59,25 @@ def _entries(rule: Rule, bin: Bin, step: Number, dtype: torch.dtype) -> list[_En
     above, rest = tl.minimum(below + 1, bin.last_cell.to(torch.int32)), position - below
     pairs = (below, 1 - rest), (above, rest)
     return [_Entry((cell,), weight.to(dtype) * share, is_real) for cell, weight in pairs]
+
+
+_Loop = tuple[Number, Callable[[Number], list[_Entry]]]
+"""How many steps it takes, and the entries at each."""
+
+
+def _over_rows(rule: Rule, slices: _Loop, rows: _Loop) -> _Loop:
+    """A volume's first two loops as one, which takes one slice at a time, to compile quickly."""
+
+    def entries(step: Number) -> list[_Entry]:
+        number = step // rows[0]
+        first, *others = slices[1](number >> 1 if rule.is_sampled else number)
+        for other in others:
+            pairs = [(*each.cells, each.weight) for each in (first, other)]
+            cell, weight = tl.either(number & 1 == 0, *pairs)
+            first = _Entry((cell,), weight, first.is_real)
+        return [first.then(each) for each in rows[1](step % rows[0])]
+
+    return slices[0] * rows[0] * (1 + rule.is_sampled), entries
 
 
 @dataclass(frozen=True)
@@ -90,7 +109,12 @@ def reduce_bins(tiles: Tiles, boxes: Boxes, reducer: Reducer) -> None:
     box, *numbers = site.cells
     site = site._replace(is_item=site.is_item & (box < boxes.count))
     bins = [boxes.bin(box, axis, number, site.is_item) for axis, number in enumerate(numbers)]
-    counts = [tl.over_tile("max", _steps(rule, bin)) for bin in bins]
+    entries_of = functools.partial(_entries, rule, reducer.dtype)
+    loops: list[_Loop] = [
+        (tl.over_tile("max", _steps(rule, bin)), functools.partial(entries_of, bin)) for bin in bins
+    ]
+    if len(loops) == 3:
+        loops[:2] = [_over_rows(rule, *loops[:2])]
 
     def term(entry: _Entry) -> State:
         # A weight of 0 would turn an infinity into NaN.
@@ -102,16 +126,17 @@ def reduce_bins(tiles: Tiles, boxes: Boxes, reducer: Reducer) -> None:
 
     def over(axis: int, entries: list[_Entry]) -> State:
         """For each of the `entries` so far, a state over the remaining axes."""
-        if axis == len(bins):
+        if axis == len(loops):
             return sum(map(term, entries), ())
+        count, entries_at = loops[axis]
 
         def step(number: Number) -> State:
-            later = _entries(rule, bins[axis], number, reducer.dtype)
+            later = entries_at(number)
             states = over(axis + 1, [entry.then(each) for entry in entries for each in later])
             groups = [_split(group, len(later)) for group in _split(states, len(entries))]
             return sum([functools.reduce(reducer.combine, group) for group in groups], ())
 
-        return _Several(reducer.dtype, reducer, len(entries)).total(counts[axis], step)
+        return _Several(reducer.dtype, reducer, len(entries)).total(count, step)
 
     state = over(0, [_Entry((boxes.extent(box, 0, site.is_item),), 1, True)])
     if reducer.has_taps:

@@ -84,14 +84,24 @@ def add_bins(
             if rows.winners is not None:
                 value = tl.where(tl.load(rows.winners, offset, is_plane) == number, value, 0)
             return value if before is zero else before + value
-        axis, (start, stop) = rank - len(ranges), ranges[0]
+        first, (start, stop), later = rank - len(ranges), ranges[0], ranges[1:]
+        if len(ranges) == 3:  # One loop takes two axes, since a deeper nest is slow to compile.
+            (front, back), (top, bottom), *later = ranges
+            start, stop = 0, (back - front) * (bottom - top)
 
         def add(at: Number, state: State) -> State:
-            own = row * boxes.bins[axis] + at
+            own, bins = row, [at]
+            if len(ranges) == 3:
+                bins = [front + at // (bottom - top), top + at % (bottom - top)]
+            for axis, each in enumerate(bins, first):
+                own = own * boxes.bins[axis] + each
             if rows.winners is not None:
-                return (over(box, ranges[1:], own, state[0]),)
-            value = over(box, ranges[1:], own, zero)
-            weight = boxes.bin(box, axis, at).weight(cast(cells[axis], torch.float64), dtype)
+                return (over(box, later, own, state[0]),)
+            value = over(box, later, own, zero)
+            weight = math.prod(
+                boxes.bin(box, axis, each).weight(cast(cells[axis], torch.float64), dtype)
+                for axis, each in enumerate(bins, first)
+            )
             # A weight of 0 would turn an infinity into NaN.
             return (tl.where(weight > 0, state[0] + weight * value, state[0]),)
 
