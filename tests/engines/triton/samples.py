@@ -40,7 +40,7 @@ def kept(x):
 
 
 def boxes(x):
-    return torch.zeros(50 * len(x), 5)
+    return torch.zeros(50 * len(x), 2 * x.dim() - 3)
 
 
 def segments(x, reduce, is_sorted):
@@ -102,6 +102,11 @@ SAMPLES = {
     "roi_align, few channels": ((2, 3, 64, 72), lambda x: P.roi_align(x, boxes(x), 7, 1, 2, True)),
     "roi_pool": (FEATURES, lambda x: P.roi_pool(x, boxes(x), 7)),
     "roi_pool, many bins": (FEATURES, lambda x: P.roi_pool(x, boxes(x), 28)),
+    "roi_align in 1d": ((2, 256, 900), lambda x: P.roi_align(x, boxes(x), 7)),
+    "roi_pool in 1d": (ROWS, lambda x: P.roi_pool(x, boxes(x), 7)),
+    "roi_align in 3d": ((2, 256, 6, 8, 10), lambda x: P.roi_align(x, boxes(x), 7, 1, 2)),
+    "roi_align in 3d, many samples": (VOLUMES, lambda x: P.roi_align(x, boxes(x), 4, 1, 9)),
+    "roi_pool in 3d": ((2, 256, 6, 8, 10), lambda x: P.roi_pool(x, boxes(x), 7)),
     "ONNX's max of samples": (IMAGES, lambda x: onnx_max(x, 2)),
     "ONNX's max of many samples": (IMAGES, lambda x: onnx_max(x, 9)),
     "mean by index": (ROWS, lambda x: segments(x, "mean", False)),

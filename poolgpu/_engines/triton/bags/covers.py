@@ -150,7 +150,8 @@ def _tile(width: int, dtype: torch.dtype, outs: Sequence[int]) -> Shape:
     """A warp's threads lie along the planes, and along the cells too where those are few."""
     nbytes, rank = 512 if _has_many_bins(outs) else 1024, len(outs)
     lanes = min(power_of_two(width), nbytes // working_dtype(dtype).itemsize)
-    return *[1] * (rank - 2), *[2 if lanes >= 32 else 4 if lanes >= 8 else 8] * min(rank, 2), lanes
+    side = 2 if lanes >= 32 else 4 if lanes >= 8 else 8
+    return (side * side, lanes) if rank == 1 else (*[1] * (rank - 2), side, side, lanes)
 
 
 def _add(tensors: Tensors, bins: Bins, images: int, outs: tuple[int, ...], shape: Shape) -> None:
