@@ -167,38 +167,47 @@ def test_torch_passes_window_by_window(family):
         check_in_float64(partial(window_by_window, _BY_TORCH[family]), call, seed, "normal")
 
 
-def _bilinear_samples(x, boxes, output_size, spatial_scale=1.0, sampling_ratio=-1, aligned=False):
-    """`roi_align`, by sampling a grid for each box."""
-    bins, results = np.broadcast_to(output_size, 2).tolist(), []
+def _linear_samples(x, boxes, output_size, spatial_scale=1.0, sampling_ratio=-1, aligned=False):
+    """`roi_align`, by sampling a grid for each box, with any input taken as a volume."""
+    rank, results = x.dim() - 2, []
+    bins, lacking = np.broadcast_to(output_size, rank).tolist(), [1] * (3 - rank)
+    volumes = x.view(*x.shape[:2], *lacking, *x.shape[2:])
     for image, *corners in _rows(boxes):
-        axes = []
+        axes, counts = [], torch.tensor(1)
         for first, last, count, size in zip(
-            corners[:2], corners[2:], bins[::-1], x.shape[:1:-1], strict=True
+            corners[:rank], corners[rank:], bins[::-1], x.shape[:1:-1], strict=True
         ):
             side = max((last - first) * spatial_scale, -inf if aligned else 1)
             samples = sampling_ratio if sampling_ratio > 0 else math.ceil(side / count)
             steps = torch.arange(count * max(samples, 1), dtype=torch.float64) + 0.5
             places = first * spatial_scale - 0.5 * aligned + steps * side / len(steps)
-            axes.append(
-                ((2 * places + 1) / size - 1, (places >= -1) & (places <= size) & (samples > 0))
-            )
-        (columns, in_width), (rows, in_height) = axes
-        grid = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1)
-        cells = F.grid_sample(x[None, int(image)], grid[None], "bilinear", "border", False)
-        results.append(F.adaptive_avg_pool2d(cells * in_height[:, None] * in_width, bins))
-    return torch.cat([x[:0, :, :1, :1].expand(-1, -1, *bins), *results])
+            places = places.view(-1, *[1] * len(axes))
+            axes.append((2 * places + 1) / size - 1)
+            counts = counts * ((places >= -1) & (places <= size) & (samples > 0))
+        grid = torch.stack(torch.broadcast_tensors(*axes, *[x.new_zeros(1, 1, 1)] * (3 - rank)), -1)
+        cells = F.grid_sample(volumes[None, int(image)], grid[None], "bilinear", "border", False)
+        means = F.adaptive_avg_pool3d(cells * counts, lacking + bins)
+        results.append(means.view(1, x.shape[1], *bins))
+    return torch.cat([_no_boxes(x, bins), *results])
 
 
 def _adaptive_max_of_crops(x, boxes, output_size, spatial_scale=1.0):
     """`roi_pool`, by adaptive max pooling of each box, with `-inf` around the image."""
-    bins, results, margin = np.broadcast_to(output_size, 2).tolist(), [], 64
-    padded = F.pad(x, (margin,) * 4, value=-inf)
+    rank, results = x.dim() - 2, []
+    bins, pool = np.broadcast_to(output_size, rank).tolist(), f"adaptive_max_pool{rank}d"
     for image, *corners in _rows(boxes):
         scaled = (corner * spatial_scale for corner in corners)
-        left, top, right, bottom = (int(n + math.copysign(0.5, n)) + margin for n in scaled)
-        crop = padded[None, int(image), :, top : max(bottom, top) + 1, left : max(right, left) + 1]
-        results.append(F.adaptive_max_pool2d(crop, bins).nan_to_num(neginf=0))
-    return torch.cat([x[:0, :, :1, :1].expand(-1, -1, *bins), *results])
+        whole, crop = [int(n + math.copysign(0.5, n)) for n in scaled], x[None, int(image)]
+        for dim, low, high in zip(range(-1, -4, -1), whole[:rank], whole[rank:], strict=False):
+            cells, size = torch.arange(low, max(low, high) + 1), crop.shape[dim]
+            padded = F.pad(crop, (0, 0) * (-1 - dim) + (0, 1), value=-inf)
+            crop = padded.index_select(dim, cells.where((cells >= 0) & (cells < size), size))
+        results.append(getattr(F, pool)(crop, bins).nan_to_num(neginf=0))
+    return torch.cat([_no_boxes(x, bins), *results])
+
+
+def _no_boxes(x, bins):
+    return x[:0].flatten(2)[:, :, :1].view(0, x.shape[1], *[1] * len(bins)).expand(-1, -1, *bins)
 
 
 def _rows(boxes):
@@ -224,7 +233,7 @@ def _scattered(x, reduce, lengths=None, index=None, size=None, dim=0, fill_value
 @pytest.mark.parametrize(
     ("family", "peer"),
     [
-        ("roi_align", _bilinear_samples),
+        ("roi_align", _linear_samples),
         ("roi_pool", _adaptive_max_of_crops),
         ("segment", _scattered),
     ],

@@ -60,7 +60,7 @@ def onnx_max(x, samples):
     return poolgpu.onnx.roi_align(x, corners, images, mode="max", sampling_ratio=samples)
 
 
-FEATURES = 2, 256, 24, 40
+FEATURES, SCANS = (2, 256, 24, 40), (1, 256, 6, 8, 10)
 IMAGES, ROWS, VOLUMES = (2, 16, 64, 72), (2, 16, 9000), (2, 16, 12, 20, 24)
 
 SAMPLES = {
@@ -104,9 +104,10 @@ SAMPLES = {
     "roi_pool, many bins": (FEATURES, lambda x: P.roi_pool(x, boxes(x), 28)),
     "roi_align in 1d": ((2, 256, 900), lambda x: P.roi_align(x, boxes(x), 7)),
     "roi_pool in 1d": (ROWS, lambda x: P.roi_pool(x, boxes(x), 7)),
-    "roi_align in 3d": ((2, 256, 6, 8, 10), lambda x: P.roi_align(x, boxes(x), 7, 1, 2)),
-    "roi_align in 3d, many samples": (VOLUMES, lambda x: P.roi_align(x, boxes(x), 4, 1, 9)),
-    "roi_pool in 3d": ((2, 256, 6, 8, 10), lambda x: P.roi_pool(x, boxes(x), 7)),
+    "roi_align in 3d": (SCANS, lambda x: P.roi_align(x, boxes(x), 7, 1, 2)),
+    "roi_align in 3d, many of both": (SCANS, lambda x: P.roi_align(x, boxes(x), 17, 1, 9)),
+    "roi_pool in 3d, many bins": (SCANS, lambda x: P.roi_pool(x, boxes(x), 17)),
+    "roi_pool in 3d": (SCANS, lambda x: P.roi_pool(x, boxes(x), 7)),
     "ONNX's max of samples": (IMAGES, lambda x: onnx_max(x, 2)),
     "ONNX's max of many samples": (IMAGES, lambda x: onnx_max(x, 9)),
     "mean by index": (ROWS, lambda x: segments(x, "mean", False)),

@@ -135,11 +135,11 @@ def test_a_box_with_many_bins(name):
         verify(name, images(shape=(1, 1, 2, 3)), boxes=BOXES[1:2], output_size=(2, 130))
 
 
-@pytest.mark.parametrize("samples", [9] + [2, 0] * FULL)
+@pytest.mark.parametrize("samples", [0] + [2, 9] * FULL)
 def test_a_volume_with_many_bins_beside_an_infinity(samples):
     x, box = images(shape=(1, 2, 3, 3, 2)), torch.tensor([[0, 0.25, 2.75, 0.5, 1.5, -0.5, 4.5]])
     x[0, 0, 0, 0, 0] = math.inf
-    with changed((covers, "_RUN", 2)):
+    with changed((covers, "_RUN", 1)):
         as_tensor_ops(lambda x: aligned(x, box, (3, 2, 2), samples), x)
 
 

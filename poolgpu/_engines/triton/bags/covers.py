@@ -65,7 +65,7 @@ def add_bins(
     programs: tuple[Divider, ...],
     share: Number,
     shape: Shape,
-    has_many_bins: bool,
+    in_runs: tuple[bool, bool],
 ) -> None:
     """A tile has that `shape`, with the planes last. A part has a `share` of the boxes."""
     index, dtype, rank = rows.width.dtype, working_dtype(rows.values.dtype), len(boxes.sizes)
@@ -95,9 +95,11 @@ def add_bins(
                 bins = [front + at // (bottom - top), top + at % (bottom - top)]
             for axis, each in enumerate(bins, first):
                 own = own * boxes.bins[axis] + each
-            if rows.winners is not None:
+            if rows.winners is not None and len(bins) == 1:
                 return (over(box, later, own, state[0]),)
             value = over(box, later, own, zero)
+            if rows.winners is not None:
+                return (state[0] + value,)
             weight = math.prod(
                 boxes.bin(box, axis, each).weight(cast(cells[axis], torch.float64), dtype)
                 for axis, each in enumerate(bins, first)
@@ -105,7 +107,7 @@ def add_bins(
             # A weight of 0 would turn an infinity into NaN.
             return (tl.where(weight > 0, state[0] + weight * value, state[0]),)
 
-        if has_many_bins:
+        if in_runs[0] if later else in_runs[1]:
             return before + Total(dtype).total(stop - start, lambda at: add(start + at, (zero,)))[0]
         return tl.loop(stop, (before,), add, start)[0]
 
@@ -141,14 +143,16 @@ def add_bins(
     tl.store(result.pointer, offset, total + recent, is_cell)
 
 
-def _has_many_bins(outs: Sequence[int]) -> bool:
-    """Whether even one box's bins are added in runs, which takes more registers."""
-    return math.prod(outs) > 4 * _RUN
+def _in_runs(outs: Sequence[int]) -> tuple[bool, bool]:
+    """Whether a box's outer loop, and its inner one, add in runs, which takes more registers."""
+    if len(outs) == 3:  # Each row of bins is a run already.
+        return outs[0] * outs[1] > 4 * _RUN, outs[2] > 4 * _RUN
+    return (math.prod(outs) > 4 * _RUN,) * 2
 
 
 def _tile(width: int, dtype: torch.dtype, outs: Sequence[int]) -> Shape:
     """A warp's threads lie along the planes, and along the cells too where those are few."""
-    nbytes, rank = 512 if _has_many_bins(outs) else 1024, len(outs)
+    nbytes, rank = 512 if any(_in_runs(outs)) else 1024, len(outs)
     lanes = min(power_of_two(width), nbytes // working_dtype(dtype).itemsize)
     side = 2 if lanes >= 32 else 4 if lanes >= 8 else 8
     return (side * side, lanes) if rank == 1 else (*[1] * (rank - 2), side, side, lanes)
@@ -176,9 +180,8 @@ def _add(tensors: Tensors, bins: Bins, images: int, outs: tuple[int, ...], shape
     target = _Result(result, (*strides,), (*map(divider, planes[1:]),), (*plane_strides,), unit)
 
     extents = parts, *map(ceil_div, (*sizes, width), shape)
-    arguments = (*map(divider, extents),), Given(ceil_div(count, parts)), shape
-    has_many_bins = _has_many_bins(outs)
-    launch(add_bins, images * math.prod(extents), 1, boxes, rows, target, *arguments, has_many_bins)
+    arguments = (*map(divider, extents),), Given(ceil_div(count, parts)), shape, _in_runs(outs)
+    launch(add_bins, images * math.prod(extents), 1, boxes, rows, target, *arguments)
 
 
 def add(op: BagOp, y: Tensor, table: Tensor, winners: Tensor | None = None) -> list[Tensor]:
