@@ -79,7 +79,6 @@ REGIONS = {
 }
 SAMPLES = {f"statistics/{name}": sample for name, sample in STATISTICS.items()}
 SAMPLES |= {f"regions/{name}": sample for name, sample in REGIONS.items()}
-SAMPLES["everyday/3d detector"] = (1, 2, 9, 12, 10), {"grid_sample"}
 
 
 @pytest.mark.parametrize("label", SAMPLES)

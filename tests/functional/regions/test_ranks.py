@@ -88,8 +88,16 @@ def test_transforms(name, shape, size):
     )
     xs, tables = torch.stack([x, -x]), torch.stack([table, table.flip(0)])
     assert_close(torch.vmap(pool)(xs, tables), torch.stack([*map(pool, xs, tables)]))
-    if not FULL and (name, len(size)) != ("roi_align", 3):
-        return
+
+
+@pytest.mark.parametrize("name", ["roi_align"] + ["roi_pool"] * FULL)
+@pytest.mark.parametrize("shape", [(2, 2, 3, 4, 5)] + [(2, 2, 9)] * FULL, ids=str)
+@on_tensor_ops
+def test_compile(name, shape):
+    def pool(x):
+        return getattr(P, name)(x, table, 2)
+
+    x, table = images(shape=shape), random_boxes(3, shape)
     compiled = torch.compile(pool, backend="aot_eager", fullgraph=True, dynamic=True)
     assert_close(value_and_gradient(compiled, x), value_and_gradient(pool, x))
 

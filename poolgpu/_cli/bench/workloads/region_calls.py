@@ -56,12 +56,12 @@ def roi_align_3d(size: int, samples: int) -> Call:
         y = F.avg_pool3d(y, samples).reshape(*x.shape[:2], -1, size, size, size)
         return y.transpose(1, 2).flatten(0, 1)
 
-    ways = {f"channels in {n}": partial(sampled, groups=n) for n in (2, 8)}
     return Call(
         f"roi_align in 3d to {size}, {samples} samples a side",
         lambda x, boxes: P.roi_align(x, boxes, size, 1.0, samples),
-        sampled,
-        other_peers={"grid_sample": {"all channels": sampled, **ways}},
+        reference=sampled,
+        theirs=sampled,
+        rewrites={f"channels in {n} groups": partial(sampled, groups=n) for n in (2, 8)},
         noise=3e-4,
         repeat=inputs.repeated_boxes,
     )
