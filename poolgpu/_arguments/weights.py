@@ -22,7 +22,7 @@ from poolgpu._ops.sums import Sum
 from poolgpu._ops.tensors import working_dtype
 from poolgpu._ops.weights import weighing
 from poolgpu._platform.devices import has_float64
-from poolgpu._platform.recorders import exporting, is_fixed, live
+from poolgpu._platform.recorders import exporting, is_fixed, is_for_onnx, live
 from poolgpu._platform.torch_private import is_tracing, needs_dispatcher
 
 Total = Callable[[Tensor, float], Tensor]
@@ -89,7 +89,8 @@ def _arithmetic(x: Tensor, weight: Tensor) -> tuple[torch.dtype, str]:
     is_hidden = is_dynamo_compiling() or exporting() or any(map(needs_dispatcher, (x, weight)))
     if x.is_cpu and not is_hidden:
         return given, "as needed"
-    if given != torch.float64 and has_float64(x.device):
+    # A program may go on to ONNX, whose runtime has no average of float64.
+    if given != torch.float64 and has_float64(x.device) and (is_for_onnx() or not exporting()):
         return torch.float64, "never"
     return given, "always"
 
@@ -109,7 +110,7 @@ def weighted_windows(op: Sum, at: Windowed, mask: Tensor | None, weight: Tensor)
     if x.dtype.itemsize == 2 and autocast.is_enabled(x):
         x = x.to(call(op, x[None][:0], None).dtype)  # What autocast makes of the plain op.
     is_recorded = is_dynamo_compiling() or exporting()
-    if x.requires_grad or (not is_recorded and differentiated(x)):
+    if mask is not None if exporting() else x.requires_grad:
         # This gives the gradient its layout, and 0 at a masked cell even from a gradient of NaN.
         # A weight of 0 needs its cell if it has a derivative itself.
         kept = mask if is_recorded or differentiated(weight) else weight != 0
