@@ -3770,13 +3770,17 @@ def roi_align(input: _Tensor, boxes: Sequence[Tensor | DeviceTensor] | Tensor | 
         aligned: bool = False) -> _Tensor:
     """Cuts each box into bins, and averages bilinear samples in each, as torchvision's does.
 
-    A sample more than a cell outside the image adds 0, but counts.
+    Samples are linear in a signal, and trilinear in a volume. One that is more than a cell outside
+    the image adds 0, but counts.
 
     Args:
         input: The tensor to pool.
         boxes: A `(K, 5)` tensor of `(image, x1, y1, x2, y2)`, or a list with an `(L, 4)`
-            tensor of `(x1, y1, x2, y2)` for each image. It gets no gradient.
-        output_size: The bins along a box's height and width: an int, or a pair.
+            tensor of `(x1, y1, x2, y2)` for each image. It gets no gradient. The last axis
+            comes first, so a box is `(image, x1, x2)` in a signal, and `(image, x1, y1, z1,
+            x2, y2, z2)` in a volume.
+        output_size: The bins along a box's sides: an int, or one for each axis in the
+            input's order.
         spatial_scale: What the coordinates are multiplied by, to count in the input's
             cells.
         sampling_ratio: The samples along each side of a bin. If it is not positive, there
@@ -3785,8 +3789,8 @@ def roi_align(input: _Tensor, boxes: Sequence[Tensor | DeviceTensor] | Tensor | 
             `i` to `i + 1`. If false, a side is also at least one cell long.
 
     Shape:
-        The input is `(batch, channels, H, W)`, and the output `(K, channels,
-        *output_size)`.
+        The input is `(batch, channels, *sizes)` with 1, 2 or 3 sizes, and the output `(K,
+        channels, *output_size)`.
 
     Example:
         >>> import poolgpu, torch
@@ -3804,14 +3808,17 @@ def roi_pool(input: _Tensor, boxes: Sequence[Tensor | DeviceTensor] | Tensor | D
     Args:
         input: The tensor to pool.
         boxes: A `(K, 5)` tensor of `(image, x1, y1, x2, y2)`, or a list with an `(L, 4)`
-            tensor of `(x1, y1, x2, y2)` for each image. It gets no gradient.
-        output_size: The bins along a box's height and width: an int, or a pair.
+            tensor of `(x1, y1, x2, y2)` for each image. It gets no gradient. The last axis
+            comes first, so a box is `(image, x1, x2)` in a signal, and `(image, x1, y1, z1,
+            x2, y2, z2)` in a volume.
+        output_size: The bins along a box's sides: an int, or one for each axis in the
+            input's order.
         spatial_scale: What the coordinates are multiplied by, to count in the input's
             cells.
 
     Shape:
-        The input is `(batch, channels, H, W)`, and the output `(K, channels,
-        *output_size)`.
+        The input is `(batch, channels, *sizes)` with 1, 2 or 3 sizes, and the output `(K,
+        channels, *output_size)`.
 
     Example:
         >>> import poolgpu, torch

@@ -4381,12 +4381,14 @@ class QuantilePool(Pool):
 class RoIAlign(Pool):
     """Cuts each box into bins, and averages bilinear samples in each, as torchvision's does.
 
-    A sample more than a cell outside the image adds 0, but counts.
+    Samples are linear in a signal, and trilinear in a volume. One that is more than a cell outside
+    the image adds 0, but counts.
 
     This is `poolgpu.functional.roi_align` as a module.
 
     Args:
-        output_size: The bins along a box's height and width: an int, or a pair.
+        output_size: The bins along a box's sides: an int, or one for each axis in the
+            input's order.
         spatial_scale: What the coordinates are multiplied by, to count in the input's
             cells.
         sampling_ratio: The samples along each side of a bin. If it is not positive, there
@@ -4399,8 +4401,8 @@ class RoIAlign(Pool):
         rois: The function's `boxes`.
 
     Shape:
-        The input is `(batch, channels, H, W)`, and the output `(K, channels,
-        *output_size)`.
+        The input is `(batch, channels, *sizes)` with 1, 2 or 3 sizes, and the output `(K,
+        channels, *output_size)`.
 
     Example:
         >>> import poolgpu, torch
@@ -4412,12 +4414,14 @@ class RoIAlign(Pool):
             aligned: bool = False) -> None:
         """Cuts each box into bins, and averages bilinear samples in each, as torchvision's does.
 
-        A sample more than a cell outside the image adds 0, but counts.
+        Samples are linear in a signal, and trilinear in a volume. One that is more than a cell outside
+        the image adds 0, but counts.
 
         This is `poolgpu.functional.roi_align` as a module.
 
         Args:
-            output_size: The bins along a box's height and width: an int, or a pair.
+            output_size: The bins along a box's sides: an int, or one for each axis in the
+                input's order.
             spatial_scale: What the coordinates are multiplied by, to count in the input's
                 cells.
             sampling_ratio: The samples along each side of a bin. If it is not positive, there
@@ -4430,8 +4434,8 @@ class RoIAlign(Pool):
             rois: The function's `boxes`.
 
         Shape:
-            The input is `(batch, channels, H, W)`, and the output `(K, channels,
-            *output_size)`.
+            The input is `(batch, channels, *sizes)` with 1, 2 or 3 sizes, and the output `(K,
+            channels, *output_size)`.
 
         Example:
             >>> import poolgpu, torch
@@ -4458,7 +4462,8 @@ class RoIPool(Pool):
     This is `poolgpu.functional.roi_pool` as a module.
 
     Args:
-        output_size: The bins along a box's height and width: an int, or a pair.
+        output_size: The bins along a box's sides: an int, or one for each axis in the
+            input's order.
         spatial_scale: What the coordinates are multiplied by, to count in the input's
             cells.
 
@@ -4467,8 +4472,8 @@ class RoIPool(Pool):
         rois: The function's `boxes`.
 
     Shape:
-        The input is `(batch, channels, H, W)`, and the output `(K, channels,
-        *output_size)`.
+        The input is `(batch, channels, *sizes)` with 1, 2 or 3 sizes, and the output `(K,
+        channels, *output_size)`.
 
     Example:
         >>> import poolgpu, torch
@@ -4484,7 +4489,8 @@ class RoIPool(Pool):
         This is `poolgpu.functional.roi_pool` as a module.
 
         Args:
-            output_size: The bins along a box's height and width: an int, or a pair.
+            output_size: The bins along a box's sides: an int, or one for each axis in the
+                input's order.
             spatial_scale: What the coordinates are multiplied by, to count in the input's
                 cells.
 
@@ -4493,8 +4499,8 @@ class RoIPool(Pool):
             rois: The function's `boxes`.
 
         Shape:
-            The input is `(batch, channels, H, W)`, and the output `(K, channels,
-            *output_size)`.
+            The input is `(batch, channels, *sizes)` with 1, 2 or 3 sizes, and the output `(K,
+            channels, *output_size)`.
 
         Example:
             >>> import poolgpu, torch
