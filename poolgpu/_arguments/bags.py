@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from poolgpu._arguments.request import Request, unviewed
+from poolgpu._arguments.request import Finisher, Request, unviewed
 from poolgpu._checks.bounds import AXIS_LIMIT
 from poolgpu._checks.limits import check_below, check_output, product
 from poolgpu._checks.operands import check_device, check_dtype, is_channels_last, shape_of
 from poolgpu._checks.values import bad_value
 from poolgpu._dispatch import sharded
 from poolgpu._ops.bags.ops import BagOp
+from poolgpu._ops.op import packed, unpacked
 from poolgpu._ops.reducer import ORDERED
 
 REALS = tuple(dtype for dtype in ORDERED if dtype != torch.bool)
@@ -35,6 +36,11 @@ def memory_order(x: Tensor, shape: Sequence[int], dims: Sequence[int]) -> tuple[
     return tuple([dims.index(dim) - len(dims) for dim in order])
 
 
+def each(finisher: Finisher) -> Finisher:
+    """`finisher`, for the values and for any indices."""
+    return lambda results: packed([finisher(y) for y in unpacked(results)])
+
+
 def pool_bags(op: BagOp, x: Tensor, places: Tensor, dims: Sequence[int], name: str) -> Request:
     """Asks for `op` on `x.permute(dims)`, permuted back. Errors call `places` by `name`."""
     if (mesh := sharded.mesh_of((x, places))) is not None:
@@ -42,9 +48,9 @@ def pool_bags(op: BagOp, x: Tensor, places: Tensor, dims: Sequence[int], name: s
 
         # A window may hold any cell, so each rank computes the whole result.
         request = pool_bags(op, sharded.whole(x), sharded.whole(places), dims, name)
-        return request.then(lambda y: DTensor.from_local(y, mesh))
+        return request.then(each(lambda y: DTensor.from_local(y, mesh)))
     cells, bags = product(op.window.sizes), product(op.window.outs)
     moved, back = x.permute(*dims), [dims.index(dim) for dim in range(len(dims))]
     check_below("input", x, "the number of cells over the pooled axes", cells, AXIS_LIMIT)
     check_output(name, places, shape_of("input", moved)[: -len(op.window.axes)], [bags])
-    return Request(op, (moved, places.detach()), (lambda y: unviewed(y.permute(*back)),))
+    return Request(op, (moved, places.detach()), (each(lambda y: unviewed(y.permute(*back))),))

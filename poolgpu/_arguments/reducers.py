@@ -88,10 +88,14 @@ def order_statistic(
     return pool(op, at, starts)
 
 
-def quantile(at: Windowed, q: object, interpolation: Interpolation) -> Request:
+def as_rank(q: object, interpolation: Interpolation, x: Tensor) -> Rank:
     if isinstance(q, Tensor) and q.requires_grad and torch.is_grad_enabled():
         raise bad_value("q", q, "gets no gradient, so it cannot be learned. Detach it")
-    rank = Rank(as_quantile(q, interpolation, at.x), interpolation)
+    return Rank(as_quantile(q, interpolation, x), interpolation)
+
+
+def quantile(at: Windowed, q: object, interpolation: Interpolation) -> Request:
+    rank = as_rank(q, interpolation, at.x)
     return pool(
         (Blend if rank.blends else OrderStatistic)(at.window, QUANTILE, rank=rank), at, None
     )

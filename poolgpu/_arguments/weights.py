@@ -17,7 +17,7 @@ from poolgpu._dispatch.autograd import differentiated
 from poolgpu._dispatch.call import call
 from poolgpu._export import guards, rules
 from poolgpu._ops.empties import FillEmpty
-from poolgpu._ops.geometry.window import cell_by_cell
+from poolgpu._ops.geometry.window import Window, cell_by_cell
 from poolgpu._ops.sums import Sum
 from poolgpu._ops.tensors import working_dtype
 from poolgpu._ops.weights import weighing
@@ -95,6 +95,17 @@ def _arithmetic(x: Tensor, weight: Tensor) -> tuple[torch.dtype, str]:
     return given, "always"
 
 
+def masked_for_backward(x: Tensor, weight: Tensor, mask: Tensor | None, cells: Window) -> Tensor:
+    """Gives the gradient the layout of `cells`, and 0 at a masked cell even from one of NaN."""
+    is_recorded = is_dynamo_compiling() or exporting()
+    if mask is None if exporting() else not x.requires_grad:
+        return x
+    # A weight of 0 needs its cell if it has a derivative itself.
+    kept = mask if is_recorded or differentiated(weight) else weight != 0
+    kept = torch.ones((), dtype=torch.bool, device=device_beside(x)) if kept is None else kept
+    return call(FillEmpty(cells, 0), x, kept)
+
+
 def weighted_windows(op: Sum, at: Windowed, mask: Tensor | None, weight: Tensor) -> Request:
     """The sums or averages of `op`, with weights. They are computed here, all but the last step."""
     x, window, weight = at.x, op.window, as_weight(weight, at.x, mask)
@@ -109,13 +120,7 @@ def weighted_windows(op: Sum, at: Windowed, mask: Tensor | None, weight: Tensor)
     padding = _as_held(window.padding_value, x.dtype)
     if x.dtype.itemsize == 2 and autocast.is_enabled(x):
         x = x.to(call(op, x[None][:0], None).dtype)  # What autocast makes of the plain op.
-    is_recorded = is_dynamo_compiling() or exporting()
-    if mask is not None if exporting() else x.requires_grad:
-        # This gives the gradient its layout, and 0 at a masked cell even from a gradient of NaN.
-        # A weight of 0 needs its cell if it has a derivative itself.
-        kept = mask if is_recorded or differentiated(weight) else weight != 0
-        kept = torch.ones((), dtype=torch.bool, device=device_beside(x)) if kept is None else kept
-        x = call(FillEmpty(cell_by_cell(window.sizes, window.channels_last), 0), x, kept)
+    x = masked_for_backward(x, weight, mask, cell_by_cell(window.sizes, window.channels_last))
     given, least, is_full = at.options["fill_value"], least_cells(at), None
     if not is_fixed(least) or least > 1 or (divisor is not None and given is not None):
         is_full = has_enough(window, weight != 0, least)

@@ -86,10 +86,11 @@ def _with_numbers_on_host(
     def on_host(value: Any) -> Any:
         return nested.mapped(DeviceTensor, DeviceTensor.to_torch, value)
 
+    kept = _OPERANDS[:1] if function.__name__ == "segment_pool" else _OPERANDS
     operands = 2 if "unpool" in function.__name__ else 1
     return (
         (*args[:operands], *map(on_host, args[operands:])),
-        {name: value if name in _OPERANDS else on_host(value) for name, value in kwargs.items()},
+        {name: value if name in kept else on_host(value) for name, value in kwargs.items()},
     )
 
 

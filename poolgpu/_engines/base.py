@@ -55,6 +55,10 @@ class Engine:
     def run(self, op: Op, *operands: Any) -> Results:
         """The op's results. The operands are plain tensors, and no derivative is recorded."""
         op.check(operands, bounds)
+        return self.compute(op, *operands)
+
+    def compute(self, op: Op, *operands: Any) -> Any:
+        """The results, for operands that have been checked."""
         return packed(op.trivial_results(operands[0]) or self.code_for(op)(op, *operands))
 
     def code_for(self, op: Op) -> Callable[..., list[Tensor]]:

@@ -15,7 +15,10 @@ from poolgpu._export.windows import number
 from poolgpu._ops.bags.boxes import Bins, SampledBins
 from poolgpu._ops.bags.lists import Entries, as_rows
 from poolgpu._ops.bags.ops import BagExtreme, BagOp, BagSum
+from poolgpu._ops.bags.order import SegmentExtreme
+from poolgpu._ops.bags.segments import Spans
 from poolgpu._ops.geometry.window import Axis
+from poolgpu._ops.op import Results
 from poolgpu._ops.overflow import halves, quotient
 from poolgpu._ops.tensors import working_dtype
 from poolgpu._platform.recorders import beside, for_float64, is_for_onnx, is_for_program, live
@@ -32,7 +35,7 @@ def _ranges(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
     return owners, numbers[:-1] + (starts - ends[:-1]).index_select(0, owners)
 
 
-class _Gathered:
+class Gathered:
     """The input's row for each entry of each bag, and the steps from those rows to a result."""
 
     def __init__(self, op: BagOp, x: Tensor, places: Tensor) -> None:
@@ -74,10 +77,21 @@ class _Gathered:
         rank = len(self.outs)
         planes = list(self.x.shape[:-rank])
         y = rows.reshape([*self.outs, *planes])
-        return _in_order(y.permute(*range(rank, y.dim()), *range(rank)), self.op.order)
+        return in_order(y.permute(*range(rank, y.dim()), *range(rank)), self.op.order)
+
+    def at(self, values: Tensor, winners: Tensor) -> Tensor:
+        """The `values` of the entries that win, which count from 1. Each 0 gives the fill."""
+        fill = order.as_keys(number(self.op.fill, self.x)).expand(1, values.shape[1])
+        return torch.cat([fill, values]).gather(0, winners)
+
+    def picked(self, values: Tensor, winners: Tensor) -> Results:
+        y = self.result(order.from_keys(self.at(values, winners), self.x))
+        if not (isinstance(self.op, SegmentExtreme) and self.op.with_indices):
+            return y
+        return y, self.result(torch.cat([number(-1, winners), self.entries.rows])[winners])
 
 
-def _in_order(y: Tensor, last: Sequence[int]) -> Tensor:
+def in_order(y: Tensor, last: Sequence[int]) -> Tensor:
     """`y`, with its `last` dimensions in that order in memory."""
     dims = [*range(y.dim() - len(last)), *[y.dim() + dim for dim in last]]
     return y.permute(dims).contiguous().permute([dims.index(dim) for dim in range(y.dim())])
@@ -102,7 +116,7 @@ def _onnx_roi_align(op: BagSum, bins: SampledBins, x: Tensor, boxes: Tensor) -> 
         dtype=torch.float32,
         shape=(count, x.shape[0], height, width),
     )
-    return _in_order(sums.narrowed(y, x).transpose(0, 1), op.order)
+    return in_order(sums.narrowed(y, x).transpose(0, 1), op.order)
 
 
 def total(op: BagSum, x: Tensor, places: Tensor) -> Tensor:
@@ -111,7 +125,7 @@ def total(op: BagSum, x: Tensor, places: Tensor) -> Tensor:
         is_2d = x.dim() == 4 and len(op.sizes) == 3
         if is_narrow and is_2d and all(type(out) is int for out in op.sizes[1:]):
             return _onnx_roi_align(op, op.placement, x, places)
-    gathered = _Gathered(op, x, places)
+    gathered = Gathered(op, x, places)
     rows, lengths = gathered.weighted(sums.widened(gathered.rows)), gathered.lengths()
     divisors = lengths.clamp(min=1)
     if not x.is_floating_point():
@@ -129,9 +143,18 @@ def total(op: BagSum, x: Tensor, places: Tensor) -> Tensor:
     return gathered.result(empties.filled(y, lengths > 0, number(op.fill, y)))
 
 
-def extreme(op: BagExtreme, x: Tensor, places: Tensor) -> Tensor:
+def spread(op: BagSum, y: Tensor, places: Tensor) -> Tensor:
+    """The transpose of a sum over segments."""
+    bags, rows, _ = op.placement.entries(places, op.window, _ranges)
+    shares = y.index_select(y.dim() - 1, bags)
+    if not isinstance(op.placement, Spans):  # Each cell has one entry, and they are in order.
+        return shares
+    return y.new_zeros(live(op.sizes[0])).scatter_add(0, rows, shares)
+
+
+def extreme(op: BagExtreme, x: Tensor, places: Tensor) -> Results:
     """Finds each bag's winner and gathers it, so that a tie's gradient goes to the first cell."""
-    gathered, least = _Gathered(op, x, places), op.reducer.prefers_least
+    gathered, least = Gathered(op, x, places), op.reducer.prefers_least
     values, bags = gathered.weighted(order.as_keys(gathered.rows)), gathered.entries.bags
     if gathered.entries.weights is not None:
         values = torch.where(gathered.entries.weights[:, None] == 0, number(0, values), values)
@@ -147,5 +170,4 @@ def extreme(op: BagExtreme, x: Tensor, places: Tensor) -> Tensor:
         ranks = torch.where(keys.isnan(), numbers, ranks)
     ranks = gathered.scattered(ranks, none, "amax")
     winners = torch.where(ranks == none, number(0, ranks), ranks).abs()
-    fill = order.as_keys(number(op.fill, x)).expand(1, values.shape[1])
-    return gathered.result(order.from_keys(torch.cat([fill, values]).gather(0, winners), x))
+    return gathered.picked(values, winners)

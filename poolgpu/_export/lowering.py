@@ -16,6 +16,7 @@ from poolgpu._export import (
     norms,
     order,
     rules,
+    segments,
     smooth,
     sorting,
     sums,
@@ -23,7 +24,10 @@ from poolgpu._export import (
 )
 from poolgpu._export.traversal import traversal
 from poolgpu._export.windows import Windows, along, number, padded
+from poolgpu._ops.bags.composite import Owners
 from poolgpu._ops.bags.ops import BagExtreme, BagOp, BagSum
+from poolgpu._ops.bags.order import SegmentExtreme, SegmentOrder
+from poolgpu._ops.bags.smooth import SegmentLogSumExp, SegmentSoft, SegmentVariance
 from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.geometry.footprint import grid
 from poolgpu._ops.geometry.sliding import output_size
@@ -49,7 +53,8 @@ def lower(op: Op, *operands: Any) -> Results:
         return _refuse(op, x, why)
     if isinstance(op, BagOp) and wants_only_shapes():
         # The number of entries depends on data. Dynamo refuses such a size unless a result has it.
-        return op.new_results(x)[0]
+        y = op.new_results(x)[0]
+        return (y, y.long()) if _has_indices(op) else y
     checks, others = list(rules.of_values(op, operands)), operands[1:]
     has_places = op.window.placement == "indexed"
     if is_tracing() and not (has_places or isinstance(op, MinCountMask | FillEmpty)):
@@ -94,7 +99,11 @@ def _without_values(op: Op, x: Tensor) -> Results:
     results = [x.new_zeros(shape, dtype=op.dtypes(x.dtype)[0])]
     if isinstance(op, OrderStatistic) and op.numbering is not None:
         results.append(_numbered(results[0].long(), x, op.window, op.numbering))
-    return packed(results)
+    return packed(results + [results[0].long()] * _has_indices(op))
+
+
+def _has_indices(op: Op) -> bool:
+    return isinstance(op, SegmentExtreme) and op.with_indices
 
 
 def _refuse(op: Op, x: Tensor, why: str = _NO_FORM) -> Results:
@@ -242,5 +251,7 @@ LOWERINGS: dict[type[Op], Callable[..., Results]] = {
     Unpool: lambda op, x, indices: unpooling.unpool(x, indices, live(op.sizes[0])),
     BagSum: bags.total,
     BagExtreme: bags.extreme,
+    SegmentOrder: segments.order_statistic,
+    **dict.fromkeys((Owners, SegmentVariance, SegmentLogSumExp, SegmentSoft), segments.composed),
 }
 """The lowering of each class of op and its subclasses, called as `lowering(op, *operands)`."""

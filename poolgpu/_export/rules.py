@@ -14,8 +14,9 @@ from poolgpu._export import sums
 from poolgpu._export.guards import Rule, mask_rule
 from poolgpu._export.windows import Windows, counted, number, slides
 from poolgpu._ops.bags.boxes import Bins
+from poolgpu._ops.bags.composite import Owners, is_used
 from poolgpu._ops.bags.ops import BagOp
-from poolgpu._ops.bags.segments import Index, Lengths
+from poolgpu._ops.bags.segments import Index, Lengths, Offsets, Spans
 from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.geometry import footprint as footprints
 from poolgpu._ops.geometry.sliding import output_size
@@ -97,18 +98,25 @@ def _of_places(op: BagOp, x: Tensor, places: Tensor) -> Iterator[Rule]:
         yield from _of_boxes(op.placement, places, x.size(x.dim() - rank - 1), rank)
         return
     cells = x.size(x.dim() - 1)
-    if isinstance(op.placement, Lengths):
+    if isinstance(op.placement, Offsets):
+        rule = "offsets: they must start at 0, never fall, and end at the size of the axis"
+        yield op.placement.faults(places, op.window), rule
+    elif isinstance(op.placement, Lengths):
         rule = "lengths: each must be at least 0, and they must add up to the size of the axis"
         yield _outside(places, cells + 1), rule
         yield places.sum() != counted(cells, places), rule
     elif isinstance(op.placement, Index):
         rule = "index: each cell must have one entry, which is at least 0 and less than size"
-        yield (is_outside := _outside(places, live(op.sizes[0]))), rule
+        is_outside = _outside(places, live(op.window.outs[0]))
+        is_outside = is_outside & is_used(x) if isinstance(op, Owners) else is_outside
+        yield is_outside, rule
         # An exporter may take two sizes for equal, so the entries are counted.
         yield (~is_outside).long().sum() != counted(cells, places), rule
     else:
         rule = "input: each item must lie within the cells of its values"
         yield _outside(torch.cat([places, places.cumsum(1)], 1), cells + 1), rule
+        if isinstance(op, Owners):
+            yield Spans.overlaps(places), f"input: {Spans.APART}"
 
 
 def _of_boxes(bins: Bins, boxes: Tensor, batch: int, rank: int) -> Iterator[Rule]:

@@ -3827,25 +3827,97 @@ def roi_pool(input: _Tensor, boxes: Sequence[Tensor | DeviceTensor] | Tensor | D
         tensor([ 5.,  7., 13., 15.])
     """
 
-def segment_pool(input: _Tensor, reduce: Literal["max", "mean", "min", "sum"], *,
-        lengths: Tensor | DeviceTensor | None = None, index: Tensor | DeviceTensor | None = None,
-        size: SupportsIndex | None = None, dim: SupportsIndex = 0,
-        fill_value: float | None = None) -> _Tensor:
-    """Pools segments of uneven length along one axis. Give either `lengths` or `index`.
+@overload
+def segment_pool(input: _Tensor,
+        reduce: Literal["logsumexp", "max", "mean", "median", "min", "mode", "quantile", "soft", "std", "sum", "var"],
+        *, lengths: Tensor | DeviceTensor | None = None, index: Tensor | DeviceTensor | None = None,
+        offsets: Tensor | DeviceTensor | None = None, size: SupportsIndex | None = None,
+        dim: SupportsIndex = 0, fill_value: float | None = None,
+        mask: Tensor | DeviceTensor | None = None, weight: Tensor | DeviceTensor | None = None,
+        return_indices: Literal[False] = False, correction: float = 1, q: float | None = None,
+        interpolation: Literal["higher", "linear", "lower", "midpoint", "nearest"] = "linear") -> _Tensor:
+    """Pools segments of uneven length along one axis. Give `lengths`, `index` or `offsets`.
 
-    A jagged nested tensor needs neither, and gives a row for each item.
+    A jagged nested tensor needs none of them, and gives a row for each item.
 
     Args:
         input: The tensor to pool.
-        reduce: "sum", "mean", "max" or "min".
+        reduce: "sum", "mean", "max", "min", "var", "std", "logsumexp", "soft", "median",
+            "quantile" or "mode".
         lengths: The number of cells in each of the consecutive segments. They add up to the
             axis.
         index: The segment of each cell, in any order.
+        offsets: Where each of the consecutive segments starts, and then the length of the
+            axis.
         size: The number of segments for `index`. None means its largest entry plus 1, which
             compile, export and `explain` cannot know.
         dim: The pooled axis.
-        fill_value: What an empty segment gives. None means 0, or for max and min an
-            infinity.
+        fill_value: What an empty segment gives. None means what an empty window does.
+        mask: Only cells where it is nonzero count. It broadcasts to the input, and the
+            `index` of a cell that it drops in every channel may be anything.
+        weight: For a sum or a mean, each cell's weight. It broadcasts to the input.
+        return_indices: For max, min, median and mode, also return each chosen cell's
+            position along `dim`, or -1 for an empty segment.
+        correction: For var and std, `n` squared deviations are divided by `n - correction`.
+        q: For a quantile, one number from 0 to 1.
+        interpolation: What lies between two cells for a quantile: "linear", "midpoint",
+            "lower", "higher" or "nearest".
+
+    Shape:
+        The output has the input's shape, but with one cell along `dim` for each segment.
+
+    Example:
+        >>> import poolgpu, torch
+        >>> x = torch.tensor([1.0, 4, 3, 2, 8])
+        >>> poolgpu.functional.segment_pool(x, "max", lengths=torch.tensor([3, 0, 2]))
+        tensor([4., -inf, 8.])
+        >>> poolgpu.functional.segment_pool(x, "mean", index=torch.tensor([1, 0, 1, 0, 2]))
+        tensor([3., 2., 8.])
+    """
+@overload
+def segment_pool(input: _Tensor,
+        reduce: Literal["logsumexp", "max", "mean", "median", "min", "mode", "quantile", "soft", "std", "sum", "var"],
+        *, lengths: Tensor | DeviceTensor | None = None, index: Tensor | DeviceTensor | None = None,
+        offsets: Tensor | DeviceTensor | None = None, size: SupportsIndex | None = None,
+        dim: SupportsIndex = 0, fill_value: float | None = None,
+        mask: Tensor | DeviceTensor | None = None, weight: Tensor | DeviceTensor | None = None,
+        return_indices: Literal[True] = ..., correction: float = 1, q: float | None = None,
+        interpolation: Literal["higher", "linear", "lower", "midpoint", "nearest"] = "linear") -> tuple[_Tensor, _Tensor]: ...
+@overload
+def segment_pool(input: _Tensor,
+        reduce: Literal["logsumexp", "max", "mean", "median", "min", "mode", "quantile", "soft", "std", "sum", "var"],
+        *, lengths: Tensor | DeviceTensor | None = None, index: Tensor | DeviceTensor | None = None,
+        offsets: Tensor | DeviceTensor | None = None, size: SupportsIndex | None = None,
+        dim: SupportsIndex = 0, fill_value: float | None = None,
+        mask: Tensor | DeviceTensor | None = None, weight: Tensor | DeviceTensor | None = None,
+        return_indices: bool = False, correction: float = 1, q: float | None = None,
+        interpolation: Literal["higher", "linear", "lower", "midpoint", "nearest"] = "linear") -> _Tensor | tuple[_Tensor, _Tensor]:
+    """Pools segments of uneven length along one axis. Give `lengths`, `index` or `offsets`.
+
+    A jagged nested tensor needs none of them, and gives a row for each item.
+
+    Args:
+        input: The tensor to pool.
+        reduce: "sum", "mean", "max", "min", "var", "std", "logsumexp", "soft", "median",
+            "quantile" or "mode".
+        lengths: The number of cells in each of the consecutive segments. They add up to the
+            axis.
+        index: The segment of each cell, in any order.
+        offsets: Where each of the consecutive segments starts, and then the length of the
+            axis.
+        size: The number of segments for `index`. None means its largest entry plus 1, which
+            compile, export and `explain` cannot know.
+        dim: The pooled axis.
+        fill_value: What an empty segment gives. None means what an empty window does.
+        mask: Only cells where it is nonzero count. It broadcasts to the input, and the
+            `index` of a cell that it drops in every channel may be anything.
+        weight: For a sum or a mean, each cell's weight. It broadcasts to the input.
+        return_indices: For max, min, median and mode, also return each chosen cell's
+            position along `dim`, or -1 for an empty segment.
+        correction: For var and std, `n` squared deviations are divided by `n - correction`.
+        q: For a quantile, one number from 0 to 1.
+        interpolation: What lies between two cells for a quantile: "linear", "midpoint",
+            "lower", "higher" or "nearest".
 
     Shape:
         The output has the input's shape, but with one cell along `dim` for each segment.

@@ -5,6 +5,14 @@ come with the constructor or with each call: `pool(x, mask=mask)`.
 """
 
 from poolgpu._publish.functions import gather as _gather
-from poolgpu.nn import _adaptive, _global, _pooling, _regions, _statistics, _unpool  # noqa: F401
+from poolgpu.nn import (  # noqa: F401
+    _adaptive,
+    _global,
+    _pooling,
+    _regions,
+    _segments,
+    _statistics,
+    _unpool,
+)
 
 __all__ = _gather(globals())  # Editors and type checkers find the names in `__init__.pyi`.

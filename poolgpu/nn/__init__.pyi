@@ -4519,6 +4519,185 @@ class RoIPool(Pool):
     def __call__(self, input: _Tensor,
             rois: Sequence[Tensor | DeviceTensor] | Tensor | DeviceTensor) -> _Tensor: ...
 
+class SegmentPool(Pool, Generic[_Indices]):
+    """Pools segments of uneven length along one axis. Give `lengths`, `index` or `offsets`.
+
+    A jagged nested tensor needs none of them, and gives a row for each item.
+
+    This is `poolgpu.functional.segment_pool` as a module.
+
+    Args:
+        reduce: "sum", "mean", "max", "min", "var", "std", "logsumexp", "soft", "median",
+            "quantile" or "mode".
+        size: The number of segments for `index`, unless a call gives another. None means
+            its largest entry plus 1.
+        dim: The pooled axis.
+        fill_value: What an empty segment gives. None means what an empty window does.
+        return_indices: For max, min, median and mode, also return each chosen cell's
+            position along `dim`, or -1 for an empty segment.
+        correction: For var and std, `n` squared deviations are divided by `n - correction`.
+        q: For a quantile, one number from 0 to 1.
+        interpolation: What lies between two cells for a quantile: "linear", "midpoint",
+            "lower", "higher" or "nearest".
+
+    Call:
+        input: The tensor to pool.
+        lengths: The number of cells in each of the consecutive segments. They add up to the
+            axis.
+        index: The segment of each cell, in any order.
+        offsets: Where each of the consecutive segments starts, and then the length of the
+            axis.
+        size: The number of segments for `index`, unless a call gives another. None means
+            its largest entry plus 1.
+        mask: Only cells where it is nonzero count. It broadcasts to the input, and the
+            `index` of a cell that it drops in every channel may be anything.
+        weight: For a sum or a mean, each cell's weight. It broadcasts to the input.
+
+    Shape:
+        The output has the input's shape, but with one cell along `dim` for each segment.
+
+    Example:
+        >>> import poolgpu, torch
+        >>> x, batch = torch.tensor([1.0, 4, 3, 2, 8]), torch.tensor([0, 0, 0, 2, 2])
+        >>> poolgpu.nn.SegmentPool("median", fill_value=0)(x, index=batch, size=4)
+        tensor([3., 0., 2., 0.])
+    """
+    @overload
+    def __init__(self: SegmentPool[Literal[False]],
+            reduce: Literal["logsumexp", "max", "mean", "median", "min", "mode", "quantile", "soft", "std", "sum", "var"],
+            *, size: SupportsIndex | None = None, dim: SupportsIndex = 0,
+            fill_value: float | None = None, return_indices: Literal[False] = False,
+            correction: float = 1, q: float | None = None,
+            interpolation: Literal["higher", "linear", "lower", "midpoint", "nearest"] = "linear") -> None:
+        """Pools segments of uneven length along one axis. Give `lengths`, `index` or `offsets`.
+
+        A jagged nested tensor needs none of them, and gives a row for each item.
+
+        This is `poolgpu.functional.segment_pool` as a module.
+
+        Args:
+            reduce: "sum", "mean", "max", "min", "var", "std", "logsumexp", "soft", "median",
+                "quantile" or "mode".
+            size: The number of segments for `index`, unless a call gives another. None means
+                its largest entry plus 1.
+            dim: The pooled axis.
+            fill_value: What an empty segment gives. None means what an empty window does.
+            return_indices: For max, min, median and mode, also return each chosen cell's
+                position along `dim`, or -1 for an empty segment.
+            correction: For var and std, `n` squared deviations are divided by `n - correction`.
+            q: For a quantile, one number from 0 to 1.
+            interpolation: What lies between two cells for a quantile: "linear", "midpoint",
+                "lower", "higher" or "nearest".
+
+        Call:
+            input: The tensor to pool.
+            lengths: The number of cells in each of the consecutive segments. They add up to the
+                axis.
+            index: The segment of each cell, in any order.
+            offsets: Where each of the consecutive segments starts, and then the length of the
+                axis.
+            size: The number of segments for `index`, unless a call gives another. None means
+                its largest entry plus 1.
+            mask: Only cells where it is nonzero count. It broadcasts to the input, and the
+                `index` of a cell that it drops in every channel may be anything.
+            weight: For a sum or a mean, each cell's weight. It broadcasts to the input.
+
+        Shape:
+            The output has the input's shape, but with one cell along `dim` for each segment.
+
+        Example:
+            >>> import poolgpu, torch
+            >>> x, batch = torch.tensor([1.0, 4, 3, 2, 8]), torch.tensor([0, 0, 0, 2, 2])
+            >>> poolgpu.nn.SegmentPool("median", fill_value=0)(x, index=batch, size=4)
+            tensor([3., 0., 2., 0.])
+        """
+    @overload
+    def __init__(self: SegmentPool[Literal[True]],
+            reduce: Literal["logsumexp", "max", "mean", "median", "min", "mode", "quantile", "soft", "std", "sum", "var"],
+            *, size: SupportsIndex | None = None, dim: SupportsIndex = 0,
+            fill_value: float | None = None, return_indices: Literal[True] = ...,
+            correction: float = 1, q: float | None = None,
+            interpolation: Literal["higher", "linear", "lower", "midpoint", "nearest"] = "linear") -> None: ...
+    @overload
+    def __init__(self: SegmentPool[bool],
+            reduce: Literal["logsumexp", "max", "mean", "median", "min", "mode", "quantile", "soft", "std", "sum", "var"],
+            *, size: SupportsIndex | None = None, dim: SupportsIndex = 0,
+            fill_value: float | None = None, return_indices: bool = False, correction: float = 1,
+            q: float | None = None,
+            interpolation: Literal["higher", "linear", "lower", "midpoint", "nearest"] = "linear") -> None: ...
+    @overload
+    def forward(self: SegmentPool[Literal[False]], input: _Tensor,
+            lengths: Tensor | DeviceTensor | None = None,
+            index: Tensor | DeviceTensor | None = None,
+            offsets: Tensor | DeviceTensor | None = None, size: SupportsIndex | None = None,
+            mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor:
+        """Pools segments of uneven length along one axis. Give `lengths`, `index` or `offsets`.
+
+        Args:
+            input: The tensor to pool.
+            lengths: The number of cells in each of the consecutive segments. They add up to the
+                axis.
+            index: The segment of each cell, in any order.
+            offsets: Where each of the consecutive segments starts, and then the length of the
+                axis.
+            size: The number of segments for `index`, unless a call gives another. None means
+                its largest entry plus 1.
+            mask: Only cells where it is nonzero count. It broadcasts to the input, and the
+                `index` of a cell that it drops in every channel may be anything.
+            weight: For a sum or a mean, each cell's weight. It broadcasts to the input.
+        """
+    @overload
+    def forward(self: SegmentPool[Literal[True]], input: _Tensor,
+            lengths: Tensor | DeviceTensor | None = None,
+            index: Tensor | DeviceTensor | None = None,
+            offsets: Tensor | DeviceTensor | None = None, size: SupportsIndex | None = None,
+            mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> tuple[_Tensor, _Tensor]: ...
+    @overload
+    def forward(self: SegmentPool[bool], input: _Tensor,
+            lengths: Tensor | DeviceTensor | None = None,
+            index: Tensor | DeviceTensor | None = None,
+            offsets: Tensor | DeviceTensor | None = None, size: SupportsIndex | None = None,
+            mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor | tuple[_Tensor, _Tensor]:
+        """Pools segments of uneven length along one axis. Give `lengths`, `index` or `offsets`.
+
+        Args:
+            input: The tensor to pool.
+            lengths: The number of cells in each of the consecutive segments. They add up to the
+                axis.
+            index: The segment of each cell, in any order.
+            offsets: Where each of the consecutive segments starts, and then the length of the
+                axis.
+            size: The number of segments for `index`, unless a call gives another. None means
+                its largest entry plus 1.
+            mask: Only cells where it is nonzero count. It broadcasts to the input, and the
+                `index` of a cell that it drops in every channel may be anything.
+            weight: For a sum or a mean, each cell's weight. It broadcasts to the input.
+        """
+    @overload
+    def __call__(self: SegmentPool[Literal[False]], input: _Tensor,
+            lengths: Tensor | DeviceTensor | None = None,
+            index: Tensor | DeviceTensor | None = None,
+            offsets: Tensor | DeviceTensor | None = None, size: SupportsIndex | None = None,
+            mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor: ...
+    @overload
+    def __call__(self: SegmentPool[Literal[True]], input: _Tensor,
+            lengths: Tensor | DeviceTensor | None = None,
+            index: Tensor | DeviceTensor | None = None,
+            offsets: Tensor | DeviceTensor | None = None, size: SupportsIndex | None = None,
+            mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> tuple[_Tensor, _Tensor]: ...
+    @overload
+    def __call__(self: SegmentPool[bool], input: _Tensor,
+            lengths: Tensor | DeviceTensor | None = None,
+            index: Tensor | DeviceTensor | None = None,
+            offsets: Tensor | DeviceTensor | None = None, size: SupportsIndex | None = None,
+            mask: Tensor | DeviceTensor | None = None,
+            weight: Tensor | DeviceTensor | None = None) -> _Tensor | tuple[_Tensor, _Tensor]: ...
+
 class SoftPool(Pool):
     """`sum(x * exp(x)) / sum(exp(x))` of each window, which lies between its mean and its maximum.
 

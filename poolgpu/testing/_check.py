@@ -99,11 +99,17 @@ def _solve(name: str, given: dict[str, Any]) -> tuple[Problem, Expected]:
         ("input", "mask", "weight", "p"),
     )
     arguments = {key: each if key in operands else _numbers(each) for key, each in given.items()}
-    x = arguments.pop("input")
+    x, starts = arguments.pop("input"), None
     if x.is_nested and name == "segment_pool":
         ragged = next(at for at, size in enumerate(x.shape) if not isinstance(size, int))
         items = [item.movedim(ragged - 1, 0) for item in x.unbind()]
-        x = torch.cat(items)
         arguments |= {"lengths": [len(item) for item in items], "dim": 0}
+        for key in "mask", "weight":
+            if isinstance(each := arguments.get(key), Tensor) and each.is_nested:
+                arguments[key] = torch.cat(each.unbind(), ragged - 1).movedim(ragged - 1, 0)
+        x, starts = torch.cat(items), np.cumsum([0, *arguments["lengths"][:-1]])
     problem = understand(name, tuple(x.shape), arguments)
-    return problem, expect(problem, x, arguments)
+    expected = expect(problem, x, arguments)
+    if starts is not None and expected.indices is not None:  # They count within each item.
+        expected = expected._replace(indices=np.maximum(expected.indices.T - starts, -1).T)
+    return problem, expected

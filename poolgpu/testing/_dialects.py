@@ -50,7 +50,7 @@ def understand(name: str, shape: Ints, given: dict[str, Any]) -> Problem:
     elif family in ("roi_align", "roi_pool"):
         problem = _boxes(family, shape, **arguments)
     elif family == "segment":
-        problem = _segments(shape, **arguments)
+        problem = _segments(shape, mask, **arguments)
     else:
         if "footprint" in arguments:
             arguments["footprint"] = _truth_values("a footprint", arguments["footprint"])
@@ -251,24 +251,36 @@ def _boxes(
 
 def _segments(
     shape: Ints,
+    mask: Any,
     reduce: str,
     lengths: Any = None,
     index: Any = None,
+    offsets: Any = None,
     size: int | None = None,
     dim: int = 0,
-    fill_value: float | None = None,
+    **fields: Any,
 ) -> Problem:
+    (axis,) = _axes(shape, 1, dim, None)
+    if offsets is not None:
+        if _array(offsets)[:1].tolist() != [0]:
+            raise Refused("offsets must start at 0")
+        lengths = np.diff(_array(offsets).astype(np.int64))
     if index is None:
         size = len(_array(lengths))
         index = np.repeat(np.arange(size), _array(lengths).astype(np.int64))
     index = _array(index).astype(np.int64)
-    count = int(index.max(initial=-1)) + 1 if size is None else size
-    (axis,) = _axes(shape, 1, dim, None)
-    if index.shape != (shape[axis],) or not ((index >= 0) & (index < count)).all():
+    if index.shape != (shape[axis],):
+        raise Refused("each cell must be in one of the segments")
+    used = index
+    if torch.is_tensor(mask):  # The index of a cell that no plane keeps may be anything.
+        kept = _array(mask)[(None,) * (len(shape) - mask.dim())] != 0
+        kept = kept.any(axis=tuple(each for each in range(len(shape)) if each != axis))
+        used = index[np.broadcast_to(kept, index.shape)]
+    count = int(used.max(initial=-1)) + 1 if size is None else size
+    if not ((used >= 0) & (used < count)).all():
         raise Refused("each cell must be in one of the segments")
     table = _regions.stacked([np.flatnonzero(index == each) for each in range(count)], ABSENT)
-    reducer = reduce.replace("mean", "avg")
-    return Problem(reducer, shape, (axis,), (count,), listed=table, fill_value=fill_value)
+    return Problem(reduce.replace("mean", "avg"), shape, (axis,), (count,), listed=table, **fields)
 
 
 def _onnx(family: str, shape: Ints, arguments: dict[str, Any]) -> Problem:

@@ -44,6 +44,23 @@ ROWS = [with_ties(images(shape=(cells, 3))) for cells in (9, 14)]
 OVER_LENGTHS = [(ROWS[0], LENGTHS), (ROWS[1], torch.tensor([0, 6, 8, 0, 0]))]
 OVER_INDEX = [(ROWS[0], INDEX), (ROWS[1], torch.arange(14) % 3)]
 INTEGERS = [((x.nan_to_num() * 7).long(), places) for x, places in OVER_LENGTHS]
+OVER_OFFSETS = [(x, torch.cat([n.new_zeros(1), n.cumsum(0)])) for x, n in OVER_LENGTHS]
+OVER_OFFSETS[1] = ROWS[1].nan_to_num(), OVER_OFFSETS[1][1]  # Beside NaN no gradient is defined.
+OVER_STRAYS = [
+    (x.index_fill(0, torch.tensor(2), 9), i.index_fill(0, torch.tensor(2), -1))
+    for x, i in OVER_INDEX
+]
+
+
+def statistic(reduce, name, is_masked=False, **own):
+    def pool(x, places):
+        given = {name: places, "size": 5 if name == "index" else None}
+        y = P.segment_pool(x, reduce, mask=x < 3 if is_masked else None, **given, **own)
+        return torch.cat([y[0], y[1].to(x.dtype)]) if isinstance(y, tuple) else y
+
+    return pool
+
+
 CASES = {
     "roi_align": (lambda x, b: P.roi_align(x, b, (2, 3), 0.75, -1, True), [*OVER_BOXES, BACKWARDS]),
     "roi_pool": (nn.RoIPool((2, 3), 0.75), OVER_BOXES),
@@ -51,8 +68,29 @@ CASES = {
     "signals": (nn.RoIPool(3, 0.75), SIGNALS),
     "mean": (lambda x, n: P.segment_pool(x, "mean", lengths=n, fill_value=3), OVER_LENGTHS),
     "min": (lambda x, i: P.segment_pool(x, "min", index=i, size=5), OVER_INDEX),
+    "masked median": (statistic("median", "index", True, return_indices=True), OVER_STRAYS),
+    "std": (statistic("std", "offsets"), OVER_OFFSETS),
 }
 if FULL:
+    CASES |= {
+        f"{reduce} by {name}{', masked' * is_masked}": (
+            statistic(reduce, name, is_masked, **own),
+            inputs,
+        )
+        for reduce, own in {
+            "var": {"correction": 0.5},
+            "logsumexp": {},
+            "soft": {"fill_value": 3},
+            "quantile": {"q": 0.3},
+            "mode": {"return_indices": True},
+            "max": {"return_indices": True},
+            "mean": {"weight": torch.tensor([1.0, 0, 2])},
+        }.items()
+        for name, is_masked, inputs in [
+            ("index", True, OVER_STRAYS),
+            ("offsets", False, OVER_OFFSETS),
+        ]
+    }
     CASES |= {
         "max in volumes": (nn.RoIPool((2, 1, 3), 0.75), VOLUMES),
         "sampled signals": (nn.RoIAlign(3, 0.75, -1, True), SIGNALS),
@@ -84,7 +122,13 @@ def assert_agrees(run, pool, inputs):
     ("case", "strict"),
     [*itertools.product(CASES, [False, True])]
     if FULL
-    else [("roi_align", False), ("volumes", False), ("mean", True), ("min", False)],
+    else [
+        ("roi_align", False),
+        ("volumes", False),
+        ("mean", True),
+        ("min", False),
+        ("masked median", False),
+    ],
 )
 def test_export(case, strict):
     pool, inputs = CASES[case]

@@ -37,6 +37,8 @@ def module_of(name):
         return cls(dim=-1, keepdim=False, mask=torch.tensor([1, 0, 1, 1])), (x,)
     if name.startswith("RoI"):
         return cls(2, 0.5, *[2] * (name == "RoIAlign")), (x, torch.tensor([[0.0, 1, 0, 7, 5]]))
+    if name == "SegmentPool":
+        return cls("std", dim=-1, correction=0), (x, torch.tensor([1, 3]))
     if name == "GeM":
         return cls(torch.tensor([2.0, 3.5])), (x,)
     first = (3,) if name.startswith("LP") else (0.3,) if name == "QuantilePool" else ()

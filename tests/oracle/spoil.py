@@ -48,13 +48,13 @@ def _flaws(call, problem):
     if function.rank is None and not (is_onnx or family.startswith("roi_")):
         for value in (len(call.shape), (0, 0), 1.0):
             yield "dim", {"dim": value}
-    if family not in ("fractional", "blur", "roi_align", "roi_pool", "segment") and not is_onnx:
+    if family not in ("fractional", "blur", "roi_align", "roi_pool") and not is_onnx:
         yield "mask", {"mask": Mask((*call.shape[:-1], call.shape[-1] + 2))}
         yield "mask", {"mask": Mask((2, *call.shape))}
         for dtype, stray in ("float32", -math.inf), ("float16", 0.5), ("float64", math.nan):
             yield "mask == 0", {"mask": Mask(call.shape[-1:], dtype, stray)}
 
-    if problem.reducer in ("avg", "sum") and family != "segment" and not is_onnx:
+    if problem.reducer in ("avg", "sum") and not is_onnx:
         yield from _weight_flaws(call)
     if family in GLOBAL and not is_onnx:
         yield "fill_value", {"fill_value": "zero"}
@@ -175,7 +175,10 @@ def _box_flaws(call):
 
 
 def _segment_flaws(call, problem):
-    (cells,), neither = problem.sizes, dict.fromkeys(("lengths", "index", "size"))
+    (cells,), neither = (
+        problem.sizes,
+        dict.fromkeys(("lengths", "index", "offsets", "size", "mask", "weight")),
+    )
 
     def vector(*values):
         return Given((len(values),), values, "int64")
@@ -185,5 +188,16 @@ def _segment_flaws(call, problem):
     yield "lengths|index", {"lengths": vector(cells), "index": vector(*[0] * cells)}
     for lengths in (vector(cells + 1), vector(cells + 1, -1), Given((1,), (cells,), "float32")):
         yield "lengths", neither | {"lengths": lengths}
+    for offsets in (vector(), vector(1, cells), vector(0, cells + 1), vector(0, -1, cells)):
+        yield "offsets", neither | {"offsets": offsets}
+    for name, value, takers in (
+        ("return_indices", True, ("max", "min", "median", "mode")),
+        ("weight", Weight(()), ("sum", "avg")),
+        ("correction", 0, ("var", "std")),
+        ("q", 0.5, ("quantile",)),
+        ("interpolation", "lower", ("quantile",)),
+    ):
+        if problem.reducer not in takers:
+            yield rf"\b{name}\b", {name: value}
     for index in (vector(*[0] * (cells + 1)), *[vector(*[n] * cells) for n in (-1, 2) if cells]):
         yield "index", neither | {"index": index, "size": 2}

@@ -61,7 +61,7 @@ def misspelt_modes(x: Tensor) -> None:
     P.max_pool2d(x, 3, 1, "Same")  # type: ignore[arg-type]
     P.blur_pool(x, padding_mode="edge")  # type: ignore[arg-type]
     P.quantile_pool(x, 0.5, interpolation="cubic")  # type: ignore[arg-type]
-    P.segment_pool(x, "amax", index=x)  # type: ignore[arg-type]
+    P.segment_pool(x, "amax", index=x)  # type: ignore[call-overload]
     nn.SumPool(3, padding_mode="wrap")  # type: ignore[arg-type]
     onnx.lp_pool(x, kernel_shape=[2], auto_pad="SAME")  # type: ignore[arg-type]
     onnx.roi_align(x, x, x, mode="mean")  # type: ignore[arg-type]

@@ -216,7 +216,10 @@ def _rows(boxes):
     return [[image, *box] for image, some in enumerate(boxes) for box in some.tolist()]
 
 
-def _scattered(x, reduce, lengths=None, index=None, size=None, dim=0, fill_value=None):
+def _scattered(
+    x, reduce, lengths=None, index=None, offsets=None, size=None, dim=0, fill_value=None
+):
+    lengths = lengths if offsets is None else offsets.diff()
     if index is None:
         index, size = torch.repeat_interleave(lengths), len(lengths)
     x = x.movedim(dim, -1)
@@ -230,6 +233,11 @@ def _scattered(x, reduce, lengths=None, index=None, size=None, dim=0, fill_value
     return result.movedim(-1, dim).contiguous()
 
 
+def _has_peer(call):
+    is_scattered = call.arguments.get("reduce", "sum") in ("sum", "mean", "max", "min")
+    return is_scattered and not call.arguments.keys() & {"mask", "weight", "return_indices"}
+
+
 @pytest.mark.parametrize(
     ("family", "peer"),
     [
@@ -240,8 +248,17 @@ def _scattered(x, reduce, lengths=None, index=None, size=None, dim=0, fill_value
 )
 def test_torch_passes_on_regions(family, peer):
     rng, knobs = random.Random(family), Knobs((family,), layouts=("contiguous",))
-    for seed in range(40):
-        check_in_float64(peer, random_call(rng, knobs), seed, "positive")
+    calls = filter(_has_peer, (random_call(rng, knobs) for _ in itertools.count()))
+    for seed, call in zip(range(40), calls, strict=False):
+        check_in_float64(peer, call, seed, "positive")
+
+
+@pytest.mark.parametrize("reduce", ["std", "logsumexp", "soft", "median", "mode"])
+def test_a_masked_segment_is_a_whole_axis(reduce):
+    x = torch.randint(5, (30, 2), generator=torch.Generator().manual_seed(0)).double()
+    index, mask = torch.arange(30) % 3, x != 2
+    twins = [reference(f"{reduce}_pool", x[at::3], dim=0, mask=mask[at::3]) for at in range(3)]
+    assert_close(reference("segment_pool", x, reduce, index=index, mask=mask), torch.cat(twins))
 
 
 @pytest.mark.parametrize("sampling_ratio", [0, 2])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -22,6 +23,7 @@ from poolgpu._engines.tensor import (
     unpooling,
     winners,
 )
+from poolgpu._engines.tensor.bags import statistics
 from poolgpu._engines.tensor.native import tiny
 from poolgpu._engines.tensor.native.base import Operand
 from poolgpu._engines.tensor.native.extremes import has_backward_kernel
@@ -31,7 +33,10 @@ from poolgpu._engines.tensor.unpooling import LastWriters, Scatter
 from poolgpu._engines.tensor.winners import scatter_add
 from poolgpu._errors import DeviceError
 from poolgpu._ops import overflow
+from poolgpu._ops.bags.composite import Composite
 from poolgpu._ops.bags.ops import BagExtreme, BagGather, BagOp, BagScatterAdd, BagSum
+from poolgpu._ops.bags.order import SegmentOrder
+from poolgpu._ops.bags.smooth import SegmentGradient, SegmentSmooth
 from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.fused_norms import KeptNorm, WeightedLogs
 from poolgpu._ops.norms import Norm, Weighted
@@ -50,6 +55,10 @@ def _statistic(
     if op.reducer.is_associative:
         return extremes.extreme(op, x, mask, starts)
     return sorting.statistic(op, x, mask)
+
+
+def _compute(op: Op, *operands: Any) -> Any:
+    return TensorEngine().compute(op, *operands)
 
 
 TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
@@ -73,6 +82,10 @@ TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     BagExtreme: bags.bag_extreme,
     BagGather: bags.bag_gather,
     BagScatterAdd: bags.bag_scatter_add,
+    Composite: lambda op, *operands: op.composed(_compute, *operands),
+    SegmentOrder: partial(statistics.order_statistic, _compute),
+    SegmentSmooth: partial(statistics.smooth, _compute),
+    SegmentGradient: partial(statistics.gradient, _compute),
     # The engine's own ops, which `adapt` makes.
     IndexedExtreme: native.run_indexed,
     AtIndices: native.run_indexed,

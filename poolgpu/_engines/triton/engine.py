@@ -9,11 +9,14 @@ from torch import Tensor
 
 from poolgpu._engines.base import Engine, Estimate, Report
 from poolgpu._engines.triton import bags, driver, norms, smooth, sorting, sums, winners
+from poolgpu._engines.triton.bags import smooth as segment_smooth
 from poolgpu._engines.triton.launch import recording
 from poolgpu._engines.triton.traversals import plan
 from poolgpu._errors import DeviceError, UnavailableError
 from poolgpu._ops.bags.boxes import Bins
+from poolgpu._ops.bags.composite import Composite
 from poolgpu._ops.bags.ops import BagExtreme, BagGather, BagOp, BagScatterAdd, BagSum
+from poolgpu._ops.bags.smooth import SegmentGradient, SegmentSmooth, SegmentTangent
 from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.fused_norms import KeptNorm
 from poolgpu._ops.geometry.window import Window
@@ -47,6 +50,10 @@ TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     BagExtreme: bags.bag_extreme,
     BagGather: bags.bag_gather,
     BagScatterAdd: bags.bag_scatter_add,
+    Composite: lambda op, *operands: op.composed(TritonEngine().compute, *operands),
+    SegmentSmooth: segment_smooth.statistic,
+    SegmentGradient: segment_smooth.gradient,
+    SegmentTangent: segment_smooth.tangent,
 }
 
 
@@ -54,7 +61,7 @@ def lack(op: Op, x: Tensor) -> str | None:
     """What the kernels lack for `op` on `x`, or None if they can run it."""
     if op.window.placement == "listed":
         return "fractional pooling"
-    if op.reducer is MODE:
+    if op.reducer is MODE and not isinstance(op, BagOp):
         return "the mode"
     if entry_for(op, TABLE) is None:
         return "unpooling" if op.window.placement == "indexed" else type(op).__name__

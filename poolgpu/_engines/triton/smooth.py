@@ -12,7 +12,7 @@ from poolgpu._ops.smooth import SOFT, STD, Gradient, Smooth, Tangent, Variance
 from poolgpu._ops.tensors import new_result, working_dtype
 
 
-def _reducer(
+def reducer_of(
     op: Smooth,
     cells: torch.dtype,
     moments: type[variance.Moments],
@@ -25,9 +25,17 @@ def _reducer(
     return exponentials(dtype, op.reducer is SOFT)
 
 
+def gradient_reducers(op: Smooth, cells: torch.dtype) -> tuple[Reducer, Reducer]:
+    """The one that finds seeds, and the one that joins them."""
+    seeding = reducer_of(op, cells, variance.VarianceSeeds, softmax.SoftmaxSeeds)
+    if isinstance(seeding, softmax.Exponentials):
+        return seeding, softmax.SoftmaxGradient(seeding.dtype, seeding.is_soft)
+    return seeding, variance.Lines(seeding.dtype)
+
+
 @planned
 def statistic(op: Smooth, x: Tensor, mask: Tensor | None) -> list[Tensor]:
-    reducer = _reducer(op, x.dtype, variance.Moments, softmax.Exponentials)
+    reducer = reducer_of(op, x.dtype, variance.Moments, softmax.Exponentials)
     results = op.new_results(x)
     reduce(reducer, op.window, named(op.window, x=x, mask=mask), results)
     return results
@@ -35,7 +43,7 @@ def statistic(op: Smooth, x: Tensor, mask: Tensor | None) -> list[Tensor]:
 
 @planned
 def tangent(op: Tangent, a: Tensor, x: Tensor, mask: Tensor | None) -> list[Tensor]:
-    reducer = _reducer(op.of, x.dtype, variance.VarianceTangent, softmax.SoftmaxTangent)
+    reducer = reducer_of(op.of, x.dtype, variance.VarianceTangent, softmax.SoftmaxTangent)
     results = op.new_results(a)
     reduce(reducer, op.window, named(op.window, x=x, a=a, mask=mask), results)
     return results
@@ -48,10 +56,7 @@ def gradient(op: Gradient, grad: Tensor, x: Tensor, mask: Tensor | None) -> list
     Each cell then joins the seeds of its windows, which are the states of a second reducer.
     """
     window, results = op.window, op.new_results(grad)
-    seeding = _reducer(op.of, x.dtype, variance.VarianceSeeds, softmax.SoftmaxSeeds)
-    joining: Reducer = variance.Lines(seeding.dtype)
-    if isinstance(seeding, softmax.Exponentials):
-        joining = softmax.SoftmaxGradient(seeding.dtype, seeding.is_soft)
+    seeding, joining = gradient_reducers(op.of, x.dtype)
     seeds = [new_result(x, window, window.outs, dtype) for dtype in joining.stored]
     cells = named(window, x=x, mask=mask)
     reduce(seeding, window, cells | {"grad": grad}, seeds)

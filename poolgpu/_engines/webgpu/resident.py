@@ -15,6 +15,7 @@ from poolgpu._engines.webgpu.planning import plan_for
 from poolgpu._engines.webgpu.runner import Runner
 from poolgpu._engines.webgpu.tensors import DTYPES, Layout, Lowered, Order, Tensors, format_of
 from poolgpu._ops import overflow
+from poolgpu._ops.bags.composite import Composite
 from poolgpu._ops.geometry.window import Window, whole_axis
 from poolgpu._ops.op import Op, Results
 from poolgpu._ops.order import MAX, MIN, OrderStatistic
@@ -78,6 +79,8 @@ class ResidentRunner(Runner):
         return known._replace(view=view)
 
     def run(self, op: Op, *operands: Any) -> Results:
+        if isinstance(op, Composite):  # torch does some of its steps.
+            raise NeedsHostError
         if (bound := overflow.bound_after(op, self._magnitude, operands[0].dtype)) is None:
             raise NeedsHostError
         self._magnitude = bound

@@ -11,6 +11,7 @@ from poolgpu._engines.webgpu.device import CompileError, openmp
 from poolgpu._engines.webgpu.planning import plan_for
 from poolgpu._engines.webgpu.tensors import Lowered, Tensors, on_device_of
 from poolgpu._ops import overflow
+from poolgpu._ops.bags.composite import Composite
 from poolgpu._ops.bags.ops import BagOp
 from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.norms import Norm, Weighted
@@ -39,6 +40,7 @@ TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     Invert: lowering.indexed,
     Gather: lowering.indexed,
     BagOp: bags.over_bags,
+    Composite: lambda op, runner, *operands: op.composed(runner.compute, *operands),
 }
 """Each is called as `lower(op, runner, *operands)`, for an op that has cells and windows."""
 

@@ -249,7 +249,8 @@ def make_scriptable(function: Any) -> None:
     """Has TorchScript compile its version of `function` in its place, or say that it has none."""
     name, signature = function.__name__, inspect.signature(function)
     has_indices = name.endswith(("di", "_with_indices"))
-    if has_indices or "return_indices" not in signature.parameters or not CAN_SCRIPT:
+    has_choice = "return_indices" in signature.parameters and is_scriptable(name)
+    if has_indices or not has_choice or not CAN_SCRIPT:
         _preparing(function, function, has_indices)
         return
     # Its return type depends on `return_indices`, which TorchScript resolves by this table.

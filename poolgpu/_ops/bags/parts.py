@@ -13,6 +13,7 @@ from torch import Tensor
 
 from poolgpu._ops.bags.boxes import Bins
 from poolgpu._ops.bags.ops import BagOp
+from poolgpu._ops.bags.order import SegmentExtreme
 from poolgpu._ops.bags.segments import Index
 from poolgpu._ops.tensors import bits, bits_of, working_dtype
 from poolgpu._platform.pages import on_huge_pages
@@ -31,7 +32,7 @@ def _segments_of(y: Tensor, named: Tensor) -> Tensor:
 def without_empty_segments(compute: Compute) -> Compute:
     """Where most segments of an index must be empty, computes only those that it names.
 
-    The others' winners are never written or read, so on a CPU they take no memory.
+    Unless it shows them, an op never writes the others' winners, so on a CPU they take no memory.
     """
 
     @functools.wraps(compute)
@@ -48,6 +49,8 @@ def without_empty_segments(compute: Compute) -> Compute:
         found = compute(few, x, places, *winners)
         results = op.new_results(x)
         bits(on_huge_pages(results[0])).fill_(bits_of(op.fill, results[0].dtype))
+        for result in results[1:] if isinstance(op, SegmentExtreme) and op.shows_winners else ():
+            result.fill_(-1)
         for result, some in zip(results, found, strict=True):
             bits(result).index_copy_(-1, named, bits(some))
         return results

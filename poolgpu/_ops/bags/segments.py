@@ -9,6 +9,7 @@ from poolgpu._errors import ArgumentError
 from poolgpu._ops.bags.lists import BagPlacement, Bags, Entries, Ranges, offsets_of, ranges
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.tensors import bounds, is_outside
+from poolgpu._platform.recorders import live
 
 
 class Segments(BagPlacement):
@@ -81,6 +82,39 @@ class Lengths(Segments):
         return places
 
 
+class Offsets(Lengths):
+    """`places` holds where each segment starts, and then the size of the axis."""
+
+    def check(self, places: Tensor, window: Window) -> None:
+        if (is_wrong := self.faults(offsets := places.cpu(), window)).any():
+            at = int(is_wrong.nonzero()[0])
+            raise ArgumentError(
+                f"offsets holds {int(offsets[at])} at position {at}: they must start at 0, never "
+                f"fall, and end at {window.sizes[0]}, the size of the pooled axis"
+            )
+
+    def faults(self, places: Tensor, window: Window) -> Tensor:
+        zero = places.new_zeros(1)
+        least = torch.cat([zero, places[:-1]])
+        most = torch.cat([zero, torch.zeros_like(places[1:]) + live(window.sizes[0])])
+        is_short = torch.cat([torch.zeros_like(places[1:]), zero + live(window.sizes[0])]) > places
+        return (places < least) | (places > most) | is_short
+
+    def example(self, places: Tensor, window: Window) -> Tensor:
+        return _even_edges(window)
+
+    def entries(self, places: Tensor, window: Window, ranges: Ranges) -> Entries:
+        return super().entries(self.lengths(places, window), window, ranges)
+
+    def bags(
+        self, places: Tensor, window: Window, transposed: bool, dtype: torch.dtype
+    ) -> Iterator[Bags]:
+        return super().bags(self.lengths(places, window), window, transposed, dtype)
+
+    def lengths(self, places: Tensor, window: Window) -> Tensor:
+        return places[1:] - places[:-1]
+
+
 class Index(Segments):
     """`places` holds the segment of each cell."""
 
@@ -94,7 +128,7 @@ class Index(Segments):
                 )
 
     def faults(self, places: Tensor, window: Window) -> Tensor:
-        return is_outside(places, window.outs[0])
+        return is_outside(places, live(window.outs[0]))
 
     def example(self, places: Tensor, window: Window) -> Tensor:
         (axis,) = window.axes
@@ -120,6 +154,14 @@ class Index(Segments):
 
 class Spans(Segments):
     """`places` holds each segment's start and length. A jagged tensor's items may leave gaps."""
+
+    APART = "only a sum, mean, max or min with no mask takes items that share cells"
+
+    @staticmethod
+    def overlaps(places: Tensor) -> Tensor:
+        """Whether any two share a cell. If none do, sorted starts and ends take turns."""
+        starts = places[:, 0] * (places[:, 1] > 0).long()
+        return (starts.sort()[0][1:] < (starts + places[:, 1]).sort()[0][:-1]).long().sum() > 0
 
     def check(self, places: Tensor, window: Window) -> None:
         (size,), spans = window.sizes, places.cpu()

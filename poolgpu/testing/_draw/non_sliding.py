@@ -6,7 +6,14 @@ from collections.abc import Sequence
 
 from poolgpu.testing._arrays import FLOATS, Ints
 from poolgpu.testing._draw.base import POWERS, Draw
+from poolgpu.testing._draw.sliding import add_statistic_arguments
 from poolgpu.testing._recipe import Exponent, Given, Samples
+from poolgpu.testing._reducers import REDUCERS
+
+_REDUCES = (
+    *("sum", "max", "min", "avg", "median", "quantile", "mode"),
+    *("var", "std", "logsumexp", "soft"),
+)
 
 
 def adaptive(draw: Draw) -> Ints:
@@ -107,8 +114,9 @@ def _side(draw: Draw, size: int) -> tuple[float, float]:
 
 def segments(draw: Draw) -> Ints:
     arguments = draw.arguments
-    takes_mean = draw.dtype in (*FLOATS, "int64")
-    arguments["reduce"] = draw.rng.choice(("sum", "max", "min", *["mean"] * takes_mean))
+    takers = [name for name in _REDUCES if draw.dtype in (*FLOATS, *REDUCERS[name].integers)]
+    reducer = draw.rng.choice(takers)
+    arguments["reduce"] = reducer.replace("avg", "mean")
     (cells,), count = draw.sizes(), draw.within((1, 8))
     if draw.chance(4):
         cells, count = 0, count - 1
@@ -120,6 +128,9 @@ def segments(draw: Draw) -> Ints:
         arguments["index"] = Given((cells,), tuple(index), dtype)
         if not cells or draw.chance(50):
             arguments["size"] = count
+    elif draw.chance(40):
+        offsets = itertools.accumulate(map(index.count, range(count)), initial=0)
+        arguments["offsets"] = Given((count + 1,), tuple(offsets), dtype)
     else:
         arguments["lengths"] = Given((count,), tuple(map(index.count, range(count))), dtype)
     shape = draw.other_sizes()
@@ -128,4 +139,12 @@ def segments(draw: Draw) -> Ints:
     if axis:
         draw.name_axes([axis], len(shape))
     draw.add_fill_value()
+    draw.add_mask(tuple(shape))
+    if "mask" in arguments:  # The default would depend on the mask's values.
+        arguments["size"] = count
+    if reducer in ("max", "min", "median", "mode"):
+        draw.add_indices()
+    elif reducer in ("sum", "avg"):
+        draw.add_weight(tuple(shape))
+    add_statistic_arguments(draw, reducer)
     return tuple(shape)

@@ -231,13 +231,17 @@ def _add_reducer_arguments(draw: Draw, shape: Ints, taps: int) -> None:
         arguments["p" if draw.spelling == "furnace" else "norm_type"] = draw.rng.choice(POWERS)
         if draw.option("absolute"):
             arguments["absolute"] = True
-    elif family in ("var", "std"):
+    elif family in ("max", "min") or (family in ("median", "mode") and draw.spelling == "any_rank"):
+        draw.add_indices()
+    add_statistic_arguments(draw, family)
+
+
+def add_statistic_arguments(draw: Draw, reducer: str) -> None:
+    if reducer in ("var", "std"):
         draw.maybe("correction", (0, 0, 1, 2, 0.5))
-    elif family == "quantile":
-        arguments["q"] = draw.rng.choice(_QUANTILES)
+    elif reducer == "quantile":
+        draw.arguments["q"] = draw.rng.choice(_QUANTILES)
         if draw.dtype in FLOATS:
             draw.maybe("interpolation", (*BLENDS, *PICKS), 70)
         else:
-            arguments["interpolation"] = draw.rng.choice(tuple(PICKS))
-    elif family in ("max", "min") or (family in _PICKING and draw.spelling == "any_rank"):
-        draw.add_indices()
+            draw.arguments["interpolation"] = draw.rng.choice(tuple(PICKS))

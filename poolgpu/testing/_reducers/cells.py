@@ -70,7 +70,7 @@ class Cells:
         cells = x.ravel() if x.size else np.zeros(1, x.dtype)
         self.values = np.where(table == CONSTANT, constant, cells[self.flat])
         self.live, self.is_masked = self.source != ABSENT, mask is not None
-        if mask is not None:
+        if mask is not None and x.size:
             self.live = self.live & ((table == CONSTANT) | mask.ravel()[self.flat])
         self.live = self.live & (self.live.sum(axis=-1, keepdims=True) >= problem.min_count)
         self.count = self.live.sum(axis=-1)

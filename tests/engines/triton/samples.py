@@ -114,6 +114,8 @@ SAMPLES = {
     "max by lengths": (ROWS, lambda x: segments(x, "max", True)),
     "min by index, few channels": ((2, 2, 9000), lambda x: segments(x, "min", False)),
     "mean of items": (ROWS, lambda x: items(x, "mean")),
+    "std by index": (ROWS, lambda x: segments(x, "std", False)),
+    "soft by lengths": (ROWS, lambda x: segments(x, "soft", True)),
     "mean of integers": (ROWS, lambda x: segments(x.long(), "mean", True)),
     "max of integers": (ROWS, lambda x: segments(x.to(torch.uint8), "max", False)),
 }

@@ -193,9 +193,9 @@ def _at_winners(
 @without_empty_segments
 def bag_gather(op: BagGather, x: Tensor, places: Tensor, winners: Tensor) -> list[Tensor]:
     rank, (result,) = len(op.sizes), new_results(op, x)
-    table = table_of(as_rows(x, rank), rank, x.dtype)
+    table, target = bits(table_of(as_rows(x, rank), rank, x.dtype)), as_rows(bits(result), rank)
     for place, index, found in _at_winners(as_rows(winners, rank), rank):
-        store(as_rows(result, rank)[place], rank, 0, keep(table.gather(0, index.long()), found))
+        store(target[place], rank, 0, keep(table.gather(0, index.long()), found))
     return [result]
 
 

@@ -14,7 +14,7 @@ from poolgpu._engines.triton.bags.plans import Tensors, late
 from poolgpu._engines.triton.codegen import language as tl
 from poolgpu._engines.triton.codegen.language import State
 from poolgpu._engines.triton.codegen.values import Number, constant
-from poolgpu._ops.bags.segments import Index, Lengths, Spans
+from poolgpu._ops.bags.segments import Index, Lengths, Offsets, Spans
 from poolgpu._ops.geometry.window import Axis
 
 
@@ -78,6 +78,12 @@ class ByLengths(NamedTuple):
     def _owner(self, cell: Number, is_live: Number) -> Owner:
         (segment,) = _search(self.ends, self.segments, cell + 1)
         return Owner(segment, is_live & (segment < self.segments.size))
+
+
+class ByOffsets(ByLengths):
+    @staticmethod
+    def tables(offsets: Tensor, needs_bounds: bool) -> Tensors:
+        return {"ends": offsets[1:].clone()}
 
 
 class ByIndex(NamedTuple):
@@ -158,6 +164,7 @@ class BySpans(NamedTuple):
 
 Lookup = ByLengths | ByIndex | BySpans
 KINDS: dict[type, type[Lookup]] = {Lengths: ByLengths, Index: ByIndex, Spans: BySpans}
+KINDS[Offsets] = ByOffsets
 
 
 def lookup_of(kind: type[Lookup], tensors: Tensors) -> Lookup:

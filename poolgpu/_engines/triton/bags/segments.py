@@ -7,7 +7,7 @@ and places that cover it, which is under 128 of each level.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -155,13 +155,12 @@ def _reduce(
     launch(reduce_segments, tensors, count, is_long, *numbers)
 
 
-def reduce(op: BagOp, reducer: Reducer, operands: Tensors, places: Tensor) -> list[Tensor]:
-    """The op's results. The reducer reads the `operands` by their names, of which one is `x`."""
-    (axis,), kind, results = (
-        op.window.axes,
-        KINDS[type(op.placement)],
-        op.new_results(operands["x"]),
-    )
+def reduce(
+    op: BagOp, reducer: Reducer, operands: Tensors, places: Tensor, into: Sequence[Tensor] = ()
+) -> list[Tensor]:
+    """The op's results, or others `into`. The reducer reads the `operands`, of which one is `x`."""
+    (axis,), kind = op.window.axes, KINDS[type(op.placement)]
+    results = [*into] or op.new_results(operands["x"])
     tensors = operands | kind.tables(places, True)
     tensors |= {f"result{at}": result for at, result in enumerate(results)}
     is_long, fill = axis.size >= _TEAM * axis.out, bits_of(op.fill, results[0].dtype)
