@@ -120,6 +120,9 @@ def reduce_bins(tiles: Tiles, boxes: Boxes, reducer: Reducer) -> None:
         for bin in bins if rule.is_sampled else ():
             is_zero = is_zero | ((bin.count + 0.5) * bin.side.share < 1) & (state[0] < 0)
         state = tl.either(is_zero, (cast(0, reducer.dtype), -1), state)
+    if "result1" in site.views and tiles.vector > 1:
+        # Winners have their planes innermost. Told so, Triton stores whole sectors of them.
+        site = site._replace(views=site.views | {"result1": site.views["result1"]._replace(lane=1)})
     reducer.emit(state, site, False)
 
 

@@ -56,12 +56,12 @@ def _reduced(
 ) -> State:
     """Each thread's share of the sources from `start` to `stop`, less those in the `gap`."""
     low, high = gap or (0, 0)
-    count, team = stop - start - (high - low), tiles.shape[1]
+    count, team = stop - start - (high - low), tiles.shape[tiles.axis + 1]
 
     def turn(number: Number, before: State) -> State:
         states = []
         for ahead in range(_AHEAD):
-            at = start + tl.arange(tiles.shape, 1) + (number * _AHEAD + ahead) * team
+            at = start + tl.arange(tiles.shape, tiles.axis + 1) + (number * _AHEAD + ahead) * team
             at = at + tl.where(at < low, 0, high - low) if gap else at
             states.append(source(at, at < stop))
         return reducer.combine(before, functools.reduce(reducer.combine, states))
@@ -82,7 +82,7 @@ def reduce_nodes(
     source = _places(reducer, site, lookup) if below is None else _nodes(reducer, site, below)
     state = _reduced(tiles, reducer, source, node * FAN, node * FAN + tl.where(is_used, FAN, 0))
     target = site._replace(cells=(first + node,), is_real=is_used)
-    reducer.emit(tl.reduce(state, tiles.shape, 1, reducer.merge), target, False)
+    reducer.emit(tl.reduce(state, tiles.shape, tiles.axis + 1, reducer.merge), target, False)
 
 
 def reduce_segments(
@@ -107,7 +107,7 @@ def reduce_segments(
     leaves = level(_places(reducer, site, lookup), start, stop)
     levels = tl.where(tl.over_tile("max", leaves[1] - leaves[0]) > 0, levels, 0)
     state = tl.loop(levels, (constant(0, torch.int32), nodes, *leaves), climb)[4:]
-    state = tl.reduce(state, tiles.shape, 1, reducer.merge)
+    state = tl.reduce(state, tiles.shape, tiles.axis + 1, reducer.merge)
     reducer.emit(state, site._replace(is_real=stop > start, count=stop - start), False)
     empty = site._replace(is_real=stop <= start)
     empty.write("result0", fill, as_bits=True)
@@ -137,12 +137,13 @@ def _reduce(
         shape = (*planes[:-1], room, planes[-1]) if channels_last else (*planes, room)
         states = x.new_empty(shape, dtype=dtype)
         tensors[f"state{at}"] = states.mT if channels_last else states
+    vector = vector_for(x.dtype if x.is_floating_point() else reducer.dtype)
     nexts = {f"next{at}": tensors[f"state{at}"] for at in range(len(reducer.stored))}
 
     def launch(
         kernel: Callable, tensors: Tensors, count: int, is_long: bool, *rest: object
     ) -> None:
-        frame = Frame(tensors, 1, channels_last, vector_for(x.dtype) if x.itemsize > 1 else 4)
+        frame = Frame(tensors, 1, channels_last, vector, most_planes=4)
         team = _TEAM if is_long and not frame.is_across else 1
         frame.launch(kernel, [count], reducer, lookup, *rest, shape=(THREADS // team, team))
 
@@ -193,7 +194,7 @@ def _spread(tensors: Tensors, reducer: Reducer, kind: type[Lookup], is_counted: 
     lookup = lookup_of(kind, tensors)
     tensors, channels_last = _laid_out(tensors, result := tensors["result0"])
     # An item has several vectors of channels, to repay the search for its segment.
-    frame = Frame(tensors, 1, channels_last, 16)
+    frame = Frame(tensors, 1, channels_last, 16, most_planes=8)
     shape = (THREADS * max(4 // frame.vector, 1),)
     frame.launch(spread_segments, result.shape[-1:], reducer, lookup, is_counted, shape=shape)
 
