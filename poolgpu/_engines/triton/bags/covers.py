@@ -8,14 +8,12 @@ a result of its own, and those are added up afterwards.
 import functools
 import math
 import operator
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from poolgpu._engines.triton.bags.plans import Tensors, replay, room_for
-from poolgpu._engines.triton.bags.reducers import Total
 from poolgpu._engines.triton.bags.sides import Boxes, placed
 from poolgpu._engines.triton.codegen import language as tl
 from poolgpu._engines.triton.codegen.language import State
@@ -67,7 +65,10 @@ def add_bins(
     shape: Shape,
     has_many_bins: bool,
 ) -> None:
-    """A tile has that `shape`, with the planes last. A part has a `share` of the boxes."""
+    """A tile has that `shape`, with the planes last. A part has a `share` of the boxes.
+
+    A box's bins are added all at once, unless they are too many for one run.
+    """
     index, dtype, rank = rows.width.dtype, working_dtype(rows.values.dtype), len(boxes.sizes)
     image, part, *corner, block = unravel(tl.program_id(), programs)
     corner = [at * side for at, side in zip(corner, shape, strict=False)]
@@ -77,7 +78,7 @@ def add_bins(
     number, zero = boxes.number(image, *cells), constant(0, dtype)
 
     def over(box: Number, ranges: list[State], row: Number, before: Number) -> Number:
-        """`before`, plus the bins in these `ranges` along the remaining axes."""
+        """`before`, plus the bins in these `ranges` along the remaining axes. No end means one."""
         if not ranges:
             offset = row * rows.width * rows.unit + plane
             value = tl.load(rows.values, offset, is_plane)
@@ -90,14 +91,28 @@ def add_bins(
             own = row * boxes.bins[axis] + at
             if rows.winners is not None:
                 return (over(box, ranges[1:], own, state[0]),)
-            value = over(box, ranges[1:], own, zero)
             weight = boxes.bin(box, axis, at).weight(cast(cells[axis], torch.float64), dtype)
+            value = over(box, ranges[1:], own, zero)
             # A weight of 0 would turn an infinity into NaN.
             return (tl.where(weight > 0, state[0] + weight * value, state[0]),)
 
-        if has_many_bins:
-            return before + Total(dtype).total(stop - start, lambda at: add(start + at, (zero,)))[0]
-        return tl.loop(stop, (before,), add, start)[0]
+        return (add(start, (before,)) if stop is None else tl.loop(stop, (before,), add, start))[0]
+
+    def add_box(box: Number, sums: State) -> State:
+        """`sums` are the number of recent terms, their sum, and that of the earlier ones."""
+        ranges = [boxes.covering(box, n, at, at + shape[n]) for n, at in enumerate(corner)]
+        counts = [stop - start for start, stop in ranges]
+
+        def add(ranges: list[State], terms: Number, sums: State) -> State:
+            sums = sums[0] + terms, over(box, ranges, box.to(index), sums[1]), sums[2]
+            return tl.when(sums[0] >= _RUN, sums, lambda now: (0, zero, now[1] + now[2]))
+
+        def add_one(number: Number, sums: State) -> State:
+            pairs = zip(ranges, unravel(number, [*map(Divider, counts[1:])]), strict=True)
+            return add([(start + at, None) for (start, _), at in pairs], 1, sums)
+
+        terms = math.prod(counts)
+        return tl.loop(terms, sums, add_one) if has_many_bins else add(ranges, terms, sums)
 
     def scan(turn: Number, sums: State) -> State:
         some = part * share + turn * _SCANNED + tl.arange((_SCANNED,), 0)
@@ -107,19 +122,12 @@ def add_bins(
             start, stop = [boxes.extent(some, 2 * axis + end, is_near) for end in (1, 2)]
             is_near = is_near & (start < at + shape[axis]) & (stop > at)
 
-        def add_box(_: Number, state: State) -> State:
-            before, terms, recent, total = state
-            box = tl.over_tile("min", tl.where(is_near & (some > before), some, boxes.count))
-            ranges = [boxes.covering(box, n, at, at + shape[n]) for n, at in enumerate(corner)]
-            recent = over(box, ranges, box.to(index), recent)
-            terms = terms + math.prod([stop - start for start, stop in ranges])
-            sums = tl.when(
-                terms >= _RUN, (terms, recent, total), lambda now: (0, zero, now[1] + now[2])
-            )
-            return box, *sums
+        def add_next(_: Number, state: State) -> State:
+            box = tl.over_tile("min", tl.where(is_near & (some > state[0]), some, boxes.count))
+            return box, *add_box(box, state[1:])
 
         count = tl.over_tile("sum", is_near.to(torch.int32))
-        return tl.loop(count, (constant(-1, torch.int32), *sums), add_box)[1:]
+        return tl.loop(count, (constant(-1, torch.int32), *sums), add_next)[1:]
 
     turns = (share + _SCANNED - 1) // _SCANNED
     _, recent, total = tl.loop(turns, (constant(0, torch.int32), zero, zero), scan)
@@ -131,15 +139,9 @@ def add_bins(
     tl.store(result.pointer, offset, total + recent, is_cell)
 
 
-def _has_many_bins(outs: Sequence[int]) -> bool:
-    """Whether even one box's bins are added in runs, which takes more registers."""
-    return math.prod(outs) > 4 * _RUN
-
-
-def _tile(width: int, dtype: torch.dtype, outs: Sequence[int]) -> Shape:
+def _tile(width: int, dtype: torch.dtype, rank: int) -> Shape:
     """A warp's threads lie along the planes, and along the cells too where those are few."""
-    nbytes, rank = 512 if _has_many_bins(outs) else 1024, len(outs)
-    lanes = min(power_of_two(width), nbytes // working_dtype(dtype).itemsize)
+    lanes = min(power_of_two(width), 1024 // working_dtype(dtype).itemsize)
     return *[1] * (rank - 2), *[2 if lanes >= 32 else 4 if lanes >= 8 else 8] * min(rank, 2), lanes
 
 
@@ -166,7 +168,7 @@ def _add(tensors: Tensors, bins: Bins, images: int, outs: tuple[int, ...], shape
 
     extents = parts, *map(ceil_div, (*sizes, width), shape)
     arguments = (*map(divider, extents),), Given(ceil_div(count, parts)), shape
-    has_many_bins = _has_many_bins(outs)
+    has_many_bins = math.prod(outs) > 4 * _RUN
     launch(add_bins, images * math.prod(extents), 1, boxes, rows, target, *arguments, has_many_bins)
 
 
@@ -175,7 +177,7 @@ def add(op: BagOp, y: Tensor, table: Tensor, winners: Tensor | None = None) -> l
     (images, *sizes), (count, *outs) = op.window.sizes, op.window.outs
     rank, (result,) = len(op.sizes), op.new_results(y)
     width = math.prod(y.shape[:-rank])
-    shape = _tile(width, y.dtype, outs)
+    shape = _tile(width, y.dtype, len(outs))
     tiles = images * math.prod(map(ceil_div, (*sizes, width), shape))
     parts = min(_BUSY // tiles, room_for(count) // _LEAST_PART)
     sums = result[None]
