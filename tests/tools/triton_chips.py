@@ -3,7 +3,8 @@
     python -m tests.tools.triton_chips [--share N] [CHIP...]
 
 Each sample runs in each layout and float type. It fails on a kernel that does not compile, spills
-registers, holds an atomic instruction, or takes over 5 s.
+registers, holds an atomic instruction, or takes over 5 s. A share that 3 and 7 do not divide
+meets every chip and every form.
 """
 
 import argparse
@@ -18,7 +19,6 @@ from tests.engines.triton.chips import compiled
 from tests.engines.triton.samples import SAMPLES, launches_of
 
 CHIPS = "sm_80", "sm_90", "gfx942"
-SECONDS = 5
 _FORMS = [
     (torch.float32, "contiguous"),
     (torch.bfloat16, "channels_last"),
@@ -30,25 +30,16 @@ _FORMS = [
 ]
 
 
-def cases(chips, share, offset):
-    """A share has each sample in one of so many forms and chips, which vary between samples."""
-    pairs = list(itertools.product(chips, _FORMS))
-    for number, name in enumerate(SAMPLES):
-        for at, (chip, form) in enumerate(pairs):
-            if (at + 8 * number + offset) % share == 0:
-                yield name, chip, *form
-
-
-def faults(chips, share=1, offset=0):
-    seen = {}
-    for name, chip, dtype, layout in cases(chips, share, offset):
+def faults(chips, share, offset, seconds):
+    seen, cases = {}, list(itertools.product(SAMPLES, chips, _FORMS))
+    for name, chip, (dtype, layout) in cases[offset::share]:
         shape, pool = SAMPLES[name]
         for launch in launches_of(pool, shape, dtype, layout):
             if (key := (launch.source, launch.warps, chip, layout == "unaligned")) in seen:
                 continue
             seen[key] = own = compiled(launch, chip)
             text = f"{name}, {dtype}, {layout}, {chip}: {launch.name} took {own.seconds:.1f} s"
-            if own.seconds > SECONDS or own.spilled_bytes or "atomic" in own.kernel.asm["ttir"]:
+            if own.seconds > seconds or own.spilled_bytes or "atomic" in own.kernel.asm["ttir"]:
                 yield f"{text}, with {own.registers} registers and {own.spilled_bytes} bytes spilt"
     slowest = max(each.seconds for each in seen.values())
     print(f"{len(seen)} kernels, the slowest in {slowest:.1f} s")
@@ -59,16 +50,18 @@ def main(argv=None):
     parser.add_argument("chips", nargs="*", default=CHIPS)
     parser.add_argument("--share", type=int, default=1, help="compile one case in so many")
     parser.add_argument("--offset", type=int, default=0, help="which of those")
+    parser.add_argument("--seconds", type=float, default=5, help="the most that a kernel may take")
     options = parser.parse_args(argv)
     os.environ.pop("TRITON_INTERPRET", None)
     with tempfile.TemporaryDirectory() as os.environ["TRITON_CACHE_DIR"]:
         import triton
 
         print(f"Triton {triton.__version__}")
-        found = 0
-        for found, fault in enumerate(faults(**vars(options)), 1):  # noqa: B007
+        status = 0
+        for fault in faults(**vars(options)):
             print(fault, flush=True)
-    return int(found > 0)
+            status = 1
+    return status
 
 
 if __name__ == "__main__":

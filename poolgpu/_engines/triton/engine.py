@@ -110,8 +110,9 @@ class TritonEngine(Engine):
         with recording() as launches:
             for op, operands in ops:
                 _check(op, operands[0])
-                planned = [x if x is None else x.to("meta") for x in operands]
-                op.trivial_results(planned[0]) or self.code_for(op)(op, *planned)
+                planned: Operands = [x if x is None else x.to("meta") for x in operands]
+                if not op.trivial_results(planned[0]):
+                    self.code_for(op)(op, *planned)
         return Report(
             lines=tuple([f"  {each.name}, {each.programs:,} programs" for each in launches])
         )

@@ -258,7 +258,7 @@ class Frame:
         An extent of None is 1, whatever the input's size. A tile has that `shape`, and then the
         vector if there is one.
         """
-        sizes = [size for size, _ in self._groups] + list(extents)
+        sizes: list[Any] = [size for size, _ in self._groups] + list(extents)
         if not self.has_channels:
             sizes[len(self._groups) - 1] //= self.vector
         dividers = [Divider(1) if size is None else divider(size) for size in sizes[1:]]

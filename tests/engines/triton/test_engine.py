@@ -124,3 +124,13 @@ def test_triton_is_imported_only_by_a_launch_and_its_own_interpreter_needs_no_he
     with poolgpu.backend("triton"):
         (gradient,) = torch.autograd.grad(P.max_pool2d(x, 9, 1, 4).sum(), x)
     assert torch.equal(gradient, x.grad)
+
+
+def test_a_plan_for_a_zero_does_not_serve_its_negative():
+    x = torch.full((1, 1, 1), -1.0)
+    for zero in 0.0, -0.0:
+        padded = {"padding": "same", "padding_mode": "constant", "padding_value": zero}
+        with on_triton():
+            results = [P.max_pool(x, 3, **padded), P.max_pool(x, 1, mask=x > 0, fill_value=zero)]
+            results += [P.median_pool(x, kernel, **padded) for kernel in (3, 51)]
+        assert [str(y.item()) for y in results] == [str(zero)] * 4

@@ -8,7 +8,6 @@ import torch
 import poolgpu
 from poolgpu import functional as P
 from poolgpu._engines.triton import frame
-from poolgpu._engines.triton.launch import recording
 from poolgpu._engines.triton.sorting import network, tiles, tiling
 from tests.engines.tensor.support import changed
 from tests.engines.triton.interpreter import on_triton
@@ -87,19 +86,6 @@ def test_random_calls(changes):
     with changed(*changes):
         for seed in range(100 if FULL else 3):
             assert kernels_of(random_call(rng, knobs), seed=seed, gradient=seed % 3 > 0)
-
-
-def test_a_plan_for_a_zero_does_not_serve_its_negative():
-    """The interpreter drops the sign of a float argument that is 0, so padding is only recorded."""
-    x = torch.ones(1, 1, 1)
-    for zero in (0.0, -0.0):
-        with on_triton():
-            assert str(P.median_pool(x, 1, mask=x < 0, fill_value=zero).item()) == str(zero)
-        with poolgpu.backend("triton"), recording() as launches:
-            for kernel in (3, 51):
-                P.median_pool(x, kernel, 1, "same", padding_mode="constant", padding_value=zero)
-        numbers = [each for launch in launches for each in launch.arguments]
-        assert {str(each) for each in numbers if isinstance(each, float)} == {str(zero)}
 
 
 def test_cells_that_lie_over_2_to_the_31_apart():

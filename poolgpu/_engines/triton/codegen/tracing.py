@@ -16,7 +16,8 @@ from torch import Tensor
 
 from poolgpu._engines.triton.codegen.language import Pointer
 from poolgpu._engines.triton.codegen.listing import new_listing
-from poolgpu._engines.triton.codegen.values import Value, computed, spelled
+from poolgpu._engines.triton.codegen.values import Value, spelled
+from poolgpu._ops.tensors import bits_dtype, bits_of
 
 _PARAMETER = re.compile(r"\bp(\d+)\b")
 _HEAD = """import triton
@@ -52,11 +53,16 @@ def traced(function: Callable[..., None], arguments: tuple) -> tuple[Source, lis
     return source, [leaves[at] for at in source.used]
 
 
+def _passed(number: Given) -> float:
+    """A float goes as its bits. The interpreter would round it, and lose the sign of a zero."""
+    return bits_of(*number) if number.dtype.is_floating_point else number.value
+
+
 def _outline(item: Any, leaves: list[Any]) -> Any:
     """`item` as nested `(kind, *parts)`, with its tensors and numbers moved to `leaves`."""
     kind = type(item)
     if kind is Given or isinstance(item, Tensor):
-        leaves.append(item.value if kind is Given else item)
+        leaves.append(_passed(item) if kind is Given else item)
         return _Slot(item.dtype, kind is not Given)
     if isinstance(item, tuple):
         parts: Any = item
@@ -75,10 +81,9 @@ def _filled(outline: Any, slots: list[_Slot]) -> Any:
         slots.append(outline)
         if outline.is_pointer:
             return Pointer(name, dtype)
-        # The interpreter heeds no annotation, and leaves a float as Python's.
-        if dtype.is_floating_point:
-            return computed(f"tl.full((), {name}, {spelled(dtype)})", dtype, ())
-        return Value(name, dtype) if dtype == torch.int32 else Value(name, torch.int32).to(dtype)
+        # The interpreter heeds no annotation, and takes a small integer for an int32.
+        number = Value(name, torch.int32).to(bits_dtype(dtype))
+        return number.view(dtype) if dtype.is_floating_point else number
     if type(outline) is not tuple:
         return outline
     kind, parts = outline[0], [_filled(part, slots) for part in outline[1:]]
@@ -92,7 +97,7 @@ def _source(function: Callable[..., None], outline: tuple) -> Source:
         function(*_filled(outline, slots))
     name, body = function.__name__.lstrip("_"), listing.body()
     used = tuple(sorted({int(number) for number in _PARAMETER.findall(body)}))
-    numbers = {f"p{at}": slots[at].dtype for at in used if not slots[at].is_pointer}
+    numbers = {f"p{at}": bits_dtype(slots[at].dtype) for at in used if not slots[at].is_pointer}
     parameters = [f"p{at}" for at in used]
     parameters = [f"{p}: {spelled(numbers[p])}" if p in numbers else p for p in parameters]
     # Triton would compile another kernel for a number that is 1, or a multiple of 16.
