@@ -62,7 +62,8 @@ def _plan(
     }
     with recording() as launches:
         code(dict(tensors), *form)
-    names, scratch = {id(x.untyped_storage()): name for name, x in tensors.items()}, []
+    names = {id(x.untyped_storage()): name for name, x in tensors.items()}
+    scratch: list[tuple[str, int, torch.dtype]] = []
 
     def name_of(x: Tensor) -> str:
         assert not x.storage_offset()

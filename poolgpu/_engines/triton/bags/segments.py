@@ -138,7 +138,8 @@ def _reduce(
         states = x.new_empty(shape, dtype=dtype)
         tensors[f"state{at}"] = states.mT if channels_last else states
     vector = vector_for(x.dtype if x.is_floating_point() else reducer.dtype)
-    nexts = {f"next{at}": tensors[f"state{at}"] for at in range(len(reducer.stored))}
+    tree = {name: each for name, each in tensors.items() if not name.startswith("result")}
+    tree |= {f"next{at}": tensors[f"state{at}"] for at in range(len(reducer.stored))}
 
     def launch(
         kernel: Callable, tensors: Tensors, count: int, is_long: bool, *rest: object
@@ -149,7 +150,7 @@ def _reduce(
 
     levels, first, below = 0, 0, None
     while count := x.shape[-1] // (width := FAN ** (levels + 1)):
-        launch(reduce_nodes, tensors | nexts, count, True, Given(width), Given(first), below)
+        launch(reduce_nodes, tree, count, True, Given(width), Given(first), below)
         levels, first, below = levels + 1, first + count, Given(first)
     count = tensors["result0"].shape[-1]
     numbers = Given(nodes), Given(levels), Given(fill, torch.int64)
