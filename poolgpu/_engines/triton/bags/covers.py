@@ -142,7 +142,8 @@ def add_bins(
 def _tile(width: int, dtype: torch.dtype, rank: int) -> Shape:
     """A warp's threads lie along the planes, and along the cells too where those are few."""
     lanes = min(power_of_two(width), 1024 // working_dtype(dtype).itemsize)
-    return *[1] * (rank - 2), *[2 if lanes >= 32 else 4 if lanes >= 8 else 8] * min(rank, 2), lanes
+    sides = (2, 2) if lanes >= 32 else (4, 4)
+    return *((1,) * rank + sides)[-rank:], lanes
 
 
 def _add(tensors: Tensors, bins: Bins, images: int, outs: tuple[int, ...], shape: Shape) -> None:

@@ -144,7 +144,7 @@ def _reduce(
     def launch(
         kernel: Callable, tensors: Tensors, count: int, is_long: bool, *rest: object
     ) -> None:
-        frame = Frame(tensors, 1, channels_last, vector, most_planes=4)
+        frame = Frame(tensors, 1, channels_last, vector, most_planes=16 // reducer.dtype.itemsize)
         team = _TEAM if is_long and not frame.is_across else 1
         frame.launch(kernel, [count], reducer, lookup, *rest, shape=(THREADS // team, team))
 
