@@ -134,10 +134,10 @@ def test_only_webgpu_takes_a_tensor_off_its_accelerator(device, shaders, monkeyp
     with torch._subclasses.FakeTensorMode():
         x = torch.empty(1, device="meta")
     x.fake_device = torch.device(device, 0)
-    monkeypatch.setattr(shaders, "run", lambda op, x: "shaders")
-    monkeypatch.setattr(TENSOR_OPS, "run", lambda op, x: "tensor ops")
+    monkeypatch.setattr(shaders, "run", lambda op, *operands: "shaders")
+    monkeypatch.setattr(type(TENSOR_OPS), "run", lambda engine, op, *operands: "tensor ops")
     chosen = [
-        routing.run(name, Sum(Window((whole_axis(1),))), [x])
+        routing.run(name, Sum(Window((whole_axis(1),))), [x, None])
         for name in ("auto", "torch", "webgpu")
     ]
     assert chosen == ["tensor ops", "tensor ops", "shaders"]

@@ -8,13 +8,16 @@ meets every chip and every form.
 """
 
 import argparse
+import functools
 import itertools
 import os
+import re
 import sys
 import tempfile
 
 import torch
 
+from poolgpu import functional as P
 from tests.engines.triton.chips import compiled
 from tests.engines.triton.samples import SAMPLES, launches_of
 
@@ -45,6 +48,15 @@ def faults(chips, share, offset, seconds):
     print(f"{len(seen)} kernels, the slowest in {slowest:.1f} s")
 
 
+def lies_along_memory():
+    """Whether a scan down the columns has neighbouring threads in neighbouring columns."""
+    pool = functools.partial(P.avg_pool2d, kernel_size=(63, 1), stride=1)
+    launch = launches_of(pool, (1, 1, 99, 99), torch.float32, "contiguous")[0]
+    code = compiled(launch, CHIPS[0]).kernel.asm["ttgir"]
+    across = int(re.search(r"axis = (\d) : i32, reverse", code)[1])
+    return re.search(r"threadsPerWarp = \[(\d+), (\d+)\]", code)[1 + across] == "1"
+
+
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("chips", nargs="*", default=CHIPS)
@@ -57,6 +69,7 @@ def main(argv=None):
         import triton
 
         print(f"Triton {triton.__version__}")
+        assert lies_along_memory(), "this Triton orders the sides of a tile in another way"
         status = 0
         for fault in faults(**vars(options)):
             print(fault, flush=True)

@@ -17,6 +17,8 @@ from poolgpu._errors import DeviceError, UnavailableError
 DEVICE_TYPES = ("cuda", "xpu")
 """ROCm's devices are called `cuda` too."""
 OLDEST = (3, 6)
+OPTIONS = {"enable_fp_fusion": True}
+"""It is Triton's default up to 3.9, which warns unless it is given."""
 NOT_INSTALLED = "Triton is not installed"
 
 _interpreting = threading.Lock()
@@ -95,7 +97,7 @@ def run(
                 return launch(*arguments, num_warps=warps)
         try:
             with torch.accelerator.device_index(device.index):
-                return launch(*arguments, num_warps=warps)
+                return launch(*arguments, num_warps=warps, **OPTIONS)
         except Exception as error:
             message = f"Triton cannot compile or launch the kernel {source.name}: {_cause(error)}"
             if "Triton Error [" not in str(error):  # The device's own errors may pass.

@@ -39,7 +39,8 @@ def play(chip):
 def compiled(launch, chip):
     play(chip)
     function, start = driver.kernel_of(launch.source).function, _processor_time()
-    kernel = function.run(*launch.arguments, grid=(1,), warmup=True, num_warps=launch.warps)
+    options = {"num_warps": launch.warps, **driver.OPTIONS}
+    kernel = function.run(*launch.arguments, grid=(1,), warmup=True, **options)
     seconds = _processor_time() - start
     if "amdgcn" in kernel.asm:
         text, patterns = kernel.asm["amdgcn"], (r"; NumVgprs: (\d+)", r"; ScratchSize: (\d+)")

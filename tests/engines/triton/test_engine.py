@@ -12,6 +12,7 @@ from tests.dispatch.families import FAMILIES, sample
 from tests.engines.triton.interpreter import on_triton, watched
 from tests.engines.triton.samples import SAMPLES, launches_of
 from tests.processes import in_new_process
+from tests.watch import FULL
 
 LEFT_TO_TENSOR_OPS = {"unpool": "unpooling", "fractional": "fractional pooling", "mode": "the mode"}
 
@@ -47,11 +48,18 @@ def test_it_says_why_it_leaves_a_call(call, reason):
         call()
 
 
+_LAYOUTS = "contiguous", "channels_last"
 _COMB = torch.arange(199) % 2 == 0
 
 
-@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize(
+    ("name", "layout"),
+    [
+        (name, layout)
+        for at, name in enumerate(SAMPLES)
+        for layout in (_LAYOUTS if FULL else [_LAYOUTS[at % 2]])
+    ],
+)
 def test_a_new_batch_or_image_size_compiles_nothing(name, layout):
     (_, channels, *sides), pool = SAMPLES[name]
     # A mask of one image is also that of all images, which is another layout.

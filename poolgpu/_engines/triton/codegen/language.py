@@ -47,19 +47,32 @@ def program_id() -> Value:
     return computed("tl.program_id(0)", torch.int32, ())
 
 
+def _sided(text: Callable[[int], str]) -> str:
+    """`text(1)`, or for a Triton that wants a tile's sides in reverse, `text(-1)`.
+
+    Here neighbouring threads lie along the last side. Triton 3.6 lays them along the first.
+    """
+    return text(1) if text(1) == text(-1) else f"({text(-1)} if MIRRORED else {text(1)})"
+
+
+def _spread(value: object, shape: Shape) -> str:
+    return _sided(lambda step: f"tl.broadcast_to({value}, {shape[::step]})")
+
+
 def arange(shape: Shape, axis: int) -> Number:
     """Counts along one `axis` of a tile of that `shape`, whose sides are powers of two."""
     if shape[axis] == 1:
         return 0
-    index = ", ".join(":" if at == axis else "None" for at in range(len(shape)))
+    index = [":" if at == axis else "None" for at in range(len(shape))]
     own = tuple([side if at == axis else 1 for at, side in enumerate(shape)])
-    return computed(f"tl.arange(0, {shape[axis]})[{index}]", torch.int32, own)
+    text = _sided(lambda step: f"tl.arange(0, {shape[axis]})[{', '.join(index[::step])}]")
+    return computed(text, torch.int32, own)
 
 
 def broadcast(value: Value, shape: Shape) -> Value:
     if value.shape == shape:
         return value
-    return computed(f"tl.broadcast_to({value}, {shape})", value.dtype, shape)
+    return computed(_spread(value, shape), value.dtype, shape)
 
 
 # Elementwise
@@ -139,7 +152,7 @@ def _address(pointer: Pointer, offset: Number, shape: Shape) -> str:
         return name_of(f"{_address(pointer, offset.unshifted(), shape)} + {offset.shift}")
     address = name_of(f"{pointer.name} + {offset}")
     is_spread = common_shape(offset) == shape
-    return address if is_spread else name_of(f"tl.broadcast_to({address}, {shape})")
+    return address if is_spread else name_of(_spread(address, shape))
 
 
 def load(pointer: Pointer, offset: Number, mask: Number = True, other: float = 0) -> Value:
@@ -215,11 +228,6 @@ def loop(
     )[1:]
 
 
-def loop_while(state: State, body: Callable[[State], State]) -> State:
-    """Repeats `state = body(state)` while the state's first field is true."""
-    return _repeated(lambda now: f"while {now[0]}:", state, body)
-
-
 def when(condition: Number, state: State, body: Callable[[State], State]) -> State:
     """`body(state) if condition else state`"""
     header = f"if {cast(condition, torch.bool)}:"
@@ -244,7 +252,7 @@ def apart(body: Callable[[], Sequence[Value]]) -> State:
         results = tuple([Value(listing.new_name(), each.dtype, each.shape) for each in values])
         assign(values)
     with listing.block("else:"):
-        assign([f"tl.full({each.shape}, 0, {spelled(each.dtype)})" for each in results])
+        assign([broadcast(cast(0, each.dtype), each.shape) for each in results])
     return results
 
 
@@ -260,17 +268,18 @@ def _across(
     operation: str, state: State, shape: Shape, axis: int, combine: Combine, option: str
 ) -> list[str]:
     listing, tiles = current(), [broadcast(each, shape) for each in state]
+    side = _sided(lambda step: str(range(len(shape))[::step][axis]))
     with new_listing() as inner:
         a, b = ([Value(f"{x}{at}", v.dtype) for at, v in enumerate(tiles)] for x in "ab")
         inner.add(f"return {', '.join(map(str, combine(tuple(a), tuple(b))))}")
     if inner.lines[0][0].strip() in ("v1 = a0 + b0", "v1 = b0 + a0") and len(inner.lines) == 2:
         shortcut = {"reduce": "sum", "associative_scan": "cumsum"}[operation]
-        return [listing.name_of(f"tl.{shortcut}({tiles[0]}, {axis}, {option})")]
+        return [listing.name_of(f"tl.{shortcut}({tiles[0]}, {side}, {option})")]
     function, names = f"combine{len(listing.functions)}", [listing.new_name() for _ in tiles]
     parameters = ", ".join(each.base for each in (*a, *b))
     listing.functions.append(f"@triton.jit\ndef {function}({parameters}):\n{inner.body()}\n")
     operands = f"({', '.join(map(str, tiles))})"
-    listing.add(f"{', '.join(names)} = tl.{operation}({operands}, {axis}, {function}, {option})")
+    listing.add(f"{', '.join(names)} = tl.{operation}({operands}, {side}, {function}, {option})")
     return names
 
 

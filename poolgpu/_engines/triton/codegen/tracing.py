@@ -24,6 +24,7 @@ _HEAD = """import triton
 import triton.language as tl
 
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+MIRRORED = tl.constexpr(triton.__version__.startswith("3.6."))
 """
 
 
