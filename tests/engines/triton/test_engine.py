@@ -12,6 +12,7 @@ from tests.dispatch.families import FAMILIES, sample
 from tests.engines.triton.interpreter import on_triton, watched
 from tests.engines.triton.samples import SAMPLES, launches_of
 from tests.processes import in_new_process
+from tests.watch import FULL
 
 LEFT_TO_TENSOR_OPS = {"unpool": "unpooling", "fractional": "fractional pooling", "mode": "the mode"}
 
@@ -47,11 +48,18 @@ def test_it_says_why_it_leaves_a_call(call, reason):
         call()
 
 
+_LAYOUTS = "contiguous", "channels_last"
 _COMB = torch.arange(199) % 2 == 0
 
 
-@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize(
+    ("name", "layout"),
+    [
+        (name, layout)
+        for at, name in enumerate(SAMPLES)
+        for layout in (_LAYOUTS if FULL else [_LAYOUTS[at % 2]])
+    ],
+)
 def test_a_new_batch_or_image_size_compiles_nothing(name, layout):
     (_, channels, *sides), pool = SAMPLES[name]
     # A mask of one image is also that of all images, which is another layout.
@@ -124,3 +132,13 @@ def test_triton_is_imported_only_by_a_launch_and_its_own_interpreter_needs_no_he
     with poolgpu.backend("triton"):
         (gradient,) = torch.autograd.grad(P.max_pool2d(x, 9, 1, 4).sum(), x)
     assert torch.equal(gradient, x.grad)
+
+
+def test_a_plan_for_a_zero_does_not_serve_its_negative():
+    x = torch.full((1, 1, 1), -1.0)
+    for zero in 0.0, -0.0:
+        padded = {"padding": "same", "padding_mode": "constant", "padding_value": zero}
+        with on_triton():
+            results = [P.max_pool(x, 3, **padded), P.max_pool(x, 1, mask=x > 0, fill_value=zero)]
+            results += [P.median_pool(x, kernel, **padded) for kernel in (3, 51)]
+        assert [str(y.item()) for y in results] == [str(zero)] * 4

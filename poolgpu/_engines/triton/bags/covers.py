@@ -8,14 +8,12 @@ a result of its own, and those are added up afterwards.
 import functools
 import math
 import operator
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from poolgpu._engines.triton.bags.plans import Tensors, replay, room_for
-from poolgpu._engines.triton.bags.reducers import Total
 from poolgpu._engines.triton.bags.sides import Boxes, placed
 from poolgpu._engines.triton.codegen import language as tl
 from poolgpu._engines.triton.codegen.language import State
@@ -65,9 +63,12 @@ def add_bins(
     programs: tuple[Divider, ...],
     share: Number,
     shape: Shape,
-    in_runs: tuple[bool, bool],
+    has_many_bins: bool,
 ) -> None:
-    """A tile has that `shape`, with the planes last. A part has a `share` of the boxes."""
+    """A tile has that `shape`, with the planes last. A part has a `share` of the boxes.
+
+    A box's bins are added all at once, unless they are too many for one run.
+    """
     index, dtype, rank = rows.width.dtype, working_dtype(rows.values.dtype), len(boxes.sizes)
     image, part, *corner, block = unravel(tl.program_id(), programs)
     corner = [at * side for at, side in zip(corner, shape, strict=False)]
@@ -77,39 +78,41 @@ def add_bins(
     number, zero = boxes.number(image, *cells), constant(0, dtype)
 
     def over(box: Number, ranges: list[State], row: Number, before: Number) -> Number:
-        """`before`, plus the bins in these `ranges` along the remaining axes."""
+        """`before`, plus the bins in these `ranges` along the remaining axes. No end means one."""
         if not ranges:
             offset = row * rows.width * rows.unit + plane
             value = tl.load(rows.values, offset, is_plane)
             if rows.winners is not None:
                 value = tl.where(tl.load(rows.winners, offset, is_plane) == number, value, 0)
             return value if before is zero else before + value
-        first, (start, stop), later = rank - len(ranges), ranges[0], ranges[1:]
-        if len(ranges) == 3:  # One loop takes two axes, since a deeper nest is slow to compile.
-            (front, back), (top, bottom), *later = ranges
-            start, stop = 0, (back - front) * (bottom - top)
+        axis, (start, stop) = rank - len(ranges), ranges[0]
 
         def add(at: Number, state: State) -> State:
-            own, bins = row, [at]
-            if len(ranges) == 3:
-                bins = [front + at // (bottom - top), top + at % (bottom - top)]
-            for axis, each in enumerate(bins, first):
-                own = own * boxes.bins[axis] + each
-            if rows.winners is not None and len(bins) == 1:
-                return (over(box, later, own, state[0]),)
-            value = over(box, later, own, zero)
+            own = row * boxes.bins[axis] + at
             if rows.winners is not None:
-                return (state[0] + value,)
-            weight = math.prod(
-                boxes.bin(box, axis, each).weight(cast(cells[axis], torch.float64), dtype)
-                for axis, each in enumerate(bins, first)
-            )
+                return (over(box, ranges[1:], own, state[0]),)
+            weight = boxes.bin(box, axis, at).weight(cast(cells[axis], torch.float64), dtype)
+            value = over(box, ranges[1:], own, zero)
             # A weight of 0 would turn an infinity into NaN.
             return (tl.where(weight > 0, state[0] + weight * value, state[0]),)
 
-        if in_runs[0] if later else in_runs[1]:
-            return before + Total(dtype).total(stop - start, lambda at: add(start + at, (zero,)))[0]
-        return tl.loop(stop, (before,), add, start)[0]
+        return (add(start, (before,)) if stop is None else tl.loop(stop, (before,), add, start))[0]
+
+    def add_box(box: Number, sums: State) -> State:
+        """`sums` are the number of recent terms, their sum, and that of the earlier ones."""
+        ranges = [boxes.covering(box, n, at, at + shape[n]) for n, at in enumerate(corner)]
+        counts = [stop - start for start, stop in ranges]
+
+        def add(ranges: list[State], terms: Number, sums: State) -> State:
+            sums = sums[0] + terms, over(box, ranges, box.to(index), sums[1]), sums[2]
+            return tl.when(sums[0] >= _RUN, sums, lambda now: (0, zero, now[1] + now[2]))
+
+        def add_one(number: Number, sums: State) -> State:
+            pairs = zip(ranges, unravel(number, [*map(Divider, counts[1:])]), strict=True)
+            return add([(start + at, None) for (start, _), at in pairs], 1, sums)
+
+        terms = math.prod(counts)
+        return tl.loop(terms, sums, add_one) if has_many_bins else add(ranges, terms, sums)
 
     def scan(turn: Number, sums: State) -> State:
         some = part * share + turn * _SCANNED + tl.arange((_SCANNED,), 0)
@@ -119,19 +122,12 @@ def add_bins(
             start, stop = [boxes.extent(some, 2 * axis + end, is_near) for end in (1, 2)]
             is_near = is_near & (start < at + shape[axis]) & (stop > at)
 
-        def add_box(_: Number, state: State) -> State:
-            before, terms, recent, total = state
-            box = tl.over_tile("min", tl.where(is_near & (some > before), some, boxes.count))
-            ranges = [boxes.covering(box, n, at, at + shape[n]) for n, at in enumerate(corner)]
-            recent = over(box, ranges, box.to(index), recent)
-            terms = terms + math.prod([stop - start for start, stop in ranges])
-            sums = tl.when(
-                terms >= _RUN, (terms, recent, total), lambda now: (0, zero, now[1] + now[2])
-            )
-            return box, *sums
+        def add_next(_: Number, state: State) -> State:
+            box = tl.over_tile("min", tl.where(is_near & (some > state[0]), some, boxes.count))
+            return box, *add_box(box, state[1:])
 
         count = tl.over_tile("sum", is_near.to(torch.int32))
-        return tl.loop(count, (constant(-1, torch.int32), *sums), add_box)[1:]
+        return tl.loop(count, (constant(-1, torch.int32), *sums), add_next)[1:]
 
     turns = (share + _SCANNED - 1) // _SCANNED
     _, recent, total = tl.loop(turns, (constant(0, torch.int32), zero, zero), scan)
@@ -143,19 +139,11 @@ def add_bins(
     tl.store(result.pointer, offset, total + recent, is_cell)
 
 
-def _in_runs(outs: Sequence[int]) -> tuple[bool, bool]:
-    """Whether a box's outer loop, and its inner one, add in runs, which takes more registers."""
-    if len(outs) == 3:  # Each row of bins is a run already.
-        return outs[0] * outs[1] > 4 * _RUN, outs[2] > 4 * _RUN
-    return (math.prod(outs) > 4 * _RUN,) * 2
-
-
-def _tile(width: int, dtype: torch.dtype, outs: Sequence[int]) -> Shape:
+def _tile(width: int, dtype: torch.dtype, rank: int) -> Shape:
     """A warp's threads lie along the planes, and along the cells too where those are few."""
-    nbytes, rank = 512 if any(_in_runs(outs)) else 1024, len(outs)
-    lanes = min(power_of_two(width), nbytes // working_dtype(dtype).itemsize)
-    side = 2 if lanes >= 32 else 4 if lanes >= 8 else 8
-    return (side * side, lanes) if rank == 1 else (*[1] * (rank - 2), side, side, lanes)
+    lanes = min(power_of_two(width), 1024 // working_dtype(dtype).itemsize)
+    sides = (2, 2) if lanes >= 32 else (4, 4)
+    return *((1,) * rank + sides)[-rank:], lanes
 
 
 def _add(tensors: Tensors, bins: Bins, images: int, outs: tuple[int, ...], shape: Shape) -> None:
@@ -180,8 +168,10 @@ def _add(tensors: Tensors, bins: Bins, images: int, outs: tuple[int, ...], shape
     target = _Result(result, (*strides,), (*map(divider, planes[1:]),), (*plane_strides,), unit)
 
     extents = parts, *map(ceil_div, (*sizes, width), shape)
-    arguments = (*map(divider, extents),), Given(ceil_div(count, parts)), shape, _in_runs(outs)
-    launch(add_bins, images * math.prod(extents), 1, boxes, rows, target, *arguments)
+    arguments = (*map(divider, extents),), Given(ceil_div(count, parts)), shape
+    # Three loops within the others would be slow to compile.
+    has_many_bins = math.prod(outs) > 4 * _RUN or len(outs) > 2
+    launch(add_bins, images * math.prod(extents), 1, boxes, rows, target, *arguments, has_many_bins)
 
 
 def add(op: BagOp, y: Tensor, table: Tensor, winners: Tensor | None = None) -> list[Tensor]:
@@ -189,7 +179,7 @@ def add(op: BagOp, y: Tensor, table: Tensor, winners: Tensor | None = None) -> l
     (images, *sizes), (count, *outs) = op.window.sizes, op.window.outs
     rank, (result,) = len(op.sizes), op.new_results(y)
     width = math.prod(y.shape[:-rank])
-    shape = _tile(width, y.dtype, outs)
+    shape = _tile(width, y.dtype, len(outs))
     tiles = images * math.prod(map(ceil_div, (*sizes, width), shape))
     parts = min(_BUSY // tiles, room_for(count) // _LEAST_PART)
     sums = result[None]
