@@ -29,6 +29,12 @@ def onnx_unpool(x):
     return onnx.max_unpool(*onnx.max_pool(x, **ONNX, return_indices=True), x.shape, **ONNX)
 
 
+def masked_segments(x, mask):
+    index = torch.arange(x.shape[2]) % 2
+    own = {"mask": mask, "fill_value": 0, "return_indices": True}
+    return P.segment_pool(x, "median", index=index, dim=2, **own)
+
+
 # Each is a function of tensors, and those that follow the input.
 CALLS = {name: (family.ours,) for name, family in FAMILIES.items()} | {
     "indices": (lambda x: P.max_pool2d(x, 3, 2, 1, return_indices=True),),
@@ -45,6 +51,7 @@ CALLS = {name: (family.ours,) for name, family in FAMILIES.items()} | {
     "mask of a plane": (lambda x, mask: P.max_pool2d(x, 2, mask=mask), MASK[0]),
     "global mask": (lambda x, mask: P.global_avg_pool(x, dim=(1, 3), mask=mask), MASK),
     "weight": (lambda x, weight: P.avg_pool2d(x, 2, weight=weight), MASK * sample().abs()),
+    "masked segments": (masked_segments, MASK),
     "samples": (lambda x, u: P.fractional_max_pool2d(x, 2, 3, _random_samples=u), SAMPLES),
     "one power": (P.gem_pool, POWERS[:1]),
     "a power for each channel": (P.gem_pool, POWERS),

@@ -30,6 +30,7 @@ DISTINCT = {
     (w.call, w.dtype, w.layout): w
     for w in reversed(WORKLOADS)
     if isinstance(w, Workload) and w.peers != "too slow" and w.group not in WITHOUT_TORCH
+    if w.call.theirs or w.group != "everyday"
 }
 
 
@@ -79,6 +80,10 @@ REGIONS = {
 }
 SAMPLES = {f"statistics/{name}": sample for name, sample in STATISTICS.items()}
 SAMPLES |= {f"regions/{name}": sample for name, sample in REGIONS.items()}
+SAMPLES["everyday/graph readout"] = (2000, 2), {"scatter_add"}
+SAMPLES["everyday/graph logsumexp"] = (9000, 2), {"scatter_reduce"}
+SAMPLES["everyday/graph std"] = (80_000, 1), {"scatter_reduce"}
+SAMPLES["everyday/superpixels"] = (6000, 2), {"scipy", "pandas"}
 
 
 @pytest.mark.parametrize("label", SAMPLES)

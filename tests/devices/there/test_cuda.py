@@ -39,6 +39,13 @@ def _calls(device):
         "roi_align": lambda x: P.roi_align(x, boxes, 3),
         "roi_pool": lambda x: P.roi_pool(x, boxes, 3),
         "segments": lambda x: P.segment_pool(x, "mean", index=index, size=6, dim=2),
+        "std of segments": lambda x: P.segment_pool(
+            x, "std", index=index, size=5, dim=2, mask=x < 2
+        ),
+        "mode of segments": lambda x: P.segment_pool(x, "mode", index=index, size=5, dim=2),
+        "quantile of segments": lambda x: P.segment_pool(
+            x, "quantile", q=0.3, index=index, size=5, dim=2
+        ),
         "unpool": lambda x: P.max_unpool2d(x, indices, 2),
     }
 

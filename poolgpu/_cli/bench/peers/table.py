@@ -44,7 +44,9 @@ def peers(workload: Workload, problem: Problem) -> dict[str, Ways]:
         for place, prepare in places.items()
     }
     if is_cpu and problem.gradient is None:
-        found |= {name: ways(call, problem.inputs) for name, ways in LIBRARIES.items()}
+        found |= {
+            name: own for name, ways in LIBRARIES.items() if (own := ways(call, problem.inputs))
+        }
     is_affordable = workload.peers != "too slow"
     if call.theirs and is_affordable and not is_cpu and workload.group not in WITHOUT_TORCH:
         found[COMPILED] = {"torch.nn.functional": partial(_compiled, problem, call.theirs)}

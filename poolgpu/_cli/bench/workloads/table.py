@@ -9,7 +9,7 @@ from typing import Final
 import torch
 
 from poolgpu._cli.bench.results import TINY
-from poolgpu._cli.bench.workloads import calls, inputs, region_calls, statistic_calls
+from poolgpu._cli.bench.workloads import calls, inputs, region_calls, segment_calls, statistic_calls
 from poolgpu._cli.bench.workloads.calls import Call, adaptive, lp, sliding
 from poolgpu._cli.bench.workloads.inputs import Draw, Shape
 from poolgpu._cli.bench.workloads.models import MODELS, Model
@@ -140,6 +140,24 @@ def _regions() -> Iterator[Workload]:
         yield _tenfold(even, 16, partial(draw, 10 * count))
 
 
+def _segments() -> Iterator[Workload]:
+    row, call = partial(Workload, "everyday"), segment_calls.by_index
+    draw = partial(inputs.segments, is_sorted=False)
+    yield row("graph readout", call("mean"), (15_000, 64), draw=partial(draw, 512, is_sorted=True))
+    cells, odd = (200_000, 128), segment_calls.odd_segments
+    for even, count in (
+        (row("graph std", call("std"), cells, draw=partial(draw, 4096)), 4096),
+        (row("graph logsumexp", call("logsumexp"), cells, draw=partial(draw, 4096)), 4096),
+        (
+            row("superpixels", call("median"), (10**6, 3), draw=partial(odd, 1000), backward=False),
+            1000,
+        ),
+    ):
+        skewed = replace(_variant(even, "everyday", "half in one"), peers="none")
+        yield from (even, replace(skewed, draw=partial(draw, count, is_skewed=True)))
+        yield _tenfold(even, even.shape[1] // 8 or 1, partial(draw, 10 * count))
+
+
 def _volumes() -> Iterator[Workload]:
     call, draw = region_calls.roi_align_3d(7, samples=2), partial(inputs.boxes, 128)
     detector = Workload("everyday", "3d detector", call, (1, 64, 48, 64, 64), draw=draw)
@@ -219,6 +237,7 @@ WORKLOADS: list[Workload | Model] = [
         (8, 1, 352, 352),
         draw=inputs.weighted,
     ),
+    *_segments(),
     *_volumes(),
     *_chain(),
     *_sweep(),
