@@ -21,11 +21,13 @@ class Request(NamedTuple):
     op: Op
     operands: tuple[Tensor | None, ...]
     finishers: tuple[Finisher, ...] = ()
+    is_done: bool = False
+    """Whether `op` would only copy its first operand, which is new and so serves as the result."""
 
     def then(self, finisher: Finisher | None) -> "Request":
         if finisher is None:
             return self
-        return Request(self.op, self.operands, (*self.finishers, finisher))
+        return Request(self.op, self.operands, (*self.finishers, finisher), self.is_done)
 
 
 class Windowed(NamedTuple):

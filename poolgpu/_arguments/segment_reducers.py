@@ -133,7 +133,7 @@ def _weighted(at: Segmented, weight: Tensor, reduce: Reduce, fill: float | None)
 
     def total(terms: Tensor, padding: float) -> Tensor:
         sizes = [x.shape[d] if d == dim else terms.shape[d] for d in range(x.dim())]
-        op, operands, (restore,) = _request(at._replace(x=terms.expand(sizes)), BagSum, {})
+        op, operands, (restore,), _ = _request(at._replace(x=terms.expand(sizes)), BagSum, {})
         return restore(call(op, *operands))
 
     def each_cell(z: Tensor) -> Window:

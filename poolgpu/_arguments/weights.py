@@ -19,7 +19,7 @@ from poolgpu._export import guards, rules
 from poolgpu._ops.empties import FillEmpty
 from poolgpu._ops.geometry.window import Window, cell_by_cell
 from poolgpu._ops.sums import Sum
-from poolgpu._ops.tensors import working_dtype
+from poolgpu._ops.tensors import result_strides, working_dtype
 from poolgpu._ops.weights import weighing
 from poolgpu._platform.devices import has_float64
 from poolgpu._platform.recorders import exporting, is_fixed, is_for_onnx, live
@@ -77,6 +77,10 @@ def weighted(
     return y.to(x.dtype), is_full
 
 
+def _is_readable(x: Tensor) -> bool:
+    return x.is_cpu and not (is_dynamo_compiling() or exporting() or needs_dispatcher(x))
+
+
 def _arithmetic(x: Tensor, weight: Tensor) -> tuple[torch.dtype, str]:
     """The dtype to compute in, and the `care` that it needs.
 
@@ -86,8 +90,7 @@ def _arithmetic(x: Tensor, weight: Tensor) -> tuple[torch.dtype, str]:
     given = weight.dtype
     if x.is_meta:
         return given, "never"
-    is_hidden = is_dynamo_compiling() or exporting() or any(map(needs_dispatcher, (x, weight)))
-    if x.is_cpu and not is_hidden:
+    if _is_readable(x) and _is_readable(weight):
         return given, "as needed"
     # A program may go on to ONNX, whose runtime has no average of float64.
     if given != torch.float64 and has_float64(x.device) and (is_for_onnx() or not exporting()):
@@ -126,7 +129,14 @@ def weighted_windows(op: Sum, at: Windowed, mask: Tensor | None, weight: Tensor)
         is_full = has_enough(window, weight != 0, least)
     y, is_full = weighted(x, weight, total, divisor, padding, is_full)
     value = 0 if given is None else as_value("fill_value", given, x.dtype)
-    return Request(FillEmpty(cell_by_cell(window.outs, window.channels_last), value), (y, is_full))
+    fill = FillEmpty(cell_by_cell(window.outs, window.channels_last), value)
+    is_done = (
+        _is_readable(y)
+        and is_full.numel() == 1
+        and list(y.stride()) == result_strides(y.shape, rank, window.channels_last)
+        and bool(is_full)
+    )
+    return Request(fill, (y, is_full), is_done=is_done)
 
 
 def _as_held(value: float, dtype: torch.dtype) -> float:

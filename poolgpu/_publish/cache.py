@@ -19,7 +19,7 @@ _ops: dict[tuple, tuple[Op, list[Tensor | None]]] = {}
 
 
 def run(request: Request) -> object:
-    results = call(request.op, *request.operands)
+    results = request.operands[0] if request.is_done else call(request.op, *request.operands)
     for finisher in request.finishers:
         results = finisher(results)
     return results
