@@ -17,8 +17,6 @@ from poolgpu._errors import DeviceError, UnavailableError
 DEVICE_TYPES = ("cuda", "xpu")
 """ROCm's devices are called `cuda` too."""
 OLDEST = (3, 6)
-OPTIONS = {"enable_fp_fusion": True}
-"""It is Triton's default up to 3.9, which warns unless it is given."""
 NOT_INSTALLED = "Triton is not installed"
 
 _interpreting = threading.Lock()
@@ -46,13 +44,27 @@ def obstacle(device: torch.device) -> str | None:
                 f"Triton serves CUDA, ROCm and XPU tensors, and this one is on {device}. With "
                 "TRITON_INTERPRET=1, its interpreter takes CPU tensors too"
             )
-        with torch.accelerator.device_index(device.index):
-            target = triton.runtime.driver.active.get_current_target()
+        target = _target(device)
     except Exception as error:
         return f"Triton cannot start, which takes a C compiler and Python.h: {_cause(error)}"
     if target.backend == "cuda" and target.arch < 80:
         return f"Triton needs compute capability 8.0, and {device} has {target.arch / 10}"
     return None
+
+
+@functools.cache
+def _target(device: torch.device) -> Any:
+    import triton
+
+    with torch.accelerator.device_index(device.index):
+        return triton.runtime.driver.active.get_current_target()
+
+
+def options_for(backend: str, warps: int) -> dict[str, Any]:
+    # Fusion is Triton's default up to 3.9, which warns unless it is asked for.
+    options = {"num_warps": warps, "enable_fp_fusion": True}
+    # Without a limit, NVIDIA's assembler spills a few registers to fit more threads.
+    return options | {"maxnreg": min(255, 2048 // warps)} if backend == "cuda" else options
 
 
 @functools.cache
@@ -97,7 +109,7 @@ def run(
                 return launch(*arguments, num_warps=warps)
         try:
             with torch.accelerator.device_index(device.index):
-                return launch(*arguments, num_warps=warps, **OPTIONS)
+                return launch(*arguments, **options_for(_target(device).backend, warps))
         except Exception as error:
             message = f"Triton cannot compile or launch the kernel {source.name}: {_cause(error)}"
             if "Triton Error [" not in str(error):  # The device's own errors may pass.

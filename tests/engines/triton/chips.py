@@ -37,9 +37,8 @@ def play(chip):
 
 
 def compiled(launch, chip):
-    play(chip)
+    options = driver.options_for(play(chip).get_current_target().backend, launch.warps)
     function, start = driver.kernel_of(launch.source).function, _processor_time()
-    options = {"num_warps": launch.warps, **driver.OPTIONS}
     kernel = function.run(*launch.arguments, grid=(1,), warmup=True, **options)
     seconds = _processor_time() - start
     if "amdgcn" in kernel.asm:
