@@ -16,13 +16,14 @@ from poolgpu._engines.webgpu.device import get_device
 from poolgpu._engines.webgpu.lowering import Solver, indexed, reduce, roles_of
 from poolgpu._engines.webgpu.planning import plan_for
 from poolgpu._engines.webgpu.problems import arithmetic_of, unsigned_bits
-from poolgpu._engines.webgpu.tensors import DTYPES, FLAT, Lowered, Tensors
+from poolgpu._engines.webgpu.tensors import DTYPES, FLAT, Lowered, Tensors, halves_of
 from poolgpu._errors import TooLargeError
 from poolgpu._ops.bags.boxes import SampledBins
 from poolgpu._ops.bags.lists import Bags, as_rows, row_views, rows_at
 from poolgpu._ops.bags.ops import BagGather, BagOp, BagScatterAdd, BagSum
 from poolgpu._ops.bags.parts import Compute, in_tiles, without_empty_segments
 from poolgpu._ops.geometry.window import Window, ceil_div, indexed_window, whole_axis
+from poolgpu._ops.smooth import Variance
 from poolgpu._ops.sums import Sum
 from poolgpu._ops.tensors import bits, bounds
 from poolgpu._ops.unpooling import Gather
@@ -44,6 +45,7 @@ class _Level(NamedTuple):
     targets: Mapping[str, torch.dtype]
     fill: int
     """The bits of an empty bag's result."""
+    correction: float
 
 
 def _tables(bags: Bags) -> dict[str, Tensor]:
@@ -70,6 +72,8 @@ def _solve(level: _Level, sources: Tensors, rank: int, bags: Bags) -> list[Tenso
         numbers = (
             ("divisor", 1.0 if arithmetic.values.kind == "float" else 1),
             ("fill", level.fill),
+            ("correction", level.correction),
+            ("padding", 0),
             ("first_row", first_row or 0),
             ("is_gathered", int(first_row is None)),
         )
@@ -132,8 +136,10 @@ def _reduced(
     if op.reducer.picks_cell and isinstance(op.placement, SampledBins):
         arithmetic = arithmetic._replace(is_weighted=True)
     targets = dict(zip(("y", "winners"), dtypes, strict=False))
-    last = _Level(solver, arithmetic, targets, unsigned_bits(op.fill, dtypes[0]))
-    earlier = last._replace(targets={"partial": DTYPES[arithmetic.carry.name]})
+    correction = float(op.correction) if isinstance(op, Variance) else 0.0
+    last = _Level(solver, arithmetic, targets, unsigned_bits(op.fill, dtypes[0]), correction)
+    partials, carries = (halves_of(name, arithmetic.carry) for name in ("partial", "carry"))
+    earlier = last._replace(targets={name: DTYPES[half.name] for name, half in partials.items()})
     # A bag of one plane must fit a binding, with 16 bytes for a partial result.
     longest = max(min(MAX_CHAIN, get_device().limits.binding_bytes // 16), 2)
 
@@ -147,7 +153,8 @@ def _reduced(
         sources, row_rank = {name: as_rows(each, rank) for name, each in operands.items()}, rank
         *levels, top = bags.levels(longest)
         for each in levels:
-            sources, row_rank = {"carry": _solve(earlier, sources, row_rank, each)[0]}, 1
+            states = _solve(earlier, sources, row_rank, each)
+            sources, row_rank = dict(zip(carries, states, strict=True)), 1
         made = _solve(last, sources, row_rank, top)
         if bags.size == math.prod(op.sizes):
             pairs = zip(made, op.new_results(torch.empty_like(x, device="meta")), strict=True)

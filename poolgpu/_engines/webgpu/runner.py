@@ -13,6 +13,7 @@ from poolgpu._engines.webgpu.tensors import Lowered, Tensors, on_device_of
 from poolgpu._ops import overflow
 from poolgpu._ops.bags.composite import Composite
 from poolgpu._ops.bags.ops import BagOp
+from poolgpu._ops.bags.smooth import SegmentSmooth
 from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.norms import Norm, Weighted
 from poolgpu._ops.op import Op, entry_for, packed
@@ -41,6 +42,7 @@ TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     Gather: lowering.indexed,
     BagOp: bags.over_bags,
     Composite: lambda op, runner, *operands: op.composed(runner.compute, *operands),
+    SegmentSmooth: bags.over_bags,
 }
 """Each is called as `lower(op, runner, *operands)`, for an op that has cells and windows."""
 

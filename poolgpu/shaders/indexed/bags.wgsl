@@ -32,7 +32,7 @@ fn run_thread() {
             cells[c] = weighted(cells[c], weight);
         }
 {% endif %}
-{% if "carry" not in formats.sources and not reducer.is_linear %}
+{% if "carry" not in formats.sources and (reducer.picks_cell or reducer.name == "put") %}
         // A winner is a cell's row. For the reducer `put`, `weights` holds the row of the bag's own cell.
         let tap = {{ "row" if reducer.picks_cell else "i32(weights_at(0, entry))" }};
         @unroll for (var c = 0; c < GROUP; c++) {
