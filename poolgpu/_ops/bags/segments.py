@@ -143,10 +143,13 @@ class Index(Segments):
         if transposed:
             yield _in_one_each(places.int())
             return
-        # A CPU sorts by digits, so narrow keys are quicker.
-        keys = places.short() if window.outs[0] <= 1 << 15 else places.int()
         lengths = self.lengths(places, window).int()
-        yield Bags(offsets_of(lengths), keys.sort(stable=True).indices.int())
+        yield Bags(offsets_of(lengths), self.order(places, window.outs[0]).int())
+
+    @staticmethod
+    def order(index: Tensor, size: int) -> Tensor:
+        """The cells, sorted stably. A CPU sorts by digits, so narrow keys are quicker."""
+        return (index.short() if size <= 1 << 15 else index.int()).sort(stable=True).indices
 
     def lengths(self, places: Tensor, window: Window) -> Tensor:
         return places.bincount(minlength=window.outs[0])

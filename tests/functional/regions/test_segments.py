@@ -11,6 +11,7 @@ from torch.testing import assert_close
 import poolgpu
 from poolgpu import ArgumentError, nn
 from poolgpu import functional as P
+from poolgpu._engines.tensor.strategy import CPU
 from poolgpu.testing import reference
 from tests.functional.regions.support import INDEX, LENGTHS, images, value_and_gradient, verify
 from tests.watch import FULL
@@ -51,6 +52,14 @@ def test_long_segments_beside_short_and_odd_ones(reduce, engine):
     index = torch.repeat_interleave(lengths)
     order = torch.randperm(len(x), generator=torch.Generator().manual_seed(0))
     verify("segment_pool", x[order], index=index[order], **arguments(reduce))
+
+
+@pytest.mark.parametrize("reduce", ["std", "quantile", "mode"])
+def test_segments_that_take_several_chunks(reduce, monkeypatch):
+    monkeypatch.setattr(CPU, "thread_bytes", 256)
+    index = torch.repeat_interleave(torch.tensor([0, 0, 150, 3, 0, 20, 9, 9, 0])).flip(0)
+    x = (images(shape=(2, len(index), 3)) * 3).round()
+    verify("segment_pool", x, index=index, size=9, dim=1, **arguments(reduce))
 
 
 @each_statistic
@@ -149,8 +158,8 @@ def test_one_graph_serves_every_size(compiler):
         median, at = P.segment_pool(x, "median", index=index, size=4, return_indices=True)
         std = P.segment_pool(x, "std", index=index, size=4, mask=x < 1)
         quantile = P.segment_pool(x, "quantile", q=0.3, offsets=offsets)
-        mean = P.segment_pool(x, "mean", offsets=offsets, weight=x.exp())
-        return torch.cat([median + at, std, quantile, mean]).nan_to_num()
+        means = [P.segment_pool(x, "mean", offsets=offsets, weight=x.exp())] if FULL else []
+        return torch.cat([median + at, std, quantile, *means]).nan_to_num()
 
     torch.compiler.reset()
     compiled = torch.compile(step, backend=compiler, fullgraph=True, dynamic=True)

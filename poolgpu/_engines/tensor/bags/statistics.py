@@ -16,10 +16,10 @@ from poolgpu._engines.tensor.bags.rows import store, table_of
 from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.tensors import new_results
 from poolgpu._ops.bags.composite import Cuts
-from poolgpu._ops.bags.lists import as_rows
+from poolgpu._ops.bags.lists import as_rows, offsets_of
 from poolgpu._ops.bags.order import SegmentOrder, Sort, Sorted, keys_of
 from poolgpu._ops.bags.parts import without_empty_segments
-from poolgpu._ops.bags.segments import Lengths
+from poolgpu._ops.bags.segments import Index, Lengths, Segments
 from poolgpu._ops.bags.smooth import FAR, SegmentGradient, SegmentSmooth, State, positive_or_1
 from poolgpu._ops.geometry.window import indexed_window
 from poolgpu._ops.op import Run
@@ -112,14 +112,39 @@ def _rows(tables: list[Tensor], rows: Tensor, out: Tensor, at: int) -> Tensor:
     return torch.index_select(tables[at], 0, rows, out=out)
 
 
+def _moves(
+    index: Tensor, starts: np.ndarray, step: int
+) -> Iterator[tuple[slice, Tensor, np.ndarray]]:
+    """Groups cells by segment, `step` at a time, since one gather of all would miss the cache.
+
+    For each block it gives the order that sorts its cells, and the places where those then go.
+    """
+    ends = starts.copy()
+    for first in range(0, len(index), step):
+        own = index[block := slice(first, first + step)]
+        counts = np.bincount(own.numpy(), minlength=len(ends))
+        ends += counts
+        targets = np.repeat(ends - counts.cumsum(), counts) + np.arange(len(own))
+        yield block, Index.order(own, len(ends)), targets
+
+
 def _sort_on_host(cuts: Cuts, x: Tensor) -> Sort:
     """numpy sorts several times as fast as torch, if it need not say where each key came from."""
-    (bags,) = cuts.placement.bags(cuts.places, cuts.window, False, torch.float32)
-    edges, counts = bags.offsets.numpy(), bags.offsets.diff().numpy()
-    order = bags.rows.long().numpy()
+    assert isinstance(cuts.placement, Segments)
+    lengths, cells = cuts.placement.lengths(cuts.places, cuts.window), x.shape[-1]
+    index = cuts.places if isinstance(cuts.placement, Index) else torch.repeat_interleave(lengths)
+    edges, counts = offsets_of(lengths).numpy(), lengths.numpy()
+    # The keys of 64-bit cells are ranks, which need all of them at once.
+    step = cells if x.itemsize == 8 else max(strategy_of(x).thread_bytes // 24, len(counts))
+    moves, sources = list(_moves(index, edges[:-1], step)), np.empty(cells, np.int32)
+    for block, order, targets in moves:
+        sources[targets] = order.numpy() + block.start
 
     def sort(rows: Tensor) -> Sorted:
-        keys = keys_of(rows).numpy().take(order, 1, mode="clip")
+        keys = np.empty(rows.shape, np.int32)
+        for block, order, targets in moves:
+            for row, own in zip(keys, keys_of(rows[:, block]).numpy(), strict=True):
+                row[targets] = own.take(order.numpy(), mode="clip")
         if keys.size >= _SORTED_ALONE * len(counts):
             ranked = keys.copy()
             for start, stop in itertools.pairwise(edges.tolist()):
@@ -132,9 +157,9 @@ def _sort_on_host(cuts: Cuts, x: Tensor) -> Sort:
             hits = np.flatnonzero(keys == np.repeat(picked.numpy(), counts, 1))
             starts = np.arange(0, keys.size, keys.shape[1])[:, None] + edges[:-1]
             firsts = hits.take(hits.searchsorted(starts), mode="clip") % keys.shape[1]
-            return bags.rows[torch.from_numpy(firsts)]
+            return torch.from_numpy(sources[firsts])
 
-        return Sorted(torch.from_numpy(ranked), bags.offsets.long(), first_with)
+        return Sorted(torch.from_numpy(ranked), torch.from_numpy(edges), first_with)
 
     return sort
 
