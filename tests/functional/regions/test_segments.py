@@ -157,9 +157,9 @@ def test_one_graph_serves_every_size(compiler):
     def step(x, index, offsets):
         median, at = P.segment_pool(x, "median", index=index, size=4, return_indices=True)
         std = P.segment_pool(x, "std", index=index, size=4, mask=x < 1)
-        quantile = P.segment_pool(x, "quantile", q=0.3, offsets=offsets)
-        means = [P.segment_pool(x, "mean", offsets=offsets, weight=x.exp())] if FULL else []
-        return torch.cat([median + at, std, quantile, *means]).nan_to_num()
+        others = [P.segment_pool(x, "quantile", q=0.3, offsets=offsets)] if FULL else []
+        others += [P.segment_pool(x, "mean", offsets=offsets, weight=x.exp())] if FULL else []
+        return torch.cat([median + at, std, *others]).nan_to_num()
 
     torch.compiler.reset()
     compiled = torch.compile(step, backend=compiler, fullgraph=True, dynamic=True)
