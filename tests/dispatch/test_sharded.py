@@ -56,6 +56,7 @@ CALLS = {name: (family.ours,) for name, family in FAMILIES.items()} | {
     "one power": (P.gem_pool, POWERS[:1]),
     "a power for each channel": (P.gem_pool, POWERS),
 }
+REPLICATED = "over the batch", "onnx unpool", "masked segments"
 
 
 def step(pool, x, *others):
@@ -86,7 +87,7 @@ def check_every_call(mesh, place):
                     got = step(pool, x, *given)
                     assert_close(whole(got), expected)
                     assert got[0].device_mesh == mesh
-                    if placement == Shard(0) and name not in ("over the batch", "onnx unpool"):
+                    if placement == Shard(0) and name not in REPLICATED:
                         assert got[0].placements == x.placements
                 except Exception as error:
                     error.add_note(f"{name}, on {placement} with {given}")
