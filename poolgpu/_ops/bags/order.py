@@ -63,7 +63,7 @@ def _stable_sort(cuts: Cuts, x: Tensor) -> Sort:
     firsts = (torch.arange(1, cuts.window.outs[0] + 2, device=x.device) << 32) + _NAN
 
     def sort(rows: Tensor) -> Sorted:
-        keys, order = (bases + keys_of(rows)).sort(stable=True)
+        keys, order = (bases + keys_of(rows.contiguous())).sort(stable=True)
         edges = torch.searchsorted(keys[0], firsts)
         return Sorted(keys, edges, lambda own: order.gather(1, torch.searchsorted(keys, own)))
 
@@ -71,8 +71,8 @@ def _stable_sort(cuts: Cuts, x: Tensor) -> Sort:
 
 
 def keys_of(x: Tensor) -> Tensor:
-    """Contiguous int32 in the order of each row's values. Both zeros have one key."""
-    words = bits(x := x.contiguous())
+    """int32 in the order of each row's values. Both zeros have one key."""
+    words = bits(x)
     limits = torch.iinfo(words.dtype)
     if x.is_floating_point():
         keys = (words & limits.max).mul_(words.sign())
