@@ -22,7 +22,7 @@ from poolgpu._ops.op import Op, Operands, Results
 from poolgpu._ops.order import MAX, MEDIAN, OrderStatistic, WinnerScatterAdd
 from poolgpu._ops.smooth import Gradient, Tangent
 from poolgpu._ops.sums import Sum
-from poolgpu._platform.torch_private import is_profiling
+from poolgpu._platform.torch_private import is_lazy_zero, is_profiling
 
 FEW_CELLS = 4096
 """Up to here a call's time is all overhead, and the first engine that can takes it."""
@@ -38,9 +38,9 @@ class Route(NamedTuple):
 def run(backend: str, op: Op, operands: Operands) -> Results:
     """Runs `op` on the engine that `backend` means for it."""
     for operand in operands:
-        # Engines read memory, where a lazily negated tensor holds the opposite of its values.
-        if operand is not None and operand.is_neg():
-            return run(backend, op, [x if x is None else x.resolve_neg() for x in operands])
+        # Engines read memory, where a lazy negation is not applied. A lazy zero has no memory.
+        if operand is not None and (operand.is_neg() or is_lazy_zero(operand)):
+            operands = [x.clone() if x is operand else x for x in operands]
     if backend != "auto":
         return _run_on(registry.by_name()[backend], op, operands)
     try:

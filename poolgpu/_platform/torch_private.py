@@ -43,6 +43,9 @@ is_transforming = _find("torch._C:_are_functorch_transforms_active", _SLOWER, la
 needs_dispatcher = _find("torch._C:_dispatch_isTensorSubclassLike", _SLOWER, lambda tensor: True)
 """True of fake, meta, batched and wrapped tensors, and of any tensor under a dispatch mode."""
 
+is_lazy_zero = _find("torch:Tensor._is_zerotensor", _SLOWER, lambda tensor: not tensor.data_ptr())
+"""True of the zeros without memory that some of torch's derivatives give, such as `sgn`'s."""
+
 _SEES_FORWARD_MODE = _has_all(
     _SLOWER, "torch.autograd.forward_ad:_current_level", "torch._C:_is_fwd_grad_enabled"
 )

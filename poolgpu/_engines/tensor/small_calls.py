@@ -24,6 +24,7 @@ from poolgpu._ops.order import MAX, OrderStatistic
 from poolgpu._ops.sums import Sum
 
 _NOT_ONE_KERNEL = "tensor ops would take at least twice the traffic or the loads of a fused kernel"
+_SYMBOLS = torch.SymInt, torch.SymFloat, torch.SymBool
 
 
 class SmallCalls(TensorEngine):
@@ -37,7 +38,8 @@ class SmallCalls(TensorEngine):
         if isinstance(op, BagOp):
             return "tensor ops would make the host wait for the lists of cells"
         is_masked = "mask" in op.operands and operands[op.operands.index("mask")] is not None
-        if op.window.is_static() and type(x.numel()) is int:
+        numbers = x.numel(), op.window.padding_value, *vars(op).values()
+        if op.window.is_static() and not any(isinstance(n, _SYMBOLS) for n in numbers):
             is_kept = _is_kept(op, x.shape, x.dtype, is_masked, self.device_type)
         else:  # A graph is being traced, and will be routed again when it runs.
             is_kept = _is_plain_max(op) and not is_masked and _is_small(op.window)

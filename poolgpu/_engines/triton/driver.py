@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from poolgpu._engines.triton.codegen.tracing import Source
-from poolgpu._errors import DeviceError, UnavailableError
+from poolgpu._errors import DeviceError
 
 DEVICE_TYPES = ("cuda", "xpu")
 """ROCm's devices are called `cuda` too."""
@@ -97,9 +97,7 @@ kernel_of = functools.cache(Kernel)
 def run(
     source: Source, programs: int, warps: int, arguments: Sequence[Any], device: torch.device
 ) -> None:
-    """Launches the kernel on the current stream of `device`."""
-    if reason := obstacle(device):
-        raise UnavailableError(reason)
+    """Launches the kernel on the current stream of `device`, which has no `obstacle`."""
     kernel = kernel_of(source)
     if device not in kernel.failures:
         launch = kernel.function[(programs,)]

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from poolgpu._engines.base import Engine, Estimate, Report
 from poolgpu._engines.triton import bags, driver, norms, smooth, sorting, sums, winners
-from poolgpu._engines.triton.launch import recording
+from poolgpu._engines.triton.launch import is_recording, recording
 from poolgpu._engines.triton.traversals import plan
 from poolgpu._errors import DeviceError, UnavailableError
 from poolgpu._ops.bags.boxes import Bins
@@ -83,7 +83,8 @@ class TritonEngine(Engine):
             return driver.NOT_INSTALLED
         if reason := lack(op, operands[0]):
             return f"Triton has no kernel for {reason}"
-        return _misfit(op.window, op.reducer.sorts) if op.window.is_static() else None
+        is_known = op.window.is_static() and isinstance(op.window.padding_value, int | float)
+        return _misfit(op.window, op.reducer.sorts) if is_known else None
 
     def estimate(
         self, ops: Sequence[Op], planes: tuple[int, ...], dtype: torch.dtype, to_beat: float
@@ -92,6 +93,8 @@ class TritonEngine(Engine):
 
     def run(self, op: Op, *operands: Any) -> Results:
         _check(op, operands[0])
+        if not is_recording() and (reason := driver.obstacle(operands[0].device)):
+            raise UnavailableError(reason)
         return super().run(op, *operands)
 
     def adapt(self, op: Op, operands: Operands, is_differentiated: bool) -> Op:

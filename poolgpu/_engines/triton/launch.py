@@ -56,6 +56,10 @@ def recording() -> Iterator[list[Launch]]:
         _thread.launches = outer
 
 
+def is_recording() -> bool:
+    return _thread.launches is not None
+
+
 def launch(function: Callable[..., None], programs: int, warps: int, *arguments: Any) -> None:
     """Runs `function(*arguments)` as a kernel. `codegen/tracing.py` says what those may be."""
     source, values = traced(function, arguments)

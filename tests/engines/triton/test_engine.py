@@ -5,6 +5,7 @@ import torch
 
 import poolgpu
 from poolgpu import functional as P
+from poolgpu._engines.registry import ENGINES
 from poolgpu._engines.triton import driver
 from poolgpu._engines.triton.launch import recording
 from poolgpu._engines.triton.traversals import scan
@@ -142,3 +143,23 @@ def test_a_plan_for_a_zero_does_not_serve_its_negative():
             results = [P.max_pool(x, 3, **padded), P.max_pool(x, 1, mask=x > 0, fill_value=zero)]
             results += [P.median_pool(x, kernel, **padded) for kernel in (3, 51)]
         assert [str(y.item()) for y in results] == [str(zero)] * 4
+
+
+def test_a_gradient_of_zeros_that_has_no_memory():
+    x = sample().requires_grad_()
+    with on_triton():
+        P.avg_pool2d(x, 3, 1).sgn().sum().backward()
+    assert not x.grad.any()
+
+
+@pytest.mark.parametrize("name", ["divisor_override", "min_count"])
+def test_a_gpus_routing_takes_an_argument_that_the_compiler_has_made_symbolic(name, monkeypatch):
+    def pool(x, number):
+        return P.avg_pool2d(x, 3, 1, 1, **{name: number})
+
+    monkeypatch.setitem(ENGINES, "cpu", ENGINES["cuda"])
+    torch.compiler.reset()
+    compiled, x = torch.compile(pool, backend="aot_eager", fullgraph=True), sample()
+    with poolgpu.backend("auto"):
+        for number in 5, 7:
+            torch.testing.assert_close(compiled(x, number), pool(x, number))

@@ -103,14 +103,16 @@ def _tile(each: Pass, axis: int) -> tuple[int, int, int, bool]:
     """Its length, its blocks, its warps, and whether blocks lie side by side in memory."""
     is_across = axis < len(each.window.axes) - 1 or each.frame().is_across
     words = len(each.reducer.empty) * each.reducer.dtype.itemsize // 4
-    most = max(_CODE // each.reducer.cost, 1)
+    # With fewer than 2, AMD's 64 threads to a warp would outnumber a tile's cells. Triton's
+    # reversed scan is known to err on such a tile.
+    most = max(_CODE // each.reducer.cost, 2)
     held = min(max((16 if is_across else 8) // power_of_two(words), 2), power_of_two(most + 1) // 2)
     fewest, kernel = 8 if is_across else 1, each.window.kernel[axis]
     if is_across and kernel <= min(_REGISTERS // max(words, each.loads), most):
         return 1, THREADS, 4, True
     length = power_of_two(kernel)
     if length * fewest > 2 * THREADS * held:
-        held, fewest = max(held // 2, 1), 1
+        held, fewest = max(held // 2, 2), 1
         length = max(power_of_two(math.isqrt(kernel - 1) + 1), 32 if is_across else 256)
     warps = min(max(length * fewest // (32 * held), 4), 16)
     return length, max(32 * warps * held // length, 1), warps, is_across
