@@ -76,15 +76,18 @@ def masked_average(kernel: int, keyword: str = "mask") -> Call:
     def unfolded_sum(x: Tensor) -> Tensor:
         return F.pad(x, [padding] * 4).unfold(2, kernel, 1).sum(-1).unfold(3, kernel, 1).sum(-1)
 
+    two_averages = quotient(lambda x: F.avg_pool2d(x, kernel, 1, padding))
+    peers = {"two avg_pool2d": {"torch.nn.functional": two_averages}}
     return Call(
         f"{keyword}ed {mean.text}",
         lambda x, mask: P.avg_pool2d(x, kernel, 1, padding, **{keyword: mask}),
         reference=quotient(mean.reference),
-        theirs=quotient(lambda x: F.avg_pool2d(x, kernel, 1, padding)),
+        theirs=two_averages,
         rewrites={
             "avg_pool2d, an axis at a time": quotient(mean.reference),
             "unfold and sum, an axis at a time": quotient(unfolded_sum),
         },
+        other_peers=peers if keyword == "weight" else {},
     )
 
 
