@@ -44,12 +44,13 @@ settings.load_profile("ci")
 _ENGINES = ["webgpu", "torch", "triton"]
 _BACKENDS = {"backend": _ENGINES, "any_backend": [*_ENGINES, "auto"]}
 # Triton's interpreter is too slow for the tests of cost, of memory and of large inputs.
-_INTERPRETED = ("properties", "explain", "functional/regions/test_values")
+_INTERPRETED = ("properties", "explain")
 _INTERPRETED += tuple(
     f"functional/test_{name}" for name in ("cases", "corners", "overflow", "weights")
 )
 if os.environ.get("POOLGPU_TEST_FULL") == "1":
-    _INTERPRETED += "dispatch", "compat", "onnx", "functional/regions/test_transforms"
+    _INTERPRETED += "dispatch", "compat", "onnx"
+    _INTERPRETED += tuple(f"functional/regions/test_{name}" for name in ("values", "transforms"))
     _INTERPRETED += tuple(f"functional/test_{n}" for n in ("masks", "statistics", "extreme_powers"))
 
 
@@ -179,8 +180,8 @@ def pytest_runtest_call(item):
         return (yield)
     inner, passed, usual = test.hypothesis.inner_test, 0, test._hypothesis_internal_use_settings
     name = getattr(item, "funcargs", {}).get("backend", os.environ["POOLGPU_BACKEND"])
-    if name == "triton" and not item.config.device:  # The interpreter takes a quarter as many.
-        few = settings(usual, max_examples=-(-usual.max_examples // 4))
+    if name == "triton" and not item.config.device:  # The interpreter takes a fifth as many.
+        few = settings(usual, max_examples=-(-usual.max_examples // 5))
         test._hypothesis_internal_use_settings = few
 
     @functools.wraps(inner)

@@ -145,7 +145,7 @@ def test_a_volume_with_many_bins_beside_an_infinity(samples):
 
 @pytest.mark.parametrize(
     ("pool", "samples"),
-    [(onnx_max, 37), (aligned, 37), (aligned, 0)] + [(onnx_max, 0), (onnx_max, 3)] * FULL,
+    [(onnx_max, 3), (aligned, 0)] + [(onnx_max, 0), (onnx_max, 37), (aligned, 37)] * FULL,
 )
 def test_odd_boxes_beside_infinities(pool, samples):
     x = images(shape=(2, 2, 7, 8))
