@@ -210,7 +210,7 @@ class Frame:
         for dim, size in enumerate(self.planes[: len(self.planes) - self.has_channels]):
             if size > 1 and groups and self._follows(groups[-1][1], dim):
                 groups[-1] = groups[-1][0] * size, dim
-            elif size > 1:
+            elif size > 1 or dim == 0:  # So that a batch of 1 has the same runs as any other.
                 groups.append((size, dim))
         return groups or [(1, 0)]
 

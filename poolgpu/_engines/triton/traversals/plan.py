@@ -135,11 +135,13 @@ def _flattened(window: Window, tensors: dict[str, Tensor]) -> tuple[Window, dict
     rank = len(window.axes)
     if not window.is_whole():
         return window, tensors
+
+    def flat(x: Tensor) -> Tensor:
+        view = x.view(*x.shape[:-rank], -1)  # It gives a dimension of 1 any stride.
+        return view.as_strided(view.shape, (*x.stride()[:-rank], view.stride(-1)))
+
     try:
-        views = {
-            name: x if name == "exponent" else x.view(*x.shape[:-rank], -1)
-            for name, x in tensors.items()
-        }
+        views = {name: x if name == "exponent" else flat(x) for name, x in tensors.items()}
     except RuntimeError:
         return window, tensors
     return window._replace(axes=(whole_axis(window.cells),)), views
