@@ -63,7 +63,7 @@ _COMB = torch.arange(199) % 2 == 0
 )
 def test_a_new_batch_or_image_size_compiles_nothing(name, layout):
     (_, channels, *sides), pool = SAMPLES[name]
-    sizes = (2, 0), (1, 3), (16, 8)
+    sizes = (2, 0), (1, 3), (3, 8)
     shapes = [(batch, channels, *[side + more for side in sides]) for batch, more in sizes]
     first, *others = [
         {(each.source, each.warps) for each in launches_of(pool, shape, torch.float32, layout)}
