@@ -17,6 +17,7 @@ from poolgpu._engines.triton.codegen.tracing import Given
 from poolgpu._engines.triton.codegen.values import Number, Shape, Value, cast
 from poolgpu._engines.triton.launch import launch
 from poolgpu._ops.geometry.window import ceil_div
+from poolgpu._ops.tensors import bits_dtype
 
 THREADS = 128
 """Of a program with four warps."""
@@ -127,8 +128,7 @@ class Site(NamedTuple):
 
     def _pointer(self, name: str, as_bits: bool) -> tl.Pointer:
         pointer = self.views[name].pointer
-        integers = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-        return pointer.view(integers[pointer.dtype.itemsize]) if as_bits else pointer
+        return pointer.view(bits_dtype(pointer.dtype)) if as_bits else pointer
 
 
 class Tiles(NamedTuple):

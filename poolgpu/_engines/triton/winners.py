@@ -10,10 +10,10 @@ from poolgpu._engines.triton import axes
 from poolgpu._engines.triton.codegen import language as tl
 from poolgpu._engines.triton.codegen.tracing import Given
 from poolgpu._engines.triton.codegen.values import Number
-from poolgpu._engines.triton.frame import Divider, Frame, Site, Tiles, divider, unravel
+from poolgpu._engines.triton.frame import Divider, Frame, Tiles, divider
 from poolgpu._engines.triton.launch import planned
 from poolgpu._engines.triton.reducers.extremes import Extreme
-from poolgpu._engines.triton.reducers.sums import WonSum, read_winner
+from poolgpu._engines.triton.reducers.sums import WonSum
 from poolgpu._engines.triton.traversals import plan, runs
 from poolgpu._engines.triton.traversals.passes import MOST_UNROLLED
 from poolgpu._ops.op import Op
@@ -41,15 +41,6 @@ def extreme(op: OrderStatistic, x: Tensor, mask: Tensor | None, starts: None) ->
     return results
 
 
-def _won_cell(window: Site, lines: Lines, kernel: tuple[Divider, ...]) -> Site:
-    """It is not real for no winner, nor in constant padding."""
-    winner = read_winner(window)
-    pairs = zip(lines, window.cells, unravel(tl.maximum(winner, 0), kernel), strict=True)
-    cell = axes.reached(window, [line.walk(at)(tap) for line, at, tap in pairs])
-    is_real = (winner >= 0) & cell.is_real & tl.not_(cell.is_padding)
-    return cell._replace(is_real=is_real, is_padding=False)
-
-
 def _at_winners(op: Op, kernel: Callable, tensors: dict[str, Tensor], *arguments: object) -> None:
     window = plan.with_trimmed_axes(op.window)
     lines = tuple([axes.line_of(window, axis) for axis in window.axes])
@@ -59,7 +50,7 @@ def _at_winners(op: Op, kernel: Callable, tensors: dict[str, Tensor], *arguments
 
 def read_winners(tiles: Tiles, lines: Lines, kernel: tuple[Divider, ...]) -> None:
     site = tiles.site()
-    site.write("result", _won_cell(site, lines, kernel).read("x", as_bits=True), as_bits=True)
+    site.write("result", runs.won_cell(site, lines, kernel).read("x", as_bits=True), as_bits=True)
 
 
 @planned
@@ -73,7 +64,7 @@ def number_winners(
     tiles: Tiles, lines: Lines, kernel: tuple[Divider, ...], strides: tuple[Number, ...]
 ) -> None:
     site = tiles.site()
-    cell = _won_cell(site, lines, kernel)
+    cell = runs.won_cell(site, lines, kernel)
     index = sum(at * stride for at, stride in zip(cell.cells, strides, strict=True))
     if "first" in site.views:
         index = index + site.offset("first")

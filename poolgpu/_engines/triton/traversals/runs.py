@@ -17,10 +17,11 @@ from poolgpu._engines.triton.codegen import language as tl
 from poolgpu._engines.triton.codegen.language import State
 from poolgpu._engines.triton.codegen.values import Number, constant
 from poolgpu._engines.triton.divisors import Divisor
-from poolgpu._engines.triton.frame import WIDE, Divider, Frame, Tiles, divider, given, unravel
+from poolgpu._engines.triton.frame import WIDE, Divider, Frame, Site, Tiles, divider, given, unravel
 from poolgpu._engines.triton.reducers.sums import CellSum, read_winner
 from poolgpu._engines.triton.tables import fill_all
 from poolgpu._engines.triton.traversals import plan
+from poolgpu._engines.triton.traversals.passes import same_axis
 from poolgpu._ops.geometry.window import Window, ceil_div
 from poolgpu._ops.tensors import new_result, working_dtype
 
@@ -116,7 +117,7 @@ def add_advancing(window: Window, x: Tensor, winners: Tensor, result: Tensor) ->
 
     def add(window: Window, result: Tensor) -> None:
         rank, steps = len(window.axes), []
-        active = [at for at, a in enumerate(window.axes) if a != (a.size, a.size, 1, 1, 1, 0, 0)]
+        active = [at for at, a in enumerate(window.axes) if a != same_axis(a.size)]
         for at in active[:-1]:
             sizes = *window.sizes[: at + 1], *window.outs[at + 1 :]
             dtypes = {"result": working_dtype(x.dtype), "next": winners.dtype}
@@ -143,14 +144,19 @@ def add_advancing(window: Window, x: Tensor, winners: Tensor, result: Tensor) ->
     _into_cells(window, result, add)
 
 
+def won_cell(window: Site, lines: tuple[axes.Line, ...], kernel: tuple[Divider, ...]) -> Site:
+    """It is not real for no winner, nor in constant padding."""
+    winner = read_winner(window)
+    pairs = zip(lines, window.cells, unravel(tl.maximum(winner, 0), kernel), strict=True)
+    cell = axes.reached(window, [line.walk(at)(tap) for line, at, tap in pairs])
+    is_real = (winner >= 0) & cell.is_real & tl.not_(cell.is_padding)
+    return cell._replace(is_real=is_real, is_padding=False)
+
+
 def winner_keys(tiles: Tiles, lines: tuple[axes.Line, ...], kernel: tuple[Divider, ...]) -> None:
     site = tiles.site()
-    winner = read_winner(site)
-    taps = unravel(tl.maximum(winner, 0), kernel)
-    pairs = zip(lines, site.cells, taps, strict=True)
-    cell = axes.reached(site, [line.walk(window)(tap) for line, window, tap in pairs])
-    is_cell = (winner >= 0) & cell.is_real & tl.not_(cell.is_padding)
-    site.write("keys", tl.where(is_cell, cell.offset("result") * 2, -1))
+    cell = won_cell(site, lines, kernel)
+    site.write("keys", tl.where(cell.is_real, cell.offset("result") * 2, -1))
     site.write("values", site.read("x"))
 
 
