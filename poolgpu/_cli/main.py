@@ -64,7 +64,11 @@ def _parser() -> argparse.ArgumentParser:
         nargs="*",
         metavar="NAME",
         help=f"a group ({', '.join(GROUPS)}) or any part of a workload's group/name; "
-        "without one, everything runs, which takes minutes",
+        "without one, they all run, which takes minutes. "
+        f"`{bench.AUDIT}` times random calls beside torch's, and lists those that lose",
+    )
+    options.add_argument(
+        "--seed", type=int, metavar="N", help="which calls the audit draws (default: a fresh seed)"
     )
     file = partial(options.add_argument, type=Path, metavar="FILE")
     file("--json", dest="json_file", help="write the figures as JSON")

@@ -19,6 +19,8 @@ SECONDS_EACH = 0.5
 """About how long one function's turns take together."""
 ROUNDS = (3, 9)
 """The fewest and the most turns that a function gets."""
+BRIEF = 5
+"""The most turns in a brief race."""
 WARM_UP, TIMED = 0.02, 0.015
 """How long a turn calls its function before the calls count, and how long after."""
 LONG_CALL = 0.2
@@ -65,15 +67,13 @@ class Contender:
                 return durations
 
 
-def race(contenders: Sequence[Contender], fewest: int = 1, is_brief: bool = False) -> None:
+def race(contenders: Sequence[Contender], fewest: int = 1, most: int | None = None) -> None:
     """Fills each contender's `samples`, with at least `fewest` turns however slow it is.
 
     A slow function runs in fewer rounds, evenly spaced, and in one alone if a single call exceeds
-    `SECONDS_EACH`. Every other round goes in reverse. A brief race has about half the rounds.
+    `SECONDS_EACH`. Every other round goes in reverse.
     """
-    least, most = (max(fewest, rounds) for rounds in ROUNDS)
-    if is_brief:
-        most = max(least, (most + 1) // 2)
+    least, most = max(fewest, ROUNDS[0]), max(fewest, min(most or ROUNDS[1], ROUNDS[1]))
     schedule = []
     for contender in contenders:
         contender.samples.append(statistics.median(contender.turn()))

@@ -29,9 +29,9 @@ def raced(clock, monkeypatch):
 
         return timing.Contender(function)
 
-    def race(fewest=1, is_brief=False, **seconds):
+    def race(fewest=1, most=None, **seconds):
         contenders = [contender(*item) for item in seconds.items()]
-        timing.race(contenders, fewest, is_brief)
+        timing.race(contenders, fewest, most)
         return contenders, "".join(order)
 
     return race
@@ -55,7 +55,7 @@ def test_slow_contenders_run_less_and_are_spread_out(raced):
 
 
 def test_a_brief_race_has_fewer_rounds(raced):
-    [a], _ = raced(is_brief=True, a=[0.025])
+    [a], _ = raced(most=timing.BRIEF, a=[0.025])
     assert len(a.samples) == 5
 
 

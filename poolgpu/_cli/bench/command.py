@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import random
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,9 @@ from pathlib import Path
 import torch
 
 from poolgpu._cli import devices, files, machine
+from poolgpu._cli.bench.audit import report as audit_report
+from poolgpu._cli.bench.audit.draw import FAMILIES
+from poolgpu._cli.bench.audit.measure import audit
 from poolgpu._cli.bench.measuring import (
     accelerator,
     counts,
@@ -18,6 +22,7 @@ from poolgpu._cli.bench.measuring import (
     measure_models,
     memory,
 )
+from poolgpu._cli.bench.optional import imported
 from poolgpu._cli.bench.reporting import counts as counts_report
 from poolgpu._cli.bench.reporting import report
 from poolgpu._cli.bench.reporting.figures import Row, failures
@@ -27,6 +32,8 @@ from poolgpu._cli.bench.workloads.table import AMP, select
 from poolgpu._cli.bench.workloads.workload import Workload
 from poolgpu._cli.errors import CommandError
 
+AUDIT = "audit"
+
 
 def run(
     filters: Sequence[str],
@@ -35,10 +42,24 @@ def run(
     plot_file: Path | None,
     keep_memory: bool,
     only_counts: bool,
+    seed: int | None,
 ) -> None:
     """Prints the report to stdout and the progress to stderr."""
-    chosen = select(filters)
     is_absent = device != devices.CPU and not devices.accelerators()
+    if AUDIT in filters:
+        others = {"another NAME": len(filters) > 1, "--plot": plot_file, "--counts": only_counts}
+        for name in filter(others.get, others):
+            raise CommandError(
+                f"{AUDIT} takes only --seed, --device, --json and --keep-memory, not {name}"
+            )
+        if is_absent:
+            raise CommandError(f"--device {device}: torch {torch.__version__} finds no GPU here")
+        return _audit(
+            random.randrange(10**6) if seed is None else seed, device, json_file, keep_memory
+        )
+    if seed is not None:
+        raise CommandError(f"--seed {seed}: only `bench {AUDIT}` draws its calls")
+    chosen = select(filters)
     if only_counts or is_absent:
         why = (
             "--counts was given" if only_counts else f"torch {torch.__version__} finds no GPU here"
@@ -69,6 +90,29 @@ def run(
             files.write(plot_file, plot.plot(results, image_format))
     finally:
         print(report.report(results))
+    _raise_failures(results)
+
+
+def _audit(seed: int, device: torch.device, json_file: Path | None, keep_memory: bool) -> None:
+    if json_file:
+        files.check_writable(json_file)
+    results, families = _start(device, keep_memory), list(FAMILIES)
+    print(f"The audit's seed is {seed}.", end="\n\n", flush=True)
+    try:
+        imported("torchvision")
+    except ImportError as error:
+        print(f"RoI is left out, as torchvision is {error}.", end="\n\n", flush=True)
+        families.remove("RoI")
+    results["seed"], results["workloads"] = seed, list(audit(seed, families, device))
+    try:
+        if json_file:
+            _store(json_file, results)
+    finally:
+        print(audit_report.report(list(map(Row, results["workloads"]))))
+    _raise_failures(results)
+
+
+def _raise_failures(results: Results) -> None:
     if failed := failures(results):
         heading = "poolgpu failed its check, and was not timed, on"
         raise CommandError("\n  ".join([heading, *failed]))
@@ -93,18 +137,24 @@ def _count(chosen: list[Workload | Model], json_file: Path | None, why: str) -> 
         print(counts_report.report(counted))
 
 
-def _measure(chosen: list[Workload | Model], device: torch.device, keep_memory: bool) -> Results:
+def _start(device: torch.device, keep_memory: bool) -> Results:
+    """Prints what the machine is, and gives results with no times yet."""
     described = machine.describe(needs_adapter=False, device=device)
     print(machine.summary(described), end="\n\n", flush=True)
-    has_adapter = described["adapter"] != machine.NO_ADAPTER
-    results = Results(
+    return Results(
         format=FORMAT,
         **described,
         keeps_freed_memory=keep_memory and memory.keep_freed_memory(),
-        copy_bytes_per_second=_copy_bandwidth(device, has_adapter),
+        copy_bytes_per_second=0.0,
         workloads=[],
         models=[],
     )
+
+
+def _measure(chosen: list[Workload | Model], device: torch.device, keep_memory: bool) -> Results:
+    results = _start(device, keep_memory)
+    has_adapter = results["adapter"] != machine.NO_ADAPTER
+    results["copy_bytes_per_second"] = _copy_bandwidth(device, has_adapter)
     timed: list[tuple[Workload, Entry]] = []
     for number, workload in enumerate(chosen, 1):
         print(f"[{number}/{len(chosen)}] {workload.label}: ", end="", file=sys.stderr, flush=True)

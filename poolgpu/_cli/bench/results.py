@@ -98,6 +98,8 @@ class Results(Machine):
     0 with neither."""
     workloads: list[Entry]
     models: NotRequired[list[Entry]]
+    seed: NotRequired[int]
+    """Only an audit has one. Its `workloads` are the calls that it drew, grouped by family."""
 
 
 class Count(TypedDict, total=False):

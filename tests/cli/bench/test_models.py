@@ -27,7 +27,9 @@ class Names(TorchFunctionMode):
         return function(*args, **kwargs or {})
 
 
-@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)
+@pytest.mark.parametrize(
+    "model", [m for m in MODELS if not m.is_compiled], ids=lambda model: model.name
+)
 def test_every_model_pools_and_is_made_the_same_each_time(model):
     small = replace(model, shape=(2, model.shape[1], 32, 32))
     with Names() as names:

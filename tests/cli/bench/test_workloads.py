@@ -80,6 +80,8 @@ REGIONS = {
 }
 SAMPLES = {f"statistics/{name}": sample for name, sample in STATISTICS.items()}
 SAMPLES |= {f"regions/{name}": sample for name, sample in REGIONS.items()}
+SAMPLES["everyday/mean of tokens"] = SAMPLES["everyday/max of tokens"] = (3, 20, 16), {"by hand"}
+SAMPLES["everyday/price series"] = (1, 1, 900), {"pandas"}
 SAMPLES["everyday/graph readout"] = (2000, 2), {"scatter_add"}
 SAMPLES["everyday/graph logsumexp"] = (9000, 2), {"scatter_reduce"}
 SAMPLES["everyday/graph std"] = (80_000, 1), {"scatter_reduce"}

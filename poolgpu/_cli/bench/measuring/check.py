@@ -28,8 +28,7 @@ def problems(workload: Workload) -> list[Problem]:
     function = workload.call.theirs or workload.call.ours
     shape = function(*(x.to("meta") for x in inputs)).shape
     gradient = torch.rand(shape, generator=torch.Generator().manual_seed(1)) - 0.5
-    gradient = gradient.to(workload.dtype, memory_format=workload.layout)
-    return [Problem(inputs), Problem(inputs, gradient)]
+    return [Problem(inputs), Problem(inputs, workload.laid_out(gradient.to(workload.dtype)))]
 
 
 def placed(workload: Workload, last: Problem, device: torch.device) -> dict[str, Problem]:

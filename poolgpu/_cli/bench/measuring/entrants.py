@@ -63,9 +63,11 @@ def _checked_call(step: Step, wanted: list[Tensor], part: Index) -> float:
     return seconds
 
 
-def timed(field: Mapping[str, Entrant], fewest: int = 1, is_brief: bool = False) -> dict[str, Time]:
+def timed(
+    field: Mapping[str, Entrant], fewest: int = 1, most: int | None = None
+) -> dict[str, Time]:
     """Races the entrants, and gives each one's record."""
-    race([each for each in field.values() if isinstance(each, Contender)], fewest, is_brief)
+    race([each for each in field.values() if isinstance(each, Contender)], fewest, most)
     return {name: _record(entrant) for name, entrant in field.items()}
 
 

@@ -15,7 +15,7 @@ from poolgpu._cli.bench.peers.table import peers
 from poolgpu._cli.bench.results import MODES, NEEDS_ADAPTER, WITHOUT_TORCH, Entry, Time, Times, ours
 from poolgpu._cli.bench.workloads.calls import Call
 from poolgpu._cli.bench.workloads.workload import Problem, Workload
-from poolgpu._cli.timing import Contender
+from poolgpu._cli.timing import BRIEF, Contender
 
 
 def measure(workload: Workload, device: torch.device, has_adapter: bool) -> Entry:
@@ -86,7 +86,7 @@ def _times(
     if any(isinstance(entrant, Contender) for entrant in entrants.values()):
         for name, ways in peers(workload, problem).items():
             field[name], choices[name] = fastest(ways, wanted, workload.call.agreed)
-    records = timed(field, is_brief=workload.group in WITHOUT_TORCH)
+    records = timed(field, most=BRIEF if workload.group in WITHOUT_TORCH else None)
 
     if kernel_samples:
         records[SHADERS.key]["kernel_seconds"] = statistics.median(kernel_samples)

@@ -35,6 +35,8 @@ def measure(model: Model, device: torch.device) -> Entry:
 
 
 def _times(model: Model, phase: str, device: torch.device) -> Times:
+    if model.is_compiled:  # The models share code, which after eight compiles would run eagerly.
+        torch.compiler.reset()
     plain = _step(model, phase, device)
     wanted = plain()
 
@@ -55,6 +57,8 @@ def _step(model: Model, phase: str, device: torch.device, converted: bool = Fals
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "poolgpu.convert found no pooling module")
             poolgpu.convert(network)
+    if model.is_compiled:
+        network = cast(nn.Module, torch.compile(network, dynamic=False))
     if phase == "inference":
         network.eval()
         step: Step = torch.inference_mode()(lambda: [network(*inputs)])

@@ -21,6 +21,7 @@ _Apply = Callable[[np.ndarray, np.ndarray], None]
 _Library = Callable[[Filter], _Apply]
 _DTYPES = (torch.float32, torch.float64, torch.bool)
 _SEPARABLE = ("max", "min", "avg")
+_ROLLING = ("rolling quantile", "rolling std")
 
 
 def _ways(
@@ -75,7 +76,7 @@ def _by_image(count: int, apply: _Apply) -> _Apply:
 
 def _by_strip(count: int, window: Filter, apply: _Apply) -> _Apply:
     """Gives each thread a strip of the image, with the rows beside it that its windows reach."""
-    reach = window.kernel - 1 if window.op == "rolling quantile" else window.kernel // 2
+    reach = window.kernel - 1 if window.op in _ROLLING else window.kernel // 2
 
     def shared(images: np.ndarray, out: np.ndarray) -> None:
         def fill(number: int) -> None:
@@ -141,7 +142,8 @@ def _pandas(window: Filter) -> _Apply:
 
     def apply(series: np.ndarray, out: np.ndarray) -> None:
         rolling = frame(series.T, copy=False).rolling(window.kernel, min_periods=1)
-        out[:] = rolling.quantile(window.q).to_numpy().T
+        found = rolling.std(ddof=0) if window.op == "rolling std" else rolling.quantile(window.q)
+        out[:] = found.to_numpy().T
 
     return apply
 
@@ -153,5 +155,5 @@ def _is_in_opencv(window: Filter) -> bool:
 
 
 opencv = partial(_ways, _opencv, _is_in_opencv)
-scipy = partial(_ways, _scipy, lambda window: window.op != "rolling quantile")
-pandas = partial(_ways, _pandas, lambda window: window.op == "rolling quantile")
+scipy = partial(_ways, _scipy, lambda window: window.op not in _ROLLING)
+pandas = partial(_ways, _pandas, lambda window: window.op in _ROLLING)

@@ -1,7 +1,7 @@
 """The benchmark's whole models, in plain torch, so that it needs no model library."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import torch
@@ -21,6 +21,8 @@ class Model:
     is_inner: bool = True
     """Whether it follows other layers, so that training needs its input's gradient."""
     takes_mask: bool = False
+    is_compiled: bool = False
+    """Whether the plain model, and each with poolgpu, runs under `torch.compile`."""
 
     @property
     def label(self) -> str:
@@ -125,12 +127,18 @@ class _StructureLoss(nn.Module):
         return weighted(entropy) / weight.sum((2, 3)) + 1 - (both + 1) / (either - both + 1)
 
 
-_IMAGES = (16, 3, 224, 224)
-MODELS = [
-    Model("ResNet-18", _resnet18, _IMAGES, is_inner=False),
-    Model("ResNet-18, channels_last", _resnet18, _IMAGES, torch.channels_last, is_inner=False),
+def _variants(model: Model) -> Iterator[Model]:
+    """In each layout, unless it has one channel, and each of those eager and compiled."""
+    last = replace(model, name=f"{model.name}, channels_last", layout=torch.channels_last)
+    for each in (model, last) if model.shape[1] > 1 else (model,):
+        yield from (each, replace(each, name=f"{each.name}, compiled", is_compiled=True))
+
+
+_PLAIN = (
+    Model("ResNet-18", _resnet18, (16, 3, 224, 224), is_inner=False),
     Model("Inception block", _Inception, (16, 192, 35, 35)),
     Model("squeeze-excite block", _SqueezeExcite, (16, 64, 112, 112)),
     Model("SPP block", _Spp, (16, 512, 20, 20)),
     Model("structure loss", _StructureLoss, (16, 1, 352, 352), takes_mask=True),
-]
+)
+MODELS = [variant for model in _PLAIN for variant in _variants(model)]

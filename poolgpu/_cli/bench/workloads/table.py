@@ -9,7 +9,14 @@ from typing import Final
 import torch
 
 from poolgpu._cli.bench.results import TINY
-from poolgpu._cli.bench.workloads import calls, inputs, region_calls, segment_calls, statistic_calls
+from poolgpu._cli.bench.workloads import (
+    calls,
+    inputs,
+    region_calls,
+    segment_calls,
+    sequence_calls,
+    statistic_calls,
+)
 from poolgpu._cli.bench.workloads.calls import Call, adaptive, lp, sliding
 from poolgpu._cli.bench.workloads.inputs import Draw, Shape
 from poolgpu._cli.bench.workloads.models import MODELS, Model
@@ -140,6 +147,16 @@ def _regions() -> Iterator[Workload]:
         yield _tenfold(even, 16, partial(draw, 10 * count))
 
 
+def _sequences() -> Iterator[Workload]:
+    row = partial(Workload, "everyday")
+    tokens = partial(row, shape=(64, 256, 768), draw=sequence_calls.sentences)
+    yield tokens("mean of tokens", sequence_calls.of_tokens("avg"))
+    yield tokens("max of tokens", sequence_calls.of_tokens("max"))
+    call, draw = sequence_calls.rolling_deviation(250), sequence_calls.prices
+    narrow = row("float32", call, (1, 1, 10**6), draw=draw, backward=False)
+    yield replace(narrow, name="price series", dtype=torch.float64, baseline=narrow)
+
+
 def _segments() -> Iterator[Workload]:
     row, call = partial(Workload, "everyday"), segment_calls.by_index
     draw = partial(inputs.segments, is_sorted=False)
@@ -237,6 +254,7 @@ WORKLOADS: list[Workload | Model] = [
         (8, 1, 352, 352),
         draw=inputs.weighted,
     ),
+    *_sequences(),
     *_segments(),
     *_volumes(),
     *_chain(),

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
+from poolgpu._arguments.request import as_channels_last
 from poolgpu._cli import devices
 from poolgpu._cli.bench.workloads.calls import Call, Function
 from poolgpu._cli.bench.workloads.inputs import Draw, Shape, copies_to_fill, noise
@@ -54,7 +55,12 @@ class Workload:
     def inputs(self) -> list[Tensor]:
         """The same random tensors on every run."""
         x, *others = self.draw(self.shape, torch.Generator().manual_seed(0))
-        return [x.to(self.dtype, memory_format=self.layout), *others]
+        others = [self.laid_out(each) if each.shape == x.shape else each for each in others]
+        return [self.laid_out(x.to(self.dtype)), *others]
+
+    def laid_out(self, x: Tensor) -> Tensor:
+        """`x` in the `layout`, which here has a meaning at any rank."""
+        return as_channels_last(x) if self.layout == torch.channels_last else x.contiguous()
 
 
 class Problem(NamedTuple):
