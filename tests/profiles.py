@@ -13,6 +13,7 @@ def as_a_new_process():
         profile_store._stored,
         profile_store.tuned,
         routing._fastest,
+        routing._is_any_faster,
     ):
         cached.cache_clear()
     profile_store._warned.clear()

@@ -4,8 +4,7 @@ import contextlib
 import os
 from unittest import mock
 
-from poolgpu._dispatch import routing
-from poolgpu._engines.tensor.native import tiny
+from poolgpu._dispatch import routing, shortcuts
 from poolgpu._engines.webgpu import planning, transfer
 from poolgpu._engines.webgpu.costs import SPEEDS, Speed
 from poolgpu._engines.webgpu.device import get_device
@@ -20,7 +19,7 @@ def shaders_winning():
         mock.patch.dict(SPEEDS, dict.fromkeys(SPEEDS, Speed(-1, 0, 0))),
         mock.patch.object(routing, "FEW_CELLS", 0),
         mock.patch.object(routing, "_fastest", routing._fastest.__wrapped__),
-        mock.patch.object(tiny, "MOST_CELLS", 0),
+        mock.patch.object(shortcuts, "may_take", lambda *call: False),
     ):
         yield
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from poolgpu._arguments.request import Finisher, Request, unviewed
+from poolgpu._arguments.request import Again, Finisher, Request, unviewed
 from poolgpu._checks.bounds import AXIS_LIMIT
 from poolgpu._checks.limits import check_below, check_output, product
 from poolgpu._checks.operands import check_device, check_dtype, is_channels_last, shape_of
@@ -53,4 +53,9 @@ def pool_bags(op: BagOp, x: Tensor, places: Tensor, dims: Sequence[int], name: s
     moved, back = x.permute(*dims), [dims.index(dim) for dim in range(len(dims))]
     check_below("input", x, "the number of cells over the pooled axes", cells, AXIS_LIMIT)
     check_output(name, places, shape_of("input", moved)[: -len(op.window.axes)], [bags])
-    return Request(op, (moved, places.detach()), (each(lambda y: unviewed(y.permute(*back))),))
+
+    def arrange(x: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+        return x.permute(*dims), places.detach()
+
+    restore = each(lambda y: unviewed(y.permute(*back)))
+    return Request(op, (moved, places.detach()), (restore,), again=Again(x, places, arrange))

@@ -1,14 +1,12 @@
 """Makes the windows of fractional pooling, which have one size and pseudo-random starts."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from poolgpu._arguments import reducers
-from poolgpu._arguments.request import Request, Windowed
+from poolgpu._arguments.request import Again, Request
 from poolgpu._checks import windows
 from poolgpu._checks.limits import check_window
 from poolgpu._checks.operands import batch_shape, check_dtype, device_beside, is_channels_last
@@ -16,8 +14,9 @@ from poolgpu._checks.values import listed
 from poolgpu._dispatch import autocast, sharded
 from poolgpu._export import fractional, guards
 from poolgpu._export.windows import counted
+from poolgpu._ops.fractional import Fractional, of_axis
 from poolgpu._ops.geometry.window import Axis, Window
-from poolgpu._ops.order import MAX
+from poolgpu._ops.order import MAX, Numbering, OrderStatistic
 from poolgpu._ops.reducer import ORDERED
 from poolgpu._platform.recorders import TracedSize, exporting, is_symbolic, live
 from poolgpu._platform.torch_private import is_tracing
@@ -39,31 +38,25 @@ def _scaled(size: int, ratio: float) -> int:
     return torch.sym_int(size * ratio)
 
 
+def _sample_shape(planes: Sequence[int], rank: int) -> list[int]:
+    return [planes[0] if len(planes) == 2 else 1, planes[-1], rank]
+
+
+def _drawn(x: Tensor, planes: Sequence[int], rank: int) -> Tensor:
+    """One number for each plane and axis, drawn as torch draws them."""
+    batch, channels, _ = _sample_shape(planes, rank)
+    dtype = x.dtype if x.is_floating_point() else torch.float32
+    return torch.rand(live(batch), live(channels), rank, dtype=dtype, device=device_beside(x))
+
+
 def _samples(x: Tensor, planes: Sequence[int], rank: int, given: Tensor | None) -> Tensor:
-    """One number for each plane and axis, drawn as torch draws them unless they are given."""
-    batch, channels = planes[0] if len(planes) == 2 else 1, planes[-1]
     if given is None:
-        dtype = x.dtype if x.is_floating_point() else torch.float32
-        given = torch.rand(live(batch), live(channels), rank, dtype=dtype, device=device_beside(x))
+        given = _drawn(x, planes, rank)
     else:
         # Autocast is asked only where it matters, since torch 2.11 cannot compile the question.
         is_cast = isinstance(given, Tensor) and given.dtype != x.dtype and autocast.is_enabled(x)
-        windows.check_samples(given, x, [batch, channels, rank], is_cast)
+        windows.check_samples(given, x, _sample_shape(planes, rank), is_cast)
     return fractional.of_planes(sharded.whole(given), x, rank)
-
-
-def _starts(sample: Tensor, axis: Axis) -> Tensor:
-    """Where each plane's windows start on `axis`, from its `sample` of shape (*planes, 1)."""
-    if exporting():
-        return fractional.starts(sample, Axis(live(axis.size), live(axis.out), live(axis.kernel)))
-    last = axis.size - axis.kernel
-    final = torch.full_like(sample, last, dtype=torch.int32)
-    if axis.out <= 1:
-        return final[..., : axis.out]
-    counts = torch.arange(axis.out - 1, dtype=sample.dtype, device=sample.device)
-    step: Any = last / (axis.out - 1)
-    starts = fractional.offsets(sample, counts, step)
-    return torch.cat([starts.clamp(0, last).int(), final], -1)
 
 
 def _rules(x: Tensor, window: Window, ratios: list[float], drawn: Tensor) -> Iterator[guards.Rule]:
@@ -105,10 +98,21 @@ def fractional_max(
     axes = tuple(windows.fractional_axes(shape, kernel_size, outs, *source))
     window = Window(axes, "listed", channels_last=is_channels_last(x, shape, rank))
     check_window(("input", x), shape[:-rank], window, ("kernel_size", kernel_size), source)
-    drawn = _samples(x, shape[:-rank], rank, random_samples)
-    samples = [fractional.of_axis(drawn, i, rank) for i in range(rank)]
-    starts = torch.cat([_starts(samples[i], axes[i]) for i in range(rank)], -1)
-    request = reducers.order_statistic(Windowed(x, window), MAX, return_indices, starts=starts)
-    if not exporting():
-        return request
-    return request.then(lambda y: guards.enforced(y, _rules(x, window, ratios, drawn)))
+    planes, numbering = shape[:-rank], Numbering() if return_indices else None
+    drawn = _samples(x, planes, rank, random_samples)
+    op = Fractional(window, numbering, is_drawn=random_samples is None)
+    if exporting():
+        live_axes = [Axis(live(axis.size), live(axis.out), live(axis.kernel)) for axis in axes]
+        starts = [fractional.starts(of_axis(drawn, i, rank), live_axes[i]) for i in range(rank)]
+        request = Request(OrderStatistic(window, MAX, numbering), (x, None, torch.cat(starts, -1)))
+        return request.then(lambda y: guards.enforced(y, _rules(x, window, ratios, drawn)))
+    if random_samples is not None and random_samples.dtype != x.dtype:  # Autocast allowed it.
+        return Request(op, (x, drawn))
+
+    def arrange(x: Tensor, given: Tensor | None) -> tuple[Tensor, Tensor]:
+        given = _drawn(x, planes, rank) if given is None else given
+        if given.shape[:2] != x.shape[:-rank] or given.requires_grad:
+            return x, fractional.of_planes(given, x, rank)
+        return x, given if given.itemsize > 2 else given.float()
+
+    return Request(op, (x, drawn), again=Again(x, random_samples, arrange))

@@ -15,6 +15,19 @@ Finisher = Callable[[Any], Any]
 """Takes a result, or `(values, indices)`, one step toward what the user gets."""
 
 
+class Again(NamedTuple):
+    """How a later call with like arguments gets its operands, without being read.
+
+    Neither this function nor the request's finishers may hold a tensor, since they are cached.
+    """
+
+    x: Tensor
+    other: Tensor | None
+    """It serves only a call whose tensors are just these two, as the user gave them."""
+    arrange: Callable[[Tensor, Any], tuple[Tensor | None, ...]]
+    """From those two."""
+
+
 class Request(NamedTuple):
     """A checked call. `_publish` runs `op` on the `operands`, and then each of the `finishers`."""
 
@@ -23,6 +36,8 @@ class Request(NamedTuple):
     finishers: tuple[Finisher, ...] = ()
     is_done: bool = False
     """Whether `op` would only copy its first operand, which is new and so serves as the result."""
+    again: Again | None = None
+    """It is needed only if there are finishers, or operands other than the input and the mask."""
 
     def then(self, finisher: Finisher | None) -> "Request":
         if finisher is None:

@@ -90,6 +90,8 @@ def pool_segments(x: Tensor, reduce: Reduce, **own: Any) -> Request:
     is_jagged = isinstance(at.segments, Spans)
     if at.kept is None and not (is_jagged and issubclass(kind, Composite)):
         request = _request(at, kind, fields)
+        if at.name == "index" and own["size"] is None:  # The op depends on the index's values.
+            request = request._replace(again=None)
     else:
         flat, restore = by_owners(at)
         request = _request(flat, kind, fields).then(restore)
@@ -133,7 +135,7 @@ def _weighted(at: Segmented, weight: Tensor, reduce: Reduce, fill: float | None)
 
     def total(terms: Tensor, padding: float) -> Tensor:
         sizes = [x.shape[d] if d == dim else terms.shape[d] for d in range(x.dim())]
-        op, operands, (restore,), _ = _request(at._replace(x=terms.expand(sizes)), BagSum, {})
+        op, operands, (restore,), *_ = _request(at._replace(x=terms.expand(sizes)), BagSum, {})
         return restore(call(op, *operands))
 
     def each_cell(z: Tensor) -> Window:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from poolgpu._arguments.request import Request, reshaped
+from poolgpu._arguments.request import Again, Request, reshaped
 from poolgpu._checks.bounds import CELL_LIMIT
 from poolgpu._checks.limits import check_below, product
 from poolgpu._checks.operands import (
@@ -69,5 +69,10 @@ def unpool(
     x, cells, values = with_traced_shape(x, indices, rules), product(outs), product(shape[-rank:])
     check_below("input", x, "the size of one plane", values, CELL_LIMIT)
     op = Unpool(indexed_window(cells, values, rank > 1 and is_channels_last(x, shape, rank)))
-    flat = Request(op, (flattened(x, -rank), flattened(indices, -rank)))
-    return flat if rank == 1 else flat.then(lambda y: reshaped(y, [*shape[:-rank], *outs]))
+    whole = [*shape[:-rank], *outs]
+
+    def arrange(x: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
+        return (x, indices) if rank == 1 else (flattened(x, -rank), flattened(indices, -rank))
+
+    finishers = () if rank == 1 else (lambda y: reshaped(y, whole),)
+    return Request(op, arrange(x, indices), finishers, again=Again(x, indices, arrange))

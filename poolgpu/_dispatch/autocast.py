@@ -12,6 +12,8 @@ _HALVES = (torch.float16, torch.bfloat16)
 
 
 def is_enabled(x: Tensor) -> bool:
+    if x.is_cpu:  # Asking for its device would take as long as the rest.
+        return torch.is_autocast_enabled("cpu")
     device = x.device.type
     return torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
 

@@ -81,7 +81,7 @@ def _save(ctx: Any, backend: str, op: Op, operands: Operands, results: Operands)
     ctx.set_materialize_grads(False)
 
 
-def _gradients(ctx: Any, needs: Sequence[bool], grad: Tensor | None) -> tuple[Tensor | None, ...]:
+def gradients(ctx: Any, needs: Sequence[bool], grad: Tensor | None) -> tuple[Tensor | None, ...]:
     if grad is None:
         grads: Operands = ()
     elif is_dynamo_compiling() and in_compiled_autograd():
@@ -109,7 +109,7 @@ class _Pooling(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, None, *_gradients(ctx, ctx.needs_input_grad[2:], grads[0])
+        return None, None, *gradients(ctx, ctx.needs_input_grad[2:], grads[0])
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
@@ -149,7 +149,7 @@ class _Transformable(_Pooling):
 
 torch.library.register_autograd(
     custom_op.POOL,
-    lambda ctx, grad, *_: _gradients(ctx, ctx.needs_input_grad, grad),
+    lambda ctx, grad, *_: gradients(ctx, ctx.needs_input_grad, grad),
     setup_context=lambda ctx, inputs, output: _save(ctx, *custom_op.decoded(inputs), output),
     lib=custom_op.LIBRARY,
 )

@@ -37,7 +37,7 @@ def diverted(run: Run, trains: bool = False) -> Iterator[list[OpCall]]:
         _diversion.run, _diversion.trains, _diversion.asked = before
 
 
-def call(op: Op, *operands: Tensor | None) -> Any:
+def call(op: Op, *operands: Tensor | None, memo: eager.Memo | None = None) -> Any:
     """The result of `op`, whose arguments and operands have been checked."""
     if is_dynamo_compiling():
         from poolgpu._dispatch import in_graph  # It imports the compiler.
@@ -47,4 +47,4 @@ def call(op: Op, *operands: Tensor | None) -> Any:
         trains = _diversion.trains or autograd.differentiated(*operands)
         _diversion.asked.append((op, operands))
         return eager.carry_out(run, op, operands, trains)
-    return eager.call(backend.current(), op, operands)
+    return eager.call(backend.current(), op, operands, memo)

@@ -2,26 +2,49 @@
 
 from functools import partial
 
-from poolgpu._dispatch import autocast, autograd, profiler, routing, sharded
+from poolgpu._dispatch import autocast, autograd, routing, sharded, shortcuts
+from poolgpu._engines.base import DeclinedError, Shortcut
 from poolgpu._export import lower
 from poolgpu._ops.op import Op, Operands, Results, Run
 from poolgpu._platform.recorders import exporting
-from poolgpu._platform.torch_private import is_profiling
+
+Memo = dict[bool, tuple[str, Shortcut]]
+"""For an op on tensors of one form: with and without a gradient, its engine's name and shortcut."""
 
 
-def call(backend: str, op: Op, operands: Operands) -> Results:
+def call(
+    backend: str, op: Op, operands: Operands, memo: Memo | None = None, is_compiled: bool = False
+) -> Results:
     x, is_differentiated = operands[0], autograd.differentiated(*operands)
     if autocast.widens(op, x):
-        operands = (x := x.float(), *operands[1:])
-    if exporting():
+        operands, memo = (x := x.float(), *operands[1:]), None
+    if memo is None and exporting():  # A call that has a memo has asked this already.
         return lower(op, *operands)
+    if backend == "auto" and shortcuts.may_take(operands, is_differentiated):
+        known = memo and memo.get(is_differentiated)
+        if found := known or _shortcut(op, operands, is_differentiated, memo):
+            try:
+                return shortcuts.take(*found, op, operands)
+            except DeclinedError:
+                pass
     engine = routing.first_engine(backend, op, operands)
-    if backend == "auto" and (pool := engine.shortcut(op, operands, is_differentiated)):
-        return profiler.shortcut(engine.name, pool, op, x) if is_profiling() else pool(x)
     if (mesh := sharded.mesh_of(operands)) is not None:
         return sharded.call(partial(call, backend), mesh, op, operands)
+    may_fuse = is_compiled and backend == "auto" and shortcuts.may_fuse(x)
+    if may_fuse and (shortcut := engine.fused(op, operands)):
+        return shortcut.forward(*operands)
     op = engine.adapt(op, operands, is_differentiated)
     return carry_out(partial(autograd.run, backend), op, operands, is_differentiated)
+
+
+def _shortcut(
+    op: Op, operands: Operands, is_differentiated: bool, memo: Memo | None
+) -> tuple[str, Shortcut] | None:
+    found = routing.shortcut(op, operands, is_differentiated)
+    # Whether a longer one is taken depends on the adapter and its profile, which may change.
+    if found and memo is not None and found[1].nanoseconds <= routing.ROUND_TRIP:
+        memo[is_differentiated] = found
+    return found
 
 
 def carry_out(run: Run, op: Op, operands: Operands, is_differentiated: bool) -> Results:

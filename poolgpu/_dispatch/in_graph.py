@@ -13,4 +13,4 @@ from poolgpu._ops.records import unflatten
 
 @torch.compiler.allow_in_graph
 def call(backend: str, flat_op: tuple, *operands: Tensor | None) -> Results:
-    return eager.call(backend, unflatten(flat_op), operands)
+    return eager.call(backend, unflatten(flat_op), operands, is_compiled=True)

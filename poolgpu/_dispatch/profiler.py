@@ -9,10 +9,9 @@ import threading
 from collections.abc import Callable, Iterator
 
 import torch
-from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from poolgpu._ops.op import Op, Results, unpacked
+from poolgpu._ops.op import Op, Operands, Results, unpacked
 from poolgpu._platform.torch_private import is_profiling, profiler_event
 
 
@@ -51,12 +50,12 @@ def on_engine(engine: str, op: Op) -> contextlib.AbstractContextManager:
     return profiler_event(f"poolgpu::{thread.function or type(op).__name__}[{engine}]")
 
 
-def shortcut(engine: str, pool: Callable[[Tensor], Results], op: Op, x: Tensor) -> Results:
+def shortcut(engine: str, pool: Callable[..., Results], op: Op, operands: Operands) -> Results:
     """Runs an engine's shortcut `pool`, and names the backward nodes that torch made for it."""
     with on_engine(engine, op):
-        results = pool(x)
+        results = pool(*operands)
     node = unpacked(results)[0].grad_fn
-    while node is not None and node is not x.grad_fn and node.next_functions:
+    while node is not None and node is not operands[0].grad_fn and node.next_functions:
         _name_node(node, engine, backward_of(thread.function), op)
         node = node.next_functions[0][0]
     return results

@@ -4,6 +4,7 @@ Under `auto`, that is the one of the device's engines with the lowest estimate. 
 the choice follows from the op, its operand's shape and dtype, the adapter and its profile.
 """
 
+import contextlib
 import functools
 import math
 import warnings
@@ -14,8 +15,9 @@ from torch import Tensor
 
 from poolgpu._dispatch import profiler
 from poolgpu._engines import registry
-from poolgpu._engines.base import Engine
+from poolgpu._engines.base import Engine, Shortcut
 from poolgpu._errors import DeviceError, TooLargeError, UnavailableError
+from poolgpu._ops.fractional import Fractional
 from poolgpu._ops.networks import MAX_TAPS
 from poolgpu._ops.norms import Norm, Weighted
 from poolgpu._ops.op import Op, Operands, Results
@@ -26,6 +28,9 @@ from poolgpu._platform.torch_private import is_lazy_zero, is_profiling
 
 FEW_CELLS = 4096
 """Up to here a call's time is all overhead, and the first engine that can takes it."""
+
+ROUND_TRIP = 500_000
+"""No engine with memory of its own finishes a call in fewer nanoseconds."""
 
 _warned: dict[object, object] = {}
 
@@ -107,6 +112,34 @@ def _fastest(
         if least == 0:
             break
     return Route(best, "; ".join(notes))
+
+
+def shortcut(op: Op, operands: Operands, is_differentiated: bool) -> tuple[str, Shortcut] | None:
+    """The first engine's name and its shortcut, unless another engine should be quicker."""
+    engine = first_engine("auto", op, operands)
+    if (found := engine.shortcut(op, operands, is_differentiated)) is None:
+        return None
+    x, time = operands[0], found.nanoseconds
+    if time <= ROUND_TRIP:
+        return engine.name, found
+    if isinstance(op, Fractional | OrderStatistic):
+        keeps_winners = is_differentiated or bool(op.numbering)
+        op = OrderStatistic(op.window, op.reducer, keeps_winners=keeps_winners)
+    elif is_differentiated:  # The others are asked about forward alone.
+        time /= 2
+    others = tuple([e for e in engines_of(x) if e is not engine and not e.refusal(op, operands)])
+    with contextlib.suppress(DeviceError):
+        if _is_any_faster(others, op, x.shape, x.dtype, time):
+            return None
+    return engine.name, found
+
+
+@functools.lru_cache(maxsize=512)
+def _is_any_faster(
+    engines: tuple[Engine, ...], op: Op, shape: torch.Size, dtype: torch.dtype, time: float
+) -> bool:
+    ops, planes = weighed_together(op, dtype), tuple(shape[: -len(op.window.axes)])
+    return any(each.estimate(ops, planes, dtype, time).nanoseconds < time for each in engines)
 
 
 def weighed_together(op: Op, dtype: torch.dtype) -> list[Op]:

@@ -98,7 +98,7 @@ def _shard(
     """This rank's part of `operand`, where the input `x` has those `placements`."""
     from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
-    if role == "starts" and not isinstance(operand, DTensor):
+    if role == "samples" and not isinstance(operand, DTensor):
         # Each rank drew random windows of its own. They all take the first rank's.
         operand = operand * (not any(mesh.get_coordinate() or ()))
         operand = DTensor.from_local(operand, mesh, [Partial()] * mesh.ndim)

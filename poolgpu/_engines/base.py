@@ -26,6 +26,22 @@ class Report(NamedTuple):
     lines: tuple[str, ...] = ()
 
 
+class DeclinedError(Exception):
+    """A shortcut's `forward` has met values that it leaves to the usual road."""
+
+
+class Shortcut(NamedTuple):
+    """A whole call, bound to the shapes of its operands, which skips routing."""
+
+    forward: Callable[..., Any]
+    """Takes the operands. With no `op` it gives what the user gets, and autograd may follow it."""
+    nanoseconds: float
+    op: Op | None = None
+    """The op whose results `forward` gives. Its own `backward` serves all but the plainest case."""
+    backward: Callable[..., Any] | None = None
+    """From the result's gradient and what `op` saves, the first operand's gradient."""
+
+
 class Engine:
     """A subclass needs only a `name` and a `table`. It then takes every op in that table."""
 
@@ -75,16 +91,16 @@ class Engine:
         """
         return Report()
 
-    # The next two see a user's call before autograd does. Under `auto`, only the first of the
+    # The next three see a user's call before autograd does. Under `auto`, only the first of the
     # device's engines that has no `refusal` is asked.
 
-    def shortcut(
-        self, op: Op, operands: Operands, is_differentiated: bool
-    ) -> Callable[[Tensor], Results] | None:
-        """A function of the input that is the whole call, and that torch's own autograd follows.
+    def shortcut(self, op: Op, operands: Operands, is_differentiated: bool) -> Shortcut | None:
+        """It is asked only under `auto`, for plain tensors of which just the first may need a
+        gradient, and not in forward mode or under `torch.func`."""
+        return None
 
-        It is asked only under `auto`.
-        """
+    def fused(self, op: Op, operands: Operands) -> Shortcut | None:
+        """The same while torch.compile traces: torch's ops, which it may fuse with others."""
         return None
 
     def adapt(self, op: Op, operands: Operands, is_differentiated: bool) -> Op:

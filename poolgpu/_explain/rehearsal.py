@@ -60,7 +60,7 @@ def rehearse(
 
 
 def _route(asked: OpCall, first: OpCall, input: Tensor, is_resident: bool) -> Route:
-    """A call's route is that of its `first` op, unless tensor ops adapt what was `asked`."""
+    """A call's route is that of its `first` op, unless tensor ops take what was `asked` early."""
     if is_resident:
         return Route(registry.RESIDENT, "a DeviceTensor stays on the adapter")
     if (name := backend.current()) != "auto":
@@ -68,15 +68,15 @@ def _route(asked: OpCall, first: OpCall, input: Tensor, is_resident: bool) -> Ro
     op, (x, *others) = asked
     operands = input.new_empty((), dtype=x.dtype).expand(x.shape), *others
     engine = routing.first_engine("auto", op, operands)
-    if (
-        engine.name == registry.FALLBACK.name
-        and engine.adapt(op, operands, differentiated(input)) is not op
-    ):
-        return Route(engine, "torch's own kernels suit it")
+    trains = differentiated(input)
     try:
-        return routing.route(routing.engines_of(input), *first)
+        route = routing.route(routing.engines_of(input), *first)
     except DeviceError as error:
-        return Route(registry.FALLBACK, str(error))
+        route = Route(registry.FALLBACK, str(error))
+    is_early = route.engine.name != engine.name == registry.FALLBACK.name and (
+        routing.shortcut(op, operands, trains) or engine.adapt(op, operands, trains) is not op
+    )
+    return Route(engine, "torch's own kernels suit it") if is_early else route
 
 
 def _without_data(input: object) -> Tensor:

@@ -4,15 +4,9 @@ import torch
 from torch import Tensor
 
 from poolgpu._export.windows import counted, number
+from poolgpu._ops.fractional import offsets
 from poolgpu._ops.geometry.window import Axis
 from poolgpu._platform.recorders import beside, for_float64
-
-
-def offsets(sample: Tensor, counts: Tensor, step: Tensor) -> Tensor:
-    """How far the windows of these `counts` start from the first. Eager calls share this rule."""
-    # A sample outside [0, 1), or NaN, must still give starts that lie within the axis.
-    sample = sample.nan_to_num(0.0).clamp(-(1 << 30), 1 << 30)
-    return ((counts + sample) * step).long() - (sample * step).long()
 
 
 def scaled(size: Tensor, ratio: float) -> Tensor:
@@ -27,11 +21,6 @@ def of_planes(samples: Tensor, x: Tensor, rank: int) -> Tensor:
     drawn = (samples[: x.size(0)] if x.dim() == rank + 2 else samples[0]).detach()
     # In a half type, the positions along a long axis would be rounded.
     return drawn if drawn.dtype == torch.float64 else drawn.float()
-
-
-def of_axis(drawn: Tensor, axis: int, rank: int) -> Tensor:
-    """One axis's samples, as (*planes, 1). torch orders them (W, H) in 2d, (D, H, W) in 3d."""
-    return drawn[..., 1 - axis if rank == 2 else axis, None]
 
 
 def starts(sample: Tensor, axis: Axis) -> Tensor:

@@ -2,20 +2,22 @@
 
 import marshal
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from poolgpu._arguments.request import Request
+from poolgpu._arguments.request import Again, Finisher, Request
 from poolgpu._dispatch.call import call
+from poolgpu._dispatch.eager import Memo
 from poolgpu._ops.op import Op
 from poolgpu._platform.torch_private import needs_dispatcher
 from poolgpu._publish.signature import Arguments
 
 _MOST_ENTRIES = 512
 _PLAIN = (int, float, bool, str, type(None))
-_ops: dict[tuple, tuple[Op, list[Tensor | None]]] = {}
-"""The op of each call seen, and its operands after the input and the mask, which are all None."""
+_calls: dict[tuple, tuple[Op, Callable[[Tensor, Any], tuple], tuple[Finisher, ...], Memo]] = {}
+"""For each call seen: its op, the way to its operands, its finishers and its memo."""
 
 
 def run(request: Request) -> object:
@@ -29,26 +31,48 @@ def run_cached(
     read: Callable[[tuple, Arguments], Request], args: tuple, kwargs: Arguments
 ) -> object:
     """`run(read(args, kwargs))`, which skips `read` for a call like an earlier one."""
-    x, mask = args[0] if args else None, kwargs.get("mask")
+    x = args[0] if args else None
     if type(x) is not Tensor or not _has_fixed_sizes(x):
         return run(read(args, kwargs))
-    options, mask_form = kwargs, None
-    # Any other mask's values may need a check.
-    if type(mask) is Tensor and mask.dtype is torch.bool and _has_fixed_sizes(mask):
-        options, mask_form = {**kwargs, "mask": None}, (mask.shape, mask.device, x.device)
-    spelling = _as_bytes(args[1:], options)
-    key = read, x.shape, x.stride(), x.dtype, mask_form, spelling
-    if known := _ops.get(key):
-        return call(known[0], x, mask, *known[1])
+    rest, options, other, form = args[1:], kwargs, None, None
+    for at, value in (*enumerate(rest), *kwargs.items()):
+        if type(value) is Tensor and _has_fixed_sizes(value):
+            other, form = value, (at, value.shape, value.dtype, value.device, x.device)
+            if isinstance(at, int):
+                rest = (*rest[:at], None, *rest[at + 1 :])
+            else:
+                options = {**kwargs, str(at): None}
+            break
+    spelling = _as_bytes(rest, options)
+    key = read, x.shape, x.stride(), x.dtype, form, spelling
+    if known := _calls.get(key):
+        op, arrange, finishers, memo = known
+        results = call(op, *arrange(x, other), memo=memo)
+        for finisher in finishers:
+            results = finisher(results)
+        return results
     request = read(args, kwargs)
-    first, second, *others = request.operands
-    is_one_op = first is x and second is mask and not request.finishers
-    is_plain = spelling and _is_plain([*_values(args[1:], options), *others])
-    if is_one_op and is_plain:
-        if len(_ops) >= _MOST_ENTRIES:
-            _ops.clear()
-        _ops[key] = request.op, others
+    again = request.again or _as_given(request)
+    if (
+        again
+        and again.x is x
+        and again.other is other
+        and spelling
+        and _is_plain(_values(rest, options))
+    ):
+        if len(_calls) >= _MOST_ENTRIES:
+            _calls.clear()
+        _calls[key] = request.op, again.arrange, request.finishers, {}
     return run(request)
+
+
+def _as_given(request: Request) -> Again | None:
+    """For an op on just the input and any bool mask. Another mask's values may need a check."""
+    x, mask, *others = request.operands
+    is_masked_simply = mask is None or mask.dtype is torch.bool
+    if x is not None and is_masked_simply and _is_plain(others) and not request.finishers:
+        return Again(x, mask, lambda x, mask: (x, mask, *others))
+    return None
 
 
 def _has_fixed_sizes(x: Tensor) -> bool:

@@ -20,10 +20,15 @@ from tests.watch import watching
 
 @pytest.fixture(autouse=True)
 def _on_auto():
-    routing._fastest.cache_clear()
+    forget()
     with poolgpu.backend("auto"):
         yield
+    forget()
+
+
+def forget():
     routing._fastest.cache_clear()
+    routing._is_any_faster.cache_clear()
 
 
 def taken(kind, pool, shape, *args, dtype=torch.float32):
@@ -39,13 +44,20 @@ def test_on_every_adapter(kind):
     assert taken(kind, P.adaptive_avg_pool2d, (16, 64, 112, 112), 1) == "torch"
     assert taken(kind, P.median_pool2d, (1, 1, 512, 512), 5, 1) == "webgpu"
     assert taken(kind, P.sum_pool, (8, 16, 256, 256), 201, 1, 100, dtype=torch.int32) == "webgpu"
-    assert taken(kind, P.median_pool2d, (1, 1, 512, 512), 5, 1, dtype=torch.float64) == "torch"
+    assert taken(kind, P.avg_pool2d, (16, 1, 352, 352), 31, 1, dtype=torch.float64) == "torch"
+
+
+def test_a_median_takes_the_faster_engine_of_a_software_adapter():
+    wide = {"dtype": torch.float64}
+    assert taken("software", P.median_pool2d, (1, 1, 512, 512), 3, 1, **wide) == "torch"
+    assert taken("software", P.median_pool2d, (1, 1, 512, 512), 7, 1, **wide) == "webgpu"
+    assert taken("software", P.median_pool2d, (8, 16, 112, 112), 8, 8) == "torch"
 
 
 @pytest.mark.parametrize("pool", [P.avg_pool2d, P.max_pool2d])
 def test_large_windows_go_to_a_gpu_but_not_to_a_software_adapter(pool):
     for kind, backend in ("discrete", "webgpu"), ("integrated", "webgpu"), ("software", "torch"):
-        routing._fastest.cache_clear()
+        forget()
         assert taken(kind, pool, (16, 1, 352, 352), 31, 1, 15) == backend
 
 

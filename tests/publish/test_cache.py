@@ -14,7 +14,7 @@ from tests.dispatch.families import each_family, sample
 def test_arguments_are_read_once_for_each_layout(monkeypatch):
     read, total = [], reducers.total
     monkeypatch.setattr(reducers, "total", lambda at: read.append(at) or total(at))
-    monkeypatch.setattr(cache, "_ops", {})
+    monkeypatch.setattr(cache, "_calls", {})
     x = torch.ones(1, 4, 4)
     for each in x, x + 1, x.mT, x.mT:
         assert P.sum_pool2d(each, 4) == each.sum()
@@ -65,3 +65,24 @@ def test_the_two_zeros_are_different_paddings(backend):
 def test_a_fractional_call_draws_anew():
     x = sample((4, 4, 20, 20))
     assert not torch.equal(*[P.fractional_max_pool2d(x, 2, 13) for _ in range(2)])
+
+
+def test_a_second_call_reads_its_own_indices_boxes_and_segments(any_backend):
+    x = torch.tensor([[[1.0, 2.0]]])
+    for indices, wanted in ([0, 3], [1, 0, 0, 2]), ([2, 1], [0, 2, 1, 0]):
+        assert P.max_unpool1d(x, torch.tensor([[indices]]), 2).flatten().tolist() == wanted
+    for cell in 0.0, 1.0:
+        assert P.roi_pool(x, torch.tensor([[0, cell, cell]]), 1).item() == cell + 1
+    # With no size, the number of segments follows the values of the index.
+    for index, wanted in ([0, 0], [3]), ([2, 0], [2, 0, 1]):
+        assert P.segment_pool(x[0, 0], "sum", index=torch.tensor(index)).tolist() == wanted
+
+
+def test_a_second_call_draws_its_own_fractional_windows(any_backend):
+    x = sample((2, 3, 20, 20))
+    for seed in 0, 1:
+        found = [
+            (torch.manual_seed(seed), pool(x, 2, 11))[1]
+            for pool in (P.fractional_max_pool2d, torch.nn.functional.fractional_max_pool2d)
+        ]
+        assert torch.equal(*found)

@@ -6,8 +6,8 @@ choices that follow from them decide a result's last bits.
 
 import functools
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 import torch
 
@@ -15,7 +15,7 @@ from poolgpu._engines.tensor import sorting
 from poolgpu._engines.tensor.traversal import folds
 from poolgpu._ops.empties import FillEmpty, MinCountMask
 from poolgpu._ops.geometry.footprint import run_count
-from poolgpu._ops.geometry.window import Window
+from poolgpu._ops.geometry.window import Axis, Window
 from poolgpu._ops.norms import Norm, Weighted
 from poolgpu._ops.op import Op, entry_for
 from poolgpu._ops.order import OrderStatistic, WinnerGather
@@ -23,42 +23,57 @@ from poolgpu._ops.smooth import LOGSUMEXP, SOFT, Smooth
 from poolgpu._ops.sums import Reduce
 from poolgpu._ops.tensors import working_dtype
 
-_PASS = 0.15
-"""One elementwise op on one float32 cell, with its share of the traffic to memory."""
-_OP = 13_000
-"""One op on no cells, with the Python around it."""
+PASS = 0.11
+"""One elementwise op on one float32 cell that is in the cache."""
+SCALAR = 5 * PASS
+"""The same without vectors, as in a gather or along a stride."""
+_WINDOW = 65 * PASS
+"""torch's kernels take so long to find a window's cells."""
+BOUND_OP = 8_000
+"""One op on no cells, whose arguments are ready."""
+QUICK = 6 * BOUND_OP
+"""No chain of steps beats a kernel that is this quick, and a search would outlast the call."""
+_PASS, _OP = 1.5 * PASS, 3 * BOUND_OP
+"""The same in the general methods, with their traffic to memory and their Python."""
 LANES = 8
 """The channels that a channels_last kernel takes at once. It takes the rest one by one."""
 
-Kernel = Literal["max", "sum", "row max"]
-_KERNELS: dict[tuple[Kernel, bool], tuple[float, float]] = {
-    ("max", False): (10, 0.5),
-    ("max", True): (0.2, 0.07),
-    ("sum", False): (3.5, 0.3),
-    ("sum", True): (0.1, 0.06),
-    ("row max", False): (0.1, 0.05),
-    ("row max", True): (0.1, 0.14),
-}
-"""The time for each window, and for each of its cells. True is for innermost channels or, in the
-kernel for rows, a stride."""
+
+class _Timed(Protocol):
+    @property
+    def nanoseconds(self) -> float: ...
 
 
-def of_kernel(kernel: Kernel, window: Window, planes: tuple[int, ...], dtype: torch.dtype) -> float:
-    """The time of torch's kernel."""
-    taps = math.prod(_lengths(window))
-    slow, fast = (
-        per_window + per_cell * taps
-        for per_window, per_cell in (_KERNELS[kernel, each] for each in (False, True))
+T = TypeVar("T", bound=_Timed)
+
+
+def quickest(ways: Iterable[T | None]) -> T | None:
+    return min(filter(None, ways), key=lambda way: way.nanoseconds, default=None)
+
+
+def of_kernel(
+    kernel: Literal["max", "sum", "spread"], window: Window, planes: tuple[int, ...]
+) -> float:
+    """The time of torch's pooling kernel, or for `spread` of the backward of its average."""
+    taps, windows = math.prod(_lengths(window)), math.prod((*planes, *window.outs))
+    scalar, vector = (1.6 * SCALAR, PASS) if kernel == "max" else (0.7 * SCALAR, PASS / 2)
+    if not window.channels_last:
+        return windows * (_WINDOW + scalar * taps)
+    # Each window has a fixed cost, and the channels that fill no vector go one by one.
+    channels = planes[-1]
+    rest = _WINDOW + taps * (
+        2 * SCALAR + (2 if kernel == "max" else 1) * scalar * (channels % LANES)
     )
-    if kernel == "row max":
-        rate = (fast if window.axes[0].stride > 1 else slow) * (1 if dtype.itemsize > 2 else 8)
-        rate += 2 * taps / window.axes[0].out  # Its vectors run across the windows.
-    elif window.channels_last:
-        channels, width = planes[-1], max(dtype.itemsize / 4, 1)
-        rate = fast * width + (0.1 * slow * (channels % LANES) + 10 + 2 * taps) / channels
-    else:
-        rate = slow
-    return rate * math.prod(planes) * math.prod(window.outs)
+    time = windows * (2 * PASS + vector * taps + rest / channels)
+    if kernel != "spread":
+        return time
+    return time * (2.4 if math.prod(planes) == channels else 1.5)  # Threads share only the batch.
+
+
+def of_row_maxima(axis: Axis, rows: int) -> float:
+    """The time of torch's kernel for rows, whose vectors run across the windows of a row."""
+    each = PASS * (1 + axis.kernel * (0.6 if axis.stride == 1 else 1.6))
+    return (rows + (rows == 1)) * (axis.out * each + 10 * SCALAR * axis.kernel)
 
 
 def _lengths(window: Window) -> list[float]:
@@ -173,4 +188,7 @@ def in_chunks(op: Op, planes: tuple[int, ...], dtype: torch.dtype) -> float:
         return 40 * _OP + sorting.nanoseconds(op, math.prod(planes), dtype)
     work = entry_for(op, _WORK)
     passes, ops = (work(op, dtype) if work else _Work(0, 20, 20, 15)).total(op)
+    window = op.window
+    if window.channels_last and (window.placement != "sliding" or window.axes[-1].stride > 1):
+        passes *= 1 + 2 * LANES / planes[-1]  # Each row of an op has only the channels.
     return _PASS * passes * math.prod(planes) + _OP * ops

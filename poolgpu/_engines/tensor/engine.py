@@ -3,19 +3,21 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from poolgpu._engines.base import Engine, Estimate
+from poolgpu._engines.base import Engine, Estimate, Shortcut
 from poolgpu._engines.tensor import (
     bags,
     costs,
+    direct,
     empties,
     extremes,
-    native,
+    fused,
+    kernels,
     norms,
     smooth,
     sorting,
@@ -23,8 +25,8 @@ from poolgpu._engines.tensor import (
     unpooling,
     winners,
 )
-from poolgpu._engines.tensor.bags import statistics
-from poolgpu._engines.tensor.native import tiny
+from poolgpu._engines.tensor.bags import padded, short, statistics
+from poolgpu._engines.tensor.direct import tokens
 from poolgpu._engines.tensor.native.base import Operand
 from poolgpu._engines.tensor.native.extremes import has_backward_kernel
 from poolgpu._engines.tensor.native.indexed import AtIndices, IndexedExtreme
@@ -38,15 +40,17 @@ from poolgpu._ops.bags.ops import BagExtreme, BagGather, BagOp, BagScatterAdd, B
 from poolgpu._ops.bags.order import SegmentOrder
 from poolgpu._ops.bags.smooth import SegmentGradient, SegmentSmooth
 from poolgpu._ops.empties import FillEmpty, MinCountMask
+from poolgpu._ops.fractional import Fractional
 from poolgpu._ops.fused_norms import KeptNorm, WeightedLogs
 from poolgpu._ops.norms import Norm, Weighted
 from poolgpu._ops.op import Op, Operands, Results
 from poolgpu._ops.order import Indices, Numbering, OrderStatistic, WinnerGather, WinnerScatterAdd
 from poolgpu._ops.smooth import Gradient, Smooth, Tangent
-from poolgpu._ops.sums import Reduce
+from poolgpu._ops.sums import Reduce, Sum
+from poolgpu._ops.tensors import working_dtype
 from poolgpu._ops.unpooling import Gather, Invert, Unpool
 from poolgpu._platform.devices import is_captured, trusts
-from poolgpu._platform.torch_private import is_transforming, may_have_tangents, needs_dispatcher
+from poolgpu._platform.torch_private import needs_dispatcher
 
 
 def _statistic(
@@ -61,8 +65,14 @@ def _compute(op: Op, *operands: Any) -> Any:
     return TensorEngine().compute(op, *operands)
 
 
+def _first_of(*methods: Callable[..., list[Tensor] | None]) -> Callable[..., list[Tensor]]:
+    """Each method but the last may give None, and so leave a call to the next."""
+    return lambda *call: next(filter(None, (method(*call) for method in methods)))
+
+
 TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     Reduce: sums.reduce,
+    Sum: _first_of(tokens.sums, sums.reduce),
     OrderStatistic: _statistic,
     WinnerGather: winners.gather,
     WinnerScatterAdd: scatter_add.scatter_add,
@@ -78,17 +88,17 @@ TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     FillEmpty: empties.fill,
     Invert: unpooling.invert,
     Gather: unpooling.gather,
-    BagSum: bags.bag_sum,
-    BagExtreme: bags.bag_extreme,
+    BagSum: _first_of(padded.sums, short.sums, bags.bag_sum),
+    BagExtreme: _first_of(padded.extremes, bags.bag_extreme),
     BagGather: bags.bag_gather,
-    BagScatterAdd: bags.bag_scatter_add,
+    BagScatterAdd: _first_of(padded.scatter_add, bags.bag_scatter_add),
     Composite: lambda op, *operands: op.composed(_compute, *operands),
     SegmentOrder: partial(statistics.order_statistic, _compute),
     SegmentSmooth: partial(statistics.smooth, _compute),
     SegmentGradient: partial(statistics.gradient, _compute),
     # The engine's own ops, which `adapt` makes.
-    IndexedExtreme: native.run_indexed,
-    AtIndices: native.run_indexed,
+    IndexedExtreme: kernels.run_indexed,
+    AtIndices: kernels.run_indexed,
     Scatter: unpooling.scatter,
     LastWriters: unpooling.last_writers,
 }
@@ -106,7 +116,7 @@ class TensorEngine(Engine):
     ) -> Estimate:
         time = 0.0
         for op in ops:
-            kernel = native.for_operand(op, Operand(planes, dtype))
+            kernel = kernels.for_operand(op, Operand(planes, dtype))
             time += kernel.nanoseconds if kernel else costs.in_chunks(op, planes, dtype)
         return Estimate(time, f"tensor ops would take about {time / 1e6:.2g} ms")
 
@@ -124,23 +134,24 @@ class TensorEngine(Engine):
         return overflow.guarded(self._unguarded, op, y, x, operands[1], reading)
 
     def _unguarded(self, op: Op, *operands: Any) -> Any:
-        if kernel := native.chosen(op, operands):
+        if kernel := kernels.chosen(op, operands):
             return kernel.run(*operands)
         return super().run(op, *operands)
 
-    def shortcut(
-        self, op: Op, operands: Operands, is_differentiated: bool
-    ) -> Callable[[Tensor], Results] | None:
-        """For a tiny, plain CPU tensor with no other operand, outside forward mode and `vmap`."""
+    def shortcut(self, op: Op, operands: Operands, is_differentiated: bool) -> Shortcut | None:
         x = operands[0]
-        if not x.is_cpu or needs_dispatcher(x) or x.numel() > tiny.MOST_CELLS or x.is_neg():
+        if not strategy_of(x).has_costs:
             return None
-        for operand in operands[1:]:
-            if operand is not None:
-                return None
-        if is_differentiated and (may_have_tangents() or is_transforming()):
+        if type(op) in (BagSum, BagExtreme):
+            return _bound(op, is_differentiated)
+        if type(op) is Fractional and operands[1].dtype != working_dtype(x.dtype):
             return None
-        return tiny.pool_for(op, x.shape, x.dtype, is_differentiated)
+        if type(op) not in (Fractional, Unpool) and any(each is not None for each in operands[1:]):
+            return None
+        return _shortcut(op, x.shape, x.stride(), x.dtype, is_differentiated)
+
+    def fused(self, op: Op, operands: Operands) -> Shortcut | None:
+        return fused.shortcut(op, operands) if strategy_of(operands[0]).has_costs else None
 
     def adapt(self, op: Op, operands: Operands, is_differentiated: bool) -> Op:
         x, *others = operands
@@ -151,7 +162,27 @@ class TensorEngine(Engine):
         if is_differentiated or needs_dispatcher(x) or op.numbering != Numbering():
             is_indexed = (is_differentiated or op.numbering) and has_backward_kernel(op, x)
         else:  # Indices that nothing else needs are best left as torch's kernel gives them.
-            is_indexed = native.chosen(replace(op, keeps_winners=True), operands) is not None
+            is_indexed = kernels.chosen(replace(op, keeps_winners=True), operands) is not None
         if not is_indexed:
             return op
         return IndexedExtreme(op.window, op.reducer, op.numbering, is_differentiated)
+
+
+@lru_cache(maxsize=512)
+def _bound(op: Op, trains: bool) -> Shortcut:
+    """The engine's usual code, for an op that no other engine would be given."""
+    run = TensorEngine().run
+    op, _ = op.prepare(run, (), trains)
+    if not trains:
+        return Shortcut(partial(run, op), 0)
+    return Shortcut(
+        partial(run, op), 0, op, lambda grad, *saved: op.backward(run, saved, [True], grad)[0]
+    )
+
+
+@lru_cache(maxsize=512)
+def _shortcut(
+    op: Op, shape: torch.Size, strides: tuple[int, ...], dtype: torch.dtype, trains: bool
+) -> Shortcut | None:
+    x = kernels.operand_of(op, shape, strides, dtype)
+    return direct.shortcut(op, x, trains, TensorEngine()._unguarded)

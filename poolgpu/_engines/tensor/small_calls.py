@@ -13,7 +13,6 @@ import torch
 from poolgpu._engines.base import Estimate
 from poolgpu._engines.tensor import native
 from poolgpu._engines.tensor.engine import TensorEngine
-from poolgpu._engines.tensor.native import tiny
 from poolgpu._engines.tensor.native.base import MOST_CELLS, Operand
 from poolgpu._engines.tensor.strategy import ACCELERATOR
 from poolgpu._ops import overflow
@@ -24,6 +23,7 @@ from poolgpu._ops.order import MAX, OrderStatistic
 from poolgpu._ops.sums import Sum
 
 _NOT_ONE_KERNEL = "tensor ops would take at least twice the traffic or the loads of a fused kernel"
+_FEW_CELLS = 4096
 _SYMBOLS = torch.SymInt, torch.SymFloat, torch.SymBool
 
 
@@ -56,16 +56,16 @@ def _is_kept(
     op: Op, shape: torch.Size, dtype: torch.dtype, is_masked: bool, device_type: str
 ) -> bool:
     window, planes = op.window, tuple(shape[: -len(op.window.axes)])
-    if math.prod(planes) * max(math.prod(window.sizes), math.prod(window.outs)) <= tiny.MOST_CELLS:
+    if math.prod(planes) * max(math.prod(window.sizes), math.prod(window.outs)) <= _FEW_CELLS:
         return True
     # An average that may overflow is computed twice. Its backward goes with it.
     is_plain_sum = type(op) is Sum and not overflow.needs_guard(op, dtype)
     if is_masked or not (is_plain_sum or _is_plain_max(op)):
         return False
-    kernel = native.for_operand(
+    kernel = native.kernel_for(
         op, Operand(planes, dtype, True, torch.device(device_type), ACCELERATOR)
     )
-    is_copied = kernel is None or (is_plain_sum and kernel.spare_bytes > 0)
+    is_copied = kernel is None or (is_plain_sum and kernel.copies)
     return not is_copied and (window.trimmed().is_whole() or _is_small(window))
 
 

@@ -130,6 +130,18 @@ def without_missing(index: Tensor) -> tuple[Tensor, Tensor | None]:
     return index.clamp(min=0), index >= 0
 
 
+def transposed(x: Tensor, count: int, height: int, width: int) -> Tensor:
+    """New memory with the transposes of the `count` matrices that lie in the memory of `x`.
+
+    `channel_shuffle` uses vectors where `copy_` does not, though only for float32.
+    """
+    size = height * width
+    pixels = x.as_strided((count, size, 1, 1), (size, 1, size, size))
+    if x.dtype != torch.int32:
+        return torch.channel_shuffle(pixels, height)
+    return torch.channel_shuffle(pixels.view(torch.float32), height).view(torch.int32)
+
+
 def planes_as_rows(x: Tensor, planes: Ranges, sizes: Sequence[int]) -> tuple[Tensor, Pitches]:
     """A view of the bits of some planes, each as one row, and their pitches in that."""
     x, rank = bits(part(x, *planes, *map(range, sizes))), len(sizes)

@@ -10,31 +10,22 @@ from poolgpu._engines.tensor.scatters import last_entries
 from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.tensors import keep, new_results, part, without_missing
 from poolgpu._engines.tensor.traversal import chunks
-from poolgpu._ops.op import Bounds, Op, OpCall, Operands, Run
+from poolgpu._ops.op import Bounds, Op, Operands, Run
 from poolgpu._ops.tensors import bits, new_result
 from poolgpu._ops.unpooling import Gather, Invert, check_range
 
 
 class Scatter(Op):
-    """Zeros, with the values of `x` written in turn at `index`. It stands in for `Unpool`."""
+    """Zeros, with the values of `x` written in turn at `indices`. It stands in for `Unpool`."""
 
-    is_distinct: bool = False
-    """Whether `index` comes from `LastWriters`, as the derivatives need. If not, it is a user's."""
-
-    operands = ("x", "index")
+    operands = ("x", "indices")
     transposed = True
 
-    def prepare(self, run: Run, operands: Operands, is_differentiated: bool) -> OpCall:
-        if not is_differentiated:
-            return self, operands
-        return Scatter(self.window, True), (operands[0], run(LastWriters(self.window), operands[1]))
-
     def check(self, operands: Operands, bounds: Bounds) -> None:
-        if not self.is_distinct:
-            check_range(operands[1], self.window, bounds)
+        check_range(operands[1], self.window, bounds)
 
     def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
-        return (run(Gather(self.window), grad, *saved),)
+        return (run(Gather(self.window), grad, run(LastWriters(self.window), *saved)),)
 
     def jvp(self, run: Run, saved: Operands, tangents: Operands) -> Tensor:
         return run(self, tangents[0], *saved)
@@ -47,9 +38,6 @@ class LastWriters(Op):
 
     def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
         return (torch.int32,)
-
-    def check(self, operands: Operands, bounds: Bounds) -> None:
-        check_range(operands[0], self.window, bounds)
 
 
 def invert(op: Invert, index: Tensor) -> list[Tensor]:
@@ -71,10 +59,7 @@ def gather(op: Gather, x: Tensor, index: Tensor) -> list[Tensor]:
 def scatter(op: Scatter, x: Tensor, index: Tensor) -> list[Tensor]:
     (result,) = new_results(op, x)
     for values, some, target in _by_planes(op, x, index, result):
-        named, is_named = without_missing(some) if op.is_distinct else (some, None)
-        # Where no cell is named twice, adding is writing, and adding 0 skips a value.
-        write = Tensor.scatter_ if is_named is None else Tensor.scatter_add_
-        write(bits(target).zero_(), -1, named.long(), keep(bits(values), is_named))
+        bits(target).zero_().scatter_(-1, some.long(), bits(values))
     return [result]
 
 

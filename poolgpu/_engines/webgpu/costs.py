@@ -50,10 +50,12 @@ def _of_one(op: Op, planes: int, dtype: torch.dtype, speed: Speed) -> float:
     nbytes = (cells + outs) * dtype.itemsize * (2 if isinstance(op, Weighted) else 1)
     nbytes += outs * (finds_winners or "winners" in op.operands)
     if isinstance(op, OrderStatistic) and op.reducer.sorts:
-        if window.taps <= MAX_TAPS:  # A sorting network.
+        if window.taps <= MAX_TAPS and dtype.itemsize < 8:  # A sorting network.
             loads = outs * window.taps * 1.5
         else:
             loads = 1.7 * planes * sorted_tiles.loads(lines_of(window.axes), op.own_rank)
+            # However few windows share a tile, each cell is sorted. 64 bits take two words.
+            loads = max(loads, 8 * cells * math.log2(window.taps + 1)) * max(dtype.itemsize / 5, 1)
     elif window.footprint is not None:  # Tables of runs, and two entries or more for each run.
         loads = 15 * cells + 5 * outs * run_count(window.footprint, window.kernel)
         loads *= op.reducer.state_values + finds_winners

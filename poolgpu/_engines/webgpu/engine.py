@@ -12,7 +12,7 @@ from poolgpu._engines.webgpu.profile_store import possible_speeds, speed_of
 from poolgpu._engines.webgpu.runner import RUNNER, TABLE
 from poolgpu._ops.bags.ops import BagOp
 from poolgpu._ops.op import Op, Operands, Results
-from poolgpu._ops.order import Indices
+from poolgpu._ops.order import Indices, OrderStatistic
 from poolgpu._ops.smooth import Tangent, Variance
 
 
@@ -28,7 +28,8 @@ class ShaderEngine(EngineWithMemory):
         if isinstance(op, BagOp):
             return "sending the cells to shaders takes as long as pooling them"
         has_indices = op.window.placement == "indexed" or isinstance(op, Indices)
-        if has_indices or operands[0].itemsize == 8:
+        is_picked = type(op) is OrderStatistic and op.own_rank is not None
+        if has_indices or (operands[0].itemsize == 8 and not is_picked):
             return "shaders have no quick way with 64-bit values or with indices"
         if isinstance(op, Tangent) and isinstance(op.of, Variance):
             return "shaders lose digits along a tangent that is itself far from 0"

@@ -14,6 +14,7 @@ from poolgpu._export import fractional, rules
 from poolgpu._export.torchscript.arguments import as_value, opaque
 from poolgpu._export.windows import Windows
 from poolgpu._ops import reducer
+from poolgpu._ops.fractional import of_axis
 from poolgpu._ops.geometry import window
 from poolgpu._ops.geometry.window import whole_axis
 from poolgpu._platform.recorders import beside
@@ -180,6 +181,6 @@ def fractional_max(
     is_autocast = torch.is_autocast_enabled() or torch.is_autocast_cpu_enabled()
     windows.check_samples(samples, x, wanted, is_autocast)
     drawn = fractional.of_planes(samples, x, rank)
-    starts = [fractional.starts(fractional.of_axis(drawn, i, rank), axes[i]) for i in range(rank)]
+    starts = [fractional.starts(of_axis(drawn, i, rank), axes[i]) for i in range(rank)]
     w = Windows(axes, "listed", "", None, torch.cat(starts, -1))
     return _placed(x, w, None, last_dims(x, rank), name)

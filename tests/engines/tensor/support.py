@@ -8,12 +8,14 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from poolgpu._engines.registry import TENSOR_OPS
-from poolgpu._engines.tensor import native, scratch, tensors
+from poolgpu._engines.tensor import engine, kernels, scratch, tensors
+from poolgpu._engines.tensor.direct import plans
 from poolgpu._engines.tensor.norms import arithmetic, powers
 from poolgpu._engines.tensor.sorting import network
 from poolgpu._engines.tensor.strategy import CPU
 from poolgpu._engines.tensor.traversal import folds, sweep
 from poolgpu._platform import devices
+from poolgpu._publish import cache
 from tests.oracle import FLOATS, INTEGERS, Knobs, check, random_call
 
 DTYPES = ("float32",) * 6 + FLOATS * 2 + INTEGERS
@@ -28,7 +30,10 @@ def check_random_calls(count, **knobs):
 
 def _forget():
     sweep._cached.cache_clear()
-    native._for_layout.cache_clear()
+    kernels._for_layout.cache_clear()
+    engine._shortcut.cache_clear()
+    plans.plan_for.cache_clear()
+    cache._calls.clear()
     tensors._tables.clear()
     devices.trusts.cache_clear()
 
@@ -51,7 +56,7 @@ def budgets(strategy, nbytes):
     return [(strategy, f"{name}_bytes", nbytes) for name in ("thread", "tile", "chunk", "table")]
 
 
-NO_KERNELS = ((native, "chosen", lambda op, operands: None),)
+NO_KERNELS = ((kernels, "chosen", lambda op, operands: None),)
 SMALL_CHUNKS = (
     (CPU, "thread_bytes", 1024),
     (CPU, "tile_bytes", 1024),
@@ -94,7 +99,11 @@ class Ops(TorchDispatchMode):
     def kernels(self):
         """The names of those that touch data: neither a view nor an allocation."""
         names = [op.overloadpacket.__name__ for op in self.ops if not op.is_view]
-        return [name for name in names if "empty" not in name and name != "_unsafe_view"]
+        return [
+            name
+            for name in names
+            if "empty" not in name and name not in ("_unsafe_view", "as_strided_")
+        ]
 
 
 @contextlib.contextmanager

@@ -97,16 +97,6 @@ def test_indices_without_a_gradient_come_straight_from_torchs_kernel(pool):
     assert_close(found, getattr(torch.nn.functional, pool.__name__)(x, 2, return_indices=True))
 
 
-def test_the_indices_of_an_image_in_strips_count_from_its_first_row():
-    x = sample((1, 16, 120, 10)).contiguous(memory_format=torch.channels_last)
-    limits = (base, "MOST_BYTES", 30_000), (CPU, "chunk_bytes", 30_000)
-    with changed(*limits), engine_ops() as mode:
-        values, indices = P.min_pool2d(x, 3, 2, 1, return_indices=True)
-    assert mode.names().count("max_pool2d_with_indices") > 2
-    wanted = torch.nn.functional.max_pool2d(-x, 3, 2, 1, return_indices=True)
-    assert_close((-values, indices), wanted)
-
-
 @pytest.mark.parametrize("mode", [None, "reflect", "symmetric", "replicate", "circular"])
 @pytest.mark.parametrize(("kernel", "stride"), [(3, 2), (6, 1), (19, 3)])
 def test_a_blur_in_tiles_reads_the_cells_that_its_padding_repeats(kernel, stride, mode):

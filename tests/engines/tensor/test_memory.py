@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch.profiler import ProfilerActivity, profile
 
+import poolgpu
 from poolgpu import functional as P
 from poolgpu._engines.tensor import scratch, tensors
 from poolgpu._engines.tensor.native import base
@@ -73,13 +74,17 @@ DTYPES = torch.float32, torch.bfloat16
 STEPS = itertools.product(CALLS, DTYPES) if FULL else zip(CALLS, itertools.cycle(DTYPES))
 
 
-@pytest.mark.parametrize(("name", "dtype"), [*STEPS], ids=str)
-def test_a_step_takes_64_mib_beside_its_tensors(name, dtype):
+ON_AUTO = "max, a batch", "max, channels_last", "avg, a batch", "avg, channels_last", "L2"
+STEPS = [(*step, "torch") for step in STEPS] + [*itertools.product(ON_AUTO, DTYPES, ["auto"])]
+
+
+@pytest.mark.parametrize(("name", "dtype", "engine"), STEPS, ids=str)
+def test_a_step_takes_64_mib_beside_its_tensors(name, dtype, engine):
     pool, shape = CALLS[name]
     layout = torch.channels_last if shape is IMAGE else torch.contiguous_format
     x = torch.randn(shape).to(dtype, memory_format=layout).requires_grad_()
     saved, results = [], []
-    with shrunken():
+    with shrunken(), poolgpu.backend(engine):
         with torch.no_grad():
             alone = peak_bytes(lambda: results.append(pool(x)))
         with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):

@@ -1,5 +1,7 @@
 """Results and gradients have the same bits at any number of threads."""
 
+from itertools import product
+
 import pytest
 import torch
 
@@ -32,6 +34,7 @@ POOLS = {
     "soft": lambda x: P.soft_pool(x[:, :9] * 300, 3, 2),
     "quantile": lambda x: P.quantile_pool(x[:, :4], 0.3, 9, 2, 4),
 }
+DIRECT = "max", "avg", "adaptive avg", "global avg", "L2", "fractional power", "global var"
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +44,9 @@ def _threads_restored():
     torch.set_num_threads(before)
 
 
-@pytest.mark.parametrize("pool", POOLS.values(), ids=[*POOLS])
+@pytest.mark.parametrize(
+    ("name", "backend_name"), [*product(POOLS, ["torch"]), *product(DIRECT, ["auto"])]
+)
 @pytest.mark.parametrize(
     ("dtype", "layout"),
     [
@@ -51,15 +56,15 @@ def _threads_restored():
     ],
     ids=str,
 )
-def test_one_thread_and_several(pool, dtype, layout):
+def test_one_thread_and_several(name, backend_name, dtype, layout):
     generator = torch.Generator().manual_seed(0)
     x = torch.randn(1, 38, 151, 134, generator=generator).to(dtype, memory_format=layout)
     x.requires_grad_()
     found = []
     for threads in (1, 3):
         torch.set_num_threads(threads)
-        with poolgpu.backend("torch"):
-            y = pool(x)
+        with poolgpu.backend(backend_name):
+            y = POOLS[name](x)
         gradient = torch.randn(y.shape, generator=generator.manual_seed(1), dtype=dtype)
         found.append([bits(each.detach()) for each in (y, *torch.autograd.grad(y, x, gradient))])
     assert all(map(torch.equal, *found))

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
 from poolgpu._engines.tensor.strategy import strategy_of
+from poolgpu._engines.tensor.tensors import transposed
 from poolgpu._engines.tensor.traversal import chunks
 from poolgpu._ops.bags.lists import row_views
 from poolgpu._ops.tensors import bits, constant
@@ -31,11 +32,8 @@ def blocks(cells: Tensor, rank: int, is_whole: bool) -> list[tuple[slice, ...]]:
 
 
 def _transposed(matrices: Tensor) -> Tensor:
-    """Transposes dense matrices by `channel_shuffle`, which uses vectors where `copy_` does not."""
     *outer, height, width = matrices.shape
-    size = height * width
-    pixels = matrices.as_strided((math.prod(outer), size, 1, 1), (size, 1, size, size))
-    return torch.channel_shuffle(pixels, height).view(*outer, width, height)
+    return transposed(matrices, math.prod(outer), height, width).view(*outer, width, height)
 
 
 def _has_quick_planes(cells: Tensor, rank: int) -> bool:

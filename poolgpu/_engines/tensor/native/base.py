@@ -21,13 +21,14 @@ GRID = 0xFFFF
 
 
 class Native(NamedTuple):
-    """One of torch's kernels, bound to an op and to the shape of its operands."""
+    """One of torch's kernels or a chain of them, bound to an op and its operands' shapes."""
 
     run: Callable[..., Results]
     """Takes the op's operands, which have no mask, and gives its results."""
-    nanoseconds: float
-    spare_bytes: int = 0
-    """The memory that it takes beside the operands and the results."""
+    nanoseconds: float = 0
+    """About how long it takes, if it is a CPU's."""
+    copies: bool = False
+    """Whether it copies an operand or a result."""
 
 
 class Operand(NamedTuple):
@@ -47,6 +48,10 @@ def terms(window: Window, transposed: bool) -> int:
         return window.cells
     if window.placement == "adaptive":
         return math.prod(ceil_div(axis.out, axis.size) + 1 for axis in window.axes)
+    if window.placement == "listed":  # Rounding may bring two starts a cell closer than the rest.
+        steps = [(a.size - a.kernel) // max(a.out - 1, 1) - 1 for a in window.axes]
+        pairs = zip(window.axes, steps, strict=True)
+        return math.prod(min(a.out, ceil_div(a.kernel, max(step, 1))) for a, step in pairs)
     return math.prod(min(axis.kernel, ceil_div(axis.span, axis.stride)) for axis in window.axes)
 
 

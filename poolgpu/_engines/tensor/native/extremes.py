@@ -7,11 +7,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from poolgpu._engines.tensor import costs
 from poolgpu._engines.tensor.native import base
-from poolgpu._engines.tensor.native.base import MOST_CELLS, Native, Operand
+from poolgpu._engines.tensor.native.base import MOST_CELLS, Native
 from poolgpu._engines.tensor.native.indexed import IndexedExtreme
-from poolgpu._engines.tensor.native.kernels import Kernels, kernels_for, row_maxima
+from poolgpu._engines.tensor.native.kernels import Kernels, kernels_for
 from poolgpu._engines.tensor.tensors import look_up
 from poolgpu._engines.tensor.winners.keys import priorities
 from poolgpu._ops.geometry.window import Window
@@ -54,21 +53,14 @@ def has_backward_kernel(op: OrderStatistic, x: Tensor) -> bool:
     )
 
 
-def extreme(op: OrderStatistic | IndexedExtreme, x: Operand, kernels: Kernels) -> Native:
-    window, is_least = kernels.window, op.reducer.prefers_least
-    cells, outs = math.prod(kernels.cells.shape), math.prod(kernels.windows.shape)
-    copied = (is_least + (not x.is_dense)) * cells
-    is_indexed = isinstance(op, IndexedExtreme)
+def extreme(op: OrderStatistic | IndexedExtreme, kernels: Kernels) -> Native:
+    is_least, is_indexed, largest = (
+        op.reducer.prefers_least,
+        type(op) is IndexedExtreme,
+        kernels.largest,
+    )
     keeps_winners = isinstance(op, OrderStatistic) and op.keeps_winners
-    as_winners = _as_winners(op.window) if keeps_winners else None
-    time, spare = costs.of_kernel("max", window, x.planes, x.dtype), 0 if is_indexed else 8 * outs
-    largest: Callable[[Tensor], Tensor] = kernels.largest
-    if as_winners:
-        time, spare = time + 0.5 * outs, spare + outs + 8 * math.prod(window.sizes)
-    elif kernels.is_row and not is_indexed and trusts("max_pool1d", x.device):
-        is_serial = math.prod(x.planes) == 1
-        time = costs.of_kernel("row max", window, x.planes, x.dtype) * (1.3 if is_serial else 1)
-        largest, spare = functools.partial(row_maxima, axis=window.axes[0]), 0
+    as_winners = winners_from_indices(op.window) if keeps_winners else None
 
     def run(x: Tensor, *others: None) -> Results:
         if not (as_winners or is_indexed):
@@ -76,10 +68,10 @@ def extreme(op: OrderStatistic | IndexedExtreme, x: Operand, kernels: Kernels) -
         values, indices = kernels.maximum(-x if is_least else x)
         return values.neg_() if is_least else values, as_winners(indices) if as_winners else indices
 
-    return Native(run, time + 0.1 * copied, spare + copied * x.dtype.itemsize)
+    return Native(run)
 
 
-def _as_winners(window: Window) -> Callable[[Tensor], Tensor]:
+def winners_from_indices(window: Window) -> Callable[[Tensor], Tensor]:
     """Turns indices into winners, by way of a table of each cell's priority."""
     outs, dtype = tuple(map(range, window.outs)), winner_dtype(window)
     order, plane = priorities(window.trimmed(), outs), tuple(map(range, window.sizes))

@@ -1,4 +1,4 @@
-"""Ops for a max or a min that keeps torch's int64 indices, and so is one kernel each way."""
+"""Ops for a max or a min that keeps torch's indices, from which backward is one kernel."""
 
 from collections.abc import Sequence
 from dataclasses import field, replace
@@ -20,11 +20,12 @@ class IndexedExtreme(Op):
     numbering: Numbering | None = None
     """If given, the user gets the indices too. It is never column-major."""
     is_differentiated: bool = False
+    index_dtype: torch.dtype = torch.int64
 
     operands = ("x",)
 
     def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
-        return dtype, torch.int64
+        return dtype, self.index_dtype
 
     def prepare(self, run: Run, operands: Operands, is_differentiated: bool) -> OpCall:
         return self, operands[:1]

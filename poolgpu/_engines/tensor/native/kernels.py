@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.tensors import cached_table
 from poolgpu._ops.divisor import Divisor, common_divisor
 from poolgpu._ops.geometry.sliding import output_size
@@ -20,9 +21,9 @@ from poolgpu._platform.torch_private import adaptive_average_backward, unsafe_vi
 _aten = torch.ops.aten
 # For two pooled axes and for three. They are bound now, before `override` can replace them.
 _AVERAGE = F.avg_pool2d, F.avg_pool3d
-_MAXIMUM = _aten.max_pool2d_with_indices.default, _aten.max_pool3d_with_indices.default
+_MAXIMUM = F.max_pool2d_with_indices, F.max_pool3d_with_indices
 _ADAPTIVE_AVERAGE = F.adaptive_avg_pool2d, F.adaptive_avg_pool3d
-_ADAPTIVE_MAXIMUM = _aten.adaptive_max_pool2d.default, _aten.adaptive_max_pool3d.default
+_ADAPTIVE_MAXIMUM = F.adaptive_max_pool2d_with_indices, F.adaptive_max_pool3d_with_indices
 
 Division = tuple[bool, int | None] | tuple[()]
 """torch's `count_include_pad` and `divisor_override`. The adaptive kernels have neither."""
@@ -45,7 +46,10 @@ class Kernels:
     def largest(self, x: Tensor) -> Tensor:
         """The values alone, which torch has a quicker call for."""
         if self.window.placement == "adaptive":
-            return self.maximum(x)[0]
+            pooled = _ADAPTIVE_MAXIMUM[len(self.axes) - 2](self.cells.images(x), self._outs)
+            return self.windows.result(pooled[0])
+        if x.requires_grad and len(self.axes) == 3 and self.window.channels_last:
+            return self.maximum(x)[0]  # Backward needs the indices mended.
         pool = torch.max_pool2d if len(self.axes) == 2 else torch.max_pool3d
         return self.windows.result(pool(self.cells.images(x), *self._max_options))
 
@@ -58,8 +62,10 @@ class Kernels:
             return self.windows.result(values), self.windows.result(indices)
         values, indices = _MAXIMUM[at](images, *self._max_options)
         is_trusted = not at and trusts("max_pool2d, channels_last indices", x.device)
-        if self.window.channels_last and not is_trusted:  # A window of -inf has too low an index.
-            indices.clamp_(min=self._first_cells(x.device))
+        may_err = self.window.channels_last and not is_trusted
+        if may_err and not (strategy_of(x).reads_values and values.data.amin().item() > -math.inf):
+            # A window of -inf has too low an index. Autograd may hold these, and must not notice.
+            indices.data.clamp_(min=self._first_cells(x.device))
         return self.windows.result(values), self.windows.result(indices)
 
     @cached_table
@@ -129,23 +135,50 @@ class Form:
             self.image = (*batch, *[1] * (2 - len(sizes)), *sizes)
         self.strides = tuple(result_strides(self.shape, len(sizes), window.channels_last))
         self.is_image = self.image == self.shape
+        self._is_rows = len(planes) == 2 and len(sizes) == 1
 
     def images(self, x: Tensor) -> Tensor:
-        return x if self.is_image else x.reshape(self.image)
+        if self.is_image or x.shape == self.image:
+            return x
+        # A reshape of one image would give its batch a stride that suggests the other format.
+        return x.unsqueeze(2) if self._is_rows else x.reshape(self.image)
 
     def result(self, images: Tensor) -> Tensor:
-        y = images if self.is_image else unsafe_view(images, self.shape)
-        return y if y.stride() == self.strides else self.new(y).copy_(y)
+        if self.is_image or images.shape == self.shape:
+            y = images
+        elif self._is_rows and images.is_floating_point():  # Autograd may hold indices as they are.
+            y = images.squeeze_(2)
+        else:
+            y = unsafe_view(images, self.shape)
+        if y.stride() == self.strides:
+            return y
+        if not is_dense(y.shape, y.stride(), self.strides):
+            return self.new(y).copy_(y)
+        y.data = self.over(y.data)  # Only the strides of axes of one cell change.
+        return y
 
-    def new(self, like: Tensor) -> Tensor:
-        return like.new_empty_strided(self.shape, self.strides)
+    def new(self, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        return like.new_empty_strided(self.shape, self.strides, dtype=dtype)
+
+    def over(self, x: Tensor) -> Tensor:
+        """The memory of a dense `x`, in this form."""
+        return x.as_strided(self.shape, self.strides)
+
+    def dense(self, x: Tensor) -> Tensor:
+        """`x` or a copy, with its cells where this form has them."""
+        if x.stride() == self.strides or is_dense(x.shape, x.stride(), self.strides):
+            return x
+        return self.new(x).copy_(x)
+
+
+def is_dense(shape: Sequence[int], strides: Sequence[int], dense: Sequence[int]) -> bool:
+    """Whether these `strides` put each cell where the `dense` ones do."""
+    return all(size == 1 or a == b for size, a, b in zip(shape, strides, dense, strict=True))
 
 
 @functools.lru_cache(maxsize=512)
 def kernels_for(window: Window, planes: tuple[int, ...]) -> Kernels | None:
     """None unless torch has kernels for just these windows, and each holds a cell."""
-    if window.placement == "adaptive":
-        window = window.trimmed()
     axes = (Axis(1, 1, 1), *window.axes) if len(window.axes) == 1 else window.axes
     ceil = False if window.placement == "adaptive" else ceil_mode(axes)
     if (

@@ -37,15 +37,16 @@ def whole_sum(op: Sum, x: Operand) -> Native | None:
             return form.result(x.mean(dims, keepdim=True))
         return form.result(x.sum(dims, keepdim=True, dtype=dtype).div_(divisor).to(x.dtype))
 
-    if op.transposed:
-        return Native(spread, 0)
     cells, channels = math.prod(x.planes) * window.cells, math.prod(x.planes[-1:])
+    time = costs.PASS * cells * (1 if x.dtype == dtype else 2) + 2 * costs.BOUND_OP
+    if op.transposed:
+        return Native(spread, time)
     if cells > base.LAUNCH_CELLS and not trusts("sum, huge", x.device):
         return None
     is_steady = folds.is_steady(channels) if window.channels_last else cells > window.cells
     is_quick = x.is_dense and is_steady and (x.dtype == dtype or 4 * cells <= base.MOST_BYTES)
     is_taken = is_quick or cells <= folds.SERIAL_TERMS or not x.strategy.has_costs
-    return Native(add_up, 0) if is_taken else None
+    return Native(add_up, time) if is_taken else None
 
 
 def _kernel(window: Window, transposed: bool) -> str:
@@ -77,10 +78,8 @@ def window_sum(op: Sum, x: Operand, kernels: Kernels) -> Native | None:
 
     backward = partial(kernels.average_backward, division=division)
     run = backward if op.transposed else kernels.averaging(division)
-    time = costs.of_kernel("sum", window, x.planes, dtype)
-    cells = math.prod(kernels.cells.shape) + math.prod(kernels.windows.shape)
     if dtype == x.dtype:
         # Only the plain 2d kernel writes to a result that it is given.
         is_copied = not x.is_dense or (op.transposed and (is_adaptive or len(window.axes) > 2))
-        return Native(lambda x, mask: run(x), time, is_copied * cells * dtype.itemsize)
-    return Native(lambda x, mask: run(x.to(dtype)).to(x.dtype), time + 0.1 * cells, 4 * cells)
+        return Native(lambda x, mask: run(x), copies=is_copied)
+    return Native(lambda x, mask: run(x.to(dtype)).to(x.dtype), copies=True)

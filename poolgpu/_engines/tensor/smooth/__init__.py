@@ -1,8 +1,8 @@
 """Variance, logsumexp and soft pooling, and their first derivatives.
 
-Each has a careful `Method` that is right for any input. Where the host may read values, floats
-narrower than float64 first try quicker ones. Each leaves to the next only the windows that it may
-have got wrong, so no result depends on a cell outside its window.
+Each has a careful `Method` that is right for any input. Where the host may read values, quicker
+ones go first, except for a logsumexp in float64. Each leaves to the next only the windows that it
+may have got wrong, so no result depends on a cell outside its window.
 """
 
 import math
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.smooth import softmax, variance
+from poolgpu._engines.tensor.smooth import rolling, softmax, variance
 from poolgpu._engines.tensor.smooth.method import Method, Windows
 from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.sums import count
@@ -74,22 +74,27 @@ class _Call:
         mask: Tensor | None,
         a: Tensor | None = None,
     ) -> None:
-        self.window, self.x, self.mask, self.a = op.window, x, mask, a
+        self.op, self.window, self.x, self.mask, self.a = op, op.window, x, mask, a
         of, dtype = op if isinstance(op, Smooth) else op.of, working_dtype(x.dtype)
         if isinstance(of, Variance):
-            methods = variance.methods(of, dtype)
+            methods = variance.methods(of, dtype, is_for_tangents=a is not None)
         else:
             methods = softmax.methods(of, dtype, is_for_slopes=of is not op)
-        tries_all = strategy_of(x).reads_values and x.dtype != torch.float64
+        tries_all = strategy_of(x).reads_values and (
+            x.dtype != torch.float64 or isinstance(of, Variance)
+        )
         self.methods = methods if tries_all else methods[-1:]
         self.cell_bytes = (4 if a is None else 8) * dtype.itemsize
         self.sweep = sweep_for(op.window, x, self.cell_bytes)
 
     def pooled(self, result: Tensor) -> list[Tensor]:
-        for chunk in self.sweep.chunks(self.x):
+        attempts, op, x = [partial(self._windows, m) for m in self.methods], self.op, self.x
+        if isinstance(op, Variance) and len(attempts) > 1 and rolling.suits(op, x, self.mask):
+            attempts.insert(0, partial(rolling.windows, op, x))
+        for chunk in self.sweep.chunks(x):
             target, left = chunk.of(result), None
-            for method in self.methods:
-                values, is_lost, _ = self._windows(method, chunk)
+            for attempt in attempts:
+                values, is_lost, _ = attempt(chunk)
                 target.copy_(values if left is None else torch.where(left, values, target))
                 left = None if is_lost is None else both(left, is_lost)
                 if left is None or not left.any():

@@ -17,19 +17,23 @@ _LEAST_SHARE = 2.0**-29
 _EXTREMES = extreme_fold(-math.inf, -math.inf)
 
 
-def methods(op: Variance, dtype: torch.dtype) -> list[Method]:
-    """By sums of powers, by extremes, and by Chan's merge. The sections below tell how."""
+def methods(op: Variance, dtype: torch.dtype, is_for_tangents: bool) -> list[Method]:
+    """By sums of powers or by plain means, by extremes, and by Chan's merge, as told below."""
     merge = Fold(_merged, None, (0, 0, 0, 0))
     slopes = Fold(_merged_slopes, None, (torch.finfo(dtype).max, 0, 0, 0))
-    of_powers = partial(_of_powers, op)
+    quick = Method(
+        torch.float64, _powers, SUMS[2], partial(_of_powers, op), SUMS[2], _linear, _PRODUCTS
+    )
+    if dtype == torch.float64:
+        quick = quick._replace(of_cells=_means, fold=_MEANS, finish=partial(_of_means, op))
     return [
-        Method(torch.float64, _powers, SUMS[2], of_powers, SUMS[2], _linear, _PRODUCTS),
+        quick,
         Method(dtype, _ends, _EXTREMES, partial(_of_extremes, op), SUMS[0], _linear, _FLAT),
         Method(dtype, _moments, merge, partial(_of_moments, op), slopes, _anchored, _COMOMENTS),
-    ]
+    ][is_for_tangents and dtype == torch.float64 :]
 
 
-def _freedom(op: Variance, count: Tensor) -> Tensor:
+def freedom_of(op: Variance, count: Tensor) -> Tensor:
     """`count - correction`, or NaN for too few cells."""
     if strategy_of(count).reads_values and count.amin() > max(op.correction, 0):
         return count - op.correction
@@ -46,11 +50,17 @@ def _powers(u: Tensor) -> State:
 
 def _of_powers(op: Variance, state: State, counts: Counts) -> Windows:
     (total, squares), count = state, counts()
-    mean, freedom = torch.div(total, count, out=scratch.out(total)), _freedom(op, count)
+    mean, freedom = torch.div(total, count, out=scratch.out(total)), freedom_of(op, count)
     deviations = torch.mul(total, mean, out=scratch.out(total))
     torch.sub(squares, deviations, out=deviations)
     margin = torch.sub(deviations, squares, alpha=_LEAST_SHARE, out=scratch.out(total))
     is_lost = None if margin.amin() >= 0 else margin < 0
+    return of_deviations(op, deviations, mean, freedom, is_lost)
+
+
+def of_deviations(
+    op: Variance, deviations: Tensor, mean: Tensor, freedom: Tensor, is_lost: Tensor | None
+) -> Windows:
     values = deviations.div_(freedom)
     values = values.sqrt_() if op.reducer is STD else values
 
@@ -74,6 +84,39 @@ _PRODUCTS = Forward(
 )
 
 
+# float64 has no wider float, so it takes Chan's merge with no care for range. A state is the count,
+# the mean and the sum of squared deviations. No cell counts as a trace of one, to spare a test.
+
+_TRACE = 2.0**-500
+_LEAST_MEAN_SHARE, LEAST_SQUARES = 2.0**-60, 2.0**-900
+
+
+def _means(u: Tensor) -> State:
+    return scratch.like(u).fill_(1), u, scratch.like(u).zero_()
+
+
+def _merged_means(a: State, b: State, out: State | None) -> State:
+    count, mean, squares = out or [scratch.like(each) for each in a]
+    gap = torch.sub(b[1], a[1], out=scratch.out(a[1]))
+    total = torch.add(a[0], b[0], out=scratch.out(gap))
+    step = torch.div(b[0], total, out=scratch.out(gap)).mul_(gap)
+    torch.add(a[2], b[2], out=squares).add_(gap.mul_(step).mul_(a[0]))
+    return count.copy_(total), torch.add(a[1], step, out=mean), squares
+
+
+_MEANS = Fold(_merged_means, None, (_TRACE, 0, 0))
+
+
+def _of_means(op: Variance, state: State, counts: Counts) -> Windows:
+    (count, mean, squares), freedom = state, freedom_of(op, counts())
+    least = torch.mul(mean, mean, out=scratch.out(mean)).mul_(count).mul_(_LEAST_MEAN_SHARE)
+    margin = torch.sub(squares, least.add_(LEAST_SQUARES), out=least)
+    low, high = torch.aminmax(margin)
+    is_held = None if low >= 0 and high < math.inf else (margin >= 0) & (margin < math.inf)
+    is_lost = None if is_held is None else ~is_held & (freedom > 0)
+    return of_deviations(op, squares.clone(), mean, freedom, is_lost)
+
+
 # Constant windows, which are common in images, have equal extremes.
 
 
@@ -83,7 +126,7 @@ def _ends(u: Tensor) -> State:
 
 def _of_extremes(op: Variance, state: State, counts: Counts) -> Windows:
     width = state[0] + state[1]
-    return Windows(width / _freedom(op, counts()), width != 0, lambda grad: ((), None))
+    return Windows(width / freedom_of(op, counts()), width != 0, lambda grad: ((), None))
 
 
 _FLAT = Forward(lambda u, a: _ends(u), _EXTREMES, lambda seeds, state: torch.zeros_like(state[0]))
@@ -136,7 +179,7 @@ _COMOMENTS = Forward(
 
 def _of_moments(op: Variance, state: State, counts: Counts) -> Windows:
     count, anchor, offset, spread = state
-    freedom = _freedom(op, count)
+    freedom = freedom_of(op, count)
     growth = (count / freedom).sqrt_()
     deviation = (4 * spread).mul_(growth)
 

@@ -55,6 +55,7 @@ def nanoseconds(op: OrderStatistic, planes: int, dtype: torch.dtype) -> float:
         # A plan leaves out the copies and the small ops, which do not depend on the tiles' size.
         # It also supposes that few values repeat, and a mode of an image has hundreds that do.
         searches = 8 if op.reducer is MODE else 1.75 if op.rank.blends else 1.35
+        searches *= 1.5 if dtype.itemsize == 8 else 1
         return planes * plans.plan_for(window, op.reducer is MODE).nanoseconds * searches
     taps = window.trimmed().taps
     ops = 2 * len(selection_network(taps, range(taps))) + 3 * taps * op.keeps_winners

@@ -156,9 +156,14 @@ def slide(state: State, fold: Fold, dim: int, taps: Taps, out: State | None = No
 
 
 def inner_taps(taps: Taps, size: int) -> range:
-    """The taps that are one of `size` entries in every window, if `slide_clipped` is worth it."""
+    """The `whole_taps`, if `slide_clipped` is worth it."""
     if not 2 <= taps.kernel <= min(2 + 2 * taps.stride, _FEW_TERMS):
         return range(0)
+    return whole_taps(taps, size)
+
+
+def whole_taps(taps: Taps, size: int) -> range:
+    """The taps that are one of `size` entries in every window."""
     last = taps.first + (taps.out - 1) * taps.stride
     inside = range(ceil_div(-taps.first, taps.dilation), ceil_div(size - last, taps.dilation))
     return overlap(inside, range(taps.kernel))
