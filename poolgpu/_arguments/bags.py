@@ -50,12 +50,12 @@ def pool_bags(op: BagOp, x: Tensor, places: Tensor, dims: Sequence[int], name: s
         request = pool_bags(op, sharded.whole(x), sharded.whole(places), dims, name)
         return request.then(each(lambda y: DTensor.from_local(y, mesh)))
     cells, bags = product(op.window.sizes), product(op.window.outs)
-    moved, back = x.permute(*dims), [dims.index(dim) for dim in range(len(dims))]
+    shape, back = shape_of("input", x), [dims.index(dim) for dim in range(len(dims))]
     check_below("input", x, "the number of cells over the pooled axes", cells, AXIS_LIMIT)
-    check_output(name, places, shape_of("input", moved)[: -len(op.window.axes)], [bags])
+    check_output(name, places, [shape[dim] for dim in dims[: -len(op.window.axes)]], [bags])
 
     def arrange(x: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
         return x.permute(*dims), places.detach()
 
     restore = each(lambda y: unviewed(y.permute(*back)))
-    return Request(op, (moved, places.detach()), (restore,), again=Again(x, places, arrange))
+    return Request(op, arrange(x, places), (restore,), again=Again(x, places, arrange))

@@ -9,7 +9,7 @@ from torch import Tensor
 from poolgpu._arguments import reducers
 from poolgpu._arguments.axes import GlobalOptions, whole_axes
 from poolgpu._arguments.options import defaults
-from poolgpu._arguments.request import Request, as_channels_last, reshaped
+from poolgpu._arguments.request import Request, as_channels_last, reshaped, unviewed
 from poolgpu._arguments.unpooling import INDEX_DTYPES, check_indices, with_traced_shape
 from poolgpu._checks.bounds import CELL_LIMIT
 from poolgpu._checks.limits import check_below, product
@@ -190,7 +190,7 @@ def max_unpool(
     request = Request(op, operands).then(lambda y: reshaped(y, full))
     if rank > 1 and is_channels_last(tensor, shape, rank):
         # The indices count in row-major order, so the result is made channels_last afterwards.
-        request = request.then(as_channels_last)
+        request = request.then(lambda y: unviewed(as_channels_last(y)))
     return like(x, request)
 
 

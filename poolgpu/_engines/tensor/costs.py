@@ -1,7 +1,8 @@
 """About how many nanoseconds a CPU takes over an op, in chunks and by torch's kernels.
 
-The constants were fitted on two cores. They are never scaled by the number of threads, since the
-choices that follow from them decide a result's last bits.
+Each time is a count of passes over cells and of ops, so a choice rests only on the ratio of `PASS`
+to `BOUND_OP`, which were measured on two cores. Times are never scaled by the number of threads,
+since the choices that follow from them decide a result's last bits.
 """
 
 import functools

@@ -168,7 +168,6 @@ class TensorEngine(Engine):
         return IndexedExtreme(op.window, op.reducer, op.numbering, is_differentiated)
 
 
-@lru_cache(maxsize=512)
 def _bound(op: Op, trains: bool) -> Shortcut:
     """The engine's usual code, for an op that no other engine would be given."""
     run = TensorEngine().run

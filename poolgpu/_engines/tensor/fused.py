@@ -99,7 +99,8 @@ def _taps(x: Tensor, window: Window, fill: float) -> Iterator[Tensor]:
 def _covering(window: Window, *values: Tensor) -> Iterator[tuple[list[Tensor], list[Tensor]]]:
     """Each window that may hold a cell: the cell's tap along each axis, and the window's `values`.
 
-    A tap may lie beyond the kernel. Off the ends of an axis, the values are 0.
+    A tap may lie beyond the kernel. Off the ends of an axis the values are 0, so such a window
+    passes no gradient, whichever winner it seems to have.
     """
     axes, device = window.axes, values[0].device
     reaches = [ceil_div(axis.kernel, axis.stride) for axis in axes]

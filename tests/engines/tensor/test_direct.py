@@ -12,10 +12,12 @@ from torch.testing import assert_close
 import poolgpu
 from poolgpu import functional as P
 from poolgpu._cli.bench.workloads import inputs
+from poolgpu._dispatch import routing
 from poolgpu._engines.tensor import costs, direct
 from poolgpu._engines.tensor.bags import padded
 from poolgpu._engines.tensor.direct import floor
 from poolgpu._engines.tensor.strategy import CPU
+from poolgpu._ops.op import unpacked
 from tests.dispatch.families import sample
 from tests.engines.tensor.support import NO_KERNELS, budgets, changed, engine_ops
 from tests.oracle import Call, Knobs, check, check_given, operands, random_call
@@ -47,8 +49,20 @@ WAYS = {
 
 @pytest.fixture(params=WAYS)
 def way(request):
-    with changed(NOT_GENERAL, *WAYS[request.param]()), poolgpu.backend("auto"):
+    with (
+        changed(NOT_GENERAL, (routing, "ROUND_TRIP", math.inf), *WAYS[request.param]()),
+        poolgpu.backend("auto"),
+    ):
         yield request.param
+
+
+def without_views(function):
+    def checked(*args, **kwargs):
+        results = function(*args, **kwargs)
+        assert all(y._base is None for y in unpacked(results))
+        return results
+
+    return checked
 
 
 def test_random_calls_are_right(way):
@@ -63,7 +77,14 @@ def test_random_calls_are_right(way):
         work=20_000,
     )
     for seed in range(COUNT):
-        check(random_call(rng, knobs), seed, gradient=seed % 3 > 0)
+        call = random_call(rng, knobs)
+        check(call, seed, gradient=seed % 3 > 0, function=without_views(call.target()))
+
+
+def test_windows_of_one_cell_give_a_new_tensor(way):
+    x = sample((64, 512, 1, 1))
+    for y in P.max_pool2d(x, 1, 2), P.lp_pool2d(x, 1, 1, 2), P.avg_pool2d(x, 1, 2):
+        assert torch.equal(y, x) and y.data_ptr() != x.data_ptr()
 
 
 IMAGES = 4, 8, 9, 10
@@ -129,7 +150,8 @@ def test_statistics_of_whole_axes(values, layout):
     name = "contiguous" if layout == torch.contiguous_format else "channels_last"
     with poolgpu.backend("auto"):
         for function, dtype in itertools.product(("var", "std", "logsumexp"), DTYPES[1:]):
-            check(Call(f"{function}_pool", IMAGES, {"dim": (2, 3)}, dtype, name), values=values)
+            call = Call(f"{function}_pool", (4, 32, 3, 4), {"dim": (2, 3)}, dtype, name)
+            check(call, values=values, function=without_views(call.target()))
 
 
 @pytest.mark.parametrize("values", ["normal", "specials", "huge"])
@@ -167,7 +189,8 @@ def test_boxes_of_many_sizes_go_in_groups(name, channels, layout, on_tensor_ops)
 def test_a_large_max_keeps_narrow_indices():
     x, saved = sample((64, 4, 32, 32)).requires_grad_(), []
     hooks = torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t)
-    with changed(NOT_GENERAL, (CPU, "tile_bytes", 1 << 18)), poolgpu.backend("auto"), hooks:
+    small_chunks = NOT_GENERAL, (CPU, "tile_bytes", 1 << 18), (routing, "ROUND_TRIP", math.inf)
+    with changed(*small_chunks, (direct, "MARGIN", 1e-9)), poolgpu.backend("auto"), hooks:
         y = P.max_pool2d(x, 3, 1, 1)
     assert [each.nbytes for each in saved] == [2 * y.numel()]
 

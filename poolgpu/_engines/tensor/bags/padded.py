@@ -75,7 +75,7 @@ class _Lists:
     def __init__(self, op: BagOp, sides: list[Side], images: np.ndarray) -> None:
         self._sides, self._images, self._sizes = sides, images, op.window.sizes[1:]
         self._taps = np.array([side.taps for side in sides])
-        self.bins = math.prod(op.window.outs[1:])
+        self.boxes, self.bins = len(images), math.prod(op.window.outs[1:])
         self.entries = int(self._taps.prod(0).sum()) * self.bins
         """Without the padding."""
 
@@ -95,7 +95,7 @@ class _Lists:
         self, pitch: int, channels: int, price: float, dtype: torch.dtype
     ) -> Iterator[_Group]:
         """`price` is the time that an entry takes once it is made."""
-        count = len(self._images)
+        count = self.boxes
         for boxes, taps in self._split(np.arange(count), channels, price + _LISTING):
             own: Any = slice(None) if len(boxes) == count else boxes
             rank, weights = len(taps), None
@@ -150,7 +150,8 @@ def _is_plain(op: BagOp, x: Tensor, places: Tensor) -> bool:
 def _is_quicker(lists: _Lists, channels: int, price: float) -> bool:
     """Padding about doubles the entries. The general lists take longer to make, and have none."""
     general = _GENERAL + lists.entries * (4 * _LISTING + PASS * channels)
-    return 1.5 * lists.entries * (_LISTING + price) < general
+    storing = 2 * SCALAR * lists.bins * lists.boxes * channels
+    return 1.5 * lists.entries * (_LISTING + price) + storing < general
 
 
 def _source(x: Tensor, lists: _Lists, passes: float) -> tuple[_Table, float] | None:
@@ -185,12 +186,16 @@ def _gathered(table: Tensor, rows: Tensor) -> Tensor:
 
 def _store(result: Tensor, boxes: Any, found: Tensor) -> None:
     """Writes a group's results, which have a row of channels for each bin."""
-    channels, _, *outs = result.shape
-    found = found.view(*outs, -1, channels).permute(-1, -2, *range(len(outs)))
-    if isinstance(boxes, slice):
-        result.copy_(found)
+    target, (channels, _, *outs) = result.transpose(0, 1), result.shape
+    if target.is_contiguous():
+        bins = math.prod(outs)
+        found = transposed(found, 1, bins, found.numel() // bins).view(-1, channels, *outs)
     else:
-        result.index_copy_(1, torch.from_numpy(boxes), found)
+        found = found.view(*outs, -1, channels).permute(-2, -1, *range(len(outs)))
+    if isinstance(boxes, slice):
+        target.copy_(found)
+    else:
+        target.index_copy_(0, torch.from_numpy(boxes), found)
 
 
 def sums(op: BagSum, x: Tensor, places: Tensor) -> list[Tensor] | None:
@@ -252,7 +257,7 @@ def extremes(op: BagExtreme, x: Tensor, places: Tensor) -> list[Tensor] | None:
     if not isinstance(op.placement, WholeBins) or (lists := _lists(op, x, places)) is None:
         return None
     source, channels = _source(x.detach(), lists, 2.5), x.shape[0]
-    if source is None or not _is_quicker(lists, 3 * channels, source[1]):
+    if source is None or not _is_quicker(lists, channels, source[1] / 2):
         return None
     (table, price), results = source, new_results(op, x)
     gap = table.pitch - math.prod(x.shape[2:])
@@ -275,14 +280,12 @@ def extremes(op: BagExtreme, x: Tensor, places: Tensor) -> list[Tensor] | None:
 def scatter_add(
     op: BagScatterAdd, y: Tensor, places: Tensor, winners: Tensor
 ) -> list[Tensor] | None:
-    """Into images whose channels are not innermost, which the general method would transpose."""
-    (result,), channels = new_results(op, y), y.shape[0]
-    if (
-        not _is_plain(op, y, places)
-        or y.shape[1] > 2 * MOST_CELLS
-        or 4 * y.numel() > result.numel() + _GROUP
-    ):
+    """For few boxes, where the general method's passes over whole images would take longer."""
+    channels = y.shape[0]
+    is_sparse = 4 * y.numel() <= channels * math.prod(op.sizes) + _GROUP
+    if not (_is_plain(op, y, places) and is_sparse and y.shape[1] <= 2 * MOST_CELLS):
         return None
+    (result,) = new_results(op, y)
     table, plane = _table(result.zero_()), math.prod(op.sizes[1:])
     assert table is not None
     cells, is_found = without_missing(winners)

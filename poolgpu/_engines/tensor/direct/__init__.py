@@ -1,14 +1,14 @@
 """The calls that torch has too, on a CPU, with each step chosen and bound ahead of time.
 
-The engine's general methods take some hundred microseconds of Python, which is all the time that
-torch needs for most calls. Here a call that was seen before costs a few for each op.
+The engine's general methods take some hundred microseconds of Python, which is as long as torch
+needs for a whole call of middling size. Here a call that was seen before runs only its ops.
 
 | file | job |
 |---|---|
 | `floor.py` | torch's op under torch's autograd, which another way must beat by a margin |
 | `steps.py`, `plans.py` | the ways to pool axes of dense memory, and the quickest chain of them |
 | `batches.py` | runs a plan on a call's tensors, a chunk at a time |
-| the others | a reducer each |
+| the others | a kind of call each |
 """
 
 import functools

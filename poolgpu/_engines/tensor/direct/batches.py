@@ -19,7 +19,7 @@ from poolgpu._engines.tensor.native.base import Native, Operand
 from poolgpu._engines.tensor.native.kernels import Form
 from poolgpu._engines.tensor.strategy import HOST
 from poolgpu._engines.tensor.tensors import cached_table
-from poolgpu._ops.geometry.window import Axis, Window, whole_axis
+from poolgpu._ops.geometry.window import Window, whole_axis
 from poolgpu._ops.op import unpacked
 from poolgpu._ops.tensors import working_dtype
 from poolgpu._platform.pages import on_huge_pages, reuse_freed_blocks
@@ -28,6 +28,10 @@ from poolgpu._platform.pages import on_huge_pages, reuse_freed_blocks
 def call_of(window: Window, x: Operand, has_indices: bool) -> "Call | None":
     """None unless the windows are plain boxes, each of which holds a cell of floats."""
     window = window.trimmed() if window.placement == "adaptive" else window
+    # No step would copy the cells of such windows, and the result would be the input itself.
+    is_identity = (
+        window.placement != "indexed" and window.cells == 1 and window.sizes == window.outs
+    )
     if not (
         x.dtype.is_floating_point
         and all((*x.planes, *window.sizes, *window.outs))
@@ -35,9 +39,7 @@ def call_of(window: Window, x: Operand, has_indices: bool) -> "Call | None":
         and window.padding_mode is None
         and len(window.axes) <= 3
         and not window.may_be_empty()
-        and (
-            window.placement == "indexed" or any(a != Axis(a.size, a.size, 1) for a in window.axes)
-        )
+        and not is_identity
     ):
         return None
     return Call(window, x, has_indices)
@@ -63,6 +65,7 @@ class Call:
         )
         """Whether a plan's copies keep within the engine's bound on memory."""
         self.is_whole, self.chunked = False, self
+        """Whether it comes from `whole`, and the call as it was before that."""
         self.spans = [range(outer)]
         """The samples of each chunk."""
         # It does not follow the number of threads, since a chunk's plan decides a sum's order.
@@ -190,5 +193,6 @@ def _samples(x: Tensor, span: range, total: int) -> Tensor:
 
 
 def _shaped(y: Tensor, form: Form, dtype: torch.dtype) -> Tensor:
-    """A new dense tensor, restrided in place so that it is no view."""
-    return (y if y.dtype == dtype else y.to(dtype)).as_strided_(form.shape, form.strides)
+    """New dense memory as a result. That must be no view, which could not be written to."""
+    y = y if y.dtype == dtype else y.to(dtype)
+    return (y if y._base is None else y.detach()).as_strided_(form.shape, form.strides)

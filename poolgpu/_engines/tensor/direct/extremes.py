@@ -101,7 +101,7 @@ def backward(call: Call) -> Native:
     block, dtype, inner = call.block, call.dtype, call.block.inner
     wide = adding_dtype(call.window, dtype)
     is_sparse = wide != dtype and block.cells > 16 * block.windows
-    chunked = call if wide == dtype else call.chunked
+    cut = call if wide == dtype else call.chunked
 
     def images(x: Tensor, count: int) -> Tensor:
         length = x.numel() // (count * inner)
@@ -129,11 +129,11 @@ def backward(call: Call) -> Native:
 
     def run(y: Tensor, indices: Tensor) -> Tensor:
         out = on_huge_pages(call.cells.new(y))
-        for chunk in chunked.chunks(call.windows.dense(y), call.windows.dense(indices), out):
+        for chunk in cut.chunks(call.windows.dense(y), call.windows.dense(indices), out):
             (at_few_cells if is_sparse else by_kernel)(*chunk)
         return out
 
-    time = 1.5 * SCALAR * block.windows + PASS / 2 * block.cells + 4 * BOUND_OP * len(chunked.spans)
+    time = 1.5 * SCALAR * block.windows + PASS / 2 * block.cells + 4 * BOUND_OP * len(cut.spans)
     if wide != dtype:
         time += 3 * BOUND_OP + PASS * 1.5 * min(block.cells + block.windows, 17 * block.windows)
     return Native(run, time)

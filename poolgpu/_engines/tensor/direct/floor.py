@@ -79,9 +79,8 @@ def average(op: Sum, call: Call, trains: bool) -> Shortcut | None:
     wide = dtype if len(window.axes) < 3 and rounds_once else call.wide
     if most > (_MOST_HALVES if is_half else MOST_CELLS):
         wide = torch.float64
-    if (wide == dtype == torch.float64 and most > MOST_CELLS) or not (
-        entry := _entry(call, wide, trains)
-    ):
+    entry = _entry(call, wide, trains)
+    if entry is None or (dtype == torch.float64 and most > MOST_CELLS):
         return None
     is_copied = len(window.axes) == 3 and window.channels_last
     layout = kernels.window._replace(channels_last=window.channels_last and not is_copied)
@@ -130,9 +129,8 @@ def maximum(op: OrderStatistic, call: Call, trains: bool) -> Shortcut | None:
     if trains and window.channels_last and window.placement == "sliding" and max(window.outs) == 1:
         return None
     if kernels.is_row and not (trains or op.numbering):
-        time = costs.of_row_maxima(window.axes[0], block.outer) * (
-            1 if call.wide == call.dtype else 4
-        )
+        slowness = 1 if call.wide == call.dtype else 4  # Half types go without vectors.
+        time = costs.of_row_maxima(window.axes[0], block.outer) * slowness
         return Shortcut(lambda x, *_: row_maxima(x, window.axes[0]), time)
     # That kernel copies its input, and gives contiguous results and a contiguous gradient.
     is_copied = len(window.axes) == 3 and window.channels_last and window.placement == "adaptive"
@@ -167,7 +165,7 @@ def _extreme(
         or not (entry := _entry(call, wide, trains))
     ):
         return None
-    enter, count = entry[0], isinstance(op, Fractional)
+    enter, count = entry[0], 1 if isinstance(op, Fractional) else 0  # That passes on its samples.
 
     def values(x: Tensor, *others: Tensor | None) -> Tensor:
         y = pool(enter(x), *others[:count])

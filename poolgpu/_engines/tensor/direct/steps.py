@@ -1,7 +1,8 @@
 """The ways to pool some axes of dense memory, and about how long each takes.
 
-A step reads its tensor by `as_strided`, so the tensor's own shape does not matter. It gives a new
-dense tensor, of any shape, or for `argmax` the values and their indices in the step's axes.
+A step reads its tensor by `as_strided`, so the tensor's own shape does not matter. It gives new
+dense memory, in any shape, or for `argmax` the values and their indices in the step's axes. Only
+the step of an axis that is not pooled gives what it was given.
 """
 
 import math

@@ -26,11 +26,13 @@ def methods(op: Variance, dtype: torch.dtype, is_for_tangents: bool) -> list[Met
     )
     if dtype == torch.float64:
         quick = quick._replace(of_cells=_means, fold=_MEANS, finish=partial(_of_means, op))
-    return [
+    methods = [
         quick,
         Method(dtype, _ends, _EXTREMES, partial(_of_extremes, op), SUMS[0], _linear, _FLAT),
         Method(dtype, _moments, merge, partial(_of_moments, op), slopes, _anchored, _COMOMENTS),
-    ][is_for_tangents and dtype == torch.float64 :]
+    ]
+    # Plain means have no state for a tangent.
+    return methods[1:] if is_for_tangents and dtype == torch.float64 else methods
 
 
 def freedom_of(op: Variance, count: Tensor) -> Tensor:
