@@ -21,6 +21,8 @@ from poolgpu._cli.timing import Contender, Setting
 
 ROUNDS = 7
 """However slow a model is, since the differences are small and the noise has to be known."""
+_SECONDS_EACH, _MORE = 4, 4
+"""A quicker model gets as many rounds as fit in that time, up to so many times `ROUNDS`."""
 _LEARNING_RATE = 1e-3
 _GRADIENT_TOLERANCE = 1e-2
 """Of the norm. A rounding can flip a ReLU, and that changes a few cells of a gradient wholly."""
@@ -46,7 +48,8 @@ def _times(model: Model, phase: str, device: torch.device) -> Times:
     converted = enter(_step(model, phase, device, converted=True), contextlib.nullcontext)
     overridden = enter(_step(model, phase, device), poolgpu.override)
     field = {"plain": Contender(plain), "convert": converted, "override": overridden}
-    return cast(Times, timed(field, fewest=ROUNDS))
+    affordable = int(_SECONDS_EACH / max(*Contender(plain).turn(), 1e-3))
+    return cast(Times, timed(field, fewest=min(max(affordable, ROUNDS), _MORE * ROUNDS)))
 
 
 def _step(model: Model, phase: str, device: torch.device, converted: bool = False) -> Step:

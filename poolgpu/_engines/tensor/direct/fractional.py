@@ -1,6 +1,5 @@
 """Fractional max pooling: by torch's kernel, or by picking from the max at every cell."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,12 +11,11 @@ from poolgpu._engines.tensor import costs
 from poolgpu._engines.tensor.costs import BOUND_OP, PASS, SCALAR
 from poolgpu._engines.tensor.direct.batches import Call, converting
 from poolgpu._engines.tensor.direct.extremes import largest
-from poolgpu._engines.tensor.direct.plans import plan_for, transposing
+from poolgpu._engines.tensor.direct.plans import as_planes, plan_for
 from poolgpu._engines.tensor.direct.steps import Block, Step
 from poolgpu._engines.tensor.native import base
 from poolgpu._engines.tensor.native.base import Native
 from poolgpu._engines.tensor.native.kernels import Form
-from poolgpu._engines.tensor.tensors import transposed
 from poolgpu._ops.fractional import Fractional, axis_starts
 from poolgpu._ops.geometry.window import Axis, Window
 from poolgpu._ops.tensors import result_strides
@@ -71,24 +69,17 @@ def kernel(index_dtype: torch.dtype | None, call: Call) -> Native | None:
 
 
 def _one_by_one(window: Window, block: Block, has_indices: bool) -> Step:
-    outer, axes, inner, _ = block
-    planes, cells, windows = outer * inner, math.prod(window.sizes), math.prod(window.outs)
+    planes = block.outer * block.inner
     shape = 1, planes, *window.sizes
     strides, pool = result_strides(shape, 0, False), by_torch(window)
 
     def run(x: Tensor, samples: Tensor) -> Any:
-        x = transposed(x, outer, cells, inner) if inner > 1 else x
-        values, indices = pool(x.as_strided(shape, strides), samples.view(1, planes, len(axes)))
-        if inner > 1:
-            values = transposed(values, outer, inner, windows)
-            indices = transposed(indices.int(), outer, inner, windows) if has_indices else indices
-        return (values, indices) if has_indices else values
+        found = pool(x.as_strided(shape, strides), samples.view(1, planes, -1))
+        return found if has_indices else found[0]
 
     time = costs.of_kernel("max", window._replace(channels_last=False), (planes,)) + 3 * BOUND_OP
-    if inner > 1:
-        time += transposing(outer, cells, inner)
-        time += transposing(outer, inner, windows) * (3 if has_indices else 1)
-    return Step(time, lambda: run)
+    step = Step(time, lambda: run)
+    return as_planes("argmax" if has_indices else "max", block, step) if block.inner > 1 else step
 
 
 def _picked(block: Block, has_indices: bool) -> Step | None:

@@ -60,10 +60,12 @@ def forward(op: Norm, call: Call, careful: Run) -> Native | None:
             def run(x: Tensor) -> Tensor:
                 u = flat(x).to(wide)
                 u = u.abs() if op.absolute and p % 2 else u
-                total = add_up(_power(u, p).to(wide)).as_strided_((block.windows,), (1,))
+                is_copy = x.dtype != wide and p in (2, 3)
+                powers = u.pow_(p) if is_copy else _power(u, p).to(wide)
+                total = add_up(powers).as_strided_((block.windows,), (1,))
                 low, high = map(float, torch.aminmax(total if is_unsigned else total.abs()))
                 y = _power(total, 1 / p).to(wide)
-                if high <= 1 / least and (low >= least or has_exact_zeros(u)):
+                if high <= 1 / least and (low >= least or has_exact_zeros(flat(x))):
                     return y
                 cells, _ = call.forms(block)
                 again = careful(replace(op, is_precise=True), cells.over(x), None, None)

@@ -1,7 +1,8 @@
 """Finds the quickest chain of steps for a block.
 
 A CPU's vectors run along `inner`. Where that is short, a plan may *regroup*: it transposes some of
-`outer` into `inner`, and the result back. Where windows are large, it may take their axes in turn.
+`outer` into `inner`, or all of `inner` out, and the result back. Where windows are large, it may
+take their axes in turn.
 """
 
 import functools
@@ -15,6 +16,9 @@ from poolgpu._engines.tensor import costs
 from poolgpu._engines.tensor.costs import BOUND_OP, LANES, PASS, SCALAR
 from poolgpu._engines.tensor.direct.steps import Block, Kind, Run, Step, steps_for
 from poolgpu._engines.tensor.tensors import transposed
+
+Matrices = tuple[int, int, int]
+"""How many there are, and their height and width."""
 
 _FEWEST_CHANNELS = 64
 """From here on, a longer `inner` gains too little to pay for a transpose."""
@@ -36,6 +40,10 @@ def _plans(kind: Kind, block: Block, may_regroup: bool) -> Iterator[Step]:
         yield from _split(kind, block, at, may_regroup)
     if may_regroup and block.inner < _FEWEST_CHANNELS and block.outer > 1:
         yield from _regrouped(kind, block)
+    if may_regroup and 1 < block.inner < LANES:
+        planes = block._replace(outer=block.outer * block.inner, inner=1)
+        if plan := costs.quickest(steps_for(kind, planes)):
+            yield as_planes(kind, block, plan)
 
 
 def _split(kind: Kind, block: Block, at: int, may_regroup: bool) -> Iterator[Step]:
@@ -89,29 +97,39 @@ def _regrouped(kind: Kind, block: Block) -> Iterator[Step]:
     counts = sorted({*small, *[outer // n for n in small]} - {1})
     count = min(counts, key=lambda count: max(waste(count), 1 / _FEWEST_CHANNELS))
     groups = outer // count
-    plan = plan_for(kind, block._replace(outer=groups, inner=count * inner), False)
-    if plan is None:
-        return
-    given, made = block.cells // outer, block.windows // outer
-    given, made = (made, given) if kind == "spread" else (given, made)
+    if plan := plan_for(kind, block._replace(outer=groups, inner=count * inner), False):
+        given, made = (n // outer for n in _read_and_made(kind, block))
+        yield _between_transposes(kind, (groups, count, given), plan, (groups, made, count))
 
+
+def as_planes(kind: Kind, block: Block, plan: Step) -> Step:
+    """The block by a `plan` that takes each of its channels as a plane."""
+    outer, _, inner, _ = block
+    given, made = (n // (outer * inner) for n in _read_and_made(kind, block))
+    return _between_transposes(kind, (outer, given, inner), plan, (outer, inner, made))
+
+
+def _read_and_made(kind: Kind, block: Block) -> tuple[int, int]:
+    return (block.windows, block.cells) if kind == "spread" else (block.cells, block.windows)
+
+
+def _between_transposes(kind: Kind, there: Matrices, plan: Step, back: Matrices) -> Step:
     def build() -> Run:
         pool = plan.build()
 
-        def run(x: Tensor) -> Tensor | tuple[Tensor, Tensor]:
-            y = pool(transposed(x, groups, count, given))
+        def run(x: Tensor, *others: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+            y = pool(transposed(x, *there), *others)
             if kind != "argmax":
-                return transposed(y, groups, made, count)
-            values, indices = y[0], y[1].int()
-            return transposed(values, groups, made, count), transposed(indices, groups, made, count)
+                return transposed(y, *back)
+            return transposed(y[0], *back), transposed(y[1].int(), *back)
 
         return run
 
-    back = transposing(groups, made, count) * (3 if kind == "argmax" else 1)
-    yield Step(transposing(groups, count, given) + plan.nanoseconds + back, build)
+    returning = _transposing(*back) * (3 if kind == "argmax" else 1)
+    return Step(_transposing(*there) + plan.nanoseconds + returning, build)
 
 
-def transposing(groups: int, height: int, width: int) -> float:
+def _transposing(groups: int, height: int, width: int) -> float:
     """The time of `transposed`, which gives each matrix one thread."""
     narrow = min(height, width)
     is_even = narrow % LANES == 0 or narrow > _FEWEST_CHANNELS
