@@ -4,6 +4,7 @@ from poolgpu._dispatch import routing
 from poolgpu._engines.webgpu import profile_store
 from poolgpu._engines.webgpu.device import planned_adapter
 from poolgpu._engines.webgpu.profile import Identity, Profile
+from poolgpu._publish import cache
 
 
 def as_a_new_process():
@@ -16,6 +17,7 @@ def as_a_new_process():
         routing._is_any_faster,
     ):
         cached.cache_clear()
+    cache._calls.clear()
     profile_store._warned.clear()
 
 

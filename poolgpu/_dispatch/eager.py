@@ -18,7 +18,7 @@ def call(
     x, is_differentiated = operands[0], autograd.differentiated(*operands)
     if autocast.widens(op, x):
         operands, memo = (x := x.float(), *operands[1:]), None
-    if memo is None and exporting():  # A call that has a memo has asked this already.
+    if exporting():
         return lower(op, *operands)
     if backend == "auto" and shortcuts.may_take(operands, is_differentiated):
         known = memo and memo.get(is_differentiated)
@@ -41,8 +41,7 @@ def _shortcut(
     op: Op, operands: Operands, is_differentiated: bool, memo: Memo | None
 ) -> tuple[str, Shortcut] | None:
     found = routing.shortcut(op, operands, is_differentiated)
-    # Whether a longer one is taken depends on the adapter and its profile, which may change.
-    if found and memo is not None and found[1].nanoseconds <= routing.ROUND_TRIP:
+    if found and memo is not None:
         memo[is_differentiated] = found
     return found
 

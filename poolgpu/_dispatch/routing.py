@@ -29,9 +29,6 @@ from poolgpu._platform.torch_private import is_lazy_zero, is_profiling
 FEW_CELLS = 4096
 """Up to here a call's time is all overhead, and the first engine that can takes it."""
 
-ROUND_TRIP = 500_000
-"""No engine with memory of its own finishes a call in fewer nanoseconds."""
-
 _warned: dict[object, object] = {}
 
 
@@ -120,7 +117,7 @@ def shortcut(op: Op, operands: Operands, is_differentiated: bool) -> tuple[str, 
     if (found := engine.shortcut(op, operands, is_differentiated)) is None:
         return None
     x, time = operands[0], found.nanoseconds
-    if time <= ROUND_TRIP:
+    if x.numel() <= FEW_CELLS or time == 0:
         return engine.name, found
     if isinstance(op, Fractional | OrderStatistic):
         keeps_winners = is_differentiated or bool(op.numbering)

@@ -88,6 +88,7 @@ def test_backward_uses_its_forwards_backend(compile_it, shaders):
 def test_a_compiled_function_follows_the_process_setting(shaders):
     torch.compiler.reset()
     function = torch.compile(pool, backend="aot_eager", fullgraph=True)
+    poolgpu.set_backend("webgpu")
     function(sample())
     poolgpu.set_backend("torch")
     function(sample())

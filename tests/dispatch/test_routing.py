@@ -12,6 +12,7 @@ from poolgpu._dispatch import routing
 from poolgpu._engines.webgpu import engine
 from poolgpu._engines.webgpu.costs import SPEEDS
 from poolgpu._engines.webgpu.device import AdapterInfo, adapters, device
+from poolgpu._publish import cache
 from tests.dispatch.families import each_family, sample, value_and_gradient
 from tests.oracle import FLOATS, Knobs, check, random_call
 from tests.processes import in_new_process
@@ -29,6 +30,7 @@ def _on_auto():
 def forget():
     routing._fastest.cache_clear()
     routing._is_any_faster.cache_clear()
+    cache._calls.clear()
 
 
 def taken(kind, pool, shape, *args, dtype=torch.float32):

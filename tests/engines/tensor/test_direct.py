@@ -50,7 +50,7 @@ WAYS = {
 @pytest.fixture(params=WAYS)
 def way(request):
     with (
-        changed(NOT_GENERAL, (routing, "ROUND_TRIP", math.inf), *WAYS[request.param]()),
+        changed(NOT_GENERAL, (routing, "FEW_CELLS", math.inf), *WAYS[request.param]()),
         poolgpu.backend("auto"),
     ):
         yield request.param
@@ -189,7 +189,7 @@ def test_boxes_of_many_sizes_go_in_groups(name, channels, layout, on_tensor_ops)
 def test_a_large_max_keeps_narrow_indices():
     x, saved = sample((64, 4, 32, 32)).requires_grad_(), []
     hooks = torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t)
-    small_chunks = NOT_GENERAL, (CPU, "tile_bytes", 1 << 18), (routing, "ROUND_TRIP", math.inf)
+    small_chunks = NOT_GENERAL, (CPU, "tile_bytes", 1 << 18), (routing, "FEW_CELLS", math.inf)
     with changed(*small_chunks, (direct, "MARGIN", 1e-9)), poolgpu.backend("auto"), hooks:
         y = P.max_pool2d(x, 3, 1, 1)
     assert [each.nbytes for each in saved] == [2 * y.numel()]

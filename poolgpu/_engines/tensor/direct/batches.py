@@ -195,4 +195,4 @@ def _samples(x: Tensor, span: range, total: int) -> Tensor:
 def _shaped(y: Tensor, form: Form, dtype: torch.dtype) -> Tensor:
     """New dense memory as a result. That must be no view, which could not be written to."""
     y = y if y.dtype == dtype else y.to(dtype)
-    return (y if y._base is None else y.detach()).as_strided_(form.shape, form.strides)
+    return y.detach().as_strided_(form.shape, form.strides)
