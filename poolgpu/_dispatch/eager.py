@@ -3,13 +3,13 @@
 from functools import partial
 
 from poolgpu._dispatch import autocast, autograd, routing, sharded, shortcuts
-from poolgpu._engines.base import DeclinedError, Shortcut
+from poolgpu._engines.base import DeclinedError, Engine, Shortcut
 from poolgpu._export import lower
 from poolgpu._ops.op import Op, Operands, Results, Run
 from poolgpu._platform.recorders import exporting
 
-Memo = dict[bool, tuple[str, Shortcut]]
-"""For an op on tensors of one form: with and without a gradient, its engine's name and shortcut."""
+Memo = dict[bool, tuple[Engine, Shortcut] | None]
+"""For an op on tensors of one form: with and without a gradient, any shortcut and its engine."""
 
 
 def call(
@@ -21,8 +21,10 @@ def call(
     if exporting():
         return lower(op, *operands)
     if backend == "auto" and shortcuts.may_take(operands, is_differentiated):
-        known = memo and memo.get(is_differentiated)
-        if found := known or _shortcut(op, operands, is_differentiated, memo):
+        memo = {} if memo is None else memo
+        if is_differentiated not in memo:
+            memo[is_differentiated] = routing.shortcut(op, operands, is_differentiated)
+        if found := memo[is_differentiated]:
             try:
                 return shortcuts.take(*found, op, operands)
             except DeclinedError:
@@ -31,19 +33,10 @@ def call(
     if (mesh := sharded.mesh_of(operands)) is not None:
         return sharded.call(partial(call, backend), mesh, op, operands)
     may_fuse = is_compiled and backend == "auto" and shortcuts.may_fuse(x)
-    if may_fuse and (shortcut := engine.fused(op, operands)):
-        return shortcut.forward(*operands)
+    if may_fuse and (result := engine.fused(op, operands)) is not None:
+        return result
     op = engine.adapt(op, operands, is_differentiated)
     return carry_out(partial(autograd.run, backend), op, operands, is_differentiated)
-
-
-def _shortcut(
-    op: Op, operands: Operands, is_differentiated: bool, memo: Memo | None
-) -> tuple[str, Shortcut] | None:
-    found = routing.shortcut(op, operands, is_differentiated)
-    if found and memo is not None:
-        memo[is_differentiated] = found
-    return found
 
 
 def carry_out(run: Run, op: Op, operands: Operands, is_differentiated: bool) -> Results:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from poolgpu._dispatch import profiler
 from poolgpu._engines import registry
-from poolgpu._engines.base import Engine, Shortcut
+from poolgpu._engines.base import FEW_CELLS, Engine, Shortcut
 from poolgpu._errors import DeviceError, TooLargeError, UnavailableError
 from poolgpu._ops.fractional import Fractional
 from poolgpu._ops.networks import MAX_TAPS
@@ -25,9 +25,6 @@ from poolgpu._ops.order import MAX, MEDIAN, OrderStatistic, WinnerScatterAdd
 from poolgpu._ops.smooth import Gradient, Tangent
 from poolgpu._ops.sums import Sum
 from poolgpu._platform.torch_private import is_lazy_zero, is_profiling
-
-FEW_CELLS = 4096
-"""Up to here a call's time is all overhead, and the first engine that can takes it."""
 
 _warned: dict[object, object] = {}
 
@@ -111,24 +108,32 @@ def _fastest(
     return Route(best, "; ".join(notes))
 
 
-def shortcut(op: Op, operands: Operands, is_differentiated: bool) -> tuple[str, Shortcut] | None:
-    """The first engine's name and its shortcut, unless another engine should be quicker."""
-    engine = first_engine("auto", op, operands)
-    if (found := engine.shortcut(op, operands, is_differentiated)) is None:
-        return None
-    x, time = operands[0], found.nanoseconds
+def shortcut(op: Op, operands: Operands, is_differentiated: bool) -> tuple[Engine, Shortcut] | None:
+    """The first shortcut that no later engine should beat."""
+    engines = engines_of(operands[0])
+    for at, engine in enumerate(engines, 1):
+        found = engine.shortcut(op, operands, is_differentiated)
+        if found and not _is_beaten(found, engines[at:], op, operands, is_differentiated):
+            return engine, found
+        if not found and engine.refusal(op, operands) is None:
+            break
+    return None
+
+
+def _is_beaten(
+    shortcut: Shortcut, others: tuple[Engine, ...], op: Op, operands: Operands, trains: bool
+) -> bool:
+    x, time = operands[0], shortcut.nanoseconds
     if x.numel() <= FEW_CELLS or time == 0:
-        return engine.name, found
+        return False
     if isinstance(op, Fractional | OrderStatistic):
-        keeps_winners = is_differentiated or bool(op.numbering)
-        op = OrderStatistic(op.window, op.reducer, keeps_winners=keeps_winners)
-    elif is_differentiated:  # The others are asked about forward alone.
+        op = OrderStatistic(op.window, op.reducer, keeps_winners=trains or bool(op.numbering))
+    elif trains:  # The others are asked about forward alone.
         time /= 2
-    others = tuple([e for e in engines_of(x) if e is not engine and not e.refusal(op, operands)])
+    others = tuple([each for each in others if not each.refusal(op, operands)])
     with contextlib.suppress(DeviceError):
-        if _is_any_faster(others, op, x.shape, x.dtype, time):
-            return None
-    return engine.name, found
+        return _is_any_faster(others, op, x.shape, x.dtype, time)
+    return False
 
 
 @functools.lru_cache(maxsize=512)

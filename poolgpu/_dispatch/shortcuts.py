@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from poolgpu._dispatch import autograd, profiler
-from poolgpu._engines.base import Shortcut
+from poolgpu._engines.base import DeclinedError, Engine, Shortcut
 from poolgpu._ops.op import Op, Operands, Results, unpacked
 from poolgpu._platform.torch_private import (
     is_lazy_zero,
@@ -34,17 +34,19 @@ def may_fuse(x: Tensor) -> bool:
     return needs_dispatcher(x) and not (may_have_tangents() or is_transforming())
 
 
-def take(engine: str, shortcut: Shortcut, op: Op, operands: Operands) -> Results:
-    if shortcut.op is None:
+def take(engine: Engine, shortcut: Shortcut, op: Op, operands: Operands) -> Results:
+    name = engine.name
+    if shortcut.backward is None:
         if is_profiling():
-            return profiler.shortcut(engine, shortcut.forward, op, operands)
-        return shortcut.forward(*operands)
-    if is_profiling():
-        with profiler.on_engine(engine, op):
-            results = _Bound.apply(engine, shortcut, *operands)
+            results = profiler.shortcut(name, shortcut.forward, op, operands)
+        else:
+            results = shortcut.forward(*operands)
+    elif is_profiling():
+        with profiler.on_engine(name, op):
+            results = _Bound.apply(name, shortcut, *operands)
     else:
-        results = _Bound.apply(engine, shortcut, *operands)
-    return shortcut.op.finish(_RUN, operands, results)
+        results = _Bound.apply(name, shortcut, *operands)
+    return results if shortcut.op is None else shortcut.op.finish(_RUN, operands, results)
 
 
 class _Bound(torch.autograd.Function):
@@ -60,12 +62,17 @@ class _Bound(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
         needs, is_traced = ctx.needs_input_grad[2:], is_dynamo_compiling()
-        if is_traced or grad is None or torch.is_grad_enabled() or not may_take([grad], True):
-            return None, None, *autograd.gradients(ctx, needs, grad)
-        if is_profiling():
-            name = profiler.backward_of(ctx.function)
-            with profiler.calling(name), profiler.on_engine(ctx.engine, ctx.op):
-                found = ctx.quick(grad, *ctx.saved_tensors)
-        else:
-            found = ctx.quick(grad, *ctx.saved_tensors)
-        return None, None, found, *[None] * (len(needs) - 1)
+        if not (is_traced or grad is None or torch.is_grad_enabled()) and may_take([grad], True):
+            try:
+                return None, None, _quickly(ctx, grad), *[None] * (len(needs) - 1)
+            except DeclinedError:
+                pass
+        return None, None, *autograd.gradients(ctx, needs, grad)
+
+
+def _quickly(ctx: Any, grad: Tensor) -> Tensor:
+    if not is_profiling():
+        return ctx.quick(grad, *ctx.saved_tensors)
+    name = profiler.backward_of(ctx.function)
+    with profiler.calling(name), profiler.on_engine(ctx.engine, ctx.op):
+        return ctx.quick(grad, *ctx.saved_tensors)

@@ -9,6 +9,9 @@ from torch import Tensor
 from poolgpu._ops.op import Op, OpCall, Operands, Results, entry_for, packed
 from poolgpu._ops.tensors import bounds
 
+FEW_CELLS = 4096
+"""Up to here a call's time is all overhead, so it is worth no choice of engine and no compiler."""
+
 
 class Estimate(NamedTuple):
     nanoseconds: float
@@ -27,7 +30,7 @@ class Report(NamedTuple):
 
 
 class DeclinedError(Exception):
-    """A shortcut's `forward` has met values that it leaves to the usual road."""
+    """A shortcut has met values that it leaves to the usual road."""
 
 
 class Shortcut(NamedTuple):
@@ -37,7 +40,7 @@ class Shortcut(NamedTuple):
     """Takes the operands. With no `op` it gives what the user gets, and autograd may follow it."""
     nanoseconds: float
     op: Op | None = None
-    """The op whose results `forward` gives. Its own `backward` serves all but the plainest case."""
+    """The op whose results `forward` gives. It finishes them, and has the other derivatives."""
     backward: Callable[..., Any] | None = None
     """From the result's gradient and what `op` saves, the first operand's gradient."""
 
@@ -91,16 +94,16 @@ class Engine:
         """
         return Report()
 
-    # The next three see a user's call before autograd does. Under `auto`, only the first of the
-    # device's engines that has no `refusal` is asked.
+    # The next three see a user's call before autograd does. Under `auto`, the first of the
+    # device's engines that has no `refusal` is asked, and for a shortcut those before it too.
 
     def shortcut(self, op: Op, operands: Operands, is_differentiated: bool) -> Shortcut | None:
         """It is asked only under `auto`, for plain tensors of which just the first may need a
         gradient, and not in forward mode or under `torch.func`."""
         return None
 
-    def fused(self, op: Op, operands: Operands) -> Shortcut | None:
-        """The same while torch.compile traces: torch's ops, which it may fuse with others."""
+    def fused(self, op: Op, operands: Operands) -> Tensor | None:
+        """While torch.compile traces: the result by torch's ops, which it may fuse with others."""
         return None
 
     def adapt(self, op: Op, operands: Operands, is_differentiated: bool) -> Op:

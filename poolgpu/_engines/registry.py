@@ -3,6 +3,7 @@
 from typing import Literal
 
 from poolgpu._engines.base import Engine, EngineWithMemory
+from poolgpu._engines.cpp.engine import CppEngine
 from poolgpu._engines.tensor.engine import TensorEngine
 from poolgpu._engines.tensor.small_calls import SmallCalls
 from poolgpu._engines.triton.engine import TritonEngine
@@ -11,7 +12,7 @@ from poolgpu._engines.webgpu.engine import ShaderEngine
 TENSOR_OPS, SHADERS, TRITON = TensorEngine(), ShaderEngine(), TritonEngine()
 
 ENGINES: dict[str, tuple[Engine, ...]] = {
-    "cpu": (TENSOR_OPS, SHADERS),
+    "cpu": (CppEngine(TENSOR_OPS), TENSOR_OPS, SHADERS),
     "cuda": (SmallCalls("cuda"), TRITON, TENSOR_OPS),
     "xpu": (SmallCalls("xpu"), TRITON, TENSOR_OPS),
 }

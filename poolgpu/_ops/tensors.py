@@ -89,6 +89,11 @@ def result_strides(shape: Sequence[int], rank: int, channels_last: bool) -> list
     return strides
 
 
+def is_dense(shape: Sequence[int], strides: Sequence[int], dense: Sequence[int]) -> bool:
+    """Whether these `strides` put each cell where the `dense` ones do."""
+    return all(size == 1 or a == b for size, a, b in zip(shape, strides, dense, strict=True))
+
+
 def new_result(like: Tensor, window: Window, sizes: Sequence[int], dtype: torch.dtype) -> Tensor:
     """A tensor without values that has `like`'s planes and device, in the window's layout."""
     shape = (*like.shape[: -len(sizes)], *sizes)

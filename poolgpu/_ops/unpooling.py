@@ -26,6 +26,11 @@ class Unpool(Op):
         x, indices = operands
         return _transpose(self.window), (x, run(Invert(self.window, checks_range=True), indices))
 
+    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+        """For an engine that runs this op itself."""
+        gather, (_, index) = self.prepare(run, (grad, *saved), True)
+        return gather.backward(run, (index,), needs, grad)
+
     def aten_names(self) -> tuple[str, ...]:
         return ("max_unpool2d",)
 

@@ -37,14 +37,14 @@ def run_cached(
     rest, options, other, form = args[1:], kwargs, None, None
     for at, value in (*enumerate(rest), *kwargs.items()):
         if type(value) is Tensor and _has_fixed_sizes(value):
-            other, form = value, (at, value.shape, value.dtype, value.device, x.device)
+            other, form = value, (at, value.shape, value.dtype, value.device)
             if isinstance(at, int):
                 rest = (*rest[:at], None, *rest[at + 1 :])
             else:
                 options = {**kwargs, str(at): None}
             break
     spelling = _as_bytes(rest, options)
-    key = read, x.shape, x.stride(), x.dtype, form, spelling
+    key = read, x.shape, x.stride(), x.dtype, x.device, form, spelling
     if known := _calls.get(key):
         op, arrange, finishers, memo = known
         results = call(op, *arrange(x, other), memo=memo)

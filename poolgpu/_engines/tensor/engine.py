@@ -150,8 +150,8 @@ class TensorEngine(Engine):
             return None
         return _shortcut(op, x.shape, x.stride(), x.dtype, is_differentiated)
 
-    def fused(self, op: Op, operands: Operands) -> Shortcut | None:
-        return fused.shortcut(op, operands) if strategy_of(operands[0]).has_costs else None
+    def fused(self, op: Op, operands: Operands) -> Tensor | None:
+        return fused.result(op, operands) if strategy_of(operands[0]).has_costs else None
 
     def adapt(self, op: Op, operands: Operands, is_differentiated: bool) -> Op:
         x, *others = operands

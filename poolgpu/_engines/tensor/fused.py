@@ -15,7 +15,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from poolgpu._engines.base import Shortcut
 from poolgpu._ops.divisor import Divisor, counted_cells
 from poolgpu._ops.geometry.window import Axis, Window, ceil_div
 from poolgpu._ops.op import Op, Operands
@@ -28,7 +27,7 @@ MOST_TAPS = 9
 """Fused code reads each tap of each window. Beyond this, sharing those reads gains more."""
 
 
-def shortcut(op: Op, operands: Operands) -> Shortcut | None:
+def result(op: Op, operands: Operands) -> Tensor | None:
     x, window = operands[0], op.window
     is_max = type(op) is OrderStatistic and op.reducer in (MAX, MIN) and op.numbering is None
     if not (
@@ -44,7 +43,7 @@ def shortcut(op: Op, operands: Operands) -> Shortcut | None:
         is_adaptive and all(type(n) is int and n == 1 for n in window.outs)
     )
     if isinstance(op, Sum) and is_whole and op.divisor in (1, "padded", "real"):
-        return Shortcut(lambda x, mask: _WholeSum.apply(x, op), 0)
+        return _WholeSum.apply(x, op)
     window = window.trimmed() if is_adaptive and window.is_static() else window
     if (
         window.placement != "sliding"
@@ -53,8 +52,8 @@ def shortcut(op: Op, operands: Operands) -> Shortcut | None:
     ):
         return None
     if isinstance(op, Sum):
-        return Shortcut(lambda x, mask: _Sum.apply(x, window, op.divisor), 0)
-    return Shortcut(lambda x, *_: _Extreme.apply(x, window, op.reducer.prefers_least), 0)
+        return _Sum.apply(x, window, op.divisor)
+    return _Extreme.apply(x, window, op.reducer.prefers_least)
 
 
 def _is_plain(axis: Axis) -> bool:

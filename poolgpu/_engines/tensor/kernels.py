@@ -8,13 +8,12 @@ from torch import Tensor
 from poolgpu._engines.tensor import costs, direct, native
 from poolgpu._engines.tensor.native.base import Native, Operand
 from poolgpu._engines.tensor.native.indexed import AtIndices, IndexedExtreme
-from poolgpu._engines.tensor.native.kernels import is_dense
 from poolgpu._engines.tensor.strategy import CPU, HOST, Strategy, strategy_of
 from poolgpu._engines.tensor.tensors import new_results
 from poolgpu._ops.op import Op, Operands, unpacked
 from poolgpu._ops.order import OrderStatistic
 from poolgpu._ops.sums import Sum
-from poolgpu._ops.tensors import result_strides
+from poolgpu._ops.tensors import is_dense, result_strides
 
 
 def chosen(op: Op, operands: Operands) -> Native | None:

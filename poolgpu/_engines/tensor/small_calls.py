@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import torch
 
-from poolgpu._engines.base import Estimate
+from poolgpu._engines.base import FEW_CELLS, Estimate
 from poolgpu._engines.tensor import native
 from poolgpu._engines.tensor.engine import TensorEngine
 from poolgpu._engines.tensor.native.base import MOST_CELLS, Operand
@@ -23,7 +23,6 @@ from poolgpu._ops.order import MAX, OrderStatistic
 from poolgpu._ops.sums import Sum
 
 _NOT_ONE_KERNEL = "tensor ops would take at least twice the traffic or the loads of a fused kernel"
-_FEW_CELLS = 4096
 _SYMBOLS = torch.SymInt, torch.SymFloat, torch.SymBool
 
 
@@ -56,7 +55,7 @@ def _is_kept(
     op: Op, shape: torch.Size, dtype: torch.dtype, is_masked: bool, device_type: str
 ) -> bool:
     window, planes = op.window, tuple(shape[: -len(op.window.axes)])
-    if math.prod(planes) * max(math.prod(window.sizes), math.prod(window.outs)) <= _FEW_CELLS:
+    if math.prod(planes) * max(math.prod(window.sizes), math.prod(window.outs)) <= FEW_CELLS:
         return True
     # An average that may overflow is computed twice. Its backward goes with it.
     is_plain_sum = type(op) is Sum and not overflow.needs_guard(op, dtype)

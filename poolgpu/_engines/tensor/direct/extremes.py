@@ -12,12 +12,12 @@ from poolgpu._engines.tensor.direct.batches import Call, as_matrix, converting, 
 from poolgpu._engines.tensor.direct.plans import plan_for
 from poolgpu._engines.tensor.direct.steps import Block, Kind, Run, Step, kernel_step
 from poolgpu._engines.tensor.native import base
-from poolgpu._engines.tensor.native.base import MOST_CELLS, Native, terms
+from poolgpu._engines.tensor.native.base import Native
 from poolgpu._engines.tensor.native.extremes import winners_from_indices
-from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.order import OrderStatistic
 from poolgpu._ops.reducer import Reducer
-from poolgpu._ops.tensors import bits, working_dtype
+from poolgpu._ops.tensors import bits
+from poolgpu._ops.terms import adding_dtype
 from poolgpu._platform.pages import on_huge_pages
 
 _ADD_AT_INDICES = torch.ops.aten.adaptive_max_pool2d_backward.grad_input
@@ -137,9 +137,3 @@ def backward(call: Call) -> Native:
     if wide != dtype:
         time += 3 * BOUND_OP + PASS * 1.5 * min(block.cells + block.windows, 17 * block.windows)
     return Native(run, time)
-
-
-def adding_dtype(window: Window, dtype: torch.dtype) -> torch.dtype:
-    """What backward must add in. A sum of two terms rounds once in any dtype."""
-    most = terms(window, transposed=True)
-    return dtype if most <= 2 else working_dtype(dtype) if most <= MOST_CELLS else torch.float64

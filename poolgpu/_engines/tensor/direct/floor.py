@@ -13,16 +13,16 @@ from poolgpu._engines.base import Shortcut
 from poolgpu._engines.tensor import costs
 from poolgpu._engines.tensor.costs import BOUND_OP, PASS, SCALAR
 from poolgpu._engines.tensor.direct.batches import Call
-from poolgpu._engines.tensor.direct.extremes import adding_dtype
 from poolgpu._engines.tensor.direct.fractional import by_torch
 from poolgpu._engines.tensor.native import base
-from poolgpu._engines.tensor.native.base import MOST_CELLS, terms
+from poolgpu._engines.tensor.native.base import MOST_CELLS
 from poolgpu._engines.tensor.native.kernels import kernels_for, row_maxima
 from poolgpu._ops import overflow
 from poolgpu._ops.divisor import common_divisor
 from poolgpu._ops.fractional import Fractional
 from poolgpu._ops.order import OrderStatistic
 from poolgpu._ops.sums import Sum
+from poolgpu._ops.terms import adding_dtype, terms
 from poolgpu._platform.torch_private import unsafe_view
 
 _MOST_COPIED = 1 << 15

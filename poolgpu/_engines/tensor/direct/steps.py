@@ -15,7 +15,7 @@ from torch import Tensor
 
 from poolgpu._engines.tensor import costs
 from poolgpu._engines.tensor.costs import BOUND_OP, LANES, PASS, SCALAR
-from poolgpu._engines.tensor.native.base import MOST_CELLS, terms
+from poolgpu._engines.tensor.native.base import MOST_CELLS
 from poolgpu._engines.tensor.native.kernels import (
     Division,
     ceil_mode,
@@ -24,6 +24,7 @@ from poolgpu._engines.tensor.native.kernels import (
 )
 from poolgpu._engines.tensor.traversal import folds
 from poolgpu._ops.geometry.window import Axis, Window, WindowKind, ceil_div
+from poolgpu._ops.terms import terms
 
 Kind = Literal["sum", "spread", "max", "loose max", "argmax"]
 """`spread` is the transpose of `sum`, and both average an adaptive window. A `loose max` may take

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import torch
 
 from poolgpu._engines.tensor.strategy import CPU, HOST, Strategy
-from poolgpu._ops.geometry.window import Window, ceil_div
+from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.op import Results
+from poolgpu._ops.terms import MOST_TERMS
 
-MOST_CELLS = 256
+MOST_CELLS = MOST_TERMS
 """Past this the kernels lose precision in a sum and, on an accelerator, speed."""
 MOST_BYTES = 30 << 20
 """What a kernel's indices and copies may take on a CPU. glibc reuses blocks of up to 32 MiB."""
@@ -40,19 +41,6 @@ class Operand(NamedTuple):
     """Whether it lies in memory just as a result would."""
     device: torch.device = HOST
     strategy: Strategy = CPU
-
-
-def terms(window: Window, transposed: bool) -> int:
-    """The most terms that the kernel adds in sequence."""
-    if not transposed:
-        return window.cells
-    if window.placement == "adaptive":
-        return math.prod(ceil_div(axis.out, axis.size) + 1 for axis in window.axes)
-    if window.placement == "listed":  # Rounding may bring two starts a cell closer than the rest.
-        steps = [(a.size - a.kernel) // max(a.out - 1, 1) - 1 for a in window.axes]
-        pairs = zip(window.axes, steps, strict=True)
-        return math.prod(min(a.out, ceil_div(a.kernel, max(step, 1))) for a, step in pairs)
-    return math.prod(min(axis.kernel, ceil_div(axis.span, axis.stride)) for axis in window.axes)
 
 
 def fits_launch(window: Window, channels: int) -> bool:

@@ -13,7 +13,7 @@ from poolgpu._engines.tensor.tensors import cached_table
 from poolgpu._ops.divisor import Divisor, common_divisor
 from poolgpu._ops.geometry.sliding import output_size
 from poolgpu._ops.geometry.window import Axis, Window
-from poolgpu._ops.tensors import result_strides
+from poolgpu._ops.tensors import is_dense, result_strides
 from poolgpu._platform.devices import trusts
 from poolgpu._platform.pages import on_huge_pages
 from poolgpu._platform.torch_private import adaptive_average_backward, unsafe_view
@@ -169,11 +169,6 @@ class Form:
         if x.stride() == self.strides or is_dense(x.shape, x.stride(), self.strides):
             return x
         return self.new(x).copy_(x)
-
-
-def is_dense(shape: Sequence[int], strides: Sequence[int], dense: Sequence[int]) -> bool:
-    """Whether these `strides` put each cell where the `dense` ones do."""
-    return all(size == 1 or a == b for size, a, b in zip(shape, strides, dense, strict=True))
 
 
 @functools.lru_cache(maxsize=512)

@@ -7,13 +7,14 @@ from torch import Tensor
 
 from poolgpu._engines.tensor import costs
 from poolgpu._engines.tensor.native import base
-from poolgpu._engines.tensor.native.base import MOST_CELLS, Native, Operand, terms
+from poolgpu._engines.tensor.native.base import MOST_CELLS, Native, Operand
 from poolgpu._engines.tensor.native.kernels import Form, Kernels
 from poolgpu._engines.tensor.traversal import folds
 from poolgpu._ops.divisor import common_divisor
 from poolgpu._ops.geometry.window import Window
 from poolgpu._ops.sums import Sum
 from poolgpu._ops.tensors import working_dtype
+from poolgpu._ops.terms import terms
 from poolgpu._platform.devices import trusts
 from poolgpu._platform.pages import on_huge_pages
 from poolgpu._platform.torch_private import adaptive_average_backward

@@ -1,0 +1,1 @@
+"""The C++ engine, for tensors on a CPU. README.md in this folder describes it."""

@@ -1,0 +1,14 @@
+// Max or min, with winners if the build defines KEEPS_WINNERS as 1.
+#define IS_MAX 1
+#define TRANSPOSED 0
+#include "sweep.h"
+
+EXPORT int run(const Plan &plan, int threads, const Cell *x, Cell *y, void *taps) {
+    const Winners winners{taps, plan.winner_bytes};
+    auto read = [=](Int at, Int count) INLINED { return load(x + at, count); };
+    return sweep(plan, threads, read, [=](Int at, State best, Int count) INLINED {
+        store(y + at, best.value, count);
+        if (KEEPS_WINNERS) winners.store(at, best.tap, count);
+        return Words{};
+    });
+}

@@ -1,0 +1,146 @@
+"""Binds the kernels that reduce box windows an axis at a time: sums, extremes and norms."""
+
+import math
+from contextlib import nullcontext
+
+import torch
+from torch import Tensor
+
+from poolgpu._engines.base import DeclinedError
+from poolgpu._engines.cpp import library, tiles
+from poolgpu._engines.cpp.layout import MOST_COPIED, Layout
+from poolgpu._engines.cpp.library import Function, Kernel
+from poolgpu._ops import overflow
+from poolgpu._ops.divisor import common_divisor, counted_cells
+from poolgpu._ops.norms import Norm
+from poolgpu._ops.op import Run
+from poolgpu._ops.order import MAX, MIN, OrderStatistic, winner_dtype
+from poolgpu._ops.sums import Sum
+
+STEP = 0.6
+"""The nanoseconds in which a core loads a vector and adds it."""
+
+
+def _division(op: Sum | Norm | OrderStatistic, layout: Layout) -> tuple[list[int], float]:
+    """`has_counts` and `counted` of the `Plan`, and its `divisor`."""
+    window, divisor = op.window, 1 if isinstance(op, OrderStatistic) else op.divisor
+    if (common := common_divisor(window, divisor)) is not None:
+        return [0, *layout.packed(layout.axes)], float(common)
+    counted = list(window.axes)
+    for at, axis in enumerate(counted if window.placement == "sliding" else []):
+        low, high = counted_cells(window, axis, divisor)
+        counted[at] = axis._replace(size=high - low, begin=axis.begin + low)
+    return [1, *layout.packed(counted)], 1 / window.cells if divisor == "overhang" else 1.0
+
+
+def _bound(
+    source: str,
+    op: Sum | Norm | OrderStatistic,
+    layout: Layout,
+    dtype: torch.dtype,
+    transposed: bool = False,
+    **macros: object,
+) -> tuple[Function, float] | None:
+    (has_counts, *counted), divisor = _division(op, layout)
+    if transposed and any(axis.dilation > 1 for axis in layout.axes):
+        return None
+    if has_counts and len(layout.axes) < len(op.window.axes):  # One window, trimmed to the input.
+        return None
+    # What takes arithmetic to load is loaded once, unless its windows would not fit a tile.
+    is_staged = (has_counts and transposed) or (
+        isinstance(op, Norm) and _rereads(layout, transposed)
+    )
+    tiling = tiles.Tiling(layout, transposed, library.lanes(dtype), bool(is_staged))
+    if tiling.held() > tiles.MOST_HELD:
+        return None
+    power = 0.0, 0.0
+    if isinstance(op, Norm):
+        power = float(op.p), 1.0 if op.absolute else math.nan if op.p % 1 else (-1.0) ** op.p
+    plan = *layout.geometry(), *tiling.tile, winner_dtype(op.window).itemsize, int(is_staged)
+    plan += has_counts, *counted, divisor, *power
+    time = STEP * tiling.steps() * (1 if isinstance(op, Sum) else 1.5)
+    return library.bound(source, plan, time, DTYPE=dtype, TRANSPOSED=transposed, **macros), time
+
+
+def _rereads(layout: Layout, transposed: bool) -> bool:
+    """Whether the first pass loads a number several times."""
+    last = layout.axes[-1]
+    is_narrow = layout.channels * last.stride < 16
+    return transposed or is_narrow or last.kernel > last.stride
+
+
+def sums(op: Sum, planes: tuple[int, ...], dtype: torch.dtype, careful: Run) -> Kernel | None:
+    layout = Layout(op.window, planes)
+    if (found := _bound("sums.cpp", op, layout, dtype, op.transposed)) is None:
+        return None
+    (pool, time), forms = found, (layout.cells(dtype), layout.windows(dtype))
+    given, made = forms[::-1] if op.transposed else forms
+    most = math.inf if op.transposed else MOST_COPIED
+
+    def run(x: Tensor, mask: None = None) -> Tensor:
+        x, y = given.dense(x, most), made.new(x)
+        if pool(x.data_ptr(), y.data_ptr()) and overflow.may_overflow(op, dtype):
+            return overflow.guarded(careful, op, y, x, None, nullcontext)
+        return y
+
+    return Kernel(run, time)
+
+
+def extremes(
+    op: OrderStatistic, planes: tuple[int, ...], dtype: torch.dtype, careful: Run
+) -> Kernel | None:
+    if op.reducer not in (MAX, MIN) or op.window.placement == "listed":
+        return None
+    layout, macros = Layout(op.window, planes), {"LEAST": 1} if op.reducer is MIN else {}
+    found = _bound("extremes.cpp", op, layout, dtype, KEEPS_WINNERS=op.keeps_winners, **macros)
+    if found is None:
+        return None
+    (pool, time), cells = found, layout.cells(dtype)
+    values, winners = layout.windows(dtype), layout.windows(winner_dtype(op.window))
+
+    def run(x: Tensor, *others: None) -> Tensor:
+        x, y = cells.dense(x, MOST_COPIED), values.new(x)
+        pool(x.data_ptr(), y.data_ptr())
+        return y
+
+    def with_winners(x: Tensor, *others: None) -> tuple[Tensor, Tensor]:
+        x, y, won = cells.dense(x, MOST_COPIED), values.new(x), winners.new(x)
+        pool(x.data_ptr(), y.data_ptr(), won.data_ptr())
+        return y, won
+
+    return Kernel(with_winners if op.keeps_winners else run, time)
+
+
+def _is_low(op: Norm, dtype: torch.dtype) -> bool:
+    return 1 <= op.p <= 6 and op.floor is None and op.min_count == 1 and dtype != torch.float64
+
+
+def norms(op: Norm, planes: tuple[int, ...], dtype: torch.dtype, careful: Run) -> Kernel | None:
+    layout = Layout(op.window, planes)
+    if not _is_low(op, dtype) or (found := _bound("norms.cpp", op, layout, dtype)) is None:
+        return None
+    (pool, time), cells, values = found, layout.cells(dtype), layout.windows(*op.dtypes(dtype))
+
+    def run(x: Tensor, *others: None) -> Tensor:
+        x, y = cells.dense(x, MOST_COPIED), values.new(x)
+        if pool(x.data_ptr(), y.data_ptr(), y.data_ptr() * op.is_precise):
+            torch.where(y.isnan(), careful(op, x, None, None), y, out=y)
+        return y
+
+    return Kernel(run, time)
+
+
+def norm_gradient(op: Norm, planes: tuple[int, ...], dtype: torch.dtype) -> Kernel | None:
+    """It takes the result's gradient, and what a precise `op` saves."""
+    layout = Layout(op.window, planes)
+    if (found := _bound("norms.cpp", op, layout, dtype, transposed=True)) is None:
+        return None
+    (spread, time), cells, windows = found, layout.cells(dtype), layout.windows(torch.float32)
+
+    def run(grad: Tensor, x: Tensor, y: Tensor, *others: None) -> Tensor:
+        grad, x, y, out = windows.dense(grad), cells.dense(x), windows.dense(y), cells.new(x)
+        if spread(grad.data_ptr(), x.data_ptr(), y.data_ptr(), out.data_ptr()):
+            raise DeclinedError
+        return out
+
+    return Kernel(run, time)
