@@ -19,7 +19,7 @@ def shaders_winning():
         mock.patch.dict(SPEEDS, dict.fromkeys(SPEEDS, Speed(-1, 0, 0))),
         mock.patch.object(routing, "FEW_CELLS", 0),
         mock.patch.object(routing, "_fastest", routing._fastest.__wrapped__),
-        mock.patch.object(shortcuts, "may_take", lambda *call: False),
+        mock.patch.object(shortcuts, "attempt", lambda *call: None),
     ):
         yield
 

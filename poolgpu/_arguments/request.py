@@ -26,6 +26,8 @@ class Again(NamedTuple):
     """It serves only a call whose tensors are just these two, as the user gave them."""
     arrange: Callable[[Tensor, Any], tuple[Tensor | None, ...]]
     """From those two."""
+    unarranged: Op | None = None
+    """An op for a shortcut that takes those two as they are, and whose result needs no finisher."""
 
 
 class Request(NamedTuple):

@@ -19,9 +19,9 @@ from poolgpu._checks.values import Sizes, bad_value
 from poolgpu._checks.windows import unpooled_sizes
 from poolgpu._dispatch.sharded import flattened
 from poolgpu._export import guards
-from poolgpu._ops.geometry.window import indexed_window
+from poolgpu._ops.geometry.window import Axis, indexed_window
 from poolgpu._ops.reducer import ORDERED
-from poolgpu._ops.unpooling import Unpool
+from poolgpu._ops.unpooling import Unpool, UnpoolAxes
 from poolgpu._platform.recorders import live, with_fixed_rank
 from poolgpu._platform.torch_private import is_tracing
 
@@ -75,4 +75,6 @@ def unpool(
         return (x, indices) if rank == 1 else (flattened(x, -rank), flattened(indices, -rank))
 
     finishers = () if rank == 1 else (lambda y: reshaped(y, whole),)
-    return Request(op, arrange(x, indices), finishers, again=Again(x, indices, arrange))
+    axes = tuple([Axis(size, out, 1) for size, out in zip(outs, shape[-rank:], strict=True)])
+    again = Again(x, indices, arrange, UnpoolAxes(op.window._replace(axes=axes)))
+    return Request(op, arrange(x, indices), finishers, again=again)

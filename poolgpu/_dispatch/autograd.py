@@ -71,8 +71,7 @@ def _compute(backend: str, op: Op, operands: Operands) -> Results:
 
 
 def _save(ctx: Any, backend: str, op: Op, operands: Operands, results: Operands) -> None:
-    ctx.backend, ctx.op, ctx.result_count = backend, op, len(results)
-    ctx.function = profiler.thread.function
+    ctx.call, ctx.result_count = (backend, op, profiler.thread.function), len(results)
     if len(results) > 1:  # Only the first has a derivative, but later ones may be floats.
         ctx.mark_non_differentiable(*results[1:])
     saved = op.saves(operands, results)
@@ -81,20 +80,22 @@ def _save(ctx: Any, backend: str, op: Op, operands: Operands, results: Operands)
     ctx.set_materialize_grads(False)
 
 
-def gradients(ctx: Any, needs: Sequence[bool], grad: Tensor | None) -> tuple[Tensor | None, ...]:
+def gradients(
+    ctx: Any, call: tuple[str, Op, str | None], needs: Sequence[bool], grad: Tensor | None
+) -> tuple[Tensor | None, ...]:
+    """`call` holds the backend, the op, and the profiler's name for the call."""
+    backend, op, function = call
     if grad is None:
         grads: Operands = ()
     elif is_dynamo_compiling() and in_compiled_autograd():
         from poolgpu._dispatch import in_graph_backward  # It imports the compiler.
 
-        grads = in_graph_backward.backward(
-            ctx.backend, flatten(ctx.op), ctx.saved_tensors, needs, grad
-        )
+        grads = in_graph_backward.backward(backend, flatten(op), ctx.saved_tensors, needs, grad)
     elif not is_dynamo_compiling() and is_profiling():
-        with profiler.calling(profiler.backward_of(ctx.function)):
-            grads = ctx.op.backward(partial(run, ctx.backend), ctx.saved_tensors, needs, grad)
+        with profiler.calling(profiler.backward_of(function)):
+            grads = op.backward(partial(run, backend), ctx.saved_tensors, needs, grad)
     else:
-        grads = ctx.op.backward(partial(run, ctx.backend), ctx.saved_tensors, needs, grad)
+        grads = op.backward(partial(run, backend), ctx.saved_tensors, needs, grad)
     return (*grads, *[None] * (len(needs) - len(grads)))
 
 
@@ -109,15 +110,16 @@ class _Pooling(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, None, *gradients(ctx, ctx.needs_input_grad[2:], grads[0])
+        return None, None, *gradients(ctx, ctx.call, ctx.needs_input_grad[2:], grads[0])
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         # torch turns forward mode off here, which makes a jvp of a jvp silently 0. With it on,
         # saved tensors must shed this level's tangents, and keep those of the outer levels.
+        backend, op, _ = ctx.call
         with forward_mode(True):
             saved = [x if x is None else forward_ad.unpack_dual(x)[0] for x in ctx.saved_tensors]
-            tangent = ctx.op.jvp(partial(run, ctx.backend), saved, tangents[2:])
+            tangent = op.jvp(partial(run, backend), saved, tangents[2:])
         return tangent if ctx.result_count == 1 else (tangent, *[None] * (ctx.result_count - 1))
 
 
@@ -149,7 +151,7 @@ class _Transformable(_Pooling):
 
 torch.library.register_autograd(
     custom_op.POOL,
-    lambda ctx, grad, *_: gradients(ctx, ctx.needs_input_grad, grad),
+    lambda ctx, grad, *_: gradients(ctx, ctx.call, ctx.needs_input_grad, grad),
     setup_context=lambda ctx, inputs, output: _save(ctx, *custom_op.decoded(inputs), output),
     lib=custom_op.LIBRARY,
 )

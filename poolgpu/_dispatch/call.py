@@ -8,8 +8,8 @@ from typing import Any
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from poolgpu._dispatch import autograd, backend, eager
-from poolgpu._ops.op import Op, OpCall, Run
+from poolgpu._dispatch import autocast, autograd, backend, eager, shortcuts
+from poolgpu._ops.op import Op, OpCall, Operands, Results, Run
 from poolgpu._ops.records import flatten
 
 
@@ -37,7 +37,7 @@ def diverted(run: Run, trains: bool = False) -> Iterator[list[OpCall]]:
         _diversion.run, _diversion.trains, _diversion.asked = before
 
 
-def call(op: Op, *operands: Tensor | None, memo: eager.Memo | None = None) -> Any:
+def call(op: Op, *operands: Tensor | None, is_tried: bool = False) -> Any:
     """The result of `op`, whose arguments and operands have been checked."""
     if is_dynamo_compiling():
         from poolgpu._dispatch import in_graph  # It imports the compiler.
@@ -47,4 +47,13 @@ def call(op: Op, *operands: Tensor | None, memo: eager.Memo | None = None) -> An
         trains = _diversion.trains or autograd.differentiated(*operands)
         _diversion.asked.append((op, operands))
         return eager.carry_out(run, op, operands, trains)
-    return eager.call(backend.current(), op, operands, memo)
+    return eager.call(backend.current(), op, operands, is_tried)
+
+
+def by_shortcut(op: Op, operands: Operands, memo: shortcuts.Memo) -> Results | None:
+    """What `call` gives, if a shortcut serves. It is for an eager call on plain tensors."""
+    if _diversion.run is None and backend.current() == "auto":
+        x = operands[0]
+        if x.itemsize > 2 or not autocast.widens(op, x):
+            return shortcuts.attempt(op, operands, memo)
+    return None

@@ -124,7 +124,7 @@ def _is_beaten(
     shortcut: Shortcut, others: tuple[Engine, ...], op: Op, operands: Operands, trains: bool
 ) -> bool:
     x, time = operands[0], shortcut.nanoseconds
-    if x.numel() <= FEW_CELLS or time == 0:
+    if x.numel() <= FEW_CELLS or time == 0 or op.window.placement == "indexed":
         return False
     if isinstance(op, Fractional | OrderStatistic):
         op = OrderStatistic(op.window, op.reducer, keeps_winners=trains or bool(op.numbering))

@@ -1,15 +1,18 @@
-"""Runs an engine's `Shortcut`, with as little Python as its derivative allows."""
+"""Runs an engine's `Shortcut`, with as little Python as its derivative allows.
+
+Each function that a call passes through here adds about a hundredth to a small call's time.
+"""
 
 from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 from torch.compiler import is_dynamo_compiling
 
-from poolgpu._dispatch import autograd, profiler
+from poolgpu._dispatch import autograd, profiler, routing
 from poolgpu._engines.base import DeclinedError, Engine, Shortcut
-from poolgpu._ops.op import Op, Operands, Results, unpacked
+from poolgpu._ops.op import Op, Operands, Results
 from poolgpu._platform.torch_private import (
     is_lazy_zero,
     is_profiling,
@@ -18,15 +21,10 @@ from poolgpu._platform.torch_private import (
     needs_dispatcher,
 )
 
+Memo = dict[bool, tuple[Engine, Shortcut] | None]
+"""For an op on tensors of one form: with and without a gradient, any shortcut and its engine."""
+
 _RUN = partial(autograd.run, "auto")
-
-
-def may_take(operands: Operands, is_differentiated: bool) -> bool:
-    """Whether the tensors are plain memory, and the only derivative may be a backward."""
-    for x in operands:
-        if x is not None and (needs_dispatcher(x) or x.is_neg() or is_lazy_zero(x)):
-            return False
-    return not (is_differentiated and (may_have_tangents() or is_transforming()))
 
 
 def may_fuse(x: Tensor) -> bool:
@@ -34,45 +32,74 @@ def may_fuse(x: Tensor) -> bool:
     return needs_dispatcher(x) and not (may_have_tangents() or is_transforming())
 
 
-def take(engine: Engine, shortcut: Shortcut, op: Op, operands: Operands) -> Results:
-    name = engine.name
-    if shortcut.backward is None:
+def attempt(op: Op, operands: Operands, memo: Memo) -> Results | None:
+    """What the user gets, or None if no shortcut serves. No operand `needs_dispatcher`."""
+    for each in operands:
+        if each is not None and (each.is_neg() or is_lazy_zero(each)):
+            return None
+    if may_have_tangents() or is_transforming():
+        return None
+    trains = operands[0].requires_grad and is_grad_enabled()
+    if trains not in memo:
+        memo[trains] = routing.shortcut(op, operands, trains)
+    if (found := memo[trains]) is None:
+        return None
+    engine, shortcut = found
+    try:
         if is_profiling():
-            results = profiler.shortcut(name, shortcut.forward, op, operands)
-        else:
+            results = _profiled(engine, shortcut, op, operands)
+        elif shortcut.backward is None:
             results = shortcut.forward(*operands)
-    elif is_profiling():
-        with profiler.on_engine(name, op):
-            results = _Bound.apply(name, shortcut, *operands)
-    else:
-        results = _Bound.apply(name, shortcut, *operands)
+        else:
+            results = _apply((engine, shortcut, None), *operands)
+    except DeclinedError:
+        return None
     return results if shortcut.op is None else shortcut.op.finish(_RUN, operands, results)
 
 
+def _profiled(engine: Engine, shortcut: Shortcut, op: Op, operands: Operands) -> Results:
+    if shortcut.backward is None:
+        return profiler.shortcut(engine.name, shortcut.forward, op, operands)
+    with profiler.on_engine(engine.name, op):
+        return _apply((engine, shortcut, profiler.thread.function), *operands)
+
+
 class _Bound(torch.autograd.Function):
+    """Its first argument holds the engine, the shortcut, and the profiler's name for the call."""
+
     @staticmethod
-    def forward(ctx: Any, engine: str, shortcut: Any, *operands: Tensor | None) -> Results:
-        results, op = shortcut.forward(*operands), shortcut.op
-        ctx.engine, ctx.quick = engine, shortcut.backward
-        ctx.backend, ctx.op, ctx.function = "auto", op, profiler.thread.function
-        ctx.save_for_backward(*op.saves(operands, unpacked(results)))
+    def forward(ctx: Any, call: tuple[Engine, Any, str | None], *operands: Any) -> Results:
+        ctx.call, shortcut = call, call[1]
+        results = shortcut.forward(*operands)
+        ctx.save_for_backward(
+            *shortcut.op.saves(operands, results if type(results) is tuple else (results,))
+        )
         ctx.set_materialize_grads(False)
         return results
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
-        needs, is_traced = ctx.needs_input_grad[2:], is_dynamo_compiling()
-        if not (is_traced or grad is None or torch.is_grad_enabled()) and may_take([grad], True):
+        (engine, shortcut, function), needs = ctx.call, ctx.needs_input_grad[1:]
+        is_usual = is_dynamo_compiling() or grad is None or is_grad_enabled()
+        if not (is_usual or _is_special(grad) or may_have_tangents() or is_transforming()):
             try:
-                return None, None, _quickly(ctx, grad), *[None] * (len(needs) - 1)
+                if not is_profiling():
+                    found = shortcut.backward(grad, *ctx.saved_tensors)
+                else:
+                    with (
+                        profiler.calling(profiler.backward_of(function)),
+                        profiler.on_engine(engine.name, shortcut.op),
+                    ):
+                        found = shortcut.backward(grad, *ctx.saved_tensors)
+                return (None, found) + (None,) * (len(needs) - 1)
             except DeclinedError:
                 pass
-        return None, None, *autograd.gradients(ctx, needs, grad)
+        return None, *autograd.gradients(ctx, ("auto", shortcut.op, function), needs, grad)
 
 
-def _quickly(ctx: Any, grad: Tensor) -> Tensor:
-    if not is_profiling():
-        return ctx.quick(grad, *ctx.saved_tensors)
-    name = profiler.backward_of(ctx.function)
-    with profiler.calling(name), profiler.on_engine(ctx.engine, ctx.op):
-        return ctx.quick(grad, *ctx.saved_tensors)
+def _is_special(x: Any) -> bool:
+    return needs_dispatcher(x) or x.is_neg() or is_lazy_zero(x)
+
+
+# `Function.apply` only adds what `torch.func` needs, and takes as long again.
+_apply = super(torch.autograd.Function, _Bound).apply  # type: ignore[misc]

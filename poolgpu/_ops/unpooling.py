@@ -3,6 +3,7 @@
 Threads would race to write a cell that several indices name, so it runs as a gather.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -26,13 +27,24 @@ class Unpool(Op):
         x, indices = operands
         return _transpose(self.window), (x, run(Invert(self.window, checks_range=True), indices))
 
-    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
-        """For an engine that runs this op itself."""
-        gather, (_, index) = self.prepare(run, (grad, *saved), True)
-        return gather.backward(run, (index,), needs, grad)
-
     def aten_names(self) -> tuple[str, ...]:
         return ("max_unpool2d",)
+
+
+class UnpoolAxes(Unpool):
+    """The same on tensors whose pooled axes are not flattened. Only a shortcut runs it."""
+
+    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+        window, (indices,) = self.window, saved
+        cells, values, planes = (
+            math.prod(window.sizes),
+            math.prod(window.outs),
+            indices.shape[: -len(window.axes)],
+        )
+        flat = Unpool(indexed_window(cells, values, window.channels_last))
+        gather, (_, index) = flat.prepare(run, (None, indices.reshape(*planes, values)), True)
+        (found,) = gather.backward(run, (index,), needs, grad.reshape(*planes, cells))
+        return (found.reshape(indices.shape),)
 
 
 class Invert(Op):

@@ -7,13 +7,13 @@ import sys
 
 from torch import Tensor
 
-_HUGE_PAGES_BYTES = 4 << 20
+HUGE_PAGES_BYTES = 4 << 20
 _LARGEST_REUSED = 31 << 20
 
 
 def on_huge_pages(tensor: Tensor) -> Tensor:
     """Returns a new, dense `tensor`. A large one gets huge pages, which fill five times as fast."""
-    if tensor.nbytes >= _HUGE_PAGES_BYTES and tensor.is_cpu and sys.platform == "linux":
+    if tensor.nbytes >= HUGE_PAGES_BYTES and tensor.is_cpu and sys.platform == "linux":
         advise(tensor.data_ptr(), tensor.nbytes, mmap.MADV_HUGEPAGE)
     return tensor
 

@@ -8,21 +8,27 @@ import torch
 from torch import Tensor
 
 from poolgpu._arguments.request import Again, Finisher, Request
-from poolgpu._dispatch.call import call
-from poolgpu._dispatch.eager import Memo
+from poolgpu._dispatch.call import by_shortcut, call
+from poolgpu._dispatch.shortcuts import Memo
 from poolgpu._ops.op import Op
 from poolgpu._platform.torch_private import needs_dispatcher
 from poolgpu._publish.signature import Arguments
 
 _MOST_ENTRIES = 512
 _PLAIN = (int, float, bool, str, type(None))
-_calls: dict[tuple, tuple[Op, Callable[[Tensor, Any], tuple], tuple[Finisher, ...], Memo]] = {}
-"""For each call seen: its op, the way to its operands, its finishers and its memo."""
+Way = tuple[Op, Callable[[Tensor, Any], tuple], tuple[Finisher, ...], Memo]
+"""An op, the way to its operands, its finishers and its shortcuts."""
+_calls: dict[tuple, tuple[Way, ...]] = {}
+"""For each call seen. All but the last way serve only by a shortcut."""
 
 
 def run(request: Request) -> object:
     results = request.operands[0] if request.is_done else call(request.op, *request.operands)
-    for finisher in request.finishers:
+    return _finished(results, request.finishers)
+
+
+def _finished(results: object, finishers: tuple[Finisher, ...]) -> object:
+    for finisher in finishers:
         results = finisher(results)
     return results
 
@@ -35,22 +41,15 @@ def run_cached(
     if type(x) is not Tensor or not _has_fixed_sizes(x):
         return run(read(args, kwargs))
     rest, options, other, form = args[1:], kwargs, None, None
-    for at, value in (*enumerate(rest), *kwargs.items()):
-        if type(value) is Tensor and _has_fixed_sizes(value):
-            other, form = value, (at, value.shape, value.dtype, value.device)
-            if isinstance(at, int):
-                rest = (*rest[:at], None, *rest[at + 1 :])
-            else:
-                options = {**kwargs, str(at): None}
-            break
+    if Tensor in map(type, rest) or (kwargs and Tensor in map(type, kwargs.values())):
+        rest, options, other, form = _with_other(rest, kwargs)
     spelling = _as_bytes(rest, options)
-    key = read, x.shape, x.stride(), x.dtype, x.device, form, spelling
-    if known := _calls.get(key):
-        op, arrange, finishers, memo = known
-        results = call(op, *arrange(x, other), memo=memo)
-        for finisher in finishers:
-            results = finisher(results)
-        return results
+    key = read, x.shape, x.stride(), x.dtype, x.is_cpu or x.device, form, spelling
+    if ways := _calls.get(key):
+        for op, arrange, finishers, memo in ways:
+            if (results := by_shortcut(op, operands := arrange(x, other), memo)) is not None:
+                return _finished(results, finishers) if finishers else results
+        return _finished(call(op, *operands, is_tried=True), finishers)
     request = read(args, kwargs)
     again = request.again or _as_given(request)
     if (
@@ -62,8 +61,24 @@ def run_cached(
     ):
         if len(_calls) >= _MOST_ENTRIES:
             _calls.clear()
-        _calls[key] = request.op, again.arrange, request.finishers, {}
+        last: Way = request.op, again.arrange, request.finishers, {}
+        _calls[key] = ((again.unarranged, _both, (), {}), last) if again.unarranged else (last,)
     return run(request)
+
+
+def _both(x: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+    return x, other
+
+
+def _with_other(rest: tuple, kwargs: Arguments) -> tuple[tuple, Arguments, Tensor | None, Any]:
+    """The arguments with None for their first tensor, that tensor, and what a key needs of it."""
+    for at, value in kwargs.items() if Tensor not in map(type, rest) else enumerate(rest):
+        if type(value) is Tensor and _has_fixed_sizes(value):
+            form = at, value.shape, value.dtype, value.is_cpu or value.device
+            if isinstance(at, int):
+                return (*rest[:at], None, *rest[at + 1 :]), kwargs, value, form
+            return rest, {**kwargs, str(at): None}, value, form
+    return rest, kwargs, None, None
 
 
 def _as_given(request: Request) -> Again | None:

@@ -48,7 +48,7 @@ class _Call:
         )
         plan = self._channels, images, boxes, len(sizes), *unused, *sizes, *unused, *outs
         plan += int(self._is_last), *options, float(bins.scale)
-        return library.bound(source, plan, self.nanoseconds, DTYPE=self._dtype, IS_MAX=is_max)
+        return library.bound(source, plan, 4, self.nanoseconds, DTYPE=self._dtype, IS_MAX=is_max)
 
 
 def kernel(op: BagOp, planes: tuple[int, ...], dtype: torch.dtype, careful: Run) -> Kernel | None:
@@ -62,13 +62,13 @@ def kernel(op: BagOp, planes: tuple[int, ...], dtype: torch.dtype, careful: Run)
     keeps_winners = len(op.dtypes(dtype)) > 1
 
     def forward(x: Tensor, boxes: Tensor) -> Tensor | tuple[Tensor, Tensor]:
-        x, boxes, y = cells.dense(x), table.dense(boxes), bins.new(x)
-        won = taps.new(x) if keeps_winners else None
+        x, boxes, y = cells.dense(x), table.dense(boxes), bins.new()
+        won = taps.new() if keeps_winners else None
         pool(x.data_ptr(), boxes.data_ptr(), y.data_ptr(), 0 if won is None else won.data_ptr())
         return y if won is None else (y, won)
 
     def backward(y: Tensor, boxes: Tensor, winners: Tensor | None = None, *others: None) -> Tensor:
-        y, boxes, out = bins.dense(y), table.dense(boxes), cells.new(y)
+        y, boxes, out = bins.dense(y), table.dense(boxes), cells.new()
         won = 0 if winners is None else (winners := taps.dense(winners)).data_ptr()
         pool(y.data_ptr(), boxes.data_ptr(), won, out.data_ptr())
         return out

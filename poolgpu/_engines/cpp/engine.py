@@ -21,7 +21,7 @@ from poolgpu._ops.op import Op, Operands, Results, Run
 from poolgpu._ops.order import MAX, Indices, OrderStatistic, WinnerScatterAdd
 from poolgpu._ops.sums import Sum
 from poolgpu._ops.tensors import working_dtype
-from poolgpu._ops.unpooling import Unpool
+from poolgpu._ops.unpooling import UnpoolAxes
 from poolgpu._platform.torch_private import needs_dispatcher
 
 Binder = Callable[[Any, tuple[int, ...], torch.dtype, Run], Kernel | None]
@@ -71,7 +71,7 @@ class CppEngine(Engine):
             return None
         if type(op) is Fractional and others[0].dtype != working_dtype(x.dtype):
             return None
-        index_dtype = others[0].dtype if type(op) is Unpool else torch.int64
+        index_dtype = others[0].dtype if type(op) is UnpoolAxes else torch.int64
         planes = tuple(x.shape[: -len(op.window.axes)])
         return _shortcut(op, planes, x.dtype, index_dtype, is_differentiated, self._fallback)
 
@@ -80,7 +80,7 @@ class CppEngine(Engine):
 
 
 def _is_eager(op: Op, operands: Operands) -> bool:
-    """Whether the call has its real sizes, and no mask. A traced one is routed again when it runs."""
+    """Whether the call has no mask, and is not traced: that is routed again when it runs."""
     x = operands[0]
     if (needs_dispatcher(x) and not x.is_meta) or type(x.numel()) is not int:
         return False
@@ -122,17 +122,17 @@ def _shortcut(
 ) -> Shortcut | None:
     if type(op) is Fractional:
         op = walks.PlacedMax(op.window, MAX, op.numbering)
-    if not (type(op) is Unpool or type(op) in BINDERS) or not _is_worth_building(op, planes):
+    if not (type(op) is UnpoolAxes or type(op) in BINDERS) or not _is_worth_building(op, planes):
         return None
 
     def kernel(op: Op, is_backward: bool) -> Kernel | str | None:
-        if isinstance(op, Unpool):
+        if isinstance(op, UnpoolAxes):
             return unpooling.kernel(op, planes, dtype, index_dtype, is_backward)
         if is_backward and isinstance(op, Norm):
             return sweeps.norm_gradient(op, planes, dtype)
         return _kernel(_transpose(op) if is_backward else op, planes, dtype, fallback)
 
-    op = op if type(op) is Unpool else op.prepare(fallback.run, (), trains)[0]
+    op = op if type(op) is UnpoolAxes else op.prepare(fallback.run, (), trains)[0]
     try:
         if not isinstance(forward := kernel(op, False), Kernel):
             return None

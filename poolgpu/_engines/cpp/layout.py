@@ -1,7 +1,8 @@
 """How the kernels see an op's tensors: dense, in the shape `(samples, *axes, channels)`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,10 +10,11 @@ from torch import Tensor
 from poolgpu._engines.base import DeclinedError
 from poolgpu._ops.geometry.window import Axis, Window, whole_axis
 from poolgpu._ops.tensors import is_dense, result_strides
-from poolgpu._platform.pages import on_huge_pages
+from poolgpu._platform.pages import HUGE_PAGES_BYTES, on_huge_pages
 
 MOST_COPIED = 30 << 20
 """The bytes of an input that is not dense, past which an engine that takes chunks gets it."""
+_HOST = torch.device("cpu")
 _PLACEMENTS = {"sliding": 0, "adaptive": 1, "listed": 2}
 
 
@@ -21,9 +23,9 @@ class Form:
 
     def __init__(self, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> None:
         self.shape, self.strides, self.dtype = tuple(shape), tuple(strides), dtype
-
-    def new(self, like: Tensor) -> Tensor:
-        return on_huge_pages(like.new_empty_strided(self.shape, self.strides, dtype=self.dtype))
+        make = partial(torch.empty_strided, self.shape, self.strides, dtype=dtype, device=_HOST)
+        is_large = math.prod(shape) * dtype.itemsize >= HUGE_PAGES_BYTES
+        self.new: Callable[[], Tensor] = (lambda: on_huge_pages(make())) if is_large else make
 
     def dense(self, x: Tensor, most: float = math.inf) -> Tensor:
         """`x` or a copy of up to `most` bytes. A kernel trusts it to have all these cells."""
@@ -35,7 +37,7 @@ class Form:
             return x
         if x.nbytes > most:
             raise DeclinedError
-        return self.new(x).copy_(x)
+        return self.new().copy_(x)
 
 
 class Layout:

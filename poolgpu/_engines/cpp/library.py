@@ -53,24 +53,24 @@ def lanes(dtype: torch.dtype) -> int:
     return vectors()[0] // max(dtype.itemsize, 4)
 
 
-def bound(source: str, plan: Iterable[float], nanoseconds: float, **macros: object) -> Function:
-    """The function `run` of a source file, with the fields of its `Plan`: int64 and float64."""
+def bound(
+    source: str, plan: Iterable[float], count: int, nanoseconds: float, **macros: object
+) -> Function:
+    """The `run` of a source file, on `count` addresses. Its `plan` has int64 and float64."""
     packed = b"".join([struct.pack("d" if type(n) is float else "q", n) for n in plan])
     run = _function(source, *[f"-D{name}={_in_cpp(value)}" for name, value in macros.items()])
     if isinstance(run, str):
         raise UnavailableError(run)
+    run.argtypes = [ctypes.c_char_p, ctypes.c_int, *[ctypes.c_void_p] * count]
     threads = torch.get_num_threads if nanoseconds > _SERIAL else lambda: 1
 
     def call(*addresses: int) -> int:
-        status = run(packed, threads(), *addresses, *_NULLS[len(addresses) :])
+        status = run(packed, threads(), *addresses)
         if status >= _DECLINED:
             raise DeclinedError
         return status
 
     return call
-
-
-_NULLS = (0,) * 6
 
 
 def _in_cpp(value: object) -> str:
@@ -100,7 +100,7 @@ def _runtime() -> ctypes.Array | None:
 
 
 @functools.cache
-def _function(source: str, *macros: str) -> Callable[..., int] | str:
+def _function(source: str, *macros: str) -> Any:
     """The loaded function, or why there is none."""
     if reason := unavailable():
         return reason
@@ -113,7 +113,6 @@ def _function(source: str, *macros: str) -> Callable[..., int] | str:
     except subprocess.CalledProcessError as error:
         return f"{source} did not build: {error.stderr.strip().partition(os.linesep)[0]}"
     library.use_runtime(_runtime())
-    library.run.argtypes = [ctypes.c_char_p, ctypes.c_int, *[ctypes.c_void_p] * len(_NULLS)]
     reuse_freed_blocks()
     return library.run
 

@@ -59,7 +59,10 @@ def _bound(
     plan = *layout.geometry(), *tiling.tile, winner_dtype(op.window).itemsize, int(is_staged)
     plan += has_counts, *counted, divisor, *power
     time = STEP * tiling.steps() * (1 if isinstance(op, Sum) else 1.5)
-    return library.bound(source, plan, time, DTYPE=dtype, TRANSPOSED=transposed, **macros), time
+    count = {"sums.cpp": 2, "extremes.cpp": 3, "norms.cpp": 3 + transposed}[source]
+    return library.bound(
+        source, plan, count, time, DTYPE=dtype, TRANSPOSED=transposed, **macros
+    ), time
 
 
 def _rereads(layout: Layout, transposed: bool) -> bool:
@@ -78,7 +81,7 @@ def sums(op: Sum, planes: tuple[int, ...], dtype: torch.dtype, careful: Run) -> 
     most = math.inf if op.transposed else MOST_COPIED
 
     def run(x: Tensor, mask: None = None) -> Tensor:
-        x, y = given.dense(x, most), made.new(x)
+        x, y = given.dense(x, most), made.new()
         if pool(x.data_ptr(), y.data_ptr()) and overflow.may_overflow(op, dtype):
             return overflow.guarded(careful, op, y, x, None, nullcontext)
         return y
@@ -99,12 +102,12 @@ def extremes(
     values, winners = layout.windows(dtype), layout.windows(winner_dtype(op.window))
 
     def run(x: Tensor, *others: None) -> Tensor:
-        x, y = cells.dense(x, MOST_COPIED), values.new(x)
-        pool(x.data_ptr(), y.data_ptr())
+        x, y = cells.dense(x, MOST_COPIED), values.new()
+        pool(x.data_ptr(), y.data_ptr(), 0)
         return y
 
     def with_winners(x: Tensor, *others: None) -> tuple[Tensor, Tensor]:
-        x, y, won = cells.dense(x, MOST_COPIED), values.new(x), winners.new(x)
+        x, y, won = cells.dense(x, MOST_COPIED), values.new(), winners.new()
         pool(x.data_ptr(), y.data_ptr(), won.data_ptr())
         return y, won
 
@@ -122,7 +125,7 @@ def norms(op: Norm, planes: tuple[int, ...], dtype: torch.dtype, careful: Run) -
     (pool, time), cells, values = found, layout.cells(dtype), layout.windows(*op.dtypes(dtype))
 
     def run(x: Tensor, *others: None) -> Tensor:
-        x, y = cells.dense(x, MOST_COPIED), values.new(x)
+        x, y = cells.dense(x, MOST_COPIED), values.new()
         if pool(x.data_ptr(), y.data_ptr(), y.data_ptr() * op.is_precise):
             torch.where(y.isnan(), careful(op, x, None, None), y, out=y)
         return y
@@ -138,7 +141,7 @@ def norm_gradient(op: Norm, planes: tuple[int, ...], dtype: torch.dtype) -> Kern
     (spread, time), cells, windows = found, layout.cells(dtype), layout.windows(torch.float32)
 
     def run(grad: Tensor, x: Tensor, y: Tensor, *others: None) -> Tensor:
-        grad, x, y, out = windows.dense(grad), cells.dense(x), windows.dense(y), cells.new(x)
+        grad, x, y, out = windows.dense(grad), cells.dense(x), windows.dense(y), cells.new()
         if spread(grad.data_ptr(), x.data_ptr(), y.data_ptr(), out.data_ptr()):
             raise DeclinedError
         return out

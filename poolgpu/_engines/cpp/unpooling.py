@@ -9,23 +9,27 @@ from poolgpu._engines.cpp import library
 from poolgpu._engines.cpp.layout import Layout
 from poolgpu._engines.cpp.library import Kernel
 from poolgpu._engines.cpp.walks import VISIT
-from poolgpu._ops.unpooling import Unpool
+from poolgpu._ops.unpooling import UnpoolAxes
 
 
 def kernel(
-    op: Unpool,
+    op: UnpoolAxes,
     planes: tuple[int, ...],
     dtype: torch.dtype,
     index_dtype: torch.dtype,
     is_backward: bool,
 ) -> Kernel:
-    layout, (axis,) = Layout(op.window, planes), op.window.axes
+    layout, values, cells = (
+        Layout(op.window, planes),
+        *map(math.prod, (op.window.outs, op.window.sizes)),
+    )
     forms, places = (layout.windows(dtype), layout.cells(dtype)), layout.windows(index_dtype)
     given, made = forms[::-1] if is_backward else forms
-    time = VISIT * math.prod(planes) * (2 * axis.out + axis.size / 8)
+    time = VISIT * math.prod(planes) * (2 * values + cells / 8)
     move = library.bound(
         "unpooling.cpp",
-        (layout.samples, axis.out, axis.size, layout.channels),
+        (layout.samples, values, cells, layout.channels),
+        3,
         time,
         BITS=f"uint{8 * dtype.itemsize}_t",
         INDEX=f"int{8 * index_dtype.itemsize}_t",
@@ -33,7 +37,7 @@ def kernel(
     )
 
     def run(x: Tensor, indices: Tensor) -> Tensor:
-        x, indices, y = given.dense(x), places.dense(indices), made.new(x)
+        x, indices, y = given.dense(x), places.dense(indices), made.new()
         move(x.data_ptr(), indices.data_ptr(), y.data_ptr())
         return y
 

@@ -80,10 +80,10 @@ def scatter_add(
     taps = layout.windows(winner_dtype(op.window))
     time = 2 * VISIT * math.prod(windows.shape) + VISIT / 8 * math.prod(cells.shape)
     macros = {"DTYPE": dtype, "SUM": wide, "WINNER": _winner_type(op.window)}
-    add = library.bound("winners.cpp", plan, time, **macros)
+    add = library.bound("winners.cpp", plan, 4, time, **macros)
 
     def run(y: Tensor, winners: Tensor, listed: Tensor | None, *others: None) -> Tensor:
-        y, winners, out = windows.dense(y), taps.dense(winners), cells.new(y)
+        y, winners, out = windows.dense(y), taps.dense(winners), cells.new()
         at = 0 if listed is None else (listed := starts.dense(listed)).data_ptr()
         add(y.data_ptr(), winners.data_ptr(), at, out.data_ptr())
         return out
@@ -101,10 +101,10 @@ def indices(
     plan = _plan(layout, [axis.out for axis in layout.axes], op)
     time, (wanted,) = VISIT * math.prod(made.shape), op.dtypes(dtype)
     macros = {"DTYPE": torch.float32, "WINNER": _winner_type(op.window)}
-    find = library.bound("winners.cpp", plan, time, **macros)
+    find = library.bound("winners.cpp", plan, 3, time, **macros)
 
     def run(winners: Tensor, listed: Tensor | None) -> Tensor:
-        winners, out = taps.dense(winners), made.new(winners)
+        winners, out = taps.dense(winners), made.new()
         at = 0 if listed is None else (listed := starts.dense(listed)).data_ptr()
         find(winners.data_ptr(), at, out.data_ptr())
         return out if wanted is torch.int64 else out.to(wanted)
@@ -136,7 +136,7 @@ def fractional(
     else:
         first = None
     plan = _plan(layout, window.outs, op)
-    pool = library.bound("fractional.cpp", plan, time, DTYPE=dtype)
+    pool = library.bound("fractional.cpp", plan, 6, time, DTYPE=dtype)
     values, winners, starts = (
         layout.windows(dtype),
         layout.windows(winner_dtype(window)),
@@ -150,8 +150,8 @@ def fractional(
         if isinstance(x, tuple):
             x, earlier = x
             known = earlier.data_ptr()
-        samples, y, listed = numbers.dense(samples), values.new(x), starts.new(x)
-        won = winners.new(x) if op.keeps_winners else None
+        samples, y, listed = numbers.dense(samples), values.new(), starts.new()
+        won = winners.new() if op.keeps_winners else None
         kept = 0 if won is None else won.data_ptr()
         pool(x.data_ptr(), samples.data_ptr(), known, y.data_ptr(), kept, listed.data_ptr())
         return y if won is None else (y, won, listed)

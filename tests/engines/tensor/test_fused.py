@@ -28,7 +28,7 @@ def _on_auto():
 def test_the_ops_that_the_compiler_sees_are_right():
     taken, shortcut = [], fused.shortcut
     as_if_traced = (
-        (shortcuts, "may_take", lambda *call: False),
+        (shortcuts, "attempt", lambda *call: None),
         (shortcuts, "may_fuse", lambda x: True),
         (eager, "call", functools.partial(eager.call, is_compiled=True)),
         (fused, "shortcut", lambda *call: taken.append(shortcut(*call)) or taken[-1]),
