@@ -27,6 +27,7 @@ class _Call:
         columns = 2 * len(window.axes) - 1
         self.boxes = Form((window.outs[0], columns), (columns, 1), torch.float64)
         self.nanoseconds = VISIT * (4 * math.prod(self.bins.shape) + 100 * window.outs[0])
+        self.nanoseconds += VISIT / 8 * math.prod(self.cells.shape) * op.transposed
 
     def _form(self, sizes: Sequence[int], is_last: bool, dtype: torch.dtype) -> Form:
         count, *others = sizes

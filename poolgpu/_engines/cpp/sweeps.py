@@ -1,7 +1,9 @@
 """Binds the kernels that reduce box windows an axis at a time: sums, extremes and norms."""
 
+import functools
 import math
 from contextlib import nullcontext
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -46,18 +48,37 @@ def _bound(
         return None
     if has_counts and len(layout.axes) < len(op.window.axes):  # One window, trimmed to the input.
         return None
-    # What takes arithmetic to load is loaded once, unless its windows would not fit a tile.
-    is_staged = (has_counts and transposed) or (
-        isinstance(op, Norm) and _rereads(layout, transposed)
+    # What takes arithmetic to load is loaded once, and so is a source that is small.
+    expands = transposed and math.prod(layout.window.sizes) >= 2 * math.prod(layout.window.outs)
+    is_staged = (
+        expands
+        or (has_counts and transposed)
+        or (isinstance(op, Norm) and _rereads(layout, transposed))
     )
-    tiling = tiles.Tiling(layout, transposed, library.lanes(dtype), bool(is_staged))
-    if tiling.held() > tiles.MOST_HELD:
+    ways = [False, True] if expands and len(layout.axes) > 1 else [False]
+    tilings = [
+        tiles.Tiling(layout, transposed, library.lanes(dtype), bool(is_staged), each)
+        for each in ways
+    ]
+    tiling = min(
+        [each for each in tilings if each.held() <= tiles.MOST_HELD],
+        key=tiles.Tiling.steps,
+        default=None,
+    )
+    if tiling is None:
         return None
-    power = 0.0, 0.0
+    power = 0.0
     if isinstance(op, Norm):
-        power = float(op.p), 1.0 if op.absolute else math.nan if op.p % 1 else (-1.0) ** op.p
-    plan = *layout.geometry(), *tiling.tile, winner_dtype(op.window).itemsize, int(is_staged)
-    plan += has_counts, *counted, divisor, *power
+        power = float(op.p)
+        macros |= {"HALVES": -1 if op.p % 0.5 else int(2 * op.p), "ABSOLUTE": op.absolute}
+    plan = (
+        *layout.geometry(),
+        tiling.first,
+        *tiling.tile,
+        winner_dtype(op.window).itemsize,
+        int(is_staged),
+    )
+    plan += int(tiling.is_reversed), has_counts, *counted, divisor, power
     time = STEP * tiling.steps() * (1 if isinstance(op, Sum) else 1.5)
     count = {"sums.cpp": 2, "extremes.cpp": 3, "norms.cpp": 3 + transposed}[source]
     return library.bound(
@@ -67,9 +88,11 @@ def _bound(
 
 def _rereads(layout: Layout, transposed: bool) -> bool:
     """Whether the first pass loads a number several times."""
-    last = layout.axes[-1]
-    is_narrow = layout.channels * last.stride < 16
-    return transposed or is_narrow or last.kernel > last.stride
+    first, *others = layout.axes
+    if layout.window.placement == "adaptive" or first.out == 1:
+        return transposed
+    is_narrow = layout.channels * math.prod([axis.size for axis in others]) < 8
+    return transposed or is_narrow or first.kernel > first.stride
 
 
 def sums(op: Sum, planes: tuple[int, ...], dtype: torch.dtype, careful: Run) -> Kernel | None:
@@ -94,7 +117,7 @@ def extremes(
 ) -> Kernel | None:
     if op.reducer not in (MAX, MIN) or op.window.placement == "listed":
         return None
-    layout, macros = Layout(op.window, planes), {"LEAST": 1} if op.reducer is MIN else {}
+    layout, macros = Layout(op.window, planes), {"LEAST": op.reducer is MIN}
     found = _bound("extremes.cpp", op, layout, dtype, KEEPS_WINNERS=op.keeps_winners, **macros)
     if found is None:
         return None
@@ -103,8 +126,14 @@ def extremes(
 
     def run(x: Tensor, *others: None) -> Tensor:
         x, y = cells.dense(x, MOST_COPIED), values.new()
-        pool(x.data_ptr(), y.data_ptr(), 0)
-        return y
+        if not pool(x.data_ptr(), y.data_ptr(), 0):
+            return y
+        del y
+        return kernel.run(x)[0] if (kernel := ordered()) else careful(op, x, None, None)
+
+    @functools.cache
+    def ordered() -> Kernel | None:
+        return extremes(replace(op, keeps_winners=True), planes, dtype, careful)
 
     def with_winners(x: Tensor, *others: None) -> tuple[Tensor, Tensor]:
         x, y, won = cells.dense(x, MOST_COPIED), values.new(), winners.new()

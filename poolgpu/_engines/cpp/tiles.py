@@ -12,8 +12,8 @@ from poolgpu._ops.geometry.window import ceil_div
 HELD = 1 << 13
 """The partial results that a tile should hold: with their copy, they fit the first cache or two."""
 MOST_HELD = 1 << 19
-_FEWEST_READ = 1 << 12
-_SAMPLE, _Z, _Y, _X, _CHANNEL = range(5)
+FEWEST_READ = 1 << 13
+_SAMPLE, _CHANNEL = 0, 4
 
 
 class _Dim(NamedTuple):
@@ -30,7 +30,7 @@ class _Dim(NamedTuple):
 
     def has_room(self, count: int, ratio: float) -> bool:
         """Whether half of so many results would read `ratio` times what they share with others."""
-        return count > 1 and count // 2 * self.step >= ratio * (self.reach - self.step)
+        return count > 1 and count // 2 * max(self.step, 1) >= ratio * (self.reach - self.step)
 
 
 def _dims(layout: Layout, transposed: bool) -> list[_Dim]:
@@ -49,11 +49,19 @@ def _dims(layout: Layout, transposed: bool) -> list[_Dim]:
 
 
 class Tiling:
-    def __init__(self, layout: Layout, transposed: bool, lanes: int, is_staged: bool) -> None:
+    """Tiles cut the samples, the `first` axis, and the dimension after it."""
+
+    def __init__(
+        self, layout: Layout, transposed: bool, lanes: int, is_staged: bool, is_reversed: bool
+    ) -> None:
         self._dims, self._lanes, self._is_staged = _dims(layout, transposed), lanes, is_staged
-        self.tile = [dim.out for dim in self._dims]
+        self.first, self.tile = _CHANNEL - len(layout.axes), [dim.out for dim in self._dims]
+        self.is_reversed, self._order = (
+            is_reversed,
+            range(self.first, _CHANNEL)[:: -1 if is_reversed else 1],
+        )
         # Even a small call has some tiles, for the threads.
-        most_read = max(min(self._touched() / 8, 16 * HELD), _FEWEST_READ)
+        most_read = max(min(self._touched() / 8, 16 * HELD), FEWEST_READ)
         while self.held() > HELD or self._touched() > most_read:
             if (dim := self._dim_to_halve()) is None:
                 break
@@ -61,7 +69,8 @@ class Tiling:
             self.tile[dim] = ceil_div(self.tile[dim], 2 * unit) * unit
 
     def _reads(self) -> list[float]:
-        return list(map(_Dim.read, self._dims, self.tile))
+        cut = self.first + 2
+        return [*map(_Dim.read, self._dims[:cut], self.tile), *[d.size for d in self._dims[cut:]]]
 
     def _touched(self) -> float:
         return max(math.prod(self._reads()), math.prod(self.tile))
@@ -70,51 +79,42 @@ class Tiling:
         """The most numbers that a tile holds at once."""
         lengths = self._reads()
         most = math.prod(lengths) * self._is_staged
-        for dim in _X, _Y, _Z:
+        for dim in self._order:
             lengths[dim] = self.tile[dim]
             most = max(most, math.prod(lengths))
         return most
 
     def tasks(self) -> int:
-        return math.prod(
-            [ceil_div(dim.out, n) for dim, n in zip(self._dims, self.tile, strict=True)]
-        )
+        return math.prod(map(ceil_div, [dim.out for dim in self._dims], self.tile))
 
     def _dim_to_halve(self) -> int | None:
         """Cuts that repeat little work and keep the rows long come first."""
-        tile, dims, lanes = self.tile, self._dims, self._lanes
+        tile, first, after = self.tile, self.first, self.first + 1
         if tile[_SAMPLE] > 1:
             return _SAMPLE
-        for held, ratio, vectors in (
-            (0, 8, 64),
-            (2 * HELD, 4, 16),
-            (8 * HELD, 2, 4),
-            (32 * HELD, 1, 1),
-        ):
+        for held, ratio, vectors in (0, 8, 256), (4 * HELD, 3, 8), (32 * HELD, 0, 2):
             if self.held() < held and self.tasks() >= 4:
                 return None
-            for dim in _Z, _Y:
-                if dims[dim].has_room(tile[dim], ratio):
-                    return dim
-            row = max(dims[_X].read(tile[_X]), tile[_X]) * tile[_CHANNEL]
-            if row >= 2 * vectors * lanes and dims[_X].has_room(tile[_X], ratio * self._is_staged):
-                return _X
-            if tile[_CHANNEL] > vectors * lanes:
-                return _CHANNEL
+            if self._dims[first].has_room(tile[first], ratio * self._is_staged):
+                return first
+            row = math.prod(self._reads()[after:])
+            if row >= 2 * vectors * self._lanes and self._dims[after].has_room(tile[after], ratio):
+                return after
         return None
 
     def steps(self) -> float:
         """The vectors that a core of two loads, with an allowance for those that it stores."""
-        lengths, lanes, total = self._reads(), self._lanes, 0.0
-        for at in _X, _Y, _Z:
-            dim, width = self._dims[at], math.prod(self.tile[at + 1 :])
+        lengths, lanes = self._reads(), self._lanes
+        total = math.prod(lengths) * self._is_staged * 4 / lanes
+        for at in self._order:
+            dim, width = self._dims[at], math.ceil(math.prod(lengths[at + 1 :]))
             together = min(math.ceil(lanes // width / dim.step), lanes // width)
             if together > 1:
-                row = math.ceil(self.tile[at] / together) * (dim.taps + 3)
+                row = math.ceil(self.tile[at] / together) * (dim.taps + 2) + 10
             elif 2 * width <= lanes:
-                row = self.tile[at] * min(dim.taps * 2 * width / lanes + 16, dim.taps + 3)
+                row = self.tile[at] * min(dim.taps * width / lanes + 12, dim.taps + 2)
             else:
-                row = self.tile[at] * ceil_div(width, lanes) * (dim.taps + 3)
-            total += math.prod(lengths[:at]) * (row + 6) * (at == _X or dim.size > 1)
+                row = self.tile[at] * ceil_div(width, lanes) * (dim.taps + 2)
+            total += math.prod(lengths[:at]) * row
             lengths[at] = self.tile[at]
-        return (total + 3 * math.prod(self.tile) / lanes) * ceil_div(self.tasks(), 2)
+        return (total + 2 * math.prod(self.tile) / lanes) * ceil_div(self.tasks(), 2)

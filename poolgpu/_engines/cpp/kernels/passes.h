@@ -1,136 +1,101 @@
 // A pass reduces one axis of rows that have `width` adjacent numbers for each cell.
-//
-// The build defines IS_MAX, and KEEPS_WINNERS. Without the first, a pass adds.
 // It writes whole vectors in rising order, so it spoils some numbers past its last result.
 #pragma once
+#include "states.h"
 #include "windows.h"
-
-// Partial results, and for a max the taps that gave them.
-struct State { Reals value = Reals{}; Words tap = Words{}; };
-
-INLINE State shifted(State s, Int taps) { return {s.value, s.tap + Word(taps)}; }
-INLINE State shuffled(State s, Words lanes) { return {shuffled(s.value, lanes), shuffled(s.tap, lanes)}; }
-INLINE State either(Words is_a, State a, State b) {
-    return {is_a ? a.value : b.value, is_a ? a.tap : b.tap};
-}
-
-INLINE State joined(State earlier, State later) {
-    if (IS_MAX) return either(beats(later.value, earlier.value), later, earlier);
-    return {earlier.value + later.value};
-}
-
-// The same for two states of which either may have the earlier tap.
-INLINE State merged(State a, State b) {
-    Words in_order = a.tap < b.tap;
-    return IS_MAX ? joined(either(in_order, a, b), either(in_order, b, a)) : joined(a, b);
-}
-
-struct Scratch {
-    Real *values;
-    Word *taps;
-
-    INLINE State get(Int at) const {
-        return {load(values + at), KEEPS_WINNERS ? bytes_at<Words>(taps + at) : Words{}};
-    }
-    INLINE void put(Int at, State s) const {
-        store(values + at, s.value);
-        if (KEEPS_WINNERS) write_bytes(taps + at, s.tap);
-    }
-};
 
 // Neighbouring windows that one step reduces, `repeats` times along the row.
 struct Group {
     enum Kind {
-        WIDE,    // One window, whose cells fill vectors.
+        WIDE,    // One window, whose cells take several vectors.
         LONG,    // One window, whose narrow cells share a vector.
         EVEN,    // Windows of one length that start within a vector.
         RAGGED,  // The same, of several lengths.
     } kind;
     Int first, taps, skipped, made, repeats, step;
-    Words lanes = Words{}, counts = Words{}, skips = Words{};  // For each result: its first cell's lane, and its span.
+    // For each result: the lane of its first cell, and its span.
+    Words lanes = Words{}, counts = Words{}, skips = Words{};
 };
 
-constexpr Int BLOCK = 32;  // So many terms are added in sequence, and longer sums by halves.
-
-struct Pass {
+class Pass {
     Range windows = {0, 0};
-    Int width, pitch;  // The numbers in a cell, and from one tap to the next.
-    Int weight;        // What a step along this axis adds to a winner.
-    Int count, abreast;
-    Words cells;  // In a LONG group, which of its `abreast` cells each lane has.
+    Int pitch, weight;
+    Int abreast;  // The cells that a vector of a LONG group takes.
+    Words cells;  // Which cell each lane has.
     Memory<Group> groups;
+    Int count, halvings;
+
+  public:
+    Int width;
 
     // The numbers past its results that it may write.
     Int slack() const { return (width + LANES) * (1 + halvings); }
 
-    // `apart` is the distance between the source's cells, and its first is `axis.under(some)`.
-    bool plan(const Axis &axis, Range some, Int new_width, Int apart, Int new_weight) {
-        bool is_same = some.start == windows.start && some.stop == windows.stop;
-        if (is_same && new_width == width) return true;
+    // The source starts at the cell `origin`, and its cells are `apart`.
+    bool plan(const Axis &axis, Range some, Int origin, Int new_width, Int apart, Int new_weight) {
+        if (some.start == windows.start && some.stop == windows.stop && new_width == width) return true;
         windows = some, width = new_width, pitch = apart * axis.dilation, weight = new_weight;
         for (abreast = 1; pitch == width && 2 * abreast * width <= LANES;) abreast *= 2;
-        cells = lane_numbers() / Word(min(width, LANES)), count = halvings = 0;
-        for (Int o = some.start, origin = axis.under(some).start; o < some.stop;) {
+        cells = width < LANES ? lane_numbers() / Word(width) : Words{}, count = halvings = 0;
+        for (Int o = some.start; o < some.stop;) {
             if (!groups.reserve(count + 1, count)) return false;
             Group &group = groups[count++];
-            Int length = fill(group, axis, o, apart);
+            const Int length = fill(group, axis, o, apart);
             repeat(group, axis, o, length);
             group.first = (group.first - origin) * apart, group.step *= apart;
             o += length * group.repeats;
-            while (group.taps >> halvings > BLOCK / 2) halvings++;
+            while (group.taps >> halvings > 4) halvings++;
         }
         return true;
     }
 
-    template <class Source> INLINE void run(Source source, Int from, Scratch out, Int to) const {
-        const Int pitch = this->pitch, weight = this->weight, width = this->width;
-        for (const Group *group = groups.at; group < groups.at + count; group++) {
-            const Int taps = group->taps, made = group->made, step = group->step;
-            const Int skipped = group->skipped * weight, stop = to + group->repeats * made;
-            Int at = from + group->first;
-            if (group->kind == Group::EVEN) {
-                const Words lanes = group->lanes, skips = group->skips;
-                for (; to < stop; to += made, at += step) {
-                    State s = shuffled(folded(source, at, taps, pitch, weight), lanes);
-                    out.put(to, {s.value, s.tap + skips});
+    // Reduces `rows` rows that start `apart`, into adjacent rows.
+    template <class Source> __attribute__((noinline)) void run(const Source &given, Int from, Int rows, Int apart, const Scratch out) const {
+        const Source source = given;
+        const Int row = (windows.stop - windows.start) * width;
+        // Where the next row only repeats the one group, all rows are one.
+        const bool is_one = count == 1 && groups[0].repeats * groups[0].made == row && (groups[0].repeats == 1 || groups[0].repeats * groups[0].step == apart);
+        for (Int number = 0; number < (is_one ? 1 : rows); number++, from += apart) {
+            Int to = number * row;
+            for (const Group *group = groups.at, *stop = group + count; group < stop; group++) {
+                const Int repeats = is_one ? rows * group->repeats : group->repeats, made = group->made;
+                const Int step = group->repeats == 1 ? apart : group->step;
+                const Line line = {group->taps, pitch, weight};
+                Int at = from + group->first;
+                if (group->kind == Group::EVEN) {
+                    const Words lanes = group->lanes, skips = group->skips;
+                    for_folds(source, at, repeats, step, line, [&](State s) INLINED { out.put(to, shifted(shuffled(s, lanes), skips)), to += made; });
+                } else if (group->kind == Group::RAGGED) {
+                    for (Int left = repeats; left--; to += made, at += step) out.put(to, ragged(source, at, line, *group));
+                } else {
+                    (group->kind == Group::LONG ? across<Source> : wide<Source>)(*this, given, *group, at, repeats, step, out, to);
+                    to += repeats * made;
                 }
-            } else if (group->kind == Group::RAGGED) {
-                for (; to < stop; to += made, at += step) out.put(to, ragged(source, at, *group));
-            } else if (group->kind == Group::LONG) {
-                for (; to < stop; to += made, at += step)
-                    out.put(to, shifted(across(source, at, taps, out, to), skipped));
-            } else if (taps > BLOCK || !taps) {
-                for (; to < stop; to += made, at += step)
-                    by_halves(source, at, taps, pitch, weight, skipped, width, out, to);
-            } else {
-                for (; to < stop; to += made, at += step)
-                    for (Int i = 0; i < width; i += LANES)
-                        out.put(to + i, shifted(folded(source, at + i, taps, pitch, weight), skipped));
             }
         }
     }
 
   private:
-    Int halvings;
-
     // Puts windows from `o` on in the group, and says how many.
     Int fill(Group &group, const Axis &axis, Int o, Int apart) const {
-        Span first = axis.span(o);
+        const Span first = axis.span(o);
         group = {Group::EVEN, first.first, first.count, first.skipped};
-        Int most = apart == width ? min(LANES / width, windows.stop - o) : 1, length = 0;
+        Int most = apart == width && width < LANES ? min(LANES / width, windows.stop - o) : 1, length = 0;
         if (axis.placement == SPREAD && most > axis.stride) most -= most % axis.stride;
-        for (Span span = first; most > 1 && length < most; span = axis.span(o + ++length)) {
-            Int lane = (span.first - first.first) * width;
-            if (lane < 0 || lane + width > LANES || span.count > 8 * BLOCK) break;
+        for (Span span = first; width <= LANES && span.count <= 8 * BLOCK; span = axis.span(o + length)) {
+            const Int lane = (span.first - first.first) * width;
+            if (lane < 0 || lane + width > LANES) break;
             if (span.count != first.count || !span.count) group.kind = Group::RAGGED;
             group.taps = max(group.taps, span.count);
-            Words is_own = cells == Word(length), offsets = lane_numbers() + Word(lane - length * width);
-            group.lanes = is_own ? offsets : group.lanes;
+            const Words is_own = cells == Word(length);
+            group.lanes = is_own ? lane_numbers() + Word(lane - length * width) : group.lanes;
             group.counts = is_own ? Words{} + Word(span.count) : group.counts;
             group.skips = is_own ? Words{} + Word(span.skipped * weight) : group.skips;
+            if (++length == most) break;
         }
-        if (length <= 1)
-            group.kind = abreast > 1 && first.count >= (IS_MAX ? 16 : 8) ? Group::LONG : Group::WIDE;
+        const bool is_long = abreast > 1 && first.count >= max(2 * abreast, KEEPS_WINNERS ? 24 : 12);
+        if (length <= 1 && is_long) group.kind = Group::LONG;
+        else if (!length) group.kind = Group::WIDE;
         group.made = max(length, 1) * width;
         return max(length, 1);
     }
@@ -149,66 +114,77 @@ struct Pass {
         } else if (axis.placement == SPREAD && axis.kernel == axis.stride && group.taps == 1) {
             stop = (group.first + 1) * axis.stride - axis.begin;
         }
-        stop = min(stop, windows.stop);
-        group.repeats = stop - o >= 2 * length ? (stop - o) / length : 1;
+        // The last of a row may run over its end.
+        if (stop >= windows.stop) group.repeats = ceil_div(windows.stop - o, length);
+        else group.repeats = stop - o >= 2 * length ? (stop - o) / length : 1;
+    }
+
+    template <class Source> static INLINE State ragged(const Source &source, Int at, Line line, const Group &group) {
+        const Words lanes = group.lanes, counts = group.counts;
+        State total = either(counts > 0, shuffled(source.get_any(at), lanes), State{});
+        Words number{}, tap{};
+        for (Int left = line.taps; --left > 0;) {
+            const State next = shifted(shuffled(source.get_any(at += line.pitch), lanes), tap += Word(line.weight));
+            total = either(counts > (number += 1), joined<Source::IN_ORDER>(total, next), total);
+        }
+        return shifted(total, group.skips);
+    }
+
+    // Each lane takes every `abreast`-th cell, and then the lanes are joined.
+    template <class Source>
+    static void across(const Pass &pass, const Source &given, const Group &group, Int at, Int repeats, Int step, const Scratch out, Int to) {
+        const Source source = given;
+        const Int abreast = pass.abreast, width = pass.width, rows = group.taps >> __builtin_ctzll(abreast);
+        const Line line = {rows, abreast * width, abreast * pass.weight};
+        const Int rest = group.taps - rows * abreast;
+        const Words is_rest = pass.cells < Word(rest), taps = pass.cells * Word(pass.weight) + Word(group.skipped * pass.weight);
+        auto finish = [&](State total) INLINED {
+            if (rest) {
+                const State last = shifted(source.get_any(at + rows * line.pitch), rows * line.weight);
+                total = either(is_rest, joined<Source::IN_ORDER>(total, last), total);
+            }
+            total.tap += taps;
+#pragma GCC unroll 4
+            for (Int half = LANES / 2; half; half /= 2)
+                if (half < abreast) total = joined<false>(total, shuffled(total, lane_numbers() + Word(half * width)));
+            out.put(to, total), to += width, at += step;
+        };
+        if (rows < 16) for_folds(source, at, repeats, step, line, finish);
+        else while (repeats--) finish(folded_long(given, at, line));
     }
 
     template <class Source>
-    static INLINE State folded(Source source, Int at, Int taps, Int pitch, Int weight) {
-        State total = source.get(at);
-        Words tap{};
-        for (Int left = taps; --left;) {
-            State next = source.get(at += pitch);
-            total = joined(total, {next.value, next.tap + (tap += Word(weight))});
-        }
-        return total;
-    }
-
-    template <class Source> INLINE State ragged(Source source, Int at, const Group &group) const {
-        State total = either(group.counts > 0, shuffled(source.get(at), group.lanes), State{});
-        for (Word tap = 1; tap < group.taps; tap++) {
-            State next = shuffled(source.get(at += pitch), group.lanes);
-            total = either(group.counts > tap, joined(total, shifted(next, tap * weight)), total);
-        }
-        return {total.value, total.tap + group.skips};
-    }
-
-    // Each lane takes every `abreast`-th cell, and then the lanes are merged.
-    template <class Source>
-    INLINE State across(Source source, Int at, Int taps, Scratch out, Int spare) const {
-        Int rows = taps >> __builtin_ctzll(abreast), rest = taps & (abreast - 1), row = abreast * width;
-        State total;
-        if (rows <= BLOCK || (IS_MAX && !KEEPS_WINNERS)) {  // Scratch would lose the order of ties.
-            total = folded(source, at, max(rows, 1), row, abreast * weight);
+    static void wide(const Pass &pass, const Source &source, const Group &group, Int at, Int repeats, Int step, const Scratch out, Int to) {
+        const Line line = {group.taps, pass.pitch, pass.weight};
+        const Int width = pass.width, skipped = group.skipped * pass.weight;
+        if (!line.taps) {
+            for (Int i = 0; i < repeats * width; i += LANES) out.put(to + i, State{});
+        } else if (step == width && line.taps <= BLOCK) {  // The windows lie as their results do.
+            by_halves(source, at, 1, repeats * width, line, skipped, repeats * width, out, to);
         } else {
-            by_halves(source, at, rows, row, abreast * weight, 0, row, out, spare);
-            total = out.get(spare);
+            by_halves(source, at, repeats, step, line, skipped, width, out, to);
         }
-        if (rows && rest) {
-            State last = shifted(source.get(at + rows * row), rows * abreast * weight);
-            total = either(cells < Word(rest), joined(total, last), total);
-        }
-        total.tap += cells * Word(weight);
-        for (Int half = abreast / 2; half; half /= 2) {
-            State other = shuffled(total, lane_numbers() + Word(half * width));
-            total = either(cells + Word(half) < Word(taps), merged(total, other), total);
-        }
-        return total;
     }
 
-    // Any number of taps. The second half's results lie behind those of the first.
+    // Any number of taps. The results of their second half lie behind those of the first.
     template <class Source>
-    static void by_halves(Source source, Int at, Int taps, Int pitch, Int weight, Int skipped,
-                          Int width, Scratch out, Int to) {
-        if (taps <= BLOCK) {
-            for (Int i = 0; i < width; i += LANES)
-                out.put(to + i, taps ? shifted(folded(source, at + i, taps, pitch, weight), skipped) : State{});
+    static void by_halves(const Source &given, Int at, Int repeats, Int step, Line line, Int skipped, Int width, const Scratch out, Int to) {
+        const Source source = given;
+        const Int vectors = ceil_div(width, LANES);
+        // A processor fetches ahead along only a few wide rows at once.
+        if (line.taps <= (step != width && vectors >= 8 ? BLOCK / 2 : BLOCK)) {
+            for (; repeats--; at += step, to += width) {
+                Int place = to;
+                for_folds(source, at, vectors, LANES, line, [&](State s) INLINED { out.put(place, shifted(s, skipped)), place += LANES; });
+            }
             return;
         }
-        Int half = taps / 2, spare = to + ceil_div(width, LANES) * LANES;
-        by_halves(source, at, half, pitch, weight, skipped, width, out, to);
-        at += half * pitch, skipped += half * weight;
-        by_halves(source, at, taps - half, pitch, weight, skipped, width, out, spare);
-        for (Int i = 0; i < width; i += LANES) out.put(to + i, joined(out.get(to + i), out.get(spare + i)));
+        const Int half = line.taps / 2;
+        for (; repeats--; at += step, to += width) {
+            const Int spare = to + vectors * LANES;
+            by_halves(given, at, 1, step, {half, line.pitch, line.weight}, skipped, width, out, to);
+            by_halves(given, at + half * line.pitch, 1, step, {line.taps - half, line.pitch, line.weight}, skipped + half * line.weight, width, out, spare);
+            for (Int i = 0; i < width; i += LANES) out.put(to + i, joined<Source::IN_ORDER>(out.get(to + i), out.get(spare + i)));
+        }
     }
 };

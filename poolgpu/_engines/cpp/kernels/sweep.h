@@ -1,6 +1,7 @@
 // Reduces box windows a tile at a time, and within a tile an axis at a time.
 //
-// The last axis goes first, so that among equal cells the first in row-major order wins.
+// The first axis goes first, since its rows are the longest. It is read from the tensor itself.
+// Where passes lengthen their axes, as a gradient's do, the last goes first.
 #pragma once
 #include "passes.h"
 
@@ -9,13 +10,14 @@ enum { SAMPLE, Z, Y, X, CHANNEL, DIMS };
 // `sweeps.py` packs this.
 struct Plan {
     Geometry geometry;
-    Int tile[DIMS];
+    Int first, tile[DIMS];  // Tiles cut the samples, the `first` axis, and the dimension after it.
     Int winner_bytes;
-    Int is_staged;      // Whether a tile is first loaded whole, as loading takes arithmetic.
+    Int is_staged;  // Whether a tile is first loaded whole.
+    Int is_reversed;  // Whether a staged tile takes its last axis first.
     Int has_counts;     // Whether each window is divided by the count of its `counted` cells.
     Axis counted[3];
     double divisor;     // Of all windows.
-    double p, negative; // For a norm: the power, and that power of -1.
+    double p;  // Of a norm.
 };
 
 // A box within a dense tensor.
@@ -25,22 +27,22 @@ struct Box {
 
     Int length(int dim) const { return ranges[dim].stop - ranges[dim].start; }
 
-    // Calls `each(place in the tensor, length)` for the box's stretches of adjacent numbers. No
-    // stretch covers several entries of a dimension before `outermost`.
-    template <class Each> INLINE void for_runs(int outermost, Each each) const {
-        Int strides[DIMS], counts[DIMS], at = 0, run = 1;
-        bool is_adjacent = true;
-        for (Int dim = CHANNEL, stride = 1; dim >= 0; stride *= sizes[dim--]) {
-            bool is_joined = is_adjacent && dim >= outermost;
-            strides[dim] = stride, at += ranges[dim].start * stride;
-            counts[dim] = is_joined ? 1 : length(dim), run *= is_joined ? length(dim) : 1;
-            is_adjacent = is_joined && length(dim) == sizes[dim];
-        }
-        for (Int n = 0; n < counts[SAMPLE]; n++)
-            for (Int z = 0; z < counts[Z]; z++)
-                for (Int y = 0; y < counts[Y]; y++)
-                    for (Int x = 0; x < counts[X]; x++)
-                        each(at + n * strides[SAMPLE] + z * strides[Z] + y * strides[Y] + x * strides[X], run);
+    Int stride(int dim) const { return dim == CHANNEL ? 1 : sizes[dim + 1] * stride(dim + 1); }
+
+    Int start() const {
+        Int at = 0;
+        for (int dim = 0; dim < DIMS; dim++) at = at * sizes[dim] + ranges[dim].start;
+        return at;
+    }
+
+    // Calls `each(place in the tensor, length)` for the stretches of adjacent numbers in a tile.
+    template <class Each> INLINE void for_runs(int first, Each each) const {
+        Int samples = length(SAMPLE), rows = length(first), run = length(first + 1) * stride(first + 1);
+        const Int row = stride(first), sample = stride(SAMPLE), at = start();
+        if (run == row) run *= rows, rows = 1;
+        if (run == sample) run *= samples, samples = 1;
+        for (Int n = 0; n < samples; n++)
+            for (Int i = 0; i < rows; i++) each(at + n * sample + i * row, run);
     }
 };
 
@@ -54,6 +56,7 @@ class Sweep {
     Scratch held, spare;
     Box given, made;
     Int lengths[DIMS];  // Of what is `held`.
+    Int counts[DIMS];  // Of the tiles.
 
     Int product(int start, int stop) const {
         Int count = 1;
@@ -66,28 +69,27 @@ class Sweep {
         held = spare, spare = before;
     }
 
-    bool is_pooled(int dim) const {
-        const Axis &axis = axes[dim];
-        return axis.placement != SLIDING || axis.kernel > 1 || axis.stride > 1;
-    }
+    int dim_at(int turn) const { return plan.is_reversed ? X + plan.first - turn : turn; }
 
-    // Neighbouring tasks have the same windows along X, whose groups are the most work to plan.
+    // Neighbouring tasks follow each other along the first axis, and so share the rows they read.
     bool enter(Int task) {
-        const int order[] = {CHANNEL, Y, Z, SAMPLE, X};
-        for (int dim : order) {
-            Int count = ceil_div(axes[dim].out, plan.tile[dim]), start = task % count * plan.tile[dim];
+        const int first = plan.first;
+        for (int dim : (const int[]){first, SAMPLE, first + 1}) {
+            const Int count = counts[dim], start = task % count * plan.tile[dim];
             made.ranges[dim] = {start, min(start + plan.tile[dim], axes[dim].out)};
-            given.ranges[dim] = axes[dim].under(made.ranges[dim]);
-            lengths[dim] = given.length(dim), task /= count;
+            given.ranges[dim] = axes[dim].under(made.ranges[dim]), task /= count;
         }
-        Int room = plan.is_staged * product(SAMPLE, DIMS) + LANES, width = lengths[CHANNEL], weight = 1;
-        for (int dim = X; dim >= Z; weight *= axes[dim--].kernel) {
-            Int apart = dim == X && !plan.is_staged ? given.sizes[CHANNEL] : width;
-            if (!passes[dim].plan(axes[dim], made.ranges[dim], width, apart, weight)) return false;
-            width *= made.length(dim);
-            room = max(room, product(SAMPLE, dim) * width + passes[dim].slack());
+        for (int dim = 0; dim < DIMS; dim++) lengths[dim] = given.length(dim);
+        Int room = plan.is_staged * product(SAMPLE, DIMS), weight = plan.geometry.taps();
+        for (int turn = first; turn <= X; turn++) {
+            const int dim = dim_at(turn);
+            const Int width = product(dim + 1, DIMS), apart = dim == first && !plan.is_staged ? given.stride(dim) : width;
+            weight /= axes[dim].kernel, lengths[dim] = made.length(dim);
+            if (!passes[dim].plan(axes[dim], made.ranges[dim], given.ranges[dim].start, max(width, 1), apart, weight)) return false;
+            room = max(room, product(SAMPLE, DIMS) + passes[dim].slack());
         }
-        room = ceil_div(room, LANES) * LANES + 3 * LANES;  // A pass reads past its last cell too.
+        for (int dim = 0; dim < DIMS; dim++) lengths[dim] = given.length(dim);
+        room = (room & -LANES) + 4 * LANES;  // A pass reads past its last cell too.
         if (!values.reserve(2 * room) || !taps.reserve(KEEPS_WINNERS * 2 * room)) return false;
         held = {values.at, taps.at}, spare = {values.at + room, taps.at + KEEPS_WINNERS * room};
         return true;
@@ -117,30 +119,17 @@ class Sweep {
         return true;
     }
 
-    __attribute__((noinline)) void reduce(int dim) {
-        const Pass &pass = passes[dim];
-        Int rows = product(SAMPLE, dim), from = lengths[dim] * pass.width, to = made.length(dim) * pass.width;
-        const Scratch source = held, out = spare;
-        for (Int row = 0; row < rows; row++) pass.run(source, row * from, out, row * to);
+    template <class Source> void reduce(int dim, const Source &source, Int from, Int apart) {
+        if (product(dim + 1, DIMS)) passes[dim].run(source, from, product(SAMPLE, dim), apart, spare);
         lengths[dim] = made.length(dim);
         swap();
-    }
-
-    // The first pass, which reads the tensor itself.
-    template <class Source> __attribute__((noinline)) void reduce_rows(const Source source) {
-        Box starts = given;
-        starts.ranges[X].stop = starts.ranges[X].start + 1;
-        const Scratch out = held;
-        Int to = 0, row = made.length(X) * lengths[CHANNEL];
-        starts.for_runs(CHANNEL, [&](Int from, Int) INLINED { passes[X].run(source, from, out, to), to += row; });
-        lengths[X] = made.length(X);
     }
 
     template <class Source> void stage(const Source source) {
         const Scratch out = held;
         Int to = 0;
-        given.for_runs(SAMPLE, [&](Int from, Int run) INLINED {
-            for (Int i = 0; i < run; i += LANES) out.put(to + i, source.get(from + i));
+        given.for_runs(plan.first, [&](Int from, Int run) INLINED {
+            for (Int i = 0; i < run; i += LANES) out.put(to + i, source.get_any(from + i));
             to += run;
         });
     }
@@ -149,7 +138,7 @@ class Sweep {
         const Scratch results = held;
         Words doubts{};
         Int from = 0;
-        made.for_runs(SAMPLE, [&](Int to, Int run) INLINED {
+        made.for_runs(plan.first, [&](Int to, Int run) INLINED {
             for_vectors(run, [&](Int i, Int count) INLINED {
                 Words found = sink(to + i, results.get(from + i), count);
                 doubts |= count < LANES ? found & (lane_numbers() < Word(count)) : found;
@@ -166,26 +155,22 @@ class Sweep {
         axes[CHANNEL] = {SLIDING, geometry.channels, geometry.channels, 1, 1, 1, 0};
         for (int dim = Z; dim <= X; dim++)
             axes[dim] = TRANSPOSED ? geometry.axes[dim - Z].transposed() : geometry.axes[dim - Z];
-        for (int dim = 0; dim < DIMS; dim++) given.sizes[dim] = axes[dim].size, made.sizes[dim] = axes[dim].out;
+        for (int dim = 0; dim < DIMS; dim++) {
+            given.ranges[dim] = {0, given.sizes[dim] = axes[dim].size};
+            made.ranges[dim] = {0, made.sizes[dim] = axes[dim].out};
+            counts[dim] = ceil_div(axes[dim].out, plan.tile[dim]);
+        }
     }
 
-    Int tasks() const {
-        Int count = 1;
-        for (int dim = 0; dim < DIMS; dim++) count *= ceil_div(axes[dim].out, plan.tile[dim]);
-        return count;
-    }
+    Int tasks() const { return counts[SAMPLE] * counts[plan.first] * counts[plan.first + 1]; }
 
     template <class Source, class Sink> int run(Int task, const Source &source, const Sink &sink) {
         if (!enter(task)) return DECLINED;
-        if (!IS_MAX && plan.is_staged) {
-            stage(source);
-            if (TRANSPOSED && plan.has_counts && !divide(given)) return DECLINED;
-            reduce(X);
-        } else {
-            reduce_rows(source);
-        }
-        for (int dim = Y; dim >= Z; dim--)
-            if (is_pooled(dim)) reduce(dim);
+        const bool is_staged = !IS_MAX && plan.is_staged;
+        if (is_staged) stage(source);
+        else reduce(plan.first, source, given.start(), given.stride(SAMPLE));
+        if (TRANSPOSED && plan.has_counts && !divide(given)) return DECLINED;
+        for (int turn = plan.first + !is_staged; turn <= X; turn++) reduce(dim_at(turn), Scratch(held), 0, product(dim_at(turn), DIMS));
         if (!IS_MAX && !TRANSPOSED && plan.has_counts && !divide(made)) return DECLINED;
         return finish(sink) ? DOUBTFUL : DONE;
     }
@@ -194,11 +179,8 @@ class Sweep {
 // `read(place, count)` gives a vector of terms. `sink(place, state, count)` writes results, and
 // gives a mask of those that it doubts. Neither may touch more than `count` numbers.
 template <class Read, class Sink> int sweep(const Plan &plan, int threads, Read read, Sink sink) {
-    struct Source {
-        Read read;
-        Int length;
-        INLINE State get(Int at) const { return {read(at, length - at)}; }
-    } source{read, plan.geometry.samples * (TRANSPOSED ? plan.geometry.windows() : plan.geometry.cells())};
+    const Geometry &geometry = plan.geometry;
+    const Input<Read> source{read, geometry.samples * (TRANSPOSED ? geometry.windows() : geometry.cells())};
     return share(threads, Sweep(plan).tasks(), [&](Int first, Int stop) {
         Sweep own(plan);
         int status = DONE;

@@ -3,6 +3,10 @@
 #pragma once
 #include "host.h"
 
+#ifndef LEAST
+#define LEAST 0
+#endif
+
 struct float16 { uint16_t bits; };
 struct bfloat16 { uint16_t bits; };
 typedef float float32;
@@ -105,9 +109,18 @@ template <class V> INLINE void write_bytes(void *at, V v, Int count = LANES) {
     memcpy(at, &part, count * (sizeof v / LANES));
 }
 
+template <class Halves> INLINE Words extended(Halves bits) {
+#if __AVX2__ && VECTOR_BYTES == 32 && !__clang__  // GCC would take four instructions for this one.
+    typedef short Shorts __attribute__((vector_size(16)));
+    return (Words)__builtin_ia32_pmovzxwd256(as<Shorts>(bits));
+#else
+    return converted<Word>(bits);
+#endif
+}
+
 template <class T> INLINE Reals load(const T *at, Int count = LANES) {
     if constexpr (sizeof(T) > 2) return bytes_at<Reals>(at, count);
-    else return widened<Reals>(converted<Word>(bytes_at<Vector<uint16_t>::Type>(at, count)), T{});
+    else return widened<Reals>(extended(bytes_at<Vector<uint16_t>::Type>(at, count)), T{});
 }
 
 template <class T> INLINE void store(T *at, Reals v, Int count = LANES) {
@@ -128,14 +141,12 @@ template <int count, class T, class Offset> INLINE Reals gather(const T *at, con
 
 // Calls `each(at, count)` for the vectors that cover `length` numbers. The last two may overlap.
 template <class Each> INLINE void for_vectors(Int length, Each each) {
-    for (Int at = 0; at < length; at += LANES) each(max(min(at, length - LANES), 0), length);
+    for (Int at = 0; at + LANES < length; at += LANES) each(at, LANES);
+    each(max(length - LANES, 0), length);
 }
 
-// The rule of a max: a later cell wins if it is greater, or NaN. LEAST makes it a min.
-template <class V> INLINE auto beats(V later, V best) {
-#ifdef LEAST
-    return (later < best) | (later != later);
-#else
-    return (later > best) | (later != later);
-#endif
-}
+// The greater, or with LEAST the lesser. Of equal or unordered values it is `b`.
+INLINE Reals extreme(Reals a, Reals b) { return LEAST ? (a < b ? a : b) : (a > b ? a : b); }
+
+// The rule of a max: a later cell wins if it is greater, or NaN.
+INLINE Words beats(Reals later, Reals best) { return (LEAST ? later < best : later > best) | (later != later); }
