@@ -115,4 +115,6 @@ def fractional_max(
             return x, fractional.of_planes(given, x, rank)
         return x, given if given.itemsize > 2 else given.float()
 
-    return Request(op, (x, drawn), again=Again(x, random_samples, arrange))
+    is_as_given = random_samples is not None and random_samples.shape == drawn.shape
+    again = Again(x, random_samples, arrange, op if is_as_given and x.is_floating_point() else None)
+    return Request(op, (x, drawn), again=again)

@@ -69,8 +69,10 @@ class CppEngine(Engine):
         x, others = operands[0], operands[1:]
         if not _is_eager(op, operands):
             return None
-        if type(op) is Fractional and others[0].dtype != working_dtype(x.dtype):
-            return None
+        if type(op) is Fractional:
+            if working_dtype(others[0].dtype) != working_dtype(x.dtype):
+                return None
+            op = walks.PlacedMax(op.window, MAX, op.numbering, sample_dtype=others[0].dtype)
         index_dtype = others[0].dtype if type(op) is UnpoolAxes else torch.int64
         planes = tuple(x.shape[: -len(op.window.axes)])
         return _shortcut(op, planes, x.dtype, index_dtype, is_differentiated, self._fallback)
@@ -120,8 +122,6 @@ def _shortcut(
     trains: bool,
     fallback: Engine,
 ) -> Shortcut | None:
-    if type(op) is Fractional:
-        op = walks.PlacedMax(op.window, MAX, op.numbering)
     if not (type(op) is UnpoolAxes or type(op) in BINDERS) or not _is_worth_building(op, planes):
         return None
 

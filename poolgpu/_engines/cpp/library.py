@@ -27,7 +27,7 @@ _FLAGS = "-std=c++17 -O2 -ftree-vectorize -ffp-contract=off -fno-math-errno -fwr
 _FLAGS += " -fno-strict-aliasing -fno-exceptions -fvisibility=hidden -fPIC -shared"
 _VECTORS = {"AVX512": (64, "-mavx512f -mavx512bw -mavx512dq -mavx512vl"), "AVX2": (32, "-mavx2")}
 _DECLINED = 2
-_SERIAL = 4_000
+_SERIAL = 8_000
 """The nanoseconds below which a kernel is not worth waking the other threads."""
 
 Function = Callable[..., int]

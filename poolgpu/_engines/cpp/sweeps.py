@@ -19,7 +19,7 @@ from poolgpu._ops.op import Run
 from poolgpu._ops.order import MAX, MIN, OrderStatistic, winner_dtype
 from poolgpu._ops.sums import Sum
 
-STEP = 0.6
+STEP = 0.4
 """The nanoseconds in which a core loads a vector and adds it."""
 
 
@@ -79,7 +79,7 @@ def _bound(
         int(is_staged),
     )
     plan += int(tiling.is_reversed), has_counts, *counted, divisor, power
-    time = STEP * tiling.steps() * (1 if isinstance(op, Sum) else 1.5)
+    time = STEP * tiling.steps() * (2 if isinstance(op, Norm) or len(op.dtypes(dtype)) > 1 else 1)
     count = {"sums.cpp": 2, "extremes.cpp": 3, "norms.cpp": 3 + transposed}[source]
     return library.bound(
         source, plan, count, time, DTYPE=dtype, TRANSPOSED=transposed, **macros

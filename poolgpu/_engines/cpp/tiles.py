@@ -65,7 +65,9 @@ class Tiling:
         while self.held() > HELD or self._touched() > most_read:
             if (dim := self._dim_to_halve()) is None:
                 break
-            unit = lanes if dim == _CHANNEL else 1
+            # Tiles of whole vectors, or of whole periods of the windows.
+            unit = lanes if dim == _CHANNEL else max(int(1 / self._dims[dim].step + 0.01), 1)
+            unit = unit if self.tile[dim] > unit else 1
             self.tile[dim] = ceil_div(self.tile[dim], 2 * unit) * unit
 
     def _reads(self) -> list[float]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from poolgpu._engines.cpp import library, sweeps
 from poolgpu._engines.cpp.layout import MOST_COPIED, Form, Layout
 from poolgpu._engines.cpp.library import Kernel
 from poolgpu._ops.geometry.window import Axis, Window, ceil_div
-from poolgpu._ops.op import Op, Operands, Results, Run
+from poolgpu._ops.op import Op, OpCall, Operands, Results, Run
 from poolgpu._ops.order import (
     MAX,
     Indices,
@@ -20,7 +21,7 @@ from poolgpu._ops.order import (
     WinnerScatterAdd,
     winner_dtype,
 )
-from poolgpu._ops.tensors import result_strides, working_dtype
+from poolgpu._ops.tensors import result_strides
 from poolgpu._ops.terms import adding_dtype
 
 VISIT = 0.35
@@ -33,7 +34,12 @@ _MOST_HELD = 1 << 21
 class PlacedMax(OrderStatistic):
     """A `Fractional` that gives the `starts` of its windows as a third result."""
 
+    sample_dtype: torch.dtype = torch.float32
+
     operands = ("x", "samples")
+
+    def prepare(self, run: Run, operands: Operands, is_differentiated: bool) -> OpCall:
+        return replace(self, keeps_winners=is_differentiated or bool(self.numbering)), operands
 
     def finish(self, run: Run, operands: Operands, results: Any) -> Results:
         if not self.keeps_winners:
@@ -136,24 +142,28 @@ def fractional(
     else:
         first = None
     plan = _plan(layout, window.outs, op)
-    pool = library.bound("fractional.cpp", plan, 6, time, DTYPE=dtype)
+    pool = library.bound("fractional.cpp", plan, 6, time, DTYPE=dtype, SAMPLE=op.sample_dtype)
     values, winners, starts = (
         layout.windows(dtype),
         layout.windows(winner_dtype(window)),
         _starts(layout),
     )
     shape = *planes, len(window.axes)
-    numbers = Form(shape, result_strides(shape, 1, False), working_dtype(dtype))
+    numbers = Form(shape, result_strides(shape, 1, False), op.sample_dtype)
 
     def run(x: Tensor, samples: Tensor) -> Results:
         x, known = first.run(x) if first else cells.dense(x, MOST_COPIED), 0
         if isinstance(x, tuple):
             x, earlier = x
             known = earlier.data_ptr()
-        samples, y, listed = numbers.dense(samples), values.new(), starts.new()
-        won = winners.new() if op.keeps_winners else None
-        kept = 0 if won is None else won.data_ptr()
-        pool(x.data_ptr(), samples.data_ptr(), known, y.data_ptr(), kept, listed.data_ptr())
-        return y if won is None else (y, won, listed)
+        samples, y = numbers.dense(samples), values.new()
+        if not op.keeps_winners:
+            pool(x.data_ptr(), samples.data_ptr(), 0, y.data_ptr(), 0, 0)
+            return y
+        won, listed = winners.new(), starts.new()
+        pool(
+            x.data_ptr(), samples.data_ptr(), known, y.data_ptr(), won.data_ptr(), listed.data_ptr()
+        )
+        return y, won, listed
 
     return Kernel(run, time)

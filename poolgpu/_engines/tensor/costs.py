@@ -190,6 +190,7 @@ def in_chunks(op: Op, planes: tuple[int, ...], dtype: torch.dtype) -> float:
     work = entry_for(op, _WORK)
     passes, ops = (work(op, dtype) if work else _Work(0, 20, 20, 15)).total(op)
     window = op.window
+    passes *= 3 if window.placement == "listed" else 1  # Each plane gathers by indices of its own.
     if window.channels_last and (window.placement != "sliding" or window.axes[-1].stride > 1):
         passes *= 1 + 2 * LANES / planes[-1]  # Each row of an op has only the channels.
     return _PASS * passes * math.prod(planes) + _OP * ops

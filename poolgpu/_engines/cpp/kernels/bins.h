@@ -11,6 +11,8 @@ struct Plan {
     double scale;
 
     Int plane() const { return sizes[0] * sizes[1] * sizes[2]; }
+    // The channels of a task. Where they are innermost, it should use whole lines of the cache.
+    Int block() const { return LANES * (is_last && images * channels >= 32 * LANES ? 8 : 1); }
     Int bins() const { return outs[0] * outs[1] * outs[2]; }
 };
 

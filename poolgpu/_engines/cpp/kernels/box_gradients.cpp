@@ -9,41 +9,41 @@ struct Spread {
     const Cell *grad;
     const int32_t *winners;
 
-    // Adds to `count` channels from `channel` on, which lie at `sums[cell * pitch + i * step]`.
-    template <class Sum> INLINE void add(Int number, Int channel, Int count, Sum *sums, Int pitch, Int step) const {
+    // Adds a box to `count` channels from `channel` on, which lie at `sums[cell * pitch + i * step]`.
+    template <class Sum> INLINE void add(Int number, Int box, Int channel, Int count, Sum *sums, Int pitch, Int step) const {
         const Int channels = plan.channels, each = plan.bins(), plane = plan.plane();
         const Int of_bin = plan.is_last ? channels : 1, of_channel = plan.is_last ? 1 : each;
-        for (Int at = bins.images[number].first; at < bins.images[number].stop; at++) {
-            const Int box = bins.order[at];
-            const Cell *own = grad + box * each * channels + channel * of_channel;
-            const int32_t *won = IS_MAX ? winners + box * each * channels + channel : nullptr;
-            bins.for_bins(box, [=](Int bin, Bins::Side zs, Bins::Side ys, Bins::Side xs) INLINED {
-                Sum terms[LANES];
-                for (Int i = 0; i < count; i++) terms[i] = value_of(own[bin * of_bin + i * of_channel]);
-                if (IS_MAX) {
-                    for (Int i = 0; i < count; i++) {
-                        uint64_t cell = won[bin * channels + i] - number * plane;
-                        if (cell < uint64_t(plane)) sums[cell * pitch + i * step] += terms[i];
-                    }
-                    return;
-                }
-                for (const Entry &z : zs)
-                    for (const Entry &y : ys)
-                        for (const Entry &x : xs) {
-                            Sum *cell = sums + (Int(z.cell) + y.cell + x.cell) * pitch, weight = z.weight * y.weight * x.weight;
-                            for (Int i = 0; i < count; i++) cell[i * step] += terms[i] * weight;
-                        }
-            });
+        const Cell *own = grad + box * each * channels + channel * of_channel;
+        if (IS_MAX) {
+            const int32_t *won = winners + box * each * channels + channel;
+            for (Int bin = 0; bin < each; bin++, won += channels, own += of_bin)
+                for (Int i = 0; i < count; i++)
+                    if (uint64_t cell = won[i] - number * plane; cell < uint64_t(plane))
+                        sums[cell * pitch + i * step] += value_of(own[i * of_channel]);
+            return;
         }
+        bins.for_bins(box, [=](Int bin, Bins::Side zs, Bins::Side ys, Bins::Side xs) INLINED {
+            Sum terms[LANES];
+            for (Int i = 0; i < count; i++) terms[i] = value_of(own[bin * of_bin + i * of_channel]);
+            for (const Entry &z : zs)
+                for (const Entry &y : ys)
+                    for (const Entry &x : xs) {
+                        Sum *cell = sums + (Int(z.cell) + y.cell + x.cell) * pitch, weight = z.weight * y.weight * x.weight;
+                        for (Int i = 0; i < count; i++) cell[i * step] += terms[i] * weight;
+                    }
+        });
     }
 
-    // Constants let the compiler use vectors, or drop a loop.
+    // Constant counts let the compiler use vectors, or drop a loop.
     template <class Sum> __attribute__((noinline)) void run(Int number, Int channel, Int count, Sum *sums, Int pitch, Int step) const {
-        if (count == LANES && step == 1) return add(number, channel, LANES, sums, pitch, 1);
-        if (count == 1) return add(number, channel, 1, sums, pitch, 1);
-        for (Int i = 0; i < count; i += 4)
-            if (LANES >= 4 && count - i >= 4) add(number, channel + i, min(4, LANES), sums + i * step, pitch, step);
-            else add(number, channel + i, min(count - i, 3), sums + i * step, pitch, step);
+        for (Int at = bins.images[number].first; at < bins.images[number].stop; at++)
+            for (Int i = 0, box = bins.order[at]; i < count;) {
+                auto take = [&](Int some, Int step) INLINED { add(number, box, channel + i, some, sums + i * step, pitch, step), i += some; };
+                if (IS_MAX) take(count, step);
+                else if (count - i >= LANES && step == 1) take(LANES, 1);
+                else if (count - i >= 4) take(min(4, LANES), step);
+                else take(1, step);
+            }
     }
 
     // By way of sums that have the channels innermost, and may be wider than the cells.
@@ -68,15 +68,15 @@ EXPORT int run(const Plan &plan, int threads, const Cell *grad, const double *bo
     Bins bins(plan);
     if (!bins.list(boxes)) return DECLINED;
     const Spread spread{plan, bins, grad, winners};
-    const Int channels = plan.channels, plane = plan.plane(), blocks = ceil_div(channels, LANES);
+    const Int channels = plan.channels, plane = plan.plane(), block = plan.block(), blocks = ceil_div(channels, block);
     share(threads, plan.images * channels * plane, [=](Int first, Int stop) {
         return memset(out + first, 0, (stop - first) * sizeof(Cell)), DONE;
     });
     return share(threads, plan.images * blocks, [&](Int first, Int stop) {
         Memory<char> memory;
         for (Int task = first; task < stop; task++) {
-            const Int number = task % plan.images, channel = task / plan.images * LANES;
-            const Int count = min(LANES, channels - channel);
+            const Int number = task % plan.images, channel = task / plan.images * block;
+            const Int count = min(block, channels - channel);
             const Image &image = bins.images[number];
             Cell *own = out + number * channels * plane + channel * (plan.is_last ? 1 : plane);
             const bool gains_vectors = !IS_MAX && !plan.is_last && count == LANES && image.work > plane && plane * VECTOR_BYTES <= MOST_BYTES;

@@ -1,4 +1,4 @@
-// `roi_align` or, with IS_MAX as 1, `roi_pool`. A task has one image, and a vector of its channels.
+// `roi_align` or, with IS_MAX as 1, `roi_pool`. A task has one image, and a block of its channels.
 #include "bins.h"
 
 constexpr Int MOST_BYTES = 8 << 20;  // Of a thread's copy of an image.
@@ -54,13 +54,13 @@ EXPORT int run(const Plan &plan, int threads, const Cell *x, const double *boxes
     Bins bins(plan);
     if (!bins.list(boxes)) return DECLINED;
     const Pool pool{plan, bins, y, winners};
-    const Int channels = plan.channels, plane = plan.plane(), blocks = ceil_div(channels, LANES);
+    const Int channels = plan.channels, plane = plan.plane(), block = plan.block(), blocks = ceil_div(channels, block);
     const Int parts = plan.images * blocks < 4 * threads ? threads : 1;  // Of an image's boxes.
     return share(threads, parts * blocks * plan.images, [&](Int first, Int stop) {
         Memory<Reals> copy;
         for (Int task = first; task < stop; task++) {
-            const Int number = task % plan.images, channel = task / plan.images % blocks * LANES;
-            const Int part = task / plan.images / blocks, count = min(LANES, channels - channel);
+            const Int number = task % plan.images, channel = task / plan.images % blocks * block;
+            const Int part = task / plan.images / blocks, count = min(block, channels - channel);
             const Image &image = bins.images[number];
             const Int low = image.first + (image.stop - image.first) * part / parts;
             const Int high = image.first + (image.stop - image.first) * (part + 1) / parts;
@@ -70,7 +70,9 @@ EXPORT int run(const Plan &plan, int threads, const Cell *x, const double *boxes
             for (Int i = 0; i < LANES; i++) offsets[i] = min(i, count - 1) * plane;
             if (plan.is_last) {
                 const Int left = x + plan.images * channels * plane - own;
-                pool.run(number, low, high, channel, count, [=](Int cell) INLINED { return load(own + cell * channels, left - cell * channels); });
+                for (Int at = low; at < high; at++)
+                    for (Int i = 0; i < count; i += LANES)
+                        pool.run(number, at, at + 1, channel + i, min(LANES, count - i), [=](Int cell) INLINED { return load(own + i + cell * channels, left - i - cell * channels); });
             } else if (is_copied && copy.reserve(plane)) {
                 for (Int cell = 0; cell < plane; cell++) copy[cell] = gather<LANES>(own + cell, offsets);
                 pool.run(number, low, high, channel, count, [cells = copy.at](Int cell) INLINED { return cells[cell]; });

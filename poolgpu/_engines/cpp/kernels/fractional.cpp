@@ -1,4 +1,5 @@
 // Fractional max pooling. Each plane has windows of its own, so a vector's cells are gathered.
+// The random samples have the type SAMPLE.
 #include "walk.h"
 
 // The rule of `axis_starts` in `_ops/fractional.py`, in the same arithmetic.
@@ -13,7 +14,7 @@ static void place(const Axis &axis, Real sample, int32_t *starts) {
     starts[gaps] = last;
 }
 
-static int place_all(const Plan &plan, int threads, const Real *samples, int32_t *starts) {
+static int place_all(const Plan &plan, int threads, const SAMPLE *samples, int32_t *starts) {
     const Int rank = 3 - plan.banded;
     const Axis *axes = plan.geometry.axes + plan.banded;
     Int listed = 0;
@@ -21,7 +22,7 @@ static int place_all(const Plan &plan, int threads, const Real *samples, int32_t
     return share(threads, plan.geometry.samples * plan.geometry.channels, [=](Int first, Int stop) {
         for (Int plane = first, to = first * listed; plane < stop; plane++)
             for (Int at = 0; at < rank; to += axes[at++].out) {
-                Real sample = samples[plane * rank + (rank == 2 ? 1 - at : at)];  // torch's order.
+                Real sample = value_of(samples[plane * rank + (rank == 2 ? 1 - at : at)]);  // torch's order.
                 if (!(sample >= 0 && sample <= 1)) return DECLINED;
                 place(axes[at], sample, starts + to);
             }
@@ -30,8 +31,13 @@ static int place_all(const Plan &plan, int threads, const Real *samples, int32_t
 }
 
 // `x` may hold the max of the window at each cell, with the winners `known`. Windows then have one tap.
-EXPORT int run(const Plan &plan, int threads, const Cell *x, const Real *samples, void *known, Cell *y, void *kept, int32_t *starts) {
-    if (place_all(plan, threads, samples, starts)) return DECLINED;
+EXPORT int run(const Plan &plan, int threads, const Cell *x, const SAMPLE *samples, void *known, Cell *y, void *kept, int32_t *starts) {
+    const Geometry &geometry = plan.geometry;
+    const Int count = geometry.samples * geometry.channels * (geometry.axes[0].out + geometry.axes[1].out + geometry.axes[2].out);
+    Memory<int32_t> unkept;
+    if (!starts && !unkept.reserve(count)) return DECLINED;
+    starts = starts ? starts : unkept.at;
+    if (place_all(plan, count > 4096 ? threads : 1, samples, starts)) return DECLINED;
     const Tasks tasks{plan, plan.geometry.axes[plan.banded].out};
     const Int taps = plan.geometry.taps(), cells = plan.geometry.cells();
     const Winners winners{kept, plan.winner_bytes}, earlier{known, plan.winner_bytes};

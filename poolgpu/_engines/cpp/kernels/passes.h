@@ -33,17 +33,29 @@ class Pass {
 
     // The source starts at the cell `origin`, and its cells are `apart`.
     bool plan(const Axis &axis, Range some, Int origin, Int new_width, Int apart, Int new_weight) {
-        if (some.start == windows.start && some.stop == windows.stop && new_width == width) return true;
+        const Int shift = some.start - windows.start;
+        Int step;
+        if (some.stop - windows.stop == shift && new_width == width)
+            if (!shift || (shift > 0 && axis.moves(windows, shift, step))) return windows = some, true;
         windows = some, width = new_width, pitch = apart * axis.dilation, weight = new_weight;
         for (abreast = 1; pitch == width && 2 * abreast * width <= LANES;) abreast *= 2;
         cells = width < LANES ? lane_numbers() / Word(width) : Words{}, count = halvings = 0;
+        // A group of whole periods repeats.
+        Int most = apart == width ? max(LANES / width, 1) : 1;
+        if (most > axis.period()) most -= most % axis.period();
+        Spans spans(axis, some.start);
         for (Int o = some.start; o < some.stop;) {
             if (!groups.reserve(count + 1, count)) return false;
             Group &group = groups[count++];
-            const Int length = fill(group, axis, o, apart);
-            repeat(group, axis, o, length);
+            const Int length = fill(group, spans, min(most, some.stop - o));
+            // The last of a row may run over its end, if the windows that remain are like it.
+            const Int left = some.stop - o, whole = left / length, rest = left % length;
+            const Int moves = left > length ? axis.moves({o, o + length}, length, group.step) : 0;
+            group.repeats = min(1 + moves, whole);
+            if (rest && moves + 1 >= whole) group.repeats += axis.moves({o, o + rest}, length, group.step) >= whole;
             group.first = (group.first - origin) * apart, group.step *= apart;
             o += length * group.repeats;
+            if (group.repeats > 1) spans = Spans(axis, o);
             while (group.taps >> halvings > 4) halvings++;
         }
         return true;
@@ -76,47 +88,30 @@ class Pass {
     }
 
   private:
-    // Puts windows from `o` on in the group, and says how many.
-    Int fill(Group &group, const Axis &axis, Int o, Int apart) const {
-        const Span first = axis.span(o);
+    // Puts at least one window in the group, and says how many.
+    INLINE Int fill(Group &group, Spans &spans, Int most) const {
+        const Span first = spans.span;
         group = {Group::EVEN, first.first, first.count, first.skipped};
-        Int most = apart == width && width < LANES ? min(LANES / width, windows.stop - o) : 1, length = 0;
-        if (axis.placement == SPREAD && most > axis.stride) most -= most % axis.stride;
-        for (Span span = first; width <= LANES && span.count <= 8 * BLOCK; span = axis.span(o + length)) {
+        Words lanes{}, counts{}, skips{};
+        Int length = 0;
+        for (; length < most; spans.advance(), length++) {
+            const Span span = spans.span;
             const Int lane = (span.first - first.first) * width;
-            if (lane < 0 || lane + width > LANES) break;
+            if (lane < 0 || lane + width > LANES || span.count > 8 * BLOCK) break;
             if (span.count != first.count || !span.count) group.kind = Group::RAGGED;
             group.taps = max(group.taps, span.count);
             const Words is_own = cells == Word(length);
-            group.lanes = is_own ? lane_numbers() + Word(lane - length * width) : group.lanes;
-            group.counts = is_own ? Words{} + Word(span.count) : group.counts;
-            group.skips = is_own ? Words{} + Word(span.skipped * weight) : group.skips;
-            if (++length == most) break;
+            lanes = is_own ? lane_numbers() + Word(lane - length * width) : lanes;
+            counts = is_own ? Words{} + Word(span.count) : counts;
+            if (KEEPS_WINNERS) skips = is_own ? Words{} + Word(span.skipped * weight) : skips;
         }
+        group.lanes = lanes, group.counts = counts, group.skips = skips;
+        if (!length) spans.advance();
         const bool is_long = abreast > 1 && first.count >= max(2 * abreast, KEEPS_WINNERS ? 24 : 12);
         if (length <= 1 && is_long) group.kind = Group::LONG;
         else if (!length) group.kind = Group::WIDE;
         group.made = max(length, 1) * width;
         return max(length, 1);
-    }
-
-    // Away from the ends, the next groups are this one, moved by a step.
-    void repeat(Group &group, const Axis &axis, Int o, Int length) const {
-        Int stop = 0;  // Of the windows that are like those of this group.
-        if (axis.placement == SLIDING && o * axis.stride >= axis.begin) {
-            stop = (axis.size + axis.begin - axis.reach() + axis.stride) / axis.stride;
-            group.step = length * axis.stride;
-        } else if (axis.placement == SPREAD && length % axis.stride == 0) {
-            stop = o + axis.begin + axis.stride >= axis.reach() ? axis.size * axis.stride - axis.begin : 0;
-            group.step = length / axis.stride;
-        } else if (axis.placement == ADAPTIVE && axis.out > 2 * length * axis.size) {
-            stop = (group.first + 1) * axis.out / axis.size;  // They all have this one cell.
-        } else if (axis.placement == SPREAD && axis.kernel == axis.stride && group.taps == 1) {
-            stop = (group.first + 1) * axis.stride - axis.begin;
-        }
-        // The last of a row may run over its end.
-        if (stop >= windows.stop) group.repeats = ceil_div(windows.stop - o, length);
-        else group.repeats = stop - o >= 2 * length ? (stop - o) / length : 1;
     }
 
     template <class Source> static INLINE State ragged(const Source &source, Int at, Line line, const Group &group) {

@@ -72,9 +72,10 @@ class Sweep {
     int dim_at(int turn) const { return plan.is_reversed ? X + plan.first - turn : turn; }
 
     // Neighbouring tasks follow each other along the first axis, and so share the rows they read.
+    // Those of a lone axis share their windows instead, whose groups take time to plan.
     bool enter(Int task) {
         const int first = plan.first;
-        for (int dim : (const int[]){first, SAMPLE, first + 1}) {
+        for (int dim : (const int[]){first == X ? SAMPLE : first, first == X ? first : SAMPLE, first + 1}) {
             const Int count = counts[dim], start = task % count * plan.tile[dim];
             made.ranges[dim] = {start, min(start + plan.tile[dim], axes[dim].out)};
             given.ranges[dim] = axes[dim].under(made.ranges[dim]), task /= count;

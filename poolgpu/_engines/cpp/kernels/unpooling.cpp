@@ -7,7 +7,7 @@ struct Plan { Int samples, values, cells, channels; };
 
 // Calls `each(sample, the band's first cell, its length)`.
 template <class Work> static int share_bands(const Plan &plan, int threads, Work work) {
-    const Int bands = plan.samples < 4 * threads && plan.samples % threads ? min(threads, 4) : 1;
+    const Int bands = plan.samples < threads && plan.values >= 1024 ? min(threads / plan.samples, 4) : 1;
     return share(threads, plan.samples * bands, [&](Int first, Int stop) {
         Work own = work;
         for (Int task = first; task < stop; task++) {

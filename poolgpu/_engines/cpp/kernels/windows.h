@@ -37,10 +37,67 @@ struct Axis {
         return {start, max(start, min(stop, size))};
     }
 
+    // How often `some` windows can move on by `shift` windows and lie just as before, with their
+    // cells moved by `step`.
+    Int moves(Range some, Int shift, Int &step) const {
+        if (placement == SLIDING) {
+            const Int inner = (size + begin - reach() + stride) / stride;  // They end in no padding.
+            step = shift * stride;
+            return some.start * stride >= begin && inner > some.stop ? (inner - some.stop) / shift : 0;
+        }
+        if (placement == SPREAD) {
+            const Int inner = size * stride - begin;
+            step = shift / stride;
+            if (some.start + begin + stride < reach() || some.stop > inner) return 0;
+            if (step * stride == shift) return (inner - some.stop) / shift;
+            // Cells that only one window holds.
+            const Int last = ((some.start + begin) / stride + 1) * stride - begin;
+            return step = 0, kernel == stride && last > some.stop ? (last - some.stop) / shift : 0;
+        }
+        // An edge lies at `o * size / out`. Its remainder drifts, and must not reach 0 or `out`.
+        step = (2 * shift * size + out) / (2 * out);
+        const Int drift = shift * size - step * out, growth = size % out;
+        if (!drift) return out;
+        if (4 * max(drift, -drift) > min(size, out)) return 0;  // It would hardly last.
+        Int least = out, most = 0;
+        for (Int o = some.start, rest = o * size % out; o <= some.stop; o++) {
+            least = min(least, rest), most = max(most, rest);
+            rest += rest + growth < out ? growth : growth - out;
+        }
+        return !least ? 0 : drift > 0 ? (out - 1 - most) / drift : (least - 1) / -drift;
+    }
+
+    // The results after which a lengthened axis reads its next cell.
+    Int period() const { return placement == SPREAD ? stride : placement == ADAPTIVE ? max(out / size, 1) : 1; }
+
     Axis transposed() const {
         if (placement == SLIDING && stride == 1)
             return {SLIDING, out, size, kernel, 1, dilation, reach() - 1 - begin};
         return {placement == SLIDING ? SPREAD : placement, out, size, kernel, stride, dilation, begin};
+    }
+};
+
+// Gives the spans of an axis in turn. Adaptive ones then need no division.
+class Spans {
+    Axis axis;
+    Int o, edge = 0, rest = 0, whole = 0, growth = 0;  // `o * size == edge * out + rest`
+
+  public:
+    Span span;
+
+    Spans(const Axis &axis, Int first) : axis(axis), o(first) {
+        if (axis.placement == ADAPTIVE) {
+            edge = o * axis.size / axis.out, rest = o * axis.size % axis.out;
+            whole = axis.size / axis.out, growth = axis.size % axis.out;
+        }
+        advance();
+    }
+
+    INLINE void advance() {
+        if (axis.placement != ADAPTIVE) return void(span = axis.span(o++));
+        const Int first = edge, carry = rest + growth >= axis.out;
+        edge += whole + carry, rest += growth - carry * axis.out;
+        span = {first, edge + (rest > 0) - first, 0};
     }
 };
 
