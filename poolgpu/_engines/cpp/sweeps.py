@@ -75,6 +75,7 @@ def _bound(
         *layout.geometry(),
         tiling.first,
         *tiling.tile,
+        *map(int, tiling.overlaps),
         winner_dtype(op.window).itemsize,
         int(is_staged),
     )
@@ -82,7 +83,14 @@ def _bound(
     time = STEP * tiling.steps() * (2 if isinstance(op, Norm) or len(op.dtypes(dtype)) > 1 else 1)
     count = {"sums.cpp": 2, "extremes.cpp": 3, "norms.cpp": 3 + transposed}[source]
     return library.bound(
-        source, plan, count, time, DTYPE=dtype, TRANSPOSED=transposed, **macros
+        source,
+        plan,
+        count,
+        time,
+        DTYPE=dtype,
+        TRANSPOSED=transposed,
+        OVERLAPS=any(tiling.overlaps),
+        **macros,
     ), time
 
 

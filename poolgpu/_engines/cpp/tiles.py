@@ -13,6 +13,8 @@ HELD = 1 << 13
 """The partial results that a tile should hold: with their copy, they fit the first cache or two."""
 MOST_HELD = 1 << 19
 FEWEST_READ = 1 << 13
+LEAST_SCAN, LEAST_RUNS = 9, 17
+"""The overlaps from which windows share partial results, for wide cells and for narrow ones."""
 _SAMPLE, _CHANNEL = 0, 4
 
 
@@ -24,6 +26,8 @@ class _Dim(NamedTuple):
     taps: float = 1
     step: float = 1
     reach: float = 1
+    overlap: float = 1
+    """The windows that hold a cell, if they slide and have no dilation."""
 
     def read(self, count: int) -> float:
         return min((count - 1) * self.step + self.reach, self.size)
@@ -41,9 +45,11 @@ def _dims(layout: Layout, transposed: bool) -> list[_Dim]:
             dims.append(_Dim(size, out, size / out + 1, size / out, size / out + 1))
         elif transposed:
             taps = min(ceil_div(a.kernel, a.stride), size)
-            dims.append(_Dim(size, out, taps, 1 / a.stride, a.kernel / a.stride))
+            overlap = a.kernel if a.stride == 1 else 1
+            dims.append(_Dim(size, out, taps, 1 / a.stride, a.kernel / a.stride, overlap))
         else:
-            dims.append(_Dim(size, out, min(a.kernel, size), a.stride, a.span))
+            overlap = min(a.kernel / a.stride, 2 * out) if a.dilation == 1 else 1
+            dims.append(_Dim(size, out, min(a.kernel, size), a.stride, a.span, overlap))
     unused = [_Dim(1, 1)] * (3 - len(dims))
     return [_Dim(layout.samples, layout.samples), *unused, *dims, _Dim(*[layout.channels] * 2)]
 
@@ -60,6 +66,7 @@ class Tiling:
             is_reversed,
             range(self.first, _CHANNEL)[:: -1 if is_reversed else 1],
         )
+        self.overlaps = [self._shares(dim) for dim in range(_SAMPLE + 1, _CHANNEL)]
         # Even a small call has some tiles, for the threads.
         most_read = max(min(self._touched() / 8, 16 * HELD), FEWEST_READ)
         while self.held() > HELD or self._touched() > most_read:
@@ -69,6 +76,17 @@ class Tiling:
             unit = lanes if dim == _CHANNEL else max(int(1 / self._dims[dim].step + 0.01), 1)
             unit = unit if self.tile[dim] > unit else 1
             self.tile[dim] = ceil_div(self.tile[dim], 2 * unit) * unit
+
+    def _is_narrow(self, at: int) -> bool:
+        return math.prod([dim.size for dim in self._dims[at + 1 :]]) < self._lanes
+
+    def _shares(self, at: int) -> bool:
+        """Whether `overlaps.h` takes the axis. Its sums have two levels, which bounds their terms."""
+        dim = self._dims[at]
+        return (
+            dim.overlap >= (LEAST_RUNS if self._is_narrow(at) else LEAST_SCAN)
+            and dim.reach < 1 << 13
+        )
 
     def _reads(self) -> list[float]:
         cut = self.first + 2
@@ -97,7 +115,13 @@ class Tiling:
         for held, ratio, vectors in (0, 8, 256), (4 * HELD, 3, 8), (32 * HELD, 0, 2):
             if self.held() < held and self.tasks() >= 4:
                 return None
-            if self._dims[first].has_room(tile[first], ratio * self._is_staged):
+            # A scan reads a whole window for each tile, and runs are made for the halo too.
+            halo = self._is_staged or self.overlaps[first - 1] * (
+                1 if self._is_narrow(first) else 0.06
+            )
+            if self._dims[first].has_room(tile[first], ratio * halo) and (
+                tile[first] >= 2 * ratio or not self.overlaps[first - 1]
+            ):
                 return first
             row = math.prod(self._reads()[after:])
             if row >= 2 * vectors * self._lanes and self._dims[after].has_room(tile[after], ratio):
@@ -111,7 +135,13 @@ class Tiling:
         for at in self._order:
             dim, width = self._dims[at], math.ceil(math.prod(lengths[at + 1 :]))
             together = min(math.ceil(lanes // width / dim.step), lanes // width)
-            if together > 1:
+            if self.overlaps[at - 1] and width < lanes:
+                padded = (self.tile[at] - 1) * dim.step + dim.reach
+                row = padded * width / lanes * 4 * math.log2(dim.reach) + 20
+            elif self.overlaps[at - 1]:
+                scans = math.ceil(self.tile[at] / dim.overlap) * dim.taps
+                row = ceil_div(width, lanes) * (scans + self.tile[at] * (dim.step + 5))
+            elif together > 1:
                 row = math.ceil(self.tile[at] / together) * (dim.taps + 2) + 10
             elif 2 * width <= lanes:
                 row = self.tile[at] * min(dim.taps * width / lanes + 12, dim.taps + 2)

@@ -23,6 +23,11 @@ template <bool in_order> INLINE State joined(State a, State b) {
     return either(a.tap < b.tap ? beats(b.value, a.value) : ~beats(a.value, b.value), b, a);
 }
 
+// What padding holds. Its tap comes after all others, so it loses a tie.
+INLINE State nothing() {
+    return {all(!IS_MAX ? 0 : LEAST ? __builtin_inf() : -__builtin_inf()), Words{} + (1 << 30)};
+}
+
 // A *source* has `get(place)`, which may read past its end unless it `holds(place)`, and
 // `get_any(place)`. This one is a thread's own memory, which has room to spare.
 struct Scratch {
@@ -38,6 +43,19 @@ struct Scratch {
     INLINE void put(Int at, State s) const {
         store(values + at, s.value);
         if (KEEPS_WINNERS) write_bytes(taps + at, s.tap);
+    }
+};
+
+// The memory of two `Scratch`es.
+struct Workspace {
+    Memory<Real> values;
+    Memory<Word> taps;
+
+    bool split(Int room, Scratch &a, Scratch &b) {
+        room = (room & -LANES) + 4 * LANES;  // Vectors reach past the last number.
+        if (!values.reserve(2 * room) || !taps.reserve(KEEPS_WINNERS * 2 * room)) return false;
+        a = {values.at, taps.at}, b = {values.at + room, taps.at + KEEPS_WINNERS * room};
+        return true;
     }
 };
 

@@ -1,8 +1,10 @@
 // Reduces box windows a tile at a time, and within a tile an axis at a time.
 //
 // The first axis goes first, since its rows are the longest. It is read from the tensor itself.
+// OVERLAPS says whether any axis takes `overlaps.h`, which is slow to compile.
 // Where passes lengthen their axes, as a gradient's do, the last goes first.
 #pragma once
+#include "overlaps.h"
 #include "passes.h"
 
 enum { SAMPLE, Z, Y, X, CHANNEL, DIMS };
@@ -11,6 +13,7 @@ enum { SAMPLE, Z, Y, X, CHANNEL, DIMS };
 struct Plan {
     Geometry geometry;
     Int first, tile[DIMS];  // Tiles cut the samples, the `first` axis, and the dimension after it.
+    Int overlaps[3];  // Whether the windows of each axis share partial results.
     Int winner_bytes;
     Int is_staged;  // Whether a tile is first loaded whole.
     Int is_reversed;  // Whether a staged tile takes its last axis first.
@@ -51,8 +54,8 @@ class Sweep {
     const Plan &plan;
     Axis axes[DIMS];
     Pass passes[DIMS];
-    Memory<Real> values, divisors, outer_counts;
-    Memory<Word> taps;
+    Memory<Real> divisors, outer_counts;
+    Workspace space, for_runs;
     Scratch held, spare;
     Box given, made;
     Int lengths[DIMS];  // Of what is `held`.
@@ -69,6 +72,7 @@ class Sweep {
         held = spare, spare = before;
     }
 
+    bool is_shared(int dim) const { return OVERLAPS && plan.overlaps[dim - Z]; }
     int dim_at(int turn) const { return plan.is_reversed ? X + plan.first - turn : turn; }
 
     // Neighbouring tasks follow each other along the first axis, and so share the rows they read.
@@ -86,14 +90,12 @@ class Sweep {
             const int dim = dim_at(turn);
             const Int width = product(dim + 1, DIMS), apart = dim == first && !plan.is_staged ? given.stride(dim) : width;
             weight /= axes[dim].kernel, lengths[dim] = made.length(dim);
-            if (!passes[dim].plan(axes[dim], made.ranges[dim], given.ranges[dim].start, max(width, 1), apart, weight)) return false;
-            room = max(room, product(SAMPLE, DIMS) + passes[dim].slack());
+            if (is_shared(dim)) room = max(room, product(SAMPLE, DIMS));
+            else if (!passes[dim].plan(axes[dim], made.ranges[dim], given.ranges[dim].start, max(width, 1), apart, weight)) return false;
+            else room = max(room, product(SAMPLE, DIMS) + passes[dim].slack());
         }
         for (int dim = 0; dim < DIMS; dim++) lengths[dim] = given.length(dim);
-        room = (room & -LANES) + 4 * LANES;  // A pass reads past its last cell too.
-        if (!values.reserve(2 * room) || !taps.reserve(KEEPS_WINNERS * 2 * room)) return false;
-        held = {values.at, taps.at}, spare = {values.at + room, taps.at + KEEPS_WINNERS * room};
-        return true;
+        return space.split(room, held, spare);
     }
 
     // Divides what is held, the `box` of windows, by their counts.
@@ -120,10 +122,23 @@ class Sweep {
         return true;
     }
 
-    template <class Source> void reduce(int dim, const Source &source, Int from, Int apart) {
-        if (product(dim + 1, DIMS)) passes[dim].run(source, from, product(SAMPLE, dim), apart, spare);
+    // The source's rows start `apart`, and its cells are `pitch` apart.
+    template <class Source> bool reduce(int dim, const Source &source, Int from, Int apart, Int pitch) {
+        const Int rows = product(SAMPLE, dim), width = product(dim + 1, DIMS);
+        Int weight = 1;
+        for (int later = dim + 1; later <= X; later++) weight *= axes[later].kernel;
+        const Overlaps overlaps = {axes[dim], made.ranges[dim], given.ranges[dim].start, width, pitch, weight};
+        if (!width) {  // No window holds these cells.
+        } else if (!is_shared(dim)) {
+            passes[dim].run(source, from, rows, apart, spare);
+        } else if (width >= LANES) {
+            overlaps.by_scans(source, from, rows, apart, spare);
+        } else if (!overlaps.by_runs(source, from, rows, apart, spare, for_runs)) {
+            return false;
+        }
         lengths[dim] = made.length(dim);
         swap();
+        return true;
     }
 
     template <class Source> void stage(const Source source) {
@@ -169,9 +184,10 @@ class Sweep {
         if (!enter(task)) return DECLINED;
         const bool is_staged = !IS_MAX && plan.is_staged;
         if (is_staged) stage(source);
-        else reduce(plan.first, source, given.start(), given.stride(SAMPLE));
+        else if (!reduce(plan.first, source, given.start(), given.stride(SAMPLE), given.stride(plan.first))) return DECLINED;
         if (TRANSPOSED && plan.has_counts && !divide(given)) return DECLINED;
-        for (int turn = plan.first + !is_staged; turn <= X; turn++) reduce(dim_at(turn), Scratch(held), 0, product(dim_at(turn), DIMS));
+        for (int turn = plan.first + !is_staged; turn <= X; turn++)
+            if (int dim = dim_at(turn); !reduce(dim, Scratch(held), 0, product(dim, DIMS), product(dim + 1, DIMS))) return DECLINED;
         if (!IS_MAX && !TRANSPOSED && plan.has_counts && !divide(made)) return DECLINED;
         return finish(sink) ? DOUBTFUL : DONE;
     }
