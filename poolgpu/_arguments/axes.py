@@ -5,7 +5,7 @@ from typing import Annotated, TypedDict
 from torch import Tensor
 
 from poolgpu._arguments.options import DEFAULTS, Option, Options
-from poolgpu._arguments.request import Windowed, as_channels_last, unviewed
+from poolgpu._arguments.request import Again, Windowed, as_channels_last, reshaped, unviewed
 from poolgpu._arguments.weights import widened
 from poolgpu._checks.axes import global_dims
 from poolgpu._checks.limits import check_window
@@ -72,6 +72,13 @@ def moved(at: Windowed, dims: list[int], keepdim: bool = True, may_merge: bool =
 
     def restored(y: Tensor) -> Tensor:
         """`y` with its axes in the input's order, less the pooled ones unless `keepdim`."""
+        if window.sizing == "global" and has_strides and y.is_contiguous():
+            sizes = [
+                1 if dim in dims else shape[dim]
+                for dim in range(ndim)
+                if keepdim or dim not in dims
+            ]
+            return reshaped(y, sizes)  # One view, since each is a node for autograd.
         if window.sizing == "global":
             for _ in dims:
                 y = y.squeeze(-1)
@@ -89,8 +96,12 @@ def moved(at: Windowed, dims: list[int], keepdim: bool = True, may_merge: bool =
     def restore(results: Results) -> Results:
         return packed([restored(y) for y in unpacked(results)])
 
-    finisher = restore if is_moved or not keepdim else None
-    return Windowed(x, window, mask, at.options, finisher, weight)
+    def both(x: Tensor, mask: Tensor | None) -> tuple[Tensor | None, ...]:
+        return (arranged(x), None if mask is None else arranged(mask)) if is_moved else (x, mask)
+
+    if keepdim and not is_moved:
+        return Windowed(x, window, mask, at.options, None, weight)
+    return Windowed(x, window, mask, at.options, restore, weight, Again(at.x, at.mask, both))
 
 
 class GlobalOptions(TypedDict):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._arguments.min_count import filler, least_cells
-from poolgpu._arguments.request import Request, Windowed
+from poolgpu._arguments.request import Again, Request, Windowed
 from poolgpu._arguments.weights import weighted_windows
 from poolgpu._checks.operands import check_dtype, check_mask, shape_of
 from poolgpu._checks.reducers import (
@@ -51,7 +51,19 @@ def pool(op: Op, at: Windowed, *operands: Tensor | None) -> Request:
         request = Request(op, (x, mask, *operands)).then(filler(op, at, mask))
     if at.options["exact_fit"] and exporting():
         request = request.then(lambda y: guards.enforced(y, rules.of_exact_fit(op.window, x)))
-    return request.then(at.restore)
+    is_plain = (
+        at.weight is None and not request.finishers and all(each is None for each in operands)
+    )
+    if (
+        at.restore is None
+        or at.again is None
+        or not is_plain
+        or (mask is not None and mask.dtype is not torch.bool)
+    ):
+        return request.then(at.restore)
+    given, other, arrange, _ = at.again
+    again = Again(given, other, lambda x, mask: (*arrange(x, mask), *operands))
+    return Request(op, request.operands, (at.restore,), again=again)
 
 
 def total(at: Windowed) -> Request:

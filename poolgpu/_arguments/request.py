@@ -59,6 +59,8 @@ class Windowed(NamedTuple):
     """Puts the results' axes back in the order of the caller's input."""
     weight: Tensor | None = None
     """The weights of a sum or an average, with their axes moved alike."""
+    again: Again | None = None
+    """The way from the caller's input and mask to `x` and `mask`, if there is a `restore`."""
 
 
 def unviewed(result: Tensor) -> Tensor:

@@ -10,15 +10,18 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.base import FEW_CELLS, DeclinedError, Engine, Estimate, Shortcut
-from poolgpu._engines.cpp import boxes, sweeps, unpooling, walks
+from poolgpu._engines.cpp import boxes, segments, statistics, sweeps, unpooling, walks
 from poolgpu._engines.cpp.layout import is_plain
 from poolgpu._engines.cpp.library import Kernel
 from poolgpu._errors import UnavailableError
+from poolgpu._ops.bags.boxes import Bins
 from poolgpu._ops.bags.ops import BagExtreme, BagOp, BagScatterAdd, BagSum
+from poolgpu._ops.bags.order import SegmentExtreme
 from poolgpu._ops.fractional import Fractional
 from poolgpu._ops.norms import Norm
 from poolgpu._ops.op import Op, Operands, Results, Run
 from poolgpu._ops.order import MAX, Indices, OrderStatistic, WinnerScatterAdd
+from poolgpu._ops.smooth import Gradient, LogSumExp, Smooth, Variance
 from poolgpu._ops.sums import Sum
 from poolgpu._ops.tensors import working_dtype
 from poolgpu._ops.unpooling import UnpoolAxes
@@ -27,6 +30,13 @@ from poolgpu._platform.torch_private import needs_dispatcher
 Binder = Callable[[Any, tuple[int, ...], torch.dtype, Run], Kernel | None]
 """From an op, its first operand's planes and dtype, and a way to compute rare values with care."""
 
+
+def _bags(op: BagOp, planes: tuple[int, ...], dtype: torch.dtype, careful: Run) -> Kernel | None:
+    return (boxes if isinstance(op.placement, Bins) else segments).kernel(
+        op, planes, dtype, careful
+    )
+
+
 BINDERS: Mapping[type[Op], Binder] = {
     Sum: sweeps.sums,
     OrderStatistic: sweeps.extremes,
@@ -34,9 +44,9 @@ BINDERS: Mapping[type[Op], Binder] = {
     WinnerScatterAdd: walks.scatter_add,
     Indices: walks.indices,
     walks.PlacedMax: walks.fractional,
-    BagSum: boxes.kernel,
-    BagExtreme: boxes.kernel,
-    BagScatterAdd: boxes.kernel,
+    **dict.fromkeys([Variance, LogSumExp], statistics.kernel),
+    Gradient: statistics.gradient,
+    **dict.fromkeys([BagSum, BagExtreme, SegmentExtreme, BagScatterAdd], _bags),
 }
 
 
@@ -132,13 +142,14 @@ def _shortcut(
             return sweeps.norm_gradient(op, planes, dtype)
         return _kernel(_transpose(op) if is_backward else op, planes, dtype, fallback)
 
-    op = op if type(op) is UnpoolAxes else op.prepare(fallback.run, (), trains)[0]
+    if not isinstance(op, UnpoolAxes | Smooth):
+        op, _ = op.prepare(fallback.run, (), trains)
     try:
         if not isinstance(forward := kernel(op, False), Kernel):
             return None
         if not trains:
-            needs_finish = isinstance(op, OrderStatistic) and op.numbering
-            return Shortcut(forward.run, forward.nanoseconds, op if needs_finish else None)
+            has_indices = len(op.dtypes(dtype)) > 1
+            return Shortcut(forward.run, forward.nanoseconds, op if has_indices else None)
         if not isinstance(backward := kernel(op, True), Kernel):
             return None
     except UnavailableError:
@@ -149,7 +160,9 @@ def _shortcut(
 def _transpose(op: Op) -> Op:
     """The op that `op.backward` runs, on the gradient and on what `op` saves."""
     if isinstance(op, Sum | BagSum):
-        return replace(op, transposed=not op.transposed)
+        return replace(op, transposed=True)
+    if isinstance(op, Smooth):
+        return Gradient(op.window, op)
     if isinstance(op, BagExtreme):
         return BagScatterAdd(op.window, op.placement, op.order)
     return WinnerScatterAdd(op.window)

@@ -25,7 +25,10 @@ _SOURCES = Path(__file__).with_name("kernels")
 # No flag lets the compiler reorder or fuse arithmetic, so a result's bits follow from the source.
 _FLAGS = "-std=c++17 -O2 -ftree-vectorize -ffp-contract=off -fno-math-errno -fwrapv"
 _FLAGS += " -fno-strict-aliasing -fno-exceptions -fvisibility=hidden -fPIC -shared"
-_VECTORS = {"AVX512": (64, "-mavx512f -mavx512bw -mavx512dq -mavx512vl"), "AVX2": (32, "-mavx2")}
+_VECTORS = {
+    "AVX512": (64, "-mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma"),
+    "AVX2": (32, "-mavx2 -mfma"),
+}
 _DECLINED = 2
 _SERIAL = 8_000
 """The nanoseconds below which a kernel is not worth waking the other threads."""

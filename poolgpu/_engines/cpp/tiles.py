@@ -81,7 +81,7 @@ class Tiling:
         return math.prod([dim.size for dim in self._dims[at + 1 :]]) < self._lanes
 
     def _shares(self, at: int) -> bool:
-        """Whether `overlaps.h` takes the axis. Its sums have two levels, which bounds their terms."""
+        """Whether `overlaps.h` takes the axis. Its sums have just two levels."""
         dim = self._dims[at]
         return (
             dim.overlap >= (LEAST_RUNS if self._is_narrow(at) else LEAST_SCAN)

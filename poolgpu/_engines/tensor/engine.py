@@ -25,7 +25,7 @@ from poolgpu._engines.tensor import (
     unpooling,
     winners,
 )
-from poolgpu._engines.tensor.bags import padded, short, statistics
+from poolgpu._engines.tensor.bags import statistics
 from poolgpu._engines.tensor.direct import tokens
 from poolgpu._engines.tensor.native.base import Operand
 from poolgpu._engines.tensor.native.extremes import has_backward_kernel
@@ -65,14 +65,9 @@ def _compute(op: Op, *operands: Any) -> Any:
     return TensorEngine().compute(op, *operands)
 
 
-def _first_of(*methods: Callable[..., list[Tensor] | None]) -> Callable[..., list[Tensor]]:
-    """Each method but the last may give None, and so leave a call to the next."""
-    return lambda *call: next(filter(None, (method(*call) for method in methods)))
-
-
 TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     Reduce: sums.reduce,
-    Sum: _first_of(tokens.sums, sums.reduce),
+    Sum: lambda op, *operands: tokens.sums(op, *operands) or sums.reduce(op, *operands),
     OrderStatistic: _statistic,
     WinnerGather: winners.gather,
     WinnerScatterAdd: scatter_add.scatter_add,
@@ -88,10 +83,10 @@ TABLE: Mapping[type[Op], Callable[..., list[Tensor]]] = {
     FillEmpty: empties.fill,
     Invert: unpooling.invert,
     Gather: unpooling.gather,
-    BagSum: _first_of(padded.sums, short.sums, bags.bag_sum),
-    BagExtreme: _first_of(padded.extremes, bags.bag_extreme),
+    BagSum: bags.bag_sum,
+    BagExtreme: bags.bag_extreme,
     BagGather: bags.bag_gather,
-    BagScatterAdd: _first_of(padded.scatter_add, bags.bag_scatter_add),
+    BagScatterAdd: bags.bag_scatter_add,
     Composite: lambda op, *operands: op.composed(_compute, *operands),
     SegmentOrder: partial(statistics.order_statistic, _compute),
     SegmentSmooth: partial(statistics.smooth, _compute),
@@ -142,8 +137,6 @@ class TensorEngine(Engine):
         x = operands[0]
         if not strategy_of(x).has_costs:
             return None
-        if type(op) in (BagSum, BagExtreme):
-            return _bound(op, is_differentiated)
         if type(op) is Fractional and operands[1].dtype != working_dtype(x.dtype):
             return None
         if type(op) not in (Fractional, Unpool) and any(each is not None for each in operands[1:]):
@@ -166,17 +159,6 @@ class TensorEngine(Engine):
         if not is_indexed:
             return op
         return IndexedExtreme(op.window, op.reducer, op.numbering, is_differentiated)
-
-
-def _bound(op: Op, trains: bool) -> Shortcut:
-    """The engine's usual code, for an op that no other engine would be given."""
-    run = TensorEngine().run
-    op, _ = op.prepare(run, (), trains)
-    if not trains:
-        return Shortcut(partial(run, op), 0)
-    return Shortcut(
-        partial(run, op), 0, op, lambda grad, *saved: op.backward(run, saved, [True], grad)[0]
-    )
 
 
 @lru_cache(maxsize=512)

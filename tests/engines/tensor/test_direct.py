@@ -11,10 +11,8 @@ from torch.testing import assert_close
 
 import poolgpu
 from poolgpu import functional as P
-from poolgpu._cli.bench.workloads import inputs
 from poolgpu._dispatch import routing
 from poolgpu._engines.tensor import costs, direct
-from poolgpu._engines.tensor.bags import padded
 from poolgpu._engines.tensor.direct import floor
 from poolgpu._engines.tensor.strategy import CPU
 from poolgpu._ops.op import unpacked
@@ -172,18 +170,6 @@ def test_a_rolling_deviation_in_float64(padding, on_tensor_ops):
         with changed(*limits), engine_ops() as mode:
             check_given("std_pool", P.std_pool, walk + offset, arguments)
         assert "cumsum_" in mode.names()
-
-
-@LAYOUTS
-@pytest.mark.parametrize("channels", [1, 9])
-@pytest.mark.parametrize("name", ["roi_align", "roi_pool"])
-def test_boxes_of_many_sizes_go_in_groups(name, channels, layout, on_tensor_ops):
-    x, boxes = inputs.boxes(12, (2, channels, 50, 50), torch.Generator().manual_seed(0))
-    boxes[0, 1:] = torch.tensor([-9, -9, 49, 49])
-    with changed((padded, "_GROUP", 0), (padded, "_GENERAL", math.inf)), engine_ops() as mode:
-        arguments = {"boxes": boxes, "output_size": (2, 3)}
-        check_given(name, getattr(P, name), x.to(memory_format=layout), arguments)
-    assert mode.names().count("index_copy_") > 2
 
 
 def test_a_large_max_keeps_narrow_indices():

@@ -3,45 +3,11 @@
 // A result that may have left float32's range on the way is made NaN, and is doubtful.
 #define IS_MAX 0
 #define KEEPS_WINNERS 0
+#include "powers.h"
 #include "sweep.h"
 
 constexpr bool IS_EVEN = ABSOLUTE || (HALVES > 0 && HALVES % 4 == 0), IS_ODD = !IS_EVEN && HALVES % 4 == 2;
-constexpr float LEAST_NORMAL = 0x1p-126f, LEAST_TOTAL = 0x1p-80f, NOT_A_NUMBER = __builtin_nanf("");
-
-INLINE Reals root(Reals u) {
-    for (int i = 0; i < LANES; i++) u[i] = __builtin_sqrtf(u[i]);
-    return u;
-}
-
-// Raises a `u` that is not negative to a power. A denormal `u` gives a wrong result.
-struct Power {
-    float p, high, low;  // `high + low` is `p`, and `high` has so few bits that its products are exact.
-
-    Power(double p) : p(p), high(Int(p * 256) / 256.0), low(p - high) {}
-
-    // `halves` is twice the power, if the build knows that, and otherwise negative.
-    template <int halves> INLINE Reals of(Reals u) const {
-        if (halves < 0) return general(u);
-        Reals product = halves % 2 ? root(u) : all(1);
-        for (int i = 0; i < halves / 2; i++) product = i || halves % 2 ? product * u : u;
-        return product;
-    }
-
-    __attribute__((noinline)) Reals general(Reals u) const {
-        // u = m * 2**e with m near 1, where the series of atanh gives its logarithm.
-        Words bits = (Words)u, e = (bits - as<Word>(0.70710678f)) >> 23;
-        Reals m = (Reals)(bits - (e << 23)), z = (m - 1) / (m + 1), zz = z * z;
-        Reals log2 = z * (2.88539008f + zz * (0.96179669f + zz * (0.57707802f + zz * (0.41219858f + zz * 0.3205989f))));
-        Reals exact = converted<float>(e) * high, rest = converted<float>(e) * low + log2 * p;
-        Reals whole = (exact + rest + 0x1.8p23f) - 0x1.8p23f;  // The nearest whole number.
-        Reals t = (exact - whole + rest) * 0.69314718f, tt = t * t;
-        Reals late = (1.f / 24 + t * (1.f / 120)) + tt * (1.f / 720 + t * (1.f / 5040));
-        Reals series = 1 + (t + tt * ((0.5f + t * (1.f / 6)) + tt * late));
-        Reals result = series * (Reals)((converted<Word>(whole) + 127) << 23);
-        result = (whole < -126) | (u == 0) ? Reals{} : result;
-        return (whole > 127) | is_not_finite(u) ? all(NOT_A_NUMBER) : result;
-    }
-};
+constexpr float LEAST_TOTAL = 0x1p-80f;
 
 #if !TRANSPOSED
 // It writes `y`, or if there is a `precise`, float32 results there.

@@ -205,5 +205,3 @@ template <class Read, class Sink> int sweep(const Plan &plan, int threads, Read 
         return status;
     });
 }
-
-INLINE Words is_not_finite(Reals v) { return v - v != 0; }

@@ -33,6 +33,7 @@ template <class T, class V> INLINE auto converted(V v) {
 }
 INLINE Reals all(Real value) { return value - Reals{}; }
 INLINE Reals magnitude(Reals v) { return (Reals)((Words)v & ~(Words)all(-0.0)); }
+INLINE Words is_not_finite(Reals v) { return v - v != 0; }
 
 INLINE Words lane_numbers() {
     Words numbers{};

@@ -3,16 +3,22 @@
 
 constexpr Int NOWHERE = -(Int(1) << 60);  // The offset of an empty window's winner.
 
-// A table spares the winners of a small window their divisions.
+// A table spares winners their divisions, unless they are fewer than their window's taps.
 struct Offsets {
     const Walk &walk;
-    Int table[256];
+    Memory<Int> table;
+    Int count;
 
-    Offsets(const Walk &walk, Int taps) : walk(walk) {
-        for (Int tap = 0; tap < 256; tap++) table[tap] = tap < taps && taps <= 0xFF ? walk.offset(tap) : NOWHERE;
+    bool make(const Geometry &geometry) {
+        const Int taps = geometry.taps();
+        count = sizeof(WINNER) == 1 ? 256 : taps <= min(geometry.samples * geometry.windows() / 8, 1 << 16) ? taps : 0;
+        if (!table.reserve(count)) return false;
+        for (Int tap = 0; tap < count; tap++) table[tap] = tap < taps ? walk.offset(tap) : NOWHERE;
+        return true;
     }
+
     INLINE Int operator()(WINNER tap) const {
-        return sizeof tap == 1 ? table[tap] : tap == WINNER(-1) ? NOWHERE : walk.offset(tap);
+        return sizeof tap == 1 || tap < count ? table[tap] : tap == WINNER(-1) ? NOWHERE : walk.offset(tap);
     }
 };
 
@@ -30,7 +36,8 @@ EXPORT int run(const Plan &plan, int threads, const Cell *grad, const WINNER *wi
     const Tasks tasks{plan, plan.geometry.axes[plan.banded].size};
     return share(threads, tasks.count(), [&plan, &tasks, grad, winners, starts, out](Int first, Int stop) {
         Walk walk(plan, starts);
-        const Offsets offsets(walk, plan.geometry.taps());
+        Offsets offsets{walk};
+        if (!offsets.make(plan.geometry)) return DECLINED;
         const Int pitch = walk.pitches[plan.banded], cells = plan.geometry.cells();
         Memory<SUM> wide;
         for (Int task = first; task < stop; task++) {
@@ -57,7 +64,8 @@ EXPORT int run(const Plan &plan, int threads, const WINNER *winners, const int32
     const Tasks tasks{plan, plan.geometry.axes[plan.banded].out};
     return share(threads, tasks.count(), [&plan, &tasks, winners, starts, indices](Int first, Int stop) {
         Walk walk(plan, starts, false);
-        const Offsets offsets(walk, plan.geometry.taps());
+        Offsets offsets{walk};
+        if (!offsets.make(plan.geometry)) return DECLINED;
         for (Int task = first; task < stop; task++) {
             const auto [samples, band] = tasks[task];
             if (!walk.limit(band)) return DECLINED;

@@ -24,7 +24,6 @@ from poolgpu._engines.tensor.direct import (
     floor,
     fractional,
     norms,
-    smooth,
     sums,
     unpooling,
 )
@@ -37,7 +36,6 @@ from poolgpu._ops.fractional import Fractional
 from poolgpu._ops.norms import Norm
 from poolgpu._ops.op import Op, Run
 from poolgpu._ops.order import MAX, MIN, Numbering, OrderStatistic, WinnerScatterAdd
-from poolgpu._ops.smooth import Smooth
 from poolgpu._ops.sums import Sum
 from poolgpu._ops.unpooling import Unpool
 
@@ -73,8 +71,6 @@ def shortcut(op: Op, x: Operand, trains: bool, careful: Run) -> Shortcut | None:
         return None
     if type(op) is Unpool:
         return unpooling.shortcut(call, trains)
-    if isinstance(op, Smooth):
-        return _smooth(op, call, trains, careful) if smooth.suits(op) else None
     found = _quickest(op, x, call, trains, careful)
     return fractional.checking(op, found) if type(op) is Fractional else found
 
@@ -148,13 +144,6 @@ def _norm(op: Norm, call: Call, trains: bool, careful: Run) -> Shortcut | None:
         return _alone(norms.forward(op, call, careful))
     op = replace(op, is_precise=True)
     return _with_backward(op, norms.forward(op, call, careful), norms.backward(op, call, careful))
-
-
-def _smooth(op: Smooth, call: Call, trains: bool, careful: Run) -> Shortcut | None:
-    forward = smooth.kernel(op, call, careful, is_backward=False)
-    if not trains:
-        return _alone(forward)
-    return _with_backward(op, forward, smooth.kernel(op, call, careful, is_backward=True))
 
 
 def _extreme(

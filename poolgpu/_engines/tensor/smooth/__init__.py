@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from poolgpu._engines.tensor import scratch
-from poolgpu._engines.tensor.smooth import rolling, softmax, variance
+from poolgpu._engines.tensor.smooth import softmax, variance
 from poolgpu._engines.tensor.smooth.method import Method, Windows
 from poolgpu._engines.tensor.strategy import strategy_of
 from poolgpu._engines.tensor.sums import count
@@ -74,7 +74,7 @@ class _Call:
         mask: Tensor | None,
         a: Tensor | None = None,
     ) -> None:
-        self.op, self.window, self.x, self.mask, self.a = op, op.window, x, mask, a
+        self.window, self.x, self.mask, self.a = op.window, x, mask, a
         of, dtype = op if isinstance(op, Smooth) else op.of, working_dtype(x.dtype)
         if isinstance(of, Variance):
             methods = variance.methods(of, dtype, is_for_tangents=a is not None)
@@ -88,13 +88,10 @@ class _Call:
         self.sweep = sweep_for(op.window, x, self.cell_bytes)
 
     def pooled(self, result: Tensor) -> list[Tensor]:
-        attempts, op, x = [partial(self._windows, m) for m in self.methods], self.op, self.x
-        if isinstance(op, Variance) and len(attempts) > 1 and rolling.suits(op, x, self.mask):
-            attempts.insert(0, partial(rolling.windows, op, x))
-        for chunk in self.sweep.chunks(x):
+        for chunk in self.sweep.chunks(self.x):
             target, left = chunk.of(result), None
-            for attempt in attempts:
-                values, is_lost, _ = attempt(chunk)
+            for method in self.methods:
+                values, is_lost, _ = self._windows(method, chunk)
                 target.copy_(values if left is None else torch.where(left, values, target))
                 left = None if is_lost is None else both(left, is_lost)
                 if left is None or not left.any():

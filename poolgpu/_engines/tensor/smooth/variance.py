@@ -35,7 +35,7 @@ def methods(op: Variance, dtype: torch.dtype, is_for_tangents: bool) -> list[Met
     return methods[1:] if is_for_tangents and dtype == torch.float64 else methods
 
 
-def freedom_of(op: Variance, count: Tensor) -> Tensor:
+def _freedom(op: Variance, count: Tensor) -> Tensor:
     """`count - correction`, or NaN for too few cells."""
     if strategy_of(count).reads_values and count.amin() > max(op.correction, 0):
         return count - op.correction
@@ -52,15 +52,15 @@ def _powers(u: Tensor) -> State:
 
 def _of_powers(op: Variance, state: State, counts: Counts) -> Windows:
     (total, squares), count = state, counts()
-    mean, freedom = torch.div(total, count, out=scratch.out(total)), freedom_of(op, count)
+    mean, freedom = torch.div(total, count, out=scratch.out(total)), _freedom(op, count)
     deviations = torch.mul(total, mean, out=scratch.out(total))
     torch.sub(squares, deviations, out=deviations)
     margin = torch.sub(deviations, squares, alpha=_LEAST_SHARE, out=scratch.out(total))
     is_lost = None if margin.amin() >= 0 else margin < 0
-    return of_deviations(op, deviations, mean, freedom, is_lost)
+    return _of_deviations(op, deviations, mean, freedom, is_lost)
 
 
-def of_deviations(
+def _of_deviations(
     op: Variance, deviations: Tensor, mean: Tensor, freedom: Tensor, is_lost: Tensor | None
 ) -> Windows:
     values = deviations.div_(freedom)
@@ -90,7 +90,7 @@ _PRODUCTS = Forward(
 # the mean and the sum of squared deviations. No cell counts as a trace of one, to spare a test.
 
 _TRACE = 2.0**-500
-_LEAST_MEAN_SHARE, LEAST_SQUARES = 2.0**-60, 2.0**-900
+_LEAST_MEAN_SHARE, _LEAST_SQUARES = 2.0**-60, 2.0**-900
 
 
 def _means(u: Tensor) -> State:
@@ -110,13 +110,13 @@ _MEANS = Fold(_merged_means, None, (_TRACE, 0, 0))
 
 
 def _of_means(op: Variance, state: State, counts: Counts) -> Windows:
-    (count, mean, squares), freedom = state, freedom_of(op, counts())
+    (count, mean, squares), freedom = state, _freedom(op, counts())
     least = torch.mul(mean, mean, out=scratch.out(mean)).mul_(count).mul_(_LEAST_MEAN_SHARE)
-    margin = torch.sub(squares, least.add_(LEAST_SQUARES), out=least)
+    margin = torch.sub(squares, least.add_(_LEAST_SQUARES), out=least)
     low, high = torch.aminmax(margin)
     is_held = None if low >= 0 and high < math.inf else (margin >= 0) & (margin < math.inf)
     is_lost = None if is_held is None else ~is_held & (freedom > 0)
-    return of_deviations(op, squares.clone(), mean, freedom, is_lost)
+    return _of_deviations(op, squares.clone(), mean, freedom, is_lost)
 
 
 # Constant windows, which are common in images, have equal extremes.
@@ -128,7 +128,7 @@ def _ends(u: Tensor) -> State:
 
 def _of_extremes(op: Variance, state: State, counts: Counts) -> Windows:
     width = state[0] + state[1]
-    return Windows(width / freedom_of(op, counts()), width != 0, lambda grad: ((), None))
+    return Windows(width / _freedom(op, counts()), width != 0, lambda grad: ((), None))
 
 
 _FLAT = Forward(lambda u, a: _ends(u), _EXTREMES, lambda seeds, state: torch.zeros_like(state[0]))
@@ -181,7 +181,7 @@ _COMOMENTS = Forward(
 
 def _of_moments(op: Variance, state: State, counts: Counts) -> Windows:
     count, anchor, offset, spread = state
-    freedom = freedom_of(op, count)
+    freedom = _freedom(op, count)
     growth = (count / freedom).sqrt_()
     deviation = (4 * spread).mul_(growth)
 
