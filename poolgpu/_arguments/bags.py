@@ -11,7 +11,7 @@ from poolgpu._checks.limits import check_below, check_output, product
 from poolgpu._checks.operands import check_device, check_dtype, is_channels_last, shape_of
 from poolgpu._checks.values import bad_value
 from poolgpu._dispatch import sharded
-from poolgpu._ops.bags.ops import BagOp
+from poolgpu._ops.bags.ops import BagOp, Swapped
 from poolgpu._ops.op import packed, unpacked
 from poolgpu._ops.reducer import ORDERED
 
@@ -58,4 +58,6 @@ def pool_bags(op: BagOp, x: Tensor, places: Tensor, dims: Sequence[int], name: s
         return x.permute(*dims), places.detach()
 
     restore = each(lambda y: unviewed(y.permute(*back)))
-    return Request(op, arrange(x, places), (restore,), again=Again(x, places, arrange))
+    is_swap = list(dims) == [1, 0, *range(2, len(dims))]
+    again = Again(x, places, arrange, Swapped(op.window, op) if is_swap else None)
+    return Request(op, arrange(x, places), (restore,), again=again)

@@ -102,4 +102,4 @@ def _is_special(x: Any) -> bool:
 
 
 # `Function.apply` only adds what `torch.func` needs, and takes as long again.
-_apply = super(torch.autograd.Function, _Bound).apply  # type: ignore[misc]
+_apply = super(torch.autograd.Function, _Bound).apply

@@ -71,7 +71,7 @@ class OrderStatistic(Op):
     rank: Rank = MIDDLE
     """For a median or a quantile."""
 
-    operands = ("x", "mask", "starts")
+    operands = ("x", "mask", "starts")  # type: tuple[str, ...]
 
     @property
     def winners_advance(self) -> bool:

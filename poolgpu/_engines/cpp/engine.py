@@ -15,7 +15,7 @@ from poolgpu._engines.cpp.layout import is_plain
 from poolgpu._engines.cpp.library import Kernel
 from poolgpu._errors import UnavailableError
 from poolgpu._ops.bags.boxes import Bins
-from poolgpu._ops.bags.ops import BagExtreme, BagOp, BagScatterAdd, BagSum
+from poolgpu._ops.bags.ops import BagExtreme, BagOp, BagScatterAdd, BagSum, Swapped
 from poolgpu._ops.bags.order import SegmentExtreme
 from poolgpu._ops.fractional import Fractional
 from poolgpu._ops.norms import Norm
@@ -31,12 +31,18 @@ Binder = Callable[[Any, tuple[int, ...], torch.dtype, Run], Kernel | None]
 """From an op, its first operand's planes and dtype, and a way to compute rare values with care."""
 
 
-def _bags(op: BagOp, planes: tuple[int, ...], dtype: torch.dtype, careful: Run) -> Kernel | None:
-    return (boxes if isinstance(op.placement, Bins) else segments).kernel(
-        op, planes, dtype, careful
-    )
+def _bags(
+    op: BagOp | Swapped, planes: tuple[int, ...], dtype: torch.dtype, careful: Run
+) -> Kernel | None:
+    own, is_swapped = (op.of, True) if isinstance(op, Swapped) else (op, False)
+    if type(own) not in _BAG_OPS:
+        return None
+    if isinstance(own.placement, Bins):
+        return boxes.kernel(own, planes, dtype, is_swapped)
+    return segments.kernel(own, planes, dtype, is_swapped, careful)
 
 
+_BAG_OPS = BagSum, BagExtreme, SegmentExtreme, BagScatterAdd
 BINDERS: Mapping[type[Op], Binder] = {
     Sum: sweeps.sums,
     OrderStatistic: sweeps.extremes,
@@ -46,7 +52,7 @@ BINDERS: Mapping[type[Op], Binder] = {
     walks.PlacedMax: walks.fractional,
     **dict.fromkeys([Variance, LogSumExp], statistics.kernel),
     Gradient: statistics.gradient,
-    **dict.fromkeys([BagSum, BagExtreme, SegmentExtreme, BagScatterAdd], _bags),
+    **dict.fromkeys([*_BAG_OPS, Swapped], _bags),
 }
 
 
@@ -84,7 +90,7 @@ class CppEngine(Engine):
                 return None
             op = walks.PlacedMax(op.window, MAX, op.numbering, sample_dtype=others[0].dtype)
         index_dtype = others[0].dtype if type(op) is UnpoolAxes else torch.int64
-        planes = tuple(x.shape[: -len(op.window.axes)])
+        planes = (x.shape[1],) if type(op) is Swapped else tuple(x.shape[: -len(op.window.axes)])
         return _shortcut(op, planes, x.dtype, index_dtype, is_differentiated, self._fallback)
 
     def _kernel(self, op: Op, x: Tensor) -> Kernel | str | None:
@@ -115,7 +121,7 @@ def _kernel(
     is_known = type(op) in BINDERS and (dtype.is_floating_point or type(op) is Indices)
     if not (is_known and _is_worth_building(op, planes)):
         return None
-    if not (isinstance(op, BagOp) or is_plain(op.window)):
+    if not (isinstance(op, BagOp | Swapped) or is_plain(op.window)):
         return None
     try:
         return BINDERS[type(op)](op, planes, dtype, fallback.run)
@@ -157,8 +163,10 @@ def _shortcut(
     return Shortcut(forward.run, forward.nanoseconds + backward.nanoseconds, op, backward.run)
 
 
-def _transpose(op: Op) -> Op:
+def _transpose(op: Op) -> Any:
     """The op that `op.backward` runs, on the gradient and on what `op` saves."""
+    if isinstance(op, Swapped):
+        return replace(op, of=_transpose(op.of))
     if isinstance(op, Sum | BagSum):
         return replace(op, transposed=True)
     if isinstance(op, Smooth):

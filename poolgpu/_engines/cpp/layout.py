@@ -27,6 +27,11 @@ class Form:
         is_large = math.prod(shape) * dtype.itemsize >= HUGE_PAGES_BYTES
         self.new: Callable[[], Tensor] = (lambda: on_huge_pages(make())) if is_large else make
 
+    def swapped(self) -> "Form":
+        """The same memory, with its first two dimensions swapped."""
+        (a, b, *sizes), (of_a, of_b, *strides) = self.shape, self.strides
+        return Form((b, a, *sizes), (of_b, of_a, *strides), self.dtype)
+
     def dense(self, x: Tensor, most: float = math.inf) -> Tensor:
         """`x` or a copy of up to `most` bytes. A kernel trusts it to have all these cells."""
         if not (x.shape == self.shape and x.is_cpu and x.data_ptr()):

@@ -1,19 +1,22 @@
-"""Binds the sums, means and extremes of segments. A tensor has the shape `(channels, cells)`."""
+"""Binds the sums, means and extremes of segments."""
 
 import torch
 from torch import Tensor
 
 from poolgpu._engines.cpp import library
-from poolgpu._engines.cpp.layout import MOST_COPIED, Form
+from poolgpu._engines.cpp.bags import Forms, over_bags
+from poolgpu._engines.cpp.layout import Form
 from poolgpu._engines.cpp.library import Kernel
 from poolgpu._engines.cpp.walks import VISIT
-from poolgpu._ops.bags.ops import BagExtreme, BagOp, BagSum
+from poolgpu._ops.bags.ops import BagOp, BagSum
 from poolgpu._ops.bags.segments import Index, Lengths, Offsets
-from poolgpu._ops.op import Results, Run
+from poolgpu._ops.op import Run
 from poolgpu._ops.order import MIN
 
 
-def kernel(op: BagOp, planes: tuple[int, ...], dtype: torch.dtype, careful: Run) -> Kernel | None:
+def kernel(
+    op: BagOp, planes: tuple[int, ...], dtype: torch.dtype, is_swapped: bool, careful: Run
+) -> Kernel | None:
     ((cells, count, *_),), spelling = op.window.axes, type(op.placement)
     entries = {Lengths: count, Offsets: count + 1, Index: cells}
     # Each cell's channels must be innermost, and so must those of the results.
@@ -22,7 +25,8 @@ def kernel(op: BagOp, planes: tuple[int, ...], dtype: torch.dtype, careful: Run)
     channels = planes[0] if planes else 1
 
     def form(length: int, dtype: torch.dtype) -> Form:
-        return Form((*planes, length), (1, channels)[-len(planes) - 1 :], dtype)
+        own = Form((*planes, length), (1, channels)[-len(planes) - 1 :], dtype)
+        return own.swapped() if is_swapped else own
 
     rows, pooled, winners = form(cells, dtype), form(count, dtype), form(count, torch.int32)
     places, is_mean = Form((entries[spelling],), (1,), torch.int64), op.is_average
@@ -32,19 +36,9 @@ def kernel(op: BagOp, planes: tuple[int, ...], dtype: torch.dtype, careful: Run)
     pool = library.bound(
         "segments.cpp", plan, 4, time, DTYPE=dtype, TRANSPOSED=op.transposed, **macros
     )
-    keeps_winners = isinstance(op, BagExtreme) and op.keeps_winners
 
-    def forward(x: Tensor, given: Tensor) -> Results:
-        x, given, y = rows.dense(x, MOST_COPIED), places.dense(given), pooled.new()
-        won = winners.new() if keeps_winners else None
-        if pool(x.data_ptr(), given.data_ptr(), y.data_ptr(), 0 if won is None else won.data_ptr()):
-            torch.where(y.isfinite(), y, careful(op, x, given), out=y)
-        return y if won is None else (y, won)
+    def mend(y: Tensor, x: Tensor, places: Tensor) -> None:
+        y, x = (y.T, x.T) if is_swapped else (y, x)
+        y.copy_(torch.where(y.isfinite(), y, careful(op, x, places)))
 
-    def backward(y: Tensor, given: Tensor, won: Tensor | None = None, *others: None) -> Tensor:
-        y, given, out = pooled.dense(y), places.dense(given), rows.new()
-        at = 0 if won is None else (won := winners.dense(won)).data_ptr()
-        pool(y.data_ptr(), given.data_ptr(), at, out.data_ptr())
-        return out
-
-    return Kernel(backward if op.transposed else forward, time)
+    return Kernel(over_bags(op, pool, Forms(rows, pooled, winners, places), mend), time)

@@ -71,7 +71,7 @@ def _bound(
     if isinstance(op, Norm):
         power = float(op.p)
         macros |= {"HALVES": -1 if op.p % 0.5 else int(2 * op.p), "ABSOLUTE": op.absolute}
-    plan = (
+    plan: tuple[float, ...] = (
         *layout.geometry(),
         tiling.first,
         *tiling.tile,

@@ -45,7 +45,7 @@ def _dims(layout: Layout, transposed: bool) -> list[_Dim]:
             dims.append(_Dim(size, out, size / out + 1, size / out, size / out + 1))
         elif transposed:
             taps = min(ceil_div(a.kernel, a.stride), size)
-            overlap = a.kernel if a.stride == 1 else 1
+            overlap: float = a.kernel if a.stride == 1 else 1
             dims.append(_Dim(size, out, taps, 1 / a.stride, a.kernel / a.stride, overlap))
         else:
             overlap = min(a.kernel / a.stride, 2 * out) if a.dilation == 1 else 1

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import field, replace
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -221,3 +222,36 @@ class BagScatterAdd(BagGather):
 
     reducer = WinnerScatterAdd.reducer
     transposed = True
+
+
+class Swapped(Op):
+    """The op `of` on tensors whose first two dimensions are swapped, as users have them.
+
+    It spares a call its views, which are nodes for autograd. Only a shortcut runs it.
+    """
+
+    of: BagOp
+
+    operands = ("x", "places")
+
+    def dtypes(self, dtype: torch.dtype) -> tuple[torch.dtype, ...]:
+        return self.of.dtypes(dtype)
+
+    def prepare(self, run: Run, operands: Operands, is_differentiated: bool) -> OpCall:
+        own, _ = self.of.prepare(run, operands, is_differentiated)
+        return replace(self, of=cast(BagOp, own)), operands
+
+    def finish(self, run: Run, operands: Operands, results: Results) -> Results:
+        return self.of.finish(run, operands, results)
+
+    def saves(self, operands: Operands, results: Operands) -> Operands:
+        return self.of.saves(operands, results)
+
+    def backward(self, run: Run, saved: Operands, needs: Sequence[bool], grad: Tensor) -> Operands:
+        places, *others = saved
+        swapped = [each if each is None else each.transpose(0, 1) for each in others]
+        (found,) = self.of.backward(run, (places.detach(), *swapped), needs, grad.transpose(0, 1))
+        return (found.transpose(0, 1),)
+
+    def aten_names(self) -> tuple[str, ...]:
+        return ()

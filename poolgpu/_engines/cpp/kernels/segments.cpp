@@ -136,12 +136,17 @@ EXPORT int run(const Plan &plan, int threads, const Cell *grad, const Int *place
             while (!has_index && lists.edges[own + 1] <= cell) own++;
             const Real share = is_mean ? 1 / Real(lists.edges[own + 1] - lists.edges[own]) : 1;
             const Int from = own * channels, to = cell * channels, left = segments * channels - from, room = stop * channels - to;
-            for (Int i = 0; i < channels; i += LANES) {
-                Reals given = load(grad + from + i, left - i);
+            auto move = [=](Int i, Int readable, Int writable) INLINED {
+                Reals given = load(grad + from + i, readable);
                 if (!IS_MAX) given *= share;
-                else given = converted<Word>(bytes_at<Vector<int32_t>::Type>(winners + from + i, left - i)) == Word(cell) ? given : Reals{};
-                store(out + to + i, given, room - i);
-            }
+                else given = converted<Word>(bytes_at<Vector<int32_t>::Type>(winners + from + i, readable)) == Word(cell) ? given : Reals{};
+                store(out + to + i, given, writable);
+            };
+            // Whole vectors spoil the next cells, which is harmless but at an end.
+            if (min(left, room) >= channels + LANES)
+                for (Int i = 0; i < channels; i += LANES) move(i, LANES, LANES);
+            else
+                for (Int i = 0; i < channels; i += LANES) move(i, left - i, room - i);
         }
         return DONE;
     });
