@@ -19,7 +19,10 @@ struct Plan {
 constexpr Int MOST_TERMS = 256;  // That float32 adds in sequence.
 constexpr Int MOST_ENTRIES = 1 << 22;
 
-struct Entry { int32_t cell; Real weight; };  // `cell` is the axis's part of a number in the plane.
+struct Entry {
+    int32_t cell;
+    Real weight;
+};  // `cell` is the axis's part of a number in the plane.
 
 struct Image {
     Int first, stop;  // Its part of `Bins::order`.
@@ -41,7 +44,8 @@ class Bins {
         return entries[count++] = {int32_t(cell), Real(weight)}, true;
     }
 
-    // Lists the bins of one side, and gives their length. It is NaN if they are too many or too large.
+    // Lists the bins of one side, and gives their length. It is NaN if they are too many or too
+    // large.
     double side(double low, double high, Int size, Int out, Int pitch, int32_t *stops) {
         const double failed = __builtin_nan("");
         if (!(__builtin_fabs(low) < 0x1p31 && __builtin_fabs(high) < 0x1p31)) return failed;
@@ -65,7 +69,8 @@ class Bins {
                 if (at < -1 || at > size) continue;
                 at = at < 0 ? 0 : at > size - 1 ? size - 1 : at;
                 const Int below = at;
-                if (!add(below * pitch, (1 - (at - below)) * share, first) || !add((below + 1) * pitch, (at - below) * share, first))
+                if (!add(below * pitch, (1 - (at - below)) * share, first) ||
+                    !add((below + 1) * pitch, (at - below) * share, first))
                     return failed;
             }
         return __builtin_fabs(length);
@@ -80,7 +85,9 @@ class Bins {
     // False for boxes that are wrong, or that need more care.
     bool list(const double *boxes) {
         const Int rank = plan.rank, columns = 1 + 2 * rank;
-        if (!edges.reserve(plan.boxes * sides + 1) || !images.reserve(plan.images) || !order.reserve(plan.boxes)) return false;
+        if (!edges.reserve(plan.boxes * sides + 1) || !images.reserve(plan.images) ||
+            !order.reserve(plan.boxes))
+            return false;
         memset(images.at, 0, plan.images * sizeof(Image));
         edges[0] = 0;
         Memory<int32_t> owners;
@@ -98,9 +105,11 @@ class Bins {
                     *stops = count;
                     continue;
                 }
-                double length = side(row[3 - at] * plan.scale, row[3 - at + rank] * plan.scale, size, out, pitch, stops);
+                double length = side(row[3 - at] * plan.scale, row[3 - at + rank] * plan.scale,
+                                     size, out, pitch, stops);
                 if (length != length) return false;
-                work *= count - before, depth *= (out - 1) * length > 2 ? 1 + __builtin_ceil(2 / length) : out;
+                work *= count - before,
+                    depth *= (out - 1) * length > 2 ? 1 + __builtin_ceil(2 / length) : out;
             }
             Image &image = images[owners[box] = number];
             image.stop++, image.work += work, image.depth += depth;
@@ -121,9 +130,11 @@ class Bins {
     template <class Each> INLINE void for_bins(Int box, Each each) const {
         const Int depth = plan.outs[0], height = plan.outs[1], width = plan.outs[2];
         const int32_t *own = &edges[box * sides];
-        auto side = [own, all = entries.at](Int at) INLINED { return Side{all + own[at], all + own[at + 1]}; };
+        auto side = [own, all = entries.at](Int at)
+                        INLINED { return Side{all + own[at], all + own[at + 1]}; };
         for (Int z = 0, bin = 0; z < depth; z++)
             for (Int y = 0; y < height; y++)
-                for (Int x = 0; x < width; x++) each(bin++, side(z), side(depth + y), side(depth + height + x));
+                for (Int x = 0; x < width; x++)
+                    each(bin++, side(z), side(depth + y), side(depth + height + x));
     }
 };

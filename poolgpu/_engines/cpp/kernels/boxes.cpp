@@ -10,7 +10,9 @@ struct Pool {
     int32_t *winners;  // With the channels innermost, or null.
 
     // Pools `count` channels from `channel` on, whose cells `read(cell)` gives.
-    template <class Read> __attribute__((noinline)) void run(Int image, Int first, Int stop, Int channel, Int count, const Read read) const {
+    template <class Read>
+    NOINLINE void run(Int image, Int first, Int stop, Int channel, Int count,
+                      const Read read) const {
         const Int channels = plan.channels, each = plan.bins(), base = image * plan.plane();
         const bool is_last = plan.is_last;
         for (Int at = first; at < stop; at++) {
@@ -32,7 +34,9 @@ struct Pool {
                             const Int cell = Int(z.cell) + y.cell + x.cell;
                             const Reals next = read(cell);
                             const Words wins = beats(next, total);
-                            if (IS_MAX) total = wins ? next : total, winner = wins ? Words{} + Word(base + cell) : winner;
+                            if (IS_MAX)
+                                total = wins ? next : total,
+                                winner = wins ? Words{} + Word(base + cell) : winner;
                             else of_row += next * x.weight;
                         }
                         of_plane += of_row * y.weight;
@@ -43,18 +47,23 @@ struct Pool {
                 store(cells, total);
                 if (is_last && count == LANES) store(out + bin * channels, total);
                 else
-                    for (Int i = 0, at = is_last ? bin * channels : bin, step = is_last ? 1 : each; i < count; i++, at += step) out[at] = cells[i];
-                if (IS_MAX && won) write_bytes(won + bin * channels, converted<int32_t>(winner), count);
+                    for (Int i = 0, at = is_last ? bin * channels : bin, step = is_last ? 1 : each;
+                         i < count; i++, at += step)
+                        out[at] = cells[i];
+                if (IS_MAX && won)
+                    write_bytes(won + bin * channels, converted<int32_t>(winner), count);
             });
         }
     }
 };
 
-EXPORT int run(const Plan &plan, int threads, const Cell *x, const double *boxes, Cell *y, int32_t *winners) {
+EXPORT int run(const Plan &plan, int threads, const Cell *x, const double *boxes, Cell *y,
+               int32_t *winners) {
     Bins bins(plan);
     if (!bins.list(boxes)) return DECLINED;
     const Pool pool{plan, bins, y, winners};
-    const Int channels = plan.channels, plane = plan.plane(), block = plan.block(), blocks = ceil_div(channels, block);
+    const Int channels = plan.channels, plane = plan.plane(), block = plan.block(),
+              blocks = ceil_div(channels, block);
     const Int parts = plan.images * blocks < 4 * threads ? threads : 1;  // Of an image's boxes.
     return share(threads, parts * blocks * plan.images, [&](Int first, Int stop) {
         Memory<Reals> copy;
@@ -65,23 +74,31 @@ EXPORT int run(const Plan &plan, int threads, const Cell *x, const double *boxes
             const Int low = image.first + (image.stop - image.first) * part / parts;
             const Int high = image.first + (image.stop - image.first) * (part + 1) / parts;
             const Cell *own = x + number * channels * plane + channel * (plan.is_last ? 1 : plane);
-            const bool is_copied = count > 2 && image.work > 1.5 * parts * plane && plane * sizeof(Reals) <= MOST_BYTES;
+            const bool is_copied = count > 2 && image.work > 1.5 * parts * plane &&
+                                   plane * sizeof(Reals) <= MOST_BYTES;
             Int offsets[LANES];
             for (Int i = 0; i < LANES; i++) offsets[i] = min(i, count - 1) * plane;
             if (plan.is_last) {
                 const Int left = x + plan.images * channels * plane - own;
                 for (Int at = low; at < high; at++)
                     for (Int i = 0; i < count; i += LANES)
-                        pool.run(number, at, at + 1, channel + i, min(LANES, count - i), [=](Int cell) INLINED { return load(own + i + cell * channels, left - i - cell * channels); });
+                        pool.run(number, at, at + 1, channel + i, min(LANES, count - i),
+                                 [=](Int cell) INLINED {
+                                     return load(own + i + cell * channels,
+                                                 left - i - cell * channels);
+                                 });
             } else if (is_copied && copy.reserve(plane)) {
-                for (Int cell = 0; cell < plane; cell++) copy[cell] = gather<LANES>(own + cell, offsets);
-                pool.run(number, low, high, channel, count, [cells = copy.at](Int cell) INLINED { return cells[cell]; });
+                for (Int cell = 0; cell < plane; cell++)
+                    copy[cell] = gather<LANES>(own + cell, offsets);
+                pool.run(number, low, high, channel, count,
+                         [cells = copy.at](Int cell) INLINED { return cells[cell]; });
             } else {
                 constexpr int FEW = LANES < 4 ? LANES : 4;  // More planes would evict each other.
                 for (Int i = 0; i < count; i += FEW) {
                     Int few[FEW];
                     memcpy(few, offsets + i, sizeof few);
-                    pool.run(number, low, high, channel + i, min(FEW, count - i), [=](Int cell) INLINED { return gather<FEW>(own + cell, few); });
+                    pool.run(number, low, high, channel + i, min(FEW, count - i),
+                             [=](Int cell) INLINED { return gather<FEW>(own + cell, few); });
                 }
             }
         }

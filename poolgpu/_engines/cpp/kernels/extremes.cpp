@@ -1,7 +1,7 @@
 // Max or min, with winners if the build defines KEEPS_WINNERS as 1.
 // Without them, a NaN or a negative zero is doubtful.
 #define IS_MAX 1
-#define TRANSPOSED 0
+#define IS_DIRECT !KEEPS_WINNERS
 #include "sweep.h"
 
 EXPORT int run(const Plan &plan, int threads, const Cell *x, Cell *y, void *taps) {

@@ -22,7 +22,8 @@ static int place_all(const Plan &plan, int threads, const SAMPLE *samples, int32
     return share(threads, plan.geometry.samples * plan.geometry.channels, [=](Int first, Int stop) {
         for (Int plane = first, to = first * listed; plane < stop; plane++)
             for (Int at = 0; at < rank; to += axes[at++].out) {
-                Real sample = value_of(samples[plane * rank + (rank == 2 ? 1 - at : at)]);  // torch's order.
+                Real sample =
+                    value_of(samples[plane * rank + (rank == 2 ? 1 - at : at)]);  // torch's order.
                 if (!(sample >= 0 && sample <= 1)) return DECLINED;
                 place(axes[at], sample, starts + to);
             }
@@ -30,10 +31,13 @@ static int place_all(const Plan &plan, int threads, const SAMPLE *samples, int32
     });
 }
 
-// `x` may hold the max of the window at each cell, with the winners `known`. Windows then have one tap.
-EXPORT int run(const Plan &plan, int threads, const Cell *x, const SAMPLE *samples, void *known, Cell *y, void *kept, int32_t *starts) {
+// `x` may hold the max of the window at each cell, with the winners `known`. Windows then have one
+// tap.
+EXPORT int run(const Plan &plan, int threads, const Cell *x, const SAMPLE *samples, void *known,
+               Cell *y, void *kept, int32_t *starts) {
     const Geometry &geometry = plan.geometry;
-    const Int count = geometry.samples * geometry.channels * (geometry.axes[0].out + geometry.axes[1].out + geometry.axes[2].out);
+    const Int count = geometry.samples * geometry.channels *
+                      (geometry.axes[0].out + geometry.axes[1].out + geometry.axes[2].out);
     Memory<int32_t> unkept;
     if (!starts && !unkept.reserve(count)) return DECLINED;
     starts = starts ? starts : unkept.at;
@@ -55,7 +59,8 @@ EXPORT int run(const Plan &plan, int threads, const Cell *x, const SAMPLE *sampl
             if (!walk.limit(band) || !origins.reserve(total + LANES)) return DECLINED;
             uint32_t *listed = origins.at;
             for (Int sample = some.start, base = 0; sample < some.stop; sample++, base += cells)
-                walk.run(sample, [=](Int at, Int origin, Int channel) INLINED { listed[at - start] = base + origin + channel; });
+                walk.run(sample, [=](Int at, Int origin, Int channel)
+                                     INLINED { listed[at - start] = base + origin + channel; });
             memset(listed + total, 0, LANES * sizeof *listed);
             const Cell *own = x + some.start * cells;
             for_vectors(total, [&](Int at, Int count) INLINED {
@@ -67,7 +72,8 @@ EXPORT int run(const Plan &plan, int threads, const Cell *x, const SAMPLE *sampl
                     number += 1, best = wins ? next : best, winner = wins ? number : winner;
                 }
                 if (known)
-                    for (int i = 0; i < LANES; i++) winner[i] = earlier[some.start * cells + listed[at + i]];
+                    for (int i = 0; i < LANES; i++)
+                        winner[i] = earlier[some.start * cells + listed[at + i]];
                 store(y + start + at, best, count);
                 if (kept) winners.store(start + at, winner, count);
             });

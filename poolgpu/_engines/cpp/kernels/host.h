@@ -6,6 +6,7 @@
 
 #define INLINE inline __attribute__((always_inline))
 #define INLINED __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
 typedef int64_t Int;
@@ -51,7 +52,11 @@ EXPORT void use_runtime(const Runtime *given) { runtime = *given; }
 // Gives each thread one stretch of the tasks, as `work(first, stop)`, and joins their statuses.
 template <class Work> int share(int threads, Int tasks, Work work) {
     if (min(threads, tasks) <= 1) return work(0, tasks);
-    struct Job { Work &work; Int tasks; int status; } job{work, tasks, DONE};
+    struct Job {
+        Work &work;
+        Int tasks;
+        int status;
+    } job{work, tasks, DONE};
     auto each = [](void *given) {
         Job &job = *(Job *)given;
         Int own = runtime.thread(), all = min(runtime.threads(), job.tasks);

@@ -3,10 +3,12 @@
 // A result that may have left float32's range on the way is made NaN, and is doubtful.
 #define IS_MAX 0
 #define KEEPS_WINNERS 0
+#define IS_DIRECT 0
 #include "powers.h"
 #include "sweep.h"
 
-constexpr bool IS_EVEN = ABSOLUTE || (HALVES > 0 && HALVES % 4 == 0), IS_ODD = !IS_EVEN && HALVES % 4 == 2;
+constexpr bool IS_EVEN = ABSOLUTE || (HALVES > 0 && HALVES % 4 == 0),
+               IS_ODD = !IS_EVEN && HALVES % 4 == 2;
 constexpr float LEAST_TOTAL = 0x1p-80f;
 
 #if !TRANSPOSED
@@ -27,20 +29,25 @@ EXPORT int run(const Plan &plan, int threads, const Cell *x, Cell *y, float *pre
         Reals total = state.value / divisor + 0;
         Reals size = HALVES == 2 ? magnitude(total) : total;
         Words is_held = ((size >= LEAST_TOTAL) & (size <= 1 / LEAST_TOTAL)) | (state.value == 0);
-        Reals norm = is_held ? inverse.of<HALVES == 2 ? 2 : HALVES == 4 ? 1 : -1>(total) : all(NOT_A_NUMBER);
+        Reals norm = is_held ? inverse.of<HALVES == 2   ? 2
+                                          : HALVES == 4 ? 1
+                                                        : -1>(total)
+                             : all(NOT_A_NUMBER);
         precise ? store(precise + at, norm, count) : store(y + at, norm, count);
         return ~is_held;
     });
 }
 #else
 // `x ** (p - 1)` times the spread of `grad / y ** (p - 1)`.
-EXPORT int run(const Plan &plan, int threads, const float *grad, const Cell *x, const float *y, Cell *out) {
+EXPORT int run(const Plan &plan, int threads, const float *grad, const Cell *x, const float *y,
+               Cell *out) {
     const Power slope(plan.p - 1);
     const float negative = IS_EVEN ? -1 : IS_ODD ? 1 : NOT_A_NUMBER, share = 1 / plan.divisor;
     auto read = [=](Int at, Int count) INLINED {
         Reals given = load(grad + at, count), norm = load(y + at, count), size = magnitude(norm);
         Reals by = slope.of<HALVES - 2>(size), term = given / by * share;
-        Words is_held = (size >= LEAST_TOTAL) & (by >= LEAST_TOTAL) & ((magnitude(term) >= LEAST_TOTAL) | (given == 0));
+        Words is_held = (size >= LEAST_TOTAL) & (by >= LEAST_TOTAL) &
+                        ((magnitude(term) >= LEAST_TOTAL) | (given == 0));
         return norm == 0 ? Reals{} : is_held ? term : all(NOT_A_NUMBER);
     };
     return sweep(plan, threads, read, [=](Int at, State total, Int count) INLINED {

@@ -27,6 +27,7 @@ class Pass {
 
   public:
     Int width;
+    bool is_short;  // Whether it reads back nothing that it has written.
 
     // The numbers past its results that it may write.
     Int slack() const { return (width + LANES) * (1 + halvings); }
@@ -36,10 +37,12 @@ class Pass {
         const Int shift = some.start - windows.start;
         Int step;
         if (some.stop - windows.stop == shift && new_width == width)
-            if (!shift || (shift > 0 && axis.moves(windows, shift, step))) return windows = some, true;
+            if (!shift || (shift > 0 && axis.moves(windows, shift, step)))
+                return windows = some, true;
         windows = some, width = new_width, pitch = apart * axis.dilation, weight = new_weight;
         for (abreast = 1; pitch == width && 2 * abreast * width <= LANES;) abreast *= 2;
-        cells = width < LANES ? lane_numbers() / Word(width) : Words{}, count = halvings = 0;
+        cells = width < LANES ? lane_numbers() / Word(width) : Words{}, count = halvings = 0,
+        is_short = true;
         // A group of whole periods repeats.
         Int most = apart == width ? max(LANES / width, 1) : 1;
         if (most > axis.period()) most -= most % axis.period();
@@ -52,36 +55,52 @@ class Pass {
             const Int left = some.stop - o, whole = left / length, rest = left % length;
             const Int moves = left > length ? axis.moves({o, o + length}, length, group.step) : 0;
             group.repeats = min(1 + moves, whole);
-            if (rest && moves + 1 >= whole) group.repeats += axis.moves({o, o + rest}, length, group.step) >= whole;
+            if (rest && moves + 1 >= whole)
+                group.repeats += axis.moves({o, o + rest}, length, group.step) >= whole;
             group.first = (group.first - origin) * apart, group.step *= apart;
             o += length * group.repeats;
             if (group.repeats > 1) spans = Spans(axis, o);
+            is_short &= group.kind != Group::LONG && group.taps <= BLOCK / 2;
             while (group.taps >> halvings > 4) halvings++;
         }
         return true;
     }
 
     // Reduces `rows` rows that start `apart`, into adjacent rows.
-    template <class Source> __attribute__((noinline)) void run(const Source &given, Int from, Int rows, Int apart, const Scratch out) const {
+    template <class Source, class Target>
+    NOINLINE void run(const Source &given, Int from, Int rows, Int apart, const Target out) const {
         const Source source = given;
         const Int row = (windows.stop - windows.start) * width;
         // Where the next row only repeats the one group, all rows are one.
-        const bool is_one = count == 1 && groups[0].repeats * groups[0].made == row && (groups[0].repeats == 1 || groups[0].repeats * groups[0].step == apart);
+        const bool is_one = count == 1 && groups[0].repeats * groups[0].made == row &&
+                            (groups[0].repeats == 1 || groups[0].repeats * groups[0].step == apart);
         for (Int number = 0; number < (is_one ? 1 : rows); number++, from += apart) {
             Int to = number * row;
             for (const Group *group = groups.at, *stop = group + count; group < stop; group++) {
-                const Int repeats = is_one ? rows * group->repeats : group->repeats, made = group->made;
+                if (group->repeats == 1 && !is_one &&
+                    group->kind >= Group::EVEN) {  // It is not worth a loop.
+                    out.put(to, ragged(source, from + group->first, {group->taps, pitch, weight},
+                                       *group)),
+                        to += group->made;
+                    continue;
+                }
+                const Int repeats = is_one ? rows * group->repeats : group->repeats,
+                          made = group->made;
                 const Int step = group->repeats == 1 ? apart : group->step;
                 const Line line = {group->taps, pitch, weight};
                 Int at = from + group->first;
                 if (group->kind == Group::EVEN) {
                     const Words lanes = group->lanes, skips = group->skips;
-                    for_folds(source, at, repeats, step, line, [&](State s) INLINED { out.put(to, shifted(shuffled(s, lanes), skips)), to += made; });
+                    for_folds(source, at, repeats, step, line, [&](State s) INLINED {
+                        out.put(to, shifted(shuffled(s, lanes), skips)), to += made;
+                    });
                 } else if (group->kind == Group::RAGGED) {
-                    for (Int left = repeats; left--; to += made, at += step) out.put(to, ragged(source, at, line, *group));
-                } else {
-                    (group->kind == Group::LONG ? across<Source> : wide<Source>)(*this, given, *group, at, repeats, step, out, to);
-                    to += repeats * made;
+                    for (Int left = repeats; left--; to += made, at += step)
+                        out.put(to, ragged(source, at, line, *group));
+                } else if (group->kind == Group::WIDE) {
+                    wide(given, *group, at, repeats, step, out, to), to += repeats * made;
+                } else if constexpr (!Target::IS_FINAL) {
+                    across(given, *group, at, repeats, step, out, to), to += repeats * made;
                 }
             }
         }
@@ -107,19 +126,22 @@ class Pass {
         }
         group.lanes = lanes, group.counts = counts, group.skips = skips;
         if (!length) spans.advance();
-        const bool is_long = abreast > 1 && first.count >= max(2 * abreast, KEEPS_WINNERS ? 24 : 12);
+        const bool is_long =
+            abreast > 1 && first.count >= max(2 * abreast, KEEPS_WINNERS ? 24 : 12);
         if (length <= 1 && is_long) group.kind = Group::LONG;
         else if (!length) group.kind = Group::WIDE;
         group.made = max(length, 1) * width;
         return max(length, 1);
     }
 
-    template <class Source> static INLINE State ragged(const Source &source, Int at, Line line, const Group &group) {
+    template <class Source>
+    static INLINE State ragged(const Source &source, Int at, Line line, const Group &group) {
         const Words lanes = group.lanes, counts = group.counts;
         State total = either(counts > 0, shuffled(source.get_any(at), lanes), State{});
         Words number{}, tap{};
         for (Int left = line.taps; --left > 0;) {
-            const State next = shifted(shuffled(source.get_any(at += line.pitch), lanes), tap += Word(line.weight));
+            const State next = shifted(shuffled(source.get_any(at += line.pitch), lanes),
+                                       tap += Word(line.weight));
             total = either(counts > (number += 1), joined<Source::IN_ORDER>(total, next), total);
         }
         return shifted(total, group.skips);
@@ -127,31 +149,39 @@ class Pass {
 
     // Each lane takes every `abreast`-th cell, and then the lanes are joined.
     template <class Source>
-    static void across(const Pass &pass, const Source &given, const Group &group, Int at, Int repeats, Int step, const Scratch out, Int to) {
+    NOINLINE void across(const Source &given, const Group &group, Int at, Int repeats, Int step,
+                         const Scratch out, Int to) const {
         const Source source = given;
-        const Int abreast = pass.abreast, width = pass.width, rows = group.taps >> __builtin_ctzll(abreast);
-        const Line line = {rows, abreast * width, abreast * pass.weight};
+        const Int abreast = this->abreast, width = this->width,
+                  rows = group.taps >> __builtin_ctzll(abreast);
+        const Line line = {rows, abreast * width, abreast * weight};
         const Int rest = group.taps - rows * abreast;
-        const Words is_rest = pass.cells < Word(rest), taps = pass.cells * Word(pass.weight) + Word(group.skipped * pass.weight);
+        const Words is_rest = cells < Word(rest),
+                    taps = cells * Word(weight) + Word(group.skipped * weight);
         auto finish = [&](State total) INLINED {
             if (rest) {
-                const State last = shifted(source.get_any(at + rows * line.pitch), rows * line.weight);
+                const State last =
+                    shifted(source.get_any(at + rows * line.pitch), rows * line.weight);
                 total = either(is_rest, joined<Source::IN_ORDER>(total, last), total);
             }
             total.tap += taps;
 #pragma GCC unroll 4
             for (Int half = LANES / 2; half; half /= 2)
-                if (half < abreast) total = joined<false>(total, shuffled(total, lane_numbers() + Word(half * width)));
+                if (half < abreast)
+                    total =
+                        joined<false>(total, shuffled(total, lane_numbers() + Word(half * width)));
             out.put(to, total), to += width, at += step;
         };
         if (rows < 16) for_folds(source, at, repeats, step, line, finish);
-        else while (repeats--) finish(folded_long(given, at, line));
+        else
+            while (repeats--) finish(folded_long(given, at, line));
     }
 
-    template <class Source>
-    static void wide(const Pass &pass, const Source &source, const Group &group, Int at, Int repeats, Int step, const Scratch out, Int to) {
-        const Line line = {group.taps, pass.pitch, pass.weight};
-        const Int width = pass.width, skipped = group.skipped * pass.weight;
+    template <class Source, class Target>
+    void wide(const Source &source, const Group &group, Int at, Int repeats, Int step,
+              const Target &out, Int to) const {
+        const Line line = {group.taps, pitch, weight};
+        const Int skipped = group.skipped * weight;
         if (!line.taps) {
             for (Int i = 0; i < repeats * width; i += LANES) out.put(to + i, State{});
         } else if (step == width && line.taps <= BLOCK) {  // The windows lie as their results do.
@@ -162,24 +192,33 @@ class Pass {
     }
 
     // Any number of taps. The results of their second half lie behind those of the first.
-    template <class Source>
-    static void by_halves(const Source &given, Int at, Int repeats, Int step, Line line, Int skipped, Int width, const Scratch out, Int to) {
+    template <class Source, class Target>
+    NOINLINE static void by_halves(const Source &given, Int at, Int repeats, Int step, Line line,
+                                   Int skipped, Int width, const Target &target, Int to) {
         const Source source = given;
+        const Target out = target;
         const Int vectors = ceil_div(width, LANES);
         // A processor fetches ahead along only a few wide rows at once.
         if (line.taps <= (step != width && vectors >= 8 ? BLOCK / 2 : BLOCK)) {
             for (; repeats--; at += step, to += width) {
                 Int place = to;
-                for_folds(source, at, vectors, LANES, line, [&](State s) INLINED { out.put(place, shifted(s, skipped)), place += LANES; });
+                for_folds(source, at, vectors, LANES, line, [&](State s) INLINED {
+                    out.put(place, shifted(s, skipped)), place += LANES;
+                });
             }
             return;
         }
         const Int half = line.taps / 2;
-        for (; repeats--; at += step, to += width) {
-            const Int spare = to + vectors * LANES;
-            by_halves(given, at, 1, step, {half, line.pitch, line.weight}, skipped, width, out, to);
-            by_halves(given, at + half * line.pitch, 1, step, {line.taps - half, line.pitch, line.weight}, skipped + half * line.weight, width, out, spare);
-            for (Int i = 0; i < width; i += LANES) out.put(to + i, joined<Source::IN_ORDER>(out.get(to + i), out.get(spare + i)));
-        }
+        if constexpr (!Target::IS_FINAL)
+            for (; repeats--; at += step, to += width) {
+                const Int spare = to + vectors * LANES;
+                by_halves(given, at, 1, step, {half, line.pitch, line.weight}, skipped, width, out,
+                          to);
+                by_halves(given, at + half * line.pitch, 1, step,
+                          {line.taps - half, line.pitch, line.weight}, skipped + half * line.weight,
+                          width, out, spare);
+                for (Int i = 0; i < width; i += LANES)
+                    out.put(to + i, joined<Source::IN_ORDER>(out.get(to + i), out.get(spare + i)));
+            }
     }
 };

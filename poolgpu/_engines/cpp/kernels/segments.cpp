@@ -22,7 +22,8 @@ struct Lists {
         Int *counts = (Int *)memset(edges.at, 0, (segments + 2) * sizeof(Int)) + 1;
         bool is_sorted = true;
         if (plan.spelling == Plan::INDEX) {
-            // A stretch of one segment is counted at once, since each count would wait for the last.
+            // A stretch of one segment is counted at once, since each count would wait for the
+            // last.
             for (Int at = 0, before = 0; at < cells;) {
                 const Int own = places[at], start = at;
                 if (uint64_t(own) >= uint64_t(segments)) return false;
@@ -32,7 +33,8 @@ struct Lists {
         } else {
             if (plan.spelling == Plan::OFFSETS && places[0]) return false;
             for (Int at = 0; at < segments; at++) {
-                counts[at] = plan.spelling == Plan::OFFSETS ? places[at + 1] - places[at] : places[at];
+                counts[at] =
+                    plan.spelling == Plan::OFFSETS ? places[at + 1] - places[at] : places[at];
                 if (uint64_t(counts[at]) > uint64_t(cells)) return false;
             }
         }
@@ -50,7 +52,8 @@ struct Lists {
         return true;
     }
 
-    // The first of the `count` segments whose start, plus `slope` times its number, reaches `target`.
+    // The first of the `count` segments whose start, plus `slope` times its number, reaches
+    // `target`.
     Int search(Int count, Int target, Int slope) const {
         Int low = 0;
         for (Int high = count; low < high;) {
@@ -80,7 +83,8 @@ struct Rows {
 };
 
 // A mean that is not finite is doubtful, since its sum may have overflowed.
-EXPORT int run(const Plan &plan, int threads, const Cell *x, const Int *places, Cell *y, int32_t *winners) {
+EXPORT int run(const Plan &plan, int threads, const Cell *x, const Int *places, Cell *y,
+               int32_t *winners) {
     Lists lists;
     if (!lists.make(plan, places, true)) return DECLINED;
     const Int channels = plan.channels, segments = plan.segments;
@@ -94,8 +98,10 @@ EXPORT int run(const Plan &plan, int threads, const Cell *x, const Int *places, 
             const Line line = {count, Int(1) << Rows::SHIFT, 0};
             const Real divisor = plan.is_mean ? count : 1;
             // Other cells lie anywhere, so the processor cannot fetch them ahead by itself.
-            for (Int at = start + 8; rows.order && at < min(start + min(count, 64) + 8, plan.cells); at++)
-                for (Int i = 0; i < min(channels, 128); i += 64 / sizeof(Cell)) __builtin_prefetch(x + rows.order[at] * channels + i);
+            for (Int at = start + 8; rows.order && at < min(start + min(count, 64) + 8, plan.cells);
+                 at++)
+                for (Int i = 0; i < min(channels, 128); i += 64 / sizeof(Cell))
+                    __builtin_prefetch(x + rows.order[at] * channels + i);
             Int channel = 0;
             auto put = [&](State s) INLINED {
                 if (channel >= channels) return;
@@ -103,7 +109,8 @@ EXPORT int run(const Plan &plan, int threads, const Cell *x, const Int *places, 
                 const Int at = segment * channels + channel, room = last * channels - at;
                 store(y + at, IS_MAX || !count ? s.value : s.value / divisor + 0, room);
                 if (IS_MAX && winners) write_bytes(winners + at, converted<int32_t>(s.tap), room);
-                if (!IS_MAX && count) doubts |= is_not_finite(s.value) & (lane_numbers() < Word(channels - channel));
+                if (!IS_MAX && count)
+                    doubts |= is_not_finite(s.value) & (lane_numbers() < Word(channels - channel));
                 channel += LANES;
             };
             while (channel < channels) {
@@ -125,21 +132,28 @@ EXPORT int run(const Plan &plan, int threads, const Cell *x, const Int *places, 
 }
 #else
 // Each cell takes its segment's gradient: a share of it, or all where it has won.
-EXPORT int run(const Plan &plan, int threads, const Cell *grad, const Int *places, const int32_t *winners, Cell *out) {
+EXPORT int run(const Plan &plan, int threads, const Cell *grad, const Int *places,
+               const int32_t *winners, Cell *out) {
     Lists lists;
     if (!lists.make(plan, places, false)) return DECLINED;
     return share(threads, plan.cells, [&](Int first, Int stop) {
         const Int channels = plan.channels, segments = plan.segments;
         const bool has_index = plan.spelling == Plan::INDEX, is_mean = plan.is_mean;
-        for (Int cell = first, own = lists.search(segments, first + 1, 0) - 1; cell < stop; cell++) {
+        for (Int cell = first, own = lists.search(segments, first + 1, 0) - 1; cell < stop;
+             cell++) {
             if (has_index && uint64_t(own = places[cell]) >= uint64_t(segments)) return DECLINED;
             while (!has_index && lists.edges[own + 1] <= cell) own++;
             const Real share = is_mean ? 1 / Real(lists.edges[own + 1] - lists.edges[own]) : 1;
-            const Int from = own * channels, to = cell * channels, left = segments * channels - from, room = stop * channels - to;
+            const Int from = own * channels, to = cell * channels,
+                      left = segments * channels - from, room = stop * channels - to;
             auto move = [=](Int i, Int readable, Int writable) INLINED {
                 Reals given = load(grad + from + i, readable);
                 if (!IS_MAX) given *= share;
-                else given = converted<Word>(bytes_at<Vector<int32_t>::Type>(winners + from + i, readable)) == Word(cell) ? given : Reals{};
+                else
+                    given = converted<Word>(bytes_at<Vector<int32_t>::Type>(winners + from + i,
+                                                                            readable)) == Word(cell)
+                                ? given
+                                : Reals{};
                 store(out + to + i, given, writable);
             };
             // Whole vectors spoil the next cells, which is harmless but at an end.

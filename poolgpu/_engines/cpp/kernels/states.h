@@ -6,11 +6,16 @@
 #pragma once
 #include "vectors.h"
 
-struct State { Reals value = Reals{}; Words tap = Words{}; };
+struct State {
+    Reals value = Reals{};
+    Words tap = Words{};
+};
 
 INLINE State shifted(State s, Words taps) { return {s.value, s.tap + taps}; }
 INLINE State shifted(State s, Int taps) { return {s.value, s.tap + Word(taps)}; }
-INLINE State shuffled(State s, Words lanes) { return {shuffled(s.value, lanes), shuffled(s.tap, lanes)}; }
+INLINE State shuffled(State s, Words lanes) {
+    return {shuffled(s.value, lanes), shuffled(s.tap, lanes)};
+}
 INLINE State either(Words is_a, State a, State b) {
     return {is_a ? a.value : b.value, is_a ? a.tap : b.tap};
 }
@@ -18,7 +23,8 @@ INLINE State either(Words is_a, State a, State b) {
 // `in_order` promises that each tap of `a` is before that of `b`.
 template <bool in_order> INLINE State joined(State a, State b) {
     if (!IS_MAX) return {a.value + b.value};
-    if (!KEEPS_WINNERS) return {(Reals)((Words)extreme(a.value, b.value) | (Words)extreme(b.value, a.value))};
+    if (!KEEPS_WINNERS)
+        return {(Reals)((Words)extreme(a.value, b.value) | (Words)extreme(b.value, a.value))};
     if (in_order) return either(beats(b.value, a.value), b, a);
     return either(a.tap < b.tap ? beats(b.value, a.value) : ~beats(a.value, b.value), b, a);
 }
@@ -31,7 +37,7 @@ INLINE State nothing() {
 // A *source* has `get(place)`, which may read past its end unless it `holds(place)`, and
 // `get_any(place)`. This one is a thread's own memory, which has room to spare.
 struct Scratch {
-    static constexpr bool IN_ORDER = false;
+    static constexpr bool IN_ORDER = false, IS_FINAL = false;
     Real *values;
     Word *taps;
 
@@ -67,31 +73,58 @@ template <class Read> struct Input {
 
     INLINE bool holds(Int at) const { return at + LANES <= length; }
     INLINE State get(Int at) const { return {read(at, LANES)}; }
-    INLINE State get_any(Int at) const { return __builtin_expect(holds(at), 1) ? get(at) : State{last(at)}; }
+    INLINE State get_any(Int at) const {
+        return __builtin_expect(holds(at), 1) ? get(at) : State{last(at)};
+    }
     __attribute__((noinline, cold)) Reals last(Int at) const { return read(at, length - at); }
 };
 
+// A stretch of results in their tensor, as the target of a last pass. Nothing can be read back.
+template <class Sink> struct Output {
+    static constexpr bool IS_FINAL = true;
+    Sink sink;
+    Int start, length;
+    Words &all_doubts;               // Lanes past a pass's results may add to these.
+    mutable Words doubts = Words{};  // Those of this copy, which can stay in a register.
+
+    ~Output() { all_doubts |= doubts; }
+    INLINE void put(Int at, State s) const {
+        if (__builtin_expect(at + LANES <= length, 1)) doubts |= sink(start + at, s, LANES);
+        else doubts |= sink(start + at, s, length - at) & (lane_numbers() < Word(length - at));
+    }
+};
+
 // Cells that are `pitch` apart. `weight` is what a step between them adds to a winner.
-struct Line { Int taps, pitch, weight; };
+struct Line {
+    Int taps, pitch, weight;
+};
 
 template <class Source> INLINE State folded(const Source &source, Int at, Line line) {
     State total = source.get_any(at);
     Words tap{};
     for (Int left = line.taps; --left;)
-        total = joined<Source::IN_ORDER>(total, shifted(source.get_any(at += line.pitch), tap += Word(line.weight)));
+        total = joined<Source::IN_ORDER>(
+            total, shifted(source.get_any(at += line.pitch), tap += Word(line.weight)));
     return total;
 }
 
 // Four lines that start `apart`. A core works on them at once, where one would keep it waiting.
-struct Four { State a, b, c, d; };
+struct Four {
+    State a, b, c, d;
+};
 
-template <class Source> INLINE Four folded_four(const Source &source, Int at, Int apart, Line line) {
-    Four four = {source.get(at), source.get(at + apart), source.get(at + 2 * apart), source.get(at + 3 * apart)};
+template <class Source>
+INLINE Four folded_four(const Source &source, Int at, Int apart, Line line) {
+    Four four = {source.get(at), source.get(at + apart), source.get(at + 2 * apart),
+                 source.get(at + 3 * apart)};
     Words tap{};
     for (Int left = line.taps; --left;) {
         at += line.pitch, tap += Word(line.weight);
-        auto add = [&](State &total, Int from) INLINED { total = joined<Source::IN_ORDER>(total, shifted(source.get(from), tap)); };
-        add(four.a, at), add(four.b, at + apart), add(four.c, at + 2 * apart), add(four.d, at + 3 * apart);
+        auto add = [&](State &total, Int from) INLINED {
+            total = joined<Source::IN_ORDER>(total, shifted(source.get(from), tap));
+        };
+        add(four.a, at), add(four.b, at + apart), add(four.c, at + 2 * apart),
+            add(four.d, at + 3 * apart);
     }
     return four;
 }
@@ -115,13 +148,16 @@ template <class Source> Four folded_by_halves(const Source &source, Int at, Int 
     const auto [taps, pitch, weight] = line;
     const Int half = taps / 2;
     const Four early = folded_by_halves(source, at, apart, {half, pitch, weight});
-    const Four late = folded_by_halves(source, at + half * pitch, apart, {taps - half, pitch, weight});
-    auto both = [offset = half * weight](State a, State b) INLINED { return joined<Source::IN_ORDER>(a, shifted(b, offset)); };
-    return {both(early.a, late.a), both(early.b, late.b), both(early.c, late.c), both(early.d, late.d)};
+    const Four late =
+        folded_by_halves(source, at + half * pitch, apart, {taps - half, pitch, weight});
+    auto both = [offset = half * weight](State a, State b)
+                    INLINED { return joined<Source::IN_ORDER>(a, shifted(b, offset)); };
+    return {both(early.a, late.a), both(early.b, late.b), both(early.c, late.c),
+            both(early.d, late.d)};
 }
 
 // One line of many taps, as four quarters and a rest. Memory serves four streams quicker than one.
-template <class Source> __attribute__((noinline)) State folded_long(const Source &given, Int at, Line line) {
+template <class Source> NOINLINE State folded_long(const Source &given, Int at, Line line) {
     constexpr bool in_order = Source::IN_ORDER;
     const Source source = given;
     const auto [taps, pitch, weight] = line;
@@ -129,6 +165,10 @@ template <class Source> __attribute__((noinline)) State folded_long(const Source
     const Int quarter = (taps - 1) / 4, rest = taps - 4 * quarter;
     const Four four = folded_by_halves(given, at, quarter * pitch, {quarter, pitch, weight});
     State total = joined<in_order>(four.a, shifted(four.b, quarter * weight));
-    total = joined<in_order>(total, shifted(joined<in_order>(four.c, shifted(four.d, quarter * weight)), 2 * quarter * weight));
-    return joined<in_order>(total, shifted(folded(source, at + 4 * quarter * pitch, {rest, pitch, weight}), 4 * quarter * weight));
+    total =
+        joined<in_order>(total, shifted(joined<in_order>(four.c, shifted(four.d, quarter * weight)),
+                                        2 * quarter * weight));
+    return joined<in_order>(total,
+                            shifted(folded(source, at + 4 * quarter * pitch, {rest, pitch, weight}),
+                                    4 * quarter * weight));
 }

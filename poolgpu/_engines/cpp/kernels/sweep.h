@@ -1,6 +1,7 @@
 // Reduces box windows a tile at a time, and within a tile an axis at a time.
 //
 // The first axis goes first, since its rows are the longest. It is read from the tensor itself.
+// IS_DIRECT says whether results take so little work that the last pass may write them itself.
 // OVERLAPS says whether any axis takes `overlaps.h`, which is slow to compile.
 // Where passes lengthen their axes, as a gradient's do, the last goes first.
 #pragma once
@@ -13,14 +14,14 @@ enum { SAMPLE, Z, Y, X, CHANNEL, DIMS };
 struct Plan {
     Geometry geometry;
     Int first, tile[DIMS];  // Tiles cut the samples, the `first` axis, and the dimension after it.
-    Int overlaps[3];  // Whether the windows of each axis share partial results.
+    Int overlaps[3];        // Whether the windows of each axis share partial results.
     Int winner_bytes;
-    Int is_staged;  // Whether a tile is first loaded whole.
+    Int is_staged;    // Whether a tile is first loaded whole.
     Int is_reversed;  // Whether a staged tile takes its last axis first.
-    Int has_counts;     // Whether each window is divided by the count of its `counted` cells.
+    Int has_counts;   // Whether each window is divided by the count of its `counted` cells.
     Axis counted[3];
-    double divisor;     // Of all windows.
-    double p;  // Of a norm.
+    double divisor;  // Of all windows.
+    double p;        // Of a norm.
 };
 
 // A box within a dense tensor.
@@ -40,7 +41,8 @@ struct Box {
 
     // Calls `each(place in the tensor, length)` for the stretches of adjacent numbers in a tile.
     template <class Each> INLINE void for_runs(int first, Each each) const {
-        Int samples = length(SAMPLE), rows = length(first), run = length(first + 1) * stride(first + 1);
+        Int samples = length(SAMPLE), rows = length(first),
+            run = length(first + 1) * stride(first + 1);
         const Int row = stride(first), sample = stride(SAMPLE), at = start();
         if (run == row) run *= rows, rows = 1;
         if (run == sample) run *= samples, samples = 1;
@@ -59,7 +61,7 @@ class Sweep {
     Scratch held, spare;
     Box given, made;
     Int lengths[DIMS];  // Of what is `held`.
-    Int counts[DIMS];  // Of the tiles.
+    Int counts[DIMS];   // Of the tiles.
 
     Int product(int start, int stop) const {
         Int count = 1;
@@ -79,7 +81,8 @@ class Sweep {
     // Those of a lone axis share their windows instead, whose groups take time to plan.
     bool enter(Int task) {
         const int first = plan.first;
-        for (int dim : (const int[]){first == X ? SAMPLE : first, first == X ? first : SAMPLE, first + 1}) {
+        for (int dim :
+             (const int[]){first == X ? SAMPLE : first, first == X ? first : SAMPLE, first + 1}) {
             const Int count = counts[dim], start = task % count * plan.tile[dim];
             made.ranges[dim] = {start, min(start + plan.tile[dim], axes[dim].out)};
             given.ranges[dim] = axes[dim].under(made.ranges[dim]), task /= count;
@@ -88,10 +91,13 @@ class Sweep {
         Int room = plan.is_staged * product(SAMPLE, DIMS), weight = plan.geometry.taps();
         for (int turn = first; turn <= X; turn++) {
             const int dim = dim_at(turn);
-            const Int width = product(dim + 1, DIMS), apart = dim == first && !plan.is_staged ? given.stride(dim) : width;
+            const Int width = product(dim + 1, DIMS),
+                      apart = dim == first && !plan.is_staged ? given.stride(dim) : width;
             weight /= axes[dim].kernel, lengths[dim] = made.length(dim);
             if (is_shared(dim)) room = max(room, product(SAMPLE, DIMS));
-            else if (!passes[dim].plan(axes[dim], made.ranges[dim], given.ranges[dim].start, max(width, 1), apart, weight)) return false;
+            else if (!passes[dim].plan(axes[dim], made.ranges[dim], given.ranges[dim].start,
+                                       max(width, 1), apart, weight))
+                return false;
             else room = max(room, product(SAMPLE, DIMS) + passes[dim].slack());
         }
         for (int dim = 0; dim < DIMS; dim++) lengths[dim] = given.length(dim);
@@ -102,7 +108,9 @@ class Sweep {
     bool divide(const Box &box) {
         Int width = lengths[CHANNEL], row = lengths[X] * width, at = 0;
         if (!divisors.reserve(row + LANES)) return false;
-        auto count = [&](int dim, Int i) { return plan.counted[dim - Z].span(box.ranges[dim].start + i).count; };
+        auto count = [&](int dim, Int i) {
+            return plan.counted[dim - Z].span(box.ranges[dim].start + i).count;
+        };
         for (Int x = 0; x < lengths[X]; x++) {
             Reals each = all(count(X, x));
             for (Int i = 0; i < width; i += LANES) store(&divisors[x * width + i], each);
@@ -110,24 +118,28 @@ class Sweep {
         const Int plane = lengths[Z] * lengths[Y];
         if (!outer_counts.reserve(plane)) return false;
         for (Int z = 0; z < lengths[Z]; z++)
-            for (Int y = 0, of_z = count(Z, z); y < lengths[Y]; y++) outer_counts[z * lengths[Y] + y] = of_z * count(Y, y);
+            for (Int y = 0, of_z = count(Z, z); y < lengths[Y]; y++)
+                outer_counts[z * lengths[Y] + y] = of_z * count(Y, y);
         const Real *from = held.values, *across = divisors.at;
         Real *to = spare.values;
         for (Int n = 0; n < lengths[SAMPLE]; n++)
             for (Int r = 0; r < plane; r++, at += row) {
                 Reals outer = all(outer_counts[r]);
-                for (Int i = 0; i < row; i += LANES) store(to + at + i, load(from + at + i) / (load(across + i) * outer));
+                for (Int i = 0; i < row; i += LANES)
+                    store(to + at + i, load(from + at + i) / (load(across + i) * outer));
             }
         swap();
         return true;
     }
 
     // The source's rows start `apart`, and its cells are `pitch` apart.
-    template <class Source> bool reduce(int dim, const Source &source, Int from, Int apart, Int pitch) {
+    template <class Source>
+    bool reduce(int dim, const Source &source, Int from, Int apart, Int pitch) {
         const Int rows = product(SAMPLE, dim), width = product(dim + 1, DIMS);
         Int weight = 1;
         for (int later = dim + 1; later <= X; later++) weight *= axes[later].kernel;
-        const Overlaps overlaps = {axes[dim], made.ranges[dim], given.ranges[dim].start, width, pitch, weight};
+        const Overlaps overlaps = {
+            axes[dim], made.ranges[dim], given.ranges[dim].start, width, pitch, weight};
         if (!width) {  // No window holds these cells.
         } else if (!is_shared(dim)) {
             passes[dim].run(source, from, rows, apart, spare);
@@ -141,6 +153,25 @@ class Sweep {
         return true;
     }
 
+    // Tries the last pass straight into the tensor. If any lane is doubtful, it must run again.
+    template <class Source, class Sink>
+    bool finishes(int dim, const Source &source, Int from, Int apart, const Sink &sink) {
+        // Narrow results fill only a part of each vector, unless they outnumber their cells.
+        if constexpr (IS_DIRECT) {
+            Int runs = 0, length;
+            made.for_runs(plan.first, [&](Int, Int run) INLINED { runs++, length = run; });
+            if (runs > 1 || is_shared(dim) || !passes[dim].is_short ||
+                product(dim + 1, DIMS) < (TRANSPOSED ? 1 : LANES) ||
+                (!TRANSPOSED && plan.has_counts))
+                return false;
+            Words doubts{};
+            passes[dim].run(source, from, product(SAMPLE, dim), apart,
+                            Output<Sink>{sink, made.start(), length, doubts});
+            return !any(doubts);
+        }
+        return false;
+    }
+
     template <class Source> void stage(const Source source) {
         const Scratch out = held;
         Int to = 0;
@@ -150,7 +181,7 @@ class Sweep {
         });
     }
 
-    template <class Sink> __attribute__((noinline)) bool finish(const Sink sink) {
+    template <class Sink> NOINLINE bool finish(const Sink sink) {
         const Scratch results = held;
         Words doubts{};
         Int from = 0;
@@ -182,12 +213,23 @@ class Sweep {
 
     template <class Source, class Sink> int run(Int task, const Source &source, const Sink &sink) {
         if (!enter(task)) return DECLINED;
+        const int first = plan.first;
         const bool is_staged = !IS_MAX && plan.is_staged;
         if (is_staged) stage(source);
-        else if (!reduce(plan.first, source, given.start(), given.stride(SAMPLE), given.stride(plan.first))) return DECLINED;
         if (TRANSPOSED && plan.has_counts && !divide(given)) return DECLINED;
-        for (int turn = plan.first + !is_staged; turn <= X; turn++)
-            if (int dim = dim_at(turn); !reduce(dim, Scratch(held), 0, product(dim, DIMS), product(dim + 1, DIMS))) return DECLINED;
+        for (int turn = first; turn <= X; turn++) {
+            auto take = [&, dim = dim_at(turn)](const auto &source, Int from, Int apart,
+                                                Int pitch) INLINED {
+                if (turn == X && finishes(dim, source, from, apart, sink)) return DONE;
+                return reduce(dim, source, from, apart, pitch) ? DOUBTFUL : DECLINED;
+            };
+            const Status status =
+                turn == first && !is_staged
+                    ? take(source, given.start(), given.stride(SAMPLE), given.stride(first))
+                    : take(Scratch(held), 0, product(dim_at(turn), DIMS),
+                           product(dim_at(turn) + 1, DIMS));
+            if (status != DOUBTFUL) return status;
+        }
         if (!IS_MAX && !TRANSPOSED && plan.has_counts && !divide(made)) return DECLINED;
         return finish(sink) ? DOUBTFUL : DONE;
     }
@@ -197,11 +239,13 @@ class Sweep {
 // gives a mask of those that it doubts. Neither may touch more than `count` numbers.
 template <class Read, class Sink> int sweep(const Plan &plan, int threads, Read read, Sink sink) {
     const Geometry &geometry = plan.geometry;
-    const Input<Read> source{read, geometry.samples * (TRANSPOSED ? geometry.windows() : geometry.cells())};
+    const Input<Read> source{read, geometry.samples *
+                                       (TRANSPOSED ? geometry.windows() : geometry.cells())};
     return share(threads, Sweep(plan).tasks(), [&](Int first, Int stop) {
         Sweep own(plan);
         int status = DONE;
-        for (Int task = first; task < stop && status < DECLINED; task++) status |= own.run(task, source, sink);
+        for (Int task = first; task < stop && status < DECLINED; task++)
+            status |= own.run(task, source, sink);
         return status;
     });
 }

@@ -1,75 +1,90 @@
 // Unpooling and its gradient, which move the bits of a type BITS. Indices have the type INDEX.
 //
-// Where there are few samples, each task owns a band of one sample's cells, and reads all its indices.
+// Where there are few samples, each task owns a band of one sample's cells, and reads all its
+// indices.
 #include "host.h"
 
-struct Plan { Int samples, values, cells, channels; };
+// `unpooling.py` packs this.
+struct Plan {
+    Int samples, values, cells, channels;
+    Int is_planar;  // Whether the gradient that comes in has its channels outermost.
+};
 
-// Calls `each(sample, the band's first cell, its length)`.
+// Calls `work(the thread's memory, a sample, the band's first cell, its length)`.
 template <class Work> static int share_bands(const Plan &plan, int threads, Work work) {
-    const Int bands = plan.samples < threads && plan.values >= 1024 ? min(threads / plan.samples, 4) : 1;
+    const Int bands =
+        plan.samples < threads && plan.values >= 1024 ? min(threads / plan.samples, 4) : 1;
     return share(threads, plan.samples * bands, [&](Int first, Int stop) {
-        Work own = work;
+        Memory<uint8_t> memory;
         for (Int task = first; task < stop; task++) {
             Int band = task % bands, start = plan.cells * band / bands;
-            if (!own(task / bands, start, plan.cells * (band + 1) / bands - start)) return DECLINED;
+            if (!work(memory, task / bands, start, plan.cells * (band + 1) / bands - start))
+                return DECLINED;
         }
         return DONE;
     });
 }
 
-// Calls `visit(the value's place, its cell's place in the band)`, for the values in turn or, with a
-// `step` of -1, from the last. False if an index names no cell.
+// Calls `visit(the value's place, its cell's number in the band, its channel)`, for the values in
+// turn or, with a `step` of -1, from the last. False if an index names no cell.
 template <int step, class Visit>
 INLINE bool walk(const Plan plan, const INDEX *indices, Int start, Int length, Visit visit) {
-    auto one = [&](Int at, Int channel, Int channels) INLINED {
+    auto one = [&](Int at, Int channel) INLINED {
         uint64_t index = Int(indices[at]), cell = index - start;
         if (__builtin_expect(cell >= uint64_t(length), 0)) return index < uint64_t(plan.cells);
-        return visit(at, cell * channels + channel), true;
+        return visit(at, cell, channel), true;
     };
-    for (Int left = plan.values, at = step > 0 ? 0 : left - 1; plan.channels == 1 && left--; at += step)
-        if (!one(at, 0, 1)) return false;
-    for (Int left = plan.values, at = step > 0 ? 0 : left - 1; plan.channels > 1 && left--; at += step)
+    for (Int left = plan.values, at = step > 0 ? 0 : left - 1; plan.channels == 1 && left--;
+         at += step)
+        if (!one(at, 0)) return false;
+    for (Int left = plan.values, at = step > 0 ? 0 : left - 1; plan.channels > 1 && left--;
+         at += step)
         for (Int c = 0; c < plan.channels; c++)
-            if (!one(at * plan.channels + c, c, plan.channels)) return false;
+            if (!one(at * plan.channels + c, c)) return false;
     return true;
 }
 
 #if !TRANSPOSED
 EXPORT int run(const Plan &plan, int threads, const BITS *x, const INDEX *indices, BITS *y) {
-    return share_bands(plan, threads, [=](Int sample, Int start, Int length) {
+    return share_bands(plan, threads, [=](Memory<uint8_t> &, Int sample, Int start, Int length) {
         const Int first = sample * plan.values * plan.channels;
         BITS *cells = y + (sample * plan.cells + start) * plan.channels;
         memset(cells, 0, length * plan.channels * sizeof(BITS));
-        return walk<1>(plan, indices + first, start, length, [=](Int at, Int cell) INLINED { cells[cell] = x[first + at]; });
+        return walk<1>(plan, indices + first, start, length,
+                       [=, channels = plan.channels](Int at, Int cell, Int channel)
+                           INLINED { cells[cell * channels + channel] = x[first + at]; });
     });
 }
 #else
-// Going backward, the first to visit a cell is its last writer. A visit leaves the task's own mark.
-struct Gather {
-    const Plan plan;
-    const BITS *grad;
-    const INDEX *indices;
-    BITS *out;
-    uint8_t *marks = nullptr, mark = 0;
-
-    ~Gather() { free(marks); }
-
-    bool operator()(Int sample, Int start, Int length) {
-        if (++mark <= 1) {
-            free(marks), mark = 1;
-            if (!(marks = (uint8_t *)calloc(min(length + 1, plan.cells), plan.channels))) return false;
-        }
-        const Int first = sample * plan.values * plan.channels;
-        const BITS *cells = grad + (sample * plan.cells + start) * plan.channels;
-        return walk<-1>(plan, indices + first, start, length, [=, out = out + first, marks = marks, mark = mark](Int at, Int cell) INLINED {
-            out[at] = cells[cell] & -BITS(marks[cell] != mark);
-            marks[cell] = mark;
-        });
-    }
-};
-
+// Going backward, the first to visit a cell is its last writer. A visit marks its cell: in a byte,
+// or where values are few, in a bit, since all marks must be cleared first.
 EXPORT int run(const Plan &plan, int threads, const BITS *grad, const INDEX *indices, BITS *out) {
-    return share_bands(plan, threads, Gather{plan, grad, indices, out});
+    const Int channels = plan.channels, pitch = plan.is_planar ? 1 : channels,
+              step = plan.is_planar ? plan.cells : 1;
+    const bool is_sparse = plan.cells > 6 * plan.values;
+    return share_bands(
+        plan, threads, [=, &plan](Memory<uint8_t> &memory, Int sample, Int start, Int length) {
+            const Int first = sample * plan.values * channels,
+                      bytes = length * channels / (is_sparse ? 8 : 1) + 1;
+            if (!memory.reserve(bytes)) return false;
+            uint8_t *marks = (uint8_t *)memset(memory.at, 0, bytes);
+            const BITS *cells = grad + sample * plan.cells * channels + start * pitch;
+            auto gather = [&](auto is_first) INLINED {
+                return walk<-1>(plan, indices + first, start, length,
+                                [=, out = out + first](Int at, Int cell, Int channel) INLINED {
+                                    out[at] = cells[cell * pitch + channel * step] &
+                                              -BITS(is_first(cell * channels + channel));
+                                });
+            };
+            if (!is_sparse)
+                return gather([=](Int at) INLINED {
+                    const uint8_t before = marks[at];
+                    return marks[at] = 1, before ^ 1;
+                });
+            return gather([=](Int at) INLINED {
+                const uint8_t before = marks[at >> 3];
+                return marks[at >> 3] = before | 1 << (at & 7), !(before >> (at & 7) & 1);
+            });
+        });
 }
 #endif

@@ -7,19 +7,31 @@
 #define LEAST 0
 #endif
 
-struct float16 { uint16_t bits; };
-struct bfloat16 { uint16_t bits; };
+struct float16 {
+    uint16_t bits;
+};
+struct bfloat16 {
+    uint16_t bits;
+};
 typedef float float32;
 typedef double float64;
 typedef DTYPE Cell;
 
-template <int bytes> struct Working { typedef float Real; typedef int32_t Word; };
-template <> struct Working<8> { typedef double Real; typedef int64_t Word; };
+template <int bytes> struct Working {
+    typedef float Real;
+    typedef int32_t Word;
+};
+template <> struct Working<8> {
+    typedef double Real;
+    typedef int64_t Word;
+};
 typedef Working<sizeof(Cell)>::Real Real;
 typedef Working<sizeof(Cell)>::Word Word;
 
 constexpr Int LANES = VECTOR_BYTES / sizeof(Real);
-template <class T> struct Vector { typedef T Type __attribute__((vector_size(LANES * sizeof(T)))); };
+template <class T> struct Vector {
+    typedef T Type __attribute__((vector_size(LANES * sizeof(T))));
+};
 typedef Real Reals __attribute__((vector_size(VECTOR_BYTES)));
 typedef Word Words __attribute__((vector_size(VECTOR_BYTES)));
 
@@ -67,9 +79,10 @@ template <class R, class W> INLINE R widened(W bits, float16) {
     return as<R>(size | (bits & 0x8000) << 16);
 }
 
+// A NaN that came from a bfloat16, or from arithmetic, has no low bits to round.
 template <class W, class R> INLINE W narrowed(R value, bfloat16) {
     W bits = as<W>(value);
-    return (value == value ? bits + 0x7FFF + (bits >> 16 & 1) : bits) >> 16;
+    return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
 
 template <class W, class R> INLINE W narrowed(R value, float16) {
@@ -130,7 +143,8 @@ template <class T> INLINE void store(T *at, Reals v, Int count = LANES) {
 }
 
 // The cells at the first `count` of some offsets.
-template <int count, class T, class Offset> INLINE Reals gather(const T *at, const Offset *offsets) {
+template <int count, class T, class Offset>
+INLINE Reals gather(const T *at, const Offset *offsets) {
     Words bits{};
 #pragma GCC unroll 16
     for (int i = 0; i < count; i++)
@@ -150,4 +164,6 @@ template <class Each> INLINE void for_vectors(Int length, Each each) {
 INLINE Reals extreme(Reals a, Reals b) { return LEAST ? (a < b ? a : b) : (a > b ? a : b); }
 
 // The rule of a max: a later cell wins if it is greater, or NaN.
-INLINE Words beats(Reals later, Reals best) { return (LEAST ? later < best : later > best) | (later != later); }
+INLINE Words beats(Reals later, Reals best) {
+    return (LEAST ? later < best : later > best) | (later != later);
+}

@@ -9,7 +9,9 @@ struct Plan {
     Int winner_bytes;
 };
 
-struct Task { Range samples, band; };
+struct Task {
+    Range samples, band;
+};
 
 // The tasks of bands along an axis of `length` entries.
 struct Tasks {
@@ -20,7 +22,8 @@ struct Tasks {
     Int count() const { return ceil_div(plan.geometry.samples, plan.samples) * bands(); }
     Task operator[](Int task) const {
         Int sample = task / bands() * plan.samples, start = task % bands() * plan.band;
-        return {{sample, min(sample + plan.samples, plan.geometry.samples)}, {start, min(start + plan.band, length)}};
+        return {{sample, min(sample + plan.samples, plan.geometry.samples)},
+                {start, min(start + plan.band, length)}};
     }
 };
 
@@ -38,7 +41,8 @@ class Walk {
     // With `channels`, places count a cell's channels. Without, they count the cells of a plane.
     Walk(const Plan &plan, const int32_t *starts, bool has_channels = true)
         : geometry(plan.geometry), starts(starts), banded(plan.banded) {
-        for (Int at = 2, pitch = has_channels ? geometry.channels : 1; at >= 0; pitch *= geometry.axes[at--].size)
+        for (Int at = 2, pitch = has_channels ? geometry.channels : 1; at >= 0;
+             pitch *= geometry.axes[at--].size)
             pitches[at] = pitch;
         for (Int at = banded; at < 3; listed += geometry.axes[at++].out) before[at] = listed;
     }
@@ -47,7 +51,8 @@ class Walk {
     Int offset(uint32_t tap) const {
         Int found = 0;
         for (Int at = 2; at > banded; tap /= uint32_t(geometry.axes[at--].kernel))
-            found += tap % uint32_t(geometry.axes[at].kernel) * geometry.axes[at].dilation * pitches[at];
+            found +=
+                tap % uint32_t(geometry.axes[at].kernel) * geometry.axes[at].dilation * pitches[at];
         return found + tap * geometry.axes[banded].dilation * pitches[banded];
     }
 
@@ -60,7 +65,8 @@ class Walk {
             if (!origins[at].reserve(some.stop - some.start)) return false;
             ranges[at] = some;
             for (Int o = some.start; o < some.stop; o++) {
-                Int first = axis.placement == ADAPTIVE ? o * axis.size / axis.out : o * axis.stride - axis.begin;
+                Int first = axis.placement == ADAPTIVE ? o * axis.size / axis.out
+                                                       : o * axis.stride - axis.begin;
                 origins[at][o - some.start] = axis.placement == LISTED ? 0 : first * pitches[at];
             }
         }
@@ -73,9 +79,11 @@ class Walk {
         if (cells.stop - cells.start == axis.size) return {0, axis.out};
         if (axis.placement != LISTED) return axis.transposed().under(cells);
         Range found = {axis.out, 0};
-        for (Int plane = samples.start * geometry.channels; plane < samples.stop * geometry.channels; plane++) {
+        for (Int plane = samples.start * geometry.channels;
+             plane < samples.stop * geometry.channels; plane++) {
             const int32_t *own = starts + plane * listed;
-            while (found.start > 0 && own[found.start - 1] + axis.kernel > cells.start) found.start--;
+            while (found.start > 0 && own[found.start - 1] + axis.kernel > cells.start)
+                found.start--;
             while (found.stop < axis.out && own[found.stop] < cells.stop) found.stop++;
         }
         return found;
@@ -89,25 +97,30 @@ class Walk {
             for (Int y = ranges[1].start; y < ranges[1].stop; y++) {
                 Int row = (sample * geometry.axes[0].out + z) * geometry.axes[1].out + y;
                 Int at = (row * geometry.axes[2].out + ranges[2].start) * channels;
-                const Int origin = origins[0][z - ranges[0].start] + origins[1][y - ranges[1].start];
+                const Int origin =
+                    origins[0][z - ranges[0].start] + origins[1][y - ranges[1].start];
                 if (!starts && channels == 1) {
                     for (Int x = 0; x < count; x++) visit(at++, origin + across[x], 0);
                 } else if (!starts) {
                     for (Int x = 0; x < count; x++)
-                        for (Int c = 0, own = origin + across[x]; c < channels; c++) visit(at++, own, c);
+                        for (Int c = 0, own = origin + across[x]; c < channels; c++)
+                            visit(at++, own, c);
                 } else {
                     const int32_t *first = starts + sample * channels * listed;
                     Int *rows = of_row.at;
                     for (Int c = 0; c < channels; c++) {
                         const int32_t *own = first + c * listed;
-                        rows[c] = (banded ? 0 : own[z] * pitches[0]) + own[before[1] + y] * pitches[1];
+                        rows[c] =
+                            (banded ? 0 : own[z] * pitches[0]) + own[before[1] + y] * pitches[1];
                     }
                     first += before[2];
                     if (channels == 1)
-                        for (Int x = 0, own = rows[0]; x < count; x++) visit(at++, own + first[x], 0);
+                        for (Int x = 0, own = rows[0]; x < count; x++)
+                            visit(at++, own + first[x], 0);
                     else
                         for (Int x = 0; x < count; x++)
-                            for (Int c = 0; c < channels; c++) visit(at++, rows[c] + first[c * listed + x] * pitch, c);
+                            for (Int c = 0; c < channels; c++)
+                                visit(at++, rows[c] + first[c * listed + x] * pitch, c);
                 }
             }
     }

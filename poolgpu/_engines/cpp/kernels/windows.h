@@ -6,8 +6,12 @@
 enum Placement : Int { SLIDING, ADAPTIVE, LISTED, SPREAD };
 
 // The cells of one window, and the taps before them that fall in the padding.
-struct Span { Int first, count, skipped; };
-struct Range { Int start, stop; };
+struct Span {
+    Int first, count, skipped;
+};
+struct Range {
+    Int start, stop;
+};
 
 struct Axis {
     Placement placement;
@@ -27,7 +31,8 @@ struct Axis {
 
     // The cells from the first of these windows to the end of the last.
     Range under(Range some) const {
-        if (placement == ADAPTIVE) return {some.start * size / out, ceil_div(some.stop * size, out)};
+        if (placement == ADAPTIVE)
+            return {some.start * size / out, ceil_div(some.stop * size, out)};
         Int start = some.start * stride - begin, stop = (some.stop - 1) * stride - begin + reach();
         if (placement == SPREAD) {
             start = ceil_div(max(some.start + begin - reach() + 1, 0), stride);
@@ -41,9 +46,11 @@ struct Axis {
     // cells moved by `step`.
     Int moves(Range some, Int shift, Int &step) const {
         if (placement == SLIDING) {
-            const Int inner = (size + begin - reach() + stride) / stride;  // They end in no padding.
+            const Int inner =
+                (size + begin - reach() + stride) / stride;  // They end in no padding.
             step = shift * stride;
-            return some.start * stride >= begin && inner > some.stop ? (inner - some.stop) / shift : 0;
+            return some.start * stride >= begin && inner > some.stop ? (inner - some.stop) / shift
+                                                                     : 0;
         }
         if (placement == SPREAD) {
             const Int inner = size * stride - begin;
@@ -68,12 +75,15 @@ struct Axis {
     }
 
     // The results after which a lengthened axis reads its next cell.
-    Int period() const { return placement == SPREAD ? stride : placement == ADAPTIVE ? max(out / size, 1) : 1; }
+    Int period() const {
+        return placement == SPREAD ? stride : placement == ADAPTIVE ? max(out / size, 1) : 1;
+    }
 
     Axis transposed() const {
         if (placement == SLIDING && stride == 1)
             return {SLIDING, out, size, kernel, 1, dilation, reach() - 1 - begin};
-        return {placement == SLIDING ? SPREAD : placement, out, size, kernel, stride, dilation, begin};
+        return {
+            placement == SLIDING ? SPREAD : placement, out, size, kernel, stride, dilation, begin};
     }
 };
 
