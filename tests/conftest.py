@@ -155,9 +155,17 @@ def on_tensor_ops():
 def calls(monkeypatch):
     """The calls that reach poolgpu."""
     from poolgpu._dispatch import eager
+    from poolgpu._publish import cache
 
     seen, call = [], eager.call
     monkeypatch.setattr(eager, "call", lambda *given: seen.append(given) or call(*given))
+
+    def by_shortcut(op, operands, memo, attempt=cache.by_shortcut):
+        if (results := attempt(op, operands, memo)) is not None:
+            seen.append(("auto", op, operands))
+        return results
+
+    monkeypatch.setattr(cache, "by_shortcut", by_shortcut)
     return seen
 
 

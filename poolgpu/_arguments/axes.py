@@ -72,7 +72,9 @@ def moved(at: Windowed, dims: list[int], keepdim: bool = True, may_merge: bool =
 
     def restored(y: Tensor) -> Tensor:
         """`y` with its axes in the input's order, less the pooled ones unless `keepdim`."""
-        if window.sizing == "global" and has_strides and y.is_contiguous():
+        # A view would give pooled axes at the end the strides that they have in `y`.
+        is_viewable = has_strides and not (keepdim and ndim - 1 in dims)
+        if window.sizing == "global" and is_viewable and y.is_contiguous():
             sizes = [
                 1 if dim in dims else shape[dim]
                 for dim in range(ndim)

@@ -52,7 +52,7 @@ def pool(op: Op, at: Windowed, *operands: Tensor | None) -> Request:
     if at.options["exact_fit"] and exporting():
         request = request.then(lambda y: guards.enforced(y, rules.of_exact_fit(op.window, x)))
     is_plain = (
-        at.weight is None and not request.finishers and all(each is None for each in operands)
+        at.weight is None and len(request.finishers) == 0 and all(each is None for each in operands)
     )
     if (
         at.restore is None

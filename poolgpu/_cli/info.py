@@ -4,6 +4,7 @@ import textwrap
 
 from poolgpu._cli import devices, machine
 from poolgpu._cli.markdown import table
+from poolgpu._engines.cpp import library
 from poolgpu._engines.triton import driver
 from poolgpu._engines.webgpu import profile_store
 from poolgpu._engines.webgpu.device import AdapterInfo, get_device, install_command, list_adapters
@@ -17,6 +18,9 @@ def run() -> None:
     print(machine.versions_line(machine.versions()), end="\n\n", flush=True)
     for name in torch_private.MISSING:
         print(f"This torch lacks {name}, so: {torch_private.COSTS[name]}.", end="\n\n")
+    missing = library.unavailable()
+    built = f"C++ kernels, built by {library.compiler()[0]} at first use"
+    print(f"CPU tensors take {f'tensor ops, since {missing}' if missing else built}.", end="\n\n")
     found = [f"{each} ({devices.model(each)})" for each in devices.accelerators()]
     print(f"torch's accelerators: {', '.join(found) or 'none'}", flush=True)
     for each in devices.accelerators():

@@ -43,6 +43,8 @@ class Shortcut(NamedTuple):
     """The op whose results `forward` gives. It finishes them, and has the other derivatives."""
     backward: Callable[..., Any] | None = None
     """From the result's gradient and what `op` saves, the first operand's gradient."""
+    reason: str = "torch's own kernels suit it"
+    """For `explain`."""
 
 
 class Engine:

@@ -73,10 +73,11 @@ def _route(asked: OpCall, first: OpCall, input: Tensor, is_resident: bool) -> Ro
         route = routing.route(routing.engines_of(input), *first)
     except DeviceError as error:
         route = Route(registry.FALLBACK, str(error))
-    is_early = route.engine.name != engine.name == registry.FALLBACK.name and (
-        routing.shortcut(op, operands, trains) or engine.adapt(op, operands, trains) is not op
-    )
-    return Route(engine, "torch's own kernels suit it") if is_early else route
+    found = routing.shortcut(op, operands, trains)
+    if found and found[0] is not route.engine:
+        return Route(found[0], found[1].reason)
+    is_adapted = route.engine.name != engine.name and engine.adapt(op, operands, trains) is not op
+    return Route(engine, "torch's own kernels suit it") if is_adapted else route
 
 
 def _without_data(input: object) -> Tensor:

@@ -33,6 +33,10 @@ def _has_all(cost: str, *names: str) -> bool:
     return all(part is not None for part in found)
 
 
+LIBRARY_PATH = _find("torch._C:__file__", "no C++ kernels", "unknown")
+"""A library that depends on torch's OpenMP runtime."""
+
+
 # Autograd and torch.func
 
 _SLOWER = "every call takes longer"

@@ -14,6 +14,7 @@ from poolgpu._engines.webgpu.costs import SPEEDS
 from poolgpu._engines.webgpu.device import AdapterInfo, adapters, device
 from poolgpu._publish import cache
 from tests.dispatch.families import each_family, sample, value_and_gradient
+from tests.engines.tensor.support import NO_CPP, changed
 from tests.oracle import FLOATS, Knobs, check, random_call
 from tests.processes import in_new_process
 from tests.watch import watching
@@ -59,8 +60,10 @@ def test_a_median_takes_the_faster_engine_of_a_software_adapter():
 @pytest.mark.parametrize("pool", [P.avg_pool2d, P.max_pool2d])
 def test_large_windows_go_to_a_gpu_but_not_to_a_software_adapter(pool):
     for kind, backend in ("discrete", "webgpu"), ("integrated", "webgpu"), ("software", "torch"):
-        forget()
-        assert taken(kind, pool, (16, 1, 352, 352), 31, 1, 15) == backend
+        with changed(NO_CPP):
+            assert taken(kind, pool, (16, 1, 352, 352), 31, 1, 15) == backend
+        # C++ kernels take less time than the transfers would.
+        assert taken(kind, pool, (16, 1, 352, 352), 31, 1, 15) == "torch"
 
 
 @pytest.mark.parametrize("pool", [P.median_pool2d, P.avg_pool2d])
@@ -88,7 +91,7 @@ def test_drivers_load_and_a_device_opens_only_when_they_may_serve():
     value_and_gradient(lambda x: P.max_pool2d(x, 3, 2, 1), sample((2, 4, 64, 64)))
     P.global_avg_pool(torch.ones(64, 64, 32, 32))
     assert "wgpu" not in sys.modules
-    with mock.patch.object(engine, "speed_of", return_value=SPEEDS["software"]):
+    with changed(NO_CPP), mock.patch.object(engine, "speed_of", return_value=SPEEDS["software"]):
         P.avg_pool2d(torch.ones(16, 1, 352, 352), 31, 1, 15)
     assert adapters._handles.cache_info().currsize == 1 and device._device is None
     P.median_pool2d(torch.ones(1, 1, 512, 512), 3, 1)

@@ -24,7 +24,7 @@ from poolgpu._ops.order import MAX, Indices, OrderStatistic, WinnerScatterAdd
 from poolgpu._ops.smooth import Gradient, LogSumExp, Smooth, Variance
 from poolgpu._ops.sums import Sum
 from poolgpu._ops.tensors import working_dtype
-from poolgpu._ops.unpooling import UnpoolAxes
+from poolgpu._ops.unpooling import Unpool, UnpoolAxes
 from poolgpu._platform.torch_private import needs_dispatcher
 
 Binder = Callable[[Any, tuple[int, ...], torch.dtype, Run], Kernel | None]
@@ -71,7 +71,7 @@ class CppEngine(Engine):
     ) -> Estimate:
         kernels = [_kernel(op, planes, dtype, self._fallback) for op in ops]
         time = sum([k.nanoseconds if isinstance(k, Kernel) else math.inf for k in kernels])
-        return Estimate(time, f"C++ kernels would take about {time / 1e6:.2g} ms")
+        return Estimate(time, _in_words(time))
 
     def run(self, op: Op, *operands: Any) -> Results:
         kernel = self._kernel(op, operands[0])
@@ -89,6 +89,7 @@ class CppEngine(Engine):
             if working_dtype(others[0].dtype) != working_dtype(x.dtype):
                 return None
             op = walks.PlacedMax(op.window, MAX, op.numbering, sample_dtype=others[0].dtype)
+        op = UnpoolAxes(op.window) if type(op) is Unpool else op
         index_dtype = others[0].dtype if type(op) is UnpoolAxes else torch.int64
         planes = (x.shape[1],) if type(op) is Swapped else tuple(x.shape[: -len(op.window.axes)])
         return _shortcut(op, planes, x.dtype, index_dtype, is_differentiated, self._fallback)
@@ -97,10 +98,17 @@ class CppEngine(Engine):
         return _kernel(op, tuple(x.shape[: -len(op.window.axes)]), x.dtype, self._fallback)
 
 
+def _in_words(nanoseconds: float) -> str:
+    return f"C++ kernels would take about {nanoseconds / 1e6:.2g} ms"
+
+
 def _is_eager(op: Op, operands: Operands) -> bool:
     """Whether the call has no mask, and is not traced: that is routed again when it runs."""
     x = operands[0]
     if (needs_dispatcher(x) and not x.is_meta) or type(x.numel()) is not int:
+        return False
+    own = op.of if isinstance(op, Swapped) else op
+    if isinstance(own, BagOp) and str(own.fill) == "-0.0":  # The caches would take it for 0.
         return False
     roles = zip(op.operands, operands, strict=False)
     return op.window.is_static() and all(
@@ -151,16 +159,19 @@ def _shortcut(
     if not isinstance(op, UnpoolAxes | Smooth):
         op, _ = op.prepare(fallback.run, (), trains)
     try:
-        if not isinstance(forward := kernel(op, False), Kernel):
-            return None
-        if not trains:
-            has_indices = len(op.dtypes(dtype)) > 1
-            return Shortcut(forward.run, forward.nanoseconds, op if has_indices else None)
-        if not isinstance(backward := kernel(op, True), Kernel):
-            return None
+        forward = kernel(op, False)
+        backward = kernel(op, True) if forward and trains else None
     except UnavailableError:
         return None
-    return Shortcut(forward.run, forward.nanoseconds + backward.nanoseconds, op, backward.run)
+    if not isinstance(forward, Kernel):
+        return None
+    reason = _in_words(time := forward.nanoseconds)
+    if isinstance(backward, Kernel):
+        return Shortcut(forward.run, time + backward.nanoseconds, op, backward.run, reason)
+    has_indices = len(op.dtypes(dtype)) > 1
+    return (
+        None if trains else Shortcut(forward.run, time, op if has_indices else None, None, reason)
+    )
 
 
 def _transpose(op: Op) -> Any:

@@ -6,10 +6,10 @@ import functools
 import hashlib
 import os
 import platform
-import shlex
 import shutil
 import struct
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -20,6 +20,7 @@ import torch
 from poolgpu._engines.base import DeclinedError
 from poolgpu._errors import UnavailableError
 from poolgpu._platform.pages import reuse_freed_blocks
+from poolgpu._platform.torch_private import LIBRARY_PATH
 
 _SOURCES = Path(__file__).with_name("kernels")
 # No flag lets the compiler reorder or fuse arithmetic, so a result's bits follow from the source.
@@ -32,6 +33,8 @@ _VECTORS = {
 _DECLINED = 2
 _SERIAL = 8_000
 """The nanoseconds below which a kernel is not worth waking the other threads."""
+
+_threads: Callable[[], int] = torch.get_num_threads
 
 Function = Callable[..., int]
 """Takes addresses. It gives 1 if some results are doubtful, and otherwise 0."""
@@ -65,10 +68,10 @@ def bound(
     if isinstance(run, str):
         raise UnavailableError(run)
     run.argtypes = [ctypes.c_char_p, ctypes.c_int, *[ctypes.c_void_p] * count]
-    threads = torch.get_num_threads if nanoseconds > _SERIAL else lambda: 1
+    is_parallel = nanoseconds > _SERIAL
 
     def call(*addresses: int) -> int:
-        status = run(packed, threads(), *addresses)
+        status = run(packed, _threads() if is_parallel else 1, *addresses)
         if status >= _DECLINED:
             raise DeclinedError
         return status
@@ -76,16 +79,24 @@ def bound(
     return call
 
 
+def _keep_to_one_thread() -> None:
+    """For a forked child, which would wait for ever on threads that stayed with its parent."""
+    global _threads
+    _threads = functools.partial(int, 1)
+
+
 def _in_cpp(value: object) -> str:
     return str(int(value) if isinstance(value, bool) else value).removeprefix("torch.")
 
 
 def compiler() -> list[str]:
-    return shlex.split(os.environ.get("POOLGPU_CXX") or "c++")
+    return os.environ.get("POOLGPU_CXX", "").split() or ["c++"]
 
 
 def unavailable() -> str | None:
     """Why no kernel can be built, as far as that is known without trying."""
+    if sys.platform == "win32":
+        return "the kernels do not build on Windows"
     if _runtime() is None:
         return "this build of torch has no OpenMP runtime to share"
     return None if shutil.which(compiler()[0]) else f"there is no compiler {compiler()[0]!r}"
@@ -95,7 +106,7 @@ def unavailable() -> str | None:
 def _runtime() -> ctypes.Array | None:
     """`Runtime` of `host.h`. A lookup goes on through a library's dependencies."""
     try:
-        library = ctypes.CDLL(torch._C.__file__)
+        library = ctypes.CDLL(LIBRARY_PATH)
         names = "GOMP_parallel", "omp_get_thread_num", "omp_get_num_threads"
         return (ctypes.c_void_p * 3)(*[ctypes.cast(library[n], ctypes.c_void_p) for n in names])
     except (OSError, AttributeError):
@@ -117,6 +128,7 @@ def _function(source: str, *macros: str) -> Any:
         return f"{source} did not build: {error.stderr.strip().partition(os.linesep)[0]}"
     library.use_runtime(_runtime())
     reuse_freed_blocks()
+    os.register_at_fork(after_in_child=_keep_to_one_thread)
     return library.run
 
 

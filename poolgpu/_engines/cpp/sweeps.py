@@ -70,7 +70,10 @@ def _bound(
     power = 0.0
     if isinstance(op, Norm):
         power = float(op.p)
-        macros |= {"HALVES": -1 if op.p % 0.5 else int(2 * op.p), "ABSOLUTE": op.absolute}
+        macros |= {
+            "HALVES": -1 if op.p % 0.5 else int(2 * op.p),
+            "ABSOLUTE": op.absolute and op.p % 2 != 0,
+        }
     plan: tuple[float, ...] = (
         *layout.geometry(),
         tiling.first,

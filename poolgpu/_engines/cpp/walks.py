@@ -26,8 +26,8 @@ from poolgpu._ops.terms import adding_dtype
 
 VISIT = 0.35
 """The nanoseconds in which two cores visit a window, or gather a cell."""
-TASK = 1 << 14
-"""The numbers that a task should write."""
+LEAST_TASK, TASK = 1 << 10, 1 << 14
+"""The numbers that a task should write, in a small call and in a large one."""
 _MOST_HELD = 1 << 21
 
 
@@ -53,7 +53,7 @@ class PlacedMax(OrderStatistic):
 def _plan(layout: Layout, lengths: Sequence[int], op: Op, least_band: int = 1) -> list[int]:
     """`Plan` of `walk.h`, for a kernel that writes axes of these `lengths`."""
     row = math.prod(lengths[1:]) * layout.channels
-    most = max(min(TASK, layout.samples * lengths[0] * row // 8), 1 << 10)
+    most = max(min(TASK, layout.samples * lengths[0] * row // 8), LEAST_TASK)
     bands = min(ceil_div(lengths[0] * row, most), max(lengths[0] // least_band, 1))
     band = ceil_div(lengths[0], 1 << (bands - 1).bit_length() if layout.samples < 8 else bands)
     samples = max(most // (lengths[0] * row), 1) if band == lengths[0] else 1

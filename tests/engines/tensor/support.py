@@ -1,12 +1,15 @@
 """Ways to send small CPU tensors down the paths of large ones."""
 
 import contextlib
+import math
 import random
 
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from poolgpu._dispatch import routing
+from poolgpu._engines.cpp import engine as cpp
 from poolgpu._engines.registry import TENSOR_OPS
 from poolgpu._engines.tensor import engine, kernels, scratch, tensors
 from poolgpu._engines.tensor.direct import plans
@@ -32,6 +35,10 @@ def _forget():
     sweep._cached.cache_clear()
     kernels._for_layout.cache_clear()
     engine._shortcut.cache_clear()
+    cpp._kernel.cache_clear()
+    cpp._shortcut.cache_clear()
+    routing._fastest.cache_clear()
+    routing._is_any_faster.cache_clear()
     plans.plan_for.cache_clear()
     cache._calls.clear()
     tensors._tables.clear()
@@ -56,6 +63,7 @@ def budgets(strategy, nbytes):
     return [(strategy, f"{name}_bytes", nbytes) for name in ("thread", "tile", "chunk", "table")]
 
 
+NO_CPP = cpp, "FEW_CELLS", math.inf
 NO_KERNELS = ((kernels, "chosen", lambda op, operands: None),)
 SMALL_CHUNKS = (
     (CPU, "thread_bytes", 1024),

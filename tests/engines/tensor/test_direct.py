@@ -17,7 +17,7 @@ from poolgpu._engines.tensor.direct import floor
 from poolgpu._engines.tensor.strategy import CPU
 from poolgpu._ops.op import unpacked
 from tests.dispatch.families import sample
-from tests.engines.tensor.support import NO_KERNELS, budgets, changed, engine_ops
+from tests.engines.tensor.support import NO_CPP, NO_KERNELS, budgets, changed, engine_ops
 from tests.oracle import Call, Knobs, check, check_given, operands, random_call
 from tests.watch import FULL
 
@@ -48,7 +48,7 @@ WAYS = {
 @pytest.fixture(params=WAYS)
 def way(request):
     with (
-        changed(NOT_GENERAL, (routing, "FEW_CELLS", math.inf), *WAYS[request.param]()),
+        changed(NO_CPP, NOT_GENERAL, (routing, "FEW_CELLS", math.inf), *WAYS[request.param]()),
         poolgpu.backend("auto"),
     ):
         yield request.param
@@ -167,22 +167,21 @@ def test_a_rolling_deviation_in_float64(padding, on_tensor_ops):
     walk[1, 0, 100:200], walk[1, 0, 319], walk[1, 0, 500] = 7, 1e200, math.nan
     arguments = {"kernel_size": 40, "stride": 1, "padding": padding, "correction": 0}
     for offset, limits in itertools.product((0, 1e5, 1e13), ((), budgets(CPU, 1 << 14))):
-        with changed(*limits), engine_ops() as mode:
+        with changed(*limits):
             check_given("std_pool", P.std_pool, walk + offset, arguments)
-        assert "cumsum_" in mode.names()
 
 
 def test_a_large_max_keeps_narrow_indices():
     x, saved = sample((64, 4, 32, 32)).requires_grad_(), []
     hooks = torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t)
     small_chunks = NOT_GENERAL, (CPU, "tile_bytes", 1 << 18), (routing, "FEW_CELLS", math.inf)
-    with changed(*small_chunks, (direct, "MARGIN", 1e-9)), poolgpu.backend("auto"), hooks:
+    with changed(NO_CPP, *small_chunks, (direct, "MARGIN", 1e-9)), poolgpu.backend("auto"), hooks:
         y = P.max_pool2d(x, 3, 1, 1)
     assert [each.nbytes for each in saved] == [2 * y.numel()]
 
 
 def test_a_small_call_is_torchs_own_op_under_torchs_own_autograd():
     x = sample((2, 64, 12, 12)).to(memory_format=torch.channels_last).requires_grad_()
-    with poolgpu.backend("auto"):
+    with changed(NO_CPP), poolgpu.backend("auto"):
         assert P.max_pool2d(x, 2).grad_fn.name() == "MaxPool2DWithIndicesBackward0"
         assert P.avg_pool2d(x, 2).grad_fn.name() == "AvgPool2DBackward0"

@@ -26,12 +26,12 @@ def _on_auto():
 
 
 def test_the_ops_that_the_compiler_sees_are_right():
-    taken, shortcut = [], fused.shortcut
+    taken, result = [], fused.result
     as_if_traced = (
         (shortcuts, "attempt", lambda *call: None),
         (shortcuts, "may_fuse", lambda x: True),
         (eager, "call", functools.partial(eager.call, is_compiled=True)),
-        (fused, "shortcut", lambda *call: taken.append(shortcut(*call)) or taken[-1]),
+        (fused, "result", lambda *call: taken.append(result(*call)) or taken[-1]),
     )
     knobs = Knobs(
         families=("max", "min", "avg", "sum", "adaptive_avg", "global_avg", "global_sum"),
@@ -45,7 +45,7 @@ def test_the_ops_that_the_compiler_sees_are_right():
     with changed(*as_if_traced):
         for seed in range(count):
             check(random_call(rng, knobs), seed)
-    assert sum(map(bool, taken)) > count / 2
+    assert sum(y is not None for y in taken) > count / 2
 
 
 def ops_in_graphs(pool, *inputs, **options):

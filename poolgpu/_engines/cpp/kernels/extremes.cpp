@@ -6,7 +6,7 @@
 
 EXPORT int run(const Plan &plan, int threads, const Cell *x, Cell *y, void *taps) {
     const Winners winners{taps, plan.winner_bytes};
-    auto read = [=](Int at, Int count) INLINED { return load(x + at, count); };
+    auto read = [=](Int at, Int count) INLINED { return streamed(x + at, count); };
     return sweep(plan, threads, read, [=](Int at, State best, Int count) INLINED {
         store(y + at, best.value, count);
         if (KEEPS_WINNERS) return winners.store(at, best.tap, count), Words{};

@@ -17,7 +17,7 @@ EXPORT int run(const Plan &plan, int threads, const Cell *x, Cell *y, float *pre
     const Power power(plan.p), inverse(1 / plan.p);
     const float divisor = plan.divisor;
     auto read = [=](Int at, Int count) INLINED {
-        Reals u = load(x + at, count), term = power.of<HALVES>(magnitude(u));
+        Reals u = streamed(x + at, count), term = power.of<HALVES>(magnitude(u));
         if (HALVES == 2) return ABSOLUTE ? term : u;
         // A term that underflows stays above 0, so that a total of 0 can be trusted.
         const Reals least = u != 0 ? all(LEAST_NORMAL) : Reals{};

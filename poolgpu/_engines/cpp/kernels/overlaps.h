@@ -26,11 +26,14 @@ struct Overlaps {
                 const Int middle = stop(some.start) - 1, at = from + (middle - origin) * pitch;
                 some.stop = min((middle + axis.begin) / axis.stride + 1, windows.stop);
                 const Int reach = at + (stop(some.stop - 1) - 1 - middle) * pitch;
-                // The last vector spoils the start of the next result, so it goes first.
-                for (Int left = ceil_div(width, LANES) * LANES; left;)
-                    if (left >= 4 * LANES && source.holds(reach + left - LANES))
-                        left -= 4 * LANES, scan<4>(source, at + left, middle, some, out, to + left);
-                    else left -= LANES, scan<1>(source, at + left, middle, some, out, to + left);
+                // The last vector spoils the first of the next result, so it goes before that.
+                for (Int left = ceil_div(width, LANES) * LANES; left;) {
+                    const bool has_four =
+                        min(left, width) >= 4 * LANES && source.holds(reach + left - LANES);
+                    left -= has_four ? 4 * LANES : LANES;
+                    if (has_four) scan<4>(source, at + left, middle, some, out, to + left);
+                    else scan<1>(source, at + left, middle, some, out, to + left);
+                }
                 to += (some.stop - some.start) * width;
             }
     }
@@ -64,17 +67,17 @@ struct Overlaps {
             auto add = [&](Int at, Int numbers, Int taps, auto put) INLINED {
                 for_folds(runs, at + taken * width, ceil_div(numbers, LANES), LANES,
                           {taps, length * width, length * weight}, [&](State s) INLINED {
-                              put(at,
-                                  taken ? joined<false>(totals.get(at), shifted(s, taken * weight))
-                                        : s),
-                                  at += LANES;
+                              if (taken)
+                                  s = joined<false>(totals.get(at), shifted(s, taken * weight));
+                              put(at, s);
+                              at += LANES;
                           });
             };
             auto keep = [&](Int at, State s) INLINED { totals.put(at, s); };
             for (; axis.kernel / length >= 8; length *= 4) {
-                if (const Int taps = axis.kernel / length % 4)
-                    add(0, some * row - (axis.kernel - 1) * width, taps, keep),
-                        taken += taps * length;
+                const Int taps = axis.kernel / length % 4;
+                if (taps) add(0, some * row - (axis.kernel - 1) * width, taps, keep);
+                taken += taps * length;
                 Int at = 0;
                 for_folds(runs, 0, ceil_div(some * row - (4 * length - 1) * width, LANES), LANES,
                           {4, length * width, length * weight},

@@ -12,21 +12,23 @@ struct Group {
         EVEN,    // Windows of one length that start within a vector.
         RAGGED,  // The same, of several lengths.
     } kind;
-    Int first, taps, skipped, made, repeats, step;
+    Int first, taps, skipped;  // As a `Span` has them, with the most taps of any window.
+    Int made;                  // The numbers in its results.
+    Int repeats, step;
     // For each result: the lane of its first cell, and its span.
     Words lanes = Words{}, counts = Words{}, skips = Words{};
 };
 
 class Pass {
     Range windows = {0, 0};
-    Int pitch, weight;
+    Int width = 0, pitch, weight;
     Int abreast;  // The cells that a vector of a LONG group takes.
     Words cells;  // Which cell each lane has.
     Memory<Group> groups;
-    Int count, halvings;
+    Int count = 0;
+    Int halvings = 0;  // The most that `by_halves` makes.
 
   public:
-    Int width;
     bool is_short;  // Whether it reads back nothing that it has written.
 
     // The numbers past its results that it may write.
@@ -41,8 +43,8 @@ class Pass {
                 return windows = some, true;
         windows = some, width = new_width, pitch = apart * axis.dilation, weight = new_weight;
         for (abreast = 1; pitch == width && 2 * abreast * width <= LANES;) abreast *= 2;
-        cells = width < LANES ? lane_numbers() / Word(width) : Words{}, count = halvings = 0,
-        is_short = true;
+        cells = width < LANES ? lane_numbers() / Word(width) : Words{};
+        count = halvings = 0, is_short = true;
         // A group of whole periods repeats.
         Int most = apart == width ? max(LANES / width, 1) : 1;
         if (most > axis.period()) most -= most % axis.period();
@@ -77,18 +79,16 @@ class Pass {
         for (Int number = 0; number < (is_one ? 1 : rows); number++, from += apart) {
             Int to = number * row;
             for (const Group *group = groups.at, *stop = group + count; group < stop; group++) {
-                if (group->repeats == 1 && !is_one &&
-                    group->kind >= Group::EVEN) {  // It is not worth a loop.
-                    out.put(to, ragged(source, from + group->first, {group->taps, pitch, weight},
-                                       *group)),
-                        to += group->made;
+                const Line line = {group->taps, pitch, weight};
+                const Int made = group->made;
+                Int at = from + group->first;
+                if (group->repeats == 1 && !is_one && group->kind >= Group::EVEN) {
+                    out.put(to, ragged(source, at, line, *group));  // It is not worth a loop.
+                    to += made;
                     continue;
                 }
-                const Int repeats = is_one ? rows * group->repeats : group->repeats,
-                          made = group->made;
+                const Int repeats = is_one ? rows * group->repeats : group->repeats;
                 const Int step = group->repeats == 1 ? apart : group->step;
-                const Line line = {group->taps, pitch, weight};
-                Int at = from + group->first;
                 if (group->kind == Group::EVEN) {
                     const Words lanes = group->lanes, skips = group->skips;
                     for_folds(source, at, repeats, step, line, [&](State s) INLINED {

@@ -8,7 +8,7 @@
 EXPORT int run(const Plan &plan, int threads, const Cell *x, Cell *y) {
     const Real divisor = plan.divisor, share = 1 / plan.divisor;
     auto read = [=](Int at, Int count)
-                    INLINED { return load(x + at, count) * (TRANSPOSED ? share : 1); };
+                    INLINED { return streamed(x + at, count) * (TRANSPOSED ? share : 1); };
     return sweep(plan, threads, read, [=](Int at, State total, Int count) INLINED {
         Reals value = total.value + 0;  // torch's sums start from 0, and so are never -0.
         store(y + at, TRANSPOSED ? value : value / divisor, count);

@@ -1,9 +1,11 @@
 // Reduces box windows a tile at a time, and within a tile an axis at a time.
 //
-// The first axis goes first, since its rows are the longest. It is read from the tensor itself.
-// IS_DIRECT says whether results take so little work that the last pass may write them itself.
-// OVERLAPS says whether any axis takes `overlaps.h`, which is slow to compile.
-// Where passes lengthen their axes, as a gradient's do, the last goes first.
+// The first axis goes first, since its rows are the longest, and is read from the tensor itself.
+// Where passes lengthen their axes, as a gradient's do, the last may go first. The build defines:
+//
+// TRANSPOSED   Whether it goes from the windows to the cells.
+// IS_DIRECT    Whether results take so little work that the last pass may write them itself.
+// OVERLAPS     Whether any axis takes `overlaps.h`, which is slow to compile.
 #pragma once
 #include "overlaps.h"
 #include "passes.h"
@@ -57,7 +59,7 @@ class Sweep {
     Axis axes[DIMS];
     Pass passes[DIMS];
     Memory<Real> divisors, outer_counts;
-    Workspace space, for_runs;
+    Workspace space, run_space;
     Scratch held, spare;
     Box given, made;
     Int lengths[DIMS];  // Of what is `held`.
@@ -79,28 +81,44 @@ class Sweep {
 
     // Neighbouring tasks follow each other along the first axis, and so share the rows they read.
     // Those of a lone axis share their windows instead, whose groups take time to plan.
-    bool enter(Int task) {
+    void enter(Int task) {
         const int first = plan.first;
-        for (int dim :
-             (const int[]){first == X ? SAMPLE : first, first == X ? first : SAMPLE, first + 1}) {
-            const Int count = counts[dim], start = task % count * plan.tile[dim];
+        const int order[] = {first == X ? SAMPLE : first, first == X ? first : SAMPLE, first + 1};
+        for (int dim : order) {
+            const Int start = task % counts[dim] * plan.tile[dim];
             made.ranges[dim] = {start, min(start + plan.tile[dim], axes[dim].out)};
-            given.ranges[dim] = axes[dim].under(made.ranges[dim]), task /= count;
+            given.ranges[dim] = axes[dim].under(made.ranges[dim]);
+            task /= counts[dim];
         }
-        for (int dim = 0; dim < DIMS; dim++) lengths[dim] = given.length(dim);
-        Int room = plan.is_staged * product(SAMPLE, DIMS), weight = plan.geometry.taps();
-        for (int turn = first; turn <= X; turn++) {
+        hold(given);
+    }
+
+    void hold(const Box &box) {
+        for (int dim = 0; dim < DIMS; dim++) lengths[dim] = box.length(dim);
+    }
+
+    Line line_of(int dim, Int pitch) const {
+        Int weight = 1;
+        for (int later = dim + 1; later <= X; later++) weight *= axes[later].kernel;
+        return {axes[dim].kernel, pitch, weight};
+    }
+
+    // Plans the tile's passes, and finds the memory for them.
+    bool prepare() {
+        Int room = plan.is_staged * product(SAMPLE, DIMS);
+        for (int turn = plan.first; turn <= X; turn++) {
             const int dim = dim_at(turn);
-            const Int width = product(dim + 1, DIMS),
-                      apart = dim == first && !plan.is_staged ? given.stride(dim) : width;
-            weight /= axes[dim].kernel, lengths[dim] = made.length(dim);
-            if (is_shared(dim)) room = max(room, product(SAMPLE, DIMS));
-            else if (!passes[dim].plan(axes[dim], made.ranges[dim], given.ranges[dim].start,
-                                       max(width, 1), apart, weight))
+            const Int width = product(dim + 1, DIMS), origin = given.ranges[dim].start;
+            const bool reads_tensor = dim == plan.first && !plan.is_staged;
+            const Line line = line_of(dim, reads_tensor ? given.stride(dim) : width);
+            Pass &pass = passes[dim];
+            if (!is_shared(dim) &&
+                !pass.plan(axes[dim], made.ranges[dim], origin, width, line.pitch, line.weight))
                 return false;
-            else room = max(room, product(SAMPLE, DIMS) + passes[dim].slack());
+            lengths[dim] = made.length(dim);
+            room = max(room, product(SAMPLE, DIMS) + (is_shared(dim) ? 0 : pass.slack()));
         }
-        for (int dim = 0; dim < DIMS; dim++) lengths[dim] = given.length(dim);
+        hold(given);
         return space.split(room, held, spare);
     }
 
@@ -136,16 +154,14 @@ class Sweep {
     template <class Source>
     bool reduce(int dim, const Source &source, Int from, Int apart, Int pitch) {
         const Int rows = product(SAMPLE, dim), width = product(dim + 1, DIMS);
-        Int weight = 1;
-        for (int later = dim + 1; later <= X; later++) weight *= axes[later].kernel;
         const Overlaps overlaps = {
-            axes[dim], made.ranges[dim], given.ranges[dim].start, width, pitch, weight};
-        if (!width) {  // No window holds these cells.
-        } else if (!is_shared(dim)) {
+            axes[dim], made.ranges[dim],          given.ranges[dim].start, width,
+            pitch,     line_of(dim, pitch).weight};
+        if (!is_shared(dim)) {
             passes[dim].run(source, from, rows, apart, spare);
         } else if (width >= LANES) {
             overlaps.by_scans(source, from, rows, apart, spare);
-        } else if (!overlaps.by_runs(source, from, rows, apart, spare, for_runs)) {
+        } else if (!overlaps.by_runs(source, from, rows, apart, spare, run_space)) {
             return false;
         }
         lengths[dim] = made.length(dim);
@@ -156,14 +172,13 @@ class Sweep {
     // Tries the last pass straight into the tensor. If any lane is doubtful, it must run again.
     template <class Source, class Sink>
     bool finishes(int dim, const Source &source, Int from, Int apart, const Sink &sink) {
-        // Narrow results fill only a part of each vector, unless they outnumber their cells.
         if constexpr (IS_DIRECT) {
-            Int runs = 0, length;
+            Int runs = 0, length = 0;
             made.for_runs(plan.first, [&](Int, Int run) INLINED { runs++, length = run; });
-            if (runs > 1 || is_shared(dim) || !passes[dim].is_short ||
-                product(dim + 1, DIMS) < (TRANSPOSED ? 1 : LANES) ||
-                (!TRANSPOSED && plan.has_counts))
-                return false;
+            // Narrow results fill only a part of each vector, unless they outnumber their cells.
+            const bool is_worth =
+                TRANSPOSED || (product(dim + 1, DIMS) >= LANES && !plan.has_counts);
+            if (runs > 1 || is_shared(dim) || !passes[dim].is_short || !is_worth) return false;
             Words doubts{};
             passes[dim].run(source, from, product(SAMPLE, dim), apart,
                             Output<Sink>{sink, made.start(), length, doubts});
@@ -212,23 +227,29 @@ class Sweep {
     Int tasks() const { return counts[SAMPLE] * counts[plan.first] * counts[plan.first + 1]; }
 
     template <class Source, class Sink> int run(Int task, const Source &source, const Sink &sink) {
-        if (!enter(task)) return DECLINED;
-        const int first = plan.first;
+        enter(task);
+        if (!product(SAMPLE, DIMS)) {  // No window holds these cells.
+            hold(made);
+            if (!space.split(product(SAMPLE, DIMS), held, spare)) return DECLINED;
+            memset(held.values, 0, product(SAMPLE, DIMS) * sizeof(Real));
+            return finish(sink) ? DOUBTFUL : DONE;
+        }
+        if (!prepare()) return DECLINED;
         const bool is_staged = !IS_MAX && plan.is_staged;
         if (is_staged) stage(source);
         if (TRANSPOSED && plan.has_counts && !divide(given)) return DECLINED;
-        for (int turn = first; turn <= X; turn++) {
-            auto take = [&, dim = dim_at(turn)](const auto &source, Int from, Int apart,
-                                                Int pitch) INLINED {
+        for (int turn = plan.first; turn <= X; turn++) {
+            const int dim = dim_at(turn);
+            if (turn == plan.first && !is_staged) {
+                const Int from = given.start(), apart = given.stride(SAMPLE);
                 if (turn == X && finishes(dim, source, from, apart, sink)) return DONE;
-                return reduce(dim, source, from, apart, pitch) ? DOUBTFUL : DECLINED;
-            };
-            const Status status =
-                turn == first && !is_staged
-                    ? take(source, given.start(), given.stride(SAMPLE), given.stride(first))
-                    : take(Scratch(held), 0, product(dim_at(turn), DIMS),
-                           product(dim_at(turn) + 1, DIMS));
-            if (status != DOUBTFUL) return status;
+                if (!reduce(dim, source, from, apart, given.stride(dim))) return DECLINED;
+            } else {
+                const Scratch own = held;
+                const Int apart = product(dim, DIMS);
+                if (turn == X && finishes(dim, own, 0, apart, sink)) return DONE;
+                if (!reduce(dim, own, 0, apart, product(dim + 1, DIMS))) return DECLINED;
+            }
         }
         if (!IS_MAX && !TRANSPOSED && plan.has_counts && !divide(made)) return DECLINED;
         return finish(sink) ? DOUBTFUL : DONE;

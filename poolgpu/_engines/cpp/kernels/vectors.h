@@ -137,6 +137,12 @@ template <class T> INLINE Reals load(const T *at, Int count = LANES) {
     else return widened<Reals>(extended(bytes_at<Vector<uint16_t>::Type>(at, count)), T{});
 }
 
+// A load from a tensor that is read roughly in order, which the processor alone may not notice.
+template <class T> INLINE Reals streamed(const T *at, Int count) {
+    __builtin_prefetch(at + 1024);
+    return load(at, count);
+}
+
 template <class T> INLINE void store(T *at, Reals v, Int count = LANES) {
     if constexpr (sizeof(T) > 2) write_bytes(at, v, count);
     else write_bytes(at, converted<uint16_t>(narrowed<Words>(v, T{})), count);
