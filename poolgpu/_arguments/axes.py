@@ -72,15 +72,12 @@ def moved(at: Windowed, dims: list[int], keepdim: bool = True, may_merge: bool =
 
     def restored(y: Tensor) -> Tensor:
         """`y` with its axes in the input's order, less the pooled ones unless `keepdim`."""
-        # A view would give pooled axes at the end the strides that they have in `y`.
-        is_viewable = has_strides and not (keepdim and ndim - 1 in dims)
-        if window.sizing == "global" and is_viewable and y.is_contiguous():
-            sizes = [
-                1 if dim in dims else shape[dim]
-                for dim in range(ndim)
-                if keepdim or dim not in dims
-            ]
-            return reshaped(y, sizes)  # One view, since each is a node for autograd.
+        sizes = [
+            1 if dim in dims else shape[dim] for dim in range(ndim) if keepdim or dim not in dims
+        ]
+        # One view will do, unless it would pass the strides of `y` on to final axes of one cell.
+        if window.sizing == "global" and has_strides and sizes[-1:] != [1] and y.is_contiguous():
+            return reshaped(y, sizes)
         if window.sizing == "global":
             for _ in dims:
                 y = y.squeeze(-1)

@@ -20,7 +20,7 @@ def kernel(
 ) -> Kernel | None:
     bins, (images, *sizes), (count, *outs) = op.placement, op.window.sizes, op.window.outs
     if isinstance(op, BagSum) and isinstance(bins, SampledBins):
-        options = bins.sampling_ratio, int(bins.aligned), float(bins.scale)
+        options = max(bins.sampling_ratio, 0), int(bins.aligned), float(bins.scale)
     elif not isinstance(op, BagSum) and isinstance(bins, WholeBins):
         options = 0, 0, float(bins.scale)
     else:

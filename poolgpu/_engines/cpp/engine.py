@@ -35,14 +35,11 @@ def _bags(
     op: BagOp | Swapped, planes: tuple[int, ...], dtype: torch.dtype, careful: Run
 ) -> Kernel | None:
     own, is_swapped = (op.of, True) if isinstance(op, Swapped) else (op, False)
-    if type(own) not in _BAG_OPS:
-        return None
     if isinstance(own.placement, Bins):
         return boxes.kernel(own, planes, dtype, is_swapped)
     return segments.kernel(own, planes, dtype, is_swapped, careful)
 
 
-_BAG_OPS = BagSum, BagExtreme, SegmentExtreme, BagScatterAdd
 BINDERS: Mapping[type[Op], Binder] = {
     Sum: sweeps.sums,
     OrderStatistic: sweeps.extremes,
@@ -52,7 +49,7 @@ BINDERS: Mapping[type[Op], Binder] = {
     walks.PlacedMax: walks.fractional,
     **dict.fromkeys([Variance, LogSumExp], statistics.kernel),
     Gradient: statistics.gradient,
-    **dict.fromkeys([*_BAG_OPS, Swapped], _bags),
+    **dict.fromkeys([BagSum, BagExtreme, SegmentExtreme, BagScatterAdd], _bags),
 }
 
 
@@ -116,6 +113,10 @@ def _is_eager(op: Op, operands: Operands) -> bool:
     )
 
 
+def _kind(op: Op) -> type[Op]:
+    return type(op.of if isinstance(op, Swapped) else op)
+
+
 def _is_worth_building(op: Op, planes: tuple[int, ...]) -> bool:
     counts = [math.prod((*planes, *sizes)) for sizes in (op.window.sizes, op.window.outs)]
     return all(counts) and max(counts) > FEW_CELLS
@@ -126,13 +127,13 @@ def _kernel(
     op: Op, planes: tuple[int, ...], dtype: torch.dtype, fallback: Engine
 ) -> Kernel | str | None:
     """The op's kernel, or why it cannot be built, or None if there is none."""
-    is_known = type(op) in BINDERS and (dtype.is_floating_point or type(op) is Indices)
+    is_known = _kind(op) in BINDERS and (dtype.is_floating_point or type(op) is Indices)
     if not (is_known and _is_worth_building(op, planes)):
         return None
     if not (isinstance(op, BagOp | Swapped) or is_plain(op.window)):
         return None
     try:
-        return BINDERS[type(op)](op, planes, dtype, fallback.run)
+        return BINDERS[_kind(op)](op, planes, dtype, fallback.run)
     except UnavailableError as error:
         return f"no C++ kernels, since {error}"
 
@@ -146,7 +147,7 @@ def _shortcut(
     trains: bool,
     fallback: Engine,
 ) -> Shortcut | None:
-    if not (type(op) is UnpoolAxes or type(op) in BINDERS) or not _is_worth_building(op, planes):
+    if not (type(op) is UnpoolAxes or _kind(op) in BINDERS) or not _is_worth_building(op, planes):
         return None
 
     def kernel(op: Op, is_backward: bool) -> Kernel | str | None:

@@ -26,10 +26,6 @@ _SOURCES = Path(__file__).with_name("kernels")
 # No flag lets the compiler reorder or fuse arithmetic, so a result's bits follow from the source.
 _FLAGS = "-std=c++17 -O2 -ftree-vectorize -ffp-contract=off -fno-math-errno -fwrapv"
 _FLAGS += " -fno-strict-aliasing -fno-exceptions -fvisibility=hidden -fPIC -shared"
-_VECTORS = {
-    "AVX512": (64, "-mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma"),
-    "AVX2": (32, "-mavx2 -mfma"),
-}
 _DECLINED = 2
 _SERIAL = 8_000
 """The nanoseconds below which a kernel is not worth waking the other threads."""
@@ -51,8 +47,12 @@ class Kernel(NamedTuple):
 
 @functools.cache
 def vectors() -> tuple[int, str]:
-    """The bytes of the vectors that torch uses on this processor, and the flags that allow them."""
-    return _VECTORS.get(torch.backends.cpu.get_cpu_capability(), (16, ""))
+    """The bytes of a vector, and the flags that allow it.
+
+    A processor with AVX-512 gets AVX2 too, so that results are the same on both.
+    """
+    has_avx2 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return (32, "-mavx2 -mfma") if has_avx2 else (16, "")
 
 
 def lanes(dtype: torch.dtype) -> int:

@@ -37,78 +37,44 @@ def _division(op: Sum | Norm | OrderStatistic, layout: Layout) -> tuple[list[int
 
 def _bound(
     source: str,
+    count: int,
     op: Sum | Norm | OrderStatistic,
     layout: Layout,
     dtype: torch.dtype,
     transposed: bool = False,
     **macros: object,
 ) -> tuple[Function, float] | None:
+    """A source's function on `count` addresses, and its time."""
     (has_counts, *counted), divisor = _division(op, layout)
     if transposed and any(axis.dilation > 1 for axis in layout.axes):
         return None
     if has_counts and len(layout.axes) < len(op.window.axes):  # One window, trimmed to the input.
         return None
-    # What takes arithmetic to load is loaded once, and so is a source that is small.
-    expands = transposed and math.prod(layout.window.sizes) >= 2 * math.prod(layout.window.outs)
-    is_staged = (
-        expands
-        or (has_counts and transposed)
-        or (isinstance(op, Norm) and _rereads(layout, transposed))
-    )
-    ways = [False, True] if expands and len(layout.axes) > 1 else [False]
-    tilings = [
-        tiles.Tiling(layout, transposed, library.lanes(dtype), bool(is_staged), each)
-        for each in ways
-    ]
-    tiling = min(
-        [each for each in tilings if each.held() <= tiles.MOST_HELD],
-        key=tiles.Tiling.steps,
-        default=None,
-    )
-    if tiling is None:
+    is_norm = isinstance(op, Norm)
+    # What takes arithmetic to load is loaded only once.
+    is_staged = (is_norm or bool(has_counts)) if transposed else is_norm and _rereads(layout)
+    if (tiling := tiles.quickest(layout, transposed, library.lanes(dtype), is_staged)) is None:
         return None
-    power = 0.0
-    if isinstance(op, Norm):
-        power = float(op.p)
-        macros |= {
-            "HALVES": -1 if op.p % 0.5 else int(2 * op.p),
-            "ABSOLUTE": op.absolute and op.p % 2 != 0,
-        }
-    plan: tuple[float, ...] = (
-        *layout.geometry(),
-        tiling.first,
-        *tiling.tile,
-        *map(int, tiling.overlaps),
-        winner_dtype(op.window).itemsize,
-        int(is_staged),
-    )
-    plan += int(tiling.is_reversed), has_counts, *counted, divisor, power
-    time = STEP * tiling.steps() * (2 if isinstance(op, Norm) or len(op.dtypes(dtype)) > 1 else 1)
-    count = {"sums.cpp": 2, "extremes.cpp": 3, "norms.cpp": 3 + transposed}[source]
-    return library.bound(
-        source,
-        plan,
-        count,
-        time,
-        DTYPE=dtype,
-        TRANSPOSED=transposed,
-        OVERLAPS=any(tiling.overlaps),
-        **macros,
-    ), time
+    power = float(op.p) if isinstance(op, Norm) else 0.0
+    plan = *layout.geometry(), *tiling.packed(), winner_dtype(op.window).itemsize
+    time = STEP * tiling.steps() * (2 if is_norm or len(op.dtypes(dtype)) > 1 else 1)
+    macros |= {"DTYPE": dtype, "TRANSPOSED": transposed, "OVERLAPS": any(tiling.overlaps)}
+    numbers = *plan, has_counts, *counted, divisor, power
+    return library.bound(source, numbers, count, time, **macros), time
 
 
-def _rereads(layout: Layout, transposed: bool) -> bool:
-    """Whether the first pass loads a number several times."""
+def _rereads(layout: Layout) -> bool:
+    """Whether the first pass of a forward sweep loads a number several times."""
     first, *others = layout.axes
     if layout.window.placement == "adaptive" or first.out == 1:
-        return transposed
+        return False
     is_narrow = layout.channels * math.prod([axis.size for axis in others]) < 8
-    return transposed or is_narrow or first.kernel > first.stride
+    return is_narrow or first.kernel > first.stride
 
 
 def sums(op: Sum, planes: tuple[int, ...], dtype: torch.dtype, careful: Run) -> Kernel | None:
     layout = Layout(op.window, planes)
-    if (found := _bound("sums.cpp", op, layout, dtype, op.transposed)) is None:
+    if (found := _bound("sums.cpp", 2, op, layout, dtype, op.transposed)) is None:
         return None
     (pool, time), forms = found, (layout.cells(dtype), layout.windows(dtype))
     given, made = forms[::-1] if op.transposed else forms
@@ -129,7 +95,7 @@ def extremes(
     if op.reducer not in (MAX, MIN) or op.window.placement == "listed":
         return None
     layout, macros = Layout(op.window, planes), {"LEAST": op.reducer is MIN}
-    found = _bound("extremes.cpp", op, layout, dtype, KEEPS_WINNERS=op.keeps_winners, **macros)
+    found = _bound("extremes.cpp", 3, op, layout, dtype, KEEPS_WINNERS=op.keeps_winners, **macros)
     if found is None:
         return None
     (pool, time), cells = found, layout.cells(dtype)
@@ -154,13 +120,19 @@ def extremes(
     return Kernel(with_winners if op.keeps_winners else run, time)
 
 
-def _is_low(op: Norm, dtype: torch.dtype) -> bool:
-    return 1 <= op.p <= 6 and op.floor is None and op.min_count == 1 and dtype != torch.float64
+def _bound_norm(
+    op: Norm, layout: Layout, dtype: torch.dtype, transposed: bool
+) -> tuple[Function, float] | None:
+    if not 1 <= op.p <= 6 or op.floor is not None or op.min_count > 1 or dtype == torch.float64:
+        return None
+    halves, absolute = -1 if op.p % 0.5 else int(2 * op.p), op.absolute and op.p % 2 != 0
+    macros = {"HALVES": halves, "ABSOLUTE": absolute}
+    return _bound("norms.cpp", 3 + transposed, op, layout, dtype, transposed, **macros)
 
 
 def norms(op: Norm, planes: tuple[int, ...], dtype: torch.dtype, careful: Run) -> Kernel | None:
     layout = Layout(op.window, planes)
-    if not _is_low(op, dtype) or (found := _bound("norms.cpp", op, layout, dtype)) is None:
+    if (found := _bound_norm(op, layout, dtype, False)) is None:
         return None
     (pool, time), cells, values = found, layout.cells(dtype), layout.windows(*op.dtypes(dtype))
 
@@ -176,7 +148,7 @@ def norms(op: Norm, planes: tuple[int, ...], dtype: torch.dtype, careful: Run) -
 def norm_gradient(op: Norm, planes: tuple[int, ...], dtype: torch.dtype) -> Kernel | None:
     """It takes the result's gradient, and what a precise `op` saves."""
     layout = Layout(op.window, planes)
-    if (found := _bound("norms.cpp", op, layout, dtype, transposed=True)) is None:
+    if (found := _bound_norm(op, layout, dtype, True)) is None:
         return None
     (spread, time), cells, windows = found, layout.cells(dtype), layout.windows(torch.float32)
 

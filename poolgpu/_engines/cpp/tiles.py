@@ -13,6 +13,7 @@ HELD = 1 << 13
 """The partial results that a tile should hold: with their copy, they fit the first cache or two."""
 MOST_HELD = 1 << 19
 FEWEST_READ = 1 << 13
+"""The numbers below which a tile is not cut for the sake of the threads."""
 LEAST_SCAN, LEAST_RUNS = 9, 17
 """The overlaps from which windows share partial results, for wide cells and for narrow ones."""
 _SAMPLE, _CHANNEL = 0, 4
@@ -62,10 +63,7 @@ class Tiling:
     ) -> None:
         self._dims, self._lanes, self._is_staged = _dims(layout, transposed), lanes, is_staged
         self.first, self.tile = _CHANNEL - len(layout.axes), [dim.out for dim in self._dims]
-        self.is_reversed, self._order = (
-            is_reversed,
-            range(self.first, _CHANNEL)[:: -1 if is_reversed else 1],
-        )
+        self._order = range(self.first, _CHANNEL)[:: -1 if is_reversed else 1]
         self.overlaps = [self._shares(dim) for dim in range(_SAMPLE + 1, _CHANNEL)]
         # Even a small call has some tiles, for the threads.
         most_read = max(min(self._touched() / 8, 16 * HELD), FEWEST_READ)
@@ -77,16 +75,18 @@ class Tiling:
             unit = unit if self.tile[dim] > unit else 1
             self.tile[dim] = ceil_div(self.tile[dim], 2 * unit) * unit
 
+    def packed(self) -> list[int]:
+        """Its part of the `Plan` of `sweep.h`."""
+        flags = *self.overlaps, self._is_staged, self._order.step < 0
+        return [self.first, *self.tile, *map(int, flags)]
+
     def _is_narrow(self, at: int) -> bool:
         return math.prod([dim.size for dim in self._dims[at + 1 :]]) < self._lanes
 
     def _shares(self, at: int) -> bool:
         """Whether `overlaps.h` takes the axis. Its sums have just two levels."""
-        dim = self._dims[at]
-        return (
-            dim.overlap >= (LEAST_RUNS if self._is_narrow(at) else LEAST_SCAN)
-            and dim.reach < 1 << 13
-        )
+        dim, least = self._dims[at], LEAST_RUNS if self._is_narrow(at) else LEAST_SCAN
+        return dim.overlap >= least and dim.reach < 1 << 13
 
     def _reads(self) -> list[float]:
         cut = self.first + 2
@@ -112,16 +112,16 @@ class Tiling:
         tile, first, after = self.tile, self.first, self.first + 1
         if tile[_SAMPLE] > 1:
             return _SAMPLE
+        # What a halo along the first axis costs, as a share of what its cells would in the tile. A
+        # scan only reads it, where staging and runs work on it.
+        is_shared = self.overlaps[first - 1]
+        halo = 1 if self._is_staged or (is_shared and self._is_narrow(first)) else is_shared / 16
+        # The more a tile holds, the more it may share with others, and the shorter its rows may be.
         for held, ratio, vectors in (0, 8, 256), (4 * HELD, 3, 8), (32 * HELD, 0, 2):
             if self.held() < held and self.tasks() >= 4:
                 return None
-            # A scan reads a whole window for each tile, and runs are made for the halo too.
-            halo = self._is_staged or self.overlaps[first - 1] * (
-                1 if self._is_narrow(first) else 0.06
-            )
-            if self._dims[first].has_room(tile[first], ratio * halo) and (
-                tile[first] >= 2 * ratio or not self.overlaps[first - 1]
-            ):
+            keeps_enough = tile[first] >= 2 * ratio or not is_shared
+            if keeps_enough and self._dims[first].has_room(tile[first], ratio * halo):
                 return first
             row = math.prod(self._reads()[after:])
             if row >= 2 * vectors * self._lanes and self._dims[after].has_room(tile[after], ratio):
@@ -150,3 +150,11 @@ class Tiling:
             total += math.prod(lengths[:at]) * row
             lengths[at] = self.tile[at]
         return (total + 2 * math.prod(self.tile) / lanes) * ceil_div(self.tasks(), 2)
+
+
+def quickest(layout: Layout, transposed: bool, lanes: int, is_staged: bool) -> Tiling | None:
+    """None if no tile is small enough. A source that is far smaller than its results is staged."""
+    expands = transposed and math.prod(layout.window.sizes) >= 2 * math.prod(layout.window.outs)
+    orders = [False, True] if expands and len(layout.axes) > 1 else [False]
+    ways = [Tiling(layout, transposed, lanes, is_staged or expands, each) for each in orders]
+    return min([way for way in ways if way.held() <= MOST_HELD], key=Tiling.steps, default=None)

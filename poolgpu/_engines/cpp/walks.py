@@ -12,7 +12,7 @@ from poolgpu._engines.cpp import library, sweeps
 from poolgpu._engines.cpp.layout import MOST_COPIED, Form, Layout
 from poolgpu._engines.cpp.library import Kernel
 from poolgpu._ops.geometry.window import Axis, Window, ceil_div
-from poolgpu._ops.op import Op, OpCall, Operands, Results, Run
+from poolgpu._ops.op import Op, OpCall, Operands, Results, Run, unpacked
 from poolgpu._ops.order import (
     MAX,
     Indices,
@@ -118,51 +118,55 @@ def indices(
     return Kernel(run, time)
 
 
+def _at_every_cell(
+    op: PlacedMax, layout: Layout, dtype: torch.dtype, careful: Run
+) -> Kernel | None:
+    """The max of the window that starts at each cell, unless those would take too much memory."""
+    window = op.window
+    if math.prod((*layout.planes, *window.sizes)) * dtype.itemsize > 1.5 * MOST_COPIED:
+        return None
+    axes = tuple([Axis(a.size, a.size - a.kernel + 1, a.kernel) for a in window.axes])
+    sliding = window._replace(axes=axes, placement="sliding")
+    everywhere = OrderStatistic(sliding, MAX, keeps_winners=op.keeps_winners)
+    return sweeps.extremes(everywhere, layout.planes, dtype, careful)
+
+
 def fractional(
     op: PlacedMax, planes: tuple[int, ...], dtype: torch.dtype, careful: Run
 ) -> Kernel | None:
     """Where windows overlap much, it picks from the max at every cell."""
     window, layout = op.window, Layout(op.window, planes)
-    count, taps = math.prod((*planes, *window.outs)), window.cells
-    if math.prod(window.sizes) * layout.channels >= 1 << 31 or taps > _MOST_HELD:
+    if window.cells > _MOST_HELD:
         return None
-    cells, time = layout.cells(dtype), VISIT * count * (taps + 3)
-    axes = tuple([Axis(a.size, a.size - a.kernel + 1, a.kernel) for a in window.axes])
-    sliding = window._replace(axes=axes, placement="sliding")
-    first = None
-    if (
-        time > VISIT * math.prod(cells.shape)
-        and math.prod(cells.shape) * dtype.itemsize <= 1.5 * MOST_COPIED
-    ):
-        everywhere = OrderStatistic(sliding, MAX, keeps_winners=op.keeps_winners)
-        first = sweeps.extremes(everywhere, planes, dtype, careful)
+    cells, values, starts = layout.cells(dtype), layout.windows(dtype), _starts(layout)
+    winners, count = layout.windows(winner_dtype(window)), math.prod(values.shape)
+    shape = *planes, len(window.axes)
+    numbers = Form(shape, result_strides(shape, 1, False), op.sample_dtype)
+    time = VISIT * count * (window.cells + 3)
+    overlaps = time > VISIT * math.prod(cells.shape)
+    first = _at_every_cell(op, layout, dtype, careful) if overlaps else None
     if first and (quicker := 1.5 * first.nanoseconds + 6 * VISIT * count) < time:
-        picks = tuple([Axis(a.out, own.out, 1) for a, own in zip(axes, window.axes, strict=True)])
+        picks = tuple([Axis(a.size - a.kernel + 1, a.out, 1) for a in window.axes])
         layout, time = Layout(window._replace(axes=picks), planes), quicker
     else:
         first = None
     plan = _plan(layout, window.outs, op)
     pool = library.bound("fractional.cpp", plan, 6, time, DTYPE=dtype, SAMPLE=op.sample_dtype)
-    values, winners, starts = (
-        layout.windows(dtype),
-        layout.windows(winner_dtype(window)),
-        _starts(layout),
-    )
-    shape = *planes, len(window.axes)
-    numbers = Form(shape, result_strides(shape, 1, False), op.sample_dtype)
 
     def run(x: Tensor, samples: Tensor) -> Results:
-        x, known = first.run(x) if first else cells.dense(x, MOST_COPIED), 0
-        if isinstance(x, tuple):
-            x, earlier = x
-            known = earlier.data_ptr()
+        x, *known = unpacked(first.run(x)) if first else (cells.dense(x, MOST_COPIED),)
         samples, y = numbers.dense(samples), values.new()
         if not op.keeps_winners:
-            pool(x.data_ptr(), samples.data_ptr(), 0, y.data_ptr(), 0, 0)
+            pool(x.data_ptr(), samples.data_ptr(), y.data_ptr(), 0, 0, 0)
             return y
-        won, listed = winners.new(), starts.new()
+        won, listed, earlier = winners.new(), starts.new(), known[0].data_ptr() if known else 0
         pool(
-            x.data_ptr(), samples.data_ptr(), known, y.data_ptr(), won.data_ptr(), listed.data_ptr()
+            x.data_ptr(),
+            samples.data_ptr(),
+            y.data_ptr(),
+            won.data_ptr(),
+            listed.data_ptr(),
+            earlier,
         )
         return y, won, listed
 

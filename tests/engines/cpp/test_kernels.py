@@ -69,11 +69,9 @@ def test_random_calls(kind):
         assert runs[source] >= 5
 
 
-@pytest.mark.parametrize("nbytes", [16, 64] if FULL else [16])
-def test_other_widths_of_vectors(nbytes):
-    """Wider ones than the processor has are made of several."""
+def test_a_processor_without_avx2():
     families = [name for names, *_ in KINDS.values() for name in names]
-    with on_kernels((library, "vectors", lambda: (nbytes, ""))) as runs:
+    with on_kernels((library, "vectors", lambda: (16, ""))) as runs:
         library._function.cache_clear()
         try:
             if FULL:

@@ -1,7 +1,9 @@
 """What holds for every engine holds on the short road to a C++ kernel too."""
 
 import math
+import mmap
 from concurrent.futures import ThreadPoolExecutor
+from typing import get_args
 
 import pytest
 import torch
@@ -9,9 +11,11 @@ from torch.testing import assert_close
 
 import poolgpu
 from poolgpu import functional as P
+from poolgpu._arguments.segment_reducers import Reduce
 from poolgpu._ops.op import unpacked
 from tests.dispatch.families import sample, value_and_gradient
 from tests.engines.cpp.support import SMALL_TASKS, on_kernels, twice
+from tests.watch import FULL
 
 SHAPE = 4, 8, 9, 10
 SAMPLES = torch.rand(4, 8, 2, generator=torch.Generator().manual_seed(0))
@@ -175,3 +179,43 @@ def test_threads_call_at_once():
     with ThreadPoolExecutor(4) as threads:
         first, *others = threads.map(step, range(24))
     assert all(all(map(torch.equal, each, first)) for each in others)
+
+
+@pytest.mark.parametrize("side", [4, 24])
+@pytest.mark.parametrize("trains", [False, True])
+def test_random_samples_get_no_gradient(side, trains):
+    x, samples = sample((4, 8, side, side)).requires_grad_(trains), SAMPLES.clone().requires_grad_()
+    with poolgpu.backend("auto"):
+        y = twice(P.fractional_max_pool2d)(x, 2, 2, _random_samples=samples)
+    assert y.requires_grad == trains
+    assert not trains or torch.autograd.grad(y.sum(), samples, allow_unused=True) == (None,)
+
+
+@pytest.mark.skipif(not FULL, reason="it maps 10 GB")
+def test_a_task_may_span_over_four_billion_cells():
+    # Only the pages that are touched take memory.
+    memory = mmap.mmap(-1, 2 * 1024 * 2200 * 2200, flags=mmap.MAP_PRIVATE)
+    x = torch.frombuffer(memory, dtype=torch.bfloat16).view(1, 1024, 2200, 2200)
+    wanted = torch.arange(1024).remainder(200).add(1).bfloat16().view(1, -1, 1, 1)
+    x[..., -1:, -1:] = wanted
+    with poolgpu.backend("auto"):
+        assert torch.equal(P.fractional_max_pool2d(x, 2, 1), wanted)
+
+
+def test_any_sampling_ratio_below_one_is_adaptive():
+    with on_kernels() as runs:
+        assert torch.equal(*[P.roi_align(sample(SHAPE), BOXES, 3, 1, n) for n in (0, -(2**70))])
+    assert runs["boxes.cpp"] == 2
+
+
+@pytest.mark.parametrize("reduce", get_args(Reduce))
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_second_call_of_each_reducer_of_segments(reduce, dtype):
+    x, options = sample((288, 10), dtype), {"q": 0.3} if reduce == "quantile" else {}
+
+    def pool(x):
+        return P.segment_pool(x, reduce, index=INDEX, size=11, **options)
+
+    with on_kernels():
+        first, second = value_and_gradient(pool, x), value_and_gradient(pool, x)
+    assert_close(first, second, rtol=0, atol=0)

@@ -33,8 +33,8 @@ static int place_all(const Plan &plan, int threads, const SAMPLE *samples, int32
 
 // `x` may hold the max of the window at each cell, with the winners `known`. Windows then have one
 // tap.
-EXPORT int run(const Plan &plan, int threads, const Cell *x, const SAMPLE *samples, void *known,
-               Cell *y, void *kept, int32_t *starts) {
+EXPORT int run(const Plan &plan, int threads, const Cell *x, const SAMPLE *samples, Cell *y,
+               void *kept, int32_t *starts, void *known) {
     const Geometry &geometry = plan.geometry;
     const Int count = geometry.samples * geometry.channels *
                       (geometry.axes[0].out + geometry.axes[1].out + geometry.axes[2].out);
@@ -48,7 +48,7 @@ EXPORT int run(const Plan &plan, int threads, const Cell *x, const SAMPLE *sampl
     return share(threads, tasks.count(), [&](Int first, Int stop) {
         Walk walk(plan, starts);
         Memory<Int> offsets;
-        Memory<uint32_t> origins;
+        Memory<Int> origins;
         if (!offsets.reserve(taps)) return DECLINED;
         for (Int tap = 0; tap < taps; tap++) offsets[tap] = walk.offset(tap);
         for (Int task = first; task < stop; task++) {
@@ -57,7 +57,7 @@ EXPORT int run(const Plan &plan, int threads, const Cell *x, const SAMPLE *sampl
             const Int start = (some.start * tasks.length + band.start) * row;
             const Int total = (some.stop - some.start) * (band.stop - band.start) * row;
             if (!walk.limit(band) || !origins.reserve(total + LANES)) return DECLINED;
-            uint32_t *listed = origins.at;
+            Int *listed = origins.at;
             for (Int sample = some.start, base = 0; sample < some.stop; sample++, base += cells)
                 walk.run(sample, [=](Int at, Int origin, Int channel)
                                      INLINED { listed[at - start] = base + origin + channel; });

@@ -17,10 +17,10 @@ struct Plan {
     Geometry geometry;
     Int first, tile[DIMS];  // Tiles cut the samples, the `first` axis, and the dimension after it.
     Int overlaps[3];        // Whether the windows of each axis share partial results.
+    Int is_staged;          // Whether a tile is first loaded whole.
+    Int is_reversed;        // Whether a staged tile takes its last axis first.
     Int winner_bytes;
-    Int is_staged;    // Whether a tile is first loaded whole.
-    Int is_reversed;  // Whether a staged tile takes its last axis first.
-    Int has_counts;   // Whether each window is divided by the count of its `counted` cells.
+    Int has_counts;  // Whether each window is divided by the count of its `counted` cells.
     Axis counted[3];
     double divisor;  // Of all windows.
     double p;        // Of a norm.

@@ -1,4 +1,4 @@
-// Vectors of the widest kind that the processor has, and their way from and to each dtype.
+// Vectors of VECTOR_BYTES, and their way from and to each dtype.
 // The build defines DTYPE. Half types are computed in float32.
 #pragma once
 #include "host.h"

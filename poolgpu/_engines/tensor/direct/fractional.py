@@ -31,7 +31,7 @@ def checking(op: Fractional, shortcut: Shortcut | None) -> Shortcut | None:
         least, most = torch.aminmax(samples)
         if not (least.item() >= 0 and most.item() < 1):
             raise DeclinedError
-        return shortcut.forward(x, samples.contiguous())
+        return shortcut.forward(x, samples.detach().contiguous())
 
     return shortcut._replace(forward=forward)
 
