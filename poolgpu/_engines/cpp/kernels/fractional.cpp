@@ -52,7 +52,7 @@ EXPORT int run(const Plan &plan, int threads, const Cell *x, const SAMPLE *sampl
         if (!offsets.reserve(taps)) return DECLINED;
         for (Int tap = 0; tap < taps; tap++) offsets[tap] = walk.offset(tap);
         for (Int task = first; task < stop; task++) {
-            const auto [some, band] = tasks[task];
+            const Range some = tasks[task].samples, band = tasks[task].band;
             const Int row = plan.geometry.windows() / tasks.length;
             const Int start = (some.start * tasks.length + band.start) * row;
             const Int total = (some.stop - some.start) * (band.stop - band.start) * row;
