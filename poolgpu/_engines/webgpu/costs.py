@@ -59,6 +59,8 @@ def _of_one(op: Op, planes: int, dtype: torch.dtype, speed: Speed) -> float:
     elif window.footprint is not None:  # Tables of runs, and two entries or more for each run.
         loads = 15 * cells + 5 * outs * run_count(window.footprint, window.kernel)
         loads *= op.reducer.state_values + finds_winners
+    elif window.placement == "listed":  # Each window loads its starts, and then each of its cells.
+        loads = outs * (window.cells + 4 * len(window.axes))
     else:
         # A scan loads a cell a few times on each axis, however long its windows are.
         loads = max(cells, outs) * sum(min(a.kernel / a.stride, 4) / 2 for a in window.axes)

@@ -219,3 +219,15 @@ def test_a_second_call_of_each_reducer_of_segments(reduce, dtype):
     with on_kernels():
         first, second = value_and_gradient(pool, x), value_and_gradient(pool, x)
     assert_close(first, second, rtol=0, atol=0)
+
+
+@LAYOUTS
+@pytest.mark.parametrize("other", [torch.contiguous_format, torch.channels_last], ids=str)
+def test_unpooling_reads_a_gradient_in_either_layout(layout, other):
+    x = sample(SHAPE).to(memory_format=layout).requires_grad_()
+    grad = sample((4, 8, 18, 20)).to(memory_format=other)
+    with on_kernels() as runs:
+        found = torch.autograd.grad(twice(POOLS["unpooling"])(x), x, grad)
+    with poolgpu.backend("torch"):
+        assert_close(found, torch.autograd.grad(POOLS["unpooling"](x), x, grad), rtol=0, atol=0)
+    assert runs.total() == 3

@@ -20,20 +20,20 @@ constexpr Int MOST_TERMS = 256;  // That float32 adds in sequence.
 constexpr Int MOST_ENTRIES = 1 << 22;
 
 struct Entry {
-    int32_t cell;
+    int32_t cell;  // The axis's part of a number in the plane.
     Real weight;
-};  // `cell` is the axis's part of a number in the plane.
+};
 
 struct Image {
     Int first, stop;  // Its part of `Bins::order`.
     double work;      // The entries of all its bins.
-    double depth;     // About the most bins that may share a cell.
 };
 
 class Bins {
     const Plan &plan;
     Memory<Entry> entries;
     Memory<int32_t> edges;  // Where the entries start: for each box, each axis and each bin.
+    Memory<double> depths;  // For each box, about the most of its bins that share a cell.
     Int count = 0, sides;
 
     bool add(Int cell, double weight, Int first) {
@@ -91,7 +91,7 @@ class Bins {
         memset(images.at, 0, plan.images * sizeof(Image));
         edges[0] = 0;
         Memory<int32_t> owners;
-        if (!owners.reserve(plan.boxes)) return false;
+        if (!owners.reserve(plan.boxes) || !depths.reserve(plan.boxes)) return false;
         for (Int box = 0; box < plan.boxes; box++) {
             const double *row = boxes + box * columns, number = row[0];
             if (!(number >= 0 && number < plan.images && number == Int(number))) return false;
@@ -108,16 +108,34 @@ class Bins {
                 double length = side(row[3 - at] * plan.scale, row[3 - at + rank] * plan.scale,
                                      size, out, pitch, stops);
                 if (length != length) return false;
-                work *= count - before,
-                    depth *= (out - 1) * length > 2 ? 1 + __builtin_ceil(2 / length) : out;
+                work *= count - before;
+                depth *= (out - 1) * length > 2 ? 1 + __builtin_ceil(2 / length) : out;
             }
             Image &image = images[owners[box] = number];
-            image.stop++, image.work += work, image.depth += depth;
+            image.stop++, image.work += work, depths[box] = depth;
         }
         for (Int at = 0, first = 0; at < plan.images; at++)
             images[at].first = first, first += images[at].stop, images[at].stop = images[at].first;
         for (Int box = 0; box < plan.boxes; box++) order[images[owners[box]].stop++] = box;
         return true;
+    }
+
+    // About the most bins that share a cell of an image. Boxes count only in the bands of the first
+    // axis that they touch.
+    double depth(const Image &image) const {
+        constexpr Int BANDS = 64;
+        double bands[BANDS] = {}, most = 0;
+        const Int unused = 3 - plan.rank, plane = plan.plane();
+        for (Int at = image.first; at < image.stop; at++) {
+            const int32_t *own = &edges[order[at] * sides + unused];
+            Int low = plane, high = -plane;
+            for (Int i = own[0]; i < own[plan.outs[unused]]; i++)
+                low = min(low, entries[i].cell), high = max(high, entries[i].cell);
+            for (Int band = low * BANDS / plane; band <= high * BANDS / plane; band++)
+                bands[band] += depths[order[at]];
+        }
+        for (double each : bands) most = each > most ? each : most;
+        return most;
     }
 
     struct Side {

@@ -94,7 +94,7 @@ EXPORT int run(const Plan &plan, int threads, const Cell *grad, const double *bo
             Cell *own = out + number * channels * plane + channel * (plan.is_last ? 1 : plane);
             const bool gains_vectors = !IS_MAX && !plan.is_last && count == LANES &&
                                        image.work > plane && plane * VECTOR_BYTES <= MOST_BYTES;
-            if (image.depth > 4 * MOST_TERMS) {
+            if (bins.depth(image) > 4 * MOST_TERMS) {
                 if (!spread.through<double>(memory, number, channel, count, own)) return DECLINED;
             } else if (image.work && (sizeof(Cell) == 2 || gains_vectors)) {
                 if (!spread.through<Real>(memory, number, channel, count, own)) return DECLINED;

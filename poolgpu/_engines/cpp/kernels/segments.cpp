@@ -77,7 +77,8 @@ struct Rows {
     INLINE Int cell(Int at) const { return order ? order[at >> SHIFT] : at >> SHIFT; }
     INLINE State get(Int at) const {
         const Int own = cell(at), place = own * channels + uint32_t(at);
-        return {load(x + place, cells * channels - place), Words{} + Word(own)};
+        const Int left = cells * channels - place;
+        return {order ? load(x + place, left) : streamed(x + place, left), Words{} + Word(own)};
     }
     INLINE State get_any(Int at) const { return get(at); }
 };

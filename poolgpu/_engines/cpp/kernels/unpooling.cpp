@@ -7,7 +7,7 @@
 // `unpooling.py` packs this.
 struct Plan {
     Int samples, values, cells, channels;
-    Int is_planar;  // Whether the gradient that comes in has its channels outermost.
+    Int interleaved;  // The planes that are innermost in the gradient that comes in.
 };
 
 // Calls `work(the thread's memory, a sample, the band's first cell, its length)`.
@@ -59,8 +59,8 @@ EXPORT int run(const Plan &plan, int threads, const BITS *x, const INDEX *indice
 // Going backward, the first to visit a cell is its last writer. A visit marks its cell: in a byte,
 // or where values are few, in a bit, since all marks must be cleared first.
 EXPORT int run(const Plan &plan, int threads, const BITS *grad, const INDEX *indices, BITS *out) {
-    const Int channels = plan.channels, pitch = plan.is_planar ? 1 : channels,
-              step = plan.is_planar ? plan.cells : 1;
+    const Int channels = plan.channels, pitch = plan.interleaved;
+    const Int step = pitch == 1 ? plan.cells : 1;  // From one channel to the next.
     const bool is_sparse = plan.cells > 6 * plan.values;
     return share_bands(
         plan, threads, [=, &plan](Memory<uint8_t> &memory, Int sample, Int start, Int length) {
@@ -68,7 +68,8 @@ EXPORT int run(const Plan &plan, int threads, const BITS *grad, const INDEX *ind
                       bytes = length * channels / (is_sparse ? 8 : 1) + 1;
             if (!memory.reserve(bytes)) return false;
             uint8_t *marks = (uint8_t *)memset(memory.at, 0, bytes);
-            const BITS *cells = grad + sample * plan.cells * channels + start * pitch;
+            const Int plane = sample * channels, within = pitch > channels ? plane % pitch : 0;
+            const BITS *cells = grad + (plane - within) * plan.cells + within + start * pitch;
             auto gather = [&](auto is_first) INLINED {
                 return walk<-1>(plan, indices + first, start, length,
                                 [=, out = out + first](Int at, Int cell, Int channel) INLINED {
