@@ -31,7 +31,9 @@ case "$*" in
     "-m venv"*)
         mkdir -p "$last/$BIN" "$last/$SITE/poolgpu"
         cp "$CLONE"/poolgpu/* "$last/$SITE/poolgpu"
-        for name in python ruff mypy lint-imports; do cp "$STAND_IN" "$last/$BIN/$name"; done ;;
+        for name in python ruff clang-format mypy lint-imports; do
+            cp "$STAND_IN" "$last/$BIN/$name"
+        done ;;
     "-m build"*) mkdir dist && : >dist/a.whl && : >dist/a.tar.gz ;;
     "-m pip list") printf 'torch 2.11.0\r\n' ;;
     *list_adapters*'end="")') printf %s "$ADAPTER" ;;
