@@ -70,22 +70,27 @@ EXPORT int run(const Plan &plan, int threads, const BITS *grad, const INDEX *ind
             uint8_t *marks = (uint8_t *)memset(memory.at, 0, bytes);
             const Int plane = sample * channels, within = pitch > channels ? plane % pitch : 0;
             const BITS *cells = grad + (plane - within) * plan.cells + within + start * pitch;
-            auto gather = [&](auto is_first) INLINED {
-                return walk<-1>(plan, indices + first, start, length,
-                                [=, out = out + first](Int at, Int cell, Int channel) INLINED {
-                                    out[at] = cells[cell * pitch + channel * step] &
-                                              -BITS(is_first(cell * channels + channel));
-                                });
-            };
+            const INDEX *own = indices + first;
+            BITS *found = out + first;
+            auto read = [=](Int cell, Int channel)
+                            INLINED { return cells[cell * pitch + channel * step]; };
             if (!is_sparse)
-                return gather([=](Int at) INLINED {
-                    const uint8_t before = marks[at];
-                    return marks[at] = 1, before ^ 1;
-                });
-            return gather([=](Int at) INLINED {
-                const uint8_t before = marks[at >> 3];
-                return marks[at >> 3] = before | 1 << (at & 7), !(before >> (at & 7) & 1);
-            });
+                return walk<-1>(plan, own, start, length,
+                                [=](Int at, Int cell, Int channel) INLINED {
+                                    uint8_t &mark = marks[cell * channels + channel];
+                                    found[at] = read(cell, channel) & BITS(mark - 1);
+                                    mark = 1;
+                                });
+            // Scattered reads miss the cache. In a loop of their own, many wait at once.
+            auto gather = [=](Int at, Int cell, Int channel)
+                              INLINED { found[at] = read(cell, channel); };
+            auto clear = [=](Int at, Int cell, Int channel) INLINED {
+                const Int bit = cell * channels + channel;
+                if (marks[bit >> 3] >> (bit & 7) & 1) found[at] = 0;
+                marks[bit >> 3] |= 1 << (bit & 7);
+            };
+            return walk<1>(plan, own, start, length, gather) &&
+                   walk<-1>(plan, own, start, length, clear);
         });
 }
 #endif
